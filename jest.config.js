@@ -1,0 +1,15 @@
+export default {
+  roots: ['libs', 'src', 'test'],
+  testRegex: '\\.spec\\.ts$',
+  testPathIgnorePatterns: ['test/consumers'],
+  modulePathIgnorePatterns: ['test/consumers'],
+  testTimeout: 30_000,
+  setupFiles: ['reflect-metadata'],
+  extensionsToTreatAsEsm: ['.ts'],
+  transform: { '\\.ts$': ['ts-jest', { useESM: true }] },
+  moduleNameMapper: {
+    '^nestjs-tool-orchestrator$': '<rootDir>/libs/orchestrator/src/index.ts',
+    '^nestjs-tool-orchestrator/testing$': '<rootDir>/libs/orchestrator/src/testing/index.ts',
+    '^(\\.{1,2}/.*)\\.js$': '$1',
+  },
+};

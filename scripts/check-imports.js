@@ -1,0 +1,47 @@
+import { globSync, readFileSync } from 'node:fs';
+import path from 'node:path';
+import ts from 'typescript';
+
+const LIBRARY = path.join('libs', 'orchestrator', 'src');
+// A folder imports only from itself and from the rows below its own.
+const LAYERS = [
+  ['index.ts'],
+  ['module'],
+  ['http', 'testing'],
+  ['loop'],
+  ['scheduler', 'model', 'tools'],
+  ['graph', 'resilience'],
+  ['core'],
+];
+const PLAIN_FOLDERS = { core: ['rxjs'], graph: ['json-p3', 'node:crypto'] };
+
+const folderOf = (file) => path.relative(LIBRARY, file).split(path.sep)[0];
+const layerOf = (folder) => LAYERS.findIndex((layer) => layer.includes(folder));
+
+function faultOf(file, specifier) {
+  const target = specifier.startsWith('.') ? path.join(path.dirname(file), specifier) : undefined;
+  if (!file.startsWith(LIBRARY)) {
+    return target?.startsWith('libs') ? 'the example app imports the library by its package name' : undefined;
+  }
+  const folder = folderOf(file);
+  if (layerOf(folder) < 0) return `"${folder}" has no place in LAYERS`;
+  if (target) {
+    const allowed = folderOf(target) === folder || layerOf(folderOf(target)) > layerOf(folder);
+    return allowed ? undefined : `${folder} may not import from ${folderOf(target)}`;
+  }
+  if (specifier.startsWith('nestjs-tool-orchestrator')) return 'the library imports files, not its own barrel';
+  if (/^openai\b/.test(specifier) && folder !== 'model') return 'only model imports openai';
+  if (PLAIN_FOLDERS[folder]?.includes(specifier) === false) return `${folder} has no Nest and no I/O`;
+  return undefined;
+}
+
+const files = globSync('{src,libs}/**/*.ts').filter((file) => !file.endsWith('.spec.ts'));
+const faults = files.flatMap((file) =>
+  ts.preProcessFile(readFileSync(file, 'utf8')).importedFiles.flatMap(({ fileName }) => {
+    const fault = faultOf(file, fileName);
+    return fault ? [`${file} imports ${fileName}: ${fault}`] : [];
+  }),
+);
+
+console.log(faults.join('\n') || `Imports point the right way in ${files.length} files.`);
+process.exitCode = faults.length ? 1 : 0;
