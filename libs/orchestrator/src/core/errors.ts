@@ -1,0 +1,82 @@
+import type { CallError, CallErrorCode, Run } from './run.js';
+
+export type ModelErrorCode =
+  | 'model_not_configured'
+  | 'model_unreachable'
+  | 'model_unauthorized'
+  | 'model_not_found'
+  | 'model_rate_limited'
+  | 'model_rejected'
+  | 'model_unavailable'
+  | 'model_timeout'
+  | 'model_bad_reply'
+  | 'model_failed';
+export type RunErrorCode = ModelErrorCode | 'cancelled' | 'shutting_down' | 'internal';
+export type ErrorCode = RunErrorCode | 'invalid_configuration' | 'invalid_input' | 'invalid_plan';
+
+/** The base of every error that this library throws. Codes are stable; messages are not. */
+export class OrchestratorError<Code extends ErrorCode = ErrorCode> extends Error {
+  constructor(
+    readonly code: Code,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+    this.name = new.target.name;
+  }
+}
+
+/** A developer's mistake in the wiring or the options. The message names the place and the fix. */
+export class ConfigurationError extends OrchestratorError<'invalid_configuration'> {
+  constructor(message: string, options?: ErrorOptions) {
+    super('invalid_configuration', message, options);
+  }
+}
+
+/** The input of a run cannot be sent to a model. Nothing ran. */
+export class InputError extends OrchestratorError<'invalid_input'> {
+  constructor(message: string) {
+    super('invalid_input', message);
+  }
+}
+
+/** `runPlan()` was given an unsound plan. Nothing ran. */
+export class PlanError extends OrchestratorError<'invalid_plan'> {
+  constructor(readonly faults: string[]) {
+    super('invalid_plan', `The plan did not run:\n- ${faults.join('\n- ')}`);
+  }
+}
+
+/** A `ChatModel` could not give a reply. The run rejects with a `RunError` of the same code. */
+export class ModelError extends OrchestratorError<ModelErrorCode> {}
+
+/** A run that failed or was cancelled. */
+export class RunError extends OrchestratorError<RunErrorCode> {
+  /** All that was done. It is not enumerable, so logging the error does not log the users' data. */
+  declare readonly run: Run;
+
+  constructor(code: RunErrorCode, message: string, run: Run, options?: ErrorOptions) {
+    super(code, message, options);
+    Object.defineProperty(this, 'run', { value: run });
+  }
+}
+
+/** An expected business failure. Its message goes to the model, and the call is not retried. */
+export class ToolError extends Error {
+  override readonly name: string = 'ToolError';
+}
+
+/** Why the engine ended or refused one call. Its message is written for the model. */
+export class CallFailure extends Error {
+  constructor(
+    readonly code: CallErrorCode,
+    message: string,
+  ) {
+    super(message);
+    this.name = code === 'timeout' ? 'TimeoutError' : 'CallFailure';
+  }
+
+  toJSON(): CallError {
+    return { code: this.code, message: this.message };
+  }
+}

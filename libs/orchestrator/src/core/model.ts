@@ -1,0 +1,58 @@
+import type { Observable } from 'rxjs';
+import type { Message } from './messages.js';
+import type { Usage } from './run.js';
+import type { OpenAITool } from './tool.js';
+
+export interface ModelRequest {
+  messages: Message[];
+  /** Each tool is the same object in every request, so its serialised form can be cached. */
+  tools: OpenAITool[];
+  /** A model should stop reading a reply that is larger. */
+  maxReplyBytes: number;
+}
+
+export interface TextDelta {
+  type: 'text_delta';
+  text: string;
+}
+
+/** A call as the model wrote it. `arguments` may be anything, not only JSON. */
+export interface ModelCall {
+  id?: string;
+  name: string;
+  arguments: string;
+}
+
+export interface Reply {
+  type: 'reply';
+  text: string;
+  calls: ModelCall[];
+  /** The model hit its token limit before it had finished. */
+  truncated?: boolean;
+  usage?: Usage;
+  /** Fields that the provider wants back on this message, such as `reasoning_content`. */
+  providerData?: Record<string, unknown>;
+}
+
+export type ModelEvent = TextDelta | Reply;
+
+export interface ChatModel {
+  /** Emits any number of deltas and then one `reply`, or errors. It should stop when `signal` aborts. */
+  stream(request: ModelRequest, signal: AbortSignal): Observable<ModelEvent>;
+}
+
+export interface ModelOptions {
+  name: string;
+  /** Any server with OpenAI's Chat Completions API. Default: OpenAI. */
+  baseURL?: string;
+  /** `OPENAI_API_KEY` is the default only when there is no `baseURL`. */
+  apiKey?: string;
+  api?: 'chat';
+  /** Default: true. */
+  stream?: boolean;
+  /** Added to every request body, such as `temperature`. `null` removes a field that the library sends. */
+  params?: Record<string, unknown>;
+  fetch?: (url: any, init?: any) => Promise<Response>;
+  /** The longest silence from the server, before or during a reply. Default: 180,000. */
+  timeoutMs?: number;
+}

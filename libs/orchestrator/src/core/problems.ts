@@ -1,0 +1,14 @@
+import { CallFailure } from './errors.js';
+import { formatPath } from './json.js';
+import { cut } from './text.js';
+import type { Problem } from './tool.js';
+
+const MOST_PROBLEMS = 20;
+
+export function invalidArguments(problems: readonly Problem[]): CallFailure {
+  const sentences = problems
+    .slice(0, MOST_PROBLEMS)
+    .map(({ path, message }) => `${cut(formatPath(path), 200) || 'The arguments'} ${cut(message, 1_000)}`);
+  if (problems.length > MOST_PROBLEMS) sentences.push(`and ${problems.length - MOST_PROBLEMS} more`);
+  return new CallFailure('invalid_arguments', `Invalid arguments: ${[...new Set(sentences)].join('; ')}.`);
+}

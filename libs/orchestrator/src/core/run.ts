@@ -1,0 +1,111 @@
+import type { RunErrorCode } from './errors.js';
+import type { Json, JsonObject } from './json.js';
+import type { Message } from './messages.js';
+
+export type RunStatus = 'running' | 'completed' | 'limit_reached' | 'failed' | 'cancelled';
+export type CallStatus = 'ok' | 'fallback' | 'failed' | 'skipped' | 'unknown';
+export type LimitName = 'maxTurns' | 'deadlineMs' | 'maxTokens' | 'replyLength';
+
+export type CallErrorCode =
+  | 'unknown_tool'
+  | 'invalid_arguments'
+  | 'invalid_reference'
+  | 'dependency_cycle'
+  | 'dependency_missing'
+  | 'dependency_failed'
+  | 'fallback_input'
+  | 'forbidden'
+  | 'business_error'
+  | 'timeout'
+  | 'circuit_open'
+  | 'wait_timeout'
+  | 'repeat_refused'
+  | 'too_many_calls'
+  | 'too_large'
+  | 'invalid_result'
+  | 'cancelled'
+  | 'internal';
+
+/** Safe to show to the model: it never holds the message of an unexpected error. */
+export interface CallError {
+  code: CallErrorCode;
+  message: string;
+}
+
+export interface Outcome {
+  status: CallStatus;
+  result?: Json;
+  /** Why the call gave no result, or why it fell back. On an `ok` write: why its result could not be kept. */
+  error?: CallError;
+  /** How many times the method was entered. */
+  attempts: number;
+  /** The call ran on a value that came, directly or not, from a fallback. */
+  fromFallback?: true;
+  /** The id of the earlier, identical write whose result this is. Nothing ran. */
+  repeatOf?: string;
+}
+
+export interface Call extends Omit<Outcome, 'result'> {
+  id: string;
+  /** The id that a plan gave the step. */
+  step?: string;
+  tool: string;
+  /** With references and bindings resolved, unless the call ended before that. */
+  args: JsonObject;
+  /** JSON, typed loosely so that callers can read it without a cast. */
+  result?: any;
+  /** The engine added this call for a `@DependsOn`. */
+  added?: true;
+  dependsOn: string[];
+  /** The length of the longest chain of calls before this one in its turn. For display only. */
+  layer: number;
+  /** Epoch milliseconds. Equal to `endedAt` if the method was never entered. */
+  startedAt: number;
+  endedAt: number;
+}
+
+export interface Usage {
+  inputTokens: number;
+  outputTokens: number;
+  totalTokens: number;
+}
+
+export interface Run {
+  id: string;
+  status: RunStatus;
+  text: string;
+  calls: Call[];
+  /** The input and all that followed, without the configured system prompt. Always valid as the next input. */
+  messages: Message[];
+  usage: Usage;
+  /** Replies from the model, not counting the summary after `maxTurns`. */
+  turns: number;
+  /** Calls that wait for a person. Always empty without a store. */
+  approvals: never[];
+  limit?: LimitName;
+  error?: { code: RunErrorCode; message: string };
+}
+
+export interface RunUser {
+  id: string | number;
+}
+
+export interface Limits {
+  maxTurns: number;
+  maxCalls: number;
+  maxParallel: number;
+  deadlineMs: number;
+  maxTokens: number;
+  maxResultChars: number;
+  maxValueBytes: number;
+}
+
+export const DEFAULT_LIMITS: Limits = {
+  maxTurns: 8,
+  maxCalls: 1_000,
+  maxParallel: 32,
+  deadlineMs: 300_000,
+  maxTokens: Infinity,
+  maxResultChars: 20_000,
+  maxValueBytes: 32 * 1024 * 1024,
+};

@@ -1,0 +1,34 @@
+import { type MonoTypeOperatorFunction, Observable } from 'rxjs';
+import type { CallFailure } from './errors.js';
+
+/**
+ * Tells work to stop, and why. It stands in for `AbortSignal` inside the engine,
+ * where adding a listener to one would cost time for each listener already there.
+ */
+export class StopSignal {
+  reason: CallFailure | undefined;
+  private readonly listeners = new Set<(reason: CallFailure) => void>();
+
+  stop(reason: CallFailure): void {
+    if (this.reason) return;
+    this.reason = reason;
+    for (const listener of this.listeners) listener(reason);
+    this.listeners.clear();
+  }
+
+  /** Calls `listener` at once if already stopped. Returns the function that removes it. */
+  onStop(listener: (reason: CallFailure) => void): () => void {
+    if (this.reason) listener(this.reason);
+    else this.listeners.add(listener);
+    return () => void this.listeners.delete(listener);
+  }
+}
+
+/** Errors with the signal's reason when it stops. If it already has, the source is never subscribed. */
+export function failOnStop<T>(signal: StopSignal): MonoTypeOperatorFunction<T> {
+  return (source) =>
+    new Observable<T>((subscriber) => {
+      subscriber.add(signal.onStop((reason) => subscriber.error(reason)));
+      return subscriber.closed ? undefined : source.subscribe(subscriber);
+    });
+}

@@ -1,0 +1,26 @@
+/** Cuts text to at most `maxChars`, never inside a character. */
+export function cut(text: string, maxChars: number): string {
+  if (text.length <= maxChars) return text;
+  return `${text.slice(0, Math.max(0, maxChars - 1)).replace(/[\ud800-\udbff]$/, '')}…`;
+}
+
+/** Quotes a name of any length for a message. */
+export function quote(text: string): string {
+  return JSON.stringify(cut(text, 200));
+}
+
+/** Lists names for a message. It reads no more of them than it shows. */
+export function listOf(names: Iterable<string>, most = 40): string {
+  const shown: string[] = [];
+  for (const name of names) {
+    if (shown.length === most) return `${shown.join(', ')}, …`;
+    shown.push(cut(name, 100));
+  }
+  return shown.join(', ') || 'none';
+}
+
+export function messageOf(error: unknown): string {
+  const message = (error as { message?: unknown } | undefined)?.message;
+  if (typeof message === 'string') return message;
+  return typeof error === 'string' ? error : 'unknown error';
+}

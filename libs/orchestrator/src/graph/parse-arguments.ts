@@ -1,0 +1,67 @@
+import { CallFailure } from '../core/errors.js';
+import { isObject, type JsonObject } from '../core/json.js';
+import { cut, messageOf } from '../core/text.js';
+
+export const MAX_DEPTH = 64;
+
+/** A number that JavaScript would not write back as it was sent: `1.50`, or a 20-digit id. */
+export class WrittenNumber {
+  constructor(readonly digits: string) {}
+
+  toJSON(): string {
+    return this.digits;
+  }
+}
+
+// Any other number survives parsing, and the reviver is slow.
+const MAY_LOSE_DIGITS = /\d{16}|\d[.eE]/;
+
+function keepDigits(_key: string, value: unknown, context?: { source?: string }): unknown {
+  if (typeof value !== 'number' || context?.source === undefined) return value;
+  const survives = String(value) === context.source && Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+  return survives ? value : new WrittenNumber(context.source);
+}
+
+/** Parses JSON without rounding a number. The value may hold `WrittenNumber`s until it is repaired. */
+export function parseJson(text: string): unknown {
+  const value: unknown = JSON.parse(text);
+  if (isTooDeep(value)) throw new Error(`it is nested more than ${MAX_DEPTH} levels deep`);
+  return MAY_LOSE_DIGITS.test(text) ? JSON.parse(text, keepDigits) : value;
+}
+
+export function isTooDeep(value: unknown, levelsLeft = MAX_DEPTH): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return levelsLeft === 0 || Object.values(value).some((child) => isTooDeep(child, levelsLeft - 1));
+}
+
+/** A JSON object, as opposed to a list or one of the classes that stand for a scalar. */
+export function isJsonObject(value: unknown): value is JsonObject {
+  return isObject(value) && !(value instanceof WrittenNumber) && !(value instanceof ComposedText);
+}
+
+/** Text with a result written into it. It is never decoded as JSON, so that the result cannot add structure. */
+export class ComposedText {
+  constructor(readonly text: string) {}
+
+  toJSON(): string {
+    return this.text;
+  }
+}
+
+/** Reads the arguments of a call. Nothing is guessed: text that is not one JSON object is refused. */
+export function parseArguments(text: string, mayBeCutOff: boolean): JsonObject | CallFailure {
+  const refuse = (reason: string): CallFailure =>
+    new CallFailure(
+      'invalid_arguments',
+      mayBeCutOff
+        ? 'The arguments were cut off by the token limit, so the call did not run. Send it again, complete.'
+        : `The arguments must be one complete JSON object, but ${reason}. Send the call again.`,
+    );
+  if (text.trim() === '') return mayBeCutOff ? refuse('they are empty') : {};
+  try {
+    const value = parseJson(text) ?? {};
+    return isJsonObject(value) ? value : refuse('they are another kind of value');
+  } catch (error) {
+    return refuse(`they cannot be read (${cut(messageOf(error), 200)})`);
+  }
+}

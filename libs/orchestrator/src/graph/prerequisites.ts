@@ -1,0 +1,151 @@
+import { CallFailure } from '../core/errors.js';
+import { canonicalJson, filterKeys } from '../core/json.js';
+import { invalidArguments } from '../core/problems.js';
+import { listOf } from '../core/text.js';
+import { type Directory, type Entry, handleOf } from './directory.js';
+import { canBeAdded, fieldsOf, type Link, type LinkedTool } from './link.js';
+import { repair } from './repair.js';
+import { newStep, type Step } from './step.js';
+import { referencesOf, type Template } from './template.js';
+
+/** A call as it was written, before its `@DependsOn` rules are applied. */
+export interface Written {
+  step: Step;
+  entry: Entry;
+  template: Template;
+  /** Calls share a prerequisite only within one stretch: the native calls of a reply, or a plan between two writes. */
+  stretch: string;
+}
+
+/** Applies `@DependsOn`: finds or adds the call behind each rule, and turns the bindings into references to it. */
+export class Prerequisites {
+  private readonly shared = new Map<string, Step>();
+  private readonly writtenById = new Map<string, Written>();
+  private readonly indexedTools = new Set<string>();
+  private readonly ownCalls = new Map<string, Written>();
+
+  constructor(
+    private readonly directory: Directory,
+    private readonly written: readonly Written[],
+    private readonly isPermitted: (tool: string) => boolean,
+  ) {
+    for (const call of written) this.writtenById.set(call.step.id, call);
+  }
+
+  /** Returns the steps that were added for this call, each before those that need it. */
+  expand(call: Written): Step[] {
+    const added: Step[] = [];
+    this.applyRules(call.step, call, added);
+    return added;
+  }
+
+  private applyRules(step: Step, origin: Written, added: Step[]): void {
+    const { tool, template } = step;
+    if (!tool?.spec.dependsOn.length) return;
+    if (tool.missing) return void step.faults.push(unavailable(tool, tool.missing));
+    step.template = only(template, (name) => !tool.lent.has(name));
+
+    for (const link of tool.links) {
+      const found = link.lends ? this.findLender(link, template, origin, added) : this.findEarlier(link, tool, origin, added);
+      if (found instanceof CallFailure) {
+        step.faults.push(found);
+        continue;
+      }
+      const isCheck = link.bindings.length === 0;
+      for (const id of found) step.needs.push({ id, isCheck });
+      if (link.lends) step.lenders.push(found[0]!);
+      for (const { parameter, ...binding } of link.bindings) {
+        step.template.slots.push({ path: [parameter], parts: [{ ...binding, callId: found[0]! }] });
+      }
+    }
+  }
+
+  private findLender({ tool }: Link, template: Template, origin: Written, added: Step[]): string[] | CallFailure {
+    const fields = fieldsOf(tool.offered);
+    const lent = only(template, (name) => fields.includes(name) && template.args[name] !== null);
+    const given = Object.keys(lent.args);
+    const missing = (tool.offered.required ?? []).filter((name) => !given.includes(name));
+    const picked = this.pickedBy(origin, tool).filter((id) => this.writtenById.has(id));
+    if (missing.length === 0 && (given.length > 0 || picked.length === 0)) return this.shareOrAdd(tool, lent, origin, added);
+
+    const calls = picked.length ? picked : this.directory.callsInReply(tool.spec.name, origin.entry, 2).map(({ id }) => id);
+    if (calls.length === 1) {
+      const theirs = only(this.writtenById.get(calls[0]!)!.template, (name) => given.includes(name));
+      if (keyOf(tool, theirs) === keyOf(tool, lent)) return calls;
+    }
+    // What is missing may belong to a tool further up the chain, which the model did call.
+    if (calls.length === 0 && missing.every((name) => tool.lent.has(name))) return this.shareOrAdd(tool, lent, origin, added);
+    if (missing.length === 0) return several(tool, calls.map((id) => this.writtenById.get(id)!.entry));
+    return invalidArguments(missing.map((name) => ({ path: [name], message: 'is required' })));
+  }
+
+  private findEarlier(link: Link, dependant: LinkedTool, origin: Written, added: Step[]): string[] | CallFailure {
+    const { tool, bindings } = link;
+    const { name } = tool.spec;
+    const picked = bindings.length ? this.pickedBy(origin, tool) : [];
+    if (picked.length === 1) return picked;
+
+    let calls = this.directory.callsInReply(name, origin.entry);
+    if (calls.length === 0) calls = this.directory.callsInLatestTurn(name);
+    if (calls.length > 1 && bindings.length) return several(tool, calls);
+    if (calls.length > 0) return calls.map(({ id }) => id);
+    if (!this.isPermitted(name)) return unavailable(dependant, name);
+    if (canBeAdded(tool)) return this.shareOrAdd(tool, { args: {}, slots: [] }, origin, added);
+    return new CallFailure('dependency_missing', `${dependant.spec.name} needs ${name}. Call ${name} first.`);
+  }
+
+  private pickedBy({ step }: Written, tool: LinkedTool): string[] {
+    return step.after.filter((id) => this.directory.toolOf(id) === tool.spec.name);
+  }
+
+  private shareOrAdd(tool: LinkedTool, template: Template, origin: Written, added: Step[]): string[] | CallFailure {
+    const toolName = tool.spec.name;
+    if (!this.isPermitted(toolName)) return unavailable(origin.step.tool!, toolName);
+    const key = `${origin.stretch}\n${keyOf(tool, template)}`;
+    const existing = this.shared.get(key) ?? this.ownCall(tool, key, origin);
+    if (existing) return [existing.id];
+
+    const step = newStep({ id: '', toolName, tool, added: true, template, after: [...origin.step.after] });
+    this.applyRules(step, origin, added);
+    if (step.faults[0]) return step.faults[0];
+    step.id = `${origin.step.id}_pre${added.length + 1}`;
+    added.push(step);
+    this.shared.set(key, step);
+    return [step.id];
+  }
+
+  /** The model's own call with these arguments. A plan's later step serves only if nothing holds it back. */
+  private ownCall(tool: LinkedTool, key: string, origin: Written): Step | undefined {
+    if (!this.indexedTools.has(tool.spec.name)) {
+      this.indexedTools.add(tool.spec.name);
+      for (const call of this.written.toReversed()) {
+        if (call.step.tool === tool) this.ownCalls.set(`${call.stretch}\n${keyOf(tool, call.template)}`, call);
+      }
+    }
+    const call = this.ownCalls.get(key);
+    if (!call || call.step.faults.length > 0) return undefined;
+    const isLater = origin.entry.plan && call.entry.position! > origin.entry.position!;
+    return isLater && (call.step.after.length > 0 || tool.links.length > 0) ? undefined : call.step;
+  }
+}
+
+function only({ args, slots }: Template, keep: (name: string) => boolean): Template {
+  return { args: filterKeys(args, keep), slots: slots.filter(({ path }) => keep(String(path[0]))) };
+}
+
+function keyOf(tool: LinkedTool, { args, slots }: Template): string {
+  const targets = referencesOf(slots).map(({ callId, text }) => `${callId} ${text}`);
+  return canonicalJson([tool.spec.name, repair(args, tool.offered).args, targets.sort()]);
+}
+
+function unavailable(dependant: LinkedTool, needed: string): CallFailure {
+  return new CallFailure('dependency_missing', `${dependant.spec.name} needs ${needed}, which is not available.`);
+}
+
+function several({ spec }: LinkedTool, calls: Entry[]): CallFailure {
+  return new CallFailure(
+    'dependency_missing',
+    `This call takes its values from one call of ${spec.name}, but there are several (${listOf(calls.map(handleOf))}). ` +
+      `Send it with a single call of ${spec.name}, or in a plan pick one with "after".`,
+  );
+}

@@ -1,0 +1,73 @@
+import {
+  catchError,
+  defer,
+  fromEvent,
+  identity,
+  isObservable,
+  lastValueFrom,
+  type Observable,
+  takeUntil,
+  tap,
+  throwError,
+  timeout,
+} from 'rxjs';
+import { CallFailure } from '../core/errors.js';
+import { failOnStop } from '../core/stop-signal.js';
+import type { ToolContext } from '../core/tool.js';
+import { isBusinessError } from './classify-error.js';
+import type { Invocation } from './invocation.js';
+
+export type Method = (args: unknown, call: ToolContext) => unknown;
+
+/** Each subscription enters the method once, under the timeout, and notes what that means for a write. */
+export function attempt(invocation: Invocation, method: Method, nextArgs: () => unknown): Observable<unknown> {
+  const isRead = invocation.policy.effect === 'read';
+  return defer(() => {
+    if (invocation.stop.reason) throw invocation.stop.reason;
+    if (++invocation.attempts === 1) invocation.scope.begin();
+    const onEntry = (methodEnded: Promise<unknown>): void => invocation.entered$.next(methodEnded);
+    return timed(invocation, isRead, (call) => method(nextArgs(), call), onEntry).pipe(
+      tap({
+        next: () => Object.assign(invocation, { succeeded: true, inDoubt: false }),
+        error: (error: unknown) => {
+          invocation.inDoubt ||= !isRead && !isBusinessError(error);
+          invocation.lastError = error;
+          invocation.logUnexpected(error);
+        },
+      }),
+    );
+  });
+}
+
+/** Runs a user's function that gives a value, a promise or an Observable, within the tool's timeout. */
+export function timed(
+  invocation: Invocation,
+  stoppable: boolean,
+  run: (call: ToolContext) => unknown,
+  onEntry?: (ended: Promise<unknown>) => void,
+): Observable<unknown> {
+  const { timeoutMs } = invocation.policy;
+  const controller = new AbortController();
+  return defer(() => {
+    const result = lastValueOf(() => run(invocation.context(controller)), controller);
+    onEntry?.(result);
+    return result;
+  }).pipe(
+    timeout({
+      first: timeoutMs,
+      with: () => throwError(() => new CallFailure('timeout', `The tool did not answer within ${timeoutMs} ms.`)),
+    }),
+    stoppable ? failOnStop(invocation.stop) : identity,
+    catchError((error: unknown) => {
+      if (error instanceof CallFailure) controller.abort(error);
+      throw error;
+    }),
+  );
+}
+
+async function lastValueOf(run: () => unknown, controller: AbortController): Promise<unknown> {
+  const result = await run();
+  if (!isObservable(result)) return result;
+  controller.signal.throwIfAborted();
+  return lastValueFrom(result.pipe(takeUntil(fromEvent(controller.signal, 'abort'))), { defaultValue: null });
+}

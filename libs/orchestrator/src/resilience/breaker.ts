@@ -1,0 +1,61 @@
+import { CallFailure } from '../core/errors.js';
+import type { BreakerState } from '../core/tool.js';
+import type { BreakerSettings } from './options.js';
+
+/** `ignored` is an attempt that says nothing about the service's health. */
+export type Verdict = 'success' | 'failure' | 'ignored';
+
+type Circuit = { name: 'closed'; recent: boolean[] } | { name: 'open'; until: number; probing: boolean };
+
+// Keys can come from a model's arguments, so the least recently used are forgotten.
+const MOST_KEYS = 10_000;
+
+/** One tool's circuits, one for each key. It lasts across runs and holds no timer. */
+export class Breaker {
+  private readonly circuits = new Map<string, Circuit>();
+
+  constructor(readonly settings: BreakerSettings) {}
+
+  state(): BreakerState {
+    if (this.settings.key) return 'per_key';
+    const circuit = this.circuits.get('');
+    if (circuit?.name !== 'open') return 'closed';
+    return Date.now() < circuit.until ? 'open' : 'half_open';
+  }
+
+  /** Lets one attempt through, or throws. The attempt reports how it went through the returned function. */
+  admit(key: string): (verdict: Verdict) => void {
+    const circuit = this.circuits.get(key) ?? { name: 'closed', recent: [] };
+    this.remember(key, circuit);
+    if (circuit.name === 'open') {
+      if (circuit.probing || Date.now() < circuit.until) {
+        throw new CallFailure('circuit_open', 'The tool has been failing and is paused for now. It was not called.');
+      }
+      circuit.probing = true;
+    }
+    return (verdict) => {
+      // An attempt that began before the last change of state is old news.
+      if (this.circuits.get(key) === circuit) this.circuits.set(key, this.next(circuit, verdict));
+    };
+  }
+
+  private next(circuit: Circuit, verdict: Verdict): Circuit {
+    const { failureRate, window, minCalls, openMs } = this.settings;
+    const opened: Circuit = { name: 'open', until: Date.now() + openMs, probing: false };
+    if (circuit.name === 'open') {
+      if (verdict === 'ignored') return { ...circuit, probing: false };
+      return verdict === 'success' ? { name: 'closed', recent: [] } : opened;
+    }
+    if (verdict === 'ignored') return circuit;
+    const { recent } = circuit;
+    if (recent.push(verdict === 'failure') > window) recent.shift();
+    const failures = recent.filter(Boolean).length;
+    return failures > 0 && recent.length >= minCalls && failures / recent.length >= failureRate ? opened : circuit;
+  }
+
+  private remember(key: string, circuit: Circuit): void {
+    this.circuits.delete(key);
+    this.circuits.set(key, circuit);
+    if (this.circuits.size > MOST_KEYS) this.circuits.delete(this.circuits.keys().next().value!);
+  }
+}

@@ -1,0 +1,65 @@
+import { CallFailure, ToolError } from '../core/errors.js';
+import { isObject } from '../core/json.js';
+import type { CallError } from '../core/run.js';
+
+type HeaderBag = { get?: (name: string) => unknown } & Record<string, unknown>;
+
+/** The places where Nest and the common HTTP clients put a response's status and headers. */
+interface HttpLike {
+  status?: unknown;
+  statusCode?: unknown;
+  headers?: HeaderBag;
+  response?: HttpLike;
+}
+
+interface NestException {
+  getStatus(): number;
+  getResponse(): unknown;
+  message: string;
+}
+
+function isNestException(error: unknown): error is NestException {
+  return isObject(error) && typeof error.getStatus === 'function' && typeof error.getResponse === 'function';
+}
+
+function clientStatusOf(error: unknown): number | undefined {
+  if (!isObject(error)) return undefined;
+  const { status, statusCode, response } = error as HttpLike;
+  const found = [status, statusCode, response?.status, response?.statusCode].find((code) => typeof code === 'number');
+  return found !== undefined && found >= 400 && found < 500 ? found : undefined;
+}
+
+/** The service understood the call and said no: nothing happened, and asking again would not help. */
+export function isBusinessError(error: unknown): boolean {
+  const status = clientStatusOf(error);
+  return error instanceof ToolError || (status !== undefined && status !== 408 && status !== 429);
+}
+
+/** The error's own message, if it was written to be shown. */
+export function publicMessageOf(error: unknown): string | undefined {
+  if (error instanceof ToolError || error instanceof CallFailure) return error.message;
+  if (!isNestException(error) || !clientStatusOf(error)) return undefined;
+  const response = error.getResponse();
+  return isObject(response) && Array.isArray(response.message) ? response.message.join('; ') : error.message;
+}
+
+export function toCallError(error: unknown): CallError {
+  if (error instanceof CallFailure) return error.toJSON();
+  const status = clientStatusOf(error);
+  const message = publicMessageOf(error);
+  if (!isBusinessError(error)) return { code: 'internal', message: message ?? 'The tool failed unexpectedly.' };
+  return {
+    code: isNestException(error) && (status === 401 || status === 403) ? 'forbidden' : 'business_error',
+    message: message ?? `The service refused the request (HTTP ${status}).`,
+  };
+}
+
+export function retryAfterMs(error: unknown): number | undefined {
+  if (!isObject(error)) return undefined;
+  const { headers, response } = error as HttpLike;
+  const bag = headers ?? response?.headers ?? {};
+  const value = bag.get?.('retry-after') ?? Object.entries(bag).find(([name]) => /^retry-after$/i.test(name))?.[1];
+  if (typeof value !== 'string' && typeof value !== 'number') return undefined;
+  const ms = Number.isNaN(Number(value)) ? Date.parse(String(value)) - Date.now() : Number(value) * 1_000;
+  return Number.isNaN(ms) ? undefined : Math.max(0, ms);
+}

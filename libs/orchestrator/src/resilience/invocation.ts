@@ -1,0 +1,136 @@
+import { Logger } from '@nestjs/common';
+import { Subject } from 'rxjs';
+import { CallFailure } from '../core/errors.js';
+import type { Json } from '../core/json.js';
+import { StopSignal } from '../core/stop-signal.js';
+import type { CallScope, ToolContext } from '../core/tool.js';
+import type { Breaker } from './breaker.js';
+import { publicMessageOf } from './classify-error.js';
+import type { Policy } from './options.js';
+import type { ToolPools } from './shared-pools.js';
+
+/** A tool's policy, with the state that its calls share. */
+export interface Protection {
+  tool: string;
+  policy: Policy;
+  breaker?: Breaker;
+  pools: ToolPools;
+}
+
+const logger = new Logger('Orchestrator');
+
+/**
+ * One call on its way through guards, interceptors and policies. It keeps what really happened to the method,
+ * because an interceptor further out may hide or replace the answer.
+ */
+export class Invocation {
+  /** The validated arguments. */
+  args: unknown;
+  attempts = 0;
+  /** A write may have taken effect without saying so. */
+  inDoubt: boolean;
+  succeeded = false;
+  /** What the latest attempt failed with. */
+  lastError: unknown;
+  /** Set once the fallback has stood in for this error. */
+  fellBackFrom?: { error: unknown };
+  /** Emits, as each attempt starts, a promise of the method's real end. That can be long after its timeout. */
+  readonly entered$ = new Subject<Promise<unknown>>();
+  readonly stop = new StopSignal();
+
+  private guarded?: Promise<unknown>;
+  private insidePolicies = false;
+  private watchdog?: NodeJS.Timeout;
+  private abandon?: (reason: CallFailure) => void;
+  private lastLogged: unknown = this;
+
+  constructor(
+    readonly protection: Protection,
+    readonly scope: CallScope,
+    private readonly toJson: (data: unknown) => Json,
+  ) {
+    this.inDoubt = scope.inDoubt;
+  }
+
+  get policy(): Policy {
+    return this.protection.policy;
+  }
+
+  /**
+   * Runs the whole pipeline. Validators, guards and interceptors have no timeout of their own, so they are given up
+   * on after `maxWaitMs`, or when the run stops. It never settles while the method may still answer.
+   */
+  async supervise<T>(pipeline: () => Promise<T>): Promise<T> {
+    const abandoned = new Promise<never>((_resolve, reject) => (this.abandon = reject));
+    const ignoreStop = this.scope.stop.onStop((reason) => {
+      this.stop.stop(reason);
+      const writeHasStarted = this.policy.effect !== 'read' && this.attempts > 0;
+      if (!writeHasStarted && !this.succeeded) this.abandon?.(reason);
+    });
+    this.watch();
+    try {
+      return await Promise.race([abandoned, pipeline()]);
+    } finally {
+      this.abandon = undefined;
+      clearTimeout(this.watchdog);
+      ignoreStop();
+      // A guard that answers late must not start the method.
+      this.stop.stop(ALREADY_ENDED);
+      if (this.insidePolicies) await this.guarded?.catch(() => undefined);
+    }
+  }
+
+  /** An outer interceptor that retries gets a write's first answer again, so that it cannot repeat the write. */
+  enterPolicies(run: () => Promise<unknown>): Promise<unknown> {
+    const mustNotRepeat = this.insidePolicies || (this.policy.effect !== 'read' && this.attempts > 0);
+    if (this.guarded && mustNotRepeat) return this.guarded;
+    clearTimeout(this.watchdog);
+    this.insidePolicies = true;
+    this.fellBackFrom = undefined;
+    return (this.guarded = run().finally(() => {
+      this.insidePolicies = false;
+      this.watch();
+    }));
+  }
+
+  context(controller = new AbortController()): ToolContext {
+    const { scope, protection } = this;
+    return {
+      // A getter, since most tools never ask and a signal is costly to make.
+      get signal() {
+        return controller.signal;
+      },
+      get calls() {
+        return scope.finishedCalls();
+      },
+      attempt: Math.max(1, this.attempts),
+      idempotencyKey: scope.idempotencyKey,
+      runId: scope.runId,
+      callId: scope.callId,
+      user: scope.caller.user,
+      progress: (data) => {
+        if (this.abandon === undefined && !this.insidePolicies) return;
+        scope.notify({ type: 'progress', id: scope.callId, tool: protection.tool, data: this.toJson(data) });
+      },
+    };
+  }
+
+  /** The log is the only place where an unexpected error's own words go. */
+  logUnexpected(error: unknown): void {
+    if (error === this.lastLogged || publicMessageOf(error) !== undefined) return;
+    this.lastLogged = error;
+    const { message, stack } = Object(error) as Partial<Error>;
+    const place = `${this.protection.tool} failed (run ${this.scope.runId}, call ${this.scope.callId})`;
+    logger.error(`${place}: ${message ?? (typeof error === 'string' ? error : typeof error)}`, stack);
+  }
+
+  private watch(): void {
+    if (!this.abandon) return;
+    const { maxWaitMs } = this.policy;
+    this.watchdog = setTimeout(() => {
+      this.abandon?.(new CallFailure('wait_timeout', `A validator, guard or interceptor took over ${maxWaitMs} ms.`));
+    }, maxWaitMs);
+  }
+}
+
+const ALREADY_ENDED = new CallFailure('cancelled', 'The call has already ended.');

@@ -1,0 +1,62 @@
+import { mergeMap, Observable, Subject } from 'rxjs';
+import { type Step, waitsFor } from '../graph/step.js';
+
+export interface ScheduleOptions {
+  maxParallel: number;
+  /** True for a call that settled earlier, such as in another turn. */
+  isSettled(id: string): boolean;
+  /** Settles the step, one way or another. It does not reject for a call that fails. */
+  run(step: Step): Promise<void>;
+}
+
+/**
+ * Runs each step the moment its own dependencies have settled, and emits it once it has. A waiting step holds no
+ * slot. Completes when `steps$` has completed and every step has settled.
+ */
+export function schedule(steps$: Observable<Step>, options: ScheduleOptions): Observable<Step> {
+  return new Observable<Step>((subscriber) => {
+    const ready$ = new Subject<Step>();
+    const waitingOn = new Map<string, { step: Step; unsettled: number }[]>();
+    let unfinished = 0;
+    let inFlight = 0;
+    let allArrived = false;
+
+    const release = (step: Step): void => {
+      inFlight++;
+      ready$.next(step);
+    };
+    const admit = (step: Step): void => {
+      unfinished++;
+      const unsettled = waitsFor(step).filter((id) => !options.isSettled(id));
+      const waiter = { step, unsettled: unsettled.length };
+      for (const id of unsettled) if (!waitingOn.get(id)?.push(waiter)) waitingOn.set(id, [waiter]);
+      if (unsettled.length === 0) release(step);
+    };
+    const endIfIdle = (): void => {
+      if (!allArrived || inFlight > 0) return;
+      if (unfinished === 0) subscriber.complete();
+      else subscriber.error(new Error(`${unfinished} steps wait for calls that will never settle.`));
+    };
+    const onSettled = (step: Step): void => {
+      subscriber.next(step);
+      for (const waiter of waitingOn.get(step.id) ?? []) if (--waiter.unsettled === 0) release(waiter.step);
+      waitingOn.delete(step.id);
+      unfinished--;
+      inFlight--;
+      endIfIdle();
+    };
+
+    // A promise settles on a fresh stack, so a long chain of instant steps cannot overflow it.
+    const settled$ = ready$.pipe(mergeMap((step) => options.run(step).then(() => step), options.maxParallel));
+    const fail = (error: unknown): void => subscriber.error(error);
+    subscriber.add(settled$.subscribe({ next: onSettled, error: fail }));
+    return steps$.subscribe({
+      next: admit,
+      error: fail,
+      complete: () => {
+        allArrived = true;
+        endIfIdle();
+      },
+    });
+  });
+}

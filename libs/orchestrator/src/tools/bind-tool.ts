@@ -1,0 +1,74 @@
+import { CallFailure } from '../core/errors.js';
+import { deepCopy, type Json, type JsonObject } from '../core/json.js';
+import { invalidArguments } from '../core/problems.js';
+import type { Outcome } from '../core/run.js';
+import type { BoundTool, CallScope, ToolSpec } from '../core/tool.js';
+import { toCallError } from '../resilience/classify-error.js';
+import { Invocation, type Protection } from '../resilience/invocation.js';
+import type { Validator } from './schema/validator.js';
+import { toJson } from './to-json.js';
+
+/** Runs one call through Nest's guards and interceptors, the policies and the method. */
+export type Pipeline = (invocation: Invocation) => Promise<unknown>;
+
+export function bindTool(spec: ToolSpec, validator: Validator, protection: Protection, pipeline: Pipeline): BoundTool {
+  async function invoke(args: JsonObject, scope: CallScope): Promise<Outcome> {
+    const invocation = new Invocation(protection, scope, (data) => toJson(data, scope.maxValueBytes));
+    try {
+      const value = await invocation.supervise(async () => {
+        // The run's record keeps `args`, so the method gets its own copy.
+        const checked = await validator.validate(deepCopy(args));
+        if (checked.problems) throw invalidArguments(checked.problems);
+        if (invocation.stop.reason) throw invocation.stop.reason;
+        invocation.args = checked.value;
+        return pipeline(invocation);
+      });
+      return outcomeOfValue(value, invocation);
+    } catch (error) {
+      invocation.logUnexpected(error);
+      return outcomeOfError(error, invocation);
+    }
+  }
+
+  return {
+    spec,
+    invoke,
+    preview: (args) => {
+      try {
+        return validator.preview(deepCopy(args));
+      } catch {
+        // A transform may trip over a reference that is not filled in yet. The real call validates again.
+        return [];
+      }
+    },
+    breakerState: () => protection.breaker?.state() ?? 'off',
+  };
+}
+
+function outcomeOfValue(value: unknown, invocation: Invocation): Outcome {
+  const { attempts, fellBackFrom, inDoubt, lastError, policy, succeeded } = invocation;
+  // An interceptor cannot turn a write that did not succeed into one that did.
+  const writeFailed = policy.effect !== 'read' && attempts > 0 && !succeeded;
+  if (inDoubt || writeFailed) return outcomeOfError(lastError, invocation);
+  const result = resultOf(value, invocation);
+  if (fellBackFrom) return { status: 'fallback', result, error: toCallError(fellBackFrom.error), attempts };
+  return { status: 'ok', result, attempts };
+}
+
+function resultOf(value: unknown, invocation: Invocation): Json {
+  try {
+    return toJson(value, invocation.scope.maxValueBytes);
+  } catch (error) {
+    if (error instanceof CallFailure) throw error;
+    invocation.logUnexpected(error);
+    throw new CallFailure('invalid_result', 'The result cannot be written as JSON.');
+  }
+}
+
+function outcomeOfError(cause: unknown, { attempts, inDoubt, succeeded, policy }: Invocation): Outcome {
+  const error = toCallError(cause);
+  if (inDoubt) return { status: 'unknown', error, attempts };
+  // The write is done, whatever became of its result.
+  if (succeeded && policy.effect !== 'read') return { status: 'ok', error, attempts };
+  return { status: error.code === 'cancelled' && attempts === 0 ? 'skipped' : 'failed', error, attempts };
+}

@@ -1,0 +1,14 @@
+const DESCRIPTION = Symbol('description');
+const SWAGGER_PROPERTY = 'swagger/apiModelProperties';
+
+/** Tells the model what a DTO's field means. */
+export function Describe(description: string): PropertyDecorator {
+  return (prototype, field) => Reflect.defineMetadata(DESCRIPTION, description, prototype, field);
+}
+
+export function descriptionOf(prototype: object, field: string): string | undefined {
+  return (
+    Reflect.getMetadata(DESCRIPTION, prototype, field) ??
+    Reflect.getMetadata(SWAGGER_PROPERTY, prototype, field)?.description
+  );
+}

@@ -1,0 +1,99 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { aListOf, aName, anObject, anything, aString, oneOf, refused, rule, shape } from '../core/check-options.js';
+import { ConfigurationError } from '../core/errors.js';
+import { messageOf } from '../core/text.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import type { BoundTool, Dependency, ToolSpec } from '../core/tool.js';
+import { Breaker } from '../resilience/breaker.js';
+import { checkResilience, type ResilienceLayers, type ResilienceOptions, resolvePolicy } from '../resilience/options.js';
+import { SharedPools } from '../resilience/shared-pools.js';
+import { bindTool } from './bind-tool.js';
+import type { ToolOptions } from './decorators.js';
+import { NestPipeline, type ToolHost } from './nest-pipeline.js';
+import { resultSchema } from './schema/read-schema.js';
+import type { Validator } from './schema/validator.js';
+
+/** A tool as it was declared, by decorators or at run time. */
+export interface ToolDeclaration {
+  host: ToolHost;
+  options: ToolOptions & { name: string };
+  dependsOn: readonly Dependency[];
+  resilience: Omit<ResilienceLayers, 'module'>;
+  createValidator(): Validator;
+}
+
+const aToolName = rule(
+  'a name without spaces, $ or brackets, and not run_plan, search_tools or tool_<number>',
+  (name) => typeof name === 'string' && /^[^\s${}[\]]+$/.test(name) && !/^(?:run_plan|search_tools|tool_\d+)$/.test(name),
+);
+const checkOptions = shape(
+  {
+    name: aToolName,
+    description: aString,
+    parameters: anything,
+    returns: anything,
+    effect: oneOf('read', 'idempotent-write', 'write'),
+    group: aName,
+    examples: aListOf(aString),
+    approval: refused('needs a store, which is not supported in this version. Remove it, or use a guard.'),
+  },
+  ['name'],
+);
+const checkDependencies = aListOf(shape({ tool: aName, bindings: anObject }, ['tool']));
+
+/** Checks a declaration, and joins it to its validator, its policies and Nest's pipeline. */
+@Injectable()
+export class ToolFactory {
+  private readonly pools = new SharedPools();
+
+  constructor(
+    private readonly pipeline: NestPipeline,
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: { resilience?: ResilienceOptions },
+  ) {}
+
+  create(declaration: ToolDeclaration): BoundTool {
+    const { host, options, dependsOn, resilience } = declaration;
+    const { origin } = host;
+    checkOptions(options, `${origin}: options`);
+    checkDependencies(dependsOn, `${origin}: dependsOn`);
+    for (const layer of Object.values(resilience)) if (layer) checkResilience(layer, `${origin}: resilience`);
+
+    const { name, returns, group, examples } = options;
+    const policy = resolvePolicy(origin, options.effect, { ...resilience, module: this.options.resilience });
+    const validator = explained(`The parameters of ${origin}`, () => declaration.createValidator());
+    const spec: ToolSpec = {
+      name,
+      description: options.description ?? inWords(name),
+      parameters: validator.schema,
+      returns: returns && explained(`"returns" of ${origin}`, () => resultSchema(returns)),
+      effect: policy.effect,
+      group,
+      examples,
+      dependsOn,
+      origin,
+    };
+    const pipeline = this.pipeline.create(host);
+    const breaker = policy.breaker && new Breaker(policy.breaker);
+    return bindTool(spec, validator, { tool: name, policy, breaker, pools: this.pools.join(name, origin, policy) }, pipeline);
+  }
+
+  dispose(name: string): void {
+    this.pools.leave(name);
+  }
+}
+
+function explained<T>(what: string, read: () => T): T {
+  try {
+    return read();
+  } catch (cause) {
+    throw new ConfigurationError(`${what} cannot be used: ${messageOf(cause)}.`, { cause });
+  }
+}
+
+function inWords(name: string): string {
+  const words = name
+    .replace(/(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[_.-]+/g, ' ')
+    .trim()
+    .toLowerCase();
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
