@@ -77,7 +77,10 @@ export function withinLimit(steps: Step[], { history, maxCalls }: TurnContext): 
   const wanted = withoutUnneeded(steps);
   const excess = wanted.slice(Math.max(0, maxCalls - history.size));
   if (excess.length === 0) return wanted;
-  const fault = new CallFailure('too_many_calls', `This run has used its ${maxCalls} calls. Answer with what you have.`);
+  const fault = new CallFailure(
+    'too_many_calls',
+    `This run has used its ${maxCalls} calls. Answer with what you have.`,
+  );
   for (const step of excess) step.faults.push(fault);
   return withoutUnneeded(wanted);
 }
@@ -100,7 +103,9 @@ function declare(requests: readonly CallRequest[], directory: Directory, catalog
     const step = newStep({ id, toolName, tool: catalog.find(toolName), providerCallId, label });
     if (!step.tool) {
       knownTools ??= listOf(catalog.list().map(({ spec }) => spec.name));
-      step.faults.push(new CallFailure('unknown_tool', `Unknown tool ${quote(toolName)}. The tools are: ${knownTools}.`));
+      step.faults.push(
+        new CallFailure('unknown_tool', `Unknown tool ${quote(toolName)}. The tools are: ${knownTools}.`),
+      );
     }
     const stretch = plan ? `${plan.id}/${writesSoFar}` : '';
     if (plan && isWrite(step)) writesSoFar++;

@@ -128,7 +128,11 @@ export class Directory {
       () => this.earlier.byTool.get(name),
       // These are wrong, and are found only so that the error can say why.
       () => labelled,
-      () => this.current.byTool.get(name)?.slice(-1).filter((entry) => entry !== from),
+      () =>
+        this.current.byTool
+          .get(name)
+          ?.slice(-1)
+          .filter((entry) => entry !== from),
     ];
     for (const lookup of lookups) {
       const found = lookup();

@@ -33,7 +33,8 @@ export function findBlocker(step: Step, state: RunState): CallFailure | undefine
 function failedDependency({ step, tool, outcome }: CallState): CallFailure {
   const { code, message = '' } = outcome?.error ?? {};
   if (code === 'dependency_failed') return new CallFailure(code, message);
-  const verb = outcome?.status === 'unknown' ? 'has an unknown outcome' : outcome?.status === 'skipped' ? 'was skipped' : 'failed';
+  const verb =
+    outcome?.status === 'unknown' ? 'has an unknown outcome' : outcome?.status === 'skipped' ? 'was skipped' : 'failed';
   return new CallFailure('dependency_failed', `Not run, because ${cut(step ?? tool, 100)} ${verb}: ${message}`);
 }
 

@@ -27,7 +27,7 @@ export function parsePath(text: string): ValuePath {
   if (segments.filter((segment) => segment.startsWith('..')).length > 1) throw fail('".." may be used only once');
   return segments.map((segment) => {
     const unquoted = segment.replace(QUOTED, '');
-    if (/\$|.\.\./.test(unquoted)) throw fail('a filter may look only at its own element, as in [?@.status==\'late\']');
+    if (/\$|.\.\./.test(unquoted)) throw fail("a filter may look only at its own element, as in [?@.status=='late']");
     if (/@.*\[[^\]]*,/.test(unquoted)) throw fail('inside a filter, each bracket may hold one key or index');
     try {
       return environment.compile(`$${segment}`);
@@ -39,7 +39,7 @@ export function parsePath(text: string): ValuePath {
 
 function splitSegments(text: string): string[] {
   const segments: string[] = [];
-  for (let at = 0; at < text.length; ) {
+  for (let at = 0; at < text.length;) {
     const [start = '', dots = '', key = ''] = /^(\.{0,2})([^.[\]]*)/.exec(text.slice(at)) ?? [];
     const descend = dots === '..' ? dots : '';
     const name = key.trim();
@@ -50,7 +50,12 @@ function splitSegments(text: string): string[] {
       const end = closingBracket(text, at);
       if (end < 0) throw fail('a "[" is never closed');
       // Models often write JavaScript's === and !==.
-      segments.push(descend + text.slice(at, end + 1).replace(new RegExp(`${QUOTED.source}|([=!]=)=`, 'g'), (all, operator) => operator ?? all));
+      segments.push(
+        descend +
+          text
+            .slice(at, end + 1)
+            .replace(new RegExp(`${QUOTED.source}|([=!]=)=`, 'g'), (all, operator) => operator ?? all),
+      );
       at = end + 1;
     } else {
       throw fail(`${quote(text)} is not a path such as .user.id or [0].id`);
@@ -88,7 +93,8 @@ export function readPath(root: Json, path: ValuePath): Json {
       isList = false;
     }
     for (const part of parts) {
-      if (part instanceof selectors.FilterSelector && !isDescendant(query)) checkFilter(part.expression, values.flatMap(childrenOf));
+      if (part instanceof selectors.FilterSelector && !isDescendant(query))
+        checkFilter(part.expression, values.flatMap(childrenOf));
     }
     const found = select(values, query);
     if (found.length === 0 && values.length > 0) checkNothingFound(values, first!, isDescendant(query));
@@ -148,7 +154,11 @@ function checkFilter(expression: Expression, elements: Json[]): void {
     const sides = [expression.left, expression.right];
     if (expression.logical) return sides.forEach((side) => checkFilter(side, elements));
     const [left = [], right = []] = sides.map((side) => [
-      ...new Set(operandValues(side, elements).map(jsonTypeOf).filter((type) => type !== 'null')),
+      ...new Set(
+        operandValues(side, elements)
+          .map(jsonTypeOf)
+          .filter((type) => type !== 'null'),
+      ),
     ]);
     if (left.length && right.length && !left.some((type) => right.includes(type))) {
       throw fail(`${expression.toString()} compares a ${left[0]} with a ${right[0]}, which never match`);
@@ -164,7 +174,8 @@ function operandValues(operand: Expression, elements: Json[]): Json[] {
     const found = select(values, new jsonpath.JSONPathQuery(environment, [segment]));
     const [first] = segment.selectors;
     if (first instanceof selectors.FilterSelector) checkFilter(first.expression, values.flatMap(childrenOf));
-    if (first instanceof selectors.NameSelector && !found.length && values.length) checkNothingFound(values, first, false);
+    if (first instanceof selectors.NameSelector && !found.length && values.length)
+      checkNothingFound(values, first, false);
     values = found;
   }
   return values;

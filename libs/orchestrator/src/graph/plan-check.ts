@@ -32,11 +32,14 @@ export function problemsOfLiterals({ tool, template }: Pick<Step, 'tool' | 'temp
   if (structural.length > 0) return structural;
   return tool.bound
     .preview(args)
-    .filter(({ path, crossField }) => !isPending(path) && !containers.has(keyOf(path)) && !(crossField && pending.size));
+    .filter(
+      ({ path, crossField }) => !isPending(path) && !containers.has(keyOf(path)) && !(crossField && pending.size),
+    );
 }
 
 const keyOf = (path: Path): string => JSON.stringify(path.map(String));
-const prefixesOf = (path: Path): string[] => Array.from({ length: path.length + 1 }, (_, end) => keyOf(path.slice(0, end)));
+const prefixesOf = (path: Path): string[] =>
+  Array.from({ length: path.length + 1 }, (_, end) => keyOf(path.slice(0, end)));
 
 /**
  * Makes a plan behave as if it ran in the order listed, while its reads still overlap. A write names only the steps

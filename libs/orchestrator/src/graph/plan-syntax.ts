@@ -44,7 +44,10 @@ export function parsePlan(value: unknown, planId: string, mostSteps: number): Pa
     return { requests: [], faults: ['A plan is {"steps":[{"id","tool","args"}, ...]}, with at least one step.'] };
   }
   if (steps.length > mostSteps) {
-    return { requests: [], faults: [`The plan has ${steps.length} steps, but this run may make ${mostSteps} more calls.`] };
+    return {
+      requests: [],
+      faults: [`The plan has ${steps.length} steps, but this run may make ${mostSteps} more calls.`],
+    };
   }
 
   const faults = Object.keys(isJsonObject(value) ? value : {})

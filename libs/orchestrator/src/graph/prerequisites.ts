@@ -46,7 +46,9 @@ export class Prerequisites {
     step.template = only(template, (name) => !tool.lent.has(name));
 
     for (const link of tool.links) {
-      const found = link.lends ? this.findLender(link, template, origin, added) : this.findEarlier(link, tool, origin, added);
+      const found = link.lends
+        ? this.findLender(link, template, origin, added)
+        : this.findEarlier(link, tool, origin, added);
       if (found instanceof CallFailure) {
         step.faults.push(found);
         continue;
@@ -66,16 +68,24 @@ export class Prerequisites {
     const given = Object.keys(lent.args);
     const missing = (tool.offered.required ?? []).filter((name) => !given.includes(name));
     const picked = this.pickedBy(origin, tool).filter((id) => this.writtenById.has(id));
-    if (missing.length === 0 && (given.length > 0 || picked.length === 0)) return this.shareOrAdd(tool, lent, origin, added);
+    if (missing.length === 0 && (given.length > 0 || picked.length === 0))
+      return this.shareOrAdd(tool, lent, origin, added);
 
-    const calls = picked.length ? picked : this.directory.callsInReply(tool.spec.name, origin.entry, 2).map(({ id }) => id);
+    const calls = picked.length
+      ? picked
+      : this.directory.callsInReply(tool.spec.name, origin.entry, 2).map(({ id }) => id);
     if (calls.length === 1) {
       const theirs = only(this.writtenById.get(calls[0]!)!.template, (name) => given.includes(name));
       if (keyOf(tool, theirs) === keyOf(tool, lent)) return calls;
     }
     // What is missing may belong to a tool further up the chain, which the model did call.
-    if (calls.length === 0 && missing.every((name) => tool.lent.has(name))) return this.shareOrAdd(tool, lent, origin, added);
-    if (missing.length === 0) return several(tool, calls.map((id) => this.writtenById.get(id)!.entry));
+    if (calls.length === 0 && missing.every((name) => tool.lent.has(name)))
+      return this.shareOrAdd(tool, lent, origin, added);
+    if (missing.length === 0)
+      return several(
+        tool,
+        calls.map((id) => this.writtenById.get(id)!.entry),
+      );
     return invalidArguments(missing.map((name) => ({ path: [name], message: 'is required' })));
   }
 

@@ -56,12 +56,21 @@ export function splitReferences(text: string, names: CallNames): (string | Refer
   return literal || parts.length === 0 ? [...parts, literal] : parts;
 }
 
-function readReference(text: string, index: number, start: string, head: string, names: CallNames): Reference | undefined {
+function readReference(
+  text: string,
+  index: number,
+  start: string,
+  head: string,
+  names: CallNames,
+): Reference | undefined {
   // A tool's name may hold dots, so the name is all that comes before `.result`.
   const words = head.slice(0, MAX_REFERENCE_CHARS).split('.');
   const nameLength = words.indexOf('result', 1);
   if (nameLength < 0) {
-    const name = words.slice(0, 8).map((_, last) => words.slice(0, last + 1).join('.')).find((prefix) => names.has(prefix));
+    const name = words
+      .slice(0, 8)
+      .map((_, last) => words.slice(0, last + 1).join('.'))
+      .find((prefix) => names.has(prefix));
     if (name === undefined) return undefined;
     const rest = head.slice(name.length);
     throw referenceFailure(

@@ -107,7 +107,12 @@ function itemSchema({ prefixItems, items }: JsonSchema, index: number): unknown 
   return (Array.isArray(prefixItems) && prefixItems[index]) || items;
 }
 
-const TYPE_NAMES: Record<string, string> = { array: 'a list', integer: 'an integer', object: 'an object', null: 'null' };
+const TYPE_NAMES: Record<string, string> = {
+  array: 'a list',
+  integer: 'an integer',
+  object: 'an object',
+  null: 'null',
+};
 
 function wrongType(value: unknown, types: readonly string[] = []): string {
   const sent = value instanceof WrittenNumber ? value.digits : JSON.stringify(value);

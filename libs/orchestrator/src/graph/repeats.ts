@@ -35,6 +35,10 @@ export class Repeats {
     return this.done.get(fingerprint)?.shift();
   }
 
+  timesDone(fingerprint: string): number {
+    return this.done.get(fingerprint)?.length ?? 0;
+  }
+
   private fold(writes: CallState[]): void {
     for (const call of writes) {
       const { fingerprint = '', key, outcome } = call;
@@ -52,7 +56,8 @@ export class Repeats {
     const onlyOneKind = tookEffect.every(({ fingerprint }) => fingerprint === first.fingerprint);
     const kept = onlyOneKind ? [...(this.done.get(first.fingerprint!) ?? []), ...tookEffect] : undefined;
     this.done.clear();
-    for (const [fingerprint, calls] of Map.groupBy(succeeded, (call) => call.fingerprint!)) this.done.set(fingerprint, calls);
+    for (const [fingerprint, calls] of Map.groupBy(succeeded, (call) => call.fingerprint!))
+      this.done.set(fingerprint, calls);
     if (kept) this.done.set(first.fingerprint!, kept);
   }
 }

@@ -14,6 +14,8 @@ export class ResilientInterceptor implements NestInterceptor<Method, unknown> {
 
   intercept(context: ExecutionContext, next: CallHandler<Method>): Observable<unknown> {
     const invocation = this.invocationOf(context);
-    return next.handle().pipe(mergeMap((method) => invocation.enterPolicies(() => runWithPolicies(invocation, method))));
+    return next
+      .handle()
+      .pipe(mergeMap((method) => invocation.enterPolicies(() => runWithPolicies(invocation, method))));
   }
 }

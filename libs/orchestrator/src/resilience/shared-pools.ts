@@ -39,7 +39,8 @@ export class SharedPools {
       rate:
         rateLimit &&
         poolFor('rate limit', rateLimit.name, rateLimit.calls, `${rateLimit.calls} in ${rateLimit.perMs} ms`),
-      concurrency: concurrency && poolFor('concurrency pool', concurrency.name, concurrency.limit, `${concurrency.limit}`),
+      concurrency:
+        concurrency && poolFor('concurrency pool', concurrency.name, concurrency.limit, `${concurrency.limit}`),
     };
   }
 

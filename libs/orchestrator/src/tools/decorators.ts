@@ -43,7 +43,9 @@ export const ENTRY_PROVIDER = '__entryProvider__';
 
 function metadataOf(prototype: object, method: string | symbol | undefined): ToolMetadata {
   if (typeof prototype === 'function' || typeof method !== 'string') {
-    throw new TypeError(`${String(method ?? 'A constructor')} cannot be a tool. Use an instance method with a plain name.`);
+    throw new TypeError(
+      `${String(method ?? 'A constructor')} cannot be a tool. Use an instance method with a plain name.`,
+    );
   }
   const methods: Map<string, ToolMetadata> = Reflect.getOwnMetadata(TOOLS, prototype) ?? new Map();
   Reflect.defineMetadata(TOOLS, methods, prototype);

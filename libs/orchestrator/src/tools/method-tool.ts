@@ -12,17 +12,25 @@ import type { DtoClass, Validator } from './schema/validator.js';
 import type { ToolDeclaration } from './tool-factory.js';
 
 /** Reads a decorated method's signature: where its arguments are described, and what each parameter receives. */
-export function declareMethod(wrapper: ProviderWrapper, type: Type, methodName: string, metadata: ToolMetadata): ToolDeclaration {
+export function declareMethod(
+  wrapper: ProviderWrapper,
+  type: Type,
+  methodName: string,
+  metadata: ToolMetadata,
+): ToolDeclaration {
   const { options, args: named, contextIndexes, dependsOn } = metadata;
   const origin = `${type.name}.${methodName}`;
-  if (!options) throw new ConfigurationError(`${origin} uses @DependsOn(), @Arg() or @Ctx() but is no tool. Add @Tool().`);
+  if (!options)
+    throw new ConfigurationError(`${origin} uses @DependsOn(), @Arg() or @Ctx() but is no tool. Add @Tool().`);
 
   const types: unknown[] = Reflect.getMetadata('design:paramtypes', type.prototype, methodName) ?? [];
   const nestIndexes = nestParameters(type, methodName, origin);
   const taken = new Set([...nestIndexes, ...contextIndexes, ...named.map(({ index }) => index)]);
   let argsIndex = 0;
   while (taken.has(argsIndex)) argsIndex++;
-  const takesArgsObject = named.length === 0 && (!!options.parameters || argsIndex < Math.max(types.length, type.prototype[methodName].length));
+  const takesArgsObject =
+    named.length === 0 &&
+    (!!options.parameters || argsIndex < Math.max(types.length, type.prototype[methodName].length));
 
   function createValidator(): Validator {
     if (options?.parameters) return parametersValidator(options.parameters);
@@ -36,14 +44,16 @@ export function declareMethod(wrapper: ProviderWrapper, type: Type, methodName: 
     );
   }
 
-  const methodOf = (instance: any, nestArgs: unknown[]): Method => (args, call) => {
-    const values: unknown[] = [];
-    for (const index of nestIndexes) values[index] = nestArgs[index];
-    for (const index of contextIndexes) values[index] = call;
-    for (const { index, name } of named) values[index] = ownValue(args as Record<string, unknown>, name);
-    if (takesArgsObject) values[argsIndex] = args;
-    return instance[methodName](...values);
-  };
+  const methodOf =
+    (instance: any, nestArgs: unknown[]): Method =>
+    (args, call) => {
+      const values: unknown[] = [];
+      for (const index of nestIndexes) values[index] = nestArgs[index];
+      for (const index of contextIndexes) values[index] = call;
+      for (const { index, name } of named) values[index] = ownValue(args as Record<string, unknown>, name);
+      if (takesArgsObject) values[argsIndex] = args;
+      return instance[methodName](...values);
+    };
 
   return {
     host: { wrapper, type, methodName, origin, methodOf },
@@ -56,7 +66,8 @@ export function declareMethod(wrapper: ProviderWrapper, type: Type, methodName: 
 
 /** The positions that Nest's own parameter decorators fill. */
 function nestParameters(type: Type, methodName: string, origin: string): number[] {
-  const declared: Record<string, { index: number; factory?: unknown }> = Reflect.getMetadata(ROUTE_ARGUMENTS, type, methodName) ?? {};
+  const declared: Record<string, { index: number; factory?: unknown }> =
+    Reflect.getMetadata(ROUTE_ARGUMENTS, type, methodName) ?? {};
   return Object.entries(declared).map(([key, { index, factory }]) => {
     if (factory || [REQUEST_PARAMETER, HEADERS_PARAMETER].includes(Number.parseInt(key))) return index;
     throw new ConfigurationError(

@@ -56,13 +56,24 @@ export class NestPipeline {
     const { wrapper, methodName } = host;
     const handler = standInFor(host);
     const build = (instance: object, contextId?: ContextId): ((...args: unknown[]) => Promise<unknown>) =>
-      this.creator.create(instance, handler, methodName, ROUTE_ARGUMENTS, paramsFactory, contextId, wrapper.id, ENHANCERS, 'tool');
+      this.creator.create(
+        instance,
+        handler,
+        methodName,
+        ROUTE_ARGUMENTS,
+        paramsFactory,
+        contextId,
+        wrapper.id,
+        ENHANCERS,
+        'tool',
+      );
 
     let forEveryone: ReturnType<typeof build> | undefined;
     return async (invocation) => {
       const scope = RequestScope.of(invocation.scope.caller);
       const args = pipelineArguments(invocation, scope.request, scope.response);
-      if (wrapper.isDependencyTreeStatic() && !wrapper.isTransient) return (forEveryone ??= build(wrapper.instance))(...args);
+      if (wrapper.isDependencyTreeStatic() && !wrapper.isTransient)
+        return (forEveryone ??= build(wrapper.instance))(...args);
 
       const moduleRef: ModuleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
       const contextId = scope.contextId(moduleRef, wrapper.isDependencyTreeDurable());
@@ -79,7 +90,10 @@ export class NestPipeline {
       [type, type.prototype[methodName]].flatMap((target) => Reflect.getMetadata(key, target) ?? []),
     );
     const skipped: { name?: unknown } | undefined =
-      declared.find((enhancer) => typeof enhancer === 'function' && !(isLocatable && attached.some(({ token }) => token === enhancer))) ??
+      declared.find(
+        (enhancer) =>
+          typeof enhancer === 'function' && !(isLocatable && attached.some(({ token }) => token === enhancer)),
+      ) ??
       this.config.getGlobalRequestGuards().find((guard) => !attached.includes(guard))?.metatype ??
       undefined;
     if (!skipped) return;
@@ -100,6 +114,10 @@ function standInFor(host: ToolHost): (...args: unknown[]) => Method {
   for (const key of Reflect.getMetadataKeys(method)) {
     Reflect.defineMetadata(key, Reflect.getMetadata(key, method), handler);
   }
-  Reflect.defineMetadata(INTERCEPTORS, [...(Reflect.getMetadata(INTERCEPTORS, handler) ?? []), resilientInterceptor], handler);
+  Reflect.defineMetadata(
+    INTERCEPTORS,
+    [...(Reflect.getMetadata(INTERCEPTORS, handler) ?? []), resilientInterceptor],
+    handler,
+  );
   return handler;
 }

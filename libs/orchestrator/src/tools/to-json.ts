@@ -24,7 +24,11 @@ function restoreJsonForms(plain: unknown, source: unknown): unknown {
   if ('toJSON' in source && !hasTransformRules(source)) return source;
   const fields = plain as Record<string, unknown>;
   for (const key of Object.keys(fields)) {
-    const transforms = transformations.findTransformMetadatas(source.constructor, key, TransformationType.CLASS_TO_PLAIN);
+    const transforms = transformations.findTransformMetadatas(
+      source.constructor,
+      key,
+      TransformationType.CLASS_TO_PLAIN,
+    );
     if (transforms.length === 0) fields[key] = restoreJsonForms(fields[key], (source as typeof fields)[key]);
   }
   return plain;

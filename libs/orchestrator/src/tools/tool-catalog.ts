@@ -80,7 +80,8 @@ export class ToolCatalog {
   permitted({ tools, groups }: ToolPermissions): Catalog {
     const names = new Set(tools);
     const groupNames = new Set<string | undefined>(groups);
-    const allows = ({ spec }: LinkedTool): boolean => (!tools && !groups) || names.has(spec.name) || groupNames.has(spec.group);
+    const allows = ({ spec }: LinkedTool): boolean =>
+      (!tools && !groups) || names.has(spec.name) || groupNames.has(spec.group);
     return {
       find: (name) => {
         const tool = this.find(name);

@@ -5,7 +5,12 @@ import { messageOf } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { BoundTool, Dependency, ToolSpec } from '../core/tool.js';
 import { Breaker } from '../resilience/breaker.js';
-import { checkResilience, type ResilienceLayers, type ResilienceOptions, resolvePolicy } from '../resilience/options.js';
+import {
+  checkResilience,
+  type ResilienceLayers,
+  type ResilienceOptions,
+  resolvePolicy,
+} from '../resilience/options.js';
 import { SharedPools } from '../resilience/shared-pools.js';
 import { bindTool } from './bind-tool.js';
 import type { ToolOptions } from './decorators.js';
@@ -24,7 +29,8 @@ export interface ToolDeclaration {
 
 const aToolName = rule(
   'a name without spaces, $ or brackets, and not run_plan, search_tools or tool_<number>',
-  (name) => typeof name === 'string' && /^[^\s${}[\]]+$/.test(name) && !/^(?:run_plan|search_tools|tool_\d+)$/.test(name),
+  (name) =>
+    typeof name === 'string' && /^[^\s${}[\]]+$/.test(name) && !/^(?:run_plan|search_tools|tool_\d+)$/.test(name),
 );
 const checkOptions = shape(
   {
@@ -74,7 +80,12 @@ export class ToolFactory {
     };
     const pipeline = this.pipeline.create(host);
     const breaker = policy.breaker && new Breaker(policy.breaker);
-    return bindTool(spec, validator, { tool: name, policy, breaker, pools: this.pools.join(name, origin, policy) }, pipeline);
+    return bindTool(
+      spec,
+      validator,
+      { tool: name, policy, breaker, pools: this.pools.join(name, origin, policy) },
+      pipeline,
+    );
   }
 
   dispose(name: string): void {

@@ -71,7 +71,12 @@ export class ToolRegistry {
 
   /** The tools as the `tools` field of a Chat Completions request. */
   toOpenAI(permissions: ToolPermissions = {}): OpenAITool[] {
-    return structuredClone(this.catalog.permitted(permissions).list().map(({ definition }) => definition));
+    return structuredClone(
+      this.catalog
+        .permitted(permissions)
+        .list()
+        .map(({ definition }) => definition),
+    );
   }
 }
 

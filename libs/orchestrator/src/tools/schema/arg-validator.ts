@@ -64,7 +64,12 @@ function toField({ name, options }: ArgDeclaration, type: unknown): Field {
   }
   if (isDto(type)) {
     const nested = dtoValidator(type);
-    return { name, nested, isDate: false, schema: { ...filterKeys(nested.schema, (key) => key !== '$defs'), ...keywords } };
+    return {
+      name,
+      nested,
+      isDate: false,
+      schema: { ...filterKeys(nested.schema, (key) => key !== '$defs'), ...keywords },
+    };
   }
   const own = schemaOfPrimitive(type);
   return { name, isDate: own?.format === 'date-time', schema: { ...own, ...keywords } };

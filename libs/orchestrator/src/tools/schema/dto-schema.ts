@@ -10,7 +10,9 @@ import type { DtoClass } from './validator.js';
 
 type Use = 'parameters' | 'returns';
 
-export function rulesOf(dto: Function): ReturnType<ReturnType<typeof getMetadataStorage>['getTargetValidationMetadatas']> {
+export function rulesOf(
+  dto: Function,
+): ReturnType<ReturnType<typeof getMetadataStorage>['getTargetValidationMetadatas']> {
   return getMetadataStorage().getTargetValidationMetadatas(dto, '', true, false);
 }
 
@@ -117,7 +119,8 @@ function typePart(
   const isNested = rulesOf(dto).some(
     ({ propertyName, type }) => propertyName === field && type === ValidationTypes.NESTED_VALIDATION,
   );
-  const isTransformed = transformations.findTransformMetadatas(dto, field, TransformationType.PLAIN_TO_CLASS).length > 0;
+  const isTransformed =
+    transformations.findTransformMetadatas(dto, field, TransformationType.PLAIN_TO_CLASS).length > 0;
   const hasSubtypes = transformations.findTypeMetadata(dto, field)?.options?.discriminator !== undefined;
   const nested = isDto(target) ? target : use === 'returns' && isDto(declared) ? declared : undefined;
 

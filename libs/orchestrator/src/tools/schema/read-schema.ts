@@ -16,7 +16,8 @@ const OBJECT_KEYWORDS = ['type', 'properties', 'anyOf', 'oneOf', 'allOf', '$ref'
 export function parametersValidator(schema: Schema): Validator {
   const validator = validatorFor(schema);
   const { type = 'object' } = validator.schema;
-  if (type !== 'object') throw new Error(`they must be an object with named fields, but the schema's type is "${String(type)}"`);
+  if (type !== 'object')
+    throw new Error(`they must be an object with named fields, but the schema's type is "${String(type)}"`);
   return validator;
 }
 

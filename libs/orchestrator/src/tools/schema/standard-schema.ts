@@ -10,7 +10,9 @@ export function isStandardSchema(schema: unknown): schema is StandardSchema {
 
 export function standardJsonSchema({ '~standard': standard }: StandardSchema, side: 'input' | 'output'): JsonSchema {
   if (!standard.jsonSchema) {
-    throw new Error(`this ${standard.vendor} schema cannot give a JSON Schema. Use zod 4.2 or later, or plain JSON Schema`);
+    throw new Error(
+      `this ${standard.vendor} schema cannot give a JSON Schema. Use zod 4.2 or later, or plain JSON Schema`,
+    );
   }
   const schema = standard.jsonSchema[side]({ target: 'draft-2020-12', libraryOptions: { unrepresentable: 'any' } });
   // zod bounds every integer at 2^53, which tells a model nothing and costs tokens.

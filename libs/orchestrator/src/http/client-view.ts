@@ -1,0 +1,79 @@
+import type { RunErrorCode } from '../core/errors.js';
+import type { RunEvent } from '../core/events.js';
+import type { CallError, Outcome, Run } from '../core/run.js';
+
+/** A provider's own message can name hosts, accounts and keys, so a client gets these in its place. */
+export function clientMessage(code: RunErrorCode): string {
+  if (code === 'cancelled') return 'The run was cancelled.';
+  if (code === 'shutting_down') return 'The server is shutting down.';
+  if (code === 'model_not_configured') return 'No model is configured on this server.';
+  return code === 'internal' ? 'The run failed unexpectedly.' : 'The model did not give an answer.';
+}
+
+function errorView(error: CallError | undefined, expose: boolean): Partial<CallError> | undefined {
+  return expose ? error : error && { code: error.code };
+}
+
+function outcomeView({ status, attempts, error, result }: Outcome, expose: boolean): object {
+  return { status, attempts, error: errorView(error, expose), ...(expose && { result }) };
+}
+
+/** Every field that a client gets is named here, so that a new one is private until it is added. */
+export function runView(run: Run, expose: boolean): object {
+  const { id, status, text, usage, approvals, limit, error } = run;
+  const calls = run.calls.map((call) => {
+    const { step, tool, dependsOn, layer, startedAt, endedAt, args } = call;
+    return {
+      id: call.id,
+      step,
+      tool,
+      ...outcomeView(call, expose),
+      dependsOn,
+      layer,
+      startedAt,
+      endedAt,
+      ...(expose && { args }),
+    };
+  });
+  return {
+    id,
+    status,
+    text,
+    usage,
+    approvals,
+    calls,
+    limit,
+    error: error && { code: error.code, message: clientMessage(error.code) },
+  };
+}
+
+/** `undefined` for an event that stays on the server. */
+export function eventView(event: RunEvent, expose: boolean): object | undefined {
+  const common = { type: event.type, runId: event.runId, at: event.at };
+  switch (event.type) {
+    case 'started':
+      return common;
+    case 'text_delta':
+      return { ...common, text: event.text };
+    case 'replied':
+      return { ...common, turn: event.turn, usage: event.usage };
+    case 'call_planned': {
+      const { id, tool, step, turn, dependsOn, layer } = event;
+      return { ...common, id, tool, step, turn, dependsOn, layer };
+    }
+    case 'call_started':
+      return { ...common, id: event.id, tool: event.tool, ...(expose && { args: event.args }) };
+    case 'progress':
+      return { ...common, id: event.id, tool: event.tool, ...(expose && { data: event.data }) };
+    case 'retrying': {
+      const { id, tool, attempt, delayMs, error } = event;
+      return { ...common, id, tool, attempt, delayMs, error: errorView(error, expose) };
+    }
+    case 'call_settled':
+      return { ...common, id: event.id, tool: event.tool, outcome: outcomeView(event.outcome, expose) };
+    case 'ended':
+      return { ...common, status: event.status, run: runView(event.run, expose) };
+    case 'answered':
+      return undefined;
+  }
+}

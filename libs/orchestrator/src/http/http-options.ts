@@ -1,0 +1,48 @@
+import type { CanActivate, ModuleMetadata, Type } from '@nestjs/common';
+import { aBoolean, aFunction, aListOf, anything, aString, notSupported, rule, shape } from '../core/check-options.js';
+import { ConfigurationError } from '../core/errors.js';
+import type { RunOptions } from '../loop/options.js';
+
+export interface HttpOptions {
+  /** Default: `orchestrator`. */
+  path?: string;
+  guards?: (Type<CanActivate> | CanActivate)[];
+  /** Modules that provide what the guards inject. */
+  imports?: ModuleMetadata['imports'];
+  /** Serves the routes without guards of their own. The application's global guards still apply. */
+  public?: boolean;
+  /** Default: `request.user`. */
+  user?: (request: any) => RunOptions['user'] | Promise<RunOptions['user']>;
+  /** The run options for this request, such as the `tools` that its user may use. */
+  options?: (request: any) => RunOptions | Promise<RunOptions>;
+  /** Lets clients see each call's arguments, result, progress and error message. */
+  expose?: boolean;
+}
+
+export const HTTP_OPTIONS = Symbol('HTTP_OPTIONS');
+
+// Nest drops, without a word, a guard that has no canActivate().
+const aGuard = rule(
+  'a guard: a class or an object with a canActivate() method',
+  (guard) => typeof (guard?.prototype ?? guard)?.canActivate === 'function',
+);
+const checkShape = shape({
+  path: aString,
+  guards: aListOf(aGuard),
+  imports: aListOf(anything),
+  public: aBoolean,
+  user: aFunction,
+  options: aFunction,
+  expose: aBoolean,
+  plans: notSupported,
+  inspector: notSupported,
+});
+
+export function checkHttpOptions(http: HttpOptions): void {
+  checkShape(http, 'OrchestratorModule: http');
+  if (!http.guards?.length && http.public !== true) {
+    throw new ConfigurationError(
+      'OrchestratorModule: http would let anyone call your tools. Add guards: [YourGuard], or say public: true.',
+    );
+  }
+}

@@ -1,0 +1,37 @@
+import { InputError } from '../core/errors.js';
+import { isObject } from '../core/json.js';
+import type { Message } from '../core/messages.js';
+import { quote } from '../core/text.js';
+import { toMessages } from '../loop/input.js';
+
+const STORE_KEYS = ['conversationId', 'background'];
+
+/** Reads the body of `POST /runs`. A client chooses what is asked, and nothing about how it is run. */
+export function readRunRequest(body: unknown): Message[] {
+  if (!isObject(body)) throw new InputError('The body must be a JSON object such as {"input":"a question"}.');
+  const other = Object.keys(body).find((key) => key !== 'input');
+  if (other !== undefined) {
+    const reason = STORE_KEYS.includes(other) ? 'needs a store, which this server does not have' : 'is not accepted';
+    throw new InputError(`${quote(other)} ${reason}. Send only "input".`);
+  }
+  return toMessages(body.input).map(fromClient);
+}
+
+function fromClient(message: Message, index: number): Message {
+  const { content } = message;
+  if (Array.isArray(content) && !content.every((part) => part.type === 'text' && typeof part.text === 'string')) {
+    throw new InputError(`input[${index}].content may hold only text parts.`);
+  }
+  const text = Array.isArray(content) ? content.map((part) => part.text).join('\n') : (content ?? '');
+  if (message.role === 'user') return { role: 'user', content: text };
+  if (message.role === 'tool') return { role: 'tool', tool_call_id: message.tool_call_id, content: text };
+  if (message.role !== 'assistant')
+    throw new InputError(`input[${index}] is a ${message.role} message, which only the server can set.`);
+
+  const calls = message.tool_calls?.map(({ id, function: { name, arguments: args } }) => ({
+    id,
+    type: 'function' as const,
+    function: { name, arguments: args },
+  }));
+  return { role: 'assistant', content: text, ...(calls?.length && { tool_calls: calls }) };
+}

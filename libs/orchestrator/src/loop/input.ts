@@ -1,0 +1,48 @@
+import { InputError } from '../core/errors.js';
+import { isObject } from '../core/json.js';
+import type { Message } from '../core/messages.js';
+import { listOf } from '../core/text.js';
+
+const ROLES = ['system', 'developer', 'user', 'assistant', 'tool'];
+
+/** Refuses here, with the reason, a history that a provider would refuse. */
+export function toMessages(input: unknown): Message[] {
+  if (typeof input === 'string' && input.trim()) return [{ role: 'user', content: input }];
+  if (!Array.isArray(input) || input.length === 0) {
+    throw new InputError('input must be a question, or a list of at least one message such as { role, content }.');
+  }
+
+  const unanswered = new Set<unknown>();
+  const requireAnswers = (): void => {
+    if (unanswered.size === 0) return;
+    throw new InputError(
+      `input has tool calls with no tool message straight after them: ${listOf([...unanswered].map(String))}.`,
+    );
+  };
+  for (const [index, message] of input.entries()) {
+    const fault = (problem: string): InputError => new InputError(`input[${index}]${problem}.`);
+    if (!isObject(message)) throw fault(' must be a message such as { role, content }');
+    const { role, content, tool_calls: calls } = message;
+    if (!ROLES.includes(role as string)) throw fault(`.role must be one of: ${listOf(ROLES)}`);
+
+    if (role !== 'tool') requireAnswers();
+    else if (!unanswered.delete(message.tool_call_id))
+      throw fault('.tool_call_id matches no open call of the message before');
+    if (calls !== undefined && calls !== null) {
+      if (role !== 'assistant' || !Array.isArray(calls) || !calls.every(isToolCall)) {
+        throw fault(".tool_calls must be an assistant's list of { id, type, function: { name, arguments } }");
+      }
+      for (const { id } of calls) unanswered.add(id);
+    }
+    const hasContent = typeof content === 'string' || (Array.isArray(content) && content.every(isObject));
+    if (!hasContent && !(role === 'assistant' && unanswered.size > 0 && (content ?? null) === null)) {
+      throw fault('.content must be text, or a list of content parts');
+    }
+  }
+  requireAnswers();
+  return [...input] as Message[];
+}
+
+function isToolCall(call: any): call is { id: string } {
+  return [call?.id, call?.function?.name, call?.function?.arguments].every((field) => typeof field === 'string');
+}

@@ -1,0 +1,73 @@
+import {
+  aCount,
+  aCountOrInfinity,
+  aDuration,
+  aListOf,
+  anObject,
+  aString,
+  notSupported,
+  rule,
+  shape,
+} from '../core/check-options.js';
+import type { ChatModel, ModelOptions } from '../core/model.js';
+import type { Limits, RunUser } from '../core/run.js';
+import { aModel, aModelOverride, type ModelOverride } from '../model/model-options.js';
+import { checkResilience, type ResilienceOptions } from '../resilience/options.js';
+import type { ToolPermissions } from '../tools/tool-catalog.js';
+
+export interface OrchestratorOptions {
+  /** Optional: `runPlan()` needs none, and a run can bring its own. */
+  model?: ModelOptions | ChatModel;
+  system?: string;
+  limits?: Partial<Limits>;
+  /** The defaults under every `@Resilient()`. */
+  resilience?: ResilienceOptions;
+}
+
+export interface RunOptions extends ToolPermissions {
+  /** Who the run acts for. Default: `request.user`. */
+  user?: RunUser & Record<string, any>;
+  /** What guards, interceptors and request-scoped providers see as the request. */
+  request?: object;
+  signal?: AbortSignal;
+  /** Replaces the module's. */
+  system?: string;
+  /** Merged over the module's. */
+  model?: ModelOverride;
+  /** Merged over the module's. */
+  limits?: Partial<Limits>;
+}
+
+const someLimits = shape({
+  maxTurns: aCount,
+  maxCalls: aCountOrInfinity,
+  maxParallel: aCountOrInfinity,
+  deadlineMs: aDuration,
+  maxTokens: aCountOrInfinity,
+  maxResultChars: aCountOrInfinity,
+  maxValueBytes: aCount,
+});
+
+export const MODULE_RULES = {
+  model: aModel,
+  system: aString,
+  limits: someLimits,
+  resilience: checkResilience,
+  plans: notSupported,
+  routing: notSupported,
+  store: notSupported,
+  loadUser: notSupported,
+};
+
+export const checkRunOptions = shape({
+  user: anObject,
+  request: anObject,
+  signal: rule('an AbortSignal', (value) => typeof value?.addEventListener === 'function'),
+  system: aString,
+  model: aModelOverride,
+  tools: aListOf(aString),
+  groups: aListOf(aString),
+  limits: someLimits,
+  output: notSupported,
+  conversationId: notSupported,
+});

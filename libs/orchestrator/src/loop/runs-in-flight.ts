@@ -1,0 +1,28 @@
+import { Injectable } from '@nestjs/common';
+import type { Run } from '../core/run.js';
+import type { ActiveRun } from './active-run.js';
+
+/** The runs of this process, so that shutdown can wait for them. */
+@Injectable()
+export class RunsInFlight {
+  private readonly runs = new Map<ActiveRun, Promise<Run>>();
+  private isClosed = false;
+
+  async track(run: ActiveRun, start: () => Promise<Run>): Promise<Run> {
+    if (this.isClosed) run.interrupt('shutting_down');
+    const ended = start();
+    this.runs.set(run, ended);
+    try {
+      return await ended;
+    } finally {
+      this.runs.delete(run);
+    }
+  }
+
+  /** Stops every run, and resolves once the writes that had started have finished or timed out. */
+  async close(): Promise<void> {
+    this.isClosed = true;
+    for (const run of this.runs.keys()) run.interrupt('shutting_down');
+    await Promise.allSettled(this.runs.values());
+  }
+}

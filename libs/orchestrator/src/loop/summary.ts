@@ -1,0 +1,17 @@
+import type { LimitName } from '../core/run.js';
+import type { RunState } from '../core/run-state.js';
+import { listOf } from '../core/text.js';
+
+export const SUMMARY_INSTRUCTION =
+  "No more tools can be called. In the user's language, say what was done and found, and what is still not done.";
+
+/** It names only tools and statuses, since a client that may not see results still gets this text. */
+export function summarise(state: RunState, limit: LimitName): string {
+  const counts = new Map<string, number>();
+  for (const { tool, outcome } of state.calls.values()) {
+    const line = `${tool}: ${outcome?.status}`;
+    counts.set(line, (counts.get(line) ?? 0) + 1);
+  }
+  const lines = Array.from(counts, ([line, count]) => (count > 1 ? `${line} (${count} calls)` : line));
+  return `Stopped before finishing, at the limit ${limit}. Calls made: ${listOf(lines)}.`;
+}

@@ -1,0 +1,70 @@
+import { ConfigurableModuleBuilder, type DynamicModule, Module } from '@nestjs/common';
+import { DiscoveryModule } from '@nestjs/core';
+import { refused, shape } from '../core/check-options.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import { checkHttpOptions, HTTP_OPTIONS, type HttpOptions } from '../http/http-options.js';
+import { createController } from '../http/orchestrator.controller.js';
+import { MODULE_RULES, type OrchestratorOptions } from '../loop/options.js';
+import { OrchestratorService } from '../loop/orchestrator.service.js';
+import { NestPipeline } from '../tools/nest-pipeline.js';
+import { ToolCatalog } from '../tools/tool-catalog.js';
+import { ToolFactory } from '../tools/tool-factory.js';
+import { ToolExplorer } from '../tools/tool.explorer.js';
+import { RegisteredTool, ToolRegistry } from '../tools/tool.registry.js';
+import { ShutdownModule } from './shutdown.module.js';
+
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN, ASYNC_OPTIONS_TYPE } =
+  new ConfigurableModuleBuilder<OrchestratorOptions>()
+    .setClassMethodName('forRoot')
+    .setFactoryMethodName('createOrchestratorOptions')
+    .build();
+
+export type OrchestratorModuleOptions = OrchestratorOptions & { http?: HttpOptions };
+export type OrchestratorModuleAsyncOptions = typeof ASYNC_OPTIONS_TYPE & { http?: HttpOptions };
+
+const checkOptions = shape({
+  ...MODULE_RULES,
+  http: refused('cannot come from the factory, since routes are made before it runs. Put it beside useFactory.'),
+});
+
+function checked(options: OrchestratorOptions): OrchestratorOptions {
+  checkOptions(options, 'OrchestratorModule: options');
+  return options;
+}
+
+function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): DynamicModule {
+  if (http === undefined) return { ...definition, global: true };
+  checkHttpOptions(http);
+  return {
+    ...definition,
+    global: true,
+    imports: [...(definition.imports ?? []), ...(http.imports ?? [])],
+    providers: [...(definition.providers ?? []), { provide: HTTP_OPTIONS, useValue: http }],
+    controllers: [createController(http)],
+  };
+}
+
+/** Global: import it once, and inject `OrchestratorService` or `ToolRegistry` anywhere. */
+@Module({
+  imports: [DiscoveryModule, ShutdownModule],
+  providers: [
+    { provide: ORCHESTRATOR_OPTIONS, useFactory: checked, inject: [MODULE_OPTIONS_TOKEN] },
+    NestPipeline,
+    RegisteredTool,
+    ToolFactory,
+    ToolCatalog,
+    ToolExplorer,
+    ToolRegistry,
+    OrchestratorService,
+  ],
+  exports: [OrchestratorService, ToolRegistry],
+})
+export class OrchestratorModule extends ConfigurableModuleClass {
+  static override forRoot({ http, ...options }: OrchestratorModuleOptions = {}): DynamicModule {
+    return withRoutes(super.forRoot(options), http);
+  }
+
+  static override forRootAsync({ http, ...options }: OrchestratorModuleAsyncOptions): DynamicModule {
+    return withRoutes(super.forRootAsync(options), http);
+  }
+}

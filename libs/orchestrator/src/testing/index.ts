@@ -1,0 +1,1 @@
+export { callsTool, ScriptedModel, scriptedModel, type ScriptedReply, type ScriptedTurn } from './scripted-model.js';
