@@ -1,0 +1,29 @@
+import { readFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { OrchestratorService, type RunEvent } from 'nestjs-tool-orchestrator';
+import { PROJECT_ROOT } from '../local-model/address.js';
+import { withShop } from './command.js';
+import { describeOutcome } from './terminal.js';
+import { drawTimeline, labelOf } from './timeline.js';
+
+await withShop(async (app, signal) => {
+  // npm runs scripts in the project's root, and keeps the user's own folder in INIT_CWD.
+  const file = resolve(process.env.INIT_CWD ?? '', process.argv[2] ?? join(PROJECT_ROOT, 'src/plans/demo.json'));
+  const bytes = await readFile(file).catch((error: Error) => {
+    throw new Error(`Cannot read the plan: ${error.message}`);
+  });
+
+  const orchestrator = app.get(OrchestratorService);
+  const events: RunEvent[] = [];
+  orchestrator.events$.subscribe((event) => events.push(event));
+  const { calls } = await orchestrator.runPlan(new TextDecoder('utf-8', { fatal: true }).decode(bytes), { signal });
+
+  console.log(
+    drawTimeline(
+      calls,
+      events.filter((event) => event.type === 'retrying'),
+    ),
+    '\n',
+  );
+  for (const call of calls) console.log(`${labelOf(call)} → ${describeOutcome(call)}`);
+});
