@@ -4,7 +4,8 @@ import { z } from 'zod';
 import { ShopDatabase } from './database.js';
 
 const search = z.object({ query: z.string().min(1).max(200) });
-const words = new Intl.Segmenter('zh', { granularity: 'word' });
+// English words, and overlapping pairs of Chinese characters.
+const TERM = /(\w{4,})|(?=(\p{Script=Han}{2}))/gu;
 
 @Injectable()
 export class HelpService {
@@ -17,9 +18,7 @@ export class HelpService {
     effect: 'read',
   })
   search({ query }: z.infer<typeof search>): unknown[] {
-    const terms = Array.from(words.segment(query.toLowerCase()), ({ segment }) => segment.replace(/s$/, '')).filter(
-      (term) => /^\p{Script=Han}{2}|^\w{4}/u.test(term),
-    );
+    const terms = Array.from(query.toLowerCase().matchAll(TERM), ([, word, pair]) => pair ?? word?.replace(/s$/, ''));
     return this.db.all(
       `SELECT title, body FROM articles, json_each(?) AS term WHERE instr(lower(title || ' ' || body), term.value)
        GROUP BY articles.id ORDER BY count(*) + sum(instr(lower(title), term.value) > 0) DESC LIMIT 3`,

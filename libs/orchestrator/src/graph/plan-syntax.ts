@@ -85,11 +85,14 @@ function readLabel(id: unknown, taken: Set<string>, report: Report): string | un
   if (id === undefined || id === null) return undefined;
   const label = typeof id === 'number' ? String(id) : id;
   if (typeof label !== 'string' || !STEP_ID.test(label)) {
-    return void report('"id" must be a name of letters, digits, _ and -, at most 100 long.');
+    report('"id" must be a name of letters, digits, _ and -, at most 100 long.');
+  } else if (taken.has(label)) {
+    report(`An earlier step has the id ${quote(label)}. Rename one.`);
+  } else {
+    taken.add(label);
+    return label;
   }
-  if (taken.has(label)) return void report(`An earlier step has the id ${quote(label)}. Rename one.`);
-  taken.add(label);
-  return label;
+  return undefined;
 }
 
 function readArgs(args: unknown): JsonObject | CallFailure {

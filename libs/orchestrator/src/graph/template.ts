@@ -32,7 +32,8 @@ export function parseTemplate(args: JsonObject, names: CallNames, onFault: (faul
       return splitReferences(text, names);
     } catch (error) {
       if (!(error instanceof CallFailure)) throw error;
-      return void onFault(error);
+      onFault(error);
+      return undefined;
     }
   }
 

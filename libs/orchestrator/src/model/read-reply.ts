@@ -10,7 +10,7 @@ import { release } from './transport.js';
 export interface ReadOptions {
   maxBytes: number;
   /** Called for every piece that arrives. */
-  onActivity(): void;
+  onActivity: () => void;
 }
 
 const badReply = (reason: string, cause?: unknown): ModelError =>

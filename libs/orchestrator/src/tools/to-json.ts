@@ -1,4 +1,3 @@
-/// <reference path="./class-transformer-storage.d.ts" />
 import { types } from 'node:util';
 import { instanceToPlain, TransformationType } from 'class-transformer';
 import { defaultMetadataStorage as transformations } from 'class-transformer/cjs/storage.js';

@@ -1,0 +1,104 @@
+import { existsSync, globSync, readFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import * as common from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import * as library from 'nestjs-tool-orchestrator';
+import * as testing from 'nestjs-tool-orchestrator/testing';
+import ts from 'typescript';
+import { boot } from './support/boot.js';
+
+const PAGES = ['README.md', ...globSync('docs/*.md')];
+const textOf = (page) => readFileSync(page, 'utf8');
+const snippetsOf = (page) => Array.from(textOf(page).matchAll(/^```ts\n([^]*?)^```/gm), ([, code]) => code);
+const { options } = ts.parseJsonConfigFileContent(JSON.parse(textOf('tsconfig.json')), ts.sys, resolve('.'));
+
+const SCOPE = textOf('test/support/docs-scope.ts');
+const KNOWN_NAMES = [
+  ...SCOPE.match(/(?<=^export \{)[^}]*/gm)!.flatMap((list) => list.match(/\w+(?=\s*(?:,|$))/g)!),
+  ...SCOPE.match(/(?<=^export declare \w+ )\w+/gm)!,
+  ...Object.keys(library),
+];
+
+/** Adds the imports that a page leaves out, and a class around loose methods. */
+function completed(snippet) {
+  const isOwn = (name) => new RegExp(`(?:const|class|function) ${name}\\b|import .*\\b${name}\\b`).test(snippet);
+  const body = snippet.startsWith('@Tool') ? `class Example {\n${snippet}}` : snippet;
+  return `import { ${KNOWN_NAMES.filter((name) => !isOwn(name)).join(', ')} } from './support/docs-scope.js';\n${body}`;
+}
+
+it('has snippets that compile', () => {
+  const files = new Map(
+    PAGES.flatMap((page) =>
+      snippetsOf(page).map(
+        (code, index) => [resolve('test', `${page.replace(/\W/g, '-')}-${index}.ts`), completed(code)] as const,
+      ),
+    ),
+  );
+  const host = ts.createCompilerHost(options);
+  host.readFile = (file) => files.get(resolve(file)) ?? ts.sys.readFile(file);
+  const program = ts.createProgram([...files.keys()], { ...options, isolatedModules: false }, host);
+  const faults = [...files.keys()].flatMap((file) => ts.getPreEmitDiagnostics(program, program.getSourceFile(file)));
+  expect(ts.formatDiagnostics(faults, host)).toBe('');
+  expect(files.size).toBeGreaterThan(10);
+}, 120_000);
+
+it("runs the README's first snippet, and the test of docs/testing.md", async () => {
+  const source = `${snippetsOf('README.md')[0]}${snippetsOf('docs/testing.md')[0]}`.replace(
+    /^export |^import .*/gm,
+    '',
+  );
+  const compilerOptions = {
+    ...options,
+    module: ts.ModuleKind.Preserve,
+    moduleDetection: ts.ModuleDetectionKind.Legacy,
+  };
+  const { outputText } = ts.transpileModule(source, { compilerOptions });
+  const model = testing.scriptedModel([testing.callsTool('get_orders', { phone: '13800138000' }), 'One order.']);
+  const db = { customerByPhone: () => ({ userId: 1 }), ordersOf: (userId) => [{ userId }] };
+  const tests: any[] = [];
+  const scope = {
+    ...common,
+    ...library,
+    ...testing,
+    Test,
+    db,
+    model,
+    orchestrator: { run() {} },
+    it: (_name, test) => tests.push(test),
+  };
+  // oxlint-disable-next-line no-implied-eval
+  const load = new Function(...Object.keys(scope), `return (async () => { ${outputText}; return OrdersService; })()`);
+
+  const { orchestrator } = await boot({ model, providers: [await load(...Object.values(scope))] });
+  expect((await orchestrator.run('Orders?')).calls.map(({ result }) => result)).toEqual([
+    { userId: 1 },
+    [{ userId: 1 }],
+  ]);
+  await tests[0]();
+});
+
+it('has no broken link', () => {
+  const anchorsOf = (page) =>
+    (textOf(page).match(/(?<=^#+ ).*/gm) ?? []).map((title) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = PAGES.flatMap((page) =>
+    Array.from(textOf(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g))
+      .filter(([, path, anchor]) => {
+        const target = path ? join(dirname(page), path) : page;
+        return !existsSync(target) || (anchor && !anchorsOf(target).includes(anchor));
+      })
+      .map(([link]) => `${page} ${link}`),
+  );
+  expect(broken).toEqual([]);
+});
+
+it('lists every error code', () => {
+  const sources = ['errors', 'run'].map((name) => textOf(`libs/orchestrator/src/core/${name}.ts`)).join('');
+  const codes = sources.match(/type \w*ErrorCode =[^;]*/g)!.flatMap((union) => union.match(/(?<=')\w+(?=')/g) ?? []);
+  expect(codes.filter((code) => !textOf('docs/errors.md').includes(`\`${code}\``))).toEqual([]);
+  expect(codes).toContain('timeout');
+});

@@ -1,0 +1,90 @@
+import { execFile } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { Test } from '@nestjs/testing';
+import { OrchestratorService } from 'nestjs-tool-orchestrator';
+import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { AppModule } from '../src/app.module.js';
+import { readSettings, Settings } from '../src/settings.js';
+import { answersOf, onTestEnd } from './support/boot.js';
+import { calls, modelServer, says } from './support/model-server.js';
+
+/** Runs a built command in an empty folder, so that no `.env.local` applies. */
+function command(name, args: string[] = [], files = {}) {
+  const cwd = mkdtempSync(join(tmpdir(), 'shop-'));
+  onTestEnd(() => rmSync(cwd, { recursive: true }));
+  for (const [file, content] of Object.entries<any>(files)) writeFileSync(join(cwd, file), content);
+  return new Promise<any>((done) => {
+    const script = resolve(`dist/app/cli/${name}.js`);
+    execFile(process.execPath, [script, ...args], { cwd, env: {} }, (error, stdout, stderr) =>
+      done({ code: error?.code ?? 0, stdout, stderr }),
+    );
+  });
+}
+
+describe('the shop', () => {
+  async function answersTo(...turns) {
+    const app = await Test.createTestingModule({ imports: [AppModule] })
+      .overrideProvider(Settings)
+      .useValue(readSettings(() => undefined))
+      .compile();
+    onTestEnd(() => app.close());
+    await app.init();
+    return answersOf(await app.get(OrchestratorService).run('Go.', { model: scriptedModel([...turns, 'Done.']) }));
+  }
+
+  it.each(['13800138000', '+86 138-0013-8000', '１３８００１３８０００', 13800138000])(
+    'finds the orders of %s',
+    async (phone) => {
+      const [orders] = await answersTo(callsTool('get_orders', { phone }));
+      expect(orders.map(({ orderId }) => orderId)).toEqual(['SO-1001', 'SO-1002', 'SO-1003']);
+    },
+  );
+
+  it('refunds once, and never more than was paid', async () => {
+    const refund = (amount) => callsTool('refund_order', { orderId: 'so-1002', amount });
+    const answers = await answersTo(refund(50), refund(50), refund(40), callsTool('get_order', { orderId: 'SO-1002' }));
+    expect(answers[2].error.message).toContain('Only 39 yuan');
+    expect(answers[3].refunded).toBe(50);
+  });
+
+  it.each([
+    ['how do returns work?', 'Returns'],
+    ['怎么开发票', '发票'],
+  ])('finds the article for %s', async (query, title) => {
+    expect((await answersTo(callsTool('search_help', { query })))[0][0].title).toBe(title);
+  });
+});
+
+describe('the commands', () => {
+  it('demo shows a retry and a fallback', async () => {
+    const { code, stdout } = await command('demo');
+    expect([code, stdout]).toEqual([0, expect.stringMatching(/░.*ok, \d attempts[^]*fallback, 3 attempts/)]);
+  });
+
+  it('demo runs a named plan, and lists the faults of a wrong one', async () => {
+    const plan = (tool) => ({ 'plan.json': `\ufeff{"steps":[{"tool":"${tool}","args":{"city":"上海"}}]}\r\n` });
+    expect((await command('demo', ['plan.json'], plan('get_weather'))).stdout).toContain('cloudy');
+    expect(await command('demo', ['plan.json'], plan('weather'))).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('Unknown tool "weather"'),
+    });
+  });
+
+  it('ask shows the calls and then the answer, as text', async () => {
+    const { baseURL } = await modelServer([calls(['get_orders', { phone: '13900139000' }]), says('两个\u001b[2J订单')]);
+    const { stdout } = await command('ask', ['订单？'], { '.env.local': `MODEL_NAME=mock\nMODEL_BASE_URL=${baseURL}` });
+    expect(stdout).toMatch(/get_user_id[^]*get_orders.*SO-2001[^]*两个\[2J订单/);
+  });
+
+  it.each([
+    ['MODEL_API_KEY=sk-1', 'MODEL_NAME is needed too'],
+    ['MODEL_NAME=m\nMODEL_BASE_URL=api.deepseek.com', 'MODEL_BASE_URL must be a URL'],
+  ])('ask names the wrong setting in %j', async (settings, message) => {
+    expect(await command('ask', ['Hi'], { '.env.local': settings })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(message),
+    });
+  });
+});

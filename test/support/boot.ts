@@ -1,0 +1,99 @@
+import { afterEach, jest } from '@jest/globals';
+import { Logger } from '@nestjs/common';
+import { ExpressAdapter } from '@nestjs/platform-express';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { Test } from '@nestjs/testing';
+import { OrchestratorModule, OrchestratorService, type RunEvent, ToolRegistry } from 'nestjs-tool-orchestrator';
+import { scriptedModel } from 'nestjs-tool-orchestrator/testing';
+
+const cleanups: (() => unknown)[] = [];
+
+export function onTestEnd(cleanup: () => unknown) {
+  cleanups.push(cleanup);
+}
+
+export async function cleanUp() {
+  for (const cleanup of cleanups.splice(0).reverse()) await cleanup();
+}
+
+afterEach(async () => {
+  jest.useRealTimers();
+  await cleanUp();
+});
+
+export const ANYTHING = { type: 'object' };
+
+/** A run-time tool that takes any arguments. By default it returns them. */
+export const read = (name, handler: any = (args) => args, more = {}): any => ({
+  name,
+  effect: 'read',
+  parameters: ANYTHING,
+  handler,
+  ...more,
+});
+export const write = (name, handler?, more = {}) => read(name, handler, { effect: 'write', ...more });
+export const idempotent = (name, handler?, more = {}) => read(name, handler, { effect: 'idempotent-write', ...more });
+
+/** The JSON Schema of an object whose fields are all required. A string stands for `{ type }`. */
+export function fields(properties, more = {}) {
+  const schemas = Object.entries(properties).map(([key, type]) => [key, typeof type === 'string' ? { type } : type]);
+  const required = Object.keys(properties);
+  return { type: 'object', properties: Object.fromEntries(schemas), required, additionalProperties: false, ...more };
+}
+
+/** Boots a real Nest application. With `platform`, it listens on loopback. Other keys are the module's options. */
+export async function boot(setup: any = {}) {
+  const { providers = [], controllers = [], imports = [], tools = [], platform, configure, ...options } = setup;
+  const module = await Test.createTestingModule({
+    imports: [OrchestratorModule.forRoot(options), ...imports],
+    providers,
+    controllers,
+  }).compile();
+  const adapter: any =
+    platform === 'fastify' ? new FastifyAdapter({ forceCloseConnections: true }) : new ExpressAdapter();
+  const app = module.createNestApplication(adapter, { forceCloseConnections: true });
+
+  const logs: string[] = [];
+  const keep = (...parts) => void logs.push(parts.join('\n'));
+  Logger.overrideLogger({ log() {}, warn: keep, error: keep });
+  await configure?.(app);
+  await app.init();
+  let closing;
+  const close = () => (closing ??= app.close());
+  onTestEnd(close);
+  if (platform) await app.listen(0, '127.0.0.1');
+
+  const orchestrator = app.get(OrchestratorService);
+  const registry = app.get(ToolRegistry);
+  for (const tool of tools) registry.register(tool);
+  const events: RunEvent[] = [];
+  orchestrator.events$.subscribe((event) => events.push(event));
+
+  /** Plays the model's turns and then a final answer. `answers` holds what the model was told, parsed. */
+  async function play(turns, runOptions = {}) {
+    const model = scriptedModel([...turns, 'Done.']);
+    const run = await orchestrator.run('Go.', { model, ...runOptions });
+    return { ...run, model, answers: answersOf(run) };
+  }
+
+  /** One call, as the only step of a plan. */
+  async function call(tool, args = {}, runOptions = {}): Promise<any> {
+    return (await orchestrator.runPlan({ steps: [{ tool, args }] }, runOptions)).calls.at(-1);
+  }
+
+  const url = platform ? `${await app.getUrl()}/${options.http?.path ?? 'orchestrator'}` : '';
+  return { app, orchestrator, registry, events, logs, url, play, call, close };
+}
+
+export function answersOf(run): any[] {
+  return run.messages.filter(({ role }) => role === 'tool').map(({ content }) => JSON.parse(content));
+}
+
+export const statusesOf = (run) => run.calls.map(({ status }) => status);
+
+export function rejectionOf(promise): Promise<any> {
+  return promise.then(
+    () => Promise.reject(new Error('Expected a rejection.')),
+    (error) => error,
+  );
+}

@@ -1,0 +1,31 @@
+import { jest } from '@jest/globals';
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+export const never = () => new Promise(() => undefined);
+
+/** Stops the clock at 0. It then moves only inside `elapse` and `advance`. */
+export function freezeTime() {
+  jest.useFakeTimers({ now: 0, doNotFake: ['nextTick', 'queueMicrotask', 'setImmediate'] });
+}
+
+export const advance = (ms) => jest.advanceTimersByTimeAsync(ms);
+
+/** Jumps from timer to timer until the promise settles, and fails if it never can. */
+export async function elapse<T>(promise: Promise<T>): Promise<T> {
+  const progress = { isSettled: false };
+  const mark = () => (progress.isSettled = true);
+  promise.then(mark, mark);
+  for (await advance(0); !progress.isSettled; await advance(0)) {
+    if (jest.getTimerCount() === 0) throw new Error('The promise hangs: no timer is left that could settle it.');
+    await jest.advanceTimersToNextTimerAsync();
+  }
+  return promise;
+}
+
+/** Waits, on the real clock, for something that another socket or process does. */
+export async function until(condition: () => unknown) {
+  for (let tries = 0; !(await condition()); tries++) {
+    if (tries === 2_000) throw new Error(`This never became true: ${condition.toString()}`);
+    await sleep(10);
+  }
+}
