@@ -13,7 +13,7 @@ const SYSTEM = "You are a shop's support assistant. Use the tools for facts. Ans
       inject: [Settings],
       useFactory: ({ model }: Settings) => ({ model, system: SYSTEM }),
       // Open to all only because the example listens on loopback and its data is made up.
-      http: { public: true, expose: true },
+      http: { public: true, expose: true, plans: true },
     }),
   ],
 })

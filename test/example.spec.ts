@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Test } from '@nestjs/testing';
@@ -61,6 +61,14 @@ describe('the commands', () => {
   it('demo shows a retry and a fallback', async () => {
     const { code, stdout } = await command('demo');
     expect([code, stdout]).toEqual([0, expect.stringMatching(/░.*ok, \d attempts[^]*fallback, 3 attempts/)]);
+  });
+
+  it('demo sends a coupon only if a late parcel is lost', async () => {
+    const plan = readFileSync('src/plans/late-orders.json', 'utf8');
+    const outputFor = async (phone) =>
+      (await command('demo', ['plan.json'], { 'plan.json': plan.replaceAll('13800138000', phone) })).stdout;
+    expect(await outputFor('13800138000')).toContain('SORRY-1');
+    expect(await outputFor('13900139000')).toMatch(/track\[0\].*in transit[^]*"when" is false/);
   });
 
   it('demo runs a named plan, and lists the faults of a wrong one', async () => {

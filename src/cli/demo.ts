@@ -1,14 +1,16 @@
 import { readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { OrchestratorService, type RunEvent } from 'nestjs-tool-orchestrator';
+import { parseArgs } from 'node:util';
+import { OrchestratorService, type RunEvent, toMermaid } from 'nestjs-tool-orchestrator';
 import { PROJECT_ROOT } from '../local-model/address.js';
 import { withShop } from './command.js';
 import { describeOutcome } from './terminal.js';
 import { drawTimeline, labelOf } from './timeline.js';
 
 await withShop(async (app, signal) => {
+  const { values, positionals } = parseArgs({ options: { mermaid: { type: 'boolean' } }, allowPositionals: true });
   // npm runs scripts in the project's root, and keeps the user's own folder in INIT_CWD.
-  const file = resolve(process.env.INIT_CWD ?? '', process.argv[2] ?? join(PROJECT_ROOT, 'src/plans/demo.json'));
+  const file = resolve(process.env.INIT_CWD ?? '', positionals[0] ?? join(PROJECT_ROOT, 'src/plans/demo.json'));
   const bytes = await readFile(file).catch((error: Error) => {
     throw new Error(`Cannot read the plan: ${error.message}`);
   });
@@ -18,6 +20,7 @@ await withShop(async (app, signal) => {
   orchestrator.events$.subscribe((event) => events.push(event));
   const { calls } = await orchestrator.runPlan(new TextDecoder('utf-8', { fatal: true }).decode(bytes), { signal });
 
+  if (values.mermaid) return console.log(toMermaid({ calls }));
   console.log(
     drawTimeline(
       calls,

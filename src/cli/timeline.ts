@@ -7,12 +7,13 @@ type Retry = Extract<RunEvent, { type: 'retrying' }>;
 const COLUMNS = 36;
 const pad = (text: string, width: number): string => text + ' '.repeat(Math.max(0, width - stringWidth(text)));
 
-export function labelOf({ step, tool }: Call): string {
-  return oneLine(step === undefined ? tool : `${step}: ${tool}`, 40);
+export function labelOf({ step, element, tool }: Call): string {
+  return oneLine(step === undefined ? tool : `${step}${element ? `[${element.index}]` : ''}: ${tool}`, 40);
 }
 
 /** One row a call, on a shared time axis. */
 export function drawTimeline(calls: readonly Call[], retries: readonly Retry[]): string {
+  if (calls.length === 0) return 'The plan made no call.';
   const start = Math.min(...calls.map(({ startedAt }) => startedAt));
   const totalMs = Math.max(1, ...calls.map(({ endedAt }) => endedAt - start));
   const column = (at: number): number => Math.min(COLUMNS - 1, Math.floor(((at - start) / totalMs) * COLUMNS));

@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { IsInt, IsString } from 'class-validator';
-import { Arg, DependsOn, Tool, ToolError } from 'nestjs-tool-orchestrator';
+import { Arg, Ctx, DependsOn, Tool, type ToolContext, ToolError } from 'nestjs-tool-orchestrator';
 import { ShopDatabase } from './database.js';
 
 export class CustomerRef {
@@ -57,5 +57,17 @@ export class CustomersService {
   notify(@Arg('userId') userId: number, @Arg('message', { minLength: 1, maxLength: 500 }) message: string): unknown {
     const sql = 'INSERT INTO notifications (customer_id, message) VALUES (?, ?) RETURNING id AS notificationId';
     return this.db.get(sql, userId, message);
+  }
+
+  @Tool({
+    name: 'send_coupon',
+    description: 'Give a customer a 20 yuan coupon',
+    effect: 'idempotent-write',
+    group: 'payments',
+  })
+  @DependsOn('get_user_id', { userId: 'result.userId' })
+  sendCoupon(@Arg('userId') userId: number, @Ctx() { idempotencyKey }: ToolContext): unknown {
+    this.db.get('INSERT OR IGNORE INTO coupons (key, customer_id) VALUES (?, ?)', idempotencyKey, userId);
+    return this.db.get("SELECT 'SORRY-' || id AS coupon FROM coupons WHERE key = ?", idempotencyKey);
   }
 }

@@ -7,6 +7,7 @@ CREATE TABLE orders (
 CREATE TABLE parcels (number TEXT PRIMARY KEY, status TEXT, place TEXT);
 CREATE TABLE refunds (id INTEGER PRIMARY KEY, key TEXT UNIQUE, order_id TEXT REFERENCES orders, cents INTEGER, reason TEXT);
 CREATE TABLE notifications (id INTEGER PRIMARY KEY, customer_id INTEGER REFERENCES customers, message TEXT);
+CREATE TABLE coupons (id INTEGER PRIMARY KEY, key TEXT UNIQUE, customer_id INTEGER REFERENCES customers);
 CREATE TABLE articles (id INTEGER PRIMARY KEY, title TEXT, body TEXT);
 
 INSERT INTO customers VALUES

@@ -13,7 +13,17 @@ export {
 export type { RunEvent } from './core/events.js';
 export type { Json, JsonObject } from './core/json.js';
 export type { AssistantMessage, Message, RunInput, ToolMessage } from './core/messages.js';
-export type { ChatModel, ModelCall, ModelEvent, ModelOptions, ModelRequest, Reply, TextDelta } from './core/model.js';
+export { toMermaid } from './core/mermaid.js';
+export type {
+  CallDelta,
+  ChatModel,
+  ModelCall,
+  ModelEvent,
+  ModelOptions,
+  ModelRequest,
+  Reply,
+  TextDelta,
+} from './core/model.js';
 export type {
   Call,
   CallError,
@@ -27,7 +37,7 @@ export type {
   Usage,
 } from './core/run.js';
 export type { BreakerState, Dependency, Effect, JsonSchema, OpenAITool, ToolContext } from './core/tool.js';
-export type { Plan, PlanStep } from './graph/plan-syntax.js';
+export type { Plan, PlanCondition, PlanStep } from './graph/plan-syntax.js';
 export type { HttpOptions } from './http/http-options.js';
 export type { OrchestratorOptions, RunOptions } from './loop/options.js';
 export { OrchestratorService } from './loop/orchestrator.service.js';

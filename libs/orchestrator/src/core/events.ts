@@ -1,7 +1,7 @@
 import type { Json, JsonObject } from './json.js';
 import type { AssistantMessage, Message, ToolMessage } from './messages.js';
 import type { TextDelta } from './model.js';
-import type { CallError, Outcome, Run, RunUser, Usage } from './run.js';
+import type { Call, CallError, Outcome, Run, RunUser, Usage } from './run.js';
 import type { Effect } from './tool.js';
 
 export const FACTS_VERSION = 1;
@@ -15,6 +15,11 @@ export interface PlannedCall {
   step?: string;
   providerCallId?: string;
   added?: true;
+  /** A step that stands for one call for each element of a list. Once `expanded`, it is no call itself. */
+  forEach?: true;
+  element?: Call['element'];
+  /** The step whose `when` or `forEach` gave rise to this call. */
+  parent?: string;
   dependsOn: string[];
   layer: number;
 }
@@ -36,12 +41,15 @@ export type Fact =
   | ({ type: 'call_planned' } & PlannedCall)
   | ({ type: 'call_started'; id: string; tool: string; key: string } & ResolvedCall)
   | ({ type: 'call_settled'; id: string; tool: string; outcome: Outcome } & ResolvedCall)
+  | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
+  | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
   | { type: 'answered'; turn: number; messages: ToolMessage[] }
   | ({ type: 'ended'; usage?: Usage } & Ending);
 
 /** What is worth showing while it happens, but changes nothing in the run. */
 export type Notice =
   | TextDelta
+  | { type: 'early_start'; id: string; tool: string; args: JsonObject }
   | { type: 'progress'; id: string; tool: string; data: Json }
   | { type: 'retrying'; id: string; tool: string; attempt: number; delayMs: number; error: CallError };
 

@@ -23,6 +23,15 @@ export interface ModelCall {
   arguments: string;
 }
 
+/** A piece of a call's arguments. It lets reads start early, and only the `reply` is binding. */
+export interface CallDelta {
+  type: 'call_delta';
+  /** The call's place in the reply, from 0. */
+  index: number;
+  name: string;
+  arguments: string;
+}
+
 export interface Reply {
   type: 'reply';
   text: string;
@@ -34,7 +43,7 @@ export interface Reply {
   providerData?: Record<string, unknown>;
 }
 
-export type ModelEvent = TextDelta | Reply;
+export type ModelEvent = TextDelta | CallDelta | Reply;
 
 export interface ChatModel {
   /** Emits any number of deltas and then one `reply`, or errors. It should stop when `signal` aborts. */

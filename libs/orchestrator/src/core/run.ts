@@ -10,6 +10,9 @@ export type CallErrorCode =
   | 'unknown_tool'
   | 'invalid_arguments'
   | 'invalid_reference'
+  | 'invalid_plan'
+  | 'invalid_condition'
+  | 'condition_false'
   | 'dependency_cycle'
   | 'dependency_missing'
   | 'dependency_failed'
@@ -49,6 +52,8 @@ export interface Call extends Omit<Outcome, 'result'> {
   id: string;
   /** The id that a plan gave the step. */
   step?: string;
+  /** For a call of a `forEach`: an id that its calls share, and this one's place in the list. */
+  element?: { of: string; index: number };
   tool: string;
   /** With references and bindings resolved, unless the call ended before that. */
   args: JsonObject;

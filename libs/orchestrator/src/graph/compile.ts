@@ -1,17 +1,17 @@
 import { CallFailure } from '../core/errors.js';
-import type { JsonObject } from '../core/json.js';
+import type { Json, JsonObject } from '../core/json.js';
 import { invalidArguments } from '../core/problems.js';
 import type { CallState } from '../core/run-state.js';
 import { listOf, quote } from '../core/text.js';
+import type { Operator } from './conditions.js';
 import { breakCycles } from './cycles.js';
 import { Directory, handleOf } from './directory.js';
 import type { LinkedTool } from './link.js';
 import { parsePath } from './path.js';
 import { Prerequisites, type Written } from './prerequisites.js';
-import { explained } from './references.js';
-import { repair } from './repair.js';
-import { isWrite, newStep, type Step } from './step.js';
-import { mentionsReference, parseTemplate, referencesOf } from './template.js';
+import { type CallNames, explained } from './references.js';
+import { type Control, isWrite, linkReferences, newStep, type Step } from './step.js';
+import { parseCallTemplate, parseTemplate } from './template.js';
 
 /** The tools that one run may use. */
 export interface Catalog {
@@ -22,9 +22,9 @@ export interface Catalog {
 export interface TurnContext {
   turn: number;
   catalog: Catalog;
-  /** The calls of earlier turns. */
   history: ReadonlyMap<string, CallState>;
-  maxCalls: number;
+  /** What is left of `maxCalls`. */
+  callsLeft: number;
 }
 
 /** A native call or a plan's step, as it was written. */
@@ -36,7 +36,12 @@ export interface CallRequest {
   /** The plan that this is a step of. */
   plan?: { id: string };
   label?: string;
+  /** The N of its `tool_N`. */
+  nth?: number;
   after?: string[];
+  forEach?: Json;
+  when?: { op: Operator; operands: JsonObject }[];
+  show?: string[];
 }
 
 /** A step that was asked for, with the prerequisites that were added for it. */
@@ -44,23 +49,32 @@ export interface Compiled {
   request: CallRequest;
   step: Step;
   added: Step[];
+  /** The calls whose written arguments can be checked now. For `when` and `forEach` they are a rehearsal. */
+  toCheck: Step[];
 }
 
 /** Turns the calls of one reply into steps with edges. Whatever is wrong with a call becomes a fault of its step. */
 export function compile(requests: readonly CallRequest[], context: TurnContext): Compiled[] {
   const directory = new Directory(context.turn, context.history);
   const written = declare(requests, directory, context.catalog);
-  written.forEach((call, index) => readArguments(call, requests[index]!, directory));
-
   const prerequisites = new Prerequisites(directory, written, (name) => context.catalog.find(name) !== undefined);
-  const compiled = written.map((call, index) => ({
-    request: requests[index]!,
-    step: call.step,
-    added: call.step.faults.length ? [] : prerequisites.expand(call),
-  }));
+  written.forEach((call, index) => {
+    const names = directory.namesFor(call.entry);
+    readArguments(call, requests[index]!, names, directory);
+    call.step.control = readControl(call, requests[index]!, names, () => prerequisites.later(call));
+  });
+
+  const compiled = written.map((call, index): Compiled => {
+    const { step } = call;
+    const request = requests[index]!;
+    if (step.faults.length > 0) return { request, step, added: [], toCheck: step.tool?.links.length ? [] : [step] };
+    if (step.control) return { request, step, added: [], toCheck: rehearse(step, step.control) };
+    const added = prerequisites.expand(call);
+    return { request, step, added, toCheck: step.faults.length ? [] : [...added, step] };
+  });
 
   const steps = stepsOf(compiled);
-  for (const step of steps) for (const { callId } of referencesOf(step.template.slots)) step.needs.push({ id: callId });
+  steps.forEach(linkReferences);
   if (steps.some(({ needs }) => needs.length > 0)) {
     const handles = new Map(written.map(({ step, entry }) => [step, `${handleOf(entry)} (${step.toolName})`]));
     breakCycles(steps, (step) => handles.get(step) ?? step.toolName);
@@ -72,34 +86,20 @@ export function stepsOf(compiled: readonly Compiled[]): Step[] {
   return compiled.flatMap(({ added, step }) => [...added, step]);
 }
 
-/** The steps to run: those past `maxCalls` are refused, and prerequisites that no sound step needs are dropped. */
-export function withinLimit(steps: Step[], { history, maxCalls }: TurnContext): Step[] {
-  const wanted = withoutUnneeded(steps);
-  const excess = wanted.slice(Math.max(0, maxCalls - history.size));
-  if (excess.length === 0) return wanted;
-  const fault = new CallFailure(
-    'too_many_calls',
-    `This run has used its ${maxCalls} calls. Answer with what you have.`,
-  );
-  for (const step of excess) step.faults.push(fault);
-  return withoutUnneeded(wanted);
-}
-
-function withoutUnneeded(steps: Step[]): Step[] {
-  const needed = new Set<string>();
-  const kept: Step[] = [];
-  for (const step of steps.toReversed()) {
-    if (step.added && !needed.has(step.id)) continue;
-    kept.push(step);
-    if (step.faults.length === 0) for (const { id } of step.needs) needed.add(id);
-  }
-  return kept.reverse();
+/** Applies the rules to a copy, to find their faults and the calls that they will wait for. */
+function rehearse(step: Step, control: Control): Step[] {
+  const copy = newStep({ id: step.id, toolName: step.toolName, tool: step.tool, template: step.template });
+  const steps = [...control.rules().apply(copy), copy];
+  const own = new Set(steps.map(({ id }) => id));
+  for (const { id } of steps.flatMap(({ needs }) => needs)) if (!own.has(id)) step.after.push(id);
+  step.faults.push(...copy.faults);
+  return copy.faults.length ? [] : steps;
 }
 
 function declare(requests: readonly CallRequest[], directory: Directory, catalog: Catalog): Written[] {
   let knownTools: string | undefined;
   let writesSoFar = 0;
-  return requests.map(({ id, toolName, providerCallId, label, plan }) => {
+  return requests.map(({ id, toolName, providerCallId, label, plan, nth, forEach }) => {
     const step = newStep({ id, toolName, tool: catalog.find(toolName), providerCallId, label });
     if (!step.tool) {
       knownTools ??= listOf(catalog.list().map(({ spec }) => spec.name));
@@ -109,27 +109,41 @@ function declare(requests: readonly CallRequest[], directory: Directory, catalog
     }
     const stretch = plan ? `${plan.id}/${writesSoFar}` : '';
     if (plan && isWrite(step)) writesSoFar++;
-    return { step, entry: directory.add(step, plan), template: step.template, stretch };
+    const entry = directory.add(step, { plan, nth, forEach: forEach !== undefined });
+    return { step, entry, template: step.template, after: [], stretch };
   });
 }
 
-function readArguments(call: Written, { args, after = [] }: CallRequest, directory: Directory): void {
-  const { step, entry } = call;
+function readControl(
+  { step }: Written,
+  { forEach, when = [] }: CallRequest,
+  names: CallNames,
+  rules: Control['rules'],
+): Control | undefined {
+  if (forEach === undefined && when.length === 0) return undefined;
+  const onFault = (fault: CallFailure): void => void step.faults.push(fault);
+  return {
+    forEach:
+      forEach === undefined ? undefined : parseTemplate({ list: forEach }, { ...names, item: 'unbound' }, onFault),
+    when: when.map(({ op, operands }) => ({ op, operands: parseTemplate(operands, names, onFault) })),
+    rules,
+  };
+}
+
+function readArguments(call: Written, { args, after = [] }: CallRequest, names: CallNames, directory: Directory): void {
+  const { step } = call;
   const { tool, faults } = step;
-  const names = directory.namesFor(entry);
   for (const name of after) {
     try {
-      step.after.push(explained(`"after": ${quote(name)}`, () => names.resolve(name)));
+      call.after.push(explained(`"after": ${quote(name)}`, () => names.resolve(name)));
     } catch (fault) {
       faults.push(fault as CallFailure);
     }
   }
+  step.after = [...call.after];
   if (args instanceof CallFailure) return void faults.push(args);
 
-  // A list sent as JSON text is decoded first, so that the references in it are found in their places.
-  step.template = call.template = mentionsReference(args)
-    ? parseTemplate(tool ? repair(args, tool.offered).args : args, names, (fault) => faults.push(fault))
-    : { args, slots: [] };
+  step.template = call.template = parseCallTemplate(args, tool?.offered, names, (fault) => faults.push(fault));
   if (!tool) return;
 
   const overridden = [...tool.boundNames].filter((name) => !tool.lent.has(name) && (args[name] ?? null) !== null);

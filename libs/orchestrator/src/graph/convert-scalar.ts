@@ -5,7 +5,7 @@ export class Lossy {
   constructor(readonly reason: string) {}
 }
 
-const NUMBER_TEXT = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
+export const NUMBER_TEXT = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 const TOO_LARGE = new Lossy('is too large to hold exactly as a number (past 2^53)');
 
 function significantDigits(text: string): string {

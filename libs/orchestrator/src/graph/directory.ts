@@ -14,6 +14,9 @@ export interface Entry {
   providerCallId?: string;
   /** Its place among the calls of this turn. */
   position?: number;
+  /** The N of its `tool_N`. */
+  nth?: number;
+  forEach?: boolean;
   /** Steps of one plan see only those before them. Native calls, which have no plan, see the whole reply. */
   plan?: object;
 }
@@ -46,6 +49,7 @@ class Index {
 export class Directory {
   private readonly current = new Index();
   private readonly entries: Entry[] = [];
+  private readonly byNth = new Map<number | undefined, Entry[]>();
   private readonly stepOf = new Map<Entry, Step>();
   private earlierIndex?: Index;
   private byReturnedField?: Map<string, { entry: Entry; field: string }[]>;
@@ -55,22 +59,25 @@ export class Directory {
     private readonly history: ReadonlyMap<string, CallState>,
   ) {}
 
-  add(step: Step, plan?: object): Entry {
+  add(step: Step, place: Pick<Entry, 'plan' | 'nth' | 'forEach'>): Entry {
     const { id, toolName: tool, label, providerCallId } = step;
-    const entry = { id, turn: this.turn, tool, label, providerCallId, position: this.entries.length, plan };
+    const entry = { id, turn: this.turn, tool, label, providerCallId, position: this.entries.length, ...place };
+    if (place.nth) this.byNth.set(place.nth, [entry]);
     this.entries.push(entry);
     this.stepOf.set(entry, step);
     this.current.add(entry);
     return entry;
   }
 
-  toolOf(id: string): string | undefined {
-    return (this.current.byId.get(id) ?? this.earlier.byId.get(id))?.[0]?.tool;
+  entryOf(id: string): Entry | undefined {
+    return (this.current.byId.get(id) ?? this.earlier.byId.get(id))?.[0];
   }
 
   namesFor(from: Entry): CallNames {
     return {
+      item: from.plan && (from.forEach ? 'bound' : 'unbound'),
       has: (name) => this.candidates(name, from).length > 0,
+      isForEach: (name) => this.candidates(name, from).some(({ forEach }) => forEach),
       resolve: (name) => {
         const found = this.candidates(name, from);
         const [first] = found;
@@ -107,8 +114,9 @@ export class Directory {
     if (this.earlierIndex) return this.earlierIndex;
     const index = new Index();
     for (const call of this.history.values()) {
-      const { id, turn, tool, step: label, providerCallId } = call;
-      if (!call.added) index.add({ id, turn, tool, label, providerCallId });
+      const { id, turn, tool, step: label, providerCallId, forEach } = call;
+      if (turn >= this.turn) break;
+      if (!call.added && !call.element) index.add({ id, turn, tool, label, providerCallId, forEach });
       else pushTo(index.byId, id, { id, turn, tool });
     }
     return (this.earlierIndex = index);
@@ -123,7 +131,7 @@ export class Directory {
       () => this.earlier.byLabel.get(name),
       () => this.current.byId.get(name),
       () => this.earlier.byId.get(name),
-      () => (position ? this.entries.slice(Number(position) - 1, Number(position)) : []),
+      () => this.byNth.get(Number(position)),
       () => this.callsInReply(name, from, 41),
       () => this.earlier.byTool.get(name),
       // These are wrong, and are found only so that the error can say why.
@@ -150,7 +158,7 @@ export class Directory {
   private indexReturnedFields(): Map<string, { entry: Entry; field: string }[]> {
     const index = new Map<string, { entry: Entry; field: string }[]>();
     for (const [entry, { tool }] of this.stepOf) {
-      const returns = tool?.spec.returns;
+      const returns = entry.forEach ? undefined : tool?.spec.returns;
       for (const field of Object.keys((returns && dereference(returns, returns).properties) ?? {})) {
         const key = looseName(field);
         if (!index.get(key)?.push({ entry, field })) index.set(key, [{ entry, field }]);
@@ -160,8 +168,8 @@ export class Directory {
   }
 }
 
-export function handleOf({ label, position, id }: Entry): string {
-  return label ?? (position === undefined ? id : `tool_${position + 1}`);
+export function handleOf({ label, nth, id }: Entry): string {
+  return label ?? (nth === undefined ? id : `tool_${nth}`);
 }
 
 function sees(from: Entry, other: Entry): boolean {

@@ -1,53 +1,103 @@
 import { CallFailure } from '../core/errors.js';
 import { filterKeys, type Json, type JsonObject, ownValue } from '../core/json.js';
-import { callOf, type CallState, type RunState } from '../core/run-state.js';
+import type { Outcome } from '../core/run.js';
+import { callOf, type CallState, elementsOf, gaveResult, isConditionFalse, type RunState } from '../core/run-state.js';
 import { cut } from '../core/text.js';
 import type { LinkedTool } from './link.js';
 import { readPath } from './path.js';
 import { explained, type Reference, referenceFailure } from './references.js';
-import { isWrite, type Step } from './step.js';
-import { fillTemplate } from './template.js';
+import { isWrite, type Need, type Step } from './step.js';
+import { fillTemplate, type Template } from './template.js';
 
-const gaveResult = ({ outcome }: CallState): boolean => outcome?.status === 'ok' || outcome?.status === 'fallback';
 const isDegraded = ({ outcome }: CallState): boolean => outcome?.status === 'fallback' || !!outcome?.fromFallback;
+/** A write that fell back did not happen, and the writes after it count on it. */
+const didItsJob = (call: CallState): boolean =>
+  call.effect === 'read' ? gaveResult(call) : call.outcome?.status === 'ok';
+const nameOf = ({ step, tool, element }: CallState): string =>
+  `${cut(step ?? tool, 100)}${element ? `[${element.index}]` : ''}`;
 
-/** Why a step whose dependencies have all settled must be skipped, if it must. */
+/** Why a step whose dependencies have all settled must be skipped, if it must. A failure outranks a false condition. */
 export function findBlocker(step: Step, state: RunState): CallFailure | undefined {
-  for (const id of [...step.needs.map((need) => need.id), ...step.gates]) {
-    const call = callOf(state, id);
-    if (!gaveResult(call)) return failedDependency(call);
+  const closedGate = step.gates
+    .map((id) => callOf(state, id))
+    .find((call) => !didItsJob(call) && !isConditionFalse(call));
+  if (closedGate) return failedDependency(closedGate);
+  const blockers = step.needs.flatMap((need) => blockerOf(need, callOf(state, need.id), isWrite(step)) ?? []);
+  return step.skip ?? blockers.find(({ code }) => code !== 'condition_false') ?? blockers[0];
+}
+
+function blockerOf({ isCheck, isItems }: Need, call: CallState, forWrite: boolean): CallFailure | undefined {
+  if (isConditionFalse(call) && !isCheck) {
+    return new CallFailure('condition_false', `Not run, because ${nameOf(call)} was skipped by a condition.`);
   }
-  for (const { id, isCheck } of step.needs) {
-    const call = callOf(state, id);
-    if (isWrite(step) ? isDegraded(call) : isCheck && call.outcome?.status === 'fallback') {
-      return new CallFailure(
-        'fallback_input',
-        `Not run: it needs a real result of ${call.step ?? call.tool}, which rests on a fallback value.`,
-      );
-    }
+  if (!gaveResult(call) && !(isItems && call.items)) return failedDependency(call);
+  if (isCheck && call.items && !elementsOf(call).some(gaveResult)) {
+    return new CallFailure('dependency_missing', `Not run: it needs ${call.tool}, and ${nameOf(call)} made no call.`);
+  }
+  if (forWrite ? isDegraded(call) : isCheck && call.outcome?.status === 'fallback') {
+    return new CallFailure(
+      'fallback_input',
+      `Not run: it needs a real result of ${nameOf(call)}, which rests on a fallback value.`,
+    );
   }
   return undefined;
 }
 
+/** The outcome of a `forEach` whose calls have all settled. */
+export function joinedOutcome(step: Step, state: RunState): Outcome {
+  const calls = elementsOf(callOf(state, step.id)).filter((call) => !isConditionFalse(call));
+  const taint = (calls.some(isDegraded) || usesFallback(step, state)) && ({ fromFallback: true } as const);
+  const failures = calls.filter((call) => !didItsJob(call));
+  const cause = failures.find(({ outcome }) => outcome?.error?.code !== 'dependency_failed') ?? failures[0];
+  if (!cause?.outcome) {
+    return {
+      status: calls.some(({ outcome }) => outcome?.status === 'fallback') ? 'fallback' : 'ok',
+      attempts: 0,
+      ...taint,
+    };
+  }
+  const { code = 'internal', message = '' } = cause.outcome.error ?? {};
+  const status = cause.outcome.status === 'unknown' ? 'unknown' : 'failed';
+  return { status, error: { code, message: `Element ${cause.element?.index}: ${message}` }, attempts: 0, ...taint };
+}
+
 /** Every step down a chain names the first failure, since an added call has no answer of its own to show it. */
-function failedDependency({ step, tool, outcome }: CallState): CallFailure {
-  const { code, message = '' } = outcome?.error ?? {};
+function failedDependency(call: CallState): CallFailure {
+  const { status, error: { code, message = '' } = {} } = call.outcome!;
   if (code === 'dependency_failed') return new CallFailure(code, message);
-  const verb =
-    outcome?.status === 'unknown' ? 'has an unknown outcome' : outcome?.status === 'skipped' ? 'was skipped' : 'failed';
-  return new CallFailure('dependency_failed', `Not run, because ${cut(step ?? tool, 100)} ${verb}: ${message}`);
+  const verb = status === 'unknown' ? 'has an unknown outcome' : status === 'skipped' ? 'was skipped' : 'failed';
+  return new CallFailure('dependency_failed', `Not run, because ${nameOf(call)} ${verb}: ${message}`);
 }
 
 export function usesFallback(step: Step, state: RunState): boolean {
   return step.needs.some(({ id }) => isDegraded(callOf(state, id)));
 }
 
-export function resolveArguments(step: Step, state: RunState, maxBytes: number): JsonObject {
-  return fillTemplate(step.template, (reference) => readReference(reference, state), maxBytes);
+/** `item` is the current element, in a `forEach`. */
+export function resolve(template: Template, state: RunState, maxBytes: number, item: Json = null): JsonObject {
+  return fillTemplate(template, (reference) => readReference(reference, state, item), maxBytes);
 }
 
-function readReference({ callId, source, path, text }: Reference, state: RunState): Json | undefined {
+const itemLists = new WeakMap<CallState, Json[]>();
+
+/** The `.items` of a `forEach`.  */
+function itemsOf(call: CallState): Json[] {
+  if (!itemLists.has(call)) {
+    const outcomes = elementsOf(call).map(({ outcome }) => outcome);
+    const entryFor = (item: Json, index: number): Json => ({
+      item,
+      status: outcomes[index]!.status,
+      result: outcomes[index]!.result ?? null,
+    });
+    itemLists.set(call, call.items!.map(entryFor));
+  }
+  return itemLists.get(call)!;
+}
+
+function readReference({ callId, source, path, text }: Reference, state: RunState, item: Json): Json | undefined {
+  if (source === 'item') return explained(text, () => readPath(item, path));
   const call = callOf(state, callId);
+  if (source === 'items') return explained(text, () => readPath(itemsOf(call), path));
   if (source === 'args') {
     const args = { ...call.args, ...call.lent };
     const name = /\.args\.([^.[]+)$/.exec(text)?.[1];

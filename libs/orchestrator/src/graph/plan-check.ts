@@ -1,3 +1,4 @@
+import { CallFailure } from '../core/errors.js';
 import type { Path } from '../core/json.js';
 import { invalidArguments } from '../core/problems.js';
 import type { Problem } from '../core/tool.js';
@@ -8,13 +9,13 @@ import { isWrite, type Step } from './step.js';
 
 /** Everything that can be known to be wrong with a plan's steps before any of them runs. */
 export function faultsOfPlan(plan: readonly Compiled[]): string[] {
-  return plan.flatMap(({ request, step, added }, index) => {
+  return plan.flatMap(({ request, step, toCheck }, index) => {
     // A step without a tool's name has been reported already.
     const faults = request.toolName ? step.faults.map(({ message }) => message) : [];
-    const isExpanded = step.faults.length === 0 || step.tool?.links.length === 0;
-    if (isExpanded && !(request.args instanceof Error)) {
-      const problems = [...added, step].flatMap(problemsOfLiterals);
-      if (problems.length > 0) faults.push(invalidArguments(problems).message);
+    const problems = request.args instanceof CallFailure ? [] : toCheck.flatMap(problemsOfLiterals);
+    if (problems.length > 0) faults.push(invalidArguments(problems).message);
+    if (request.label === 'item' && plan.some((other) => other.step.control?.forEach)) {
+      faults.push('"item" is the current element of a forEach. Choose another id.');
     }
     return faults.map((fault) => `${describeStep(index, request.label)}: ${fault}`);
   });
@@ -50,9 +51,11 @@ export function orderWrites(steps: readonly Step[]): void {
   let sinceLastWrite: string[] = [];
   for (const step of steps) {
     if (isWrite(step)) {
-      step.gates = sinceLastWrite;
+      // This write does not vouch for a step whose `.items` it reads, so the next one must look at that again.
+      const excused = new Set(step.needs.flatMap(({ id, isItems }) => (isItems ? [id] : [])));
+      step.gates = sinceLastWrite.filter((id) => !excused.has(id));
       lastWrite = step.id;
-      sinceLastWrite = [];
+      sinceLastWrite = sinceLastWrite.filter((id) => excused.has(id));
     } else if (lastWrite) {
       step.after.push(lastWrite);
     }

@@ -1,25 +1,29 @@
+import { createHash } from 'node:crypto';
 import { CallFailure } from '../core/errors.js';
-import { canonicalJson, filterKeys } from '../core/json.js';
+import { filterKeys } from '../core/json.js';
 import { invalidArguments } from '../core/problems.js';
 import { listOf } from '../core/text.js';
 import { type Directory, type Entry, handleOf } from './directory.js';
 import { canBeAdded, fieldsOf, type Link, type LinkedTool } from './link.js';
-import { repair } from './repair.js';
-import { newStep, type Step } from './step.js';
-import { referencesOf, type Template } from './template.js';
+import { isWrite, type LateRules, newStep, type Step } from './step.js';
+import { keyOfTemplate, type Template } from './template.js';
 
 /** A call as it was written, before its `@DependsOn` rules are applied. */
 export interface Written {
   step: Step;
   entry: Entry;
   template: Template;
+  after: string[];
   /** Calls share a prerequisite only within one stretch: the native calls of a reply, or a plan between two writes. */
   stretch: string;
+  /** Set when the rules are applied at run time: what was added so far, and is not yet shared with other steps. */
+  late?: Map<string, Step>;
 }
 
 /** Applies `@DependsOn`: finds or adds the call behind each rule, and turns the bindings into references to it. */
 export class Prerequisites {
-  private readonly shared = new Map<string, Step>();
+  /** `position` is that of the call that it was added for. */
+  private readonly shared = new Map<string, { step: Step; position: number }>();
   private readonly writtenById = new Map<string, Written>();
   private readonly indexedTools = new Set<string>();
   private readonly ownCalls = new Map<string, Written>();
@@ -39,6 +43,21 @@ export class Prerequisites {
     return added;
   }
 
+  /** The rules of a step with `when` or `forEach`, whose prerequisites must not run unless it does. */
+  later(call: Written): LateRules {
+    const late = new Map<string, Step>();
+    return {
+      apply: (step) => {
+        // Each element of a write is a write of its own, so nothing that was read before it serves the next.
+        const stretch = isWrite(step) && step.element?.index ? `${call.stretch}/${step.id}` : call.stretch;
+        const added: Step[] = [];
+        this.applyRules(step, { ...call, stretch, late }, added);
+        return added;
+      },
+      commit: () => late.forEach((step, key) => this.shared.set(key, { step, position: -1 })),
+    };
+  }
+
   private applyRules(step: Step, origin: Written, added: Step[]): void {
     const { tool, template } = step;
     if (!tool?.spec.dependsOn.length) return;
@@ -54,6 +73,8 @@ export class Prerequisites {
         continue;
       }
       const isCheck = link.bindings.length === 0;
+      const source = isCheck ? undefined : this.directory.entryOf(found[0]!);
+      if (source?.forEach) step.faults.push(several(link.tool, [source]));
       for (const id of found) step.needs.push({ id, isCheck });
       if (link.lends) step.lenders.push(found[0]!);
       for (const { parameter, ...binding } of link.bindings) {
@@ -104,24 +125,34 @@ export class Prerequisites {
     return new CallFailure('dependency_missing', `${dependant.spec.name} needs ${name}. Call ${name} first.`);
   }
 
-  private pickedBy({ step }: Written, tool: LinkedTool): string[] {
-    return step.after.filter((id) => this.directory.toolOf(id) === tool.spec.name);
+  private pickedBy({ after }: Written, tool: LinkedTool): string[] {
+    return after.filter((id) => this.directory.entryOf(id)?.tool === tool.spec.name);
   }
 
   private shareOrAdd(tool: LinkedTool, template: Template, origin: Written, added: Step[]): string[] | CallFailure {
     const toolName = tool.spec.name;
     if (!this.isPermitted(toolName)) return unavailable(origin.step.tool!, toolName);
     const key = `${origin.stretch}\n${keyOf(tool, template)}`;
-    const existing = this.shared.get(key) ?? this.ownCall(tool, key, origin);
+    const existing = this.addedBefore(key, origin) ?? this.ownCall(tool, key, origin);
     if (existing) return [existing.id];
 
-    const step = newStep({ id: '', toolName, tool, added: true, template, after: [...origin.step.after] });
+    const step = newStep({ id: '', toolName, tool, added: true, template, after: [...origin.after] });
     this.applyRules(step, origin, added);
     if (step.faults[0]) return step.faults[0];
-    step.id = `${origin.step.id}_pre${added.length + 1}`;
+    // Steps expand in any order, so a late prerequisite is named for what it is and not for who needed it first.
+    step.id = origin.late
+      ? `pre_${createHash('sha256').update(key).digest('hex').slice(0, 16)}`
+      : `${origin.step.id}_pre${added.length + 1}`;
     added.push(step);
-    this.shared.set(key, step);
+    if (origin.late) origin.late.set(key, step);
+    else this.shared.set(key, { step, position: origin.entry.position! });
     return [step.id];
+  }
+
+  /** One that was added for a later step may be waiting for this one. */
+  private addedBefore(key: string, { late, entry }: Written): Step | undefined {
+    const found = this.shared.get(key);
+    return found && found.position <= entry.position! ? found.step : late?.get(key);
   }
 
   /** The model's own call with these arguments. A plan's later step serves only if nothing holds it back. */
@@ -129,13 +160,14 @@ export class Prerequisites {
     if (!this.indexedTools.has(tool.spec.name)) {
       this.indexedTools.add(tool.spec.name);
       for (const call of this.written.toReversed()) {
-        if (call.step.tool === tool) this.ownCalls.set(`${call.stretch}\n${keyOf(tool, call.template)}`, call);
+        if (call.step.tool === tool && !call.step.control)
+          this.ownCalls.set(`${call.stretch}\n${keyOf(tool, call.template)}`, call);
       }
     }
     const call = this.ownCalls.get(key);
     if (!call || call.step.faults.length > 0) return undefined;
     const isLater = origin.entry.plan && call.entry.position! > origin.entry.position!;
-    return isLater && (call.step.after.length > 0 || tool.links.length > 0) ? undefined : call.step;
+    return isLater && (call.after.length > 0 || tool.links.length > 0) ? undefined : call.step;
   }
 }
 
@@ -143,9 +175,8 @@ function only({ args, slots }: Template, keep: (name: string) => boolean): Templ
   return { args: filterKeys(args, keep), slots: slots.filter(({ path }) => keep(String(path[0]))) };
 }
 
-function keyOf(tool: LinkedTool, { args, slots }: Template): string {
-  const targets = referencesOf(slots).map(({ callId, text }) => `${callId} ${text}`);
-  return canonicalJson([tool.spec.name, repair(args, tool.offered).args, targets.sort()]);
+function keyOf({ spec, offered }: LinkedTool, template: Template): string {
+  return `${spec.name}\n${keyOfTemplate(template, offered)}`;
 }
 
 function unavailable(dependant: LinkedTool, needed: string): CallFailure {

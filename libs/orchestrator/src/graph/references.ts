@@ -5,9 +5,9 @@ import { closingBracket, parsePath, type ValuePath } from './path.js';
 const MAX_REFERENCE_CHARS = 1_000;
 
 export interface Reference {
-  /** The id of the call that is read. */
+  /** The id of the call that is read. Empty for `item`, the current element of a `forEach`. */
   callId: string;
-  source: 'result' | 'args';
+  source: 'result' | 'args' | 'items' | 'item';
   path: ValuePath;
   /** As it was written, for error messages. */
   text: string;
@@ -17,6 +17,9 @@ export interface CallNames {
   /** The id of the one call that has this name. Throws if there is none, or several. */
   resolve(name: string): string;
   has(name: string): boolean;
+  isForEach(name: string): boolean;
+  /** In a plan, `${item}` is either the current element or a mistake. Elsewhere it is plain text. */
+  item?: 'bound' | 'unbound';
 }
 
 export function referenceFailure(text: string, reason: string): CallFailure {
@@ -63,34 +66,51 @@ function readReference(
   head: string,
   names: CallNames,
 ): Reference | undefined {
-  // A tool's name may hold dots, so the name is all that comes before `.result`.
-  const words = head.slice(0, MAX_REFERENCE_CHARS).split('.');
-  const nameLength = words.indexOf('result', 1);
-  if (nameLength < 0) {
-    const name = words
-      .slice(0, 8)
-      .map((_, last) => words.slice(0, last + 1).join('.'))
-      .find((prefix) => names.has(prefix));
-    if (name === undefined) return undefined;
-    const rest = head.slice(name.length);
-    throw referenceFailure(
-      `\${${head}}`,
-      `".result" is missing. Write \${${name}.result${cut(rest, 100)}}, or $\${ for the literal text`,
-    );
-  }
-
-  const name = words.slice(0, nameLength).join('.');
+  const target = targetOf(head, names);
+  if (!target) return undefined;
+  const { name, source } = target;
   const window = text.slice(index, index + MAX_REFERENCE_CHARS);
-  const pathStart = start.length - head.length + `${name}.result`.length;
+  const pathStart = start.length - head.length + (source === 'item' ? source : `${name}.${source}`).length;
   const end = closingBrace(window, pathStart);
   if (end < 0) throw referenceFailure(window, `it is not closed, or is over ${MAX_REFERENCE_CHARS} characters long`);
   const written = window.slice(0, end + 1);
   return explained(written, () => ({
-    callId: names.resolve(name),
-    source: 'result',
+    callId: source === 'item' ? '' : names.resolve(name),
+    source,
     path: parsePath(window.slice(pathStart, end)),
     text: written,
   }));
+}
+
+/** What the start of a `${...}` names, if it is a reference at all. */
+function targetOf(head: string, names: CallNames): { name: string; source: Reference['source'] } | undefined {
+  const words = head.slice(0, MAX_REFERENCE_CHARS).split('.');
+  const [first = ''] = words;
+  const fail = (reason: string): CallFailure =>
+    referenceFailure(`\${${head}}`, `${reason}, or $\${ for the literal text`);
+  if (first === 'item' && names.item === 'bound') return { name: '', source: 'item' };
+  if (words[1] === 'items' && names.isForEach(first)) return { name: first, source: 'items' };
+
+  // A tool's name may hold dots, so the name is all that comes before `.result`.
+  const nameLength = words.indexOf('result', 1);
+  if (nameLength > 0) return { name: words.slice(0, nameLength).join('.'), source: 'result' };
+  const prefixes = words.slice(0, 8).map((_, last) => words.slice(0, last + 1).join('.'));
+  const name = prefixes.find((prefix) => names.has(prefix));
+  if (name !== undefined)
+    throw fail(`".result" is missing. Write \${${name}.result${cut(head.slice(name.length), 100)}}`);
+  if (first === 'item' && names.item) throw fail('this step has no list to take an item from. Give it "forEach"');
+  return undefined;
+}
+
+const MISWRITTEN =
+  /^(?:\$|\{\{? ?)?(([\p{L}\p{N}_-]+)(\.result|\.items|(?<=^\W*item)(?=\.))(?:[.[][^{}]*?)?)(?: ?\}\}?)?$/u;
+
+/** `{{user.result.id}}` or a bare `user.result.id` would reach the tool as text, which nobody means. */
+export function refuseMiswritten(text: string, names: CallNames): void {
+  const [, inner, name = '', source] = (text.length <= MAX_REFERENCE_CHARS && MISWRITTEN.exec(text)) || [];
+  // A bare `item.pdf` may be just that.
+  const isMeant = source ? names.has(name) : names.item === 'bound' && inner !== text;
+  if (inner && isMeant) throw referenceFailure(text, `a reference is written \${${inner}}`);
 }
 
 function closingBrace(text: string, from: number): number {

@@ -1,11 +1,31 @@
 import type { CallFailure } from '../core/errors.js';
+import type { Call } from '../core/run.js';
+import type { Condition } from './conditions.js';
 import type { LinkedTool } from './link.js';
-import type { Template } from './template.js';
+import { referencesOf, type Template } from './template.js';
 
 export interface Need {
   id: string;
   /** A `@DependsOn` without bindings: the other call must really be `ok`, and a fallback will not do. */
   isCheck?: boolean;
+  /** It reads the `.items` of a `forEach`, which are there however its calls ended. */
+  isItems?: boolean;
+}
+
+/** Applies `@DependsOn` to calls whose existence is known only at run time. */
+export interface LateRules {
+  /** Returns the steps that were added for this one. */
+  apply(step: Step): Step[];
+  /** Lets later steps share what was added. Call it only if those steps will really be scheduled. */
+  commit(): void;
+}
+
+/** A step's `forEach` and `when`, which wait for results. */
+export interface Control {
+  /** The list is its `list` argument. */
+  forEach?: Template;
+  when: Condition[];
+  rules(): LateRules;
 }
 
 /** One call, with its edges. Ids come from the turn and the position, so compiling a reply again gives the same. */
@@ -29,6 +49,12 @@ export interface Step {
   lenders: string[];
   /** Found while compiling. Such a step waits for nothing, and fails. */
   faults: CallFailure[];
+  /** Why the step is skipped when its turn comes. */
+  skip?: CallFailure;
+  control?: Control;
+  element?: Call['element'];
+  /** What is left of a `forEach` after its expansion: it waits for the calls, and sums them up. */
+  joins?: true;
 }
 
 export function waitsFor(step: Step): string[] {
@@ -42,4 +68,12 @@ export function newStep(fields: Pick<Step, 'id' | 'toolName'> & Partial<Step>): 
 
 export function isWrite({ tool }: Step): boolean {
   return tool !== undefined && tool.spec.effect !== 'read';
+}
+
+/** Adds an edge for each reference in the step. */
+export function linkReferences({ template, control, needs }: Step): void {
+  const templates = [template, control?.forEach ?? [], control?.when.map(({ operands }) => operands) ?? []].flat();
+  const references = templates.flatMap(({ slots }) => referencesOf(slots));
+  for (const { callId, source } of references)
+    if (source !== 'item') needs.push({ id: callId, isItems: source === 'items' });
 }

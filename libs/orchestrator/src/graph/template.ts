@@ -1,8 +1,10 @@
 import { CallFailure } from '../core/errors.js';
-import { type Json, type JsonObject, type Path, setOwn } from '../core/json.js';
+import { canonicalJson, type Json, type JsonObject, type Path, setOwn } from '../core/json.js';
 import { quote } from '../core/text.js';
+import type { JsonSchema } from '../core/tool.js';
 import { ComposedText, isJsonObject } from './parse-arguments.js';
-import { type CallNames, type Reference, splitReferences } from './references.js';
+import { type CallNames, type Reference, refuseMiswritten, splitReferences } from './references.js';
+import { repair } from './repair.js';
 
 /** A place in the arguments that is filled from other calls. */
 export interface Slot {
@@ -17,10 +19,21 @@ export interface Template {
   slots: Slot[];
 }
 
-export function mentionsReference(value: unknown): boolean {
+function mentionsReference(value: unknown): boolean {
   if (typeof value === 'string') return value.includes('${');
   if (!Array.isArray(value) && !isJsonObject(value)) return false;
   return Object.entries(value).some(([key, child]) => key.includes('${') || mentionsReference(child));
+}
+
+/** The template of a tool's arguments. A list sent as JSON text is decoded first, so that its references are found in place. */
+export function parseCallTemplate(
+  args: JsonObject,
+  schema: JsonSchema | undefined,
+  names: CallNames,
+  onFault: (fault: CallFailure) => void,
+): Template {
+  if (mentionsReference(args)) return parseTemplate(schema ? repair(args, schema).args : args, names, onFault);
+  return names.item ? parseTemplate(args, names, onFault) : { args, slots: [] };
 }
 
 /** Finds every reference. Those that are wrong go to `onFault`, so that all of them can be reported. */
@@ -29,7 +42,8 @@ export function parseTemplate(args: JsonObject, names: CallNames, onFault: (faul
 
   function split(text: string): (string | Reference)[] | undefined {
     try {
-      return splitReferences(text, names);
+      if (names.item) refuseMiswritten(text, names);
+      return text.includes('${') ? splitReferences(text, names) : [text];
     } catch (error) {
       if (!(error instanceof CallFailure)) throw error;
       onFault(error);
@@ -38,7 +52,7 @@ export function parseTemplate(args: JsonObject, names: CallNames, onFault: (faul
   }
 
   function visit(value: Json, path: Path): Json {
-    if (typeof value === 'string' && value.includes('${')) {
+    if (typeof value === 'string') {
       const parts = split(value);
       if (parts?.every((part) => typeof part === 'string')) return parts.join('');
       slots.push({ path, parts: parts ?? [] });
@@ -60,6 +74,12 @@ export function parseTemplate(args: JsonObject, names: CallNames, onFault: (faul
 
 export function referencesOf(slots: readonly Slot[]): Reference[] {
   return slots.flatMap(({ parts }) => parts.filter((part) => typeof part !== 'string'));
+}
+
+/** Equal for templates that give the same arguments. */
+export function keyOfTemplate({ args, slots }: Template, schema: JsonSchema): string {
+  const targets = referencesOf(slots).map(({ callId, text }) => `${callId} ${text}`);
+  return canonicalJson([repair(args, schema).args, targets.sort()]);
 }
 
 /**

@@ -22,10 +22,12 @@ function outcomeView({ status, attempts, error, result }: Outcome, expose: boole
 export function runView(run: Run, expose: boolean): object {
   const { id, status, text, usage, approvals, limit, error } = run;
   const calls = run.calls.map((call) => {
-    const { step, tool, dependsOn, layer, startedAt, endedAt, args } = call;
+    const { step, element, added, tool, dependsOn, layer, startedAt, endedAt, args } = call;
     return {
       id: call.id,
       step,
+      element,
+      added,
       tool,
       ...outcomeView(call, expose),
       dependsOn,
@@ -58,9 +60,14 @@ export function eventView(event: RunEvent, expose: boolean): object | undefined 
     case 'replied':
       return { ...common, turn: event.turn, usage: event.usage };
     case 'call_planned': {
-      const { id, tool, step, turn, dependsOn, layer } = event;
-      return { ...common, id, tool, step, turn, dependsOn, layer };
+      const { id, tool, step, forEach, element, added, turn, dependsOn, layer } = event;
+      return { ...common, id, tool, step, forEach, element, added, turn, dependsOn, layer };
     }
+    case 'expanded':
+      return { ...common, id: event.id, elements: event.items?.length, dependsOn: event.dependsOn };
+    case 'joined':
+      return { ...common, id: event.id, outcome: outcomeView(event.outcome, expose) };
+    case 'early_start':
     case 'call_started':
       return { ...common, id: event.id, tool: event.tool, ...(expose && { args: event.args }) };
     case 'progress':

@@ -1,5 +1,5 @@
 import { HttpStatus } from '@nestjs/common';
-import { InputError, ModelError, RunError, type RunErrorCode } from '../core/errors.js';
+import { InputError, ModelError, PlanError, RunError, type RunErrorCode } from '../core/errors.js';
 import { logFailure } from '../loop/log.js';
 import { clientMessage, runView } from './client-view.js';
 import type { Exchange } from './exchange.js';
@@ -18,6 +18,11 @@ export function refuse(exchange: Exchange, status: HttpStatus, code: string, mes
 /** Answers the library's own errors. Any other is left to the application's exception filters. */
 export function answerFailure(exchange: Exchange, error: unknown, writeHasStarted: boolean, expose: boolean): void {
   if (error instanceof InputError) return refuse(exchange, HttpStatus.BAD_REQUEST, error.code, error.message);
+  if (error instanceof PlanError) {
+    return exchange.json(HttpStatus.BAD_REQUEST, {
+      error: { code: error.code, message: 'The plan did not run.', faults: error.faults },
+    });
+  }
   if (!(error instanceof RunError) && !(error instanceof ModelError)) throw error;
 
   if (error.code.startsWith('model_'))

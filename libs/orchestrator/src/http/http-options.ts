@@ -17,6 +17,8 @@ export interface HttpOptions {
   options?: (request: any) => RunOptions | Promise<RunOptions>;
   /** Lets clients see each call's arguments, result, progress and error message. */
   expose?: boolean;
+  /** Serves `POST /plans`, where a client calls tools directly and sees their results. */
+  plans?: boolean;
 }
 
 export const HTTP_OPTIONS = Symbol('HTTP_OPTIONS');
@@ -34,7 +36,7 @@ const checkShape = shape({
   user: aFunction,
   options: aFunction,
   expose: aBoolean,
-  plans: notSupported,
+  plans: aBoolean,
   inspector: notSupported,
 });
 

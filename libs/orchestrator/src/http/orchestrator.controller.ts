@@ -1,7 +1,19 @@
-import { Controller, Get, HttpStatus, Inject, Post, Req, Res, type Type, UseGuards } from '@nestjs/common';
+import {
+  Controller,
+  Get,
+  HttpStatus,
+  Inject,
+  NotFoundException,
+  Post,
+  Req,
+  Res,
+  type Type,
+  UseGuards,
+} from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-import { lastValueFrom, tap } from 'rxjs';
+import { lastValueFrom, type Observable, tap } from 'rxjs';
 import type { RunEvent } from '../core/events.js';
+import type { Plan } from '../graph/plan-syntax.js';
 import { checkRunOptions, type RunOptions } from '../loop/options.js';
 import { OrchestratorService } from '../loop/orchestrator.service.js';
 import { ToolRegistry } from '../tools/tool.registry.js';
@@ -22,7 +34,27 @@ class OrchestratorRoutes {
   ) {}
 
   @Post('runs')
-  async run(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
+  run(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
+    const { expose = false } = this.http;
+    return this.serveRun(request, response, expose, (options) =>
+      this.orchestrator.stream(readRunRequest(request.body), options),
+    );
+  }
+
+  @Post('plans')
+  runPlan(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
+    if (!this.http.plans) throw new NotFoundException();
+    return this.serveRun(request, response, true, (options) =>
+      this.orchestrator.streamPlan(request.body as Plan, options),
+    );
+  }
+
+  private async serveRun(
+    request: HttpRequest,
+    response: HttpResponse,
+    expose: boolean,
+    start: (options: RunOptions) => Observable<RunEvent>,
+  ): Promise<void> {
     const exchange = new Exchange(this.host.httpAdapter, response);
     // A form is what another site can make a browser post, with the user's cookies.
     if (!/^application\/json\b/i.test(request.headers['content-type'] ?? '')) {
@@ -33,7 +65,6 @@ class OrchestratorRoutes {
         'Send Content-Type: application/json.',
       );
     }
-    const { expose = false } = this.http;
     const wantsEvents = request.headers.accept?.includes('text/event-stream');
     const writes = new Set<string>();
     let writeHasStarted = false;
@@ -45,10 +76,9 @@ class OrchestratorRoutes {
       if (view) exchange.event(event.type, view);
     };
     try {
-      const input = readRunRequest(request.body);
       const options = await this.optionsFor(request);
       const signal = options.signal ? AbortSignal.any([options.signal, exchange.dropped]) : exchange.dropped;
-      const last = await lastValueFrom(this.orchestrator.stream(input, { ...options, signal }).pipe(tap(onEvent)));
+      const last = await lastValueFrom(start({ ...options, signal }).pipe(tap(onEvent)));
       if (!wantsEvents && last.type === 'ended') exchange.json(HttpStatus.OK, runView(last.run, expose));
     } catch (error) {
       answerFailure(exchange, error, writeHasStarted, expose);

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { CallFailure } from '../core/errors.js';
 import type { Fact, Notice, RunEvent, Stamped } from '../core/events.js';
 import type { Limits } from '../core/run.js';
-import { apply, emptyState, toRun } from '../core/run-state.js';
+import { apply, emptyState, type RunState, toRun } from '../core/run-state.js';
 import { StopSignal } from '../core/stop-signal.js';
 import type { Caller } from '../core/tool.js';
 import type { Catalog } from '../graph/compile.js';
@@ -12,6 +12,17 @@ export interface RunSettings {
   catalog: Catalog;
   limits: Limits;
   system?: string;
+  /** The model is offered `run_plan`. */
+  plans: boolean;
+}
+
+/** What a call needs of its run. */
+export interface CallHost {
+  readonly state: RunState;
+  readonly stop: StopSignal;
+  readonly settings: RunSettings;
+  record(fact: Fact): void;
+  notify(notice: Notice): void;
 }
 
 export type StopCause = 'cancelled' | 'deadline' | 'shutting_down';
@@ -23,7 +34,7 @@ export const STOP_MESSAGES: Record<StopCause, string> = {
 };
 
 /** A run in progress: its state, its settings and the way to stop it. */
-export class ActiveRun {
+export class ActiveRun implements CallHost {
   readonly state = emptyState(randomUUID());
   readonly stop = new StopSignal();
   stopCause?: StopCause;
@@ -33,14 +44,14 @@ export class ActiveRun {
     private readonly emit: (event: RunEvent) => void,
   ) {}
 
-  record(fact: Fact): void {
-    const stamped = this.stamp(fact);
+  record(fact: Fact, at = Date.now()): void {
+    const stamped = this.stamp(fact, at);
     apply(this.state, stamped);
     this.emit(stamped.type === 'ended' ? { ...stamped, run: toRun(this.state) } : stamped);
   }
 
-  notify(notice: Notice): void {
-    if (this.state.status === 'running') this.emit(this.stamp(notice));
+  notify(notice: Notice, at = Date.now()): void {
+    if (this.state.status === 'running') this.emit(this.stamp(notice, at));
   }
 
   /** Starts nothing new and aborts reads. A write that has started may finish. */
@@ -49,7 +60,7 @@ export class ActiveRun {
     this.stop.stop(new CallFailure('cancelled', STOP_MESSAGES[cause]));
   }
 
-  private stamp<T extends object>(event: T): Stamped<T> {
-    return { ...event, runId: this.state.id, at: Date.now() };
+  private stamp<T extends object>(event: T, at: number): Stamped<T> {
+    return { ...event, runId: this.state.id, at };
   }
 }

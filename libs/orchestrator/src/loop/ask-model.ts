@@ -6,13 +6,20 @@ import { failOnStop } from '../core/stop-signal.js';
 import { messageOf } from '../core/text.js';
 import type { OpenAITool } from '../core/tool.js';
 import type { ActiveRun } from './active-run.js';
+import type { EarlyStarts } from './early-starts.js';
+
+interface Question {
+  tools: OpenAITool[];
+  /** Added to the system prompt. */
+  instruction?: string;
+  early?: EarlyStarts;
+}
 
 /** One request, with the run's history. Rejects with a `ModelError`, or with the reason that the run stopped. */
 export async function askModel(
   run: ActiveRun,
   model: ChatModel,
-  tools: OpenAITool[],
-  instruction?: string,
+  { tools, instruction, early }: Question,
 ): Promise<Reply> {
   const { system, limits } = run.settings;
   const content = [system, instruction].filter(Boolean).join('\n\n');
@@ -25,7 +32,10 @@ export async function askModel(
 
   const controller = new AbortController();
   const reply$ = defer(() => model.stream(request, controller.signal)).pipe(
-    tap((event) => event.type === 'text_delta' && run.notify(event)),
+    tap((event) => {
+      if (event.type === 'call_delta') early?.add(event);
+      else if (event.type !== 'reply') run.notify(event);
+    }),
     filter((event) => event.type === 'reply'),
     failOnStop(run.stop),
   );

@@ -5,13 +5,15 @@ import { invalidArguments } from '../core/problems.js';
 import type { Outcome } from '../core/run.js';
 import { finishedCalls } from '../core/run-state.js';
 import type { CallScope } from '../core/tool.js';
-import { findBlocker, lentArguments, resolveArguments, usesFallback } from '../graph/inputs.js';
+import { CONDITION_FALSE, expand } from '../graph/expand.js';
+import { findBlocker, joinedOutcome, lentArguments, resolve, usesFallback } from '../graph/inputs.js';
 import type { LinkedTool } from '../graph/link.js';
 import { repair } from '../graph/repair.js';
 import { fingerprintOf, Repeats } from '../graph/repeats.js';
 import type { Step } from '../graph/step.js';
-import type { ActiveRun } from './active-run.js';
+import type { CallHost } from './active-run.js';
 import { logFailure } from './log.js';
+import { recordExpansion } from './record-steps.js';
 
 interface Settled extends ResolvedCall {
   outcome: Outcome;
@@ -27,21 +29,24 @@ export class CallRunner {
   private repeats?: Repeats;
 
   constructor(
-    private readonly run: ActiveRun,
+    private readonly run: CallHost,
     private readonly turn: number,
   ) {}
 
-  /** Records exactly one outcome for the step, whatever goes wrong. */
-  async settle(step: Step): Promise<void> {
+  /** Records exactly one outcome for the step, whatever goes wrong, or gives the steps that replace it. */
+  async settle(step: Step): Promise<Step[] | void> {
+    if (step.joins)
+      return this.run.record({ type: 'joined', id: step.id, outcome: joinedOutcome(step, this.run.state) });
     const settled = await this.outcomeOf(step).catch((error: unknown) => {
       if (error instanceof CallFailure) return notRun('failed', error, step.template.args);
       logFailure(`Call ${step.id} of run ${this.run.state.id} failed`, error);
       return notRun('failed', new CallFailure('internal', 'The call failed unexpectedly.'), {});
     });
+    if (Array.isArray(settled)) return settled;
     this.run.record({ type: 'call_settled', id: step.id, tool: step.toolName, ...settled });
   }
 
-  private async outcomeOf(step: Step): Promise<Settled> {
+  private async outcomeOf(step: Step): Promise<Settled | Step[]> {
     const { state, stop, settings } = this.run;
     const { tool, faults } = step;
     if (!tool || faults.length > 0) {
@@ -53,7 +58,14 @@ export class CallRunner {
       throw new CallFailure('unknown_tool', `${step.toolName} was removed before this call could start.`);
     }
 
-    const filled = resolveArguments(step, state, settings.limits.maxValueBytes);
+    if (step.control) {
+      const expansion = expand(step, step.control, state, settings.limits);
+      if (!expansion) return notRun('skipped', CONDITION_FALSE, step.template.args);
+      recordExpansion(this.run, this.turn, expansion);
+      return [...expansion.calls, expansion.rest];
+    }
+
+    const filled = resolve(step.template, state, settings.limits.maxValueBytes);
     const { args, problems } = repair(filled, tool.spec.parameters, tool.offered);
     if (problems.length > 0) return notRun('failed', invalidArguments(problems), args);
 

@@ -1,4 +1,5 @@
 import {
+  aBoolean,
   aCount,
   aCountOrInfinity,
   aDuration,
@@ -22,6 +23,8 @@ export interface OrchestratorOptions {
   limits?: Partial<Limits>;
   /** The defaults under every `@Resilient()`. */
   resilience?: ResilienceOptions;
+  /** Offers the model `run_plan`. Default: true. */
+  plans?: boolean;
 }
 
 export interface RunOptions extends ToolPermissions {
@@ -53,7 +56,7 @@ export const MODULE_RULES = {
   system: aString,
   limits: someLimits,
   resilience: checkResilience,
-  plans: notSupported,
+  plans: aBoolean,
   routing: notSupported,
   store: notSupported,
   loadUser: notSupported,

@@ -45,15 +45,7 @@ export class OrchestratorService {
    * after it the Observable completes, or errors as `run()` would reject.
    */
   stream(input: RunInput, options: RunOptions = {}): Observable<RunEvent> {
-    return new Observable<RunEvent>((subscriber) => {
-      const run = this.createRun(options, (event) => subscriber.next(event));
-      const work = this.conversation(input, options);
-      subscriber.add(() => run.interrupt('cancelled'));
-      this.start(run, work, options).then(
-        () => subscriber.complete(),
-        (error: unknown) => subscriber.error(error),
-      );
-    });
+    return this.observe(options, () => this.conversation(input, options));
   }
 
   /**
@@ -63,6 +55,23 @@ export class OrchestratorService {
   async runPlan(plan: Plan | string, options: RunOptions = {}): Promise<Run> {
     const run = this.createRun(options);
     return this.start(run, { steps: compileGivenPlan(run, plan) }, options);
+  }
+
+  /** As `stream()`, for a plan. */
+  streamPlan(plan: Plan | string, options: RunOptions = {}): Observable<RunEvent> {
+    return this.observe(options, (run) => ({ steps: compileGivenPlan(run, plan) }));
+  }
+
+  private observe(options: RunOptions, workFor: (run: ActiveRun) => Work): Observable<RunEvent> {
+    return new Observable<RunEvent>((subscriber) => {
+      const run = this.createRun(options, (event) => subscriber.next(event));
+      const work = workFor(run);
+      subscriber.add(() => run.interrupt('cancelled'));
+      this.start(run, work, options).then(
+        () => subscriber.complete(),
+        (error: unknown) => subscriber.error(error),
+      );
+    });
   }
 
   private conversation(input: RunInput, options: RunOptions): Work {
@@ -77,7 +86,13 @@ export class OrchestratorService {
     const { request, user = (request as { user?: RunUser } | undefined)?.user, system = this.options.system } = options;
     const limits = overlay(DEFAULT_LIMITS, this.options.limits, options.limits);
     return new ActiveRun(
-      { caller: { user, request }, catalog: this.catalog.permitted(options), limits, system },
+      {
+        caller: { user, request },
+        catalog: this.catalog.permitted(options),
+        limits,
+        system,
+        plans: this.options.plans ?? true,
+      },
       (event) => {
         this.audit$.next(event);
         listener?.(event);

@@ -1,12 +1,14 @@
 import { CallFailure, ModelError, RunError } from '../core/errors.js';
 import { type Fact, FACTS_VERSION } from '../core/events.js';
 import type { Message } from '../core/messages.js';
-import type { ChatModel } from '../core/model.js';
+import type { ChatModel, Reply } from '../core/model.js';
 import type { LimitName, Run } from '../core/run.js';
 import { toRun } from '../core/run-state.js';
+import { PLAN_TOOL } from '../graph/plan-tool.js';
 import type { Step } from '../graph/step.js';
 import { type ActiveRun, STOP_MESSAGES } from './active-run.js';
 import { askModel } from './ask-model.js';
+import { EarlyStarts } from './early-starts.js';
 import { logFailure } from './log.js';
 import { takeTurn } from './reply-turn.js';
 import { runSteps } from './run-steps.js';
@@ -49,18 +51,27 @@ async function converse(run: ActiveRun, model: ChatModel): Promise<Ending> {
     if (state.usage.totalTokens >= settings.limits.maxTokens) return limitReached(run, 'maxTokens');
     if (state.turns >= settings.limits.maxTurns) return lastWords(run, model);
 
-    const reply = await askModel(
-      run,
-      model,
-      settings.catalog.list().map(({ definition }) => definition),
-    );
-    await takeTurn(run, reply);
+    const reply = await nextTurn(run, model);
     if (reply.calls.length > 0) continue;
     return reply.truncated
       ? { status: 'limit_reached', limit: 'replyLength', text: reply.text }
       : { status: 'completed', text: reply.text };
   }
   return stopped(run);
+}
+
+async function nextTurn(run: ActiveRun, model: ChatModel): Promise<Reply> {
+  const { catalog, plans } = run.settings;
+  const tools = catalog.list().map(({ definition }) => definition);
+  if (plans && tools.length > 0) tools.push(PLAN_TOOL);
+  const early = new EarlyStarts(run, run.state.turns + 1);
+  try {
+    const reply = await askModel(run, model, { tools, early });
+    await takeTurn(run, reply, early);
+    return reply;
+  } finally {
+    early.close();
+  }
 }
 
 async function runGivenPlan(run: ActiveRun, steps: Step[]): Promise<Ending> {
@@ -72,7 +83,7 @@ async function runGivenPlan(run: ActiveRun, steps: Step[]): Promise<Ending> {
 async function lastWords(run: ActiveRun, model: ChatModel): Promise<Ending> {
   const built = limitReached(run, 'maxTurns');
   try {
-    const { text, calls, usage } = await askModel(run, model, [], SUMMARY_INSTRUCTION);
+    const { text, calls, usage } = await askModel(run, model, { tools: [], instruction: SUMMARY_INSTRUCTION });
     return { ...built, usage, ...(calls.length === 0 && { text }) };
   } catch (error) {
     if (run.stopCause) return stopped(run);

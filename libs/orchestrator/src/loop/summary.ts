@@ -1,5 +1,5 @@
 import type { LimitName } from '../core/run.js';
-import type { RunState } from '../core/run-state.js';
+import { finishedCalls, type RunState } from '../core/run-state.js';
 import { listOf } from '../core/text.js';
 
 export const SUMMARY_INSTRUCTION =
@@ -8,8 +8,8 @@ export const SUMMARY_INSTRUCTION =
 /** It names only tools and statuses, since a client that may not see results still gets this text. */
 export function summarise(state: RunState, limit: LimitName): string {
   const counts = new Map<string, number>();
-  for (const { tool, outcome } of state.calls.values()) {
-    const line = `${tool}: ${outcome?.status}`;
+  for (const { tool, status } of finishedCalls(state)) {
+    const line = `${tool}: ${status}`;
     counts.set(line, (counts.get(line) ?? 0) + 1);
   }
   const lines = Array.from(counts, ([line, count]) => (count > 1 ? `${line} (${count} calls)` : line));

@@ -91,7 +91,10 @@ export class ReplyBuilder {
     call.id ||= id ?? undefined;
     if (part?.name && part.name !== call.name) call.name += this.counted(part.name);
     const args = part?.arguments ?? '';
-    call.arguments += this.counted(typeof args === 'string' ? args : JSON.stringify(args));
+    const piece = this.counted(typeof args === 'string' ? args : JSON.stringify(args));
+    call.arguments += piece;
+    if (piece)
+      this.emit({ type: 'call_delta', index: this.calls.lastIndexOf(call), name: call.name, arguments: piece });
   }
 
   private counted(text: string): string {

@@ -5,8 +5,11 @@ export interface ScheduleOptions {
   maxParallel: number;
   /** True for a call that settled earlier, such as in another turn. */
   isSettled(id: string): boolean;
-  /** Settles the step, one way or another. It does not reject for a call that fails. */
-  run(step: Step): Promise<void>;
+  /**
+   * Settles the step, one way or another, or gives the steps that replace it. One of those has its id.
+   * It does not reject for a call that fails.
+   */
+  run(step: Step): Promise<Step[] | void>;
 }
 
 /**
@@ -41,15 +44,20 @@ export function schedule(steps$: Observable<Step>, options: ScheduleOptions): Ob
       subscriber.next(step);
       for (const waiter of waitingOn.get(step.id) ?? []) if (--waiter.unsettled === 0) release(waiter.step);
       waitingOn.delete(step.id);
+    };
+    const onRun = ([step, replacements]: [Step, Step[] | void]): void => {
+      if (replacements) replacements.forEach(admit);
+      else onSettled(step);
       unfinished--;
       inFlight--;
       endIfIdle();
     };
 
     // A promise settles on a fresh stack, so a long chain of instant steps cannot overflow it.
-    const settled$ = ready$.pipe(mergeMap((step) => options.run(step).then(() => step), options.maxParallel));
+    const run = async (step: Step): Promise<[Step, Step[] | void]> => [step, await options.run(step)];
+    const settled$ = ready$.pipe(mergeMap(run, options.maxParallel));
     const fail = (error: unknown): void => subscriber.error(error);
-    subscriber.add(settled$.subscribe({ next: onSettled, error: fail }));
+    subscriber.add(settled$.subscribe({ next: onRun, error: fail }));
     return steps$.subscribe({
       next: admit,
       error: fail,

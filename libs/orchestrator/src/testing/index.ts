@@ -1,1 +1,8 @@
-export { callsTool, ScriptedModel, scriptedModel, type ScriptedReply, type ScriptedTurn } from './scripted-model.js';
+export {
+  callsTool,
+  runsPlan,
+  ScriptedModel,
+  scriptedModel,
+  type ScriptedReply,
+  type ScriptedTurn,
+} from './scripted-model.js';

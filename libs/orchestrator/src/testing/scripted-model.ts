@@ -1,6 +1,8 @@
 import { concatMap, defer, from, type Observable } from 'rxjs';
 import { ModelError } from '../core/errors.js';
 import type { ChatModel, ModelCall, ModelEvent, ModelRequest, Reply } from '../core/model.js';
+import type { Plan } from '../graph/plan-syntax.js';
+import { RUN_PLAN } from '../graph/plan-tool.js';
 
 /** One reply. A string is a final answer, a list is several calls at once, and an `Error` is a model that fails. */
 export type ScriptedReply = string | Partial<Omit<Reply, 'type'>> | Partial<Omit<Reply, 'type'>>[] | Error;
@@ -9,6 +11,11 @@ export type ScriptedTurn = ScriptedReply | ((request: ModelRequest) => ScriptedR
 /** A reply with one call. Arguments given as a string are sent as they are, so they can be broken on purpose. */
 export function callsTool(name: string, args: object | string = {}, id?: string): Pick<Reply, 'calls'> {
   return { calls: [{ id, name, arguments: typeof args === 'string' ? args : JSON.stringify(args) }] };
+}
+
+/** A reply that sends these steps as one `run_plan`. */
+export function runsPlan(steps: Plan['steps']): Pick<Reply, 'calls'> {
+  return callsTool(RUN_PLAN, { steps });
 }
 
 export class ScriptedModel implements ChatModel {
