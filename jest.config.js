@@ -9,6 +9,7 @@ export default {
   transform: { '\\.ts$': ['ts-jest', { useESM: true }] },
   moduleNameMapper: {
     '^nestjs-tool-orchestrator$': '<rootDir>/libs/orchestrator/src/index.ts',
+    '^nestjs-tool-orchestrator/(sqlite)$': '<rootDir>/libs/orchestrator/src/stores/$1.ts',
     '^nestjs-tool-orchestrator/testing$': '<rootDir>/libs/orchestrator/src/testing/index.ts',
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },

@@ -17,6 +17,7 @@ const QUESTIONS = [
   ['电话是 13800138000 的客户住在哪个城市？', 'get_profile', 1],
 ];
 
+process.env.RUN_STORE = ':memory:';
 const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
 let reached = 0;
 for (const [question, tool, userId] of QUESTIONS) {

@@ -7,12 +7,10 @@ const REFERENCE = /\$\{(call_\d+)\.result([^}]*)\}/g;
 let serial = 0;
 
 /** Each mock value is different, so that an argument from the wrong call or field shows. */
-function mockOf(schema = {}, name = '') {
+function mockOf(schema = {}) {
   if (schema.properties)
-    return Object.fromEntries(Object.entries(schema.properties).map(([key, field]) => [key, mockOf(field, key)]));
+    return Object.fromEntries(Object.entries(schema.properties).map(([key, field]) => [key, mockOf(field)]));
   if (schema.enum) return schema.enum[0];
-  if (schema.type === 'string' && name.endsWith('date'))
-    return new Date(++serial * 86_400_000).toISOString().slice(0, 10);
   const makers = {
     array: () => [mockOf(schema.items), mockOf(schema.items)],
     object: () => ({ key: ++serial }),
@@ -20,7 +18,8 @@ function mockOf(schema = {}, name = '') {
     number: () => ++serial + 0.5,
     boolean: () => true,
   };
-  return makers[schema.type]?.() ?? `text-${++serial}`;
+  // Text is a date, since some parameters that take a result's text ask for that format.
+  return makers[schema.type]?.() ?? new Date(++serial * 86_400_000).toISOString().slice(0, 10);
 }
 
 /** Resolves references without the library. */

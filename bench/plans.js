@@ -24,7 +24,7 @@ const sixCalls = [1_200, 50, 50, 50, 50, 50].flatMap((ms, index) =>
   })),
 );
 
-const server = createServer(async (request, response) => {
+async function streamReply(request, response) {
   const isFirst = JSON.parse(await text(request)).messages.length === 1;
   await sleep(300);
   for (const delta of isFirst ? sixCalls : piecesOf('word '.repeat(CHUNKS)).map((content) => ({ content }))) {
@@ -32,7 +32,8 @@ const server = createServer(async (request, response) => {
     await sleep(10);
   }
   response.end('data: [DONE]\n\n');
-});
+}
+const server = createServer((request, response) => void streamReply(request, response));
 await once(server.listen(0, '127.0.0.1'), 'listening');
 
 const tool = (name, effect, handler) => ({ name, effect, parameters: { type: 'object' }, handler });

@@ -7,7 +7,9 @@ const LIBRARY = path.join('libs', 'orchestrator', 'src');
 const LAYERS = [
   ['index.ts'],
   ['module'],
-  ['http', 'testing'],
+  ['http', 'stores', 'testing'],
+  ['service'],
+  ['durable'],
   ['loop'],
   ['scheduler', 'model', 'tools'],
   ['graph', 'resilience'],

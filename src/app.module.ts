@@ -1,7 +1,10 @@
 import { Module } from '@nestjs/common';
 import { OrchestratorModule } from 'nestjs-tool-orchestrator';
+import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { Settings, SettingsModule } from './settings.js';
 import { ShopModule } from './shop/shop.module.js';
+import { SignInGuard } from './shop/staff.guards.js';
+import { StaffService } from './shop/staff.service.js';
 
 const SYSTEM = "You are a shop's support assistant. Use the tools for facts. Answer briefly, in the user's language.";
 
@@ -10,10 +13,15 @@ const SYSTEM = "You are a shop's support assistant. Use the tools for facts. Ans
     SettingsModule,
     ShopModule,
     OrchestratorModule.forRootAsync({
-      inject: [Settings],
-      useFactory: ({ model }: Settings) => ({ model, system: SYSTEM }),
-      // Open to all only because the example listens on loopback and its data is made up.
-      http: { public: true, expose: true, plans: true },
+      imports: [ShopModule],
+      inject: [Settings, StaffService],
+      useFactory: ({ model, runStore }: Settings, staff: StaffService) => ({
+        model,
+        system: SYSTEM,
+        store: sqliteStore(runStore),
+        loadUser: (id: string) => staff.find(id),
+      }),
+      http: { guards: [SignInGuard], expose: true, plans: true },
     }),
   ],
 })

@@ -8,6 +8,7 @@ import { LOCAL_MODEL_FILE, type LocalModel } from './local-model/address.js';
 export abstract class Settings {
   abstract port: number;
   abstract database: string;
+  abstract runStore: string;
   abstract model: ModelOptions | undefined;
 }
 
@@ -24,6 +25,7 @@ const variables = z
   .object({
     PORT: z.coerce.number(PORT_RULE).int(PORT_RULE).min(0, PORT_RULE).max(65_535, PORT_RULE).default(3000),
     SHOP_DATABASE: z.string().default(':memory:'),
+    RUN_STORE: z.string().default(':memory:'),
     MODEL_NAME: z.string().optional(),
     MODEL_BASE_URL: z
       .url({ protocol: /^https?$/, error: 'must be a URL such as https://api.deepseek.com/v1' })
@@ -51,7 +53,7 @@ export function readSettings(read: (name: string) => string | undefined): Settin
     throw new Error(`Correct these settings in .env.local or the environment:\n${faults.join('\n')}`);
   }
   const configured = env.MODEL_NAME && { name: env.MODEL_NAME, baseURL: env.MODEL_BASE_URL, apiKey: env.MODEL_API_KEY };
-  return { port: env.PORT, database: env.SHOP_DATABASE, model: configured || localModel() };
+  return { port: env.PORT, database: env.SHOP_DATABASE, runStore: env.RUN_STORE, model: configured || localModel() };
 }
 
 function localModel(): ModelOptions | undefined {

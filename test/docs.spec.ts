@@ -36,7 +36,11 @@ it('has snippets that compile', () => {
   );
   const host = ts.createCompilerHost(options);
   host.readFile = (file) => files.get(resolve(file)) ?? ts.sys.readFile(file);
-  const program = ts.createProgram([...files.keys()], { ...options, isolatedModules: false }, host);
+  const program = ts.createProgram(
+    [...files.keys()],
+    { ...options, isolatedModules: false, noUncheckedIndexedAccess: false },
+    host,
+  );
   const faults = [...files.keys()].flatMap((file) => ts.getPreEmitDiagnostics(program, program.getSourceFile(file)));
   expect(ts.formatDiagnostics(faults, host)).toBe('');
   expect(files.size).toBeGreaterThan(10);

@@ -32,7 +32,7 @@ async function startRun(options = {}, around = (start) => start()) {
   const ended = around(() => storage.run('caller', () => app.orchestrator.run('Go.')));
 
   const written: any[] = [];
-  const settle = async () => void [await tick(), await tick()];
+  const settle = () => tick().then(tick);
   return {
     ...app,
     entered,

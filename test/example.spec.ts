@@ -1,19 +1,18 @@
 import { execFile } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { Test } from '@nestjs/testing';
 import { OrchestratorService } from 'nestjs-tool-orchestrator';
 import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { AppModule } from '../src/app.module.js';
-import { readSettings, Settings } from '../src/settings.js';
-import { answersOf, onTestEnd } from './support/boot.js';
+import { Settings } from '../src/settings.js';
+import { answersOf, onTestEnd, tempFolder } from './support/boot.js';
+import { jsonOf, post } from './support/http.js';
 import { calls, modelServer, says } from './support/model-server.js';
 
 /** Runs a built command in an empty folder, so that no `.env.local` applies. */
 function command(name, args: string[] = [], files = {}) {
-  const cwd = mkdtempSync(join(tmpdir(), 'shop-'));
-  onTestEnd(() => rmSync(cwd, { recursive: true }));
+  const cwd = tempFolder();
   for (const [file, content] of Object.entries<any>(files)) writeFileSync(join(cwd, file), content);
   return new Promise<any>((done) => {
     const script = resolve(`dist/app/cli/${name}.js`);
@@ -24,15 +23,37 @@ function command(name, args: string[] = [], files = {}) {
 }
 
 describe('the shop', () => {
-  async function answersTo(...turns) {
-    const app = await Test.createTestingModule({ imports: [AppModule] })
+  async function bootShop(turns) {
+    const module = await Test.createTestingModule({ imports: [AppModule] })
       .overrideProvider(Settings)
-      .useValue(readSettings(() => undefined))
+      .useValue({ database: ':memory:', runStore: ':memory:', model: scriptedModel([...turns, 'Done.']) })
       .compile();
+    const app = module.createNestApplication({ forceCloseConnections: true });
     onTestEnd(() => app.close());
-    await app.init();
-    return answersOf(await app.get(OrchestratorService).run('Go.', { model: scriptedModel([...turns, 'Done.']) }));
+    await app.listen(0, '127.0.0.1');
+    return app;
   }
+
+  async function answersTo(...turns) {
+    const app = await bootShop(turns);
+    return answersOf(await app.get(OrchestratorService).run('Go.', { user: { id: 'agent', role: 'agent' } }));
+  }
+
+  it('holds a large refund until the supervisor signs in and approves', async () => {
+    const app = await bootShop([callsTool('refund_order', { orderId: 'SO-1003', amount: 599 })]);
+    const url = `${await app.getUrl()}/orchestrator/runs`;
+    const as = (login) => ({ authorization: `Basic ${btoa(login)}` });
+    expect((await post(url, { input: 'x' }, as('agent:wrong'))).status).toBe(401);
+
+    const { id, approvals } = await jsonOf(post(url, { input: 'Refund it.' }, as('agent:agent-demo')));
+    const approve = (login) =>
+      post(`${url}/${id}/resume`, { decisions: [{ callId: approvals[0].callId, approve: true }] }, as(login));
+    expect((await approve('agent:agent-demo')).status).toBe(403);
+    expect(await jsonOf(approve('supervisor:supervisor-demo'))).toMatchObject({
+      status: 'completed',
+      calls: [{ result: { amount: 599 } }],
+    });
+  });
 
   it.each(['13800138000', '+86 138-0013-8000', '１３８００１３８０００', 13800138000])(
     'finds the orders of %s',

@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
-import { OrchestratorService, type RunEvent } from 'nestjs-tool-orchestrator';
+import type { RunEvent } from 'nestjs-tool-orchestrator';
 import { NO_MODEL_HELP, Settings } from '../settings.js';
-import { withShop } from './command.js';
+import { askForApprovals, withShop } from './command.js';
 import { coloured, describeOutcome, oneLine, plain } from './terminal.js';
 
 const note = (text: string): void => console.log(styleText('gray', text));
@@ -31,7 +31,8 @@ function show(event: RunEvent, startedAt: number): void {
   }
 }
 
-await withShop(async (app, signal) => {
+await withShop(async (shop) => {
+  const { app, orchestrator, options } = shop;
   const { model } = app.get(Settings);
   if (!model) throw new Error(NO_MODEL_HELP);
   const question = process.argv.slice(2).join(' ').trim();
@@ -40,8 +41,6 @@ await withShop(async (app, signal) => {
 
   note(`Asking ${model.name}…`);
   const startedAt = Date.now();
-  await app
-    .get(OrchestratorService)
-    .stream(question, { signal })
-    .forEach((event) => show(event, startedAt));
+  orchestrator.events$.subscribe((event) => show(event, startedAt));
+  await askForApprovals(shop, await orchestrator.run(question, options));
 });

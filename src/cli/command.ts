@@ -1,7 +1,10 @@
+import { createInterface } from 'node:readline/promises';
 import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { OrchestratorService, type Run, type RunOptions } from 'nestjs-tool-orchestrator';
 import { AppModule } from '../app.module.js';
-import { plain } from './terminal.js';
+import { StaffService } from '../shop/staff.service.js';
+import { oneLine, plain } from './terminal.js';
 
 /** Ends with the error's message and a failing exit code, without a stack. */
 export async function runCommand(command: () => Promise<void>): Promise<void> {
@@ -13,16 +16,46 @@ export async function runCommand(command: () => Promise<void>): Promise<void> {
   }
 }
 
-/** Boots the shop without HTTP. Ctrl-C aborts `signal`, so that a started write can finish. */
-export function withShop(use: (app: INestApplicationContext, signal: AbortSignal) => Promise<void>): Promise<void> {
+export interface Shop {
+  app: INestApplicationContext;
+  orchestrator: OrchestratorService;
+  /** The seeded agent's. Ctrl-C aborts the signal, so that a started write can finish. */
+  options: RunOptions;
+}
+
+/** Boots the shop without HTTP. */
+export function withShop(use: (shop: Shop) => Promise<void>): Promise<void> {
   return runCommand(async () => {
+    // The file belongs to `npm start`, which may be running.
+    process.env.RUN_STORE = ':memory:';
     const app = await NestFactory.createApplicationContext(AppModule, { abortOnError: false, logger: false });
     const controller = new AbortController();
     process.once('SIGINT', () => controller.abort());
     try {
-      await use(app, controller.signal);
+      const options = { user: app.get(StaffService).find('agent'), signal: controller.signal };
+      await use({ app, orchestrator: app.get(OrchestratorService), options });
     } finally {
       await app.close();
     }
   });
+}
+
+/** Lets the person at the terminal play the supervisor, until the run no longer waits. */
+export async function askForApprovals({ app, orchestrator }: Shop, parked: Run): Promise<Run> {
+  const user = app.get(StaffService).find('supervisor')!;
+  let run = parked;
+  for (let [approval] = run.approvals; approval; [approval] = run.approvals) {
+    const request = `${approval.tool} ${oneLine(JSON.stringify(approval.args), 2_000)} needs a supervisor.`;
+    if (!process.stdin.isTTY) {
+      console.log(`${request} It has not run. Run this in a terminal to decide.`);
+      break;
+    }
+    const terminal = createInterface(process.stdin, process.stdout);
+    const answer = await terminal.question(`${request} Approve? [y/N] `).finally(() => terminal.close());
+    run = await orchestrator.resume(run.id, {
+      user,
+      decisions: [{ callId: approval.callId, approve: /^y(?:es)?$/i.test(answer.trim()) }],
+    });
+  }
+  return run;
 }

@@ -1,13 +1,14 @@
 import { readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { OrchestratorService, type RunEvent, toMermaid } from 'nestjs-tool-orchestrator';
+import { type RunEvent, toMermaid } from 'nestjs-tool-orchestrator';
 import { PROJECT_ROOT } from '../local-model/address.js';
-import { withShop } from './command.js';
+import { askForApprovals, withShop } from './command.js';
 import { describeOutcome } from './terminal.js';
 import { drawTimeline, labelOf } from './timeline.js';
 
-await withShop(async (app, signal) => {
+await withShop(async (shop) => {
+  const { orchestrator, options } = shop;
   const { values, positionals } = parseArgs({ options: { mermaid: { type: 'boolean' } }, allowPositionals: true });
   // npm runs scripts in the project's root, and keeps the user's own folder in INIT_CWD.
   const file = resolve(process.env.INIT_CWD ?? '', positionals[0] ?? join(PROJECT_ROOT, 'src/plans/demo.json'));
@@ -15,10 +16,10 @@ await withShop(async (app, signal) => {
     throw new Error(`Cannot read the plan: ${error.message}`);
   });
 
-  const orchestrator = app.get(OrchestratorService);
   const events: RunEvent[] = [];
   orchestrator.events$.subscribe((event) => events.push(event));
-  const { calls } = await orchestrator.runPlan(new TextDecoder('utf-8', { fatal: true }).decode(bytes), { signal });
+  const plan = new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  const { calls } = await askForApprovals(shop, await orchestrator.runPlan(plan, options));
 
   if (values.mermaid) return console.log(toMermaid({ calls }));
   console.log(

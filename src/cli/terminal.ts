@@ -1,7 +1,15 @@
 import { styleText } from 'node:util';
 import type { Call, CallStatus } from 'nestjs-tool-orchestrator';
 
-const COLOURS = { ok: 'green', fallback: 'yellow', failed: 'red', skipped: 'gray', unknown: 'magenta' } as const;
+const COLOURS = {
+  ok: 'green',
+  fallback: 'yellow',
+  failed: 'red',
+  skipped: 'gray',
+  unknown: 'magenta',
+  awaiting_approval: 'blue',
+  denied: 'red',
+} as const;
 
 /** Text from a model, a tool or a file must not send the terminal commands. */
 export function plain(text: string): string {

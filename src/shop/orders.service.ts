@@ -1,8 +1,11 @@
-import { Injectable } from '@nestjs/common';
+import { Injectable, UseGuards } from '@nestjs/common';
 import { Ctx, DependsOn, Tool, type ToolContext, ToolError } from 'nestjs-tool-orchestrator';
 import { ShopDatabase } from './database.js';
 import { ListOrdersDto, Order, OrderDetails, OrderRef, RefundDto } from './orders.dto.js';
+import { MayRefundGuard } from './staff.guards.js';
+import type { Staff } from './staff.service.js';
 
+const MOST_WITHOUT_APPROVAL = 100;
 const ORDER = 'id AS orderId, item, cents / 100.0 AS total, status';
 const REFUNDED = '(SELECT total(cents) / 100 FROM refunds WHERE order_id = orders.id) AS refunded';
 const REFUND = 'id AS refundId, order_id AS orderId, cents / 100.0 AS amount';
@@ -36,7 +39,18 @@ export class OrdersService {
     return order;
   }
 
-  @Tool({ name: 'refund_order', description: 'Refund an order', effect: 'idempotent-write', group: 'payments' })
+  @Tool({
+    name: 'refund_order',
+    description: 'Refund an order',
+    effect: 'idempotent-write',
+    group: 'payments',
+    approval: {
+      when: ({ amount }: RefundDto) => amount > MOST_WITHOUT_APPROVAL,
+      by: ({ role }: Staff) => role === 'supervisor',
+      expiresMs: 24 * 60 * 60 * 1_000,
+    },
+  })
+  @UseGuards(MayRefundGuard)
   refund({ orderId, amount, reason }: RefundDto, @Ctx() call: ToolContext): unknown {
     // The key is what makes this write safe to repeat.
     const earlier = this.db.get(`SELECT ${REFUND} FROM refunds WHERE key = ?`, call.idempotencyKey);

@@ -8,12 +8,18 @@ CREATE TABLE parcels (number TEXT PRIMARY KEY, status TEXT, place TEXT);
 CREATE TABLE refunds (id INTEGER PRIMARY KEY, key TEXT UNIQUE, order_id TEXT REFERENCES orders, cents INTEGER, reason TEXT);
 CREATE TABLE notifications (id INTEGER PRIMARY KEY, customer_id INTEGER REFERENCES customers, message TEXT);
 CREATE TABLE coupons (id INTEGER PRIMARY KEY, key TEXT UNIQUE, customer_id INTEGER REFERENCES customers);
+CREATE TABLE staff (id TEXT PRIMARY KEY, role TEXT, salt TEXT, password_hash TEXT);
 CREATE TABLE articles (id INTEGER PRIMARY KEY, title TEXT, body TEXT);
 
 INSERT INTO customers VALUES
   (1, '13800138000', 'Customer A', 'Shanghai', 'gold'),
   (2, '13900139000', 'Customer B', 'Beijing', 'standard'),
   (3, '13700137000', 'Customer C', 'Harbin', 'silver');
+
+-- The passwords are agent-demo and supervisor-demo.
+INSERT INTO staff VALUES
+  ('agent', 'agent', '4d8c032145f5ff06', 'beecb794afde0218f7b7f8d125fac7b1a8255a28eaf0343874e57cb78d0b7aa3'),
+  ('supervisor', 'supervisor', 'c2d163a8ff0e4101', '32dd0b6bfb3f642bf24c7b72ac541a26cc904cacd1dd39ee2e4ce7fdcbcf80fe');
 
 INSERT INTO orders VALUES
   ('SO-1001', 1, 'Keyboard', 39900, 'delivered', 'P-501'),

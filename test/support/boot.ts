@@ -1,3 +1,6 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { afterEach, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import { ExpressAdapter } from '@nestjs/platform-express';
@@ -20,6 +23,12 @@ afterEach(async () => {
   jest.useRealTimers();
   await cleanUp();
 });
+
+export function tempFolder() {
+  const folder = mkdtempSync(join(tmpdir(), 'orchestrator-'));
+  onTestEnd(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
 
 export const ANYTHING = { type: 'object' };
 

@@ -13,6 +13,7 @@ export { z } from 'zod';
 export declare const orchestrator: OrchestratorService;
 export declare const registry: ToolRegistry;
 export declare const model: ModelOptions;
+export declare const user: { id: string };
 export declare const db: any;
 export declare const payments: any;
 export declare const JwtGuard: new () => CanActivate;

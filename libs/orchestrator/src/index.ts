@@ -6,8 +6,12 @@ export {
   type ModelErrorCode,
   OrchestratorError,
   PlanError,
+  RefusalError,
+  type RefusalErrorCode,
   RunError,
   type RunErrorCode,
+  StoreError,
+  type StoreErrorCode,
   ToolError,
 } from './core/errors.js';
 export type { RunEvent } from './core/events.js';
@@ -25,10 +29,12 @@ export type {
   TextDelta,
 } from './core/model.js';
 export type {
+  Approval,
   Call,
   CallError,
   CallErrorCode,
   CallStatus,
+  Decision,
   LimitName,
   Limits,
   Run,
@@ -36,11 +42,21 @@ export type {
   RunUser,
   Usage,
 } from './core/run.js';
-export type { BreakerState, Dependency, Effect, JsonSchema, OpenAITool, ToolContext } from './core/tool.js';
+export type { RunStore } from './core/store.js';
+export type {
+  ApprovalOptions,
+  BreakerState,
+  Dependency,
+  Effect,
+  JsonSchema,
+  OpenAITool,
+  ToolContext,
+} from './core/tool.js';
+export type { PendingApproval } from './durable/approvals.js';
+export type { Conversation } from './durable/stored-runs.js';
 export type { Plan, PlanCondition, PlanStep } from './graph/plan-syntax.js';
 export type { HttpOptions } from './http/http-options.js';
 export type { OrchestratorOptions, RunOptions } from './loop/options.js';
-export { OrchestratorService } from './loop/orchestrator.service.js';
 export {
   OrchestratorModule,
   type OrchestratorModuleAsyncOptions,
@@ -54,6 +70,7 @@ export type {
   RetryOptions,
 } from './resilience/options.js';
 export { Resilient } from './resilience/resilient.decorator.js';
+export { type AsUser, OrchestratorService, type ResumeOptions } from './service/orchestrator.service.js';
 export { Arg, type ArgOptions, Ctx, DependsOn, Tool, type ToolOptions } from './tools/decorators.js';
 export { Describe } from './tools/schema/describe.decorator.js';
 export type { Schema } from './tools/schema/validator.js';

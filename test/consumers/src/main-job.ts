@@ -8,6 +8,7 @@ import { APP_GUARD, NestFactory, REQUEST } from '@nestjs/core';
 import { Exclude } from 'class-transformer';
 import { IsInt } from 'class-validator';
 import { Arg, DependsOn, getToolCall, OrchestratorModule, OrchestratorService, Tool } from 'nestjs-tool-orchestrator';
+import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 
 class UserRef {
@@ -55,7 +56,7 @@ export async function mainJob() {
   const model = { name: 'mock', baseURL: `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1` };
 
   @Module({
-    imports: [OrchestratorModule.forRoot({ model, http: { public: true } })],
+    imports: [OrchestratorModule.forRoot({ model, store: sqliteStore(':memory:'), http: { public: true } })],
     providers: [Orders, { provide: APP_GUARD, useClass: NotBannedGuard, scope: Scope.REQUEST }],
   })
   class AppModule {}

@@ -11,8 +11,11 @@ export type ModelErrorCode =
   | 'model_timeout'
   | 'model_bad_reply'
   | 'model_failed';
-export type RunErrorCode = ModelErrorCode | 'cancelled' | 'shutting_down' | 'internal';
-export type ErrorCode = RunErrorCode | 'invalid_configuration' | 'invalid_input' | 'invalid_plan';
+export type StoreErrorCode = 'store_unavailable' | 'store_locked' | 'store_full' | 'store_corrupt' | 'store_version';
+export type RunErrorCode = ModelErrorCode | StoreErrorCode | 'cancelled' | 'shutting_down' | 'taken_over' | 'internal';
+export type RefusalErrorCode =
+  'not_found' | 'not_allowed' | 'already_decided' | 'approval_expired' | 'run_ended' | 'run_busy' | 'conversation_busy';
+export type ErrorCode = RunErrorCode | RefusalErrorCode | 'invalid_configuration' | 'invalid_input' | 'invalid_plan';
 
 /** The base of every error that this library throws. Codes are stable; messages are not. */
 export class OrchestratorError<Code extends ErrorCode = ErrorCode> extends Error {
@@ -49,6 +52,12 @@ export class PlanError extends OrchestratorError<'invalid_plan'> {
 
 /** A `ChatModel` could not give a reply. The run rejects with a `RunError` of the same code. */
 export class ModelError extends OrchestratorError<ModelErrorCode> {}
+
+/** The store cannot be read or written. */
+export class StoreError extends OrchestratorError<StoreErrorCode> {}
+
+/** What was asked of a stored run is not for this user, or not possible now. Nothing changed. */
+export class RefusalError extends OrchestratorError<RefusalErrorCode> {}
 
 /** A run that failed or was cancelled. */
 export class RunError extends OrchestratorError<RunErrorCode> {

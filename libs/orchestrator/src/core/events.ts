@@ -1,7 +1,7 @@
 import type { Json, JsonObject } from './json.js';
 import type { AssistantMessage, Message, ToolMessage } from './messages.js';
-import type { TextDelta } from './model.js';
-import type { Call, CallError, Outcome, Run, RunUser, Usage } from './run.js';
+import type { ModelCall, ModelOptions, TextDelta } from './model.js';
+import type { Approval, Call, CallError, Limits, Outcome, Run, RunUser, Usage, Verdict } from './run.js';
 import type { Effect } from './tool.js';
 
 export const FACTS_VERSION = 1;
@@ -32,19 +32,56 @@ export interface ResolvedCall {
   fingerprint?: string;
 }
 
-type Ending = Pick<Run, 'status' | 'text' | 'limit' | 'error'>;
+export type Ending = Pick<Run, 'status' | 'text' | 'limit' | 'error'> & { usage?: Usage };
 
-/** What happened in a run, as JSON. Folding the facts gives the run. */
+/** What a run needs to go on in another process. It holds no credential. */
+export interface SavedOptions {
+  system?: string;
+  tools?: readonly string[];
+  groups?: readonly string[];
+  /** `null` is no limit. */
+  limits: Record<keyof Limits, number | null>;
+  plans: boolean;
+  /** `unsaved` is a model of the run's own that has a key or code in it. */
+  model?: Partial<ModelOptions> | 'unsaved';
+  conversationId?: string;
+}
+
+export interface Started {
+  type: 'started';
+  version: number;
+  input: Message[];
+  /** What `runPlan()` was given. */
+  plan?: Json;
+  userId?: RunUser['id'];
+  options: SavedOptions;
+}
+
+export interface Replied {
+  type: 'replied';
+  turn: number;
+  message: AssistantMessage;
+  /** The calls as the model wrote them, if the message had to change any. */
+  written?: ModelCall[];
+  truncated?: true;
+  usage?: Usage;
+}
+
+/** What happened in a run, as JSON. Folding the facts gives the run. Stores keep these, so a change needs a new version. */
 export type Fact =
-  | { type: 'started'; version: number; input: Message[]; userId?: RunUser['id'] }
-  | { type: 'replied'; turn: number; message: AssistantMessage; usage?: Usage }
+  | Started
+  | Replied
+  | { type: 'resumed' }
+  | ({ type: 'call_parked'; id: string } & ResolvedCall & Omit<Approval, 'callId'>)
+  | ({ type: 'decided'; id: string } & Verdict)
+  | { type: 'paused'; /** Stand in for the answers that are still to come. */ messages: ToolMessage[] }
   | ({ type: 'call_planned' } & PlannedCall)
   | ({ type: 'call_started'; id: string; tool: string; key: string } & ResolvedCall)
   | ({ type: 'call_settled'; id: string; tool: string; outcome: Outcome } & ResolvedCall)
   | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
   | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
   | { type: 'answered'; turn: number; messages: ToolMessage[] }
-  | ({ type: 'ended'; usage?: Usage } & Ending);
+  | ({ type: 'ended' } & Ending);
 
 /** What is worth showing while it happens, but changes nothing in the run. */
 export type Notice =
@@ -55,6 +92,9 @@ export type Notice =
 
 export type Stamped<T> = T & { runId: string; /** Epoch milliseconds. */ at: number };
 
+type Last = Extract<Fact, { type: 'ended' | 'paused' }>;
+
 export type RunEvent = Stamped<
-  Exclude<Fact, { type: 'ended' }> | (Extract<Fact, { type: 'ended' }> & { run: Run }) | Notice
+  | ((Exclude<Fact, Last> | (Last & { run: Run })) & { /** The fact's place in its run, from 1. */ seq: number })
+  | (Notice & { seq?: undefined })
 >;

@@ -22,6 +22,12 @@ export function filterKeys<T>(object: Readonly<Record<string, T>>, keep: (key: s
   return Object.fromEntries(Object.entries(object).filter(([key]) => keep(key)));
 }
 
+export function withoutUndefined<T extends object>(object: T): T {
+  const kept: Partial<T> = {};
+  for (const key in object) if (object[key] !== undefined) kept[key] = object[key];
+  return kept as T;
+}
+
 /** Copies arrays and objects to any depth, keeping each object's class. Dates, maps and the like are shared. */
 export function deepCopy<T>(value: T): T {
   if (Array.isArray(value)) return value.map(deepCopy) as T;

@@ -1,6 +1,7 @@
-import type { Fact, PlannedCall, ResolvedCall, Stamped } from './events.js';
-import type { Json } from './json.js';
-import type { Call, Outcome, Run, Usage } from './run.js';
+import type { Fact, PlannedCall, Replied, ResolvedCall, Stamped, Started } from './events.js';
+import { type Json, withoutUndefined } from './json.js';
+import type { ToolMessage } from './messages.js';
+import type { Approval, Outcome, Run, Usage, Verdict } from './run.js';
 
 export interface CallState extends PlannedCall, Partial<ResolvedCall> {
   key?: string;
@@ -11,6 +12,9 @@ export interface CallState extends PlannedCall, Partial<ResolvedCall> {
   items?: Json[];
   /** The calls whose `parent` this is. */
   children?: CallState[];
+  /** Stays after the decision. */
+  approval?: Approval;
+  decision?: Verdict;
 }
 
 export interface RunState extends Omit<Run, 'calls' | 'approvals'> {
@@ -18,21 +22,59 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals'> {
   calls: Map<string, CallState>;
   /** What counts against `maxCalls`: an expanded `forEach` counts as its calls. */
   callCount: number;
+  started?: Started;
+  /** The latest reply, until its calls are answered. */
+  reply?: Replied;
+  interimAnswers?: ToolMessage[];
+  factCount: number;
+  lastFactAt: number;
+  /** The time between its facts, without the time that it was parked or its process was gone. */
+  activeMs: number;
+  /** How often in a row it was resumed and got nowhere. */
+  idleResumes: number;
 }
 
 export function emptyState(id: string): RunState {
   const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
-  return { id, status: 'running', text: '', calls: new Map(), callCount: 0, messages: [], usage, turns: 0 };
+  const counters = { turns: 0, callCount: 0, factCount: 0, lastFactAt: 0, activeMs: 0, idleResumes: 0 };
+  return { id, status: 'running', text: '', calls: new Map(), messages: [], usage, ...counters };
+}
+
+export function fold(id: string, facts: readonly Stamped<Fact>[]): RunState {
+  const state = emptyState(id);
+  for (const fact of facts) apply(state, fact);
+  return state;
 }
 
 /** The only function that changes a run. */
 export function apply(state: RunState, fact: Stamped<Fact>): void {
+  if (state.factCount++ > 0 && fact.type !== 'resumed') state.activeMs += Math.max(0, fact.at - state.lastFactAt);
+  state.lastFactAt = fact.at;
+  if (fact.type === 'call_settled' || fact.type === 'replied' || fact.type === 'paused') state.idleResumes = 0;
+
   switch (fact.type) {
     case 'started':
+      state.started = fact;
       state.messages = [...fact.input];
+      break;
+    case 'resumed':
+      Object.assign(state, { status: 'running', interimAnswers: undefined, idleResumes: state.idleResumes + 1 });
+      break;
+    case 'paused':
+      Object.assign(state, { status: 'awaiting_approval', interimAnswers: fact.messages });
+      break;
+    case 'call_parked': {
+      const { id: callId, tool, args, needsOther, mayRepeat, expiresAt } = fact;
+      const approval = withoutUndefined({ callId, tool, args, needsOther, mayRepeat, expiresAt });
+      Object.assign(callOf(state, callId), resolvedPart(fact), { approval, endedAt: fact.at });
+      break;
+    }
+    case 'decided':
+      callOf(state, fact.id).decision = withoutUndefined({ approve: fact.approve, by: fact.by, reason: fact.reason });
       break;
     case 'replied':
       state.turns = fact.turn;
+      state.reply = fact;
       state.messages.push(fact.message);
       addUsage(state.usage, fact.usage);
       break;
@@ -64,6 +106,7 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       break;
     case 'answered':
       state.messages = state.messages.concat(fact.messages);
+      state.reply = undefined;
       break;
     case 'ended':
       Object.assign(state, { status: fact.status, text: fact.text, limit: fact.limit, error: fact.error });
@@ -90,49 +133,7 @@ export function elementsOf({ children = [] }: CallState): CallState[] {
   return children.filter(({ element }) => element);
 }
 
-/** In the order they were written, with each `forEach` replaced by its calls. */
-export function finishedCalls(state: RunState): Call[] {
-  // The calls of one `forEach` share their list, which can hold all the calls of another.
-  const flattened = new Map<string, string[]>();
-  const callIds = (ids: string[]): string[] => {
-    if (!ids.some((id) => state.calls.get(id)?.items)) return ids;
-    const key = ids.join();
-    const idsOf = (call: CallState): string[] => (call.items ? elementsOf(call).map(({ id }) => id) : [call.id]);
-    if (!flattened.has(key))
-      flattened.set(
-        key,
-        ids.flatMap((id) => idsOf(callOf(state, id))),
-      );
-    return flattened.get(key)!;
-  };
-
-  const calls: Call[] = [];
-  const add = (call: CallState): void => {
-    const { id, step, element, tool, args = {}, outcome, added, layer, endedAt = 0, startedAt = endedAt } = call;
-    call.children?.forEach(add);
-    if (!outcome || call.items) return;
-    const marks = { ...(step !== undefined && { step }), ...(element && { element }), ...(added && { added }) };
-    calls.push({ id, ...marks, tool, args, ...outcome, dependsOn: callIds(call.dependsOn), layer, startedAt, endedAt });
-  };
-  for (const call of state.calls.values()) if (!call.parent) add(call);
-  return calls;
-}
-
-export function toRun(state: RunState): Run {
-  const { id, status, text, turns, limit, error } = state;
-  return {
-    id,
-    status,
-    text,
-    calls: finishedCalls(state),
-    messages: [...state.messages],
-    usage: { ...state.usage },
-    turns,
-    approvals: [],
-    ...(limit && { limit }),
-    ...(error && { error }),
-  };
-}
+export const isPending = ({ approval, decision, outcome }: CallState): boolean => !!approval && !decision && !outcome;
 
 function resolvedPart({ args, lent, fingerprint }: ResolvedCall): ResolvedCall {
   return { args, lent, fingerprint };

@@ -2,8 +2,8 @@ import type { RunErrorCode } from './errors.js';
 import type { Json, JsonObject } from './json.js';
 import type { Message } from './messages.js';
 
-export type RunStatus = 'running' | 'completed' | 'limit_reached' | 'failed' | 'cancelled';
-export type CallStatus = 'ok' | 'fallback' | 'failed' | 'skipped' | 'unknown';
+export type RunStatus = 'running' | 'awaiting_approval' | 'completed' | 'limit_reached' | 'failed' | 'cancelled';
+export type CallStatus = 'ok' | 'fallback' | 'failed' | 'skipped' | 'unknown' | 'awaiting_approval' | 'denied';
 export type LimitName = 'maxTurns' | 'deadlineMs' | 'maxTokens' | 'replyLength';
 
 export type CallErrorCode =
@@ -18,6 +18,8 @@ export type CallErrorCode =
   | 'dependency_failed'
   | 'fallback_input'
   | 'forbidden'
+  | 'denied'
+  | 'interrupted'
   | 'business_error'
   | 'timeout'
   | 'circuit_open'
@@ -61,12 +63,39 @@ export interface Call extends Omit<Outcome, 'result'> {
   result?: any;
   /** The engine added this call for a `@DependsOn`. */
   added?: true;
+  /** How its approval was decided. */
+  decision?: Verdict;
   dependsOn: string[];
   /** The length of the longest chain of calls before this one in its turn. For display only. */
   layer: number;
   /** Epoch milliseconds. Equal to `endedAt` if the method was never entered. */
   startedAt: number;
   endedAt: number;
+}
+
+/** A call that waits for a person. */
+export interface Approval {
+  callId: string;
+  tool: string;
+  args: JsonObject;
+  /** Only someone whom the tool's `by` accepts can decide. Otherwise the run's owner does. */
+  needsOther?: true;
+  /** The same write ended as `unknown` earlier in the conversation, so it may have happened already. */
+  mayRepeat?: true;
+  /** Epoch milliseconds. */
+  expiresAt?: number;
+}
+
+export interface Decision {
+  callId: string;
+  approve: boolean;
+  /** For a denial, this goes to the model. */
+  reason?: string;
+}
+
+export interface Verdict extends Omit<Decision, 'callId'> {
+  /** Absent if nobody decided: the approval expired. */
+  by?: RunUser['id'];
 }
 
 export interface Usage {
@@ -85,8 +114,7 @@ export interface Run {
   usage: Usage;
   /** Replies from the model, not counting the summary after `maxTurns`. */
   turns: number;
-  /** Calls that wait for a person. Always empty without a store. */
-  approvals: never[];
+  approvals: Approval[];
   limit?: LimitName;
   error?: { code: RunErrorCode; message: string };
 }
@@ -103,6 +131,7 @@ export interface Limits {
   maxTokens: number;
   maxResultChars: number;
   maxValueBytes: number;
+  maxHistoryChars: number;
 }
 
 export const DEFAULT_LIMITS: Limits = {
@@ -113,4 +142,5 @@ export const DEFAULT_LIMITS: Limits = {
   maxTokens: Infinity,
   maxResultChars: 20_000,
   maxValueBytes: 32 * 1024 * 1024,
+  maxHistoryChars: 60_000,
 };

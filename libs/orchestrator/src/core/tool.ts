@@ -33,6 +33,15 @@ export interface Dependency {
   bindings?: Record<string, string>;
 }
 
+export interface ApprovalOptions {
+  /** Which calls need approval, given the validated arguments. Default: all. */
+  when?: (args: any, call: ToolContext) => unknown;
+  /** Who may decide. Without it the run's owner does; with it, only someone else whom it accepts. */
+  by?: (approver: any, call: { tool: string; args: any; ownerId: string }) => unknown;
+  /** After this long, the call is denied. Default: never. */
+  expiresMs?: number;
+}
+
 export interface ToolSpec {
   name: string;
   description: string;
@@ -79,6 +88,8 @@ export type Validation = { value: unknown; problems?: undefined } | { problems: 
 export interface Caller {
   user?: RunUser;
   request?: object;
+  /** A run that goes on without its caller knows only the owner's id (`unverified`), or finds the owner `gone`. */
+  doubt?: 'unverified' | 'gone';
 }
 
 /** What a run gives one call. */
@@ -93,13 +104,16 @@ export interface CallScope {
   maxValueBytes: number;
   finishedCalls(): Call[];
   notify(notice: Notice): void;
-  /** Called once, just before the method is first entered. */
-  begin(): void;
+  /** Asked after the guards. A call that needs approval ends as `awaiting_approval`. */
+  needsApproval?: (args: unknown, call: ToolContext) => unknown;
+  /** Called once, just before the method is first entered. If it rejects, the method is not entered. */
+  begin(): Promise<void> | undefined;
 }
 
 /** A tool joined to its method, validator, guards and policies. */
 export interface BoundTool {
   spec: ToolSpec;
+  approval?: ApprovalOptions;
   /** Runs the checks that need no I/O, for arguments that will be used later. */
   preview(args: JsonObject): Problem[];
   /** Validates and runs. Every failure is an outcome. */

@@ -47,7 +47,7 @@ export class CallGuesser {
     if (args instanceof CallFailure || forEach !== undefined || when.length || tool.spec.dependsOn.length)
       return undefined;
     // Some servers send `{}` first, and the real arguments after it.
-    if (Object.keys(args).length === 0) return undefined;
+    if (Object.keys(args).length === 0 || tool.bound.approval) return undefined;
 
     let isSound = true;
     const resolve = (name: string): string => {

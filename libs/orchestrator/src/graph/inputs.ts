@@ -44,9 +44,9 @@ function blockerOf({ isCheck, isItems }: Need, call: CallState, forWrite: boolea
 }
 
 /** The outcome of a `forEach` whose calls have all settled. */
-export function joinedOutcome(step: Step, state: RunState): Outcome {
-  const calls = elementsOf(callOf(state, step.id)).filter((call) => !isConditionFalse(call));
-  const taint = (calls.some(isDegraded) || usesFallback(step, state)) && ({ fromFallback: true } as const);
+export function joinedOutcome(id: string, usedFallback: boolean, state: RunState): Outcome {
+  const calls = elementsOf(callOf(state, id)).filter((call) => !isConditionFalse(call));
+  const taint = (calls.some(isDegraded) || usedFallback) && ({ fromFallback: true } as const);
   const failures = calls.filter((call) => !didItsJob(call));
   const cause = failures.find(({ outcome }) => outcome?.error?.code !== 'dependency_failed') ?? failures[0];
   if (!cause?.outcome) {
@@ -65,7 +65,12 @@ export function joinedOutcome(step: Step, state: RunState): Outcome {
 function failedDependency(call: CallState): CallFailure {
   const { status, error: { code, message = '' } = {} } = call.outcome!;
   if (code === 'dependency_failed') return new CallFailure(code, message);
-  const verb = status === 'unknown' ? 'has an unknown outcome' : status === 'skipped' ? 'was skipped' : 'failed';
+  const verb =
+    status === 'unknown'
+      ? 'has an unknown outcome'
+      : status === 'skipped' || status === 'denied'
+        ? `was ${status}`
+        : 'failed';
   return new CallFailure('dependency_failed', `Not run, because ${nameOf(call)} ${verb}: ${message}`);
 }
 

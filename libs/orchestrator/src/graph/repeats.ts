@@ -16,10 +16,24 @@ export function fingerprintOf(tool: LinkedTool, args: JsonObject, lent: JsonObje
 export class Repeats {
   private readonly done = new Map<string, CallState[]>();
   private readonly inDoubt = new Map<string, Map<string, CallState>>();
+  private readonly denied = new Map<string, CallState>();
 
   constructor(calls: Iterable<CallState>, turn: number) {
-    const writes = [...calls].filter((call) => call.turn < turn && call.fingerprint !== undefined);
+    const known = [...calls].filter((call) => call.fingerprint !== undefined);
+    const earlier = known.filter((call) => call.turn < turn);
+    for (const call of earlier) if (call.outcome?.status === 'denied') this.denied.set(call.fingerprint!, call);
+    const writes = earlier.filter(({ effect }) => effect !== 'read');
     for (const ofTurn of Map.groupBy(writes, (call) => call.turn).values()) this.fold(ofTurn);
+
+    // In a resumed turn, some earlier calls have been used up already.
+    for (const { fingerprint = '', key = '', outcome } of known.filter((call) => call.turn === turn)) {
+      if (outcome?.repeatOf) this.takeDone(fingerprint);
+      this.inDoubt.get(fingerprint)?.delete(key);
+    }
+  }
+
+  denialOf(fingerprint: string): CallState | undefined {
+    return this.denied.get(fingerprint);
   }
 
   /** The earlier call that ended as `unknown`. With `take`, it stands for only one call of this reply. */

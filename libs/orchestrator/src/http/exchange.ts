@@ -3,6 +3,8 @@ import type { AbstractHttpAdapter } from '@nestjs/core';
 
 export interface HttpRequest {
   headers: IncomingHttpHeaders;
+  method: string;
+  params: Record<string, string>;
   body?: unknown;
   user?: any;
 }
@@ -21,13 +23,17 @@ const HEARTBEAT_MS = 15_000;
 export class Exchange {
   /** Aborts if the client goes away before the response is complete. */
   readonly dropped: AbortSignal;
+  readonly wantsEvents: boolean;
+  lastEvent?: string;
   private readonly raw: ServerResponse;
   private heartbeat?: NodeJS.Timeout;
 
   constructor(
     private readonly adapter: AbstractHttpAdapter,
+    request: HttpRequest,
     private readonly response: HttpResponse,
   ) {
+    this.wantsEvents = request.headers.accept?.includes('text/event-stream') ?? false;
     const raw = (this.raw = 'raw' in response ? response.raw : response);
     const controller = new AbortController();
     this.dropped = controller.signal;
@@ -39,15 +45,16 @@ export class Exchange {
     return this.heartbeat !== undefined;
   }
 
-  json(status: number, body: object, headers: Record<string, string> = {}): void {
+  json(status: number, body: object | undefined, headers: Record<string, string> = {}): void {
     for (const [name, value] of Object.entries(headers)) this.adapter.setHeader(this.response, name, value);
     this.adapter.reply(this.response, body, status);
   }
 
   /** JSON has no line breaks, so no text in an event can start another. */
-  event(name: string, data: object): void {
+  event(data: object, name?: string, id?: number): void {
     if (!this.isStreaming) this.startStream();
-    this.raw.write(`event: ${name}\ndata: ${JSON.stringify(data)}\n\n`);
+    this.lastEvent = name;
+    this.raw.write(`${id ? `id: ${id}\n` : ''}${name ? `event: ${name}\n` : ''}data: ${JSON.stringify(data)}\n\n`);
   }
 
   endStream(): void {
@@ -55,7 +62,7 @@ export class Exchange {
     this.raw.end();
   }
 
-  private startStream(): void {
+  startStream(): void {
     const { response, raw } = this;
     // Fastify keeps headers, such as those of CORS, to itself until it sends.
     const earlier = 'raw' in response ? response.getHeaders() : {};
@@ -66,6 +73,7 @@ export class Exchange {
       'cache-control': 'no-cache, no-transform',
       'x-accel-buffering': 'no',
     });
+    raw.flushHeaders();
     this.heartbeat = setInterval(() => raw.write(':\n\n'), HEARTBEAT_MS);
   }
 }

@@ -1,36 +1,64 @@
 import { HttpStatus } from '@nestjs/common';
-import { InputError, ModelError, PlanError, RunError, type RunErrorCode } from '../core/errors.js';
+import {
+  ConfigurationError,
+  type ErrorCode,
+  InputError,
+  OrchestratorError,
+  PlanError,
+  RefusalError,
+  RunError,
+  type RunErrorCode,
+} from '../core/errors.js';
 import { logFailure } from '../loop/log.js';
 import { clientMessage, runView } from './client-view.js';
-import type { Exchange } from './exchange.js';
 
-function statusOf(code: RunErrorCode): HttpStatus {
+export class UnsupportedBody extends InputError {
+  constructor() {
+    super('Send Content-Type: application/json.');
+  }
+}
+
+export interface Failure {
+  status: HttpStatus;
+  body: { error: { code: ErrorCode; message: string; faults?: string[] } };
+  headers?: Record<string, string>;
+}
+
+function statusOf(code: ErrorCode): HttpStatus {
+  if (code === 'not_found') return HttpStatus.NOT_FOUND;
+  if (code === 'not_allowed') return HttpStatus.FORBIDDEN;
   if (code === 'internal') return HttpStatus.INTERNAL_SERVER_ERROR;
   if (code === 'model_timeout') return HttpStatus.GATEWAY_TIMEOUT;
-  const isOurs = code === 'cancelled' || code === 'shutting_down' || code === 'model_not_configured';
-  return isOurs ? HttpStatus.SERVICE_UNAVAILABLE : HttpStatus.BAD_GATEWAY;
+  if (code.startsWith('invalid_')) return HttpStatus.BAD_REQUEST;
+  if (code.startsWith('model_') && code !== 'model_not_configured') return HttpStatus.BAD_GATEWAY;
+  return HttpStatus.SERVICE_UNAVAILABLE;
 }
 
-export function refuse(exchange: Exchange, status: HttpStatus, code: string, message: string): void {
-  exchange.json(status, { error: { code, message } });
-}
-
-/** Answers the library's own errors. Any other is left to the application's exception filters. */
-export function answerFailure(exchange: Exchange, error: unknown, writeHasStarted: boolean, expose: boolean): void {
-  if (error instanceof InputError) return refuse(exchange, HttpStatus.BAD_REQUEST, error.code, error.message);
-  if (error instanceof PlanError) {
-    return exchange.json(HttpStatus.BAD_REQUEST, {
-      error: { code: error.code, message: 'The plan did not run.', faults: error.faults },
-    });
+/** The response to one of the library's own errors. Any other is thrown on, to the application's exception filters. */
+export function describeFailure(error: unknown, mayHaveWritten: boolean, expose: boolean): Failure {
+  if (!(error instanceof OrchestratorError) || error instanceof ConfigurationError) throw error;
+  const { code, message } = error as OrchestratorError;
+  const status = statusOf(code);
+  if (error instanceof PlanError)
+    return { status, body: { error: { code, message: 'The plan did not run.', faults: error.faults } } };
+  if (error instanceof UnsupportedBody)
+    return { status: HttpStatus.UNSUPPORTED_MEDIA_TYPE, body: { error: { code, message } } };
+  if (error instanceof InputError) return { status, body: { error: { code, message } } };
+  if (error instanceof RefusalError) {
+    return {
+      status: status === HttpStatus.SERVICE_UNAVAILABLE ? HttpStatus.CONFLICT : status,
+      body: { error: { code, message } },
+    };
   }
-  if (!(error instanceof RunError) && !(error instanceof ModelError)) throw error;
 
-  if (error.code.startsWith('model_'))
-    logFailure('run' in error ? `Run ${error.run.id} failed` : 'A run could not start', error);
-  if (exchange.isStreaming) return;
-  if (error instanceof ModelError) return refuse(exchange, statusOf(error.code), error.code, clientMessage(error.code));
-  const body = runView(error.run, expose);
-  // OpenAI's clients and many proxies repeat a request that got a 5xx.
-  if (writeHasStarted) exchange.json(HttpStatus.FAILED_DEPENDENCY, body, { 'x-should-retry': 'false' });
-  else exchange.json(statusOf(error.code), body);
+  if (/^(?:model|store)_/.test(code))
+    logFailure(error instanceof RunError ? `Run ${error.run.id} failed` : 'A request failed', error);
+  const body = { error: { code, message: clientMessage(code as RunErrorCode) } };
+  if (!(error instanceof RunError)) return { status, body };
+  const failure = { status, body: { ...runView(error.run, expose), ...body } };
+  // OpenAI's clients and many proxies repeat a request that got a 5xx, and a saved run may go on by itself.
+  const mayGoOn = error.run.status === 'running' || code.startsWith('store_');
+  return mayHaveWritten || mayGoOn
+    ? { ...failure, status: HttpStatus.FAILED_DEPENDENCY, headers: { 'x-should-retry': 'false' } }
+    : failure;
 }

@@ -4,17 +4,25 @@ import type { Message } from '../core/messages.js';
 import { quote } from '../core/text.js';
 import { toMessages } from '../loop/input.js';
 
-const STORE_KEYS = ['conversationId', 'background'];
+export interface RunRequest {
+  input: Message[];
+  conversationId?: string;
+  background: boolean;
+}
 
 /** Reads the body of `POST /runs`. A client chooses what is asked, and nothing about how it is run. */
-export function readRunRequest(body: unknown): Message[] {
+export function readRunRequest(body: unknown): RunRequest {
   if (!isObject(body)) throw new InputError('The body must be a JSON object such as {"input":"a question"}.');
-  const other = Object.keys(body).find((key) => key !== 'input');
-  if (other !== undefined) {
-    const reason = STORE_KEYS.includes(other) ? 'needs a store, which this server does not have' : 'is not accepted';
-    throw new InputError(`${quote(other)} ${reason}. Send only "input".`);
-  }
-  return toMessages(body.input).map(fromClient);
+  const { input, conversationId, background = false, ...others } = body;
+  const [other] = Object.keys(others);
+  if (other !== undefined)
+    throw new InputError(`${quote(other)} is not accepted. The keys are: input, conversationId, background.`);
+  if (typeof background !== 'boolean') throw new InputError('"background" must be true or false.');
+  return {
+    input: toMessages(input).map(fromClient),
+    conversationId: (conversationId ?? undefined) as string | undefined,
+    background,
+  };
 }
 
 function fromClient(message: Message, index: number): Message {

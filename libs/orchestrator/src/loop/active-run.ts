@@ -1,9 +1,11 @@
-import { randomUUID } from 'node:crypto';
-import { CallFailure } from '../core/errors.js';
+import { CallFailure, type OrchestratorError, type RunErrorCode } from '../core/errors.js';
 import type { Fact, Notice, RunEvent, Stamped } from '../core/events.js';
+import type { Message } from '../core/messages.js';
 import type { Limits } from '../core/run.js';
-import { apply, emptyState, type RunState, toRun } from '../core/run-state.js';
+import { apply, type RunState } from '../core/run-state.js';
+import { eventFor } from '../core/run-view.js';
 import { StopSignal } from '../core/stop-signal.js';
+import type { Doubt } from '../core/store.js';
 import type { Caller } from '../core/tool.js';
 import type { Catalog } from '../graph/compile.js';
 
@@ -16,42 +18,68 @@ export interface RunSettings {
   plans: boolean;
 }
 
+/** What the earlier runs of a conversation left. */
+export interface Past {
+  messages: Message[];
+  doubts: Doubt[];
+}
+
+/** Saves a run's facts, and passes each event on once all before it is saved. */
+export interface Journal {
+  add(event: RunEvent, fact?: Stamped<Fact>): void;
+  /** Resolves once every fact so far is durable. */
+  commit(): Promise<void>;
+}
+
 /** What a call needs of its run. */
 export interface CallHost {
   readonly state: RunState;
   readonly stop: StopSignal;
   readonly settings: RunSettings;
+  readonly past?: Past;
+  readonly journal?: Journal;
+  /** The run is stopping here, but will go on from its journal. */
+  readonly isSuspending?: boolean;
   record(fact: Fact): void;
   notify(notice: Notice): void;
 }
 
-export type StopCause = 'cancelled' | 'deadline' | 'shutting_down';
-
-export const STOP_MESSAGES: Record<StopCause, string> = {
+export const STOP_MESSAGES = {
   cancelled: 'The run was cancelled.',
   deadline: 'The run ran out of time.',
   shutting_down: 'The application is shutting down.',
+  taken_over: 'The run was deleted, or another process has taken it over.',
+  failure: 'The run could not go on.',
 };
+export type StopCause = keyof typeof STOP_MESSAGES;
 
 /** A run in progress: its state, its settings and the way to stop it. */
 export class ActiveRun implements CallHost {
-  readonly state = emptyState(randomUUID());
   readonly stop = new StopSignal();
   stopCause?: StopCause;
+  /** The cause of a stop for `failure`. */
+  failure?: OrchestratorError<RunErrorCode>;
+  journal?: Journal;
+  past?: Past;
 
   constructor(
+    readonly state: RunState,
     readonly settings: RunSettings,
-    private readonly emit: (event: RunEvent) => void,
+    readonly emit: (event: RunEvent) => void,
   ) {}
 
+  get isSuspending(): boolean {
+    return this.journal !== undefined && (this.stopCause === 'shutting_down' || this.stopCause === 'taken_over');
+  }
+
   record(fact: Fact, at = Date.now()): void {
-    const stamped = this.stamp(fact, at);
+    const stamped = { ...fact, runId: this.state.id, at };
     apply(this.state, stamped);
-    this.emit(stamped.type === 'ended' ? { ...stamped, run: toRun(this.state) } : stamped);
+    this.send(eventFor(stamped, this.state), stamped);
   }
 
   notify(notice: Notice, at = Date.now()): void {
-    if (this.state.status === 'running') this.emit(this.stamp(notice, at));
+    if (this.state.status === 'running') this.send({ ...notice, runId: this.state.id, at });
   }
 
   /** Starts nothing new and aborts reads. A write that has started may finish. */
@@ -60,7 +88,13 @@ export class ActiveRun implements CallHost {
     this.stop.stop(new CallFailure('cancelled', STOP_MESSAGES[cause]));
   }
 
-  private stamp<T extends object>(event: T, at: number): Stamped<T> {
-    return { ...event, runId: this.state.id, at };
+  fail(failure: OrchestratorError<RunErrorCode>): void {
+    this.failure ??= failure;
+    this.interrupt('failure');
+  }
+
+  private send(event: RunEvent, fact?: Stamped<Fact>): void {
+    if (this.journal) this.journal.add(event, fact);
+    else this.emit(event);
   }
 }

@@ -1,6 +1,7 @@
 import type { Json } from '../core/json.js';
 import type { ToolMessage } from '../core/messages.js';
 import { callOf, type CallState, elementsOf, gaveResult, isConditionFalse, type RunState } from '../core/run-state.js';
+import { outcomeSoFar } from '../core/run-view.js';
 import { cut } from '../core/text.js';
 import type { CallRequest } from '../graph/compile.js';
 import { startOf } from '../graph/excerpt.js';
@@ -57,7 +58,7 @@ class AnswerWriter {
     if (elements.some((element) => element.outcome?.status !== 'ok' || this.noteFor(element))) {
       const counts = Object.fromEntries(
         Array.from(
-          Map.groupBy(elements, ({ outcome }) => outcome!.status),
+          Map.groupBy(elements, (element) => this.headFor(element).status),
           ([status, all]) => [status, all.length],
         ),
       );
@@ -88,7 +89,7 @@ class AnswerWriter {
   }
 
   private headFor(call: CallState): { status: string; note?: string; error?: object } {
-    const { status, error } = call.outcome!;
+    const { status, error } = outcomeSoFar(call) ?? { status: 'waiting' };
     return {
       status,
       note: this.noteFor(call),
@@ -97,7 +98,8 @@ class AnswerWriter {
   }
 
   private noteFor({ outcome, effect, fingerprint, turn }: CallState): string | undefined {
-    const { status, repeatOf, fromFallback, result } = outcome!;
+    if (!outcome) return undefined;
+    const { status, repeatOf, fromFallback, result } = outcome;
     if (status === 'fallback') return FALLBACK;
     if (status === 'unknown') {
       const advice =
@@ -106,6 +108,7 @@ class AnswerWriter {
           : 'It is safe to send the same call again.';
       return `${UNKNOWN} ${advice}`;
     }
+    if (status === 'denied') return 'Do not send it again. Tell the user.';
     if (repeatOf) {
       const timesDone = (this.repeats ??= new Repeats(this.state.calls.values(), turn + 1)).timesDone(fingerprint!);
       const times = timesDone > 1 ? `${timesDone + 1} times` : 'twice';

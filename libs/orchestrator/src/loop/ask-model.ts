@@ -25,7 +25,7 @@ export async function askModel(
   const content = [system, instruction].filter(Boolean).join('\n\n');
   const prompt: Message[] = content ? [{ role: 'system', content }] : [];
   const request: ModelRequest = {
-    messages: prompt.concat(run.state.messages),
+    messages: prompt.concat(run.past?.messages ?? [], run.state.messages),
     tools,
     maxReplyBytes: limits.maxValueBytes,
   };

@@ -3,7 +3,8 @@ import type { ResolvedCall } from '../core/events.js';
 import type { JsonObject } from '../core/json.js';
 import { invalidArguments } from '../core/problems.js';
 import type { Outcome } from '../core/run.js';
-import { finishedCalls } from '../core/run-state.js';
+import { callOf, type CallState, isPending } from '../core/run-state.js';
+import { listCalls } from '../core/run-view.js';
 import type { CallScope } from '../core/tool.js';
 import { CONDITION_FALSE, expand } from '../graph/expand.js';
 import { findBlocker, joinedOutcome, lentArguments, resolve, usesFallback } from '../graph/inputs.js';
@@ -13,16 +14,28 @@ import { fingerprintOf, Repeats } from '../graph/repeats.js';
 import type { Step } from '../graph/step.js';
 import type { CallHost } from './active-run.js';
 import { logFailure } from './log.js';
+import { deniedOutcome, lostOutcome, wasWriting } from './open-calls.js';
 import { recordExpansion } from './record-steps.js';
 
 interface Settled extends ResolvedCall {
   outcome: Outcome;
 }
 
+/** What earlier events mean for one invocation. */
+interface Terms {
+  /** The key of an earlier try that may have taken effect. */
+  earlierKey?: string;
+  needsApproval?: CallScope['needsApproval'];
+}
+
 function notRun(status: 'failed' | 'skipped', failure: CallFailure, args: JsonObject): Settled {
   // Refused arguments may still hold the stand-ins for long numbers and composed text.
   return { args: JSON.parse(JSON.stringify(args)), outcome: { status, error: failure.toJSON(), attempts: 0 } };
 }
+
+const recorded = ({ args = {}, lent, fingerprint }: CallState): ResolvedCall => ({ args, lent, fingerprint });
+const refused = (failure: CallFailure): Outcome => ({ status: 'failed', error: failure.toJSON(), attempts: 0 });
+const always = (): boolean => true;
 
 /** Takes each step of one turn from its dependencies' outcomes to its own. */
 export class CallRunner {
@@ -33,31 +46,46 @@ export class CallRunner {
     private readonly turn: number,
   ) {}
 
-  /** Records exactly one outcome for the step, whatever goes wrong, or gives the steps that replace it. */
+  /**
+   * Records one outcome for the step, whatever goes wrong, or gives the steps that replace it. It records none for a
+   * call that waits for approval, or that a suspended run will take up again.
+   */
   async settle(step: Step): Promise<Step[] | void> {
+    const { run } = this;
+    const { id, toolName: tool } = step;
     if (step.joins)
-      return this.run.record({ type: 'joined', id: step.id, outcome: joinedOutcome(step, this.run.state) });
-    const settled = await this.outcomeOf(step).catch((error: unknown) => {
+      return run.record({ type: 'joined', id, outcome: joinedOutcome(id, usesFallback(step, run.state), run.state) });
+    const before = callOf(run.state, id);
+    if (isPending(before)) return;
+    const isLost = wasWriting(before);
+
+    let settled = await this.outcomeOf(step, before).catch((error: unknown) => {
       if (error instanceof CallFailure) return notRun('failed', error, step.template.args);
-      logFailure(`Call ${step.id} of run ${this.run.state.id} failed`, error);
+      logFailure(`Call ${id} of run ${run.state.id} failed`, error);
       return notRun('failed', new CallFailure('internal', 'The call failed unexpectedly.'), {});
     });
     if (Array.isArray(settled)) return settled;
-    this.run.record({ type: 'call_settled', id: step.id, tool: step.toolName, ...settled });
+    const { status, error, attempts } = settled.outcome;
+    if (status === 'awaiting_approval' || (run.isSuspending && error?.code === 'cancelled' && status !== 'ok')) return;
+    if (isLost) {
+      const outcome = status === 'ok' || (status === 'unknown' && attempts > 0) ? settled.outcome : lostOutcome();
+      settled = { ...recorded(before), outcome: { ...outcome, attempts: attempts + 1 } };
+    }
+    run.record({ type: 'call_settled', id, tool, ...settled });
   }
 
-  private async outcomeOf(step: Step): Promise<Settled | Step[]> {
+  private async outcomeOf(step: Step, before: CallState): Promise<Settled | Step[]> {
     const { state, stop, settings } = this.run;
     const { tool, faults } = step;
+    if (before.decision?.approve === false) return { ...recorded(before), outcome: deniedOutcome(before.decision) };
     if (!tool || faults.length > 0) {
       throw new CallFailure(faults[0]!.code, [...new Set(faults.slice(0, 20).map(({ message }) => message))].join(' '));
     }
     const blocker = stop.reason ?? findBlocker(step, state);
-    if (blocker) return notRun('skipped', blocker, step.template.args);
+    if (blocker) return notRun('skipped', blocker, before.args ?? step.template.args);
     if (settings.catalog.find(step.toolName)?.bound !== tool.bound) {
       throw new CallFailure('unknown_tool', `${step.toolName} was removed before this call could start.`);
     }
-
     if (step.control) {
       const expansion = expand(step, step.control, state, settings.limits);
       if (!expansion) return notRun('skipped', CONDITION_FALSE, step.template.args);
@@ -65,50 +93,94 @@ export class CallRunner {
       return [...expansion.calls, expansion.rest];
     }
 
-    const filled = resolve(step.template, state, settings.limits.maxValueBytes);
-    const { args, problems } = repair(filled, tool.spec.parameters, tool.offered);
-    if (problems.length > 0) return notRun('failed', invalidArguments(problems), args);
-
-    const call: ResolvedCall = { args, lent: lentArguments(step, tool, state) };
-    const outcome = await (tool.spec.effect === 'read' ? this.invoke(step, tool, call) : this.write(step, tool, call));
-    return {
-      ...call,
-      outcome: outcome.status === 'ok' && usesFallback(step, state) ? { ...outcome, fromFallback: true } : outcome,
-    };
-  }
-
-  /** A write first looks at what earlier turns did with the same call. */
-  private write(step: Step, tool: LinkedTool, call: ResolvedCall): Outcome | Promise<Outcome> {
-    const repeats = (this.repeats ??= new Repeats(this.run.state.calls.values(), this.turn));
-    const fingerprint = (call.fingerprint = fingerprintOf(tool, call.args, call.lent));
-    const isIdempotent = tool.spec.effect === 'idempotent-write';
-
-    const doubted = repeats.doubtAbout(fingerprint, isIdempotent);
-    if (doubted && isIdempotent) return this.invoke(step, tool, call, doubted.key);
-    if (doubted) {
-      const message = 'Not run: the same call may already have taken effect. Check with a read, or tell the user.';
-      return { status: 'failed', error: { code: 'repeat_refused', message }, attempts: 0 };
+    // What was approved or had started runs exactly as it was recorded.
+    let call = recorded(before);
+    if (!before.args) {
+      const filled = resolve(step.template, state, settings.limits.maxValueBytes);
+      const { args, problems } = repair(filled, tool.spec.parameters, tool.offered);
+      if (problems.length > 0) return notRun('failed', invalidArguments(problems), args);
+      call = { args, lent: lentArguments(step, tool, state) };
+      if (tool.spec.effect !== 'read' || tool.bound.approval) call.fingerprint = fingerprintOf(tool, args, call.lent);
     }
-    const done = repeats.takeDone(fingerprint);
-    if (!done?.outcome) return this.invoke(step, tool, call);
-    return { ...done.outcome, attempts: 0, repeatOf: done.outcome.repeatOf ?? done.id };
+    const outcome = await this.runUnlessDone(before, tool, call);
+    const isTainted = outcome.status === 'ok' && usesFallback(step, state);
+    return { ...call, outcome: isTainted ? { ...outcome, fromFallback: true } : outcome };
   }
 
-  private invoke({ id, toolName }: Step, tool: LinkedTool, call: ResolvedCall, earlierKey?: string): Promise<Outcome> {
+  /** Looks first at what became of the same call before: in this run, or earlier in its conversation. */
+  private async runUnlessDone(before: CallState, tool: LinkedTool, call: ResolvedCall): Promise<Outcome> {
+    const { fingerprint } = call;
+    const { approval, spec } = tool.bound;
+    const isIdempotent = spec.effect === 'idempotent-write';
+    if (wasWriting(before))
+      return isIdempotent ? this.invoke(before, tool, call, { earlierKey: before.key }) : lostOutcome();
+    if (fingerprint === undefined) return this.invoke(before, tool, call, {});
+
+    const repeats = (this.repeats ??= new Repeats(this.run.state.calls.values(), this.turn));
+    const denied = repeats.denialOf(fingerprint);
+    if (denied?.outcome) return denied.outcome;
+    const doubted = repeats.doubtAbout(fingerprint, isIdempotent);
+    if (doubted && !isIdempotent) {
+      const message = 'Not run: the same call may already have taken effect. Check with a read, or tell the user.';
+      return refused(new CallFailure('repeat_refused', message));
+    }
+    const done = doubted || before.decision ? undefined : repeats.takeDone(fingerprint);
+    if (done?.outcome) return { ...done.outcome, attempts: 0, repeatOf: done.outcome.repeatOf ?? done.id };
+
+    const oldDoubt = this.run.past?.doubts.find((doubt) => doubt.fingerprint === fingerprint);
+    const mayRepeat = oldDoubt !== undefined && !isIdempotent;
+    const isKeyUsed = (key: string): boolean => [...this.run.state.calls.values()].some((other) => other.key === key);
+    const earlierKey =
+      doubted?.key ?? (oldDoubt && isIdempotent && !isKeyUsed(oldDoubt.key) ? oldDoubt.key : undefined);
+    const needsApproval = before.decision ? undefined : mayRepeat ? always : approval && (approval.when ?? always);
+    const outcome = await this.invoke(before, tool, call, { earlierKey, needsApproval });
+    return outcome.status === 'awaiting_approval' ? (this.park(before, tool, call, mayRepeat) ?? outcome) : outcome;
+  }
+
+  /** Returns an outcome only if the call cannot wait. */
+  private park(
+    { id }: CallState,
+    { bound, spec }: LinkedTool,
+    call: ResolvedCall,
+    mayRepeat: boolean,
+  ): Outcome | undefined {
+    if (this.run.state.started?.userId === undefined) {
+      return refused(
+        new CallFailure('forbidden', 'This call needs approval, and only a run whose user has an id can ask for it.'),
+      );
+    }
+    const { by, expiresMs } = bound.approval ?? {};
+    const terms = {
+      needsOther: by && true,
+      mayRepeat: mayRepeat || undefined,
+      expiresAt: expiresMs && Date.now() + expiresMs,
+    } as const;
+    this.run.record({ type: 'call_parked', id, tool: spec.name, ...call, ...terms });
+    return undefined;
+  }
+
+  private invoke({ id }: CallState, { bound, spec }: LinkedTool, call: ResolvedCall, terms: Terms): Promise<Outcome> {
     const { run } = this;
-    const key = earlierKey ?? `${run.state.id}:${id}`;
+    const key = terms.earlierKey ?? `${run.state.id}:${id}`;
     const scope: CallScope = {
       runId: run.state.id,
       callId: id,
       idempotencyKey: key,
       caller: run.settings.caller,
       stop: run.stop,
-      inDoubt: earlierKey !== undefined,
+      inDoubt: terms.earlierKey !== undefined,
       maxValueBytes: run.settings.limits.maxValueBytes,
-      finishedCalls: () => finishedCalls(run.state),
+      needsApproval: terms.needsApproval,
+      finishedCalls: () => listCalls(run.state).filter(({ status }) => status !== 'awaiting_approval'),
       notify: (notice) => run.notify(notice),
-      begin: () => run.record({ type: 'call_started', id, tool: toolName, key, ...call }),
+      begin: () => {
+        run.record({ type: 'call_started', id, tool: spec.name, key, ...call });
+        if (spec.effect === 'read') return undefined;
+        return run.journal?.commit().catch(() => {
+          throw new CallFailure('cancelled', 'Not run, because its start could not be saved.');
+        });
+      },
     };
-    return tool.bound.invoke(call.args, scope);
+    return bound.invoke(call.args, scope);
   }
 }

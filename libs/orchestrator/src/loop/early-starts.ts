@@ -34,6 +34,10 @@ class Guess implements CallHost {
     this.ended = new CallRunner(this, turn).settle(step).then(ignoreStop);
   }
 
+  get isSuspending(): boolean {
+    return this.run.isSuspending;
+  }
+
   record(fact: Fact): void {
     const at = Date.now();
     apply(this.state, { ...fact, runId: this.state.id, at });

@@ -3,8 +3,10 @@ import {
   aCount,
   aCountOrInfinity,
   aDuration,
+  aFunction,
   aListOf,
   anObject,
+  anything,
   aString,
   notSupported,
   rule,
@@ -12,6 +14,7 @@ import {
 } from '../core/check-options.js';
 import type { ChatModel, ModelOptions } from '../core/model.js';
 import type { Limits, RunUser } from '../core/run.js';
+import type { RunStore } from '../core/store.js';
 import { aModel, aModelOverride, type ModelOverride } from '../model/model-options.js';
 import { checkResilience, type ResilienceOptions } from '../resilience/options.js';
 import type { ToolPermissions } from '../tools/tool-catalog.js';
@@ -25,6 +28,10 @@ export interface OrchestratorOptions {
   resilience?: ResilienceOptions;
   /** Offers the model `run_plan`. Default: true. */
   plans?: boolean;
+  /** Keeps runs, for approvals, conversations and recovery after a crash. */
+  store?: RunStore;
+  /** The owner of a resumed or background run, with their current rights. Nothing, if they no longer exist. */
+  loadUser?: (id: any) => RunOptions['user'] | null | Promise<RunOptions['user'] | null>;
 }
 
 export interface RunOptions extends ToolPermissions {
@@ -39,6 +46,10 @@ export interface RunOptions extends ToolPermissions {
   model?: ModelOverride;
   /** Merged over the module's. */
   limits?: Partial<Limits>;
+  /** Goes on with this conversation of the user, or starts it. It needs a store. */
+  conversationId?: string;
+  /** A second run of the user with this key is the first one. It needs a store. */
+  idempotencyKey?: string;
 }
 
 const someLimits = shape({
@@ -49,6 +60,7 @@ const someLimits = shape({
   maxTokens: aCountOrInfinity,
   maxResultChars: aCountOrInfinity,
   maxValueBytes: aCount,
+  maxHistoryChars: aCount,
 });
 
 export const MODULE_RULES = {
@@ -58,8 +70,8 @@ export const MODULE_RULES = {
   resilience: checkResilience,
   plans: aBoolean,
   routing: notSupported,
-  store: notSupported,
-  loadUser: notSupported,
+  store: rule("a store such as sqliteStore('runs.sqlite')", (store) => typeof store?.append === 'function'),
+  loadUser: aFunction,
 };
 
 export const checkRunOptions = shape({
@@ -72,5 +84,7 @@ export const checkRunOptions = shape({
   groups: aListOf(aString),
   limits: someLimits,
   output: notSupported,
-  conversationId: notSupported,
+  // These come from clients, so a wrong one is an InputError.
+  conversationId: anything,
+  idempotencyKey: anything,
 });

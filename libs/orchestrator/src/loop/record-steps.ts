@@ -1,5 +1,5 @@
 import type { Fact } from '../core/events.js';
-import { callOf } from '../core/run-state.js';
+import { callOf, type RunState } from '../core/run-state.js';
 import { cut } from '../core/text.js';
 import type { Expansion } from '../graph/expand.js';
 import { type Step, waitsFor } from '../graph/step.js';
@@ -25,19 +25,33 @@ export function plannedFact(step: Step, turn: number, layer: number): Extract<Fa
 
 export function recordSteps(run: CallHost, turn: number, steps: readonly Step[]): void {
   const layers = layersOf(steps);
-  for (const step of steps) run.record(plannedFact(step, turn, layers.get(step.id) ?? 0));
+  for (const step of steps)
+    if (!run.state.calls.has(step.id)) run.record(plannedFact(step, turn, layers.get(step.id) ?? 0));
+}
+
+/** False if the tools have changed since these steps were first planned, so that the reply now means something else. */
+export function matchesRecord(steps: readonly Step[], turn: number, { calls }: RunState): boolean {
+  const planned = [...calls.values()].filter((call) => call.turn === turn && !call.parent);
+  return planned.every((call, index) => {
+    const step = steps[index] && plannedFact(steps[index], turn, 0);
+    if (step?.id !== call.id || step.tool !== call.tool) return false;
+    return (
+      call.outcome !== undefined ||
+      (step.effect === call.effect && step.dependsOn.every((id) => call.dependsOn.includes(id)))
+    );
+  });
 }
 
 export function recordExpansion(run: CallHost, turn: number, { calls, rest, items }: Expansion): void {
-  if (!items && calls.length === 0) return;
   const parent = callOf(run.state, rest.id);
+  if (parent.items || (!items && calls.length === 0)) return;
   const layerOf = (step: Step): number =>
     waitsFor(step).reduce((most, id) => {
       const other = callOf(run.state, id);
       return other.turn === turn ? Math.max(most, other.layer + 1) : most;
     }, parent.layer);
 
-  for (const step of calls) {
+  for (const step of calls.filter(({ id }) => !run.state.calls.has(id))) {
     const fact = plannedFact(step, turn, layerOf(step));
     // The first call shows what the step as a whole waited for.
     if (step.element?.index === 0) fact.dependsOn = [...new Set([...parent.dependsOn, ...fact.dependsOn])];

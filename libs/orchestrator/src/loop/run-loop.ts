@@ -1,86 +1,115 @@
-import { CallFailure, ModelError, RunError } from '../core/errors.js';
-import { type Fact, FACTS_VERSION } from '../core/events.js';
-import type { Message } from '../core/messages.js';
-import type { ChatModel, Reply } from '../core/model.js';
+import {
+  CallFailure,
+  ModelError,
+  type OrchestratorError,
+  RunError,
+  type RunErrorCode,
+  StoreError,
+} from '../core/errors.js';
+import type { Ending } from '../core/events.js';
+import type { ChatModel } from '../core/model.js';
 import type { LimitName, Run } from '../core/run.js';
-import { toRun } from '../core/run-state.js';
+import { toRun } from '../core/run-view.js';
+import type { OpenAITool } from '../core/tool.js';
 import { PLAN_TOOL } from '../graph/plan-tool.js';
-import type { Step } from '../graph/step.js';
-import { type ActiveRun, STOP_MESSAGES } from './active-run.js';
+import type { ReplyGraph } from '../graph/reply-graph.js';
+import { type ActiveRun, type Past, STOP_MESSAGES } from './active-run.js';
 import { askModel } from './ask-model.js';
 import { EarlyStarts } from './early-starts.js';
 import { logFailure } from './log.js';
-import { takeTurn } from './reply-turn.js';
-import { runSteps } from './run-steps.js';
+import { closeOpenCalls } from './open-calls.js';
+import { answerReply, recordReply } from './reply-turn.js';
+import { runGraph } from './run-steps.js';
 import { SUMMARY_INSTRUCTION, summarise } from './summary.js';
 
-type Ending = Omit<Extract<Fact, { type: 'ended' }>, 'type'>;
+interface Dialogue {
+  model: ChatModel;
+  loadPast?: () => Promise<Past>;
+}
 
 /** Where a run's calls come from: a model, turn by turn, or a plan that was given. */
-export type Work = { input: Message[]; model: ChatModel } | { steps: Step[] };
+export type Work = Dialogue | { graph: ReplyGraph };
 
-/** Takes a run from its first fact to its last. Rejects with a `RunError` if it failed or was cancelled. */
-export async function runToEnd(run: ActiveRun, work: Work): Promise<Run> {
-  const { caller, limits } = run.settings;
-  const deadline = setTimeout(() => run.interrupt('deadline'), limits.deadlineMs);
-  run.record({
-    type: 'started',
-    version: FACTS_VERSION,
-    input: 'input' in work ? work.input : [],
-    userId: caller.user?.id,
-  });
-
+/**
+ * Takes a run on from its last fact, until it ends, parks or is suspended.
+ * Rejects with a `RunError` unless it is `completed`, `limit_reached` or `awaiting_approval`.
+ */
+export async function advance(run: ActiveRun, work: Work): Promise<Run> {
+  const { state, settings } = run;
+  const deadline = setTimeout(
+    () => run.interrupt('deadline'),
+    Math.max(1, settings.limits.deadlineMs - state.activeMs),
+  );
   let cause: unknown;
-  const ending = await ('input' in work ? converse(run, work.model) : runGivenPlan(run, work.steps)).catch(
+  const ending = await ('model' in work ? converse(run, work) : runGivenPlan(run, work.graph)).catch(
     (error: unknown) => {
       if (error instanceof CallFailure && run.stopCause) return stopped(run);
       cause = error;
       return failed(run, error);
     },
   );
+  if (ending) {
+    closeOpenCalls(run, { code: 'cancelled', message: STOP_MESSAGES.failure });
+    run.record({ type: 'ended', ...ending });
+  }
+  const unsaved = await run.journal?.commit().catch((error: OrchestratorError<RunErrorCode>) => error);
   clearTimeout(deadline);
-  run.record({ type: 'ended', ...ending });
 
-  if (!ending.error) return toRun(run.state);
-  throw new RunError(ending.error.code, ending.error.message, toRun(run.state), cause ? { cause } : undefined);
+  if (unsaved) throw new RunError(unsaved.code, unsaved.message, toRun(state), { cause: unsaved });
+  if (state.status === 'running') {
+    const message = `${run.stop.reason?.message} The run is saved, and will go on by itself.`;
+    throw new RunError(run.stopCause as RunErrorCode, message, toRun(state));
+  }
+  return resultOf(toRun(state), cause);
 }
 
-async function converse(run: ActiveRun, model: ChatModel): Promise<Ending> {
+export function resultOf(run: Run, cause?: unknown): Run {
+  if (run.error) throw new RunError(run.error.code, run.error.message, run, cause ? { cause } : undefined);
+  return run;
+}
+
+/** `undefined` is a run that has not ended. */
+async function converse(run: ActiveRun, { model, loadPast }: Dialogue): Promise<Ending | undefined> {
   const { state, settings } = run;
-  while (!run.stopCause) {
-    if (state.usage.totalTokens >= settings.limits.maxTokens) return limitReached(run, 'maxTokens');
-    if (state.turns >= settings.limits.maxTurns) return lastWords(run, model);
-
-    const reply = await nextTurn(run, model);
-    if (reply.calls.length > 0) continue;
-    return reply.truncated
-      ? { status: 'limit_reached', limit: 'replyLength', text: reply.text }
-      : { status: 'completed', text: reply.text };
+  if (loadPast) run.past = await loadPast();
+  for (;;) {
+    let early: EarlyStarts | undefined;
+    try {
+      // A resumed run has a reply already, and does not ask for it again.
+      if (!state.reply) {
+        if (run.stopCause) return stopped(run);
+        if (state.usage.totalTokens >= settings.limits.maxTokens) return limitReached(run, 'maxTokens');
+        if (state.turns >= settings.limits.maxTurns) return await lastWords(run, model);
+        early = new EarlyStarts(run, state.turns + 1);
+        recordReply(run, await askModel(run, model, { tools: toolsToOffer(run), early }));
+      }
+      const reply = state.reply!;
+      if (!reply.message.tool_calls) {
+        const text = reply.message.content as string;
+        return reply.truncated
+          ? { status: 'limit_reached', limit: 'replyLength', text }
+          : { status: 'completed', text };
+      }
+      if (!(await answerReply(run, reply, early))) return undefined;
+    } finally {
+      early?.close();
+    }
   }
-  return stopped(run);
 }
 
-async function nextTurn(run: ActiveRun, model: ChatModel): Promise<Reply> {
-  const { catalog, plans } = run.settings;
-  const tools = catalog.list().map(({ definition }) => definition);
-  if (plans && tools.length > 0) tools.push(PLAN_TOOL);
-  const early = new EarlyStarts(run, run.state.turns + 1);
-  try {
-    const reply = await askModel(run, model, { tools, early });
-    await takeTurn(run, reply, early);
-    return reply;
-  } finally {
-    early.close();
-  }
+function toolsToOffer({ settings }: ActiveRun): OpenAITool[] {
+  const tools = settings.catalog.list().map(({ definition }) => definition);
+  return settings.plans && tools.length > 0 ? [...tools, PLAN_TOOL] : tools;
 }
 
-async function runGivenPlan(run: ActiveRun, steps: Step[]): Promise<Ending> {
-  await runSteps(run, 1, steps);
-  return run.stopCause ? stopped(run) : { status: 'completed', text: '' };
+async function runGivenPlan(run: ActiveRun, graph: ReplyGraph): Promise<Ending | undefined> {
+  if (await runGraph(run, 1, graph)) return run.stopCause ? stopped(run) : { status: 'completed', text: '' };
+  if (!run.isSuspending) run.record({ type: 'paused', messages: [] });
+  return undefined;
 }
 
 /** One more request, without tools. If it gives no summary, the calls speak for themselves. */
-async function lastWords(run: ActiveRun, model: ChatModel): Promise<Ending> {
+async function lastWords(run: ActiveRun, model: ChatModel): Promise<Ending | undefined> {
   const built = limitReached(run, 'maxTurns');
   try {
     const { text, calls, usage } = await askModel(run, model, { tools: [], instruction: SUMMARY_INSTRUCTION });
@@ -96,19 +125,20 @@ function limitReached({ state }: ActiveRun, limit: LimitName): Ending {
   return { status: 'limit_reached', limit, text: summarise(state, limit) };
 }
 
-function stopped(run: ActiveRun): Ending {
-  const { stopCause = 'cancelled' } = run;
+function stopped(run: ActiveRun): Ending | undefined {
+  const { stopCause = 'cancelled', failure } = run;
+  if (run.isSuspending) return undefined;
   if (stopCause === 'deadline') return limitReached(run, 'deadlineMs');
+  if (stopCause === 'failure')
+    return { status: 'failed', text: '', error: { code: failure!.code, message: failure!.message } };
   return { status: 'cancelled', text: '', error: { code: stopCause, message: STOP_MESSAGES[stopCause] } };
 }
 
 function failed({ state }: ActiveRun, error: unknown): Ending {
-  if (error instanceof ModelError)
-    return { status: 'failed', text: '', error: { code: error.code, message: error.message } };
-  logFailure(`Run ${state.id} failed`, error);
-  return {
-    status: 'failed',
-    text: '',
-    error: { code: 'internal', message: 'The run failed unexpectedly. See the log.' },
-  };
+  const isExplained = error instanceof ModelError || error instanceof StoreError;
+  if (!isExplained) logFailure(`Run ${state.id} failed`, error);
+  const { code, message } = isExplained
+    ? error
+    : { code: 'internal' as const, message: 'The run failed unexpectedly. See the log.' };
+  return { status: 'failed', text: '', error: { code, message } };
 }

@@ -6,7 +6,7 @@ import type { ActiveRun } from './active-run.js';
 @Injectable()
 export class RunsInFlight {
   private readonly runs = new Map<ActiveRun, Promise<Run>>();
-  private isClosed = false;
+  isClosed = false;
 
   async track(run: ActiveRun, start: () => Promise<Run>): Promise<Run> {
     if (this.isClosed) run.interrupt('shutting_down');

@@ -1,5 +1,6 @@
 import type { LimitName } from '../core/run.js';
-import { finishedCalls, type RunState } from '../core/run-state.js';
+import type { RunState } from '../core/run-state.js';
+import { listCalls } from '../core/run-view.js';
 import { listOf } from '../core/text.js';
 
 export const SUMMARY_INSTRUCTION =
@@ -8,7 +9,7 @@ export const SUMMARY_INSTRUCTION =
 /** It names only tools and statuses, since a client that may not see results still gets this text. */
 export function summarise(state: RunState, limit: LimitName): string {
   const counts = new Map<string, number>();
-  for (const { tool, status } of finishedCalls(state)) {
+  for (const { tool, status } of listCalls(state)) {
     const line = `${tool}: ${status}`;
     counts.set(line, (counts.get(line) ?? 0) + 1);
   }

@@ -12,6 +12,7 @@ import {
   shape,
 } from '../core/check-options.js';
 import { ConfigurationError, ModelError } from '../core/errors.js';
+import type { SavedOptions } from '../core/events.js';
 import type { ChatModel, ModelOptions } from '../core/model.js';
 import { ChatCompletionsModel } from './chat-completions.js';
 
@@ -52,6 +53,12 @@ const RULES = {
 export const aModel: Rule = (value, place) => isChatModel(value) || shape(RULES, ['name'])(value, place);
 export const aModelOverride: Rule = (value, place) => isChatModel(value) || shape(RULES)(value, place);
 
+/** What can be stored of a run's own model. One with a key or code in it cannot be. */
+export function savedForm(model: ModelOverride | undefined): SavedOptions['model'] {
+  if (model === undefined || isChatModel(model)) return model && 'unsaved';
+  return model.apiKey || model.fetch || /[?@]/.test(model.baseURL ?? '') ? 'unsaved' : model;
+}
+
 /** Gives each run its model: the module's, or that with the run's settings merged over it. */
 export class Models {
   private shared?: ChatModel;
@@ -69,6 +76,21 @@ export class Models {
       );
     }
     return (this.shared ??= isChatModel(base) ? base : new ChatCompletionsModel(base));
+  }
+
+  /** The model of a stored run. If there is none, the run still settles its calls, and fails only when it has to ask. */
+  restore(saved: SavedOptions['model'], replacement: ModelOverride | undefined): ChatModel {
+    let model: ChatModel | undefined;
+    const find = (): ChatModel => {
+      if (saved !== 'unsaved') return this.for(saved);
+      // The module's model might send this user's conversation to another provider.
+      if (replacement) return this.for(replacement);
+      throw new ModelError(
+        'model_not_configured',
+        'The run\'s own model has a key or code that is not stored. Pass it again as "model" to resume().',
+      );
+    };
+    return { stream: (request, signal) => (model ??= find()).stream(request, signal) };
   }
 }
 

@@ -2,10 +2,18 @@ import { ConfigurableModuleBuilder, type DynamicModule, Module } from '@nestjs/c
 import { DiscoveryModule } from '@nestjs/core';
 import { refused, shape } from '../core/check-options.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import { Approvals } from '../durable/approvals.js';
+import { Executor } from '../durable/executor.js';
+import { Recovery } from '../durable/recovery.js';
+import { RunFollower } from '../durable/run-follower.js';
+import { StoreAccess } from '../durable/store-access.js';
+import { StoredRuns } from '../durable/stored-runs.js';
 import { checkHttpOptions, HTTP_OPTIONS, type HttpOptions } from '../http/http-options.js';
-import { createController } from '../http/orchestrator.controller.js';
+import { createControllers } from '../http/controllers.js';
+import { RunResponder } from '../http/run-responder.js';
 import { MODULE_RULES, type OrchestratorOptions } from '../loop/options.js';
-import { OrchestratorService } from '../loop/orchestrator.service.js';
+import { RunFactory } from '../loop/run-factory.js';
+import { OrchestratorService } from '../service/orchestrator.service.js';
 import { NestPipeline } from '../tools/nest-pipeline.js';
 import { ToolCatalog } from '../tools/tool-catalog.js';
 import { ToolFactory } from '../tools/tool-factory.js';
@@ -39,8 +47,8 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     ...definition,
     global: true,
     imports: [...(definition.imports ?? []), ...(http.imports ?? [])],
-    providers: [...(definition.providers ?? []), { provide: HTTP_OPTIONS, useValue: http }],
-    controllers: [createController(http)],
+    providers: [...(definition.providers ?? []), { provide: HTTP_OPTIONS, useValue: http }, RunResponder],
+    controllers: createControllers(http),
   };
 }
 
@@ -55,6 +63,13 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     ToolCatalog,
     ToolExplorer,
     ToolRegistry,
+    RunFactory,
+    StoreAccess,
+    Executor,
+    Recovery,
+    Approvals,
+    RunFollower,
+    StoredRuns,
     OrchestratorService,
   ],
   exports: [OrchestratorService, ToolRegistry],

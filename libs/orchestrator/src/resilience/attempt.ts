@@ -1,10 +1,12 @@
 import {
   catchError,
   defer,
+  from,
   fromEvent,
   identity,
   isObservable,
   lastValueFrom,
+  mergeMap,
   type Observable,
   takeUntil,
   tap,
@@ -22,11 +24,9 @@ export type Method = (args: unknown, call: ToolContext) => unknown;
 /** Each subscription enters the method once, under the timeout, and notes what that means for a write. */
 export function attempt(invocation: Invocation, method: Method, nextArgs: () => unknown): Observable<unknown> {
   const isRead = invocation.policy.effect === 'read';
-  return defer(() => {
-    if (invocation.stop.reason) throw invocation.stop.reason;
-    if (++invocation.attempts === 1) invocation.scope.begin();
-    const onEntry = (methodEnded: Promise<unknown>): void => invocation.entered$.next(methodEnded);
-    return timed(invocation, isRead, (call) => method(nextArgs(), call), onEntry).pipe(
+  const onEntry = (methodEnded: Promise<unknown>): void => invocation.entered$.next(methodEnded);
+  const enter = (): Observable<unknown> =>
+    timed(invocation, isRead, (call) => method(nextArgs(), call), onEntry).pipe(
       tap({
         next: () => Object.assign(invocation, { succeeded: true, inDoubt: false }),
         error: (error: unknown) => {
@@ -36,6 +36,15 @@ export function attempt(invocation: Invocation, method: Method, nextArgs: () => 
         },
       }),
     );
+  const neverEntered = (error: unknown): never => {
+    invocation.attempts = 0;
+    throw error;
+  };
+
+  return defer(() => {
+    if (invocation.stop.reason) throw invocation.stop.reason;
+    const journalled = ++invocation.attempts === 1 ? invocation.scope.begin() : undefined;
+    return journalled ? from(journalled.catch(neverEntered)).pipe(mergeMap(enter)) : enter();
   });
 }
 

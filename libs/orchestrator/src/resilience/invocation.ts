@@ -30,6 +30,7 @@ export class Invocation {
   /** A write may have taken effect without saying so. */
   inDoubt: boolean;
   succeeded = false;
+  awaitsApproval = false;
   /** What the latest attempt failed with. */
   lastError: unknown;
   /** Set once the fallback has stood in for this error. */
@@ -78,6 +79,12 @@ export class Invocation {
       this.stop.stop(ALREADY_ENDED);
       if (this.insidePolicies) await this.guarded?.catch(() => undefined);
     }
+  }
+
+  /** Rejects if the call must wait for a person. */
+  async checkApproval(): Promise<void> {
+    this.awaitsApproval ||= !!(await this.scope.needsApproval?.(this.args, this.context()));
+    if (this.awaitsApproval) throw new CallFailure('cancelled', 'The call waits for approval.');
   }
 
   /** An outer interceptor that retries gets a write's first answer again, so that it cannot repeat the write. */

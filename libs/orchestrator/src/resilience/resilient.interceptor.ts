@@ -1,5 +1,5 @@
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
-import { mergeMap, type Observable } from 'rxjs';
+import { from, mergeMap, type Observable } from 'rxjs';
 import type { Method } from './attempt.js';
 import type { Invocation } from './invocation.js';
 import { runWithPolicies } from './policies.js';
@@ -14,8 +14,9 @@ export class ResilientInterceptor implements NestInterceptor<Method, unknown> {
 
   intercept(context: ExecutionContext, next: CallHandler<Method>): Observable<unknown> {
     const invocation = this.invocationOf(context);
-    return next
-      .handle()
-      .pipe(mergeMap((method) => invocation.enterPolicies(() => runWithPolicies(invocation, method))));
+    const method$ = invocation.scope.needsApproval
+      ? from(invocation.checkApproval()).pipe(mergeMap(() => next.handle()))
+      : next.handle();
+    return method$.pipe(mergeMap((method) => invocation.enterPolicies(() => runWithPolicies(invocation, method))));
   }
 }

@@ -7,20 +7,19 @@ export interface ScheduleOptions {
   isSettled(id: string): boolean;
   /**
    * Settles the step, one way or another, or gives the steps that replace it. One of those has its id.
-   * It does not reject for a call that fails.
+   * A step that does neither is held, with all that wait for it. It does not reject for a call that fails.
    */
   run(step: Step): Promise<Step[] | void>;
 }
 
 /**
  * Runs each step the moment its own dependencies have settled, and emits it once it has. A waiting step holds no
- * slot. Completes when `steps$` has completed and every step has settled.
+ * slot. Completes when `steps$` has completed and no step can go further.
  */
 export function schedule(steps$: Observable<Step>, options: ScheduleOptions): Observable<Step> {
   return new Observable<Step>((subscriber) => {
     const ready$ = new Subject<Step>();
     const waitingOn = new Map<string, { step: Step; unsettled: number }[]>();
-    let unfinished = 0;
     let inFlight = 0;
     let allArrived = false;
 
@@ -29,16 +28,14 @@ export function schedule(steps$: Observable<Step>, options: ScheduleOptions): Ob
       ready$.next(step);
     };
     const admit = (step: Step): void => {
-      unfinished++;
+      if (options.isSettled(step.id)) return;
       const unsettled = waitsFor(step).filter((id) => !options.isSettled(id));
       const waiter = { step, unsettled: unsettled.length };
       for (const id of unsettled) if (!waitingOn.get(id)?.push(waiter)) waitingOn.set(id, [waiter]);
       if (unsettled.length === 0) release(step);
     };
     const endIfIdle = (): void => {
-      if (!allArrived || inFlight > 0) return;
-      if (unfinished === 0) subscriber.complete();
-      else subscriber.error(new Error(`${unfinished} steps wait for calls that will never settle.`));
+      if (allArrived && inFlight === 0) subscriber.complete();
     };
     const onSettled = (step: Step): void => {
       subscriber.next(step);
@@ -47,8 +44,7 @@ export function schedule(steps$: Observable<Step>, options: ScheduleOptions): Ob
     };
     const onRun = ([step, replacements]: [Step, Step[] | void]): void => {
       if (replacements) replacements.forEach(admit);
-      else onSettled(step);
-      unfinished--;
+      else if (options.isSettled(step.id)) onSettled(step);
       inFlight--;
       endIfIdle();
     };

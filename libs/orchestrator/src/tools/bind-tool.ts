@@ -11,6 +11,8 @@ import { toJson } from './to-json.js';
 /** Runs one call through Nest's guards and interceptors, the policies and the method. */
 export type Pipeline = (invocation: Invocation) => Promise<unknown>;
 
+const AWAITING_APPROVAL: Outcome = { status: 'awaiting_approval', attempts: 0 };
+
 export function bindTool(spec: ToolSpec, validator: Validator, protection: Protection, pipeline: Pipeline): BoundTool {
   async function invoke(args: JsonObject, scope: CallScope): Promise<Outcome> {
     const invocation = new Invocation(protection, scope, (data) => toJson(data, scope.maxValueBytes));
@@ -23,8 +25,9 @@ export function bindTool(spec: ToolSpec, validator: Validator, protection: Prote
         invocation.args = checked.value;
         return pipeline(invocation);
       });
-      return outcomeOfValue(value, invocation);
+      return invocation.awaitsApproval ? AWAITING_APPROVAL : outcomeOfValue(value, invocation);
     } catch (error) {
+      if (invocation.awaitsApproval) return AWAITING_APPROVAL;
       invocation.logUnexpected(error);
       return outcomeOfError(error, invocation);
     }

@@ -1,4 +1,4 @@
-import type { Dependency, Effect, JsonSchema } from '../core/tool.js';
+import type { ApprovalOptions, Dependency, Effect, JsonSchema } from '../core/tool.js';
 import type { ResultSchema } from './schema/read-schema.js';
 import type { Schema } from './schema/validator.js';
 
@@ -16,6 +16,8 @@ export interface ToolOptions {
   group?: string;
   /** Requests that this tool answers, in users' words. */
   examples?: readonly string[];
+  /** Parks a call until a person decides. It needs a `store`. */
+  approval?: boolean | ApprovalOptions;
 }
 
 /** Any JSON Schema keyword, such as `description`, `enum` or `type: 'integer'`. */

@@ -7,7 +7,7 @@ import {
   ModuleRef,
   type ParamsFactory,
 } from '@nestjs/core';
-import { ConfigurationError } from '../core/errors.js';
+import { CallFailure, ConfigurationError } from '../core/errors.js';
 import type { Method } from '../resilience/attempt.js';
 import { ResilientInterceptor } from '../resilience/resilient.interceptor.js';
 import type { Pipeline } from './bind-tool.js';
@@ -43,6 +43,11 @@ const resilientInterceptor = new ResilientInterceptor(invocationOf);
 // An HTTP exception filter would replace the real error with one of its own.
 const ENHANCERS = { guards: true, interceptors: true, filters: false };
 
+const DOUBTS = {
+  gone: "The run's owner no longer exists.",
+  unverified: "The owner's current rights are not known, since the server has no loadUser option.",
+};
+
 /** Puts a tool's method behind Nest's guards, interceptors and parameter decorators. */
 @Injectable()
 export class NestPipeline {
@@ -70,6 +75,8 @@ export class NestPipeline {
 
     let forEveryone: ReturnType<typeof build> | undefined;
     return async (invocation) => {
+      const { doubt } = invocation.scope.caller;
+      if (doubt === 'gone' || (doubt && this.isGuarded(host))) throw new CallFailure('forbidden', DOUBTS[doubt]);
       const scope = RequestScope.of(invocation.scope.caller);
       const args = pipelineArguments(invocation, scope.request, scope.response);
       if (wrapper.isDependencyTreeStatic() && !wrapper.isTransient)
@@ -79,6 +86,11 @@ export class NestPipeline {
       const contextId = scope.contextId(moduleRef, wrapper.isDependencyTreeDurable());
       return build(await moduleRef.resolve(wrapper.token, contextId, { strict: true }), contextId)(...args);
     };
+  }
+
+  private isGuarded({ type, methodName }: ToolHost): boolean {
+    const declared = [type, type.prototype[methodName]].map((target) => Reflect.getMetadata(GUARDS, target) ?? []);
+    return [...declared, this.config.getGlobalGuards(), this.config.getGlobalRequestGuards()].flat().length > 0;
   }
 
   /** Nest passes over, without a word, an enhancer that it has not attached to the provider. */

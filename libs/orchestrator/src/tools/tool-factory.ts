@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { aListOf, aName, anObject, anything, aString, oneOf, refused, rule, shape } from '../core/check-options.js';
+import { aFunction, aListOf, aName, anObject, anything, aString, oneOf, rule, shape } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
 import { messageOf } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
@@ -32,6 +32,8 @@ const aToolName = rule(
   (name) =>
     typeof name === 'string' && /^[^\s${}[\]]+$/.test(name) && !/^(?:run_plan|search_tools|tool_\d+)$/.test(name),
 );
+const aWait = rule('a positive whole number of milliseconds', (ms) => Number.isSafeInteger(ms) && ms > 0);
+const checkApproval = shape({ when: aFunction, by: aFunction, expiresMs: aWait });
 const checkOptions = shape(
   {
     name: aToolName,
@@ -41,7 +43,7 @@ const checkOptions = shape(
     effect: oneOf('read', 'idempotent-write', 'write'),
     group: aName,
     examples: aListOf(aString),
-    approval: refused('needs a store, which is not supported in this version. Remove it, or use a guard.'),
+    approval: (value, place) => typeof value === 'boolean' || checkApproval(value, place),
   },
   ['name'],
 );
@@ -54,7 +56,7 @@ export class ToolFactory {
 
   constructor(
     private readonly pipeline: NestPipeline,
-    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: { resilience?: ResilienceOptions },
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: { resilience?: ResilienceOptions; store?: unknown },
   ) {}
 
   create(declaration: ToolDeclaration): BoundTool {
@@ -64,7 +66,12 @@ export class ToolFactory {
     checkDependencies(dependsOn, `${origin}: dependsOn`);
     for (const layer of Object.values(resilience)) if (layer) checkResilience(layer, `${origin}: resilience`);
 
-    const { name, returns, group, examples } = options;
+    const { name, returns, group, examples, approval } = options;
+    if (approval && !this.options.store) {
+      throw new ConfigurationError(
+        `${origin}: approval needs a store, where the call can wait. Add store: sqliteStore('runs.sqlite') to OrchestratorModule.`,
+      );
+    }
     const policy = resolvePolicy(origin, options.effect, { ...resilience, module: this.options.resilience });
     const validator = explained(`The parameters of ${origin}`, () => declaration.createValidator());
     const spec: ToolSpec = {
@@ -80,12 +87,11 @@ export class ToolFactory {
     };
     const pipeline = this.pipeline.create(host);
     const breaker = policy.breaker && new Breaker(policy.breaker);
-    return bindTool(
-      spec,
-      validator,
-      { tool: name, policy, breaker, pools: this.pools.join(name, origin, policy) },
-      pipeline,
-    );
+    const protection = { tool: name, policy, breaker, pools: this.pools.join(name, origin, policy) };
+    return {
+      ...bindTool(spec, validator, protection, pipeline),
+      approval: approval === true ? {} : approval || undefined,
+    };
   }
 
   dispose(name: string): void {

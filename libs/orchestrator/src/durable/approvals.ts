@@ -1,0 +1,142 @@
+import { Injectable } from '@nestjs/common';
+import { InputError, RefusalError } from '../core/errors.js';
+import type { Fact } from '../core/events.js';
+import { deepCopy, isObject } from '../core/json.js';
+import type { Approval, Decision, RunUser } from '../core/run.js';
+import { pendingApprovals } from '../core/run-view.js';
+import { listOf, quote } from '../core/text.js';
+import { logFailure } from '../loop/log.js';
+import { idOf } from '../loop/run-factory.js';
+import { ToolCatalog } from '../tools/tool-catalog.js';
+import { StoreAccess, type StoredRun } from './store-access.js';
+
+export interface PendingApproval extends Approval {
+  runId: string;
+  ownerId: string;
+}
+
+const PAGE = 200;
+const MOST_REASON_CHARS = 2_000;
+
+export const ownerKey = (user: RunUser | undefined): string | undefined => idOf(user)?.toString();
+const hasExpired = ({ expiresAt = Infinity }: Approval): boolean => expiresAt <= Date.now();
+
+/** Who may see a run, and who may decide on its calls. */
+@Injectable()
+export class Approvals {
+  constructor(
+    private readonly access: StoreAccess,
+    private readonly catalog: ToolCatalog,
+  ) {}
+
+  /** A run that is not this user's to see is refused in the same words as one that does not exist. */
+  async loadFor(id: string, user: RunUser | undefined): Promise<StoredRun> {
+    const stored = await this.access.load(id);
+    if (stored && (await this.maySee(stored, user))) return stored;
+    throw new RefusalError('not_found', `Run not found: ${quote(String(id))}.`);
+  }
+
+  /** Oldest first. */
+  async listFor(user: RunUser | undefined, limit: number): Promise<PendingApproval[]> {
+    const store = await this.access.store();
+    const key = ownerKey(user);
+    const found: PendingApproval[] = [];
+    for (let after: number | undefined = 0; key !== undefined && after !== undefined;) {
+      const page = await store.parked(key, after, PAGE);
+      for (const { id: runId, userId: ownerId = '', approvals } of page) {
+        for (const approval of approvals.filter((one) => !hasExpired(one))) {
+          if ((await this.mayDecide(approval, ownerId, user)) && found.push({ runId, ownerId, ...approval }) === limit)
+            return found;
+        }
+      }
+      after = page[PAGE - 1]?.position;
+    }
+    return found;
+  }
+
+  /** The facts for these decisions. If any one of them cannot be taken, none is. */
+  async decide(
+    { header, state }: StoredRun,
+    user: RunUser,
+    decisions: readonly Decision[],
+  ): Promise<Extract<Fact, { type: 'decided' }>[]> {
+    for (const { callId } of decisions) {
+      const { approval, decision, outcome } = state.calls.get(callId) ?? {};
+      if (!approval) {
+        const waiting = listOf(pendingApprovals(state).map((one) => one.callId));
+        throw new InputError(
+          `No call ${quote(callId)} of this run asked for approval. Those that wait are: ${waiting}.`,
+        );
+      }
+      if (!(await this.mayDecide(approval, header.userId!, user))) {
+        const who = approval.needsOther
+          ? "someone other than the run's owner, whom the tool accepts"
+          : "the run's owner";
+        throw new RefusalError('not_allowed', `Call ${callId} can be decided only by ${who}.`);
+      }
+      if (decision?.by !== undefined) {
+        throw new RefusalError(
+          'already_decided',
+          `Call ${callId} was already ${decision.approve ? 'approved' : 'denied'}.`,
+        );
+      }
+      if (decision || hasExpired(approval))
+        throw new RefusalError('approval_expired', `The approval of call ${callId} has expired.`);
+      if (outcome) throw new RefusalError('run_ended', `Call ${callId} no longer waits: its run is ${state.status}.`);
+    }
+    return decisions.map(({ callId, approve, reason }) => ({
+      type: 'decided',
+      id: callId,
+      approve,
+      by: idOf(user),
+      reason: reason ?? undefined,
+    }));
+  }
+
+  private async maySee({ header, state }: StoredRun, user: RunUser | undefined): Promise<boolean> {
+    if (header.userId === undefined) return false;
+    if (header.userId === ownerKey(user)) return true;
+    for (const { approval } of state.calls.values()) {
+      if (approval && (await this.mayDecide(approval, header.userId, user))) return true;
+    }
+    return false;
+  }
+
+  private async mayDecide(
+    { tool, args, needsOther }: Approval,
+    ownerId: string,
+    user: RunUser | undefined,
+  ): Promise<boolean> {
+    const key = ownerKey(user);
+    const by = this.catalog.find(tool)?.bound.approval?.by;
+    if (!by && !needsOther) return key === ownerId;
+    if (!by || key === undefined || key === ownerId) return false;
+    try {
+      return !!(await by(user, { tool, args: deepCopy(args), ownerId }));
+    } catch (error) {
+      logFailure(`approval.by of ${tool} failed`, error);
+      return false;
+    }
+  }
+}
+
+export function checkDecisions(decisions: unknown): asserts decisions is Decision[] {
+  if (!Array.isArray(decisions) || decisions.length === 0) {
+    throw new InputError('decisions must be a list of at least one { callId, approve, reason? }.');
+  }
+  const seen = new Set<unknown>();
+  for (const [index, decision] of decisions.entries()) {
+    const { callId, approve, reason, ...others } = isObject(decision) ? decision : ({} as Record<string, unknown>);
+    const fault = (problem: string): InputError => new InputError(`decisions[${index}]${problem}.`);
+    if (typeof callId !== 'string') throw fault('.callId must be the id of a call');
+    if (typeof approve !== 'boolean') throw fault('.approve must be true or false');
+    if (reason !== undefined && reason !== null && (typeof reason !== 'string' || reason.length > MOST_REASON_CHARS)) {
+      throw fault(`.reason must be text of at most ${MOST_REASON_CHARS} characters`);
+    }
+    // Someone who sends changed `args` must not believe that those will run.
+    if (Object.keys(others).length > 0)
+      throw fault(` cannot have ${listOf(Object.keys(others))}: a call runs as it was parked`);
+    if (seen.has(callId)) throw fault(' decides the same call again');
+    seen.add(callId);
+  }
+}

@@ -1,0 +1,151 @@
+import { AsyncResource } from 'node:async_hooks';
+import { Inject, Injectable } from '@nestjs/common';
+import { defer, firstValueFrom, timeout } from 'rxjs';
+import { CallFailure, OrchestratorError } from '../core/errors.js';
+import type { Fact } from '../core/events.js';
+import type { Run } from '../core/run.js';
+import { apply, type RunState } from '../core/run-state.js';
+import { pendingApprovals } from '../core/run-view.js';
+import { StopSignal } from '../core/stop-signal.js';
+import type { RunHeader } from '../core/store.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import type { Caller } from '../core/tool.js';
+import { type ActiveRun, STOP_MESSAGES } from '../loop/active-run.js';
+import { compileGivenPlan } from '../loop/given-plan.js';
+import type { OrchestratorOptions } from '../loop/options.js';
+import { type Listener, RunFactory } from '../loop/run-factory.js';
+import { advance, type Work } from '../loop/run-loop.js';
+import { RunsInFlight } from '../loop/runs-in-flight.js';
+import type { ModelOverride } from '../model/model-options.js';
+import { loadPast } from './conversations.js';
+import { StoreAccess, type StoredRun } from './store-access.js';
+import { StoredJournal } from './stored-journal.js';
+
+type Decided = Extract<Fact, { type: 'decided' }>;
+
+export interface Resumption {
+  decisions?: Decided[];
+  /** Settle what is open, and end the run as cancelled. */
+  cancel?: boolean;
+  /** Nobody waits for it. */
+  inBackground?: boolean;
+  /** Stands in for a model of the run's own that could not be stored. */
+  model?: ModelOverride;
+  listener?: Listener;
+}
+
+/** This process's claim on a run, from before it asks the store until its last fact is written. */
+export interface Hold {
+  cancelled: StopSignal;
+  journal?: StoredJournal;
+}
+
+const LOAD_USER_TIMEOUT_MS = 30_000;
+// A run that brings its process down must not do so at every boot.
+const MOST_IDLE_RESUMES = 20;
+
+/** Executes stored runs in this process, each at most once at a time. */
+@Injectable()
+export class Executor {
+  private readonly holds = new Map<string, Hold>();
+  // A resumed run acts for its owner, so it must not see the async context of whoever woke it.
+  private readonly bootContext = new AsyncResource('orchestrator-resume');
+
+  constructor(
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: OrchestratorOptions,
+    private readonly access: StoreAccess,
+    private readonly factory: RunFactory,
+    private readonly inFlight: RunsInFlight,
+  ) {}
+
+  holdOn(id: string): Hold | undefined {
+    return this.holds.get(id);
+  }
+
+  async hold<T>(id: string, use: (hold: Hold) => Promise<T>): Promise<T> {
+    if (this.inFlight.isClosed) throw new OrchestratorError('shutting_down', STOP_MESSAGES.shutting_down);
+    const hold: Hold = { cancelled: new StopSignal() };
+    this.holds.set(id, hold);
+    try {
+      return await use(hold);
+    } finally {
+      const release = (): boolean => this.holds.delete(id);
+      const writing = hold.journal?.stillWriting;
+      if (writing) void writing.then(release);
+      else release();
+    }
+  }
+
+  /** Runs a run that this process holds at `header.epoch`. `first` are the facts to begin with. */
+  async execute(
+    run: ActiveRun,
+    work: Work,
+    header: RunHeader,
+    hold: Hold,
+    { isPatient = false, first = [] as Fact[] } = {},
+  ): Promise<Run> {
+    const store = await this.access.store();
+    run.journal = hold.journal = new StoredJournal(run, {
+      store,
+      epoch: header.epoch,
+      isPatient,
+      closed: this.access.closed,
+    });
+    for (const fact of first) run.record(fact);
+    hold.cancelled.onStop(() => run.interrupt('cancelled'));
+    if (run.state.idleResumes > MOST_IDLE_RESUMES) {
+      run.fail(
+        new OrchestratorError(
+          'internal',
+          `The run was taken up ${MOST_IDLE_RESUMES} times, and its process ended each time.`,
+        ),
+      );
+    }
+    const past = header.conversationId !== undefined && {
+      loadPast: () => loadPast(store, header, run.settings.limits.maxHistoryChars),
+    };
+    return this.inFlight.track(run, () => advance(run, { ...work, ...past }));
+  }
+
+  /** Goes on with a run that is parked, or has no process. `undefined` if someone else got to it first. */
+  async takeUp({ header, state }: StoredRun, resumption: Resumption): Promise<Run | undefined> {
+    if (this.holds.has(header.id)) return undefined;
+    const { decisions = [], cancel, inBackground, model, listener } = resumption;
+    const resume = async (hold: Hold): Promise<Run | undefined> => {
+      if (cancel) hold.cancelled.stop(new CallFailure('cancelled', STOP_MESSAGES.cancelled));
+      const caller = cancel ? {} : await this.ownerOf(state);
+      if (!(await (await this.access.store()).claim(header))) return undefined;
+      // Its last process may have written more before the claim shut it out.
+      for (const fact of await this.access.facts(header.id, state.factCount)) apply(state, fact);
+
+      const run = this.factory.restore(state, caller, listener);
+      const { plan, options } = state.started!;
+      const work =
+        plan === undefined
+          ? { model: this.factory.models.restore(options.model, model) }
+          : { graph: compileGivenPlan(run, plan) };
+      const first: Fact[] = [{ type: 'resumed' }, ...decisions, ...expiries(state, decisions)];
+      return this.execute(run, work, { ...header, epoch: header.epoch + 1 }, hold, { isPatient: inBackground, first });
+    };
+    return this.bootContext.runInAsyncScope(() => this.hold(header.id, resume));
+  }
+
+  private async ownerOf({ started }: RunState): Promise<Caller> {
+    const { loadUser } = this.options;
+    const id = started?.userId;
+    if (id === undefined || !loadUser) return { user: id === undefined ? undefined : { id }, doubt: 'unverified' };
+    const user = await firstValueFrom(defer(async () => loadUser(id)).pipe(timeout(LOAD_USER_TIMEOUT_MS)));
+    return user ? { user } : { user: { id }, doubt: 'gone' };
+  }
+}
+
+function expiries(state: RunState, decisions: Decided[]): Decided[] {
+  return pendingApprovals(state)
+    .filter(({ callId, expiresAt = Infinity }) => expiresAt <= Date.now() && !decisions.some(({ id }) => id === callId))
+    .map(({ callId }) => ({
+      type: 'decided',
+      id: callId,
+      approve: false,
+      reason: 'Nobody approved this call in time.',
+    }));
+}

@@ -1,0 +1,79 @@
+import { Injectable, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
+import { RunError } from '../core/errors.js';
+import { pendingApprovals } from '../core/run-view.js';
+import { firstExpiry } from '../core/store.js';
+import { logFailure } from '../loop/log.js';
+import { RunsInFlight } from '../loop/runs-in-flight.js';
+import type { ModelOverride } from '../model/model-options.js';
+import { Executor } from './executor.js';
+import { StoreAccess } from './store-access.js';
+
+const SWEEP_MS = 500;
+const MOST_AT_ONCE = 200;
+const RETRY_MS = 10_000;
+
+/** Keeps runs going that nobody waits for: background runs, those of a process that ended, and expired approvals. */
+@Injectable()
+export class Recovery implements OnApplicationBootstrap, OnModuleDestroy {
+  /** The runs being taken up, and those that could not be and must wait before the next try. */
+  private readonly busy = new Set<string>();
+  private active = 0;
+  private timer?: NodeJS.Timeout;
+  private isFailing = false;
+
+  constructor(
+    private readonly access: StoreAccess,
+    private readonly executor: Executor,
+    private readonly inFlight: RunsInFlight,
+  ) {}
+
+  onApplicationBootstrap(): void {
+    if (this.access.isConfigured) this.sweepSoon();
+  }
+
+  onModuleDestroy(): void {
+    clearTimeout(this.timer);
+  }
+
+  /** Starts the run at once if there is room. Otherwise a sweep will find it. */
+  wake(id: string, model?: ModelOverride): void {
+    if (this.busy.has(id) || this.executor.holdOn(id) || this.inFlight.isClosed) return;
+    // A model that could not be stored is here only now.
+    if (this.active >= MOST_AT_ONCE && !model) return;
+    this.busy.add(id);
+    this.active++;
+    this.takeUp(id, model)
+      .then(
+        () => this.busy.delete(id),
+        (error: unknown) => {
+          const isExpected = error instanceof RunError && !/^(?:model|store)_/.test(error.code);
+          if (!isExpected) logFailure(`Run ${id} failed in the background`, error);
+          setTimeout(() => this.busy.delete(id), RETRY_MS).unref();
+        },
+      )
+      .finally(() => this.active--);
+  }
+
+  private async takeUp(id: string, model?: ModelOverride): Promise<void> {
+    const stored = await this.access.load(id);
+    const hasExpired = stored && (firstExpiry(pendingApprovals(stored.state)) ?? Infinity) <= Date.now();
+    if (stored && (stored.header.status === 'running' || hasExpired))
+      await this.executor.takeUp(stored, { inBackground: true, model });
+  }
+
+  private sweepSoon(): void {
+    if (!this.inFlight.isClosed) this.timer = setTimeout(() => void this.sweep(), SWEEP_MS).unref();
+  }
+
+  private async sweep(): Promise<void> {
+    try {
+      const store = await this.access.store();
+      for (const id of [...(await store.running()), ...(await store.expired(Date.now(), MOST_AT_ONCE))]) this.wake(id);
+      this.isFailing = false;
+    } catch (error) {
+      if (!this.isFailing) logFailure('Cannot look for unfinished runs', error);
+      this.isFailing = true;
+    }
+    this.sweepSoon();
+  }
+}

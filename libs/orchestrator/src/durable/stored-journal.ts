@@ -1,0 +1,151 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { OrchestratorError, type RunErrorCode, StoreError } from '../core/errors.js';
+import type { RunEvent } from '../core/events.js';
+import { pendingApprovals } from '../core/run-view.js';
+import type { RunStore, Standing, StoredFact } from '../core/store.js';
+import { messageOf } from '../core/text.js';
+import { type ActiveRun, type Journal, STOP_MESSAGES } from '../loop/active-run.js';
+import { logFailure } from '../loop/log.js';
+import { legacyOf } from './conversations.js';
+
+export interface JournalOptions {
+  store: RunStore;
+  epoch: number;
+  /** Nobody waits for this run, so it sits out a store that is away. Otherwise it fails at once. */
+  isPatient: boolean;
+  /** Aborts when the store closes. */
+  closed: AbortSignal;
+}
+
+const LONGEST_PAUSE_MS = 2_000;
+
+/**
+ * Writes a run's facts in batches, one at a time. Events wait for their batch, so nobody sees what a crash could undo.
+ * A failed batch is tried again even after the run has failed: a run left `running` would go on at the next boot.
+ */
+export class StoredJournal implements Journal {
+  private unsaved: StoredFact[] = [];
+  private outbox: RunEvent[] = [];
+  private waiting: { count: number; settle: (failure?: Error) => void }[] = [];
+  private savedCount: number;
+  private writing?: Promise<void>;
+  private soon?: NodeJS.Immediate;
+  /** Why the last batch failed. */
+  private trouble?: StoreError;
+  private failure?: OrchestratorError<RunErrorCode>;
+
+  constructor(
+    private readonly run: ActiveRun,
+    private readonly options: JournalOptions,
+  ) {
+    this.savedCount = run.state.factCount;
+    run.stop.onStop(() => this.trouble && this.giveUp(this.trouble));
+  }
+
+  /** Set while a batch is being written or tried again. */
+  get stillWriting(): Promise<void> | undefined {
+    return this.writing;
+  }
+
+  add(event: RunEvent, fact?: StoredFact): void {
+    if (fact) {
+      this.unsaved.push(fact);
+      this.soon ??= setImmediate(() => this.write());
+    }
+    if (this.failure?.code === 'taken_over') return;
+    if (this.failure || (this.unsaved.length === 0 && this.outbox.length === 0)) this.run.emit(event);
+    else this.outbox.push(event);
+  }
+
+  commit(): Promise<void> {
+    this.write();
+    if (this.failure) return Promise.reject(this.failure);
+    if (this.unsaved.length === 0) return Promise.resolve();
+    const count = this.savedCount + this.unsaved.length;
+    return new Promise((resolve, reject) =>
+      this.waiting.push({ count, settle: (failure) => (failure ? reject(failure) : resolve()) }),
+    );
+  }
+
+  private write(): void {
+    clearImmediate(this.soon);
+    this.soon = undefined;
+    if (this.unsaved.length > 0 && this.failure?.code !== 'taken_over') this.writing ??= this.writeAll();
+  }
+
+  private async writeAll(): Promise<void> {
+    const { store, epoch, closed } = this.options;
+    // Calls that start together share one batch.
+    await Promise.resolve();
+    for (let pauseMs = 50; this.unsaved.length > 0;) {
+      const facts = [...this.unsaved];
+      try {
+        const isOurs = await store.append({
+          id: this.run.state.id,
+          epoch,
+          from: this.savedCount,
+          facts,
+          standing: this.standing(),
+        });
+        if (isOurs) this.onSaved(facts.length);
+        else this.onFenced();
+      } catch (error) {
+        this.onTrouble(error);
+        if (closed.aborted) break;
+        await sleep((pauseMs = Math.min(LONGEST_PAUSE_MS, pauseMs * 2)), undefined, { signal: closed }).catch(
+          () => undefined,
+        );
+      }
+    }
+    this.writing = undefined;
+  }
+
+  private standing(): Standing | undefined {
+    const { state, past } = this.run;
+    if (state.status === 'running') return undefined;
+    const hasLegacy = state.status !== 'awaiting_approval' && state.started?.options.conversationId !== undefined;
+    return {
+      status: state.status,
+      approvals: pendingApprovals(state),
+      legacy: hasLegacy ? legacyOf(state, past) : undefined,
+    };
+  }
+
+  private onSaved(count: number): void {
+    this.trouble = undefined;
+    this.savedCount += count;
+    this.unsaved = this.unsaved.slice(count);
+    this.release(this.savedCount);
+  }
+
+  private onFenced(): void {
+    this.unsaved = [];
+    this.outbox = [];
+    this.failure = new OrchestratorError('taken_over', STOP_MESSAGES.taken_over);
+    this.release(Infinity);
+    this.run.interrupt('taken_over');
+  }
+
+  private onTrouble(error: unknown): void {
+    if (!this.trouble) logFailure(`Run ${this.run.state.id} cannot be saved`, error);
+    this.trouble =
+      error instanceof StoreError
+        ? error
+        : new StoreError('store_unavailable', `The store failed: ${messageOf(error)}`, { cause: error });
+    if (!this.options.isPatient || this.run.stopCause) this.giveUp(this.trouble);
+  }
+
+  private giveUp(failure: StoreError): void {
+    this.failure ??= failure;
+    this.run.fail(failure);
+    this.release(Infinity);
+  }
+
+  private release(count: number): void {
+    const firstUnsaved = this.outbox.findIndex(({ seq = 0 }) => seq > count);
+    for (const event of this.outbox.splice(0, firstUnsaved < 0 ? Infinity : firstUnsaved)) this.run.emit(event);
+    const due = this.waiting.filter((waiter) => waiter.count <= count);
+    this.waiting = this.waiting.slice(due.length);
+    for (const { settle } of due) settle(this.failure);
+  }
+}

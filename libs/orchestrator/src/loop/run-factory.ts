@@ -1,0 +1,103 @@
+import { randomUUID } from 'node:crypto';
+import { Inject, Injectable } from '@nestjs/common';
+import { Subject } from 'rxjs';
+import { overlay } from '../core/check-options.js';
+import { ConfigurationError } from '../core/errors.js';
+import { FACTS_VERSION, type RunEvent, type SavedOptions, type Started } from '../core/events.js';
+import { DEFAULT_LIMITS, type Limits, type RunUser } from '../core/run.js';
+import { emptyState, type RunState } from '../core/run-state.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import type { Caller } from '../core/tool.js';
+import { Models, savedForm } from '../model/model-options.js';
+import { ToolCatalog } from '../tools/tool-catalog.js';
+import { ToolExplorer } from '../tools/tool.explorer.js';
+import { ActiveRun } from './active-run.js';
+import { checkRunOptions, type OrchestratorOptions, type RunOptions } from './options.js';
+
+export type Listener = (event: RunEvent) => void;
+
+/** The id that a user's runs belong to. Anything else, such as an object, would make strangers share one. */
+export function idOf(user: RunUser | undefined | null): RunUser['id'] | undefined {
+  const id: unknown = user?.id;
+  if (typeof id === 'bigint') return String(id);
+  return (typeof id === 'string' && id.trim()) || Number.isFinite(id) ? (id as RunUser['id']) : undefined;
+}
+
+function mapLimits<From, To>(limits: Record<keyof Limits, From>, map: (limit: From) => To): Record<keyof Limits, To> {
+  return Object.fromEntries(Object.entries(limits).map(([name, limit]) => [name, map(limit)])) as Record<
+    keyof Limits,
+    To
+  >;
+}
+
+/** Makes runs: new ones from their options, and stored ones from their facts. */
+@Injectable()
+export class RunFactory {
+  /** The events of every run of this process. */
+  readonly events$ = new Subject<RunEvent>();
+  readonly models: Models;
+
+  constructor(
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: OrchestratorOptions,
+    private readonly catalog: ToolCatalog,
+    private readonly explorer: ToolExplorer,
+  ) {
+    this.models = new Models(options.model);
+  }
+
+  create(options: RunOptions, listener?: Listener): ActiveRun {
+    checkRunOptions(options, 'options');
+    const { request, user = (request as { user?: RunUser } | undefined)?.user } = options;
+    const limits = overlay(DEFAULT_LIMITS, this.options.limits, options.limits);
+    return this.build(
+      emptyState(randomUUID()),
+      { user, request },
+      { ...options, limits, plans: this.options.plans ?? true },
+      listener,
+    );
+  }
+
+  restore(state: RunState, caller: Caller, listener?: Listener): ActiveRun {
+    const saved = state.started!.options;
+    const limits = overlay(
+      DEFAULT_LIMITS,
+      mapLimits(saved.limits, (limit) => limit ?? Infinity),
+    );
+    return this.build(state, caller, { ...saved, limits }, listener);
+  }
+
+  startedFact({ settings }: ActiveRun, options: RunOptions, subject: Pick<Started, 'input' | 'plan'>): Started {
+    const { system, tools, groups, conversationId } = options;
+    const limits = mapLimits(settings.limits, (limit) => (limit === Infinity ? null : limit));
+    const saved = {
+      system,
+      tools,
+      groups,
+      limits,
+      plans: settings.plans,
+      model: savedForm(options.model),
+      conversationId,
+    };
+    return { type: 'started', version: FACTS_VERSION, ...subject, userId: idOf(settings.caller.user), options: saved };
+  }
+
+  private build(
+    state: RunState,
+    caller: Caller,
+    options: Omit<SavedOptions, 'model' | 'limits'> & { limits: Limits },
+    listener?: Listener,
+  ): ActiveRun {
+    if (!this.explorer.hasExplored) {
+      throw new ConfigurationError('The tools are not known until the application has started. Call app.init() first.');
+    }
+    const { system = this.options.system, limits, plans } = options;
+    return new ActiveRun(
+      state,
+      { caller, catalog: this.catalog.permitted(options), limits, system, plans },
+      (event) => {
+        this.events$.next(event);
+        listener?.(event);
+      },
+    );
+  }
+}

@@ -1,0 +1,121 @@
+import { copyFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { DatabaseSync } from 'node:sqlite';
+import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
+import { memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { boot, read, rejectionOf, tempFolder, write } from './support/boot.js';
+import { testStoreContract } from './support/store-contract.js';
+import { until } from './support/time.js';
+
+const newPath = () => join(tempFolder(), 'data', 'runs.sqlite');
+const user = { id: 'u1' };
+
+describe('the memory store', () => {
+  testStoreContract(memoryStore);
+});
+
+describe('the SQLite store', () => {
+  testStoreContract(() => sqliteStore(newPath()));
+
+  function alter(path, sql) {
+    const db = new DatabaseSync(path);
+    db.exec(sql);
+    return db;
+  }
+
+  it('refuses a second application on the file, until the first has closed', async () => {
+    const path = newPath();
+    const first = await boot({ store: sqliteStore(path) });
+    await expect(boot({ store: sqliteStore(path) })).rejects.toMatchObject({
+      code: 'store_locked',
+      message: expect.stringContaining(path),
+    });
+    await first.close();
+    await boot({ store: sqliteStore(path) });
+  });
+
+  it.each([
+    ['a newer format', (path) => alter(path, 'PRAGMA user_version = 99').close(), 'store_version'],
+    ['a file that is no database', (path) => writeFileSync(path, 'not a database '.repeat(20)), 'store_corrupt'],
+    ["another program's database", (path) => alter(path, 'PRAGMA application_id = 1').close(), 'store_corrupt'],
+  ])('refuses %s, and leaves it as it is', async (_name, spoil, code) => {
+    const path = newPath();
+    await (await boot({ store: sqliteStore(path) })).close();
+    spoil(path);
+    const before = readFileSync(path);
+    await expect(boot({ store: sqliteStore(path) })).rejects.toMatchObject({ code });
+    expect(readFileSync(path).equals(before)).toBe(true);
+  });
+
+  it.each([
+    [
+      'locked',
+      'store_locked',
+      (_store, path) =>
+        (
+          (db) => () =>
+            db.close()
+        )(alter(path, 'BEGIN EXCLUSIVE')),
+    ],
+    [
+      'full',
+      'store_full',
+      ({ db }) => db.exec('PRAGMA max_page_count = 1') ?? (() => db.exec('PRAGMA max_page_count = 100000')),
+    ],
+  ])('runs no write while it is %s, and saves the failure afterwards', async (_name, code, spoil) => {
+    const path = newPath();
+    const store = sqliteStore(path);
+    let mend;
+    let payments = 0;
+    const tools = [
+      read('look', () => (mend = spoil(store, path)) && 'x'.repeat(100_000)),
+      write('pay', () => payments++),
+    ];
+    const { orchestrator } = await boot({ store, tools });
+    const error = await rejectionOf(orchestrator.runPlan({ steps: [{ tool: 'look' }, { tool: 'pay' }] }, { user }));
+    expect([error.code, error.run.calls[1].status]).toEqual([code, 'skipped']);
+
+    mend();
+    await until(async () => (await orchestrator.get(error.run.id, { user })).status === 'failed');
+    expect(payments).toBe(0);
+  });
+
+  it('is private, holds no credential, and keeps no trace of a deleted user', async () => {
+    const path = newPath();
+    const folder = join(path, '..');
+    const bytes = () =>
+      readdirSync(folder)
+        .filter((name) => !name.endsWith('-lock'))
+        .map((name) => readFileSync(join(folder, name), 'latin1'))
+        .join();
+    const { orchestrator } = await boot({ store: sqliteStore(path), tools: [read('echo')] });
+    const secrets = {
+      user: { ...user, token: 'hunter2' },
+      request: { headers: { cookie: 'hunter2' } },
+      model: { name: 'm', apiKey: 'hunter2' },
+    };
+    await orchestrator.runPlan({ steps: [{ tool: 'echo', args: { v: 'my-address' } }] }, secrets);
+    expect([statSync(path).mode & 0o077, bytes().includes('my-address'), bytes().includes('hunter2')]).toEqual([
+      0,
+      true,
+      false,
+    ]);
+    expect(await orchestrator.deleteUserRuns('u1')).toBe(1);
+    expect(bytes()).not.toContain('my-address');
+  });
+
+  it('opens format 1 whole, and goes on with its runs', async () => {
+    const path = join(tempFolder(), 'runs.sqlite');
+    copyFileSync('test/fixtures/store-format-1.db', path);
+    const saved = JSON.parse(readFileSync('test/fixtures/store-format-1.json', 'utf8'));
+    const model = scriptedModel(['Refunded.']);
+    const tools = [read('orders'), write('refund', ({ id }) => `receipt ${id}`, { approval: true })];
+    const { orchestrator } = await boot({ store: sqliteStore(path), model, tools });
+    for (const run of saved) expect(await orchestrator.get(run.id, { user })).toMatchObject(run);
+
+    const [{ runId, callId }] = await orchestrator.listApprovals({ user });
+    const run = await orchestrator.resume(runId, { user, decisions: [{ callId, approve: true }] });
+    expect([run.text, run.calls.at(-1)!.result]).toEqual(['Refunded.', 'receipt 2']);
+    expect(model.requests[0].messages[0]).toEqual({ role: 'user', content: '我的订单？' });
+  });
+});
