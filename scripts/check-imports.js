@@ -15,7 +15,7 @@ const LAYERS = [
   ['graph', 'resilience'],
   ['core'],
 ];
-const PLAIN_FOLDERS = { core: ['rxjs'], graph: ['json-p3', 'node:crypto'] };
+const PLAIN_FOLDERS = { core: ['rxjs', 'node:crypto'], graph: ['json-p3', 'node:crypto'] };
 
 const folderOf = (file) => path.relative(LIBRARY, file).split(path.sep)[0];
 const layerOf = (folder) => LAYERS.findIndex((layer) => layer.includes(folder));

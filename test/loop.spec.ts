@@ -67,7 +67,9 @@ describe('a run', () => {
       [callsTool('没有.this', {}, 'same'), callsTool('t', '{"a":', 'same'), callsTool('t', '[]', '')],
     ]);
     const sent = (run.messages[1] as any).tool_calls;
-    expect(sent.map((call) => call.function)).toEqual(['___this', 't', 't'].map((name) => ({ name, arguments: '{}' })));
+    expect(sent.map((call) => call.function)).toEqual(
+      [expect.stringMatching(/^this_\w+$/), 't', 't'].map((name) => ({ name, arguments: '{}' })),
+    );
     expect(new Set(sent.map(({ id }) => id)).size).toBe(3);
     expect(run.messages.slice(2, 5).map((message: any) => message.tool_call_id)).toEqual(sent.map(({ id }) => id));
     expect(run.answers[0].error.message).toContain('The tools are: t');

@@ -1,10 +1,12 @@
-import { boot, onTestEnd, read, rejectionOf } from './support/boot.js';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { boot, onTestEnd, read, rejectionOf, write } from './support/boot.js';
 import { calls, chunk, frame, modelServer, responds, says, streams } from './support/model-server.js';
 import { until } from './support/time.js';
 
-async function bootWith(replies, model = {}) {
-  const server = await modelServer(replies);
-  const app = await boot({ model: { ...server.model, ...model }, tools: [read('echo')] });
+async function bootWith(replies, model: any = {}) {
+  const server = await modelServer(replies, model.params);
+  const app = await boot({ model: { ...server.model, maxRetries: 0, ...model }, tools: [read('echo')] });
   return { ...app, ...server, ask: (options?) => app.orchestrator.run('Go.', options) };
 }
 
@@ -84,4 +86,103 @@ it('closes the connection when the run is cancelled', async () => {
   controller.abort();
   expect((await failure).code).toBe('cancelled');
   await until(() => requests[0].isClosed);
+});
+
+const failing = (status, error, headers = {}) => responds(status, { error }, { 'retry-after-ms': '1', ...headers });
+
+describe('a failing model', () => {
+  it.each([
+    ['a rate limit', failing(429, { message: 'Slow down' })],
+    ['an outage', failing(503, { message: 'Busy' })],
+    ["Groq's check of a call", failing(400, { code: 'tool_use_failed' })],
+    ['an empty reply', streams(chunk({}, 'stop'))],
+    ['calls that are announced but missing', streams(chunk({ content: 'Wait.' }, 'tool_calls'))],
+    ['a reset', (response) => response.destroy()],
+    ['a stall', stalls],
+  ])('is asked again after %s, and no write runs again', async (_name, failure) => {
+    const { ask, requests, registry } = await bootWith([calls(['pay', {}]), failure, says('Paid.')], {
+      maxRetries: 1,
+      timeoutMs: 1_000,
+    });
+    let payments = 0;
+    registry.register(write('pay', () => ++payments));
+    expect([(await ask()).text, payments, requests[2].body]).toEqual(['Paid.', 1, requests[1].body]);
+  });
+
+  it.each([
+    [failing(429, { code: 'insufficient_quota', message: 'No credit' }), /No credit.*balance/],
+    [failing(429, { message: 'Tomorrow' }, { 'retry-after-ms': '3600000' }), /Tomorrow/],
+    [responds(400, [{ error: { message: 'API key not valid' } }]), /400 API key not valid\. Set model\.apiKey/],
+    [responds(422, { detail: [{ msg: 'Extra inputs' }] }), /Extra inputs/],
+    [failing(400, { message: 'Maximum context length exceeded' }), /Lower limits/],
+    [streams({ error: { code: 400, message: 'Too long' } }), /Too long/],
+    [streams(chunk({}, 'content_filter')), /filter/],
+  ])('is not asked again after a permanent error, case %#', async (failure, message) => {
+    const { ask, requests } = await bootWith([failure], { maxRetries: 2 });
+    await expect(ask()).rejects.toThrow(message);
+    expect(requests).toHaveLength(1);
+  });
+
+  it("withdraws a broken reply's text, and goes on with the fallback for the rest of the run", async () => {
+    const other = await modelServer([calls(['echo', {}]), says('Hello.')]);
+    const { ask, requests, events } = await bootWith([streams(chunk({ content: 'Hel' }), { error: 'gone' })], {
+      apiKey: 'sk-first',
+      fallback: other.model,
+    });
+    expect((await ask()).text).toBe('Hello.');
+    expect(events.map(({ type }) => type).filter((type) => type.startsWith('text_'))).toEqual([
+      'text_delta',
+      'text_withdrawn',
+      'text_delta',
+    ]);
+    expect([requests.length, other.requests[0].headers.authorization]).toEqual([1, undefined]);
+  });
+
+  it('takes a fallback with only a name to be on the same server, and names both failures', async () => {
+    const { ask, requests } = await bootWith(
+      [failing(503, { message: 'First' }), failing(404, { message: 'Second' })],
+      { fallback: { name: 'small' } },
+    );
+    await expect(ask()).rejects.toThrow(/First.*Second/);
+    expect(requests[1].body.model).toBe('small');
+  });
+});
+
+it('reports reasoning, and cached and reasoning tokens', async () => {
+  const usage = {
+    prompt_tokens: 9,
+    completion_tokens: 4,
+    prompt_cache_hit_tokens: 6,
+    completion_tokens_details: { reasoning_tokens: 3 },
+  };
+  const { ask, events } = await bootWith([
+    streams(...['<thi', 'nk>a <b', '</th', 'ink>\n\n', 'Hi.'].map((content) => chunk({ content })), { usage }),
+  ]);
+  expect(await ask()).toMatchObject({ text: 'Hi.', usage: { totalTokens: 13, cachedTokens: 6, reasoningTokens: 3 } });
+  const textOf = (kind) => events.flatMap((event: any) => (event.type === kind ? event.text : [])).join('');
+  expect([textOf('reasoning_delta'), textOf('text_delta')]).toEqual(['a <b', 'Hi.']);
+});
+
+it.each([
+  ['the option', (proxy) => ({ proxy })],
+  ['HTTPS_PROXY', (proxy) => Object.assign(process.env, { https_proxy: proxy, no_proxy: '' }) && {}],
+])('tunnels HTTPS through the proxy of %s', async (_name, configure) => {
+  const { env } = process;
+  process.env = { ...env };
+  onTestEnd(() => (process.env = env));
+  const tunnels: unknown[] = [];
+  const proxy = createServer().on(
+    'connect',
+    (request, socket) => tunnels.push(request.url) && socket.end('HTTP/1.1 403 Forbidden\r\n\r\n'),
+  );
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  onTestEnd(() => proxy.close());
+
+  const server = await modelServer([says('Direct.')]);
+  const settings = configure(`http://127.0.0.1:${(proxy.address() as any).port}`);
+  const { orchestrator } = await boot({
+    model: { name: 'm', baseURL: server.baseURL.replace('http:', 'https:'), maxRetries: 0, ...settings },
+  });
+  await expect(orchestrator.run('Go.')).rejects.toThrow(/Proxy response \(403\)/);
+  expect(tunnels).toEqual([new URL(server.baseURL).host]);
 });

@@ -284,7 +284,7 @@ it.each([
 describe('run_plan', () => {
   it('is offered, briefly, unless plans are off', async () => {
     const { model } = await (await bootShop()).play([]);
-    const offered = model.requests[0].tools.at(-1)!;
+    const offered = model.requests[0].tools[0];
     expect(offered.function.name).toBe('run_plan');
     expect(JSON.stringify(offered).length).toBeLessThan(1_500);
 

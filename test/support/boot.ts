@@ -7,7 +7,10 @@ import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Test } from '@nestjs/testing';
 import { OrchestratorModule, OrchestratorService, type RunEvent, ToolRegistry } from 'nestjs-tool-orchestrator';
-import { scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { ScriptedModel, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { chatBody } from '../../libs/orchestrator/src/model/request/chat-body.js';
+import { historyFor } from '../../libs/orchestrator/src/model/request/history.js';
+import { faultsOfChatRequest } from './provider-rules.js';
 
 const cleanups: (() => unknown)[] = [];
 
@@ -19,9 +22,25 @@ export async function cleanUp() {
   for (const cleanup of cleanups.splice(0).reverse()) await cleanup();
 }
 
+/** What a provider would have refused, in any request of the current test. */
+export const refusals: string[] = [];
+
+// A scripted model's requests are put into their wire form too, so that every test checks the providers' rules.
+const scriptedStream = Object.getOwnPropertyDescriptor(ScriptedModel.prototype, 'stream')!.value;
+ScriptedModel.prototype.stream = function (request) {
+  const history = historyFor(request.messages, '', {});
+  refusals.push(
+    ...faultsOfChatRequest(
+      JSON.parse(chatBody({ options: { name: 'm' }, history, tools: request.tools, demands: {} })),
+    ),
+  );
+  return scriptedStream.call(this, request);
+};
+
 afterEach(async () => {
   jest.useRealTimers();
   await cleanUp();
+  if (refusals.length > 0) throw new Error(`A provider would refuse: ${refusals.splice(0).join('; ')}`);
 });
 
 export function tempFolder() {

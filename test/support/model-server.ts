@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { onTestEnd } from './boot.js';
+import { onTestEnd, refusals } from './boot.js';
+import { faultsOfChatRequest } from './provider-rules.js';
 
 export const chunk = (delta, finish_reason: string | null = null) => ({
   choices: [{ index: 0, delta, finish_reason }],
@@ -37,12 +38,14 @@ export const calls = (...pairs) =>
     chunk({}, 'tool_calls'),
   );
 
-/** A model's server on loopback. Each request gets the next reply, and the last one repeats. */
-export async function modelServer(replies) {
+/** A model's server on loopback. Each request gets the next reply, and the last one repeats. `params` are those that the user set. */
+export async function modelServer(replies, params = {}) {
   const requests: any[] = [];
   const server = createServer((request, response) => {
     void text(request).then((raw) => {
       const seen = { url: request.url, headers: request.headers, body: JSON.parse(raw), isClosed: false };
+      if (seen.url!.includes('/chat/completions'))
+        refusals.push(...faultsOfChatRequest(seen.body, Object.keys(params)));
       response.on('close', () => (seen.isClosed = true));
       return replies[Math.min(requests.push(seen), replies.length) - 1](response, seen);
     });
@@ -54,5 +57,5 @@ export async function modelServer(replies) {
   };
   onTestEnd(close);
   const baseURL = `http://127.0.0.1:${(server.address() as any).port}/v1`;
-  return { baseURL, requests, close, model: { name: 'mock', baseURL } };
+  return { baseURL, requests, close, model: { name: 'mock', baseURL, params } };
 }

@@ -25,6 +25,8 @@ export type {
   ModelEvent,
   ModelOptions,
   ModelRequest,
+  ReasoningDelta,
+  Withdrawal,
   Reply,
   TextDelta,
 } from './core/model.js';

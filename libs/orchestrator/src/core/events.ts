@@ -1,8 +1,8 @@
 import type { Json, JsonObject } from './json.js';
 import type { AssistantMessage, Message, ToolMessage } from './messages.js';
-import type { ModelCall, ModelOptions, TextDelta } from './model.js';
+import type { ModelCall, ModelOptions, ReasoningDelta, TextDelta, Withdrawal } from './model.js';
 import type { Approval, Call, CallError, Limits, Outcome, Run, RunUser, Usage, Verdict } from './run.js';
-import type { Effect } from './tool.js';
+import type { Effect, JsonSchema } from './tool.js';
 
 export const FACTS_VERSION = 1;
 
@@ -32,7 +32,7 @@ export interface ResolvedCall {
   fingerprint?: string;
 }
 
-export type Ending = Pick<Run, 'status' | 'text' | 'limit' | 'error'> & { usage?: Usage };
+export type Ending = Pick<Run, 'status' | 'text' | 'output' | 'limit' | 'error'> & { usage?: Usage };
 
 /** What a run needs to go on in another process. It holds no credential. */
 export interface SavedOptions {
@@ -45,6 +45,7 @@ export interface SavedOptions {
   /** `unsaved` is a model of the run's own that has a key or code in it. */
   model?: Partial<ModelOptions> | 'unsaved';
   conversationId?: string;
+  output?: JsonSchema;
 }
 
 export interface Started {
@@ -81,11 +82,14 @@ export type Fact =
   | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
   | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
   | { type: 'answered'; turn: number; messages: ToolMessage[] }
+  | { type: 'answer_refused'; correction: string }
   | ({ type: 'ended' } & Ending);
 
 /** What is worth showing while it happens, but changes nothing in the run. */
 export type Notice =
   | TextDelta
+  | ReasoningDelta
+  | Withdrawal
   | { type: 'early_start'; id: string; tool: string; args: JsonObject }
   | { type: 'progress'; id: string; tool: string; data: Json }
   | { type: 'retrying'; id: string; tool: string; attempt: number; delayMs: number; error: CallError };

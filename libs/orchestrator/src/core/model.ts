@@ -16,11 +16,23 @@ export interface TextDelta {
   text: string;
 }
 
+export interface ReasoningDelta {
+  type: 'reasoning_delta';
+  text: string;
+}
+
+/** The deltas since the last reply no longer count. Another try may follow. */
+export interface Withdrawal {
+  type: 'text_withdrawn';
+}
+
 /** A call as the model wrote it. `arguments` may be anything, not only JSON. */
 export interface ModelCall {
   id?: string;
   name: string;
   arguments: string;
+  /** Fields that the provider wants back on this call. */
+  providerData?: Record<string, unknown>;
 }
 
 /** A piece of a call's arguments. It lets reads start early, and only the `reply` is binding. */
@@ -43,7 +55,7 @@ export interface Reply {
   providerData?: Record<string, unknown>;
 }
 
-export type ModelEvent = TextDelta | CallDelta | Reply;
+export type ModelEvent = TextDelta | ReasoningDelta | CallDelta | Withdrawal | Reply;
 
 export interface ChatModel {
   /** Emits any number of deltas and then one `reply`, or errors. It should stop when `signal` aborts. */
@@ -56,7 +68,8 @@ export interface ModelOptions {
   baseURL?: string;
   /** `OPENAI_API_KEY` is the default only when there is no `baseURL`. */
   apiKey?: string;
-  api?: 'chat';
+  /** Default: `responses` for OpenAI's own endpoint, and `chat` for any other. */
+  api?: 'chat' | 'responses';
   /** Default: true. */
   stream?: boolean;
   /** Added to every request body, such as `temperature`. `null` removes a field that the library sends. */
@@ -64,4 +77,10 @@ export interface ModelOptions {
   fetch?: (url: any, init?: any) => Promise<Response>;
   /** The longest silence from the server, before or during a reply. Default: 180,000. */
   timeoutMs?: number;
+  /** After a failure that may pass. Default: 2. */
+  maxRetries?: number;
+  /** Such as `http://127.0.0.1:7890`. Default: `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`. */
+  proxy?: string;
+  /** Answers for the rest of a run once this model has failed. Without a `baseURL`, it is on the same server. */
+  fallback?: ModelOptions | ChatModel;
 }

@@ -26,6 +26,7 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals'> {
   /** The latest reply, until its calls are answered. */
   reply?: Replied;
   interimAnswers?: ToolMessage[];
+  corrections: number;
   factCount: number;
   lastFactAt: number;
   /** The time between its facts, without the time that it was parked or its process was gone. */
@@ -36,7 +37,7 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals'> {
 
 export function emptyState(id: string): RunState {
   const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
-  const counters = { turns: 0, callCount: 0, factCount: 0, lastFactAt: 0, activeMs: 0, idleResumes: 0 };
+  const counters = { turns: 0, callCount: 0, corrections: 0, factCount: 0, lastFactAt: 0, activeMs: 0, idleResumes: 0 };
   return { id, status: 'running', text: '', calls: new Map(), messages: [], usage, ...counters };
 }
 
@@ -108,8 +109,18 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       state.messages = state.messages.concat(fact.messages);
       state.reply = undefined;
       break;
+    case 'answer_refused':
+      state.messages.push({ role: 'user', content: fact.correction });
+      Object.assign(state, { reply: undefined, corrections: state.corrections + 1 });
+      break;
     case 'ended':
-      Object.assign(state, { status: fact.status, text: fact.text, limit: fact.limit, error: fact.error });
+      Object.assign(state, {
+        status: fact.status,
+        text: fact.text,
+        output: fact.output,
+        limit: fact.limit,
+        error: fact.error,
+      });
       if (fact.limit && fact.text && state.messages.at(-1)?.role === 'tool') {
         state.messages.push({ role: 'assistant', content: fact.text });
       }
@@ -144,4 +155,7 @@ function addUsage(total: Usage, usage: Usage | undefined): void {
   total.inputTokens += usage.inputTokens;
   total.outputTokens += usage.outputTokens;
   total.totalTokens += usage.totalTokens;
+  for (const part of ['cachedTokens', 'reasoningTokens'] as const) {
+    if (usage[part] !== undefined) total[part] = (total[part] ?? 0) + usage[part];
+  }
 }

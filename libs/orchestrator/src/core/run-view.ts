@@ -1,6 +1,6 @@
 import type { Fact, RunEvent, Stamped } from './events.js';
 import { withoutUndefined } from './json.js';
-import type { ToolMessage } from './messages.js';
+import { type Message, type ToolMessage, withoutOrigin } from './messages.js';
 import type { Approval, Call, Outcome, Run } from './run.js';
 import { callOf, type CallState, elementsOf, isPending, type RunState } from './run-state.js';
 
@@ -48,20 +48,23 @@ export function listCalls(state: RunState): Call[] {
 }
 
 export function toRun(state: RunState): Run {
-  const { id, status, text, turns, limit, error } = state;
+  const { id, status, text, output, turns, limit, error } = state;
   return {
     id,
     status,
     text,
     calls: listCalls(state),
-    messages: state.messages.concat(interimAnswers(state)),
+    messages: historyOf(state).map(withoutOrigin),
     usage: { ...state.usage },
     turns,
     approvals: pendingApprovals(state),
+    ...(output !== undefined && { output }),
     ...(limit && { limit }),
     ...(error && { error }),
   };
 }
+
+export const historyOf = (state: RunState): Message[] => state.messages.concat(interimAnswers(state));
 
 /** Keeps `messages` valid for a provider while calls are still open. */
 function interimAnswers(state: RunState): ToolMessage[] {

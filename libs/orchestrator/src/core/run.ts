@@ -102,12 +102,18 @@ export interface Usage {
   inputTokens: number;
   outputTokens: number;
   totalTokens: number;
+  /** The part of `inputTokens` that came from the provider's cache, if it says. */
+  cachedTokens?: number;
+  /** The part of `outputTokens` spent on reasoning, if it says. */
+  reasoningTokens?: number;
 }
 
-export interface Run {
+export interface Run<Output = any> {
   id: string;
   status: RunStatus;
   text: string;
+  /** The validated answer of a `completed` run that has the option `output`. */
+  output?: Output;
   calls: Call[];
   /** The input and all that followed, without the configured system prompt. Always valid as the next input. */
   messages: Message[];

@@ -1,6 +1,6 @@
 import type { Message } from '../core/messages.js';
 import type { RunState } from '../core/run-state.js';
-import { toRun } from '../core/run-view.js';
+import { historyOf } from '../core/run-view.js';
 import type { Doubt, Legacy, RunHeader, RunStore } from '../core/store.js';
 import { cut } from '../core/text.js';
 import type { Past } from '../loop/active-run.js';
@@ -20,7 +20,7 @@ export function legacyOf(state: RunState, past: Past | undefined): Legacy {
     )
       doubts.delete(fingerprint);
   }
-  return { messages: toRun(state).messages, doubts: past && [...doubts.values()] };
+  return { messages: historyOf(state), doubts: past && [...doubts.values()] };
 }
 
 /** The runs of a conversation before `position`, newest first. It reads only as far as the caller goes. */

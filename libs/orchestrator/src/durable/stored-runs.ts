@@ -3,7 +3,7 @@ import { Injectable } from '@nestjs/common';
 import { lastValueFrom, tap } from 'rxjs';
 import { CallFailure, InputError, OrchestratorError, RefusalError, RunError } from '../core/errors.js';
 import type { RunEvent, Started } from '../core/events.js';
-import type { Message } from '../core/messages.js';
+import { type Message, withoutOrigin } from '../core/messages.js';
 import type { Decision, Run, RunUser } from '../core/run.js';
 import { apply } from '../core/run-state.js';
 import { eventFor, pendingApprovals, toRun } from '../core/run-view.js';
@@ -113,7 +113,7 @@ export class StoredRuns {
     runs.reverse();
     return {
       id,
-      messages: runs.flatMap(({ messages }) => messages),
+      messages: runs.flatMap(({ messages }) => messages.map(withoutOrigin)),
       runs: runs.map(({ id: runId, status }) => ({ id: runId, status })),
     };
   }

@@ -15,6 +15,7 @@ import { parseCallTemplate, parseTemplate } from './template.js';
 
 /** The tools that one run may use. */
 export interface Catalog {
+  /** By its own name, or by the one that models are given. */
   find(name: string): LinkedTool | undefined;
   list(): LinkedTool[];
 }
@@ -55,7 +56,11 @@ export interface Compiled {
 
 /** Turns the calls of one reply into steps with edges. Whatever is wrong with a call becomes a fault of its step. */
 export function compile(requests: readonly CallRequest[], context: TurnContext): Compiled[] {
-  const directory = new Directory(context.turn, context.history);
+  const directory = new Directory(
+    context.turn,
+    context.history,
+    (name) => context.catalog.find(name)?.spec.name ?? name,
+  );
   const written = declare(requests, directory, context.catalog);
   const prerequisites = new Prerequisites(directory, written, (name) => context.catalog.find(name) !== undefined);
   written.forEach((call, index) => {
@@ -100,9 +105,10 @@ function declare(requests: readonly CallRequest[], directory: Directory, catalog
   let knownTools: string | undefined;
   let writesSoFar = 0;
   return requests.map(({ id, toolName, providerCallId, label, plan, nth, forEach }) => {
-    const step = newStep({ id, toolName, tool: catalog.find(toolName), providerCallId, label });
+    const tool = catalog.find(toolName);
+    const step = newStep({ id, toolName: tool?.spec.name ?? toolName, tool, providerCallId, label });
     if (!step.tool) {
-      knownTools ??= listOf(catalog.list().map(({ spec }) => spec.name));
+      knownTools ??= listOf(catalog.list().map(({ definition }) => definition.function.name));
       step.faults.push(
         new CallFailure('unknown_tool', `Unknown tool ${quote(toolName)}. The tools are: ${knownTools}.`),
       );

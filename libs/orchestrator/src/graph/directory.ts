@@ -57,6 +57,7 @@ export class Directory {
   constructor(
     private readonly turn: number,
     private readonly history: ReadonlyMap<string, CallState>,
+    private readonly realToolName: (name: string) => string,
   ) {}
 
   add(step: Step, place: Pick<Entry, 'plan' | 'nth' | 'forEach'>): Entry {
@@ -132,8 +133,8 @@ export class Directory {
       () => this.current.byId.get(name),
       () => this.earlier.byId.get(name),
       () => this.byNth.get(Number(position)),
-      () => this.callsInReply(name, from, 41),
-      () => this.earlier.byTool.get(name),
+      () => this.callsInReply(this.realToolName(name), from, 41),
+      () => this.earlier.byTool.get(this.realToolName(name)),
       // These are wrong, and are found only so that the error can say why.
       () => labelled,
       () =>

@@ -56,7 +56,7 @@ export class CallGuesser {
     };
     const names: CallNames = { resolve, has: () => true, isForEach: () => false, item: this.plan && 'unbound' };
     const template = parseCallTemplate(args, tool.offered, names, () => (isSound = false));
-    const step = newStep({ id, toolName, tool, label, template, after: after.map(resolve) });
+    const step = newStep({ id, toolName: tool.spec.name, tool, label, template, after: after.map(resolve) });
     if (!isSound) return undefined;
     linkReferences(step);
     if (label !== undefined) this.labels.set(label, id);

@@ -35,8 +35,8 @@ export interface LinkedTool {
 
 export const fieldsOf = (schema: JsonSchema): string[] => Object.keys(schema.properties ?? {});
 
-/** `find` gives the tools that this one depends on, already linked. */
-export function linkTool(bound: BoundTool, find: (name: string) => LinkedTool | undefined): LinkedTool {
+/** `alias` is the name that the model is given. `find` gives the tools that this one depends on, already linked. */
+export function linkTool(bound: BoundTool, alias: string, find: (name: string) => LinkedTool | undefined): LinkedTool {
   const { spec } = bound;
   const links: Link[] = [];
   let missing: string | undefined;
@@ -57,7 +57,7 @@ export function linkTool(bound: BoundTool, find: (name: string) => LinkedTool | 
   const { offered, lent } = offeredSchema(spec, links, boundNames);
   const definition: OpenAITool = {
     type: 'function',
-    function: { name: spec.name, description: describeTool(spec, links), parameters: offered },
+    function: { name: alias, description: describeTool(spec, alias, links), parameters: offered },
   };
   return { bound, spec, links, offered, lent, boundNames, definition, missing };
 }
@@ -137,9 +137,12 @@ export function canBeAdded({ spec, offered }: LinkedTool): boolean {
   return spec.effect === 'read' && !offered.required?.length;
 }
 
-function describeTool(spec: ToolSpec, links: Link[]): string {
-  const first = links.filter(({ lends, tool }) => !lends && !canBeAdded(tool)).map(({ tool }) => tool.spec.name);
+function describeTool(spec: ToolSpec, alias: string, links: Link[]): string {
+  const first = links
+    .filter(({ lends, tool }) => !lends && !canBeAdded(tool))
+    .map(({ tool }) => tool.definition.function.name);
   const notes = [
+    ...(alias === spec.name.replaceAll('.', '_') ? [] : [`Also called ${spec.name}`]),
     ...(first.length ? [`Call ${first.join(' and ')} too, in this reply or before.`] : []),
     ...(spec.returns ? [`Returns ${shapeOf(spec.returns)}`] : []),
   ];

@@ -1,4 +1,5 @@
 import { isObject, type JsonObject, ownValue, type Path, setOwn } from '../core/json.js';
+import { portableField } from '../core/portable-names.js';
 import { cut, listOf } from '../core/text.js';
 import type { JsonSchema, Problem } from '../core/tool.js';
 import { convertScalar, Lossy } from './convert-scalar.js';
@@ -46,7 +47,8 @@ export function repair(args: JsonObject, root: JsonSchema, offered = root): Repa
   function visitObject(value: JsonObject, schema: JsonSchema): JsonObject {
     const { properties, required, additionalProperties, patternProperties } = schema;
     const copy: JsonObject = {};
-    for (const [key, sent] of Object.entries(value)) {
+    for (const [written, sent] of Object.entries(value)) {
+      const key = written.endsWith('_') ? realField(written, value, properties) : written;
       const declared = ownValue(properties, key);
       const isClosed = additionalProperties === false && !patternProperties;
       if (sent === null && declared && !required?.includes(key)) {
@@ -69,6 +71,13 @@ export function repair(args: JsonObject, root: JsonSchema, offered = root): Repa
   }
 
   return { args: visit(args, root) as JsonObject, problems };
+}
+
+function realField(written: string, sent: JsonObject, properties: JsonSchema['properties'] = {}): string {
+  const name = written.slice(0, -1);
+  return Object.hasOwn(properties, name) && !Object.hasOwn(sent, name) && portableField(name, properties) === written
+    ? name
+    : written;
 }
 
 function allTypesOf(alternatives: JsonSchema[]): readonly string[] | undefined {

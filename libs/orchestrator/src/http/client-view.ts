@@ -23,7 +23,7 @@ function outcomeView({ status, attempts, error, result }: Outcome, expose: boole
 
 /** Every field that a client gets is named here, so that a new one is private until it is added. */
 export function runView(run: Run, expose: boolean): object {
-  const { id, status, text, usage, approvals, limit, error } = run;
+  const { id, status, text, output, usage, approvals, limit, error } = run;
   const calls = run.calls.map((call) => {
     const { step, element, added, decision, tool, dependsOn, layer, startedAt, endedAt, args } = call;
     return {
@@ -45,6 +45,7 @@ export function runView(run: Run, expose: boolean): object {
     id,
     status,
     text,
+    output,
     usage,
     approvals,
     calls,
@@ -70,6 +71,7 @@ export function eventView(event: RunEvent, expose: boolean): object | undefined 
   switch (event.type) {
     case 'started':
     case 'resumed':
+    case 'text_withdrawn':
       return common;
     case 'text_delta':
       return { ...common, text: event.text };
@@ -101,6 +103,10 @@ export function eventView(event: RunEvent, expose: boolean): object | undefined 
     case 'paused':
     case 'ended':
       return { ...common, status: event.run.status, run: runView(event.run, expose) };
+    // Reasoning quotes arguments, results and the system prompt.
+    case 'reasoning_delta':
+      return expose ? { ...common, text: event.text } : undefined;
+    case 'answer_refused':
     case 'answered':
       return undefined;
   }

@@ -29,6 +29,7 @@ function statusOf(code: ErrorCode): HttpStatus {
   if (code === 'not_allowed') return HttpStatus.FORBIDDEN;
   if (code === 'internal') return HttpStatus.INTERNAL_SERVER_ERROR;
   if (code === 'model_timeout') return HttpStatus.GATEWAY_TIMEOUT;
+  if (code === 'invalid_output') return HttpStatus.BAD_GATEWAY;
   if (code.startsWith('invalid_')) return HttpStatus.BAD_REQUEST;
   if (code.startsWith('model_') && code !== 'model_not_configured') return HttpStatus.BAD_GATEWAY;
   return HttpStatus.SERVICE_UNAVAILABLE;

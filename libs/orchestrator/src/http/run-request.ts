@@ -1,6 +1,6 @@
 import { InputError } from '../core/errors.js';
 import { isObject } from '../core/json.js';
-import type { Message } from '../core/messages.js';
+import type { ContentPart, Message } from '../core/messages.js';
 import { quote } from '../core/text.js';
 import { toMessages } from '../loop/input.js';
 
@@ -27,11 +27,9 @@ export function readRunRequest(body: unknown): RunRequest {
 
 function fromClient(message: Message, index: number): Message {
   const { content } = message;
-  if (Array.isArray(content) && !content.every((part) => part.type === 'text' && typeof part.text === 'string')) {
-    throw new InputError(`input[${index}].content may hold only text parts.`);
-  }
-  const text = Array.isArray(content) ? content.map((part) => part.text).join('\n') : (content ?? '');
-  if (message.role === 'user') return { role: 'user', content: text };
+  const parts = Array.isArray(content) ? content.map((part) => partFromClient(part, message.role, index)) : [];
+  const text = Array.isArray(content) ? parts.map((part) => part.text).join('\n') : (content ?? '');
+  if (message.role === 'user') return { role: 'user', content: parts.some((part) => part.image_url) ? parts : text };
   if (message.role === 'tool') return { role: 'tool', tool_call_id: message.tool_call_id, content: text };
   if (message.role !== 'assistant')
     throw new InputError(`input[${index}] is a ${message.role} message, which only the server can set.`);
@@ -42,4 +40,18 @@ function fromClient(message: Message, index: number): Message {
     function: { name, arguments: args },
   }));
   return { role: 'assistant', content: text, ...(calls?.length && { tool_calls: calls }) };
+}
+
+/** The model's server would fetch any other address, from inside its own network. */
+function partFromClient({ type, text, image_url: image }: ContentPart, role: string, index: number): ContentPart {
+  if (type === 'text' && typeof text === 'string') return { type, text };
+  if (
+    type === 'image_url' &&
+    role === 'user' &&
+    typeof image?.url === 'string' &&
+    image.url.startsWith('data:image/')
+  ) {
+    return { type, image_url: { url: image.url, ...(typeof image.detail === 'string' && { detail: image.detail }) } };
+  }
+  throw new InputError(`input[${index}].content may hold only text, and a user's images as data: URLs.`);
 }

@@ -8,6 +8,7 @@ import { StopSignal } from '../core/stop-signal.js';
 import type { Doubt } from '../core/store.js';
 import type { Caller } from '../core/tool.js';
 import type { Catalog } from '../graph/compile.js';
+import type { OutputValidator } from '../tools/schema/output-schema.js';
 
 export interface RunSettings {
   caller: Caller;
@@ -16,6 +17,7 @@ export interface RunSettings {
   system?: string;
   /** The model is offered `run_plan`. */
   plans: boolean;
+  output?: OutputValidator;
 }
 
 /** What the earlier runs of a conversation left. */
@@ -61,6 +63,8 @@ export class ActiveRun implements CallHost {
   failure?: OrchestratorError<RunErrorCode>;
   journal?: Journal;
   past?: Past;
+  /** The answer as its schema made it, such as a DTO's instance. The facts hold it as JSON. */
+  output?: unknown;
 
   constructor(
     readonly state: RunState,

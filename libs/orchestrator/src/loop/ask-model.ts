@@ -33,6 +33,7 @@ export async function askModel(
   const controller = new AbortController();
   const reply$ = defer(() => model.stream(request, controller.signal)).pipe(
     tap((event) => {
+      if (event.type === 'text_withdrawn') early?.discard();
       if (event.type === 'call_delta') early?.add(event);
       else if (event.type !== 'reply') run.notify(event);
     }),

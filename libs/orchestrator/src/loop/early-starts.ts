@@ -81,6 +81,7 @@ export class EarlyStarts {
 
   /** Pieces are read a moment later, so a reply that arrives all at once costs nothing here. */
   add(delta: CallDelta): void {
+    if (this.isClosed) return;
     this.unread.push(delta);
     this.reading ??= setImmediate(() => {
       try {
@@ -110,6 +111,12 @@ export class EarlyStarts {
     }
     this.close();
     return claimed;
+  }
+
+  /** The reply is being asked for again. That one gets no early starts. */
+  discard(): void {
+    this.close();
+    this.guesses.clear();
   }
 
   close(): void {

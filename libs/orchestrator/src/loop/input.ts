@@ -33,6 +33,7 @@ export function toMessages(input: unknown): Message[] {
         throw fault(".tool_calls must be an assistant's list of { id, type, function: { name, arguments } }");
       }
       for (const { id } of calls) unanswered.add(id);
+      if (unanswered.size < calls.length) throw fault('.tool_calls has two calls with one id');
     }
     const hasContent = typeof content === 'string' || (Array.isArray(content) && content.every(isObject));
     if (!hasContent && !(role === 'assistant' && unanswered.size > 0 && (content ?? null) === null)) {

@@ -17,6 +17,7 @@ import type { Limits, RunUser } from '../core/run.js';
 import type { RunStore } from '../core/store.js';
 import { aModel, aModelOverride, type ModelOverride } from '../model/model-options.js';
 import { checkResilience, type ResilienceOptions } from '../resilience/options.js';
+import type { ResultSchema } from '../tools/schema/read-schema.js';
 import type { ToolPermissions } from '../tools/tool-catalog.js';
 
 export interface OrchestratorOptions {
@@ -34,7 +35,7 @@ export interface OrchestratorOptions {
   loadUser?: (id: any) => RunOptions['user'] | null | Promise<RunOptions['user'] | null>;
 }
 
-export interface RunOptions extends ToolPermissions {
+export interface RunOptions<Output extends ResultSchema = ResultSchema> extends ToolPermissions {
   /** Who the run acts for. Default: `request.user`. */
   user?: RunUser & Record<string, any>;
   /** What guards, interceptors and request-scoped providers see as the request. */
@@ -46,6 +47,8 @@ export interface RunOptions extends ToolPermissions {
   model?: ModelOverride;
   /** Merged over the module's. */
   limits?: Partial<Limits>;
+  /** A schema for the answer, in the forms of a tool's `returns`. The result is `run.output`. */
+  output?: Output;
   /** Goes on with this conversation of the user, or starts it. It needs a store. */
   conversationId?: string;
   /** A second run of the user with this key is the first one. It needs a store. */
@@ -83,7 +86,7 @@ export const checkRunOptions = shape({
   tools: aListOf(aString),
   groups: aListOf(aString),
   limits: someLimits,
-  output: notSupported,
+  output: rule('a schema', (schema) => Object(schema) === schema),
   // These come from clients, so a wrong one is an InputError.
   conversationId: anything,
   idempotencyKey: anything,

@@ -3,9 +3,11 @@ import { CallFailure } from '../core/errors.js';
 import type { Replied } from '../core/events.js';
 import type { AssistantMessage, MessageToolCall } from '../core/messages.js';
 import type { ModelCall, Reply } from '../core/model.js';
+import { portableName } from '../core/portable-names.js';
 import { parseArguments } from '../graph/parse-arguments.js';
 import { RUN_PLAN } from '../graph/plan-tool.js';
 import type { ReplyCall } from '../graph/reply-graph.js';
+import { offeredName } from '../model/reply/tool-name.js';
 import type { ActiveRun } from './active-run.js';
 import { answersFor } from './answers.js';
 import type { EarlyStarts } from './early-starts.js';
@@ -13,16 +15,22 @@ import { compileTurn, runGraph } from './run-steps.js';
 
 /** The history gets a form of each call that any provider accepts again, however broken the call was. */
 export function recordReply(run: ActiveRun, { text, calls, truncated, usage, providerData }: Reply): void {
+  const { catalog, plans } = run.settings;
   const usedIds = new Set<string>();
+  const written: ModelCall[] = [];
   const toolCalls = calls.map((call): MessageToolCall => {
     const id = call.id && !usedIds.has(call.id) ? call.id : randomBytes(5).toString('hex').slice(1);
     usedIds.add(id);
+    const name = offeredName(call.name, catalog, plans ? [RUN_PLAN] : []) ?? call.name;
+    written.push({ name, arguments: call.arguments });
     const isObjectText =
       call.arguments.trimStart().startsWith('{') && !(parseArguments(call.arguments, false) instanceof CallFailure);
-    const name = run.settings.catalog.find(call.name)
-      ? call.name
-      : call.name.replace(/[^\w-]/g, '_').slice(0, 64) || 'unknown';
-    return { id, type: 'function', function: { name, arguments: isObjectText ? call.arguments : '{}' } };
+    return {
+      ...call.providerData,
+      id,
+      type: 'function',
+      function: { name: portableName(name), arguments: isObjectText ? call.arguments : '{}' },
+    };
   });
   const message: AssistantMessage = {
     ...providerData,
@@ -31,14 +39,14 @@ export function recordReply(run: ActiveRun, { text, calls, truncated, usage, pro
     ...(toolCalls.length > 0 && { tool_calls: toolCalls }),
   };
   const isChanged = toolCalls.some(
-    ({ function: kept }, index) => kept.name !== calls[index]!.name || kept.arguments !== calls[index]!.arguments,
+    ({ function: kept }, index) => kept.name !== written[index]!.name || kept.arguments !== written[index]!.arguments,
   );
   const turn = run.state.turns + 1;
   run.record({
     type: 'replied',
     turn,
     message,
-    written: isChanged ? calls : undefined,
+    written: isChanged ? written : undefined,
     truncated: truncated || undefined,
     usage,
   });

@@ -9,7 +9,9 @@ import { emptyState, type RunState } from '../core/run-state.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool.js';
 import { Models, savedForm } from '../model/model-options.js';
+import { outputValidator } from '../tools/schema/output-schema.js';
 import { ToolCatalog } from '../tools/tool-catalog.js';
+import { explained } from '../tools/tool-factory.js';
 import { ToolExplorer } from '../tools/tool.explorer.js';
 import { ActiveRun } from './active-run.js';
 import { checkRunOptions, type OrchestratorOptions, type RunOptions } from './options.js';
@@ -76,6 +78,7 @@ export class RunFactory {
       limits,
       plans: settings.plans,
       model: savedForm(options.model),
+      output: settings.output?.schema,
       conversationId,
     };
     return { type: 'started', version: FACTS_VERSION, ...subject, userId: idOf(settings.caller.user), options: saved };
@@ -84,16 +87,17 @@ export class RunFactory {
   private build(
     state: RunState,
     caller: Caller,
-    options: Omit<SavedOptions, 'model' | 'limits'> & { limits: Limits },
+    options: Omit<SavedOptions, 'model' | 'limits' | 'output'> & Pick<RunOptions, 'output'> & { limits: Limits },
     listener?: Listener,
   ): ActiveRun {
     if (!this.explorer.hasExplored) {
       throw new ConfigurationError('The tools are not known until the application has started. Call app.init() first.');
     }
     const { system = this.options.system, limits, plans } = options;
+    const output = options.output && explained('options.output', () => outputValidator(options.output!));
     return new ActiveRun(
       state,
-      { caller, catalog: this.catalog.permitted(options), limits, system, plans },
+      { caller, catalog: this.catalog.permitted(options), limits, system, plans, output },
       (event) => {
         this.events$.next(event);
         listener?.(event);

@@ -1,3 +1,4 @@
+import { firstValueFrom, from } from 'rxjs';
 import {
   CallFailure,
   ModelError,
@@ -6,18 +7,21 @@ import {
   type RunErrorCode,
   StoreError,
 } from '../core/errors.js';
-import type { Ending } from '../core/events.js';
+import type { Ending, Replied } from '../core/events.js';
 import type { ChatModel } from '../core/model.js';
 import type { LimitName, Run } from '../core/run.js';
 import { toRun } from '../core/run-view.js';
+import { failOnStop } from '../core/stop-signal.js';
 import type { OpenAITool } from '../core/tool.js';
 import { PLAN_TOOL } from '../graph/plan-tool.js';
 import type { ReplyGraph } from '../graph/reply-graph.js';
+import { toJson } from '../tools/to-json.js';
 import { type ActiveRun, type Past, STOP_MESSAGES } from './active-run.js';
 import { askModel } from './ask-model.js';
 import { EarlyStarts } from './early-starts.js';
 import { logFailure } from './log.js';
 import { closeOpenCalls } from './open-calls.js';
+import { MOST_CORRECTIONS, outputInstruction, readOutput } from './output.js';
 import { answerReply, recordReply } from './reply-turn.js';
 import { runGraph } from './run-steps.js';
 import { SUMMARY_INSTRUCTION, summarise } from './summary.js';
@@ -60,7 +64,7 @@ export async function advance(run: ActiveRun, work: Work): Promise<Run> {
     const message = `${run.stop.reason?.message} The run is saved, and will go on by itself.`;
     throw new RunError(run.stopCause as RunErrorCode, message, toRun(state));
   }
-  return resultOf(toRun(state), cause);
+  return resultOf({ ...toRun(state), ...(run.output !== undefined && { output: run.output }) }, cause);
 }
 
 export function resultOf(run: Run, cause?: unknown): Run {
@@ -81,25 +85,55 @@ async function converse(run: ActiveRun, { model, loadPast }: Dialogue): Promise<
         if (state.usage.totalTokens >= settings.limits.maxTokens) return limitReached(run, 'maxTokens');
         if (state.turns >= settings.limits.maxTurns) return await lastWords(run, model);
         early = new EarlyStarts(run, state.turns + 1);
-        recordReply(run, await askModel(run, model, { tools: toolsToOffer(run), early }));
+        recordReply(
+          run,
+          await askModel(run, model, {
+            tools: toolsToOffer(run),
+            instruction: settings.output && outputInstruction(settings.output),
+            early,
+          }),
+        );
       }
       const reply = state.reply!;
       if (!reply.message.tool_calls) {
-        const text = reply.message.content as string;
-        return reply.truncated
-          ? { status: 'limit_reached', limit: 'replyLength', text }
-          : { status: 'completed', text };
-      }
-      if (!(await answerReply(run, reply, early))) return undefined;
+        const ending = await endingFor(run, reply);
+        if (ending) return ending;
+      } else if (!(await answerReply(run, reply, early))) return undefined;
     } finally {
       early?.close();
     }
   }
 }
 
+/** `undefined` if the answer does not fit `output`, and the model has been asked to correct it. */
+async function endingFor(run: ActiveRun, { message, truncated }: Replied): Promise<Ending | undefined> {
+  const { output, limits } = run.settings;
+  const text = message.content as string;
+  if (truncated) return { status: 'limit_reached', limit: 'replyLength', text };
+  if (!output) return { status: 'completed', text };
+
+  const read = await firstValueFrom(from(readOutput(text, output)).pipe(failOnStop(run.stop)));
+  if ('value' in read)
+    return { status: 'completed', text, output: toJson((run.output = read.value), limits.maxValueBytes) };
+  if (run.state.corrections >= MOST_CORRECTIONS) {
+    return {
+      status: 'failed',
+      text,
+      error: { code: 'invalid_output', message: `The model's answer does not fit "output": ${read.fault}.` },
+    };
+  }
+  run.notify({ type: 'text_withdrawn' });
+  run.record({
+    type: 'answer_refused',
+    correction: `That answer cannot be used: ${read.fault}. Send it again, corrected, as JSON only.`,
+  });
+  return undefined;
+}
+
 function toolsToOffer({ settings }: ActiveRun): OpenAITool[] {
   const tools = settings.catalog.list().map(({ definition }) => definition);
-  return settings.plans && tools.length > 0 ? [...tools, PLAN_TOOL] : tools;
+  // At the end of the list, next to the question, it distracts a small model from the plain tools.
+  return settings.plans && tools.length > 0 ? [PLAN_TOOL, ...tools] : tools;
 }
 
 async function runGivenPlan(run: ActiveRun, graph: ReplyGraph): Promise<Ending | undefined> {

@@ -4,7 +4,7 @@ import {
   aFunction,
   aName,
   anObject,
-  notSupported,
+  oneOf,
   overlay,
   refused,
   rule,
@@ -14,7 +14,8 @@ import {
 import { ConfigurationError, ModelError } from '../core/errors.js';
 import type { SavedOptions } from '../core/events.js';
 import type { ChatModel, ModelOptions } from '../core/model.js';
-import { ChatCompletionsModel } from './chat-completions.js';
+import { FallbackModel } from './fallback-model.js';
+import { RemoteModel } from './remote-model.js';
 
 export type ModelOverride = Partial<ModelOptions> | ChatModel;
 
@@ -26,8 +27,17 @@ const aBaseURL = rule(
   'an http or https URL such as https://api.deepseek.com/v1, without /chat/completions or a password',
   (value) => {
     const url = typeof value === 'string' ? URL.parse(value) : null;
-    return !!url && /^https?:$/.test(url.protocol) && !url.password && !/\/chat\/completions\/?$/.test(url.pathname);
+    return (
+      !!url &&
+      /^https?:$/.test(url.protocol) &&
+      !url.password &&
+      !/\/(?:chat\/completions|responses|embeddings)\/?$/.test(url.pathname)
+    );
   },
+);
+const aProxy = rule(
+  'an http or https URL',
+  (value) => typeof value === 'string' && /^https?:$/.test(URL.parse(value)?.protocol ?? ''),
 );
 const aKey = rule(
   'a key of visible ASCII characters',
@@ -35,19 +45,23 @@ const aKey = rule(
 );
 const someParams: Rule = (value, place) => {
   anObject(value, place);
-  const own = ['model', 'messages', 'tools', 'stream', 'n'].find((key) => Object.hasOwn(value as object, key));
+  const own = ['model', 'messages', 'input', 'tools', 'stream', 'n'].find((key) => Object.hasOwn(value as object, key));
   if (own) refused('is set by the library. Remove it.')(value, `${place}.${own}`);
 };
-const RULES = {
-  name: aName,
-  baseURL: aBaseURL,
-  apiKey: aKey,
-  api: rule("'chat' (the Responses API is not supported in this version)", (value) => value === 'chat'),
+export const CONNECTION_RULES = { name: aName, baseURL: aBaseURL, apiKey: aKey, fetch: aFunction, proxy: aProxy };
+const RULES: Record<string, Rule> = {
+  ...CONNECTION_RULES,
+  api: oneOf('chat', 'responses'),
   stream: aBoolean,
   params: someParams,
-  fetch: aFunction,
   timeoutMs: aDuration,
-  fallback: notSupported,
+  maxRetries: rule('a whole number from 0', (count) => Number.isSafeInteger(count) && count >= 0),
+  fallback: (value, place) => {
+    aModel(value, place);
+    const { apiKey, baseURL } = value as ModelOptions;
+    if (apiKey && !baseURL && !isChatModel(value))
+      refused('has a key of its own, so it needs its baseURL too.')(value, place);
+  },
 };
 
 export const aModel: Rule = (value, place) => isChatModel(value) || shape(RULES, ['name'])(value, place);
@@ -56,26 +70,28 @@ export const aModelOverride: Rule = (value, place) => isChatModel(value) || shap
 /** What can be stored of a run's own model. One with a key or code in it cannot be. */
 export function savedForm(model: ModelOverride | undefined): SavedOptions['model'] {
   if (model === undefined || isChatModel(model)) return model && 'unsaved';
-  return model.apiKey || model.fetch || /[?@]/.test(model.baseURL ?? '') ? 'unsaved' : model;
+  const isSecret = model.apiKey || model.fetch || /[?@]/.test(`${model.baseURL} ${model.proxy}`);
+  return isSecret || savedForm(model.fallback) === 'unsaved' ? 'unsaved' : model;
 }
 
 /** Gives each run its model: the module's, or that with the run's settings merged over it. */
 export class Models {
-  private shared?: ChatModel;
+  /** Those of the module, which keep their clients and what they have learned about their servers. */
+  private readonly shared = new WeakMap<ModelOptions, ChatModel>();
 
   constructor(private readonly base: ModelOptions | ChatModel | undefined) {}
 
   for(override: ModelOverride | undefined): ChatModel {
     const { base } = this;
     if (isChatModel(override)) return override;
-    if (override) return new ChatCompletionsModel(merge(isChatModel(base) ? undefined : base, override));
+    if (override) return this.build(merge(isChatModel(base) ? undefined : base, override));
     if (!base) {
       throw new ModelError(
         'model_not_configured',
         'No model is configured. Pass model: { name, baseURL, apiKey } to OrchestratorModule.forRoot(), or to the run.',
       );
     }
-    return (this.shared ??= isChatModel(base) ? base : new ChatCompletionsModel(base));
+    return this.build(base);
   }
 
   /** The model of a stored run. If there is none, the run still settles its calls, and fails only when it has to ask. */
@@ -92,14 +108,29 @@ export class Models {
     };
     return { stream: (request, signal) => (model ??= find()).stream(request, signal) };
   }
+
+  private build(options: ModelOptions | ChatModel): ChatModel {
+    if (isChatModel(options)) return options;
+    if (!this.shared.has(options)) this.shared.set(options, new RemoteModel(options));
+    const model = this.shared.get(options)!;
+    const { fallback } = options;
+    if (!fallback) return model;
+    return new FallbackModel(model, () =>
+      this.build(isChatModel(fallback) || fallback.baseURL ? fallback : onSameServer(options, fallback)),
+    );
+  }
+}
+
+function onSameServer({ baseURL, apiKey, api, fetch, proxy }: ModelOptions, fallback: ModelOptions): ModelOptions {
+  return overlay<ModelOptions>({ name: fallback.name, baseURL, apiKey, api, fetch, proxy }, fallback);
 }
 
 function merge(base: ModelOptions | undefined, override: Partial<ModelOptions>): ModelOptions {
   const name = override.name ?? base?.name;
   if (name === undefined) throw new ConfigurationError("The run's model needs a name, since the module's has none.");
   const originOf = (baseURL = 'https://api.openai.com'): string => new URL(baseURL).origin;
-  // One provider's key is never sent to another.
+  // One provider's key is never sent to another, and neither is a conversation that was meant for another.
   const sameServer = override.baseURL === undefined || originOf(override.baseURL) === originOf(base?.baseURL);
-  const inherited = sameServer ? base : { ...base, apiKey: undefined };
+  const inherited = sameServer ? base : { ...base, apiKey: undefined, api: undefined, fallback: undefined };
   return overlay<ModelOptions>({ name }, inherited, override, { params: { ...base?.params, ...override.params } });
 }

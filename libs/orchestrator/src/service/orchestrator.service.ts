@@ -17,6 +17,8 @@ import type { RunOptions } from '../loop/options.js';
 import { type Listener, RunFactory } from '../loop/run-factory.js';
 import { advance } from '../loop/run-loop.js';
 import { RunsInFlight } from '../loop/runs-in-flight.js';
+import type { OutputOf } from '../tools/schema/output-schema.js';
+import type { ResultSchema } from '../tools/schema/read-schema.js';
 
 /** Who is asking. */
 export interface AsUser {
@@ -46,7 +48,10 @@ export class OrchestratorService {
   }
 
   /** Resolves when the run is `completed`, `limit_reached` or `awaiting_approval`. Otherwise rejects with a `RunError`. */
-  async run(input: RunInput, options: RunOptions = {}): Promise<Run> {
+  async run<const Output extends ResultSchema>(
+    input: RunInput,
+    options: RunOptions<Output> = {},
+  ): Promise<Run<OutputOf<Output>>> {
     return this.launch(this.prepare(input, options));
   }
 

@@ -1,10 +1,11 @@
 import { Injectable } from '@nestjs/common';
 import { ConfigurationError } from '../core/errors.js';
+import { portableName } from '../core/portable-names.js';
 import { listOf } from '../core/text.js';
 import type { BoundTool } from '../core/tool.js';
 import type { Catalog } from '../graph/compile.js';
 import { type LinkedTool, linkTool } from '../graph/link.js';
-import { type ToolDeclaration, ToolFactory } from './tool-factory.js';
+import { RESERVED_NAME, type ToolDeclaration, ToolFactory } from './tool-factory.js';
 
 export interface ToolPermissions {
   /** With `groups`, the only tools that the run may use. Without either, it may use all. */
@@ -17,6 +18,9 @@ export interface ToolPermissions {
 export class ToolCatalog {
   private readonly tools = new Map<string, BoundTool>();
   private readonly linked = new Map<string, LinkedTool>();
+  /** For a name that providers would refuse: the name that models are given, and the way back. */
+  private readonly aliases = new Map<string, string>();
+  private readonly realNames = new Map<string, string>();
   private readonly dependants = new Map<string, Set<string>>();
   /** Until the application has booted, a tool may name one that is yet to be added. */
   private booted = false;
@@ -34,6 +38,7 @@ export class ToolCatalog {
     try {
       const tool = this.factory.create(declaration);
       this.tools.set(name, tool);
+      for (const other of [name, this.realNames.get(name) ?? []].flat()) this.giveAlias(other);
       for (const { tool: needed } of tool.spec.dependsOn) {
         this.dependants.set(needed, (this.dependants.get(needed) ?? new Set<string>()).add(name));
       }
@@ -51,6 +56,7 @@ export class ToolCatalog {
     this.factory.dispose(name);
     for (const { tool } of this.tools.get(name)?.spec.dependsOn ?? []) this.dependants.get(tool)?.delete(name);
     this.unlink(name);
+    this.dropAlias(name);
     return this.tools.delete(name);
   }
 
@@ -67,7 +73,7 @@ export class ToolCatalog {
       const cycle = [...trail.slice(trail.indexOf(name)), name].join(' -> ');
       throw new ConfigurationError(`@DependsOn forms a cycle: ${cycle}. Remove one, starting at ${tool.spec.origin}.`);
     }
-    const linked = linkTool(tool, (needed) => this.find(needed, [...trail, name]));
+    const linked = linkTool(tool, this.aliases.get(name) ?? name, (needed) => this.find(needed, [...trail, name]));
     this.linked.set(name, linked);
     return linked;
   }
@@ -84,11 +90,28 @@ export class ToolCatalog {
       (!tools && !groups) || names.has(spec.name) || groupNames.has(spec.group);
     return {
       find: (name) => {
-        const tool = this.find(name);
+        const tool = this.find(this.realNames.get(name) ?? name);
         return tool && allows(tool) ? tool : undefined;
       },
       list: () => this.list().filter((tool) => allows(tool) && !tool.missing),
     };
+  }
+
+  private giveAlias(name: string): void {
+    this.dropAlias(name);
+    const alias = portableName(
+      name,
+      (plain) => this.tools.has(plain) || this.realNames.has(plain) || RESERVED_NAME.test(plain),
+    );
+    if (alias === name) return;
+    this.aliases.set(name, alias);
+    this.realNames.set(alias, name);
+    this.unlink(name);
+  }
+
+  private dropAlias(name: string): void {
+    this.realNames.delete(this.aliases.get(name) ?? '');
+    this.aliases.delete(name);
   }
 
   /** Forgets the links of a tool and of all that depend on it, and returns their names. */

@@ -27,10 +27,10 @@ export interface ToolDeclaration {
   createValidator(): Validator;
 }
 
+export const RESERVED_NAME = /^(?:run_plan|search_tools|tool_\d+)$/;
 const aToolName = rule(
   'a name without spaces, $ or brackets, and not run_plan, search_tools or tool_<number>',
-  (name) =>
-    typeof name === 'string' && /^[^\s${}[\]]+$/.test(name) && !/^(?:run_plan|search_tools|tool_\d+)$/.test(name),
+  (name) => typeof name === 'string' && /^[^\s${}[\]]+$/.test(name) && !RESERVED_NAME.test(name),
 );
 const aWait = rule('a positive whole number of milliseconds', (ms) => Number.isSafeInteger(ms) && ms > 0);
 const checkApproval = shape({ when: aFunction, by: aFunction, expiresMs: aWait });
@@ -99,7 +99,7 @@ export class ToolFactory {
   }
 }
 
-function explained<T>(what: string, read: () => T): T {
+export function explained<T>(what: string, read: () => T): T {
   try {
     return read();
   } catch (cause) {

@@ -1,0 +1,22 @@
+import { createHash } from 'node:crypto';
+
+const PORTABLE = /^[A-Za-z_][\w-]{0,63}$/;
+
+export const digestOf = (text: string, length: number): string =>
+  createHash('sha256').update(text).digest('hex').slice(0, length);
+
+/** The name in a form that every provider accepts. It gets a digest if it would lose more than its dots, or `isTaken`. */
+export function portableName(name: string, isTaken: (name: string) => boolean = () => false): string {
+  if (PORTABLE.test(name)) return name;
+  const plain = name.replaceAll('.', '_');
+  if (PORTABLE.test(plain) && !isTaken(plain)) return plain;
+  const readable = name.replace(/[^\w-]+/g, '_').replace(/^[^A-Za-z]+|_+$/g, '');
+  return `${readable.slice(0, 55) || 'tool'}_x${digestOf(name, 7)}`;
+}
+
+const KEYWORD_FIELDS = new Set(['required', 'anyOf', '$ref', '$defs', 'additionalProperties']);
+
+/** Kimi refuses a field that is named like one of these schema keywords, so it is offered with a `_` after it. */
+export function portableField(name: string, siblings: object): string {
+  return KEYWORD_FIELDS.has(name) && !Object.hasOwn(siblings, `${name}_`) ? `${name}_` : name;
+}

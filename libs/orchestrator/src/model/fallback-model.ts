@@ -1,0 +1,37 @@
+import { Logger } from '@nestjs/common';
+import { catchError, defer, type Observable } from 'rxjs';
+import { ModelError } from '../core/errors.js';
+import type { ChatModel, ModelEvent, ModelRequest } from '../core/model.js';
+
+const logger = new Logger('Orchestrator');
+
+/** For one run: once the first model has failed, the second answers until the run ends. */
+export class FallbackModel implements ChatModel {
+  private firstFailure?: ModelError;
+  private chosen?: ChatModel;
+
+  constructor(
+    private readonly first: ChatModel,
+    private readonly second: () => ChatModel,
+  ) {}
+
+  stream(request: ModelRequest, signal: AbortSignal): Observable<ModelEvent> {
+    const second$ = defer(() => (this.chosen ??= this.second()).stream(request, signal)).pipe(
+      catchError((error: unknown) => {
+        if (!(error instanceof ModelError)) throw error;
+        throw new ModelError(error.code, `${this.firstFailure!.message} Its fallback failed too: ${error.message}`, {
+          cause: error,
+        });
+      }),
+    );
+    if (this.firstFailure) return second$;
+    return this.first.stream(request, signal).pipe(
+      catchError((error: unknown) => {
+        if (!(error instanceof ModelError)) throw error;
+        logger.warn(`Going on with model.fallback. ${error.message}`);
+        this.firstFailure = error;
+        return second$;
+      }),
+    );
+  }
+}
