@@ -19,7 +19,7 @@ const tool = (name, effect, more) => ({
   ...more,
 });
 const tools = [tool('look', 'read'), tool('pay', 'write'), tool('refund', 'write', { approval: true })];
-const bootOn = (name) => boot({ store: name && sqliteStore(join(folder, name)) }, tools);
+const bootOn = (name) => boot({ store: name && sqliteStore(join(folder, name)) }, name ? tools : tools.slice(0, 2));
 const times = (job) => async () => {
   for (let n = 0; n < BATCH; n++) await job();
 };

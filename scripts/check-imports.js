@@ -11,7 +11,7 @@ const LAYERS = [
   ['service'],
   ['durable'],
   ['loop'],
-  ['scheduler', 'model', 'tools'],
+  ['scheduler', 'routing', 'model', 'tools'],
   ['graph', 'resilience'],
   ['core'],
 ];

@@ -81,6 +81,10 @@ it("runs the README's first snippet, and the test of docs/testing.md", async () 
   await tests[0]();
 });
 
+it('gives the embedder that the evaluation runs as its recipe', () => {
+  expect(textOf('docs/routing.md')).toContain(textOf('bench/support/local-embedder.js'));
+});
+
 it('has no broken link', () => {
   const anchorsOf = (page) =>
     (textOf(page).match(/(?<=^#+ ).*/gm) ?? []).map((title) =>

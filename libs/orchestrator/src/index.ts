@@ -53,6 +53,7 @@ export type {
   JsonSchema,
   OpenAITool,
   ToolContext,
+  ToolSpec,
 } from './core/tool.js';
 export type { PendingApproval } from './durable/approvals.js';
 export type { Conversation } from './durable/stored-runs.js';
@@ -72,6 +73,7 @@ export type {
   RetryOptions,
 } from './resilience/options.js';
 export { Resilient } from './resilience/resilient.decorator.js';
+export type { Embedder, EmbedderOptions, RoutingOptions, ToolRanker } from './routing/options.js';
 export { type AsUser, OrchestratorService, type ResumeOptions } from './service/orchestrator.service.js';
 export { Arg, type ArgOptions, Ctx, DependsOn, Tool, type ToolOptions } from './tools/decorators.js';
 export { Describe } from './tools/schema/describe.decorator.js';

@@ -51,3 +51,7 @@ export function withoutOrigin(message: Message): Message {
   const { origin: _origin, ...rest } = message;
   return rest;
 }
+
+export function textOf(content: Message['content']): string {
+  return Array.isArray(content) ? content.flatMap(({ text }) => text ?? []).join('\n') : (content ?? '');
+}

@@ -32,3 +32,11 @@ export function failOnStop<T>(signal: StopSignal): MonoTypeOperatorFunction<T> {
       return subscriber.closed ? undefined : source.subscribe(subscriber);
     });
 }
+
+/** Rejects with the signal's reason as soon as it stops. The work itself goes on. */
+export function untilStopped<T>(work: Promise<T>, signal: StopSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const ignoreStop = signal.onStop(reject);
+    void work.then(resolve, reject).then(ignoreStop);
+  });
+}

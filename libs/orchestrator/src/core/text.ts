@@ -24,3 +24,11 @@ export function messageOf(error: unknown): string {
   if (typeof message === 'string') return message;
   return typeof error === 'string' ? error : 'unknown error';
 }
+
+/** Equal for `user_id`, `userId` and `User ID`. */
+export const looseName = (name: string): string => name.replace(/[\s._-]/g, '').toLowerCase();
+
+const CASE_CHANGE = /(?<=[\p{Ll}\d])(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/gu;
+
+/** Splits names at changes of case, underscores, dots and hyphens. */
+export const inWords = (name: string): string => name.replace(CASE_CHANGE, ' ').replace(/[_.-]+/g, ' ');

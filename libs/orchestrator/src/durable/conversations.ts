@@ -1,4 +1,4 @@
-import type { Message } from '../core/messages.js';
+import { type Message, textOf } from '../core/messages.js';
 import type { RunState } from '../core/run-state.js';
 import { historyOf } from '../core/run-view.js';
 import type { Doubt, Legacy, RunHeader, RunStore } from '../core/store.js';
@@ -58,8 +58,7 @@ export async function loadPast(
 
 function shortened(messages: Message[], maxChars: number): Message[] {
   const asked = messages.findLastIndex(({ role }) => role === 'user');
-  const content = messages[asked]?.content ?? '';
-  const text = typeof content === 'string' ? content : content.map((part) => part.text ?? '').join('\n');
+  const text = textOf(messages[asked]?.content);
   const question: Message = { role: 'user', content: cut(text, Math.floor(maxChars / 8)) };
   let room = maxChars - sizeOf([question]);
   if (room < 0 || asked < 0) return [];

@@ -17,7 +17,10 @@ import { parseCallTemplate, parseTemplate } from './template.js';
 export interface Catalog {
   /** By its own name, or by the one that models are given. */
   find(name: string): LinkedTool | undefined;
-  list(): LinkedTool[];
+  /** The same list until a tool is added or removed. */
+  list(): readonly LinkedTool[];
+  /** Those to name to a model that called an unknown one. Default: all. */
+  suggestions?(): readonly LinkedTool[];
 }
 
 export interface TurnContext {
@@ -108,7 +111,9 @@ function declare(requests: readonly CallRequest[], directory: Directory, catalog
     const tool = catalog.find(toolName);
     const step = newStep({ id, toolName: tool?.spec.name ?? toolName, tool, providerCallId, label });
     if (!step.tool) {
-      knownTools ??= listOf(catalog.list().map(({ definition }) => definition.function.name));
+      knownTools ??= listOf(
+        (catalog.suggestions?.() ?? catalog.list()).slice(0, 50).map(({ definition }) => definition.function.name),
+      );
       step.faults.push(
         new CallFailure('unknown_tool', `Unknown tool ${quote(toolName)}. The tools are: ${knownTools}.`),
       );

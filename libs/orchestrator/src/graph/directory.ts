@@ -1,6 +1,6 @@
 import { CallFailure } from '../core/errors.js';
 import type { CallState } from '../core/run-state.js';
-import { listOf, quote } from '../core/text.js';
+import { listOf, looseName, quote } from '../core/text.js';
 import type { CallNames } from './references.js';
 import { dereference } from './schema.js';
 import type { Step } from './step.js';
@@ -21,7 +21,6 @@ export interface Entry {
   plan?: object;
 }
 
-const looseName = (name: string): string => name.replace(/[\s_-]/g, '').toLowerCase();
 const fail = (message: string): CallFailure => new CallFailure('invalid_reference', message);
 
 function pushTo(map: Map<string, Entry[]>, key: string | undefined, entry: Entry): void {

@@ -7,12 +7,12 @@ import { eventFor } from '../core/run-view.js';
 import { StopSignal } from '../core/stop-signal.js';
 import type { Doubt } from '../core/store.js';
 import type { Caller } from '../core/tool.js';
-import type { Catalog } from '../graph/compile.js';
+import type { ToolOffer } from '../routing/tool-offer.js';
 import type { OutputValidator } from '../tools/schema/output-schema.js';
 
 export interface RunSettings {
   caller: Caller;
-  catalog: Catalog;
+  catalog: ToolOffer;
   limits: Limits;
   system?: string;
   /** The model is offered `run_plan`. */

@@ -8,15 +8,15 @@ import {
   anObject,
   anything,
   aString,
-  notSupported,
   rule,
   shape,
 } from '../core/check-options.js';
 import type { ChatModel, ModelOptions } from '../core/model.js';
 import type { Limits, RunUser } from '../core/run.js';
 import type { RunStore } from '../core/store.js';
-import { aModel, aModelOverride, type ModelOverride } from '../model/model-options.js';
+import { aModel, aModelOverride, CONNECTION_RULES, type ModelOverride } from '../model/model-options.js';
 import { checkResilience, type ResilienceOptions } from '../resilience/options.js';
+import { type RoutingOptions, routingRule } from '../routing/options.js';
 import type { ResultSchema } from '../tools/schema/read-schema.js';
 import type { ToolPermissions } from '../tools/tool-catalog.js';
 
@@ -29,6 +29,8 @@ export interface OrchestratorOptions {
   resilience?: ResilienceOptions;
   /** Offers the model `run_plan`. Default: true. */
   plans?: boolean;
+  /** How the tools of a large catalogue are chosen for each request. */
+  routing?: RoutingOptions;
   /** Keeps runs, for approvals, conversations and recovery after a crash. */
   store?: RunStore;
   /** The owner of a resumed or background run, with their current rights. Nothing, if they no longer exist. */
@@ -72,7 +74,7 @@ export const MODULE_RULES = {
   limits: someLimits,
   resilience: checkResilience,
   plans: aBoolean,
-  routing: notSupported,
+  routing: routingRule(CONNECTION_RULES),
   store: rule("a store such as sqliteStore('runs.sqlite')", (store) => typeof store?.append === 'function'),
   loadUser: aFunction,
 };

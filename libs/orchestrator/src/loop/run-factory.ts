@@ -3,18 +3,18 @@ import { Inject, Injectable } from '@nestjs/common';
 import { Subject } from 'rxjs';
 import { overlay } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
-import { FACTS_VERSION, type RunEvent, type SavedOptions, type Started } from '../core/events.js';
+import { FACTS_VERSION, type RunEvent, type Started } from '../core/events.js';
 import { DEFAULT_LIMITS, type Limits, type RunUser } from '../core/run.js';
 import { emptyState, type RunState } from '../core/run-state.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool.js';
 import { Models, savedForm } from '../model/model-options.js';
 import { outputValidator } from '../tools/schema/output-schema.js';
-import { ToolCatalog } from '../tools/tool-catalog.js';
 import { explained } from '../tools/tool-factory.js';
 import { ToolExplorer } from '../tools/tool.explorer.js';
-import { ActiveRun } from './active-run.js';
+import { ActiveRun, type RunSettings } from './active-run.js';
 import { checkRunOptions, type OrchestratorOptions, type RunOptions } from './options.js';
+import { ToolRouter } from './tool-router.js';
 
 export type Listener = (event: RunEvent) => void;
 
@@ -41,7 +41,7 @@ export class RunFactory {
 
   constructor(
     @Inject(ORCHESTRATOR_OPTIONS) private readonly options: OrchestratorOptions,
-    private readonly catalog: ToolCatalog,
+    private readonly router: ToolRouter,
     private readonly explorer: ToolExplorer,
   ) {
     this.models = new Models(options.model);
@@ -65,7 +65,12 @@ export class RunFactory {
       DEFAULT_LIMITS,
       mapLimits(saved.limits, (limit) => limit ?? Infinity),
     );
-    return this.build(state, caller, { ...saved, limits }, listener);
+    return this.build(
+      state,
+      caller,
+      { ...saved, limits, model: saved.model === 'unsaved' ? undefined : saved.model },
+      listener,
+    );
   }
 
   startedFact({ settings }: ActiveRun, options: RunOptions, subject: Pick<Started, 'input' | 'plan'>): Started {
@@ -87,7 +92,7 @@ export class RunFactory {
   private build(
     state: RunState,
     caller: Caller,
-    options: Omit<SavedOptions, 'model' | 'limits' | 'output'> & Pick<RunOptions, 'output'> & { limits: Limits },
+    options: RunOptions & Pick<RunSettings, 'limits' | 'plans'>,
     listener?: Listener,
   ): ActiveRun {
     if (!this.explorer.hasExplored) {
@@ -97,7 +102,14 @@ export class RunFactory {
     const output = options.output && explained('options.output', () => outputValidator(options.output!));
     return new ActiveRun(
       state,
-      { caller, catalog: this.catalog.permitted(options), limits, system, plans, output },
+      {
+        caller,
+        catalog: this.router.offerFor(options, this.models.forcedTool(options.model)),
+        limits,
+        system,
+        plans,
+        output,
+      },
       (event) => {
         this.events$.next(event);
         listener?.(event);

@@ -1,4 +1,3 @@
-import { firstValueFrom, from } from 'rxjs';
 import {
   CallFailure,
   ModelError,
@@ -11,7 +10,7 @@ import type { Ending, Replied } from '../core/events.js';
 import type { ChatModel } from '../core/model.js';
 import type { LimitName, Run } from '../core/run.js';
 import { toRun } from '../core/run-view.js';
-import { failOnStop } from '../core/stop-signal.js';
+import { untilStopped } from '../core/stop-signal.js';
 import type { OpenAITool } from '../core/tool.js';
 import { PLAN_TOOL } from '../graph/plan-tool.js';
 import type { ReplyGraph } from '../graph/reply-graph.js';
@@ -88,7 +87,7 @@ async function converse(run: ActiveRun, { model, loadPast }: Dialogue): Promise<
         recordReply(
           run,
           await askModel(run, model, {
-            tools: toolsToOffer(run),
+            tools: await toolsToOffer(run),
             instruction: settings.output && outputInstruction(settings.output),
             early,
           }),
@@ -112,7 +111,7 @@ async function endingFor(run: ActiveRun, { message, truncated }: Replied): Promi
   if (truncated) return { status: 'limit_reached', limit: 'replyLength', text };
   if (!output) return { status: 'completed', text };
 
-  const read = await firstValueFrom(from(readOutput(text, output)).pipe(failOnStop(run.stop)));
+  const read = await untilStopped(readOutput(text, output), run.stop);
   if ('value' in read)
     return { status: 'completed', text, output: toJson((run.output = read.value), limits.maxValueBytes) };
   if (run.state.corrections >= MOST_CORRECTIONS) {
@@ -130,8 +129,8 @@ async function endingFor(run: ActiveRun, { message, truncated }: Replied): Promi
   return undefined;
 }
 
-function toolsToOffer({ settings }: ActiveRun): OpenAITool[] {
-  const tools = settings.catalog.list().map(({ definition }) => definition);
+async function toolsToOffer({ settings, state, past, stop }: ActiveRun): Promise<OpenAITool[]> {
+  const tools = await untilStopped(settings.catalog.forTurn(past?.messages ?? [], state), stop);
   // At the end of the list, next to the question, it distracts a small model from the plain tools.
   return settings.plans && tools.length > 0 ? [PLAN_TOOL, ...tools] : tools;
 }

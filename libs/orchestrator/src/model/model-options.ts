@@ -16,6 +16,7 @@ import type { SavedOptions } from '../core/events.js';
 import type { ChatModel, ModelOptions } from '../core/model.js';
 import { FallbackModel } from './fallback-model.js';
 import { RemoteModel } from './remote-model.js';
+import { forcedToolOf } from './request/body.js';
 
 export type ModelOverride = Partial<ModelOptions> | ChatModel;
 
@@ -107,6 +108,13 @@ export class Models {
       );
     };
     return { stream: (request, signal) => (model ??= find()).stream(request, signal) };
+  }
+
+  /** The tool that `params.tool_choice` names for a run with this override. */
+  forcedTool(override: ModelOverride | undefined): string | undefined {
+    const paramsOf = (model: ModelOverride | undefined): ModelOptions['params'] =>
+      isChatModel(model) ? undefined : model?.params;
+    return forcedToolOf(paramsOf(override)) ?? forcedToolOf(paramsOf(this.base));
   }
 
   private build(options: ModelOptions | ChatModel): ChatModel {

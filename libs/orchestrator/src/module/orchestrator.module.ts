@@ -13,6 +13,7 @@ import { createControllers } from '../http/controllers.js';
 import { RunResponder } from '../http/run-responder.js';
 import { MODULE_RULES, type OrchestratorOptions } from '../loop/options.js';
 import { RunFactory } from '../loop/run-factory.js';
+import { ToolRouter } from '../loop/tool-router.js';
 import { OrchestratorService } from '../service/orchestrator.service.js';
 import { NestPipeline } from '../tools/nest-pipeline.js';
 import { ToolCatalog } from '../tools/tool-catalog.js';
@@ -63,6 +64,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     ToolCatalog,
     ToolExplorer,
     ToolRegistry,
+    ToolRouter,
     RunFactory,
     StoreAccess,
     Executor,

@@ -76,6 +76,13 @@ export class OrchestratorService {
     return this.observe((listener) => this.preparePlan(plan, options, listener));
   }
 
+  /** The names of the tools that a run with this input would be offered, best first. It waits for missing vectors. */
+  async selectTools(query: RunInput, options: RunOptions = {}): Promise<string[]> {
+    const { catalog } = this.factory.create(options).settings;
+    const best = await catalog.select(toMessages(query), true);
+    return [...new Set([...best, ...(catalog.isRouted ? [] : catalog.list())])].map(({ spec }) => spec.name);
+  }
+
   /** Resolves as soon as the run is saved. Follow it with `get()` or `watch()`, and stop it with `cancel()`. */
   async runInBackground(input: RunInput, options: Omit<RunOptions, 'signal'>): Promise<Pick<Run, 'id' | 'status'>> {
     return this.stored.runInBackground(this.prepare(input, options));

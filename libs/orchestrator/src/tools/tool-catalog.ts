@@ -24,6 +24,7 @@ export class ToolCatalog {
   private readonly dependants = new Map<string, Set<string>>();
   /** Until the application has booted, a tool may name one that is yet to be added. */
   private booted = false;
+  private listed?: readonly LinkedTool[];
 
   constructor(private readonly factory: ToolFactory) {}
 
@@ -78,8 +79,11 @@ export class ToolCatalog {
     return linked;
   }
 
-  list(): LinkedTool[] {
-    return Array.from(this.tools.keys(), (name) => this.find(name)!);
+  /** The tools that can run. It is the same list until one is added or removed. */
+  list(): readonly LinkedTool[] {
+    return (this.listed ??= Array.from(this.tools.keys(), (name) => this.find(name)!).filter(
+      ({ missing }) => !missing,
+    ));
   }
 
   /** A live view: a tool that is removed in mid-run is gone from it too. */
@@ -88,12 +92,17 @@ export class ToolCatalog {
     const groupNames = new Set<string | undefined>(groups);
     const allows = ({ spec }: LinkedTool): boolean =>
       (!tools && !groups) || names.has(spec.name) || groupNames.has(spec.group);
+    let all: readonly LinkedTool[] | undefined;
+    let own: readonly LinkedTool[] = [];
     return {
       find: (name) => {
         const tool = this.find(this.realNames.get(name) ?? name);
         return tool && allows(tool) ? tool : undefined;
       },
-      list: () => this.list().filter((tool) => allows(tool) && !tool.missing),
+      list: () => {
+        if (all !== this.list()) [all, own] = [this.list(), tools || groups ? this.list().filter(allows) : this.list()];
+        return own;
+      },
     };
   }
 
@@ -116,6 +125,7 @@ export class ToolCatalog {
 
   /** Forgets the links of a tool and of all that depend on it, and returns their names. */
   private unlink(name: string): Set<string> {
+    this.listed = undefined;
     const affected = new Set([name]);
     for (const current of affected) {
       this.linked.delete(current);

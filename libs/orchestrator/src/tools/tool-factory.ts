@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { aFunction, aListOf, aName, anObject, anything, aString, oneOf, rule, shape } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
-import { messageOf } from '../core/text.js';
+import { inWords, messageOf } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { BoundTool, Dependency, ToolSpec } from '../core/tool.js';
 import { Breaker } from '../resilience/breaker.js';
@@ -76,7 +76,7 @@ export class ToolFactory {
     const validator = explained(`The parameters of ${origin}`, () => declaration.createValidator());
     const spec: ToolSpec = {
       name,
-      description: options.description ?? inWords(name),
+      description: options.description ?? asSentence(name),
       parameters: validator.schema,
       returns: returns && explained(`"returns" of ${origin}`, () => resultSchema(returns)),
       effect: policy.effect,
@@ -107,10 +107,7 @@ export function explained<T>(what: string, read: () => T): T {
   }
 }
 
-function inWords(name: string): string {
-  const words = name
-    .replace(/(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[_.-]+/g, ' ')
-    .trim()
-    .toLowerCase();
+function asSentence(name: string): string {
+  const words = inWords(name).trim().toLowerCase();
   return words.charAt(0).toUpperCase() + words.slice(1);
 }

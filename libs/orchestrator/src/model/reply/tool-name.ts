@@ -1,6 +1,5 @@
+import { looseName } from '../../core/text.js';
 import type { Catalog } from '../../graph/compile.js';
-
-const looseName = (name: string): string => name.replace(/[\s._-]/g, '').toLowerCase();
 
 /**
  * The name under which the tool that a model meant is offered, if just one fits. Models add a namespace, change the

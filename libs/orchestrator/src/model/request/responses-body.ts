@@ -1,4 +1,4 @@
-import type { AssistantMessage, ContentPart, Message } from '../../core/messages.js';
+import { type AssistantMessage, type ContentPart, type Message, textOf } from '../../core/messages.js';
 import { type BodyParts, serialiseBody, toolChoiceFor, toolSerialiser } from './body.js';
 
 // Left to itself, this API makes every optional field required.
@@ -22,9 +22,6 @@ export function responsesBody(parts: BodyParts): string {
   };
   return serialiseBody(fields, tools.map(serialise));
 }
-
-const textOf = (content: Message['content']): string =>
-  Array.isArray(content) ? content.map(({ text = '' }) => text).join('') : (content ?? '');
 
 function itemsOf(message: Message, keepsReasoning: boolean): object[] {
   if (message.role === 'assistant') return assistantItems(message, keepsReasoning);
