@@ -10,7 +10,7 @@ export default {
   moduleNameMapper: {
     '^nestjs-tool-orchestrator$': '<rootDir>/libs/orchestrator/src/index.ts',
     '^nestjs-tool-orchestrator/(sqlite)$': '<rootDir>/libs/orchestrator/src/stores/$1.ts',
-    '^nestjs-tool-orchestrator/testing$': '<rootDir>/libs/orchestrator/src/testing/index.ts',
+    '^nestjs-tool-orchestrator/(testing|mcp)$': '<rootDir>/libs/orchestrator/src/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
 };

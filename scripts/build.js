@@ -6,6 +6,7 @@ const compiler = 'node_modules/typescript/bin/tsc';
 // `npm ci --omit=dev` runs `prepare` too, without a compiler.
 if (process.argv.includes('--if-possible') && !existsSync(compiler)) process.exit(0);
 
+await import('./build-inspector.js');
 rmSync('dist', { recursive: true, force: true });
 execFileSync(process.execPath, [compiler, '-b', 'tsconfig.build.json', 'libs/orchestrator/tsconfig.cjs.json'], {
   stdio: 'inherit',

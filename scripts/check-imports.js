@@ -6,16 +6,16 @@ const LIBRARY = path.join('libs', 'orchestrator', 'src');
 // A folder imports only from itself and from the rows below its own.
 const LAYERS = [
   ['index.ts'],
-  ['module'],
+  ['module', 'mcp'],
   ['http', 'stores', 'testing'],
   ['service'],
   ['durable'],
   ['loop'],
-  ['scheduler', 'routing', 'model', 'tools'],
+  ['scheduler', 'routing', 'model', 'tools', 'operations'],
   ['graph', 'resilience'],
   ['core'],
 ];
-const PLAIN_FOLDERS = { core: ['rxjs', 'node:crypto'], graph: ['json-p3', 'node:crypto'] };
+const PLAIN_FOLDERS = { core: ['rxjs', 'node:async_hooks', 'node:crypto'], graph: ['json-p3', 'node:crypto'] };
 
 const folderOf = (file) => path.relative(LIBRARY, file).split(path.sep)[0];
 const layerOf = (folder) => LAYERS.findIndex((layer) => layer.includes(folder));
@@ -37,7 +37,7 @@ function faultOf(file, specifier) {
   return undefined;
 }
 
-const files = globSync('{src,libs}/**/*.ts').filter((file) => !file.endsWith('.spec.ts'));
+const files = globSync('{src,libs/orchestrator}/**/*.ts').filter((file) => !file.endsWith('.spec.ts'));
 const faults = files.flatMap((file) =>
   ts.preProcessFile(readFileSync(file, 'utf8')).importedFiles.flatMap(({ fileName }) => {
     const fault = faultOf(file, fileName);

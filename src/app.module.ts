@@ -21,7 +21,7 @@ const SYSTEM = "You are a shop's support assistant. Use the tools for facts. Ans
         store: sqliteStore(runStore),
         loadUser: (id: string) => staff.find(id),
       }),
-      http: { guards: [SignInGuard], expose: true, plans: true },
+      http: { guards: [SignInGuard], expose: true, plans: true, inspector: true },
     }),
   ],
 })

@@ -1,18 +1,19 @@
 import { Logger } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { RunLogger } from 'nestjs-tool-orchestrator';
 import { AppModule } from './app.module.js';
 import { runCommand } from './cli/command.js';
 import { NO_MODEL_HELP, Settings } from './settings.js';
 
 await runCommand(async () => {
   const app = await NestFactory.create(AppModule, { abortOnError: false, logger: false });
-  app.useLogger(['log', 'warn', 'error']);
+  app.useLogger(new RunLogger({ logLevels: ['log', 'warn', 'error'] }));
   app.enableShutdownHooks();
   const { port, model } = app.get(Settings);
   await app.listen(port, '127.0.0.1');
 
   const logger = new Logger('Shop');
   const url = `${await app.getUrl()}/orchestrator`;
-  logger.log(`Serving POST ${url}/runs and GET ${url}/tools`);
+  logger.log(`Serving ${url}. The inspector is at ${url}/inspector (sign in as agent, with the password agent-demo).`);
   if (!model) logger.warn(NO_MODEL_HELP);
 });

@@ -31,6 +31,7 @@ async function startRun(options = {}, around = (start) => start()) {
   const app = await boot({ tools, model, ...options });
   const ended = around(() => storage.run('caller', () => app.orchestrator.run('Go.')));
 
+  await until(() => requests.length);
   const written: any[] = [];
   const settle = () => tick().then(tick);
   return {
@@ -67,7 +68,7 @@ it("starts a read once its arguments are complete, in the caller's context, and 
   await run.finish();
   expect((await run.answer()).calls).toMatchObject([{ status: 'ok', attempts: 1, result: { n: 1 } }]);
   expect(run.entered).toHaveLength(1);
-  expect(run.events.map(({ type }) => type).slice(1, 6)).toEqual([
+  expect(run.events.map(({ type }) => type).slice(3, 8)).toEqual([
     'early_start',
     'replied',
     'call_planned',

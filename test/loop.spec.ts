@@ -44,7 +44,7 @@ describe('a run', () => {
     });
     const streamed = await lastValueFrom(orchestrator.stream('Go.').pipe(toArray()));
     expect(streamed.map(({ type }) => type).join(' ')).toBe(
-      'started replied call_planned call_started progress call_settled answered text_delta replied ended',
+      'started asking replied call_planned call_started progress call_settled answered asking text_delta replied ended',
     );
     expect(events).toEqual(streamed);
   });

@@ -1,10 +1,20 @@
 // The names that a snippet in the docs may use without importing or declaring them.
-import type { CanActivate } from '@nestjs/common';
+import type { CanActivate, INestApplication } from '@nestjs/common';
 import type { ModelOptions, OrchestratorService, ToolRegistry } from 'nestjs-tool-orchestrator';
 
 export * from 'nestjs-tool-orchestrator';
 export { type ToolContext } from 'nestjs-tool-orchestrator';
-export { type CanActivate, type ExecutionContext, Injectable, Module } from '@nestjs/common';
+export {
+  type CanActivate,
+  Body,
+  Controller,
+  type ExecutionContext,
+  Get,
+  Injectable,
+  Module,
+  Post,
+  Res,
+} from '@nestjs/common';
 export { ConfigService } from '@nestjs/config';
 export { Test } from '@nestjs/testing';
 export { IsPositive, IsString } from 'class-validator';
@@ -14,6 +24,7 @@ export declare const orchestrator: OrchestratorService;
 export declare const registry: ToolRegistry;
 export declare const model: ModelOptions;
 export declare const user: { id: string };
+export declare const app: INestApplication;
 export declare const db: any;
 export declare const payments: any;
 export declare const JwtGuard: new () => CanActivate;

@@ -95,6 +95,12 @@ export function testStoreContract(makeStore) {
     expect([idsOf(await store.parked('u', 0, 9)), await store.expired(99, 9)]).toEqual([[both.id], []]);
   });
 
+  it("lists a user's latest runs", async () => {
+    const { store, add } = await opened();
+    const runs = [await add({}), await add({}, COMPLETED), await add({}), await add({ userId: 'other' })];
+    expect(await store.recent('u', 2)).toEqual([runs[2], runs[1]].map((run) => ({ ...run, started: fact('first') })));
+  });
+
   it("deletes a user's runs, and old ones that have ended", async () => {
     const { store, add, rest } = await opened();
     const runs = [

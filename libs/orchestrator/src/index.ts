@@ -44,6 +44,7 @@ export type {
   RunUser,
   Usage,
 } from './core/run.js';
+export { currentRunId } from './core/run-context.js';
 export type { RunStore } from './core/store.js';
 export type {
   ApprovalOptions,
@@ -56,9 +57,10 @@ export type {
   ToolSpec,
 } from './core/tool.js';
 export type { PendingApproval } from './durable/approvals.js';
-export type { Conversation } from './durable/stored-runs.js';
+export type { Conversation, RunSummary } from './durable/stored-runs.js';
 export type { Plan, PlanCondition, PlanStep } from './graph/plan-syntax.js';
 export type { HttpOptions } from './http/http-options.js';
+export { writeChatCompletion, writeRunEvents, writeUiMessages } from './http/writers.js';
 export type { OrchestratorOptions, RunOptions } from './loop/options.js';
 export {
   OrchestratorModule,
@@ -72,6 +74,8 @@ export type {
   ResilienceOptions,
   RetryOptions,
 } from './resilience/options.js';
+export { RunLogger } from './operations/run-logger.js';
+export type { TelemetryOptions } from './operations/telemetry.js';
 export { Resilient } from './resilience/resilient.decorator.js';
 export type { Embedder, EmbedderOptions, RoutingOptions, ToolRanker } from './routing/options.js';
 export { type AsUser, OrchestratorService, type ResumeOptions } from './service/orchestrator.service.js';
@@ -80,4 +84,5 @@ export { Describe } from './tools/schema/describe.decorator.js';
 export type { Schema } from './tools/schema/validator.js';
 export { getToolCall, type ToolCall } from './tools/tool-call.js';
 export type { ToolPermissions } from './tools/tool-catalog.js';
+export { ToolHealthIndicator } from './tools/tool.health.js';
 export { type ToolDefinition, type ToolInfo, ToolRegistry } from './tools/tool.registry.js';

@@ -61,8 +61,6 @@ export function refused(reason: string): Rule {
   };
 }
 
-export const notSupported = refused('is not supported in this version. Remove it.');
-
 /** An object with only these keys. A key that is `undefined` counts as absent. */
 export function shape(rules: Record<string, Rule>, required: string[] = []): Rule {
   return (value, place) => {
@@ -72,8 +70,9 @@ export function shape(rules: Record<string, Rule>, required: string[] = []): Rul
       if (options[key] === undefined && !required.includes(key)) continue;
       const check = ownValue(rules, key);
       if (!check) {
-        const known = Object.keys(rules).filter((name) => rules[name] !== notSupported);
-        throw new ConfigurationError(`${place}.${cut(key, 100)} is not an option. The options are: ${listOf(known)}.`);
+        throw new ConfigurationError(
+          `${place}.${cut(key, 100)} is not an option. The options are: ${listOf(Object.keys(rules))}.`,
+        );
       }
       check(options[key], `${place}.${key}`);
     }

@@ -2,7 +2,7 @@ import type { Json, JsonObject } from './json.js';
 import type { AssistantMessage, Message, ToolMessage } from './messages.js';
 import type { ModelCall, ModelOptions, ReasoningDelta, TextDelta, Withdrawal } from './model.js';
 import type { Approval, Call, CallError, Limits, Outcome, Run, RunUser, Usage, Verdict } from './run.js';
-import type { Effect, JsonSchema } from './tool.js';
+import type { Effect, JsonSchema, OpenAITool } from './tool.js';
 
 export const FACTS_VERSION = 1;
 
@@ -87,6 +87,8 @@ export type Fact =
 
 /** What is worth showing while it happens, but changes nothing in the run. */
 export type Notice =
+  | { type: 'asking'; turn: number; messages: readonly Message[]; tools: readonly OpenAITool[] }
+  | { type: 'writing_calls' }
   | TextDelta
   | ReasoningDelta
   | Withdrawal

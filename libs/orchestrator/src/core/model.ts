@@ -58,6 +58,8 @@ export interface Reply {
 export type ModelEvent = TextDelta | ReasoningDelta | CallDelta | Withdrawal | Reply;
 
 export interface ChatModel {
+  /** For telemetry. */
+  readonly info?: { name: string; host?: string };
   /** Emits any number of deltas and then one `reply`, or errors. It should stop when `signal` aborts. */
   stream(request: ModelRequest, signal: AbortSignal): Observable<ModelEvent>;
 }

@@ -73,6 +73,8 @@ export interface RunStore {
     beforePosition: number,
     limit: number,
   ): Promise<(RunHeader & { legacy?: Legacy })[]>;
+  /** The user's latest runs, newest first, each with its first fact. */
+  recent(userId: string, limit: number): Promise<(RunHeader & { started: StoredFact })[]>;
   /** Returns how many runs were deleted. */
   deleteOfUser(userId: string): Promise<number>;
   deleteEndedBefore(time: number): Promise<number>;

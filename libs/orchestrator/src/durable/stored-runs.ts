@@ -3,13 +3,13 @@ import { Injectable } from '@nestjs/common';
 import { lastValueFrom, tap } from 'rxjs';
 import { CallFailure, InputError, OrchestratorError, RefusalError, RunError } from '../core/errors.js';
 import type { RunEvent, Started } from '../core/events.js';
-import { type Message, withoutOrigin } from '../core/messages.js';
+import { type Message, textOf, withoutOrigin } from '../core/messages.js';
 import type { Decision, Run, RunUser } from '../core/run.js';
 import { apply } from '../core/run-state.js';
 import { eventFor, pendingApprovals, toRun } from '../core/run-view.js';
 import { failOnStop } from '../core/stop-signal.js';
 import { isOpen, LAST_POSITION, type RunHeader } from '../core/store.js';
-import { quote } from '../core/text.js';
+import { cut, quote } from '../core/text.js';
 import { type ActiveRun, STOP_MESSAGES } from '../loop/active-run.js';
 import type { RunOptions } from '../loop/options.js';
 import type { Listener } from '../loop/run-factory.js';
@@ -26,6 +26,14 @@ export interface Conversation {
   /** All of them, oldest first, however few the model is sent. */
   messages: Message[];
   runs: Pick<Run, 'id' | 'status'>[];
+}
+
+export interface RunSummary extends Pick<Run, 'id' | 'status'> {
+  conversationId?: string;
+  /** Epoch milliseconds. */
+  startedAt: number;
+  /** The start of its last input message. Empty for a plan. */
+  question: string;
 }
 
 /** A run that has been checked, and has no fact yet. */
@@ -96,6 +104,15 @@ export class StoredRuns {
         throw new RefusalError('not_allowed', "Only a run's owner can cancel it.");
       this.executor.holdOn(id)?.cancelled.stop(CANCELLED);
       return isOpen(stored.state) ? this.end(stored) : toRun(stored.state);
+    });
+  }
+
+  async recent(user: RunUser, limit: number): Promise<RunSummary[]> {
+    const userId = ownerKey(user);
+    const runs = userId === undefined ? [] : await (await this.access.store()).recent(userId, limit);
+    return runs.map(({ id, status, conversationId, started }) => {
+      const question = cut(textOf((started as Started).input.at(-1)?.content), 200);
+      return { id, status, conversationId, startedAt: started.at, question };
     });
   }
 

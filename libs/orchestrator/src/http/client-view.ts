@@ -71,6 +71,7 @@ export function eventView(event: RunEvent, expose: boolean): object | undefined 
   switch (event.type) {
     case 'started':
     case 'resumed':
+    case 'writing_calls':
     case 'text_withdrawn':
       return common;
     case 'text_delta':
@@ -97,7 +98,15 @@ export function eventView(event: RunEvent, expose: boolean): object | undefined 
     case 'call_settled':
       return { ...common, id: event.id, tool: event.tool, outcome: outcomeView(event.outcome, expose) };
     case 'call_parked':
-      return { ...common, id: event.id, tool: event.tool, args: event.args, expiresAt: event.expiresAt };
+      return {
+        ...common,
+        id: event.id,
+        tool: event.tool,
+        args: event.args,
+        needsOther: event.needsOther,
+        mayRepeat: event.mayRepeat,
+        expiresAt: event.expiresAt,
+      };
     case 'decided':
       return { ...common, id: event.id, approve: event.approve, by: event.by, reason: event.reason };
     case 'paused':
@@ -106,6 +115,7 @@ export function eventView(event: RunEvent, expose: boolean): object | undefined 
     // Reasoning quotes arguments, results and the system prompt.
     case 'reasoning_delta':
       return expose ? { ...common, text: event.text } : undefined;
+    case 'asking':
     case 'answer_refused':
     case 'answered':
       return undefined;

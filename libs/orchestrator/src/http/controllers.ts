@@ -1,13 +1,19 @@
-import { Controller, type Type, UseGuards } from '@nestjs/common';
+import { Controller, SetMetadata, type Type, UseGuards } from '@nestjs/common';
+import { ClientRoutes } from './client.routes.js';
 import type { HttpOptions } from './http-options.js';
+import { InspectorRoutes } from './inspector.routes.js';
 import { PlanRoutes, RunRoutes } from './run.routes.js';
 import { StoreRoutes } from './store.routes.js';
 
 /** Classes of their own for each module, since Nest keeps the path and the guards on the class. */
-export function createControllers({ path = 'orchestrator', guards = [], plans }: HttpOptions): Type[] {
-  return [RunRoutes, StoreRoutes, ...(plans ? [PlanRoutes] : [])].map((routes: Type) => {
+export function createControllers({ path = 'orchestrator', guards = [], plans, inspector, mcp }: HttpOptions): Type[] {
+  const optional = [plans && PlanRoutes, inspector && InspectorRoutes, mcp?.routes].filter(
+    (routes) => !!routes,
+  ) as Type[];
+  return [RunRoutes, StoreRoutes, ClientRoutes, ...optional].map((routes: Type) => {
     @Controller(path)
     @UseGuards(...guards)
+    @SetMetadata('swagger/apiUseTags', ['orchestrator'])
     class OrchestratorController extends routes {}
     return Object.defineProperty(OrchestratorController, 'name', { value: `Orchestrator${routes.name}` });
   });

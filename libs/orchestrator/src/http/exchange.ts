@@ -1,5 +1,4 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import type { AbstractHttpAdapter } from '@nestjs/core';
 
 export interface HttpRequest {
   headers: IncomingHttpHeaders;
@@ -9,52 +8,95 @@ export interface HttpRequest {
   user?: any;
 }
 
-interface FastifyReply {
-  raw: ServerResponse;
-  hijack(): void;
-  getHeaders(): OutgoingHttpHeaders;
+/** What Express's response and Fastify's reply have in common. */
+export interface HttpResponse {
+  status(code: number): unknown;
+  header(name: string, value: string): unknown;
+  send(body?: unknown): unknown;
+  getHeaders(): object;
+  raw?: ServerResponse;
+  hijack?(): unknown;
 }
-export type HttpResponse = ServerResponse | FastifyReply;
+
+/** One server-sent event. */
+export interface Frame {
+  data: object | '[DONE]';
+  name?: string;
+  id?: number;
+}
 
 // Proxies drop a connection that is silent for long, and a slow model can be.
 const HEARTBEAT_MS = 15_000;
+/** A client that reads nothing for this long, or falls this far behind, is dropped. */
+const MOST_STALL_MS = 60_000;
+const MOST_UNSENT_BYTES = 64 * 1024 * 1024;
 
 /** One request's response, on Express or Fastify. */
 export class Exchange {
   /** Aborts if the client goes away before the response is complete. */
   readonly dropped: AbortSignal;
-  readonly wantsEvents: boolean;
-  lastEvent?: string;
   private readonly raw: ServerResponse;
   private heartbeat?: NodeJS.Timeout;
+  private isSent = false;
+  private stall?: NodeJS.Timeout;
 
-  constructor(
-    private readonly adapter: AbstractHttpAdapter,
-    request: HttpRequest,
-    private readonly response: HttpResponse,
-  ) {
-    this.wantsEvents = request.headers.accept?.includes('text/event-stream') ?? false;
-    const raw = (this.raw = 'raw' in response ? response.raw : response);
+  constructor(private readonly response: HttpResponse) {
+    const raw = (this.raw = response.raw ?? (response as unknown as ServerResponse));
     const controller = new AbortController();
     this.dropped = controller.signal;
     if (raw.destroyed) controller.abort();
-    raw.once('close', () => raw.writableEnded || controller.abort());
+    raw.once('close', () => {
+      clearTimeout(this.stall);
+      if (!raw.writableEnded) controller.abort();
+    });
   }
 
   get isStreaming(): boolean {
     return this.heartbeat !== undefined;
   }
 
-  json(status: number, body: object | undefined, headers: Record<string, string> = {}): void {
-    for (const [name, value] of Object.entries(headers)) this.adapter.setHeader(this.response, name, value);
-    this.adapter.reply(this.response, body, status);
+  get isAnswered(): boolean {
+    return this.raw.headersSent || this.isSent;
+  }
+
+  send(status: number, body: object | string | undefined, headers: Record<string, string> = {}): void {
+    for (const [name, value] of Object.entries(headers)) this.response.header(name, value);
+    this.isSent = true;
+    this.response.status(status);
+    this.response.send(body);
+  }
+
+  /** Takes the response over from the framework. Fastify keeps headers, such as those of CORS, to itself until it sends. */
+  takeOver(): ServerResponse {
+    const { response, raw } = this;
+    for (const [name, value] of Object.entries(response.getHeaders() as OutgoingHttpHeaders))
+      if (value !== undefined) raw.setHeader(name, value);
+    response.hijack?.();
+    return raw;
+  }
+
+  startStream(headers: Record<string, string> = {}): void {
+    if (this.isStreaming) return;
+    const raw = this.takeOver();
+    raw.writeHead(200, {
+      'content-type': 'text/event-stream; charset=utf-8',
+      'cache-control': 'no-cache, no-transform',
+      'x-accel-buffering': 'no',
+      ...headers,
+    });
+    raw.flushHeaders();
+    raw.on('drain', () => {
+      clearTimeout(this.stall);
+      this.stall = undefined;
+    });
+    this.heartbeat = setInterval(() => this.write(':\n\n'), HEARTBEAT_MS);
   }
 
   /** JSON has no line breaks, so no text in an event can start another. */
-  event(data: object, name?: string, id?: number): void {
-    if (!this.isStreaming) this.startStream();
-    this.lastEvent = name;
-    this.raw.write(`${id ? `id: ${id}\n` : ''}${name ? `event: ${name}\n` : ''}data: ${JSON.stringify(data)}\n\n`);
+  frame({ data, name, id }: Frame): void {
+    this.write(
+      `${id ? `id: ${id}\n` : ''}${name ? `event: ${name}\n` : ''}data: ${data === '[DONE]' ? data : JSON.stringify(data)}\n\n`,
+    );
   }
 
   endStream(): void {
@@ -62,18 +104,9 @@ export class Exchange {
     this.raw.end();
   }
 
-  startStream(): void {
-    const { response, raw } = this;
-    // Fastify keeps headers, such as those of CORS, to itself until it sends.
-    const earlier = 'raw' in response ? response.getHeaders() : {};
-    if ('raw' in response) response.hijack();
-    raw.writeHead(200, {
-      ...earlier,
-      'content-type': 'text/event-stream; charset=utf-8',
-      'cache-control': 'no-cache, no-transform',
-      'x-accel-buffering': 'no',
-    });
-    raw.flushHeaders();
-    this.heartbeat = setInterval(() => raw.write(':\n\n'), HEARTBEAT_MS);
+  private write(text: string): void {
+    const { raw } = this;
+    if (raw.writableLength > MOST_UNSENT_BYTES) raw.destroy();
+    if (!raw.destroyed && !raw.write(text)) this.stall ??= setTimeout(() => raw.destroy(), MOST_STALL_MS).unref();
   }
 }

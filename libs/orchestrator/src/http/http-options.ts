@@ -1,5 +1,5 @@
 import type { CanActivate, ModuleMetadata, Type } from '@nestjs/common';
-import { aBoolean, aFunction, aListOf, anything, aString, notSupported, rule, shape } from '../core/check-options.js';
+import { aBoolean, aFunction, aListOf, anything, aString, rule, shape } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
 import type { RunOptions } from '../loop/options.js';
 
@@ -19,6 +19,10 @@ export interface HttpOptions {
   expose?: boolean;
   /** Serves `POST /plans`, where a client calls tools directly and sees their results. */
   plans?: boolean;
+  /** Serves `GET /inspector`, which shows its users their runs in full, with the system prompt. A function chooses who. */
+  inspector?: boolean | ((request: any) => boolean | Promise<boolean>);
+  /** `mcpServer()` from `./mcp`, which serves the tools at `/mcp`. */
+  mcp?: { routes: Type };
 }
 
 export const HTTP_OPTIONS = Symbol('HTTP_OPTIONS');
@@ -37,7 +41,8 @@ const checkShape = shape({
   options: aFunction,
   expose: aBoolean,
   plans: aBoolean,
-  inspector: notSupported,
+  inspector: (value, place) => typeof value === 'function' || aBoolean(value, place),
+  mcp: rule('mcpServer(), from nestjs-tool-orchestrator/mcp', (value) => typeof value?.routes === 'function'),
 });
 
 export function checkHttpOptions(http: HttpOptions): void {

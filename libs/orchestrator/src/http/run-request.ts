@@ -19,11 +19,14 @@ export function readRunRequest(body: unknown): RunRequest {
     throw new InputError(`${quote(other)} is not accepted. The keys are: input, conversationId, background.`);
   if (typeof background !== 'boolean') throw new InputError('"background" must be true or false.');
   return {
-    input: toMessages(input).map(fromClient),
+    input: clientMessages(input),
     conversationId: (conversationId ?? undefined) as string | undefined,
     background,
   };
 }
+
+/** Only the fields and roles that a client may set. */
+export const clientMessages = (input: unknown): Message[] => toMessages(input).map(fromClient);
 
 function fromClient(message: Message, index: number): Message {
   const { content } = message;

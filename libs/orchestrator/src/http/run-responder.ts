@@ -1,100 +1,79 @@
 import { HttpStatus, Inject, Injectable } from '@nestjs/common';
-import { HttpAdapterHost } from '@nestjs/core';
-import { fromEvent, type Observable, takeUntil } from 'rxjs';
+import type { Observable } from 'rxjs';
 import type { RunEvent } from '../core/events.js';
-import type { Run } from '../core/run.js';
 import { checkRunOptions, type RunOptions } from '../loop/options.js';
-import { eventView, runView } from './client-view.js';
+import { deliver, type Format } from './deliver.js';
 import { Exchange, type HttpRequest, type HttpResponse } from './exchange.js';
 import { describeFailure, UnsupportedBody } from './failures.js';
+import { type Detail, runFormat } from './formats/run-events.js';
 import { HTTP_OPTIONS, type HttpOptions } from './http-options.js';
 
-/** One request, with the run options that it is entitled to. */
+/** One request, with the run options and the detail that it is entitled to. */
 export class Visit {
-  /** A client that repeats the request could repeat a side effect. */
-  mayHaveWritten = false;
-  private readonly writes = new Set<string>();
-
   constructor(
+    readonly request: HttpRequest,
     readonly exchange: Exchange,
     readonly options: RunOptions,
-    public expose: boolean,
+    public detail: Detail,
   ) {}
 
   get user(): NonNullable<RunOptions['user']> {
     return this.options.user!;
   }
 
-  /** The options for a run that ends if the client goes away. */
-  get foreground(): RunOptions {
-    const { signal } = this.options;
-    return {
-      ...this.options,
-      signal: signal ? AbortSignal.any([signal, this.exchange.dropped]) : this.exchange.dropped,
-    };
+  get expose(): boolean {
+    return this.detail !== 'public';
+  }
+
+  /** The options for a run that this request starts. */
+  get forNewRun(): RunOptions {
+    return { idempotencyKey: this.request.headers['idempotency-key'] as string | undefined, ...this.options };
   }
 
   json(body: object, status = HttpStatus.OK): void {
-    this.exchange.json(status, body);
+    this.exchange.send(status, body);
   }
 
-  /** Passes each event to `write`, and resolves with the run that the last one holds. */
-  async consume(events$: Observable<RunEvent>, write?: (event: RunEvent) => void): Promise<Run | undefined> {
-    let run: Run | undefined;
-    await events$.pipe(takeUntil(fromEvent(this.exchange.dropped, 'abort'))).forEach((event) => {
-      if (event.type === 'call_planned' && event.effect !== 'read') this.writes.add(event.id);
-      if (event.type === 'resumed' || (event.type === 'call_started' && this.writes.has(event.id)))
-        this.mayHaveWritten = true;
-      if ('run' in event) run = event.run;
-      write?.(event);
-    });
-    return run;
-  }
-
-  /** Answers with the run, or with its events if the client asks for them. */
-  async run(events$: Observable<RunEvent>): Promise<void> {
-    if (this.exchange.wantsEvents) return this.events(events$);
-    const run = await this.consume(events$);
-    if (run) this.json(runView(run, this.expose));
-  }
-
-  async events(events$: Observable<RunEvent>): Promise<void> {
-    await this.consume(events$, (event) => {
-      const view = eventView(event, this.expose);
-      if (view) this.exchange.event(view, event.type, event.seq);
-    });
+  /** By default: the run as JSON, or its events if the client asks for them. */
+  deliver(events$: Observable<RunEvent>, format?: Format): Promise<void> {
+    const wantsEvents = this.request.headers.accept?.includes('text/event-stream') ?? false;
+    return deliver(this.exchange, events$, format ?? runFormat(this.detail, wantsEvents), this.expose);
   }
 }
 
 /** What all routes share. They write their own responses, so that an application's envelope does not change the format. */
 @Injectable()
 export class RunResponder {
-  constructor(
-    private readonly host: HttpAdapterHost,
-    @Inject(HTTP_OPTIONS) private readonly http: HttpOptions,
-  ) {}
+  constructor(@Inject(HTTP_OPTIONS) readonly http: HttpOptions) {}
 
   async handle(
     request: HttpRequest,
     response: HttpResponse,
     route: (visit: Visit) => Promise<void> | void,
   ): Promise<void> {
-    const exchange = new Exchange(this.host.httpAdapter, request, response);
-    const visit = new Visit(exchange, await this.optionsFor(request), this.http.expose ?? false);
+    const exchange = new Exchange(response);
+    const isInspector = request.headers['x-inspector'] !== undefined && (await this.mayInspect(request));
+    const visit = new Visit(
+      request,
+      exchange,
+      await this.optionsFor(request),
+      isInspector ? 'inspector' : this.http.expose ? 'exposed' : 'public',
+    );
     try {
       // A form is what another site can make a browser post, with the user's cookies.
       const type = request.headers['content-type'];
       if (request.method === 'POST' && type !== undefined && !/^application\/json\b/i.test(type))
         throw new UnsupportedBody();
-      if (!exchange.dropped.aborted) await route(visit);
+      await route(visit);
     } catch (error) {
-      const { status, body, headers } = describeFailure(error, visit.mayHaveWritten, visit.expose);
-      if (!exchange.isStreaming) exchange.json(status, body, headers);
-      else if (exchange.lastEvent !== 'ended' || body.error.code.startsWith('store_'))
-        exchange.event({ type: 'error', error: body.error }, 'error');
-    } finally {
-      if (exchange.isStreaming) exchange.endStream();
+      const { status, body, headers } = describeFailure(error, false, visit.expose);
+      exchange.send(status, body, headers);
     }
+  }
+
+  async mayInspect(request: HttpRequest): Promise<boolean> {
+    const { inspector } = this.http;
+    return !!(typeof inspector === 'function' ? await inspector(request) : inspector);
   }
 
   private async optionsFor(request: HttpRequest): Promise<RunOptions> {

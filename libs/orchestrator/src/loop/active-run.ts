@@ -7,6 +7,7 @@ import { eventFor } from '../core/run-view.js';
 import { StopSignal } from '../core/stop-signal.js';
 import type { Doubt } from '../core/store.js';
 import type { Caller } from '../core/tool.js';
+import type { Telemetry } from '../operations/telemetry.js';
 import type { ToolOffer } from '../routing/tool-offer.js';
 import type { OutputValidator } from '../tools/schema/output-schema.js';
 
@@ -18,6 +19,7 @@ export interface RunSettings {
   /** The model is offered `run_plan`. */
   plans: boolean;
   output?: OutputValidator;
+  telemetry?: Telemetry;
 }
 
 /** What the earlier runs of a conversation left. */

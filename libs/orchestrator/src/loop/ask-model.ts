@@ -16,11 +16,12 @@ interface Question {
 }
 
 /** One request, with the run's history. Rejects with a `ModelError`, or with the reason that the run stopped. */
-export async function askModel(
-  run: ActiveRun,
-  model: ChatModel,
-  { tools, instruction, early }: Question,
-): Promise<Reply> {
+export function askModel(run: ActiveRun, model: ChatModel, question: Question): Promise<Reply> {
+  const ask = (): Promise<Reply> => replyTo(run, model, question);
+  return run.settings.telemetry?.reply(model, ask) ?? ask();
+}
+
+async function replyTo(run: ActiveRun, model: ChatModel, { tools, instruction, early }: Question): Promise<Reply> {
   const { system, limits } = run.settings;
   const content = [system, instruction].filter(Boolean).join('\n\n');
   const prompt: Message[] = content ? [{ role: 'system', content }] : [];
@@ -30,12 +31,18 @@ export async function askModel(
     maxReplyBytes: limits.maxValueBytes,
   };
 
+  run.notify({ type: 'asking', turn: run.state.turns + 1, messages: request.messages, tools });
+
+  let isWritingCalls = false;
   const controller = new AbortController();
   const reply$ = defer(() => model.stream(request, controller.signal)).pipe(
     tap((event) => {
       if (event.type === 'text_withdrawn') early?.discard();
-      if (event.type === 'call_delta') early?.add(event);
-      else if (event.type !== 'reply') run.notify(event);
+      if (event.type === 'call_delta') {
+        if (!isWritingCalls) run.notify({ type: 'writing_calls' });
+        isWritingCalls = true;
+        early?.add(event);
+      } else if (event.type !== 'reply') run.notify(event);
     }),
     filter((event) => event.type === 'reply'),
     failOnStop(run.stop),

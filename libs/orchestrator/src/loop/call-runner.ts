@@ -181,6 +181,7 @@ export class CallRunner {
         });
       },
     };
-    return bound.invoke(call.args, scope);
+    const invoke = (): Promise<Outcome> => bound.invoke(call.args, scope);
+    return run.settings.telemetry?.call({ id, tool: spec.name, args: call.args }, invoke) ?? invoke();
   }
 }

@@ -8,6 +8,7 @@ import {
   anObject,
   anything,
   aString,
+  orFalse,
   rule,
   shape,
 } from '../core/check-options.js';
@@ -15,6 +16,7 @@ import type { ChatModel, ModelOptions } from '../core/model.js';
 import type { Limits, RunUser } from '../core/run.js';
 import type { RunStore } from '../core/store.js';
 import { aModel, aModelOverride, CONNECTION_RULES, type ModelOverride } from '../model/model-options.js';
+import type { TelemetryOptions } from '../operations/telemetry.js';
 import { checkResilience, type ResilienceOptions } from '../resilience/options.js';
 import { type RoutingOptions, routingRule } from '../routing/options.js';
 import type { ResultSchema } from '../tools/schema/read-schema.js';
@@ -31,6 +33,8 @@ export interface OrchestratorOptions {
   plans?: boolean;
   /** How the tools of a large catalogue are chosen for each request. */
   routing?: RoutingOptions;
+  /** OpenTelemetry is on if the application has `@opentelemetry/api`. */
+  telemetry?: TelemetryOptions | false;
   /** Keeps runs, for approvals, conversations and recovery after a crash. */
   store?: RunStore;
   /** The owner of a resumed or background run, with their current rights. Nothing, if they no longer exist. */
@@ -77,6 +81,7 @@ export const MODULE_RULES = {
   routing: routingRule(CONNECTION_RULES),
   store: rule("a store such as sqliteStore('runs.sqlite')", (store) => typeof store?.append === 'function'),
   loadUser: aFunction,
+  telemetry: orFalse(shape({ content: aBoolean })),
 };
 
 export const checkRunOptions = shape({

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { Inject, Injectable } from '@nestjs/common';
+import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { Subject } from 'rxjs';
 import { overlay } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
@@ -9,6 +9,7 @@ import { emptyState, type RunState } from '../core/run-state.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool.js';
 import { Models, savedForm } from '../model/model-options.js';
+import { loadTelemetry, type Telemetry } from '../operations/telemetry.js';
 import { outputValidator } from '../tools/schema/output-schema.js';
 import { explained } from '../tools/tool-factory.js';
 import { ToolExplorer } from '../tools/tool.explorer.js';
@@ -34,10 +35,11 @@ function mapLimits<From, To>(limits: Record<keyof Limits, From>, map: (limit: Fr
 
 /** Makes runs: new ones from their options, and stored ones from their facts. */
 @Injectable()
-export class RunFactory {
+export class RunFactory implements OnModuleInit {
   /** The events of every run of this process. */
   readonly events$ = new Subject<RunEvent>();
   readonly models: Models;
+  private telemetry?: Telemetry;
 
   constructor(
     @Inject(ORCHESTRATOR_OPTIONS) private readonly options: OrchestratorOptions,
@@ -45,6 +47,11 @@ export class RunFactory {
     private readonly explorer: ToolExplorer,
   ) {
     this.models = new Models(options.model);
+  }
+
+  async onModuleInit(): Promise<void> {
+    const { telemetry = {} } = this.options;
+    if (telemetry) this.telemetry = await loadTelemetry(telemetry);
   }
 
   create(options: RunOptions, listener?: Listener): ActiveRun {
@@ -109,6 +116,7 @@ export class RunFactory {
         system,
         plans,
         output,
+        telemetry: this.telemetry,
       },
       (event) => {
         this.events$.next(event);

@@ -9,6 +9,7 @@ import {
 import type { Ending, Replied } from '../core/events.js';
 import type { ChatModel } from '../core/model.js';
 import type { LimitName, Run } from '../core/run.js';
+import { runContext } from '../core/run-context.js';
 import { toRun } from '../core/run-view.js';
 import { untilStopped } from '../core/stop-signal.js';
 import type { OpenAITool } from '../core/tool.js';
@@ -37,7 +38,13 @@ export type Work = Dialogue | { graph: ReplyGraph };
  * Takes a run on from its last fact, until it ends, parks or is suspended.
  * Rejects with a `RunError` unless it is `completed`, `limit_reached` or `awaiting_approval`.
  */
-export async function advance(run: ActiveRun, work: Work): Promise<Run> {
+export function advance(run: ActiveRun, work: Work): Promise<Run> {
+  const { id, started } = run.state;
+  const go = (): Promise<Run> => goOn(run, work);
+  return runContext.run(id, () => run.settings.telemetry?.run(id, started?.options.conversationId, go) ?? go());
+}
+
+async function goOn(run: ActiveRun, work: Work): Promise<Run> {
   const { state, settings } = run;
   const deadline = setTimeout(
     () => run.interrupt('deadline'),

@@ -2,6 +2,7 @@ import { Logger } from '@nestjs/common';
 import { catchError, defer, type Observable } from 'rxjs';
 import { ModelError } from '../core/errors.js';
 import type { ChatModel, ModelEvent, ModelRequest } from '../core/model.js';
+import { withRunId } from '../core/run-context.js';
 
 const logger = new Logger('Orchestrator');
 
@@ -14,6 +15,10 @@ export class FallbackModel implements ChatModel {
     private readonly first: ChatModel,
     private readonly second: () => ChatModel,
   ) {}
+
+  get info(): ChatModel['info'] {
+    return (this.chosen ?? this.first).info;
+  }
 
   stream(request: ModelRequest, signal: AbortSignal): Observable<ModelEvent> {
     const second$ = defer(() => (this.chosen ??= this.second()).stream(request, signal)).pipe(
@@ -28,7 +33,7 @@ export class FallbackModel implements ChatModel {
     return this.first.stream(request, signal).pipe(
       catchError((error: unknown) => {
         if (!(error instanceof ModelError)) throw error;
-        logger.warn(`Going on with model.fallback. ${error.message}`);
+        logger.warn(withRunId(`Going on with model.fallback. ${error.message}`));
         this.firstFailure = error;
         return second$;
       }),

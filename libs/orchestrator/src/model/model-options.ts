@@ -107,7 +107,12 @@ export class Models {
         'The run\'s own model has a key or code that is not stored. Pass it again as "model" to resume().',
       );
     };
-    return { stream: (request, signal) => (model ??= find()).stream(request, signal) };
+    return {
+      get info() {
+        return model?.info;
+      },
+      stream: (request, signal) => (model ??= find()).stream(request, signal),
+    };
   }
 
   /** The tool that `params.tool_choice` names for a run with this override. */

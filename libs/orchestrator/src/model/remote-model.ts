@@ -32,6 +32,7 @@ type Emit = (event: ModelEvent) => void;
 
 /** A model behind an OpenAI-compatible server. Nothing has run when a request is repeated, so no write can be. */
 export class RemoteModel implements ChatModel {
+  readonly info: ChatModel['info'];
   private readonly client: OpenAI;
   private readonly api: (typeof APIS)[keyof typeof APIS];
   private readonly provider: string;
@@ -44,6 +45,7 @@ export class RemoteModel implements ChatModel {
     const { origin, hostname } = new URL(baseURL);
     const api = options.api ?? (/(?:^|\.)api\.openai\.com$/.test(hostname) ? 'responses' : 'chat');
     this.api = APIS[api];
+    this.info = { name: options.name, host: hostname };
     // Behind a gateway, the part before the slash is the real provider.
     this.provider = digestOf(`${origin} ${api} ${options.name.slice(0, options.name.indexOf('/') + 1)}`, 8);
     this.timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;

@@ -19,6 +19,7 @@ import { NestPipeline } from '../tools/nest-pipeline.js';
 import { ToolCatalog } from '../tools/tool-catalog.js';
 import { ToolFactory } from '../tools/tool-factory.js';
 import { ToolExplorer } from '../tools/tool.explorer.js';
+import { ToolHealthIndicator } from '../tools/tool.health.js';
 import { RegisteredTool, ToolRegistry } from '../tools/tool.registry.js';
 import { ShutdownModule } from './shutdown.module.js';
 
@@ -64,6 +65,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     ToolCatalog,
     ToolExplorer,
     ToolRegistry,
+    ToolHealthIndicator,
     ToolRouter,
     RunFactory,
     StoreAccess,
@@ -74,7 +76,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     StoredRuns,
     OrchestratorService,
   ],
-  exports: [OrchestratorService, ToolRegistry],
+  exports: [OrchestratorService, ToolRegistry, ToolHealthIndicator],
 })
 export class OrchestratorModule extends ConfigurableModuleClass {
   static override forRoot({ http, ...options }: OrchestratorModuleOptions = {}): DynamicModule {

@@ -39,6 +39,6 @@ export function routingRule(connection: Record<string, Rule>): Rule {
     ),
     embedder: (value, place) =>
       typeof (value as Embedder | null)?.embed === 'function' || shape(connection, ['name'])(value, place),
-    ranker: (value, place) => aFunction((value as ToolRanker | null)?.rank, `${place}.rank`),
+    ranker: (value, place) => aFunction((value as { rank?: unknown } | null)?.rank, `${place}.rank`),
   });
 }

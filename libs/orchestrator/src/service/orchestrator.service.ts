@@ -9,7 +9,7 @@ import { toRun } from '../core/run-view.js';
 import { Approvals, ownerKey, type PendingApproval } from '../durable/approvals.js';
 import { RunFollower } from '../durable/run-follower.js';
 import { StoreAccess } from '../durable/store-access.js';
-import { type Conversation, type Launch, StoredRuns } from '../durable/stored-runs.js';
+import { type Conversation, type Launch, type RunSummary, StoredRuns } from '../durable/stored-runs.js';
 import type { Plan } from '../graph/plan-syntax.js';
 import { compileGivenPlan } from '../loop/given-plan.js';
 import { toMessages } from '../loop/input.js';
@@ -117,6 +117,12 @@ export class OrchestratorService {
   async listApprovals({ user, limit = 1_000 }: AsUser & { limit?: number }): Promise<PendingApproval[]> {
     aCount(limit, 'limit');
     return this.approvals.listFor(user, limit);
+  }
+
+  /** The user's own latest runs, newest first. */
+  async listRuns({ user, limit = 50 }: AsUser & { limit?: number }): Promise<RunSummary[]> {
+    aCount(limit, 'limit');
+    return this.stored.recent(user, limit);
   }
 
   getConversation(id: string, { user }: AsUser): Promise<Conversation> {

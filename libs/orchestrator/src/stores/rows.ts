@@ -12,6 +12,7 @@ export interface HeaderRow {
   status: RunStatus;
   epoch: number;
   approvals?: string;
+  fact?: string;
   legacy?: string | null;
 }
 

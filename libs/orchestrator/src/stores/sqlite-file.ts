@@ -29,7 +29,8 @@ const MIGRATIONS = [
     fact TEXT NOT NULL,
     PRIMARY KEY (run, seq)
   ) STRICT;
-  CREATE INDEX runs_of_user ON runs (user_id, conversation_id);
+  CREATE INDEX runs_of_user ON runs (user_id);
+  CREATE INDEX runs_of_conversation ON runs (user_id, conversation_id) WHERE conversation_id IS NOT NULL;
   CREATE UNIQUE INDEX runs_by_key ON runs (user_id, idempotency_key) WHERE idempotency_key IS NOT NULL;
   CREATE INDEX runs_running ON runs (status) WHERE status = 'running';
   CREATE INDEX runs_parked ON runs (user_id) WHERE status = 'awaiting_approval';

@@ -120,6 +120,13 @@ class SqliteStore implements RunStore {
     );
   }
 
+  recent(userId: string, limit: number): ReturnType<RunStore['recent']> {
+    const sql = `${SELECT}, fact FROM runs CROSS JOIN facts ON run = position AND seq = 1 WHERE user_id = ? ORDER BY position DESC LIMIT ?`;
+    return this.attempt(() =>
+      this.rows(sql, userId, limit).map((row) => ({ ...toHeader(row), started: JSON.parse(row.fact!) })),
+    );
+  }
+
   deleteOfUser(userId: string): Promise<number> {
     return this.deleteWhere('user_id = ?', userId);
   }

@@ -106,6 +106,11 @@ class MemoryStore implements RunStore {
       .map((run) => ({ ...headerOf(run), legacy: copy(run.legacy) }));
   }
 
+  async recent(userId: string, limit: number): ReturnType<RunStore['recent']> {
+    const runs = this.where((run) => run.userId === userId).reverse();
+    return runs.slice(0, limit).map((run) => ({ ...headerOf(run), started: copy(run.facts[0]!) }));
+  }
+
   async deleteOfUser(userId: string): Promise<number> {
     return this.where((run) => run.userId === userId && this.runs.delete(run.id)).length;
   }

@@ -65,6 +65,11 @@ export class ToolRegistry {
     return this.catalog.remove(name);
   }
 
+  /** By its own name, or by the one that models are given. */
+  has(name: string, permissions: ToolPermissions = {}): boolean {
+    return this.catalog.permitted(permissions).find(name) !== undefined;
+  }
+
   list(permissions: ToolPermissions = {}): ToolInfo[] {
     return this.catalog.permitted(permissions).list().map(toInfo);
   }

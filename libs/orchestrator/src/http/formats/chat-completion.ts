@@ -1,0 +1,117 @@
+import { InputError } from '../../core/errors.js';
+import { isObject } from '../../core/json.js';
+import type { Message } from '../../core/messages.js';
+import type { Run, Usage } from '../../core/run.js';
+import { listOf } from '../../core/text.js';
+import type { Format } from '../deliver.js';
+import type { Frame } from '../exchange.js';
+import { clientMessages } from '../run-request.js';
+import { SpokenText } from './spoken-text.js';
+
+export const MODEL_NAME = 'orchestrator';
+
+export interface CompletionOptions {
+  /** Default: true. */
+  stream?: boolean;
+  includeUsage?: boolean;
+  /** The name to report. */
+  model?: string;
+}
+
+const isEmpty = (value: unknown): boolean => Array.isArray(value) && value.length === 0;
+
+/** The fields that would change what the answer means, with the values that leave it as it is. Others are ignored. */
+const HARMLESS: Record<string, (value: any) => boolean> = {
+  tools: isEmpty,
+  functions: isEmpty,
+  stop: isEmpty,
+  tool_choice: (choice) => choice === 'auto' || choice === 'none',
+  function_call: (choice) => choice === 'auto' || choice === 'none',
+  n: (count) => count === 1,
+  logprobs: (wanted) => wanted === false,
+  response_format: (format) => format.type === 'text',
+  modalities: (kinds) => String(kinds) === 'text',
+  audio: () => false,
+  web_search_options: () => false,
+};
+
+export function readCompletionRequest(body: unknown): CompletionOptions & { input: Message[] } {
+  if (!isObject(body) || !Array.isArray(body.messages))
+    throw new InputError('The body must be a JSON object with "messages".');
+  const refused = Object.keys(HARMLESS).filter(
+    (field) => (body[field] ?? null) !== null && !HARMLESS[field]!(body[field]),
+  );
+  if (refused.length > 0)
+    throw new InputError(`This assistant uses its own tools and settings, and cannot honour: ${listOf(refused)}.`);
+  if (typeof (body.stream ?? false) !== 'boolean') throw new InputError('"stream" must be true or false.');
+
+  // Chat UIs send a system prompt of their own. It is heard, but with no more authority than the user has.
+  const messages = body.messages.map((message) =>
+    message?.role === 'system' || message?.role === 'developer' ? { ...message, role: 'user' } : message,
+  );
+  return {
+    input: clientMessages(messages),
+    stream: body.stream === true,
+    includeUsage: isObject(body.stream_options) && body.stream_options.include_usage === true,
+    model: typeof body.model === 'string' ? body.model : undefined,
+  };
+}
+
+const usageOf = (usage: Usage): object => ({
+  prompt_tokens: usage.inputTokens,
+  completion_tokens: usage.outputTokens,
+  total_tokens: usage.totalTokens,
+});
+const finishReasonOf = ({ status }: Run): string => (status === 'limit_reached' ? 'length' : 'stop');
+const waitingNote = ({ id, approvals }: Run): string =>
+  `Waiting for approval: ${listOf(approvals.map(({ tool }) => tool))} (run ${id}).`;
+
+export function completionFormat({ stream = true, includeUsage, model = MODEL_NAME }: CompletionOptions): Format {
+  const created = Math.floor(Date.now() / 1_000);
+  const spoken = new SpokenText();
+  const errorBody: Format['errorBody'] = ({ error }) => ({
+    error: { ...error, type: error.code === 'invalid_input' ? 'invalid_request_error' : 'server_error', param: null },
+  });
+  let separator = '';
+  let hasText = false;
+
+  const whole = (run: Run): object => {
+    const message = {
+      role: 'assistant',
+      content: run.status === 'awaiting_approval' ? waitingNote(run) : run.text,
+      refusal: null,
+    };
+    const choices = [{ index: 0, message, finish_reason: finishReasonOf(run), logprobs: null }];
+    return { id: `chatcmpl-${run.id}`, object: 'chat.completion', created, model, choices, usage: usageOf(run.usage) };
+  };
+
+  const frames: Format['frames'] = (event) => {
+    const chunk = (rest: object): Frame => ({
+      data: { id: `chatcmpl-${event.runId}`, object: 'chat.completion.chunk', created, model, ...rest },
+    });
+    const delta = (content: object, reason: string | null = null): Frame =>
+      chunk({ choices: [{ index: 0, delta: content, finish_reason: reason }] });
+    if (event.type === 'started') return [delta({ role: 'assistant', content: '' })];
+    // This protocol cannot take text back.
+    if (event.type === 'text_withdrawn' && hasText)
+      separator = spoken.isMidReply ? '\n\n[Please disregard that.]\n\n' : separator;
+
+    const text = event.type === 'paused' && event.run.approvals.length ? waitingNote(event.run) : spoken.next(event);
+    const all = text ? [delta({ content: separator + text })] : [];
+    if (text) [hasText, separator] = [true, ''];
+    if (event.type === 'replied' && hasText) separator ||= '\n\n';
+    if (!('run' in event) || event.run.error) return all;
+    return [
+      ...all,
+      delta({}, finishReasonOf(event.run)),
+      ...(includeUsage ? [chunk({ choices: [], usage: usageOf(event.run.usage) })] : []),
+    ];
+  };
+
+  return {
+    whole: stream ? undefined : whole,
+    frames,
+    errorBody,
+    closing: (error) => [{ data: error ? errorBody({ error }) : '[DONE]' }],
+  };
+}

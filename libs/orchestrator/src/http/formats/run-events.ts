@@ -1,0 +1,40 @@
+import type { RunEvent } from '../../core/events.js';
+import { withoutOrigin } from '../../core/messages.js';
+import { eventView, runView } from '../client-view.js';
+import type { Format } from '../deliver.js';
+
+/** `inspector` adds what was sent to the model. */
+export type Detail = 'public' | 'exposed' | 'inspector';
+
+/** The library's own format: the run as JSON, or its events. */
+export function runFormat(detail: Detail, isStreamed: boolean): Format {
+  const expose = detail !== 'public';
+  let hasEnded = false;
+  return {
+    whole: isStreamed ? undefined : (run) => runView(run, expose),
+    frames(event) {
+      hasEnded ||= event.type === 'ended';
+      const view = eventView(event, expose);
+      const inside = detail === 'inspector' ? insideOf(event) : undefined;
+      return view || inside
+        ? [{ data: { type: event.type, at: event.at, ...view, ...inside }, name: event.type, id: event.seq }]
+        : [];
+    },
+    // `ended` holds the run's own failure, but not that the run could not be saved.
+    closing: (error) =>
+      error && (!hasEnded || error.code.startsWith('store_'))
+        ? [{ data: { type: 'error', error }, name: 'error' }]
+        : [],
+  };
+}
+
+function insideOf(event: RunEvent): object | undefined {
+  if (event.type === 'started') return { input: event.input, plan: event.plan };
+  if (event.type === 'asking')
+    return { turn: event.turn, messages: event.messages.map(withoutOrigin), tools: event.tools };
+  if (event.type === 'replied') return { message: withoutOrigin(event.message) };
+  if (event.type === 'answered') return { messages: event.messages };
+  if (event.type === 'call_planned') return { effect: event.effect };
+  if (event.type === 'call_settled') return { args: event.args };
+  return event.type === 'ended' ? { error: event.error } : undefined;
+}

@@ -1,0 +1,26 @@
+import type { RunEvent } from '../../core/events.js';
+import { textOf } from '../../core/messages.js';
+
+/** The text of a run, piece by piece. Text that had no deltas, as in a replayed run or a built summary, comes whole. */
+export class SpokenText {
+  private sinceReply = '';
+  private lastReply = '';
+
+  /** True if the current reply has shown some text. */
+  get isMidReply(): boolean {
+    return this.sinceReply !== '';
+  }
+
+  /** The text that this event adds. */
+  next(event: RunEvent): string {
+    const wasSilent = !this.isMidReply;
+    if (event.type === 'text_delta') {
+      this.sinceReply += event.text;
+      return event.text;
+    }
+    if (event.type === 'text_withdrawn' || event.type === 'replied') this.sinceReply = '';
+    if (event.type === 'replied') this.lastReply = textOf(event.message.content);
+    if (event.type === 'replied' && wasSilent) return this.lastReply;
+    return event.type === 'ended' && wasSilent && event.text !== this.lastReply ? event.text : '';
+  }
+}

@@ -1,0 +1,87 @@
+import type { Tool } from '@modelcontextprotocol/client';
+import {
+  ConfigurableModuleBuilder,
+  Inject,
+  Logger,
+  Module,
+  type OnApplicationShutdown,
+  type OnModuleInit,
+} from '@nestjs/common';
+import { messageOf } from '../core/text.js';
+import type { Effect, JsonSchema } from '../core/tool.js';
+import { ToolRegistry } from '../tools/tool.registry.js';
+import { Connection } from './connection.js';
+import { checkClientOptions, type McpClientOptions, type McpSource } from './options.js';
+
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<McpClientOptions>()
+  .setClassMethodName('forRoot')
+  .build();
+const logger = new Logger('Orchestrator');
+
+function effectOf({ annotations: hints }: Tool, { trusted }: McpSource): Effect {
+  if (trusted && hints?.readOnlyHint) return 'read';
+  return trusted && hints?.idempotentHint ? 'idempotent-write' : 'write';
+}
+
+/** Adds the tools of MCP servers to the registry, and keeps them up to date. */
+@Module({})
+export class McpClientModule extends ConfigurableModuleClass implements OnModuleInit, OnApplicationShutdown {
+  private readonly connections: Connection[];
+
+  constructor(
+    @Inject(MODULE_OPTIONS_TOKEN) options: McpClientOptions,
+    private readonly registry: ToolRegistry,
+  ) {
+    super();
+    checkClientOptions(options, 'McpClientModule: options');
+    this.connections = Object.entries(options.servers).map(([key, source]) => this.follow(key, source));
+  }
+
+  async onModuleInit(): Promise<void> {
+    await Promise.all(this.connections.map((connection) => connection.open())).catch(async (error: unknown) => {
+      await this.onApplicationShutdown();
+      throw error;
+    });
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await Promise.allSettled(this.connections.map((connection) => connection.close()));
+  }
+
+  private follow(key: string, source: McpSource): Connection {
+    const { prefix = `${key}_` } = source;
+    /** By each tool's whole definition, so that one that has not changed keeps its breaker. */
+    let known = new Map<string, { name?: string }>();
+
+    const register = (tool: Tool): string | undefined => {
+      const name = prefix + tool.name;
+      try {
+        const changes = source.configure?.(tool);
+        if (changes === false) return undefined;
+        this.registry.register({
+          description: tool.description ?? tool.title,
+          parameters: tool.inputSchema as JsonSchema,
+          returns: tool.outputSchema as JsonSchema | undefined,
+          effect: effectOf(tool, source),
+          group: key,
+          ...changes,
+          name,
+          handler: (args, call) => connection.call(tool.name, args, call),
+        });
+        return name;
+      } catch (error) {
+        logger.warn(`The tool "${tool.name}" of the MCP server "${key}" is left out: ${messageOf(error)}`);
+        return undefined;
+      }
+    };
+
+    const connection = new Connection(key, source, (tools) => {
+      const listed = new Map(tools.map((tool) => [JSON.stringify(tool), tool]));
+      for (const [definition, { name }] of known) if (name && !listed.has(definition)) this.registry.unregister(name);
+      known = new Map(
+        Array.from(listed, ([definition, tool]) => [definition, known.get(definition) ?? { name: register(tool) }]),
+      );
+    });
+    return connection;
+  }
+}

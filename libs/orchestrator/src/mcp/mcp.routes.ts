@@ -1,0 +1,70 @@
+import type { IncomingMessage } from 'node:http';
+import { toNodeHandler } from '@modelcontextprotocol/node';
+import { createMcpHandler } from '@modelcontextprotocol/server';
+import { All, Controller, Inject, Req, Res } from '@nestjs/common';
+import { aListOf, aName, shape } from '../core/check-options.js';
+import { RefusalError } from '../core/errors.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import { Documented } from '../http/documented.decorator.js';
+import type { HttpRequest, HttpResponse } from '../http/exchange.js';
+import type { HttpOptions } from '../http/http-options.js';
+import { RunResponder } from '../http/run-responder.js';
+import type { OrchestratorOptions } from '../loop/options.js';
+import { OrchestratorService } from '../service/orchestrator.service.js';
+import { ToolRegistry } from '../tools/tool.registry.js';
+import { createToolServer } from './tool-server.js';
+
+export interface McpServerOptions {
+  /** What the server calls itself. */
+  name?: string;
+  version?: string;
+  /** The origins of web pages that may call it, besides those on the user's own machine. */
+  origins?: string[];
+}
+
+const LOCAL_ORIGIN = /^https?:\/\/(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?$/;
+
+/** For `http.mcp`: serves the tools and `run_plan` at `/mcp`, over Streamable HTTP and without sessions. */
+export function mcpServer(options: McpServerOptions = {}): NonNullable<HttpOptions['mcp']> {
+  shape({ name: aName, version: aName, origins: aListOf(aName) })(options, 'mcpServer(): options');
+  const { name = 'orchestrator', version = '1.0.0', origins = [] } = options;
+
+  @Controller()
+  class McpRoutes {
+    constructor(
+      private readonly responder: RunResponder,
+      private readonly orchestrator: OrchestratorService,
+      private readonly registry: ToolRegistry,
+      @Inject(ORCHESTRATOR_OPTIONS) private readonly module: OrchestratorOptions,
+    ) {}
+
+    @All('mcp')
+    @Documented('Model Context Protocol')
+    serve(@Req() request: HttpRequest & { raw?: IncomingMessage }, @Res() response: HttpResponse): Promise<void> {
+      return this.responder.handle(request, response, async ({ exchange, options: own }) => {
+        // Otherwise any web page could reach a server on the user's machine, by rebinding its own name to it.
+        const { origin } = request.headers;
+        if (origin !== undefined && !LOCAL_ORIGIN.test(origin) && !origins.includes(origin)) {
+          throw new RefusalError('not_allowed', 'This origin is not among the "origins" of mcpServer().');
+        }
+        const { orchestrator, registry } = this;
+        const signal = AbortSignal.any([exchange.dropped, own.signal ?? []].flat());
+        const parts = {
+          info: { name, version },
+          orchestrator,
+          registry,
+          options: { ...own, signal },
+          plans: this.module.plans ?? true,
+        };
+        const handler = createMcpHandler(() => createToolServer(parts));
+        await toNodeHandler(handler)(
+          request.raw ?? (request as unknown as IncomingMessage),
+          exchange.takeOver(),
+          request.body,
+        );
+        await handler.close();
+      });
+    }
+  }
+  return { routes: McpRoutes };
+}

@@ -1,0 +1,68 @@
+import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/server';
+import { ToolError } from '../core/errors.js';
+import { isObject } from '../core/json.js';
+import type { Call, Run } from '../core/run.js';
+import type { PlanStep } from '../graph/plan-syntax.js';
+import { pickFields } from '../graph/show.js';
+
+/** A tool's result that reaches an MCP client as these blocks, such as an image, and not as JSON text. */
+export function mcpContent(blocks: ContentBlock[]): { mcpContent: ContentBlock[] } {
+  return { mcpContent: blocks };
+}
+
+export const refusal = (text: string): CallToolResult => ({ isError: true, content: [{ type: 'text', text }] });
+
+function success(value: unknown): CallToolResult {
+  const text = typeof value === 'string' ? value : JSON.stringify(value ?? null);
+  return { content: [{ type: 'text', text }], ...(isObject(value) && { structuredContent: value }) };
+}
+
+const waiting = ({ id }: Run): string =>
+  `Not run yet: it waits for a person's approval, in run ${id}. Do not send it again.`;
+
+/** The answer to a run of one call. */
+export function callResult(run: Run): CallToolResult {
+  if (run.approvals.length > 0) return refusal(waiting(run));
+  const { status, result, error, fromFallback } = run.calls.at(-1)!;
+  if (status === 'unknown')
+    return refusal(`It may or may not have taken effect. Check before you send it again. ${error?.message}`);
+  if (status === 'fallback' || fromFallback)
+    return success({ status: 'fallback', note: 'This is not real data.', result });
+  if (status !== 'ok') return refusal(error?.message ?? status);
+  return Array.isArray(result?.mcpContent) ? { content: result.mcpContent } : success(result);
+}
+
+export function planResult(run: Run, steps: unknown): CallToolResult {
+  const shows = new Map((Array.isArray(steps) ? (steps as PlanStep[]) : []).map(({ id, show }) => [id, show]));
+  const entryFor = ({ step, element, tool, status, result, error }: Call): object => {
+    const show = shows.get(step);
+    const shown =
+      !Array.isArray(show) || result === undefined
+        ? result
+        : show.length
+          ? pickFields(result, show.map(String)).shown
+          : undefined;
+    return { id: step, index: element?.index, tool, status, result: shown, error };
+  };
+  const note = run.approvals.length > 0 ? waiting(run) : undefined;
+  return success(
+    JSON.parse(
+      JSON.stringify({ status: run.status, note, steps: run.calls.filter(({ added }) => !added).map(entryFor) }),
+    ),
+  );
+}
+
+/** Another server's result, as a value that references can read. */
+export function valueOf({ isError, content, structuredContent }: CallToolResult): unknown {
+  const texts = content.flatMap((block) => (block.type === 'text' ? [block.text] : []));
+  const text = texts.join('\n');
+  if (isError) throw new ToolError(text || 'The MCP server reported an error.');
+  if (structuredContent !== undefined) return structuredContent;
+  if (texts.length < content.length) return mcpContent(content);
+  try {
+    // Parsing would round a long id.
+    return /^\s*[[{]/.test(text) && !/(?<![\d".])\d{16}/.test(text) ? JSON.parse(text) : text;
+  } catch {
+    return text;
+  }
+}

@@ -1,0 +1,114 @@
+import {
+  type CallToolResult,
+  ProtocolError,
+  ProtocolErrorCode,
+  Server,
+  type ServerContext,
+  type Tool,
+} from '@modelcontextprotocol/server';
+import { ConfigurationError, OrchestratorError, PlanError, RunError, type RunErrorCode } from '../core/errors.js';
+import type { RunEvent } from '../core/events.js';
+import { isObject } from '../core/json.js';
+import type { Run } from '../core/run.js';
+import type { Plan } from '../graph/plan-syntax.js';
+import { PLAN_TOOL, RUN_PLAN } from '../graph/plan-tool.js';
+import { clientMessage } from '../http/client-view.js';
+import { logFailure } from '../loop/log.js';
+import type { RunOptions } from '../loop/options.js';
+import type { OrchestratorService } from '../service/orchestrator.service.js';
+import type { ToolRegistry } from '../tools/tool.registry.js';
+import { callResult, planResult, refusal } from './results.js';
+
+export interface ServerParts {
+  info: { name: string; version: string };
+  orchestrator: OrchestratorService;
+  registry: ToolRegistry;
+  /** The caller's, with their permissions. */
+  options: RunOptions;
+  plans: boolean;
+}
+
+const DIALECT = 'https://json-schema.org/draft/2020-12/schema';
+
+/** An MCP server for one request. Each call is an ordinary run, so guards, permissions and approval all apply. */
+export function createToolServer(parts: ServerParts): Server {
+  const { info, registry, options, plans } = parts;
+  const server = new Server(info, { capabilities: { tools: {}, logging: {} } });
+
+  server.setRequestHandler('tools/list', () => {
+    const effects = registry.list(options).map(({ effect }) => effect);
+    const tools = [...registry.toOpenAI(options), ...(plans ? [PLAN_TOOL] : [])].map(
+      ({ function: { name, description, parameters } }, index) => ({
+        name,
+        description,
+        inputSchema: {
+          ...(parameters.$defs && { $schema: DIALECT }),
+          ...parameters,
+          type: 'object',
+        } as Tool['inputSchema'],
+        // A second call over MCP has another key, so no write is idempotent to the client.
+        annotations: { readOnlyHint: effects[index] === 'read' },
+      }),
+    );
+    return { tools };
+  });
+
+  server.setRequestHandler('tools/call', ({ params: { name, arguments: args = {} } }, context) => {
+    if (plans && name === RUN_PLAN)
+      return run(parts, args as unknown as Plan, context, (ended) => planResult(ended, args.steps));
+    if (!registry.has(name, options)) throw new ProtocolError(ProtocolErrorCode.InvalidParams, `Unknown tool: ${name}`);
+    return run(
+      parts,
+      { steps: [{ tool: name, args: asLiteral(args) as Record<string, unknown> }] },
+      context,
+      callResult,
+    );
+  });
+  return server;
+}
+
+/** In a single call, `${...}` is only text. */
+function asLiteral(value: unknown, levels = 70): unknown {
+  if (typeof value === 'string') return value.split('${').join('$${');
+  if (levels === 0) return value;
+  if (Array.isArray(value)) return value.map((item) => asLiteral(item, levels - 1));
+  return isObject(value)
+    ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, asLiteral(item, levels - 1)]))
+    : value;
+}
+
+async function run(
+  { orchestrator, options }: ServerParts,
+  plan: Plan,
+  context: ServerContext,
+  answer: (run: Run) => CallToolResult,
+): Promise<CallToolResult> {
+  const signal = AbortSignal.any([context.mcpReq.signal, options.signal ?? []].flat());
+  let ended: Run | undefined;
+  let reports = 0;
+  try {
+    await orchestrator.streamPlan(plan, { ...options, signal, conversationId: undefined }).forEach((event) => {
+      if (event.type === 'progress') report(event, ++reports, context).catch(() => undefined);
+      if ('run' in event) ended = event.run;
+    });
+    return answer(ended!);
+  } catch (error) {
+    if (error instanceof PlanError) return refusal(error.faults.join('\n'));
+    const isKnown = error instanceof OrchestratorError && !(error instanceof ConfigurationError);
+    if (!isKnown || error.code.startsWith('store_')) logFailure('An MCP call failed', error);
+    const doubt = error instanceof RunError ? ` It may have taken effect, or may still: see run ${error.run.id}.` : '';
+    return refusal(clientMessage(isKnown ? (error.code as RunErrorCode) : 'internal') + doubt);
+  }
+}
+
+/** As progress if the client asked for that, and as a log message otherwise. */
+function report(
+  { data }: Extract<RunEvent, { type: 'progress' }>,
+  count: number,
+  { mcpReq }: ServerContext,
+): Promise<void> {
+  const progressToken = mcpReq._meta?.progressToken;
+  if (progressToken === undefined) return mcpReq.log('info', data);
+  const message = typeof data === 'string' ? data : JSON.stringify(data);
+  return mcpReq.notify({ method: 'notifications/progress', params: { progressToken, progress: count, message } });
+}
