@@ -85,4 +85,5 @@ export type { Schema } from './tools/schema/validator.js';
 export { getToolCall, type ToolCall } from './tools/tool-call.js';
 export type { ToolPermissions } from './tools/tool-catalog.js';
 export { ToolHealthIndicator } from './tools/tool.health.js';
+export { type WorkerOptions, WorkerPool } from './tools/worker-pool.js';
 export { type ToolDefinition, type ToolInfo, ToolRegistry } from './tools/tool.registry.js';

@@ -3,11 +3,20 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { resolve } from 'node:path';
 import { type CanActivate, type ExecutionContext, Inject, Injectable, Module, Scope, UseGuards } from '@nestjs/common';
 import { APP_GUARD, NestFactory, REQUEST } from '@nestjs/core';
 import { Exclude } from 'class-transformer';
 import { IsInt } from 'class-validator';
-import { Arg, DependsOn, getToolCall, OrchestratorModule, OrchestratorService, Tool } from 'nestjs-tool-orchestrator';
+import {
+  Arg,
+  DependsOn,
+  getToolCall,
+  OrchestratorModule,
+  OrchestratorService,
+  Tool,
+  WorkerPool,
+} from 'nestjs-tool-orchestrator';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 
@@ -71,6 +80,7 @@ export async function mainJob() {
     assert.equal(await outcomeFor({ id: 3 }), '[{"userId":3},[{"id":"A-1"}]]');
     assert.equal(await outcomeFor({ id: 4 }), '[{"userId":3},"forbidden"]');
     assert.equal(await outcomeFor({ id: 3, banned: true }), '["forbidden","dependency_failed"]');
+    assert.equal(await app.get(WorkerPool).run(resolve('dist/square.js'), 7, new AbortController()), 49);
 
     const init = { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{"input":"Hello"}' };
     const response = await fetch(`${await app.getUrl()}/orchestrator/runs`, init);

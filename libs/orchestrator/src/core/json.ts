@@ -8,6 +8,14 @@ export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+export function parseOrUndefined(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 export function ownValue<T>(object: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return object && Object.hasOwn(object, key) ? object[key] : undefined;
 }
@@ -19,7 +27,9 @@ export function setOwn(target: object, key: string | number, value: unknown): vo
 }
 
 export function filterKeys<T>(object: Readonly<Record<string, T>>, keep: (key: string) => boolean): Record<string, T> {
-  return Object.fromEntries(Object.entries(object).filter(([key]) => keep(key)));
+  const kept: Record<string, T> = {};
+  for (const key of Object.keys(object)) if (keep(key)) setOwn(kept, key, object[key]);
+  return kept;
 }
 
 export function withoutUndefined<T extends object>(object: T): T {

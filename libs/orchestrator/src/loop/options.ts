@@ -21,6 +21,7 @@ import { checkResilience, type ResilienceOptions } from '../resilience/options.j
 import { type RoutingOptions, routingRule } from '../routing/options.js';
 import type { ResultSchema } from '../tools/schema/read-schema.js';
 import type { ToolPermissions } from '../tools/tool-catalog.js';
+import type { WorkerOptions } from '../tools/worker-pool.js';
 
 export interface OrchestratorOptions {
   /** Optional: `runPlan()` needs none, and a run can bring its own. */
@@ -33,6 +34,8 @@ export interface OrchestratorOptions {
   plans?: boolean;
   /** How the tools of a large catalogue are chosen for each request. */
   routing?: RoutingOptions;
+  /** The threads of `WorkerPool`. */
+  workers?: WorkerOptions;
   /** OpenTelemetry is on if the application has `@opentelemetry/api`. */
   telemetry?: TelemetryOptions | false;
   /** Keeps runs, for approvals, conversations and recovery after a crash. */
@@ -81,6 +84,7 @@ export const MODULE_RULES = {
   routing: routingRule(CONNECTION_RULES),
   store: rule("a store such as sqliteStore('runs.sqlite')", (store) => typeof store?.append === 'function'),
   loadUser: aFunction,
+  workers: shape({ maxThreads: aCount }),
   telemetry: orFalse(shape({ content: aBoolean })),
 };
 

@@ -116,7 +116,7 @@ export class RunFactory implements OnModuleInit {
         system,
         plans,
         output,
-        telemetry: this.telemetry,
+        telemetry: this.telemetry?.isHeard ? this.telemetry : undefined,
       },
       (event) => {
         this.events$.next(event);

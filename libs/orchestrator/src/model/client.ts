@@ -1,18 +1,16 @@
 import { OpenAI } from 'openai';
 import { ModelError } from '../core/errors.js';
 import type { ModelOptions } from '../core/model.js';
-import { createFetch } from './transport.js';
 
 export type Connection = Pick<ModelOptions, 'baseURL' | 'apiKey' | 'fetch' | 'proxy'>;
 
 /** Stands in for a key where the server needs none. It is never sent. */
 export const NO_KEY = 'unused';
 
-export function createClient({ baseURL, apiKey: given, fetch, proxy }: Connection): OpenAI {
+export function createClient({ baseURL, apiKey: given, fetch }: Connection): OpenAI {
   const apiKey = given?.trim() || undefined;
-  const target = baseURL ?? (process.env.OPENAI_BASE_URL || 'https://api.openai.com/v1');
   // Timing and retries are ours: the client's timeout ends at the headers, and it would retry an exhausted quota.
-  const common = { fetch: fetch ?? createFetch(target, proxy), timeout: 2 ** 31 - 1, maxRetries: 0 };
+  const common = { fetch, timeout: 2 ** 31 - 1, maxRetries: 0 };
   if (baseURL === undefined) {
     if (apiKey || process.env.OPENAI_API_KEY) return new OpenAI({ ...common, apiKey });
     throw new ModelError('model_not_configured', 'Set model.apiKey for OpenAI, or model.baseURL for another server.');

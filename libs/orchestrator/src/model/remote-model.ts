@@ -1,11 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { OpenAI } from 'openai';
 import { Observable } from 'rxjs';
 import { ModelError } from '../core/errors.js';
 import type { Origin } from '../core/messages.js';
 import type { ChatModel, ModelEvent, ModelOptions, ModelRequest, Reply } from '../core/model.js';
 import { digestOf } from '../core/portable-names.js';
-import { createClient } from './client.js';
+import { Endpoint } from './endpoint.js';
 import { explainError } from './explain-error.js';
 import { ChatReader } from './reply/chat-reader.js';
 import { readBody } from './reply/read-body.js';
@@ -14,7 +13,6 @@ import { chatBody } from './request/chat-body.js';
 import { adapt, type Demands, knownDemands } from './request/demands.js';
 import { historyFor } from './request/history.js';
 import { responsesBody } from './request/responses-body.js';
-import { bodyOf } from './transport.js';
 
 const APIS = {
   chat: { path: '/chat/completions', bodyFor: chatBody, Reader: ChatReader },
@@ -26,22 +24,21 @@ const DEFAULT_TIMEOUT_MS = 180_000;
 const FIRST_DELAY_MS = 400;
 /** Retries stop before they would have spent longer than this on waiting and silence. */
 const MOST_WAITING_MS = 60_000;
-const HEADERS = { 'content-type': 'application/json' };
 
 type Emit = (event: ModelEvent) => void;
 
 /** A model behind an OpenAI-compatible server. Nothing has run when a request is repeated, so no write can be. */
 export class RemoteModel implements ChatModel {
   readonly info: ChatModel['info'];
-  private readonly client: OpenAI;
+  private readonly endpoint: Endpoint;
   private readonly api: (typeof APIS)[keyof typeof APIS];
   private readonly provider: string;
   private readonly timeoutMs: number;
   private demands: Demands;
 
   constructor(private readonly options: ModelOptions) {
-    this.client = createClient(options);
-    const { baseURL } = this.client;
+    this.endpoint = new Endpoint(options);
+    const { baseURL } = this.endpoint.client;
     const { origin, hostname } = new URL(baseURL);
     const api = options.api ?? (/(?:^|\.)api\.openai\.com$/.test(hostname) ? 'responses' : 'chat');
     this.api = APIS[api];
@@ -80,7 +77,7 @@ export class RemoteModel implements ChatModel {
       } catch (cause) {
         signal.throwIfAborted();
         if (hasEmitted) emit({ type: 'text_withdrawn' });
-        const { error, mayPass, retryAfterMs, complaint } = explainError(cause, name, this.client);
+        const { error, mayPass, retryAfterMs, complaint } = explainError(cause, name, this.endpoint.client);
         const adapted = complaint === undefined ? undefined : adapt(demands, complaint);
         demands = adapted ?? demands;
         if (adapted) continue;
@@ -117,12 +114,10 @@ export class RemoteModel implements ChatModel {
 
     const read = async (): Promise<Reply> => {
       const body = api.bodyFor({ options, history: historyFor(messages, provider, demands), tools, demands });
-      const response = await this.client
-        .post(api.path, { body, headers: HEADERS, signal: controller.signal })
-        .asResponse();
+      const response = await this.endpoint.post(api.path, body, controller.signal);
       const mayHoldCalls = tools.length > 0 || messages.at(-1)?.role === 'tool';
       const reader = new api.Reader((event) => isWanted && emit(event), mayHoldCalls);
-      return readBody(bodyOf(response), reader, {
+      return readBody(response, reader, {
         maxBytes: maxReplyBytes,
         onActivity: () => isWanted && watchdog.refresh(),
       });

@@ -21,6 +21,7 @@ import { ToolFactory } from '../tools/tool-factory.js';
 import { ToolExplorer } from '../tools/tool.explorer.js';
 import { ToolHealthIndicator } from '../tools/tool.health.js';
 import { RegisteredTool, ToolRegistry } from '../tools/tool.registry.js';
+import { WorkerPool } from '../tools/worker-pool.js';
 import { ShutdownModule } from './shutdown.module.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN, ASYNC_OPTIONS_TYPE } =
@@ -66,6 +67,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     ToolExplorer,
     ToolRegistry,
     ToolHealthIndicator,
+    WorkerPool,
     ToolRouter,
     RunFactory,
     StoreAccess,
@@ -76,7 +78,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     StoredRuns,
     OrchestratorService,
   ],
-  exports: [OrchestratorService, ToolRegistry, ToolHealthIndicator],
+  exports: [OrchestratorService, ToolRegistry, ToolHealthIndicator, WorkerPool],
 })
 export class OrchestratorModule extends ConfigurableModuleClass {
   static override forRoot({ http, ...options }: OrchestratorModuleOptions = {}): DynamicModule {

@@ -43,12 +43,14 @@ function usageAttributes(usage: Usage | undefined): Api.Attributes {
 export class Telemetry {
   private readonly duration: Api.Histogram;
   private readonly tokens: Api.Histogram;
+  private readonly hasMeter: boolean;
 
   constructor(
     private readonly api: typeof Api,
     private readonly options: TelemetryOptions,
   ) {
     const meter = api.metrics.getMeter(SCOPE);
+    this.hasMeter = meter !== api.createNoopMeter();
     this.duration = meter.createHistogram('gen_ai.client.operation.duration', {
       unit: 's',
       advice: { explicitBucketBoundaries: SECONDS },
@@ -57,6 +59,12 @@ export class Telemetry {
       unit: '{token}',
       advice: { explicitBucketBoundaries: TOKENS },
     });
+  }
+
+  /** False while no SDK is registered: the API is often installed only because another package needs it. */
+  get isHeard(): boolean {
+    const provider: Api.TracerProvider & Partial<Api.ProxyTracerProvider> = this.api.trace.getTracerProvider();
+    return this.hasMeter || !provider.getDelegateTracer || provider.getDelegateTracer(SCOPE) !== undefined;
   }
 
   run(id: string, conversationId: string | undefined, work: () => Promise<Run>): Promise<Run> {

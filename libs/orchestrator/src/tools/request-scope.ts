@@ -16,7 +16,9 @@ export class RequestScope {
     // The caller's object is not changed: it may be shared with runs of other users.
     this.request = this.isOwnRequest
       ? request!
-      : Object.create(request ?? { headers: {} }, { user: { value: user, writable: true, enumerable: true } });
+      : request
+        ? Object.create(request, { user: { value: user, writable: true, enumerable: true } })
+        : { headers: {}, user };
     const ignore = (): object => this.response;
     const setters = { header: ignore, setHeader: ignore, set: ignore, status: ignore, on: ignore, once: ignore };
     this.response = { statusCode: 200, locals: {}, getHeader: () => undefined, ...setters };

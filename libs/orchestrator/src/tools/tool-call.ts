@@ -14,7 +14,7 @@ export interface ToolCall<Args = any, User = any> {
 }
 
 const CALL_INDEX = 3;
-const invocations = new WeakMap<ToolCall, Invocation>();
+const INVOCATION_INDEX = 4;
 
 /** The call that is being guarded or intercepted, or `undefined` if the context is not a tool's. */
 export function getToolCall<Args = any, User = any>(context: ArgumentsHost): ToolCall<Args, User> | undefined {
@@ -22,7 +22,7 @@ export function getToolCall<Args = any, User = any>(context: ArgumentsHost): Too
 }
 
 export function invocationOf(context: ArgumentsHost): Invocation {
-  return invocations.get(context.getArgByIndex(CALL_INDEX))!;
+  return context.getArgByIndex<() => Invocation>(INVOCATION_INDEX)();
 }
 
 /** Nest reads the first three as an HTTP request, response and `next`, so the model's arguments must not be there. */
@@ -30,6 +30,6 @@ export function pipelineArguments(invocation: Invocation, request: object, respo
   const { protection, args, scope } = invocation;
   const { runId, callId, caller } = scope;
   const call = { tool: protection.tool, effect: protection.policy.effect, args, user: caller.user, runId, callId };
-  invocations.set(call, invocation);
-  return [request, response, () => undefined, call];
+  // As a function, the invocation stays out of what an interceptor logs or copies.
+  return [request, response, () => undefined, call, () => invocation];
 }

@@ -1,15 +1,7 @@
-import { isObject } from '../../core/json.js';
+import { isObject, parseOrUndefined } from '../../core/json.js';
 import { StreamedObjects } from '../../graph/streamed-json.js';
 
 const isEmptyObject = (text: string): boolean => /^\s*\{\s*\}\s*$/.test(text);
-
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
 
 /**
  * The text of a call's arguments, from the pieces that a server sent. Joined pieces that parse are never touched.
@@ -32,14 +24,14 @@ function withoutResends(pieces: readonly string[]): string {
 
 export function onlyObjectIn(written: string, layersLeft = 3): string | undefined {
   const text = written.trim();
-  const value = parsed(text);
+  const value = parseOrUndefined(text);
   if (isObject(value)) return text;
   if (layersLeft === 0) return undefined;
   if (typeof value === 'string') return onlyObjectIn(value, layersLeft - 1);
   if (text.startsWith('```')) return onlyObjectIn(text.replace(/^```(?:json)?|```\}?$/gi, ''), layersLeft - 1);
 
   const [first] = text.startsWith('{') ? new StreamedObjects().push(text) : [];
-  if (first === undefined || !isObject(parsed(first))) return undefined;
+  if (first === undefined || !isObject(parseOrUndefined(first))) return undefined;
   const rest = text.slice(first.length).trim();
   if (/^[\s}]*$/.test(rest)) return first;
   const second = onlyObjectIn(rest, layersLeft - 1);

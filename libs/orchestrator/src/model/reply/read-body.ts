@@ -22,7 +22,7 @@ export interface ReplyReader {
 
 export interface ReadOptions {
   maxBytes: number;
-  /** Called for every event. Comments do not count: a gateway can send them for a model that hangs. */
+  /** Called when events arrive. Comments do not count: a gateway can send them for a model that hangs. */
   onActivity: () => void;
 }
 
@@ -34,7 +34,7 @@ const badReply = (reason: string, cause?: unknown): ModelError =>
 function parseChunk(text: string): object {
   try {
     const chunk: unknown = ARGUMENTS_AS_OBJECT.test(text) ? parseKeepingDigits(text) : JSON.parse(text);
-    const [first] = [chunk].flat();
+    const first: unknown = Array.isArray(chunk) ? chunk[0] : chunk;
     if (isObject(first) && (first === chunk || first.error)) return first;
   } catch {
     // Reported below, with the text itself.
@@ -48,6 +48,7 @@ export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActi
     const decoder = new TextDecoder();
     let beforeFirstEvent: string | undefined = '';
     let unparsedChars = 0;
+    let hasEvents = false;
     let isOver = false;
 
     const finish = (): void => {
@@ -58,9 +59,10 @@ export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActi
     const parser = createParser({
       onEvent: ({ event, data }) => {
         const text = data.trim();
-        [beforeFirstEvent, unparsedChars] = [undefined, 0];
+        beforeFirstEvent = undefined;
+        unparsedChars = 0;
         if (isOver || text === '' || event === 'ping') return;
-        onActivity();
+        hasEvents = true;
         if (event === 'error') throw errorInReply(text.startsWith('{') ? parseChunk(text) : text);
         if (text !== '[DONE]') reader.add(parseChunk(text));
         if (text === '[DONE]' || reader.isComplete) finish();
@@ -90,7 +92,9 @@ export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActi
       const text = decoder.decode(bytes, { stream: true });
       if (beforeFirstEvent !== undefined) beforeFirstEvent += text;
       unparsedChars += text.length;
+      hasEvents = false;
       parser.feed(text);
+      if (hasEvents) onActivity();
       if (Math.max(unparsedChars, reader.bytes) > maxBytes) {
         throw new PermanentError('model_bad_reply', `The model's reply is over limits.maxValueBytes (${maxBytes}).`);
       }

@@ -1,0 +1,3 @@
+export default function square(value: number): number {
+  return value * value;
+}
