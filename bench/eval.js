@@ -6,6 +6,7 @@ import { generateText, jsonSchema, stepCountIs, tool } from 'ai';
 import { AppModule } from '../dist/app/app.module.js';
 import { NO_MODEL_HELP, Settings } from '../dist/app/settings.js';
 import { QUESTIONS } from './questions.js';
+import { withToolsInEveryTurn } from './support/every-turn.js';
 import { boot, OrchestratorService, ToolError, ToolRegistry } from './support/library.js';
 
 const SYSTEM = "You are a shop's support assistant. Use the tools for facts. Answer briefly, in the user's language.";
@@ -15,11 +16,11 @@ const PHONES = { 1: '13800138000', 2: '13900139000', 3: '13700137000' };
 
 process.env.RUN_STORE = ':memory:';
 const shop = await NestFactory.createApplicationContext(AppModule, { logger: false });
-const { model: settings } = shop.get(Settings);
-if (!settings) {
+if (!shop.get(Settings).model) {
   console.error(NO_MODEL_HELP);
   process.exit(1);
 }
+const settings = await withToolsInEveryTurn(shop.get(Settings).model);
 
 let succeeded;
 let attempted;
@@ -118,7 +119,6 @@ const CONTENDERS = {
   'depends-on': () => ours({ plans: false, usesDependsOn: true }),
   'ai-sdk': aiSdk,
   plans: () => ours({ plans: true, usesDependsOn: false }),
-  defaults: () => ours({ plans: true, usesDependsOn: true }),
 };
 
 function isRight(wanted) {

@@ -10,5 +10,5 @@ export async function boot(options = {}, tools = []) {
   const app = await NestFactory.createApplicationContext(OrchestratorModule.forRoot(options), { logger: false });
   const registry = app.get(ToolRegistry);
   for (const tool of tools) registry.register(tool);
-  return { orchestrator: app.get(OrchestratorService), registry, close: () => app.close() };
+  return { app, orchestrator: app.get(OrchestratorService), registry, close: () => app.close() };
 }

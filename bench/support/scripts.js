@@ -16,7 +16,7 @@ const lookUps = (count) => [
   ANSWER,
 ];
 const plan = (steps) => [{ calls: [['run_plan', { steps }]] }, ANSWER];
-const PACED = { firstTokenMs: 500, tokenMs: 15 };
+const PACED = { firstTokenMs: 300, tokenMs: 10 };
 const LINKS = [0, 1, 2, 3];
 
 export const SCRIPTS = {

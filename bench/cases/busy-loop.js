@@ -1,0 +1,5 @@
+export default function spin({ ms }) {
+  const end = performance.now() + ms;
+  while (performance.now() < end);
+  return { ms };
+}
