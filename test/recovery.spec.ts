@@ -190,3 +190,31 @@ it('gives up on a run that keeps bringing its process down, and refuses a newer 
   expect((await endOf(orchestrator, poisoned)).error.message).toContain('20 times');
   await expect(orchestrator.get(newer, { user })).rejects.toMatchObject({ code: 'store_version' });
 });
+
+test('a watcher that reads behind the run gets live text and progress in their places among the facts', async () => {
+  const store = memoryStore();
+  const [go, mayRead] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+  const report = async (_args, call) => {
+    await go.promise;
+    call.progress('half');
+  };
+  const { orchestrator, events } = await boot({ store, tools: [read('report', report)] });
+  const { id } = await orchestrator.runInBackground('Go.', {
+    user,
+    model: scriptedModel([callsTool('report', {}), 'Done.']),
+  });
+  await until(() => events.some(({ type }) => type === 'call_started'));
+
+  const seen: string[] = [];
+  const watching = orchestrator.watch(id, { user }).forEach(({ type }) => seen.push(type));
+  await until(() => seen.includes('call_started'));
+  const readFacts = store.facts.bind(store);
+  store.facts = (...args) => mayRead.promise.then(() => readFacts(...args));
+  go.resolve();
+  await until(() => events.some(({ type }) => type === 'ended'));
+  mayRead.resolve();
+  await watching;
+  expect(seen.slice(seen.indexOf('call_started') + 1)).toEqual(
+    'progress call_settled answered asking text_delta replied ended'.split(' '),
+  );
+});

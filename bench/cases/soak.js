@@ -11,7 +11,7 @@ const [STAGES, RUNS_A_STAGE, AT_ONCE] = [5, 20_000, 50];
 function countTimers() {
   const pending = new Set();
   const hook = createHook({
-    init: (id, type) => void (type === 'Timeout' && pending.add(id)),
+    init: (id, type) => type === 'Timeout' && pending.add(id),
     destroy: (id) => void pending.delete(id),
   });
   return { pending, hook: hook.enable() };

@@ -7,6 +7,7 @@ import { eventFor } from '../core/run-view.js';
 import { STOP_MESSAGES } from '../loop/active-run.js';
 import { type Listener, RunFactory } from '../loop/run-factory.js';
 import { RunsInFlight } from '../loop/runs-in-flight.js';
+import { NoticeQueue } from './notice-queue.js';
 import { StoreAccess } from './store-access.js';
 
 const POLL_MS = 500;
@@ -31,10 +32,15 @@ export class RunFollower {
       const state = emptyState(id);
       let queue: Promise<unknown> = Promise.resolve();
       let isPolling = false;
+      const notices = new NoticeQueue();
+      const passNotices = (isLatest: boolean): void => {
+        for (const notice of notices.takeAfter(state.factCount, isLatest)) subscriber.next(notice);
+      };
 
       const catchUp = async (): Promise<void> => {
         const facts = await this.access.facts(id, state.factCount);
         for (const fact of facts) {
+          passNotices(false);
           apply(state, fact);
           if (state.factCount > after) subscriber.next(eventFor(fact, state));
         }
@@ -47,8 +53,10 @@ export class RunFollower {
         queue = queue.then(() => subscriber.closed || task()).catch((error: unknown) => subscriber.error(error));
       };
       // Facts are read from the store, so that only saved ones are seen, whichever process made them.
-      const listener: Listener = (event) =>
-        inOrder(() => (event.seq === undefined ? subscriber.next(event) : event.seq > state.factCount && catchUp()));
+      const listener: Listener = (event) => {
+        notices.hear(event);
+        inOrder(() => (event.seq === undefined ? passNotices(true) : event.seq > state.factCount && catchUp()));
+      };
       const poll = setInterval(() => {
         if (!isPolling) inOrder(() => catchUp().then(() => (isPolling = false)));
         isPolling = true;

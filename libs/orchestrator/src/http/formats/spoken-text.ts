@@ -18,9 +18,12 @@ export class SpokenText {
       this.sinceReply += event.text;
       return event.text;
     }
+    const spoken = this.sinceReply;
     if (event.type === 'text_withdrawn' || event.type === 'replied') this.sinceReply = '';
-    if (event.type === 'replied') this.lastReply = textOf(event.message.content);
-    if (event.type === 'replied' && wasSilent) return this.lastReply;
+    if (event.type === 'replied') {
+      this.lastReply = textOf(event.message.content);
+      return this.lastReply.startsWith(spoken) ? this.lastReply.slice(spoken.length) : '';
+    }
     return event.type === 'ended' && wasSilent && event.text !== this.lastReply ? event.text : '';
   }
 }
