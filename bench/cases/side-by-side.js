@@ -45,11 +45,11 @@ function row(label, results, field, best = Math.min) {
   return { label, values, ratio: ours / best(...Object.values(peers).filter(Number.isFinite)) };
 }
 
-const BY_TIME = { warmUp: { forMs: 4_000 }, round: { forMs: 1_000 } };
+const timed = (warmUpMs, rounds) => ({ warmUp: { forMs: warmUpMs }, round: { forMs: 1_000 }, rounds });
 
 export const SIDE_BY_SIDE = {
   async cpu(mock) {
-    const results = await race(mock, 'typical', { ...BY_TIME, rounds: 5 });
+    const results = await race(mock, 'typical', timed(12_000, 5));
     return [row('20 tools, 8 calls: CPU ms a run', results, 'cpuMs')];
   },
   async load(mock) {
@@ -65,8 +65,8 @@ export const SIDE_BY_SIDE = {
     ];
   },
   async calls(mock) {
-    const many = await race(mock, 'calls1000', { ...BY_TIME, rounds: 3 });
-    const fewer = await race(mock, 'calls100', { ...BY_TIME, rounds: 3, names: [OURS] });
+    const many = await race(mock, 'calls1000', timed(4_000, 3));
+    const fewer = await race(mock, 'calls100', { ...timed(4_000, 3), names: [OURS] });
     console.log(`1,000 calls cost ${(many[OURS].cpuMs / fewer[OURS].cpuMs).toFixed(1)} times the CPU of 100.`);
     return [row('1,000 calls in a turn: CPU ms', many, 'cpuMs')];
   },

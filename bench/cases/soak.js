@@ -62,7 +62,7 @@ export async function soak({ baseURL }) {
     globalThis.gc();
     table[stage * RUNS_A_STAGE] = {
       'heap MB': Number((process.memoryUsage().heapUsed / 1e6).toFixed(1)),
-      'timers left by the last 500': pending.size,
+      'timers left': pending.size,
       sockets: process.report.getReport().libuv.filter(({ type }) => type === 'tcp').length,
     };
   }

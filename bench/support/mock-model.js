@@ -17,8 +17,8 @@ export async function startMockModel() {
   };
 }
 
-const frame = (choice, more) =>
-  `data: ${JSON.stringify({ id: 'chatcmpl-1', object: 'chat.completion.chunk', created: 1, model: 'mock', choices: choice ? [{ index: 0, finish_reason: null, ...choice }] : [], ...more })}\n\n`;
+const frame = (turn, choice, more) =>
+  `data: ${JSON.stringify({ id: `chatcmpl-${turn}`, object: 'chat.completion.chunk', created: 1, model: 'mock', choices: choice ? [{ index: 0, finish_reason: null, ...choice }] : [], ...more })}\n\n`;
 
 /** A token is taken as four characters. */
 function framesOf({ calls = [], text: answer = '', chunkChars = 4 }, turn) {
@@ -29,9 +29,9 @@ function framesOf({ calls = [], text: answer = '', chunkChars = 4 }, turn) {
   ]);
   return [
     ...[{ role: 'assistant', content: '' }, ...deltas, ...pieces(answer).map((content) => ({ content }))].map((delta) =>
-      frame({ delta }),
+      frame(turn, { delta }),
     ),
-    `${frame({ delta: {}, finish_reason: calls.length ? 'tool_calls' : 'stop' })}${frame(undefined, { usage: { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 } })}data: [DONE]\n\n`,
+    `${frame(turn, { delta: {}, finish_reason: calls.length ? 'tool_calls' : 'stop' })}${frame(turn, undefined, { usage: { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 } })}data: [DONE]\n\n`,
   ];
 }
 
