@@ -79,6 +79,7 @@ async function ours({ plans, usesDependsOn }) {
     );
     const run = await orchestrator.run(question, { signal: controller.signal }).catch((error) => error.run);
     stopper.unsubscribe();
+    if (run.status === 'failed') console.error(`  ${run.error.message}`);
     attempted += run.calls.length;
     return { requests: run.turns, tokens: run.usage.totalTokens };
   };

@@ -16,7 +16,7 @@ const NO_TELEMETRY = {
 
 export async function startContender(file, workload, baseURL) {
   // Nothing else of the environment goes along, so no key or proxy can turn a library to another host.
-  const child = fork(import.meta.filename, [file, workload, baseURL], { env: NO_TELEMETRY });
+  const child = fork(import.meta.filename, [file, workload, baseURL], { env: NO_TELEMETRY, execArgv: [] });
   const died = once(child, 'exit').then(([code]) => [{ error: `exited with ${code}` }]);
   const answer = async () => (await Promise.race([once(child, 'message'), died]))[0];
   const { error } = await answer();

@@ -1,20 +1,5 @@
-import {
-  catchError,
-  defer,
-  from,
-  fromEvent,
-  identity,
-  isObservable,
-  lastValueFrom,
-  mergeMap,
-  type Observable,
-  takeUntil,
-  tap,
-  throwError,
-  timeout,
-} from 'rxjs';
+import { defer, from, fromEvent, isObservable, lastValueFrom, mergeMap, Observable, takeUntil, tap } from 'rxjs';
 import { CallFailure } from '../core/errors.js';
-import { failOnStop } from '../core/stop-signal.js';
 import type { ToolContext } from '../core/tool.js';
 import { isBusinessError } from './classify-error.js';
 import type { Invocation } from './invocation.js';
@@ -56,22 +41,28 @@ export function timed(
   onEntry?: (ended: Promise<unknown>) => void,
 ): Observable<unknown> {
   const { timeoutMs } = invocation.policy;
-  const controller = new AbortController();
-  return defer(() => {
+  // One subscriber, and not a chain of operators: every call in flight holds this.
+  return new Observable((subscriber) => {
+    const controller = new AbortController();
+    const fail = (error: unknown): void => {
+      if (!subscriber.closed && error instanceof CallFailure) controller.abort(error);
+      subscriber.error(error);
+    };
+    if (stoppable) subscriber.add(invocation.stop.onStop(fail));
+    if (subscriber.closed) return undefined;
+
     const result = lastValueOf(() => run(invocation.context(controller)), controller);
     onEntry?.(result);
-    return result;
-  }).pipe(
-    timeout({
-      first: timeoutMs,
-      with: () => throwError(() => new CallFailure('timeout', `The tool did not answer within ${timeoutMs} ms.`)),
-    }),
-    stoppable ? failOnStop(invocation.stop) : identity,
-    catchError((error: unknown) => {
-      if (error instanceof CallFailure) controller.abort(error);
-      throw error;
-    }),
-  );
+    result.then((value) => {
+      subscriber.next(value);
+      subscriber.complete();
+    }, fail);
+    const timer = setTimeout(
+      () => fail(new CallFailure('timeout', `The tool did not answer within ${timeoutMs} ms.`)),
+      timeoutMs,
+    );
+    return () => clearTimeout(timer);
+  });
 }
 
 async function lastValueOf(run: () => unknown, controller: AbortController): Promise<unknown> {
