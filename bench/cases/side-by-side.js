@@ -66,9 +66,13 @@ export const SIDE_BY_SIDE = {
   },
   async calls(mock) {
     const many = await race(mock, 'calls1000', timed(4_000, 3));
-    const fewer = await race(mock, 'calls100', { ...timed(4_000, 3), names: [OURS] });
-    console.log(`1,000 calls cost ${(many[OURS].cpuMs / fewer[OURS].cpuMs).toFixed(1)} times the CPU of 100.`);
     return [row('1,000 calls in a turn: CPU ms', many, 'cpuMs')];
+  },
+  // Both sizes run alone: a process that idles while the peers run comes back cold.
+  async growth(mock) {
+    const cpuFor = async (workload) => (await race(mock, workload, { ...timed(10_000, 5), names: [OURS] }))[OURS].cpuMs;
+    const [few, many] = [await cpuFor('calls100'), await cpuFor('calls1000')];
+    console.log(`CPU of 100 calls ${few.toFixed(1)} ms, of 1,000 ${many.toFixed(1)} ms: ${(many / few).toFixed(1)}x`);
   },
   async chain(mock) {
     const results = await race(mock, 'chain', { warmUp: {}, round: {}, rounds: 1 });
