@@ -68,7 +68,7 @@ export const SIDE_BY_SIDE = {
     const many = await race(mock, 'calls1000', timed(4_000, 3));
     return [row('1,000 calls in a turn: CPU ms', many, 'cpuMs')];
   },
-  // Both sizes run alone: a process that idles while the peers run comes back cold.
+  // Both sizes run alone: a process that has idled while the peers ran is slower for a while.
   async growth(mock) {
     const cpuFor = async (workload) => (await race(mock, workload, { ...timed(10_000, 5), names: [OURS] }))[OURS].cpuMs;
     const [few, many] = [await cpuFor('calls100'), await cpuFor('calls1000')];
