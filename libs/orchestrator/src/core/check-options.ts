@@ -28,6 +28,10 @@ export const aName = rule('a non-empty string', (value) => typeof value === 'str
 export const aBoolean = rule('true or false', (value) => typeof value === 'boolean');
 export const aFunction = rule('a function', (value) => typeof value === 'function');
 export const anObject = rule('an object', isObject);
+export const anHttpUrl = rule(
+  'an http or https URL',
+  (value) => typeof value === 'string' && /^https?:$/.test(URL.parse(value)?.protocol ?? ''),
+);
 export const aCount = rule('a whole number from 1', (value) => Number.isSafeInteger(value) && value >= 1);
 export const aCountOrInfinity: Rule = (value, place) => value === Infinity || aCount(value, place);
 export const aDuration = milliseconds(1);

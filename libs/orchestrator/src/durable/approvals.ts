@@ -19,7 +19,7 @@ const PAGE = 200;
 const MOST_REASON_CHARS = 2_000;
 
 export const ownerKey = (user: RunUser | undefined): string | undefined => idOf(user)?.toString();
-const hasExpired = ({ expiresAt = Infinity }: Approval): boolean => expiresAt <= Date.now();
+export const hasExpired = ({ expiresAt = Infinity }: Approval): boolean => expiresAt <= Date.now();
 
 /** Who may see a run, and who may decide on its calls. */
 @Injectable()

@@ -17,6 +17,7 @@ import { type Listener, RunFactory } from '../loop/run-factory.js';
 import { advance, type Work } from '../loop/run-loop.js';
 import { RunsInFlight } from '../loop/runs-in-flight.js';
 import type { ModelOverride } from '../model/model-options.js';
+import { hasExpired } from './approvals.js';
 import { loadPast } from './conversations.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 import { StoredJournal } from './stored-journal.js';
@@ -39,6 +40,8 @@ export interface Hold {
   cancelled: StopSignal;
   journal?: StoredJournal;
 }
+
+export const CANCELLED = new CallFailure('cancelled', STOP_MESSAGES.cancelled);
 
 const LOAD_USER_TIMEOUT_MS = 30_000;
 // A run that brings its process down must not do so at every boot.
@@ -112,7 +115,7 @@ export class Executor {
     if (this.holds.has(header.id)) return undefined;
     const { decisions = [], cancel, inBackground, model, listener } = resumption;
     const resume = async (hold: Hold): Promise<Run | undefined> => {
-      if (cancel) hold.cancelled.stop(new CallFailure('cancelled', STOP_MESSAGES.cancelled));
+      if (cancel) hold.cancelled.stop(CANCELLED);
       const caller = cancel ? {} : await this.ownerOf(state);
       if (!(await (await this.access.store()).claim(header))) return undefined;
       // Its last process may have written more before the claim shut it out.
@@ -141,7 +144,7 @@ export class Executor {
 
 function expiries(state: RunState, decisions: Decided[]): Decided[] {
   return pendingApprovals(state)
-    .filter(({ callId, expiresAt = Infinity }) => expiresAt <= Date.now() && !decisions.some(({ id }) => id === callId))
+    .filter((approval) => hasExpired(approval) && !decisions.some(({ id }) => id === approval.callId))
     .map(({ callId }) => ({
       type: 'decided',
       id: callId,

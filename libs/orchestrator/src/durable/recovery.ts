@@ -1,10 +1,10 @@
 import { Injectable, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
 import { RunError } from '../core/errors.js';
 import { pendingApprovals } from '../core/run-view.js';
-import { firstExpiry } from '../core/store.js';
 import { logFailure } from '../loop/log.js';
 import { RunsInFlight } from '../loop/runs-in-flight.js';
 import type { ModelOverride } from '../model/model-options.js';
+import { hasExpired } from './approvals.js';
 import { Executor } from './executor.js';
 import { StoreAccess } from './store-access.js';
 
@@ -56,8 +56,7 @@ export class Recovery implements OnApplicationBootstrap, OnModuleDestroy {
 
   private async takeUp(id: string, model?: ModelOverride): Promise<void> {
     const stored = await this.access.load(id);
-    const hasExpired = stored && (firstExpiry(pendingApprovals(stored.state)) ?? Infinity) <= Date.now();
-    if (stored && (stored.header.status === 'running' || hasExpired))
+    if (stored && (stored.header.status === 'running' || pendingApprovals(stored.state).some(hasExpired)))
       await this.executor.takeUp(stored, { inBackground: true, model });
   }
 

@@ -10,13 +10,13 @@ import { eventFor, pendingApprovals, toRun } from '../core/run-view.js';
 import { failOnStop } from '../core/stop-signal.js';
 import { isOpen, LAST_POSITION, type RunHeader } from '../core/store.js';
 import { cut, quote } from '../core/text.js';
-import { type ActiveRun, STOP_MESSAGES } from '../loop/active-run.js';
+import { type ActiveRun } from '../loop/active-run.js';
 import type { RunOptions } from '../loop/options.js';
 import type { Listener } from '../loop/run-factory.js';
 import { resultOf, type Work } from '../loop/run-loop.js';
 import { Approvals, checkDecisions, ownerKey } from './approvals.js';
 import { runsBefore } from './conversations.js';
-import { Executor, type Resumption } from './executor.js';
+import { CANCELLED, Executor, type Resumption } from './executor.js';
 import { Recovery } from './recovery.js';
 import { RunFollower } from './run-follower.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
@@ -47,7 +47,6 @@ export interface Launch {
 
 const LONGEST_WAIT_MS = 60_000;
 const NAME = /^[^\p{Cc}\p{Cs}]{1,200}$/u;
-const CANCELLED = new CallFailure('cancelled', STOP_MESSAGES.cancelled);
 
 /** What callers can do with stored runs. */
 @Injectable()

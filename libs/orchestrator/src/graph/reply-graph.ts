@@ -12,6 +12,9 @@ export type ReplyCall = { id: string; providerCallId?: string } & (
   { toolName: string; args: JsonObject | CallFailure } | { plan: unknown }
 );
 
+/** An early start is claimed by this id, so it must be the same before and after the reply has ended. */
+export const replyCallId = (turn: number, index: number): string => `c${turn}_${index + 1}`;
+
 /** What one call of the reply became. */
 export interface Part {
   call: ReplyCall;

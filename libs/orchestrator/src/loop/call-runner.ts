@@ -14,7 +14,7 @@ import { fingerprintOf, Repeats } from '../graph/repeats.js';
 import type { Step } from '../graph/step.js';
 import type { CallHost } from './active-run.js';
 import { logFailure } from './log.js';
-import { deniedOutcome, lostOutcome, wasWriting } from './open-calls.js';
+import { deniedOutcome, lostOutcome, recorded, wasWriting } from './open-calls.js';
 import { recordExpansion } from './record-steps.js';
 
 interface Settled extends ResolvedCall {
@@ -33,7 +33,6 @@ function notRun(status: 'failed' | 'skipped', failure: CallFailure, args: JsonOb
   return { args: JSON.parse(JSON.stringify(args)), outcome: { status, error: failure.toJSON(), attempts: 0 } };
 }
 
-const recorded = ({ args = {}, lent, fingerprint }: CallState): ResolvedCall => ({ args, lent, fingerprint });
 const refused = (failure: CallFailure): Outcome => ({ status: 'failed', error: failure.toJSON(), attempts: 0 });
 const always = (): boolean => true;
 

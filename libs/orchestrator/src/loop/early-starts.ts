@@ -6,6 +6,7 @@ import type { CallDelta } from '../core/model.js';
 import { apply, type RunState } from '../core/run-state.js';
 import { StopSignal } from '../core/stop-signal.js';
 import { CallGuesser, isSameCall } from '../graph/guess.js';
+import { replyCallId } from '../graph/reply-graph.js';
 import { type Step, waitsFor } from '../graph/step.js';
 import { schedule } from '../scheduler/schedule.js';
 import type { ActiveRun, CallHost, RunSettings } from './active-run.js';
@@ -132,7 +133,7 @@ export class EarlyStarts {
     for (const delta of deltas) {
       const { index, name } = delta;
       if (!this.guessers.has(index))
-        this.guessers.set(index, new CallGuesser(`c${this.turn}_${index + 1}`, name, catalog, plans));
+        this.guessers.set(index, new CallGuesser(replyCallId(this.turn, index), name, catalog, plans));
       for (const step of this.guessers.get(index)!.push(delta)) {
         const scratch = (this.scratch ??= this.startScheduler());
         if (scratch.callCount >= limits.maxCalls) return;

@@ -1,3 +1,4 @@
+import type { ResolvedCall } from '../core/events.js';
 import type { CallError, Outcome, Verdict } from '../core/run.js';
 import type { CallState } from '../core/run-state.js';
 import { joinedOutcome } from '../graph/inputs.js';
@@ -5,6 +6,8 @@ import type { CallHost } from './active-run.js';
 
 /** For a call with no outcome that is not running here: its process ended after it was journalled. */
 export const wasWriting = ({ effect, key }: CallState): boolean => effect !== 'read' && key !== undefined;
+
+export const recorded = ({ args = {}, lent, fingerprint }: CallState): ResolvedCall => ({ args, lent, fingerprint });
 
 export function lostOutcome(): Outcome {
   return {
@@ -23,13 +26,13 @@ export function deniedOutcome({ by, reason }: Verdict): Outcome {
 export function closeOpenCalls(run: CallHost, error: CallError): void {
   const open = [...run.state.calls.values()].filter(({ outcome }) => !outcome);
   for (const call of open.filter(({ items }) => !items)) {
-    const { id, tool, args = {}, lent, fingerprint, decision } = call;
+    const { id, tool, decision } = call;
     const outcome: Outcome = wasWriting(call)
       ? { ...lostOutcome(), attempts: 1 }
       : decision?.approve === false
         ? deniedOutcome(decision)
         : { status: 'skipped', error, attempts: 0 };
-    run.record({ type: 'call_settled', id, tool, args, lent, fingerprint, outcome });
+    run.record({ type: 'call_settled', id, tool, ...recorded(call), outcome });
   }
   for (const { id, items } of open)
     if (items) run.record({ type: 'joined', id, outcome: joinedOutcome(id, false, run.state) });

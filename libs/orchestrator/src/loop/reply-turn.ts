@@ -6,7 +6,7 @@ import type { ModelCall, Reply } from '../core/model.js';
 import { portableName } from '../core/portable-names.js';
 import { parseArguments } from '../graph/parse-arguments.js';
 import { RUN_PLAN } from '../graph/plan-tool.js';
-import type { ReplyCall } from '../graph/reply-graph.js';
+import { type ReplyCall, replyCallId } from '../graph/reply-graph.js';
 import { offeredName } from '../model/reply/tool-name.js';
 import type { ActiveRun } from './active-run.js';
 import { answersFor } from './answers.js';
@@ -68,6 +68,6 @@ function callsOf({ turn, message, written, truncated }: Replied, plansAreOn: boo
     const call: ModelCall = written?.[index] ?? kept;
     const args = parseArguments(call.arguments, truncated === true && index === all.length - 1);
     const request = plansAreOn && call.name === RUN_PLAN ? { plan: args } : { toolName: call.name, args };
-    return { id: `c${turn}_${index + 1}`, providerCallId: id, ...request };
+    return { id: replyCallId(turn, index), providerCallId: id, ...request };
   });
 }

@@ -4,9 +4,9 @@ import {
   aFunction,
   aListOf,
   aName,
+  anHttpUrl,
   anObject,
   aString,
-  rule,
   type Rule,
   shape,
 } from '../core/check-options.js';
@@ -33,11 +33,7 @@ export interface McpClientOptions {
 }
 
 const COMMON = { trusted: aBoolean, prefix: aString, configure: aFunction };
-const aUrl = rule(
-  'an http or https URL',
-  (url) => typeof url === 'string' && /^https?:$/.test(URL.parse(url)?.protocol ?? ''),
-);
-const overHttp = shape({ url: aUrl, headers: anObject, ...COMMON });
+const overHttp = shape({ url: anHttpUrl, headers: anObject, ...COMMON });
 const overStdio = shape({ command: aName, args: aListOf(aString), env: anObject, cwd: aName, ...COMMON }, ['command']);
 
 const someServers: Rule = (servers, place) => {

@@ -1,6 +1,6 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/server';
 import { ToolError } from '../core/errors.js';
-import { isObject } from '../core/json.js';
+import { isObject, parseOrUndefined } from '../core/json.js';
 import type { Call, Run } from '../core/run.js';
 import type { PlanStep } from '../graph/plan-syntax.js';
 import { pickFields } from '../graph/show.js';
@@ -59,10 +59,6 @@ export function valueOf({ isError, content, structuredContent }: CallToolResult)
   if (isError) throw new ToolError(text || 'The MCP server reported an error.');
   if (structuredContent !== undefined) return structuredContent;
   if (texts.length < content.length) return mcpContent(content);
-  try {
-    // Parsing would round a long id.
-    return /^\s*[[{]/.test(text) && !/(?<![\d".])\d{16}/.test(text) ? JSON.parse(text) : text;
-  } catch {
-    return text;
-  }
+  // Parsing would round a long id.
+  return /^\s*[[{]/.test(text) && !/(?<![\d".])\d{16}/.test(text) ? (parseOrUndefined(text) ?? text) : text;
 }

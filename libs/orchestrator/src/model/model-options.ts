@@ -3,6 +3,7 @@ import {
   aDuration,
   aFunction,
   aName,
+  anHttpUrl,
   anObject,
   oneOf,
   overlay,
@@ -36,10 +37,6 @@ const aBaseURL = rule(
     );
   },
 );
-const aProxy = rule(
-  'an http or https URL',
-  (value) => typeof value === 'string' && /^https?:$/.test(URL.parse(value)?.protocol ?? ''),
-);
 const aKey = rule(
   'a key of visible ASCII characters',
   (value) => typeof value === 'string' && /^[ -~]*$/.test(value.trim()),
@@ -49,7 +46,7 @@ const someParams: Rule = (value, place) => {
   const own = ['model', 'messages', 'input', 'tools', 'stream', 'n'].find((key) => Object.hasOwn(value as object, key));
   if (own) refused('is set by the library. Remove it.')(value, `${place}.${own}`);
 };
-export const CONNECTION_RULES = { name: aName, baseURL: aBaseURL, apiKey: aKey, fetch: aFunction, proxy: aProxy };
+export const CONNECTION_RULES = { name: aName, baseURL: aBaseURL, apiKey: aKey, fetch: aFunction, proxy: anHttpUrl };
 const RULES: Record<string, Rule> = {
   ...CONNECTION_RULES,
   api: oneOf('chat', 'responses'),

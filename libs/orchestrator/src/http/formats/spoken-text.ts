@@ -13,7 +13,6 @@ export class SpokenText {
 
   /** The text that this event adds. */
   next(event: RunEvent): string {
-    const wasSilent = !this.isMidReply;
     if (event.type === 'text_delta') {
       this.sinceReply += event.text;
       return event.text;
@@ -24,6 +23,6 @@ export class SpokenText {
       this.lastReply = textOf(event.message.content);
       return this.lastReply.startsWith(spoken) ? this.lastReply.slice(spoken.length) : '';
     }
-    return event.type === 'ended' && wasSilent && event.text !== this.lastReply ? event.text : '';
+    return event.type === 'ended' && !this.isMidReply && event.text !== this.lastReply ? event.text : '';
   }
 }
