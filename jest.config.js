@@ -1,7 +1,7 @@
 export default {
   roots: ['libs', 'src', 'test'],
   testRegex: '\\.spec\\.ts$',
-  testPathIgnorePatterns: ['test/consumers'],
+  testPathIgnorePatterns: ['test/consumers', 'test/cluster'],
   modulePathIgnorePatterns: ['test/consumers'],
   testTimeout: 30_000,
   setupFiles: ['reflect-metadata'],
@@ -10,6 +10,7 @@ export default {
   moduleNameMapper: {
     '^nestjs-tool-orchestrator$': '<rootDir>/libs/orchestrator/src/index.ts',
     '^nestjs-tool-orchestrator/(sqlite)$': '<rootDir>/libs/orchestrator/src/stores/$1.ts',
+    '^nestjs-tool-orchestrator/(postgres)$': '<rootDir>/libs/orchestrator/src/stores/$1/index.ts',
     '^nestjs-tool-orchestrator/(testing|mcp)$': '<rootDir>/libs/orchestrator/src/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },

@@ -4,7 +4,7 @@ import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { NestFactory } from '@nestjs/core';
 import { generateText, jsonSchema, stepCountIs, tool } from 'ai';
 import { AppModule } from '../dist/app/app.module.js';
-import { NO_MODEL_HELP, Settings } from '../dist/app/settings.js';
+import { keepRunsInMemory, NO_MODEL_HELP, Settings } from '../dist/app/settings.js';
 import { QUESTIONS } from './questions.js';
 import { withToolsInEveryTurn } from './support/every-turn.js';
 import { boot, OrchestratorService, ToolError, ToolRegistry } from './support/library.js';
@@ -14,7 +14,7 @@ const MOST_REQUESTS = 4;
 const MAX_TOKENS = Number(process.env.EVAL_MAX_TOKENS ?? 2_000);
 const PHONES = { 1: '13800138000', 2: '13900139000', 3: '13700137000' };
 
-process.env.RUN_STORE = ':memory:';
+keepRunsInMemory();
 const shop = await NestFactory.createApplicationContext(AppModule, { logger: false });
 if (!shop.get(Settings).model) {
   console.error(NO_MODEL_HELP);

@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { OrchestratorModule } from 'nestjs-tool-orchestrator';
+import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { Settings, SettingsModule } from './settings.js';
 import { ShopModule } from './shop/shop.module.js';
@@ -15,10 +16,10 @@ const SYSTEM = "You are a shop's support assistant. Use the tools for facts. Ans
     OrchestratorModule.forRootAsync({
       imports: [ShopModule],
       inject: [Settings, StaffService],
-      useFactory: ({ model, runStore }: Settings, staff: StaffService) => ({
+      useFactory: ({ model, runStore, databaseUrl }: Settings, staff: StaffService) => ({
         model,
         system: SYSTEM,
-        store: sqliteStore(runStore),
+        store: databaseUrl ? postgresStore(databaseUrl) : sqliteStore(runStore),
         loadUser: (id: string) => staff.find(id),
       }),
       http: { guards: [SignInGuard], expose: true, plans: true, inspector: true },

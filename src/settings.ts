@@ -9,6 +9,7 @@ export abstract class Settings {
   abstract port: number;
   abstract database: string;
   abstract runStore: string;
+  abstract databaseUrl: string | undefined;
   abstract model: ModelOptions | undefined;
 }
 
@@ -26,6 +27,10 @@ const variables = z
     PORT: z.coerce.number(PORT_RULE).int(PORT_RULE).min(0, PORT_RULE).max(65_535, PORT_RULE).default(3000),
     SHOP_DATABASE: z.string().default(':memory:'),
     RUN_STORE: z.string().default(':memory:'),
+    DATABASE_URL: z
+      .string()
+      .regex(/^postgres(?:ql)?:\/\/\S*$/, 'must be a URL such as postgres://user:password@localhost/shop')
+      .optional(),
     MODEL_NAME: z.string().optional(),
     MODEL_BASE_URL: z
       .url({ protocol: /^https?$/, error: 'must be a URL such as https://api.deepseek.com/v1' })
@@ -53,7 +58,18 @@ export function readSettings(read: (name: string) => string | undefined): Settin
     throw new Error(`Correct these settings in .env.local or the environment:\n${faults.join('\n')}`);
   }
   const configured = env.MODEL_NAME && { name: env.MODEL_NAME, baseURL: env.MODEL_BASE_URL, apiKey: env.MODEL_API_KEY };
-  return { port: env.PORT, database: env.SHOP_DATABASE, runStore: env.RUN_STORE, model: configured || localModel() };
+  return {
+    port: env.PORT,
+    database: env.SHOP_DATABASE,
+    runStore: env.RUN_STORE,
+    databaseUrl: env.DATABASE_URL,
+    model: configured || localModel(),
+  };
+}
+
+/** For a command that boots the shop: the real store belongs to `npm start`, and its runs are not ours to take up. */
+export function keepRunsInMemory(): void {
+  Object.assign(process.env, { RUN_STORE: ':memory:', DATABASE_URL: '' });
 }
 
 function localModel(): ModelOptions | undefined {

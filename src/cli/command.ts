@@ -3,6 +3,7 @@ import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { OrchestratorService, type Run, type RunOptions } from 'nestjs-tool-orchestrator';
 import { AppModule } from '../app.module.js';
+import { keepRunsInMemory } from '../settings.js';
 import { StaffService } from '../shop/staff.service.js';
 import { oneLine, plain } from './terminal.js';
 
@@ -26,8 +27,7 @@ export interface Shop {
 /** Boots the shop without HTTP. */
 export function withShop(use: (shop: Shop) => Promise<void>): Promise<void> {
   return runCommand(async () => {
-    // The file belongs to `npm start`, which may be running.
-    process.env.RUN_STORE = ':memory:';
+    keepRunsInMemory();
     const app = await NestFactory.createApplicationContext(AppModule, { abortOnError: false, logger: false });
     const controller = new AbortController();
     process.once('SIGINT', () => controller.abort());

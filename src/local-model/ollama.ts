@@ -24,7 +24,13 @@ export class Ollama {
 
   static async start(folder: string): Promise<Ollama> {
     const url = `http://127.0.0.1:${await freePort()}`;
-    const env = { ...process.env, OLLAMA_HOST: url, OLLAMA_MODELS: join(folder, 'ollama'), OLLAMA_KEEP_ALIVE: '1h' };
+    const env = {
+      ...process.env,
+      OLLAMA_HOST: url,
+      OLLAMA_MODELS: join(folder, 'ollama'),
+      OLLAMA_KEEP_ALIVE: '1h',
+      OLLAMA_NO_CLOUD: '1',
+    };
     const logFile = join(folder, 'ollama.log');
     const log = openSync(logFile, 'w');
     const server = spawn('ollama', ['serve'], { env, stdio: ['ignore', log, log] });

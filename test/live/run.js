@@ -9,6 +9,7 @@ import { OrchestratorService } from 'nestjs-tool-orchestrator';
 import { AppModule } from '../../dist/app/app.module.js';
 import { startWithModel } from '../../dist/app/local-model/install.js';
 import { freePort } from '../../dist/app/local-model/ollama.js';
+import { keepRunsInMemory } from '../../dist/app/settings.js';
 
 const QUESTION = 'What are the orders of the customer with phone 13800138000?';
 
@@ -45,7 +46,7 @@ async function startLlamaCpp(ollama, model) {
 }
 
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
-process.env.RUN_STORE = ':memory:';
+keepRunsInMemory();
 const { ollama, name } = await startWithModel();
 const servers = { ollama: ollama.url, 'llama-cpp': await startLlamaCpp(ollama, name) };
 const app = await NestFactory.createApplicationContext(AppModule, { logger: false });

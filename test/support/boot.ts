@@ -69,12 +69,19 @@ export function fields(properties, more = {}) {
   return { type: 'object', properties: Object.fromEntries(schemas), required, additionalProperties: false, ...more };
 }
 
+/** A worker takes runs up as soon as it has booted, so its tools must be there by then. */
+const registering = (tools) => ({
+  provide: 'tools',
+  inject: [ToolRegistry],
+  useFactory: (registry) => ({ onModuleInit: () => tools.forEach((tool) => registry.register(tool)) }),
+});
+
 /** Boots a real Nest application. With `platform`, it listens on loopback. Other keys are the module's options. */
 export async function boot(setup: any = {}) {
   const { providers = [], controllers = [], imports = [], tools = [], platform, configure, ...options } = setup;
   const module = await Test.createTestingModule({
     imports: [OrchestratorModule.forRoot(options), ...imports],
-    providers,
+    providers: [...providers, registering(tools)],
     controllers,
   }).compile();
   const adapter: any =
@@ -84,6 +91,9 @@ export async function boot(setup: any = {}) {
   const logs: string[] = [];
   const keep = (...parts) => void logs.push(parts.join('\n'));
   Logger.overrideLogger({ log() {}, warn: keep, error: keep });
+  const orchestrator = app.get(OrchestratorService);
+  const events: RunEvent[] = [];
+  orchestrator.events$.subscribe((event) => events.push(event));
   await configure?.(app);
   await app.init();
   let closing;
@@ -91,11 +101,7 @@ export async function boot(setup: any = {}) {
   onTestEnd(close);
   if (platform) await app.listen(0, '127.0.0.1');
 
-  const orchestrator = app.get(OrchestratorService);
   const registry = app.get(ToolRegistry);
-  for (const tool of tools) registry.register(tool);
-  const events: RunEvent[] = [];
-  orchestrator.events$.subscribe((event) => events.push(event));
 
   /** Plays the model's turns and then a final answer. `answers` holds what the model was told, parsed. */
   async function play(turns, runOptions = {}) {

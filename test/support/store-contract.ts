@@ -95,6 +95,14 @@ export function testStoreContract(makeStore) {
     expect([idsOf(await store.parked('u', 0, 9)), await store.expired(99, 9)]).toEqual([[both.id], []]);
   });
 
+  it('keeps users apart whose ids differ only in odd characters', async () => {
+    const { store, add } = await opened();
+    const ids = ['张三', 'a', 'a\0', 'a\\u0000', "a'); --", 'a"'];
+    for (const userId of ids) await add({ userId, idempotencyKey: 'k' });
+    const found = await Promise.all(ids.map((userId) => store.recent(userId, 9)));
+    expect(found.map((runs) => runs.map(({ userId }) => userId))).toEqual(ids.map((id) => [id]));
+  });
+
   it("lists a user's latest runs", async () => {
     const { store, add } = await opened();
     const runs = [await add({}), await add({}, COMPLETED), await add({}), await add({ userId: 'other' })];

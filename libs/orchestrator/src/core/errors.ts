@@ -13,7 +13,14 @@ export type ModelErrorCode =
   | 'model_failed';
 export type StoreErrorCode = 'store_unavailable' | 'store_locked' | 'store_full' | 'store_corrupt' | 'store_version';
 export type RunErrorCode =
-  ModelErrorCode | StoreErrorCode | 'cancelled' | 'shutting_down' | 'taken_over' | 'invalid_output' | 'internal';
+  | ModelErrorCode
+  | StoreErrorCode
+  | 'cancelled'
+  | 'shutting_down'
+  | 'taken_over'
+  | 'no_worker'
+  | 'invalid_output'
+  | 'internal';
 export type RefusalErrorCode =
   'not_found' | 'not_allowed' | 'already_decided' | 'approval_expired' | 'run_ended' | 'run_busy' | 'conversation_busy';
 export type ErrorCode = RunErrorCode | RefusalErrorCode | 'invalid_configuration' | 'invalid_input' | 'invalid_plan';

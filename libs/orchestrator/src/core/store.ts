@@ -1,3 +1,4 @@
+import type { Cluster } from './cluster.js';
 import type { Fact, Stamped } from './events.js';
 import type { Message } from './messages.js';
 import type { Approval, RunStatus } from './run.js';
@@ -50,6 +51,8 @@ export interface Commit {
 
 /** Where runs are kept. Each method is atomic, is durable once it resolves, and rejects with a `StoreError`. */
 export interface RunStore {
+  /** Present if several instances can share the store. */
+  readonly cluster?: Cluster;
   open(): Promise<void>;
   close(): Promise<void>;
   /** Adds a running run at epoch 1, unless its user has one with that key, or an open one in that conversation. */

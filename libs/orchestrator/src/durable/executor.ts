@@ -1,11 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
 import { defer, firstValueFrom, timeout } from 'rxjs';
+import type { Held } from '../core/cluster.js';
 import { CallFailure, OrchestratorError } from '../core/errors.js';
 import type { Fact } from '../core/events.js';
 import type { Run } from '../core/run.js';
 import { apply, type RunState } from '../core/run-state.js';
-import { pendingApprovals } from '../core/run-view.js';
+import { eventFor, pendingApprovals } from '../core/run-view.js';
 import { StopSignal } from '../core/stop-signal.js';
 import type { RunHeader } from '../core/store.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
@@ -33,12 +34,16 @@ export interface Resumption {
   /** Stands in for a model of the run's own that could not be stored. */
   model?: ModelOverride;
   listener?: Listener;
+  /** This instance has just created the run, so the lease on it is its own. */
+  isNew?: boolean;
 }
 
 /** This process's claim on a run, from before it asks the store until its last fact is written. */
 export interface Hold {
   cancelled: StopSignal;
   journal?: StoredJournal;
+  /** Set once it is being executed. */
+  lease?: Held & { run: ActiveRun };
 }
 
 export const CANCELLED = new CallFailure('cancelled', STOP_MESSAGES.cancelled);
@@ -63,6 +68,10 @@ export class Executor {
 
   holdOn(id: string): Hold | undefined {
     return this.holds.get(id);
+  }
+
+  leases(): NonNullable<Hold['lease']>[] {
+    return [...this.holds.values()].flatMap(({ lease }) => lease ?? []);
   }
 
   async hold<T>(id: string, use: (hold: Hold) => Promise<T>): Promise<T> {
@@ -94,6 +103,7 @@ export class Executor {
       isPatient,
       closed: this.access.closed,
     });
+    hold.lease = { id: header.id, epoch: header.epoch, run };
     for (const fact of first) run.record(fact);
     hold.cancelled.onStop(() => run.interrupt('cancelled'));
     if (run.state.idleResumes > MOST_IDLE_RESUMES) {
@@ -107,16 +117,22 @@ export class Executor {
     const past = header.conversationId !== undefined && {
       loadPast: () => loadPast(store, header, run.settings.limits.maxHistoryChars),
     };
-    return this.inFlight.track(run, () => advance(run, { ...work, ...past }));
+    const handOnIfSuspended = async (): Promise<void> => {
+      if (run.stopCause === 'shutting_down' && run.state.status === 'running')
+        await store.cluster?.deliver(header, 'first');
+    };
+    return this.inFlight.track(run, () => advance(run, { ...work, ...past }).finally(handOnIfSuspended));
   }
 
   /** Goes on with a run that is parked, or has no process. `undefined` if someone else got to it first. */
   async takeUp({ header, state }: StoredRun, resumption: Resumption): Promise<Run | undefined> {
     if (this.holds.has(header.id)) return undefined;
-    const { decisions = [], cancel, inBackground, model, listener } = resumption;
+    const { decisions = [], cancel, inBackground, model, listener, isNew } = resumption;
     const resume = async (hold: Hold): Promise<Run | undefined> => {
-      if (cancel) hold.cancelled.stop(CANCELLED);
-      const caller = cancel ? {} : await this.ownerOf(state);
+      const lease = await this.access.cluster?.leaseOn(header.id);
+      if (lease?.isHeld && !isNew) return undefined;
+      if (cancel || lease?.isCancelled) hold.cancelled.stop(CANCELLED);
+      const caller = hold.cancelled.reason ? {} : await this.ownerOf(state);
       if (!(await (await this.access.store()).claim(header))) return undefined;
       // Its last process may have written more before the claim shut it out.
       for (const fact of await this.access.facts(header.id, state.factCount)) apply(state, fact);
@@ -131,6 +147,26 @@ export class Executor {
       return this.execute(run, work, { ...header, epoch: header.epoch + 1 }, hold, { isPatient: inBackground, first });
     };
     return this.bootContext.runInAsyncScope(() => this.hold(header.id, resume));
+  }
+
+  /** Saves the decisions on a parked run, for a worker to go on from. `undefined` if someone else got to it first. */
+  async saveDecisions(
+    { header, state }: StoredRun,
+    { decisions = [], listener }: Resumption,
+  ): Promise<Held | undefined> {
+    const store = await this.access.store();
+    const held = { id: header.id, epoch: header.epoch + 1 };
+    const first: Fact[] = [{ type: 'resumed' }, ...decisions, ...expiries(state, decisions)];
+    const facts = first.map((fact) => ({ ...fact, runId: held.id, at: Date.now() }));
+    if (!(await store.claim(header)) || !(await store.append({ ...held, from: state.factCount, facts })))
+      return undefined;
+    for (const fact of facts) {
+      apply(state, fact);
+      const event = eventFor(fact, state);
+      this.factory.events$.next(event);
+      listener?.(event);
+    }
+    return held;
   }
 
   private async ownerOf({ started }: RunState): Promise<Caller> {

@@ -1,3 +1,4 @@
+import type { LiveEvent } from '../core/cluster.js';
 import type { RunEvent } from '../core/events.js';
 
 /** The place between two facts. For the first notices heard, it is known only once a fact follows them. */
@@ -10,7 +11,7 @@ export class NoticeQueue {
   private readonly held = new Set<{ notice: RunEvent; gap: Gap }>();
   private gap: Gap = {};
 
-  hear(event: RunEvent): void {
+  hear(event: LiveEvent): void {
     if (event.seq === undefined) return void this.held.add({ notice: event, gap: this.gap });
     this.gap.afterSeq ??= event.seq - 1;
     this.gap = { afterSeq: event.seq };

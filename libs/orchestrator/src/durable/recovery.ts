@@ -1,5 +1,6 @@
-import { Injectable, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
-import { RunError } from '../core/errors.js';
+import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
+import type { Held } from '../core/cluster.js';
+import { OrchestratorError } from '../core/errors.js';
 import { pendingApprovals } from '../core/run-view.js';
 import { logFailure } from '../loop/log.js';
 import { RunsInFlight } from '../loop/runs-in-flight.js';
@@ -14,7 +15,7 @@ const RETRY_MS = 10_000;
 
 /** Keeps runs going that nobody waits for: background runs, those of a process that ended, and expired approvals. */
 @Injectable()
-export class Recovery implements OnApplicationBootstrap, OnModuleDestroy {
+export class Recovery implements OnApplicationBootstrap {
   /** The runs being taken up, and those that could not be and must wait before the next try. */
   private readonly busy = new Set<string>();
   private active = 0;
@@ -27,16 +28,24 @@ export class Recovery implements OnApplicationBootstrap, OnModuleDestroy {
     private readonly inFlight: RunsInFlight,
   ) {}
 
-  onApplicationBootstrap(): void {
-    if (this.access.isConfigured) this.sweepSoon();
+  async onApplicationBootstrap(): Promise<void> {
+    if (!this.access.isConfigured) return;
+    const { cluster } = await this.access.store();
+    this.inFlight.closing$.subscribe(() => (cluster ? cluster.stopWork() : clearTimeout(this.timer)));
+    if (cluster) cluster.work((id) => this.takeUp(id).catch((error: unknown) => report(id, error)));
+    else this.sweepSoon();
   }
 
-  onModuleDestroy(): void {
-    clearTimeout(this.timer);
+  /** Sets a new background run going. */
+  async start(run: Held, model?: ModelOverride): Promise<void> {
+    const { cluster } = this.access;
+    // A model that could not be stored is only in this process.
+    if (cluster && !model) await cluster.deliver(run, 'last');
+    else this.wake(run.id, model);
   }
 
   /** Starts the run at once if there is room. Otherwise a sweep will find it. */
-  wake(id: string, model?: ModelOverride): void {
+  private wake(id: string, model?: ModelOverride): void {
     if (this.busy.has(id) || this.executor.holdOn(id) || this.inFlight.isClosed) return;
     // A model that could not be stored is here only now.
     if (this.active >= MOST_AT_ONCE && !model) return;
@@ -46,8 +55,7 @@ export class Recovery implements OnApplicationBootstrap, OnModuleDestroy {
       .then(
         () => this.busy.delete(id),
         (error: unknown) => {
-          const isExpected = error instanceof RunError && !/^(?:model|store)_/.test(error.code);
-          if (!isExpected) logFailure(`Run ${id} failed in the background`, error);
+          report(id, error);
           setTimeout(() => this.busy.delete(id), RETRY_MS).unref();
         },
       )
@@ -57,7 +65,7 @@ export class Recovery implements OnApplicationBootstrap, OnModuleDestroy {
   private async takeUp(id: string, model?: ModelOverride): Promise<void> {
     const stored = await this.access.load(id);
     if (stored && (stored.header.status === 'running' || pendingApprovals(stored.state).some(hasExpired)))
-      await this.executor.takeUp(stored, { inBackground: true, model });
+      await this.executor.takeUp(stored, { inBackground: true, model, isNew: !!model });
   }
 
   private sweepSoon(): void {
@@ -75,4 +83,9 @@ export class Recovery implements OnApplicationBootstrap, OnModuleDestroy {
     }
     this.sweepSoon();
   }
+}
+
+function report(id: string, error: unknown): void {
+  const isExpected = error instanceof OrchestratorError && /^(?:cancelled|shutting_down|taken_over)$/.test(error.code);
+  if (!isExpected) logFailure(`Run ${id} failed in the background`, error);
 }

@@ -1,12 +1,13 @@
 import { Injectable } from '@nestjs/common';
 import { Observable } from 'rxjs';
+import type { LiveEvent } from '../core/cluster.js';
 import { OrchestratorError, RefusalError } from '../core/errors.js';
 import type { RunEvent } from '../core/events.js';
 import { apply, emptyState } from '../core/run-state.js';
 import { eventFor } from '../core/run-view.js';
 import { STOP_MESSAGES } from '../loop/active-run.js';
-import { type Listener, RunFactory } from '../loop/run-factory.js';
 import { RunsInFlight } from '../loop/runs-in-flight.js';
+import { LiveEvents } from './live-events.js';
 import { NoticeQueue } from './notice-queue.js';
 import { StoreAccess } from './store-access.js';
 
@@ -15,16 +16,11 @@ const POLL_MS = 500;
 /** Streams a stored run's events: the saved ones, and then the live ones. */
 @Injectable()
 export class RunFollower {
-  private readonly listeners = new Map<string, Set<Listener>>();
-
   constructor(
     private readonly access: StoreAccess,
     private readonly inFlight: RunsInFlight,
-    factory: RunFactory,
-  ) {
-    if (access.isConfigured)
-      factory.events$.subscribe((event) => this.listeners.get(event.runId)?.forEach((listen) => listen(event)));
-  }
+    private readonly live: LiveEvents,
+  ) {}
 
   /** The events with a `seq` over `after`. It completes once the run has ended or is parked. */
   follow(id: string, after: number): Observable<RunEvent> {
@@ -53,7 +49,7 @@ export class RunFollower {
         queue = queue.then(() => subscriber.closed || task()).catch((error: unknown) => subscriber.error(error));
       };
       // Facts are read from the store, so that only saved ones are seen, whichever process made them.
-      const listener: Listener = (event) => {
+      const hear = (event: LiveEvent): void => {
         notices.hear(event);
         inOrder(() => (event.seq === undefined ? passNotices(true) : event.seq > state.factCount && catchUp()));
       };
@@ -62,13 +58,9 @@ export class RunFollower {
         isPolling = true;
       }, POLL_MS);
 
-      this.listeners.set(id, (this.listeners.get(id) ?? new Set<Listener>()).add(listener));
+      subscriber.add(this.live.of(id).subscribe(hear));
       inOrder(catchUp);
-      return () => {
-        clearInterval(poll);
-        this.listeners.get(id)?.delete(listener);
-        if (this.listeners.get(id)?.size === 0) this.listeners.delete(id);
-      };
+      return () => clearInterval(poll);
     });
   }
 }

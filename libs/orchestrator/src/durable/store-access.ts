@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { Inject, Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
+import type { Cluster } from '../core/cluster.js';
 import { ConfigurationError, StoreError } from '../core/errors.js';
 import { FACTS_VERSION } from '../core/events.js';
 import { fold, type RunState } from '../core/run-state.js';
@@ -26,6 +27,10 @@ export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdow
 
   get isConfigured(): boolean {
     return this.options.store !== undefined;
+  }
+
+  get cluster(): Cluster | undefined {
+    return this.options.store?.cluster;
   }
 
   get closed(): AbortSignal {

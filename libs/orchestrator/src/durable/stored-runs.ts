@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
-import { lastValueFrom, tap } from 'rxjs';
+import { lastValueFrom, type Observable, tap, timeout } from 'rxjs';
+import type { Cluster } from '../core/cluster.js';
 import { CallFailure, InputError, OrchestratorError, RefusalError, RunError } from '../core/errors.js';
 import type { RunEvent, Started } from '../core/events.js';
 import { type Message, textOf, withoutOrigin } from '../core/messages.js';
@@ -73,8 +74,10 @@ export class StoredRuns {
     const { run, started, options } = launch;
     if (started.userId === undefined)
       throw new InputError('A background run needs a user with an id, who can read it later.');
-    const { id, status } = await this.executor.hold(run.state.id, () => this.create(launch));
-    if (id === run.state.id) this.recovery.wake(id, started.options.model === 'unsaved' ? options.model : undefined);
+    const header = await this.executor.hold(run.state.id, () => this.create(launch));
+    const { id, status } = header;
+    if (id === run.state.id)
+      await this.recovery.start(header, started.options.model === 'unsaved' ? options.model : undefined);
     return { id, status };
   }
 
@@ -89,8 +92,11 @@ export class StoredRuns {
       const stored = await this.approvals.loadFor(id, user);
       const decided = await this.approvals.decide(stored, user, decisions);
       // A call can be seen to wait while the other branches of its run are still finishing.
-      return stored.header.status === 'running'
-        ? undefined
+      if (stored.header.status === 'running') return undefined;
+      const { cluster } = this.access;
+      // A model that could not be stored is only in this process.
+      return cluster && stored.state.started!.options.model !== 'unsaved'
+        ? this.resumeOnWorker(cluster, stored, { ...resumption, decisions: decided })
         : this.executor.takeUp(stored, { ...resumption, decisions: decided });
     });
   }
@@ -102,6 +108,7 @@ export class StoredRuns {
       if (stored.header.userId !== ownerKey(user))
         throw new RefusalError('not_allowed', "Only a run's owner can cancel it.");
       this.executor.holdOn(id)?.cancelled.stop(CANCELLED);
+      if (stored.header.status === 'running') await this.access.cluster?.requestCancel(id);
       return isOpen(stored.state) ? this.end(stored) : toRun(stored.state);
     });
   }
@@ -185,15 +192,24 @@ export class StoredRuns {
   }
 
   /** Gives a repeated request the events and the end of the first. Leaving does not cancel that run. */
-  private async replay(id: string, { run, listener }: Launch): Promise<Run> {
-    const events$ = this.follower.follow(id, 0).pipe(
-      tap((event) => listener?.(event)),
-      failOnStop(run.stop),
-    );
-    const last: RunEvent = await lastValueFrom(events$).catch((error: unknown) => {
+  private replay(id: string, { run, listener }: Launch): Promise<Run> {
+    return resultAfter(this.follower.follow(id, 0).pipe(failOnStop(run.stop)), listener).catch((error: unknown) => {
       throw error instanceof CallFailure ? new OrchestratorError('cancelled', error.message) : error;
     });
-    return resultOf((last as { run: Run }).run);
+  }
+
+  private async resumeOnWorker(cluster: Cluster, stored: StoredRun, resumption: Resumption): Promise<Run | undefined> {
+    const held = await this.executor.saveDecisions(stored, resumption);
+    if (!held) return undefined;
+    const noWorker = (): never => {
+      const message = 'The decision is saved, but no worker has taken the run up yet. It will go on when one does.';
+      throw new RunError('no_worker', message, toRun(stored.state));
+    };
+    const events$ = this.follower
+      .follow(held.id, stored.state.factCount)
+      .pipe(timeout({ first: LONGEST_WAIT_MS, with: noWorker }));
+    const [run] = await Promise.all([resultAfter(events$, resumption.listener), cluster.deliver(held, 'first')]);
+    return run;
   }
 
   /** Tries again, on a fresh reading of the run, each time that `attempt` finds it taken. */
@@ -206,4 +222,9 @@ export class StoredRuns {
       await sleep(50);
     }
   }
+}
+
+async function resultAfter(events$: Observable<RunEvent>, listener?: Listener): Promise<Run> {
+  const last = await lastValueFrom(events$.pipe(tap((event) => listener?.(event))));
+  return resultOf((last as { run: Run }).run);
 }

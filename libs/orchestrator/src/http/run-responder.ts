@@ -1,6 +1,8 @@
 import { HttpStatus, Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
+import { RefusalError } from '../core/errors.js';
 import type { RunEvent } from '../core/events.js';
+import { StoreAccess } from '../durable/store-access.js';
 import { checkRunOptions, type RunOptions } from '../loop/options.js';
 import { deliver, type Format } from './deliver.js';
 import { Exchange, type HttpRequest, type HttpResponse } from './exchange.js';
@@ -44,7 +46,10 @@ export class Visit {
 /** What all routes share. They write their own responses, so that an application's envelope does not change the format. */
 @Injectable()
 export class RunResponder {
-  constructor(@Inject(HTTP_OPTIONS) readonly http: HttpOptions) {}
+  constructor(
+    @Inject(HTTP_OPTIONS) readonly http: HttpOptions,
+    private readonly access: StoreAccess,
+  ) {}
 
   async handle(
     request: HttpRequest,
@@ -60,6 +65,8 @@ export class RunResponder {
       isInspector ? 'inspector' : this.http.expose ? 'exposed' : 'public',
     );
     try {
+      if (this.access.cluster?.role === 'worker')
+        throw new RefusalError('not_found', 'This instance is only a worker. Send requests to another.');
       // A form is what another site can make a browser post, with the user's cookies.
       const type = request.headers['content-type'];
       if (request.method === 'POST' && type !== undefined && !/^application\/json\b/i.test(type))

@@ -1,4 +1,5 @@
 import { Injectable } from '@nestjs/common';
+import { Subject } from 'rxjs';
 import type { Run } from '../core/run.js';
 import type { ActiveRun } from './active-run.js';
 
@@ -7,6 +8,8 @@ import type { ActiveRun } from './active-run.js';
 export class RunsInFlight {
   private readonly runs = new Map<ActiveRun, Promise<Run>>();
   isClosed = false;
+  /** Emits just before the runs are stopped. */
+  readonly closing$ = new Subject<void>();
 
   async track(run: ActiveRun, start: () => Promise<Run>): Promise<Run> {
     if (this.isClosed) run.interrupt('shutting_down');
@@ -22,6 +25,7 @@ export class RunsInFlight {
   /** Stops every run, and resolves once the writes that had started have finished or timed out. */
   async close(): Promise<void> {
     this.isClosed = true;
+    this.closing$.next();
     for (const run of this.runs.keys()) run.interrupt('shutting_down');
     await Promise.allSettled(this.runs.values());
   }

@@ -4,6 +4,8 @@ import { refused, shape } from '../core/check-options.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import { Approvals } from '../durable/approvals.js';
 import { Executor } from '../durable/executor.js';
+import { Heartbeat } from '../durable/heartbeat.js';
+import { LiveEvents } from '../durable/live-events.js';
 import { Recovery } from '../durable/recovery.js';
 import { RunFollower } from '../durable/run-follower.js';
 import { StoreAccess } from '../durable/store-access.js';
@@ -72,7 +74,9 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     RunFactory,
     StoreAccess,
     Executor,
+    Heartbeat,
     Recovery,
+    LiveEvents,
     Approvals,
     RunFollower,
     StoredRuns,

@@ -1,4 +1,6 @@
+import type { SharedBreakers } from '../core/cluster.js';
 import { CallFailure } from '../core/errors.js';
+import { digestOf } from '../core/portable-names.js';
 import type { BreakerState } from '../core/tool.js';
 import type { BreakerSettings } from './options.js';
 
@@ -14,18 +16,23 @@ const MOST_KEYS = 10_000;
 export class Breaker {
   private readonly circuits = new Map<string, Circuit>();
 
-  constructor(readonly settings: BreakerSettings) {}
+  constructor(
+    readonly settings: BreakerSettings,
+    private readonly tool: string,
+    /** Each instance counts its own failures, but a circuit that one opens is open on all. */
+    private readonly shared?: SharedBreakers,
+  ) {}
 
   state(): BreakerState {
     if (this.settings.key) return 'per_key';
-    const circuit = this.circuits.get('');
-    if (circuit?.name !== 'open') return 'closed';
+    const circuit = this.circuitOf('');
+    if (circuit.name !== 'open') return 'closed';
     return Date.now() < circuit.until ? 'open' : 'half_open';
   }
 
   /** Lets one attempt through, or throws. The attempt reports how it went through the returned function. */
   admit(key: string): (verdict: Verdict) => void {
-    const circuit = this.circuits.get(key) ?? { name: 'closed', recent: [] };
+    const circuit = this.circuitOf(key);
     this.remember(key, circuit);
     if (circuit.name === 'open') {
       if (circuit.probing || Date.now() < circuit.until) {
@@ -35,8 +42,23 @@ export class Breaker {
     }
     return (verdict) => {
       // An attempt that began before the last change of state is old news.
-      if (this.circuits.get(key) === circuit) this.circuits.set(key, this.next(circuit, verdict));
+      if (this.circuits.get(key) !== circuit) return;
+      const next = this.next(circuit, verdict);
+      this.circuits.set(key, next);
+      if (next.name === 'open' && verdict !== 'ignored') this.shared?.open(this.sharedName(key), this.settings.openMs);
     };
+  }
+
+  private circuitOf(key: string): Circuit {
+    const own = this.circuits.get(key) ?? { name: 'closed', recent: [] };
+    const until = this.shared?.openUntil(this.sharedName(key)) ?? 0;
+    const isNews = until > Date.now() && (own.name === 'closed' || until > own.until);
+    return isNews ? { name: 'open', until, probing: false } : own;
+  }
+
+  /** A key may be a user's data, and of any length. */
+  private sharedName(key: string): string {
+    return digestOf(JSON.stringify([this.tool, key]), 32);
   }
 
   private next(circuit: Circuit, verdict: Verdict): Circuit {

@@ -1,5 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { Subject } from 'rxjs';
+import type { SharedRates } from '../core/cluster.js';
 import { CallFailure } from '../core/errors.js';
 import type { Json } from '../core/json.js';
 import { StopSignal } from '../core/stop-signal.js';
@@ -15,6 +16,7 @@ export interface Protection {
   policy: Policy;
   breaker?: Breaker;
   pools: ToolPools;
+  clusterRates?: SharedRates;
 }
 
 const logger = new Logger('Orchestrator');

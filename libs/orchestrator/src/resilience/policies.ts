@@ -16,18 +16,20 @@ import { deepCopy } from '../core/json.js';
 import { failOnStop } from '../core/stop-signal.js';
 import { attempt, type Method, timed } from './attempt.js';
 import { isBusinessError, retryAfterMs, toCallError } from './classify-error.js';
+import { waitForTurn } from './cluster-rate.js';
 import type { Invocation } from './invocation.js';
 import type { FallbackFunction, KeyFunction } from './options.js';
-import type { Pool } from './pool.js';
 
 type Operator = MonoTypeOperatorFunction<unknown>;
 
 /** The order of the policies, innermost first. Nothing unsubscribes from this: work ends through the stop signal. */
 export function runWithPolicies(invocation: Invocation, method: Method): Promise<unknown> {
+  const rateKey = keyOf(invocation, invocation.policy.rateLimit?.key);
   return lastValueFrom(
     attempt(invocation, method, argsForEachAttempt(invocation)).pipe(
+      withClusterRate(invocation, rateKey),
       withConcurrency(invocation),
-      withRateLimit(invocation),
+      withRateLimit(invocation, rateKey),
       withBreaker(invocation),
       withRetry(invocation),
       withFallback(invocation),
@@ -52,20 +54,21 @@ function keyOf(invocation: Invocation, key: KeyFunction | undefined): string {
   return key ? String(key(invocation.args, invocation.context())) : '';
 }
 
-/** `giveBack` decides when a slot that was really used goes back. An unused one goes back at once. */
-function withSlot(
-  invocation: Invocation,
-  pool: Pool,
-  key: string,
-  giveBack: (release: () => void, methodEnded: Promise<unknown>) => unknown,
-): Operator {
+/** What an attempt must have before it starts. */
+interface Permit {
+  /** The method was entered. */
+  use(methodEnded: Promise<unknown>): unknown;
+  unused(): void;
+}
+
+function withPermit(invocation: Invocation, obtain: () => Promise<Permit>): Operator {
   return (attempt$) =>
-    defer(() => pool.acquire(key, invocation.stop, invocation.policy.maxWaitMs)).pipe(
-      mergeMap((release) => {
-        const entry = invocation.entered$.pipe(take(1)).subscribe((methodEnded) => giveBack(release, methodEnded));
+    defer(obtain).pipe(
+      mergeMap((permit) => {
+        const entry = invocation.entered$.pipe(take(1)).subscribe((methodEnded) => permit.use(methodEnded));
         return attempt$.pipe(
           finalize(() => {
-            if (!entry.closed) release();
+            if (!entry.closed) permit.unused();
             entry.unsubscribe();
           }),
         );
@@ -73,18 +76,35 @@ function withSlot(
     );
 }
 
-function withConcurrency(invocation: Invocation): Operator {
-  const { pools, policy } = invocation.protection;
-  if (!pools.concurrency) return identity;
-  const key = keyOf(invocation, policy.concurrency?.key);
-  return withSlot(invocation, pools.concurrency, key, (release, methodEnded) => methodEnded.then(release, release));
+/** It is innermost, since a turn that had to wait for anything else would no longer be in its period. */
+function withClusterRate(invocation: Invocation, key: string): Operator {
+  const { clusterRates, policy } = invocation.protection;
+  if (!clusterRates || !policy.rateLimit) return identity;
+  return withPermit(invocation, async () => {
+    const ticket = await waitForTurn(invocation, clusterRates, key);
+    return { use: () => ticket.start(), unused: () => undefined };
+  });
 }
 
-function withRateLimit(invocation: Invocation): Operator {
-  const { pools, policy } = invocation.protection;
-  if (!pools.rate || !policy.rateLimit) return identity;
-  const { perMs, key } = policy.rateLimit;
-  return withSlot(invocation, pools.rate, keyOf(invocation, key), (release) => setTimeout(release, perMs).unref());
+function withConcurrency(invocation: Invocation): Operator {
+  const { concurrency: pool } = invocation.protection.pools;
+  if (!pool) return identity;
+  const { stop, policy } = invocation;
+  const key = keyOf(invocation, policy.concurrency?.key);
+  return withPermit(invocation, async () => {
+    const release = await pool.acquire(key, stop, policy.maxWaitMs);
+    return { use: (methodEnded) => methodEnded.then(release, release), unused: release };
+  });
+}
+
+function withRateLimit(invocation: Invocation, key: string): Operator {
+  const { rate: pool } = invocation.protection.pools;
+  if (!pool) return identity;
+  const { stop, policy } = invocation;
+  return withPermit(invocation, async () => {
+    const release = await pool.acquire(key, stop, policy.maxWaitMs);
+    return { use: () => setTimeout(release, policy.rateLimit!.perMs).unref(), unused: release };
+  });
 }
 
 function withBreaker(invocation: Invocation): Operator {

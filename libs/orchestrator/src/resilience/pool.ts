@@ -7,6 +7,9 @@ interface Lane {
   waiting: Set<() => void>;
 }
 
+export const tooBusy = (maxWaitMs: number): CallFailure =>
+  new CallFailure('wait_timeout', `The tool was too busy for ${maxWaitMs} ms. It was not called.`);
+
 /**
  * Slots, handed out first come, first served, with a lane of `size` for each key.
  * A rate limit is a pool too: its slots come back a period after they were used, which is an exact sliding window.
@@ -35,10 +38,7 @@ export class Pool {
         if (failure) reject(failure);
         else resolve(release);
       };
-      const timer = setTimeout(
-        () => leave(new CallFailure('wait_timeout', `The tool was too busy for ${maxWaitMs} ms. It was not called.`)),
-        maxWaitMs,
-      );
+      const timer = setTimeout(() => leave(tooBusy(maxWaitMs)), maxWaitMs);
       const ignoreStop = stop.onStop(leave);
       lane.waiting.add(leave);
     });

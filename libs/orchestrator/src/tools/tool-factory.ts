@@ -1,6 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { aFunction, aListOf, aName, anObject, anything, aString, oneOf, rule, shape } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
+import type { RunStore } from '../core/store.js';
 import { inWords, messageOf } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { BoundTool, Dependency, ToolSpec } from '../core/tool.js';
@@ -56,7 +57,7 @@ export class ToolFactory {
 
   constructor(
     private readonly pipeline: NestPipeline,
-    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: { resilience?: ResilienceOptions; store?: unknown },
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: { resilience?: ResilienceOptions; store?: RunStore },
   ) {}
 
   create(declaration: ToolDeclaration): BoundTool {
@@ -86,8 +87,10 @@ export class ToolFactory {
       origin,
     };
     const pipeline = this.pipeline.create(host);
-    const breaker = policy.breaker && new Breaker(policy.breaker);
-    const protection = { tool: name, policy, breaker, pools: this.pools.join(name, origin, policy) };
+    const cluster = this.options.store?.cluster;
+    const breaker = policy.breaker && new Breaker(policy.breaker, name, cluster?.breakers);
+    const pools = this.pools.join(name, origin, policy);
+    const protection = { tool: name, policy, breaker, pools, clusterRates: cluster?.rates };
     return {
       ...bindTool(spec, validator, protection, pipeline),
       approval: approval === true ? {} : approval || undefined,

@@ -1,0 +1,54 @@
+import { Injectable } from '@nestjs/common';
+import { interval, Observable, startWith } from 'rxjs';
+import type { Cluster, LiveEvent } from '../core/cluster.js';
+import { RunFactory } from '../loop/run-factory.js';
+import { StoreAccess } from './store-access.js';
+
+const REMIND_MS = 2_000;
+const FORGET_MS = 10_000;
+
+/** Brings a run's events to its followers as they happen. They cross to other instances only while one there asks. */
+@Injectable()
+export class LiveEvents {
+  private readonly listeners = new Map<string, Set<(event: LiveEvent) => void>>();
+  private readonly watchedElsewhere = new Map<string, NodeJS.Timeout>();
+  private readonly cluster?: Cluster;
+
+  constructor(access: StoreAccess, factory: RunFactory) {
+    if (!access.isConfigured) return;
+    this.cluster = access.cluster;
+    factory.events$.subscribe((event) => {
+      const { runId, seq } = event;
+      this.pass(event);
+      if (this.watchedElsewhere.has(runId))
+        this.cluster?.send({ type: 'event', event: seq === undefined ? event : { runId, seq } });
+    });
+    this.cluster?.signals$.subscribe((signal) => {
+      if (signal.type === 'event') this.pass(signal.event);
+      if (signal.type === 'watch') this.noteWatcher(signal.id);
+    });
+  }
+
+  of(id: string): Observable<LiveEvent> {
+    return new Observable<LiveEvent>((subscriber) => {
+      const listener = (event: LiveEvent): void => subscriber.next(event);
+      const ask = (): void => this.cluster?.send({ type: 'watch', id });
+      this.listeners.set(id, (this.listeners.get(id) ?? new Set<typeof listener>()).add(listener));
+      if (this.cluster) subscriber.add(interval(REMIND_MS).pipe(startWith(0)).subscribe(ask));
+      return () => {
+        this.listeners.get(id)?.delete(listener);
+        if (this.listeners.get(id)?.size === 0) this.listeners.delete(id);
+      };
+    });
+  }
+
+  private pass(event: LiveEvent): void {
+    this.listeners.get(event.runId)?.forEach((listen) => listen(event));
+  }
+
+  /** Also for a run that is not here, since it may come. */
+  private noteWatcher(id: string): void {
+    clearTimeout(this.watchedElsewhere.get(id));
+    this.watchedElsewhere.set(id, setTimeout(() => this.watchedElsewhere.delete(id), FORGET_MS).unref());
+  }
+}

@@ -1,0 +1,41 @@
+import { aCount, oneOf, rule, shape } from '../../core/check-options.js';
+import type { Role } from '../../core/cluster.js';
+import type { RunStore } from '../../core/store.js';
+import { PostgresCluster } from './cluster.js';
+import { Database } from './database.js';
+import { PostgresStore } from './store.js';
+
+export interface PostgresOptions {
+  /** An `api` leaves background and resumed runs to others, and a `worker` refuses HTTP requests. Default: `both`. */
+  role?: Role;
+  /** How many runs this worker takes from the queue at once. Default: 200. */
+  concurrency?: number;
+  /** Each application needs its own. The queue's schema has `_queue` after it. Default: `orchestrator`. */
+  schema?: string;
+  /** The size of the store's pool. Up to 6 more connections serve the queue and the signals. Default: 10. */
+  connections?: number;
+}
+
+const aUrl = rule(
+  'a URL such as postgres://user:password@host:5432/database, with any # / ? in the password percent-encoded',
+  // A socket's URL has a user but no host.
+  (url) => typeof url === 'string' && /^postgres(?:ql)?:\/\/[^#]*$/.test(url) && URL.canParse(url.replace('@/', '@_/')),
+);
+const checkOptions = shape({
+  role: oneOf('both', 'api', 'worker'),
+  concurrency: aCount,
+  schema: rule(
+    'a name of up to 50 lower-case letters, digits and underscores',
+    (name) => typeof name === 'string' && /^[a-z_][a-z\d_]{0,49}$/.test(name),
+  ),
+  connections: aCount,
+});
+
+/** Keeps runs in Postgres, for any number of instances. */
+export function postgresStore(url: string, options: PostgresOptions = {}): RunStore {
+  aUrl(url, 'The URL given to postgresStore()');
+  checkOptions(options, 'postgresStore(): options');
+  const { role = 'both', concurrency = 200, schema = 'orchestrator', connections = 10 } = options;
+  const db = new Database({ url, schema }, connections);
+  return new PostgresStore(db, new PostgresCluster(db, { url, schema }, role, concurrency));
+}

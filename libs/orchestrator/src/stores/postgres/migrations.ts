@@ -1,0 +1,81 @@
+import type pg from 'pg';
+import { StoreError } from '../../core/errors.js';
+
+/** `store_format.version` is how many of these have been applied. Add to the list, and never change an entry. */
+const MIGRATIONS = [
+  // Facts are text, since jsonb refuses a NUL and reorders keys.
+  `CREATE TABLE store_format (version integer NOT NULL, channel uuid NOT NULL DEFAULT gen_random_uuid());
+  INSERT INTO store_format VALUES (0);
+  CREATE TABLE runs (
+    position bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    id text NOT NULL UNIQUE,
+    user_id text,
+    conversation_id text,
+    idempotency_key text,
+    status text NOT NULL DEFAULT 'running',
+    epoch integer NOT NULL DEFAULT 1,
+    ended_at bigint,
+    expires_at bigint,
+    for_others integer NOT NULL DEFAULT 0,
+    approvals text,
+    legacy text,
+    leased_until timestamptz,
+    queued_at timestamptz,
+    is_cancelled boolean NOT NULL DEFAULT false
+  ) WITH (fillfactor = 80);
+  CREATE TABLE facts (
+    run bigint NOT NULL REFERENCES runs ON DELETE CASCADE,
+    seq integer NOT NULL,
+    fact text NOT NULL,
+    PRIMARY KEY (run, seq)
+  );
+  CREATE TABLE rate_limits (key varchar(255) PRIMARY KEY, points integer NOT NULL DEFAULT 0, expire bigint);
+  CREATE TABLE open_breakers (name text PRIMARY KEY, until timestamptz NOT NULL);
+  CREATE INDEX runs_of_user ON runs (user_id, position);
+  CREATE INDEX runs_of_conversation ON runs (user_id, conversation_id, position) WHERE conversation_id IS NOT NULL;
+  CREATE UNIQUE INDEX runs_by_key ON runs (user_id, idempotency_key) WHERE idempotency_key IS NOT NULL;
+  CREATE UNIQUE INDEX runs_open_in_conversation ON runs (user_id, conversation_id)
+    WHERE conversation_id IS NOT NULL AND ended_at IS NULL;
+  CREATE INDEX runs_running ON runs (position) WHERE status = 'running';
+  CREATE INDEX runs_parked ON runs (user_id, position) WHERE status = 'awaiting_approval';
+  CREATE INDEX runs_for_others ON runs (position) WHERE for_others = 1;
+  CREATE INDEX runs_expiring ON runs (expires_at) WHERE expires_at IS NOT NULL;
+  CREATE INDEX runs_ended ON runs (ended_at) WHERE ended_at IS NOT NULL;`,
+];
+
+// "NTOR"
+const LOCK_CLASS = 0x4e544f52;
+const MIGRATION_MS = 600_000;
+
+/** Brings the schema up to date, one replica at a time. Gives the name of the replicas' channel. */
+export async function migrate(client: pg.ClientBase, schema: string): Promise<string> {
+  const run = async (text: string): Promise<any> =>
+    (await client.query({ text, query_timeout: MIGRATION_MS } as pg.QueryConfig)).rows?.[0];
+
+  const { server_encoding: encoding } = await run('SHOW server_encoding');
+  if (encoding !== 'UTF8')
+    throw new StoreError('store_unavailable', `The Postgres database must have the encoding UTF8, not ${encoding}.`);
+
+  await run('BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 10000');
+  await run(`SELECT pg_advisory_xact_lock(${LOCK_CLASS}, hashtext('${schema}'))`);
+  const found = await run(`SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = '${schema}') AS "hasSchema",
+    array(SELECT tablename::text FROM pg_tables WHERE schemaname = '${schema}') AS tables`);
+  const isOurs = found.tables.includes('store_format');
+  if (!isOurs && found.tables.length > 0) {
+    const problem = `The Postgres schema ${schema} holds another program's tables. Give the store a schema of its own.`;
+    throw new StoreError('store_corrupt', problem);
+  }
+  const version: number = isOurs ? (await run('SELECT version FROM store_format')).version : 0;
+  if (version > MIGRATIONS.length) {
+    throw new StoreError(
+      'store_version',
+      `The Postgres schema ${schema} has format ${version}, which is newer than this release reads (${MIGRATIONS.length}). Upgrade the library.`,
+    );
+  }
+  if (!found.hasSchema) await run(`CREATE SCHEMA "${schema}"`);
+  if (version < MIGRATIONS.length)
+    await run(`${MIGRATIONS.slice(version).join('\n')} UPDATE store_format SET version = ${MIGRATIONS.length}`);
+  const { channel } = await run('SELECT channel FROM store_format');
+  await run('COMMIT');
+  return channel;
+}

@@ -1,0 +1,123 @@
+import fc from 'fast-check';
+import { sleep, until } from '../support/time.js';
+import { postgres, processes } from './support/setup.js';
+
+const RUNS = Number(process.env.CLUSTER_RUNS ?? 500);
+const ask = (...calls) => JSON.stringify(calls);
+
+it('holds a named limit of 5 a second across three processes and two tools', async () => {
+  const { instances, ledger } = await processes(3);
+  const steps = Array.from({ length: 10 }, (_, n) => ({ tool: n % 2 ? 'book' : 'track', args: { n } }));
+  await Promise.all(instances.map(({ call }) => call('runPlan', { steps })));
+  const times = ledger()
+    .map(({ at }) => at)
+    .sort((a, b) => a - b);
+  expect(times).toHaveLength(30);
+  expect(times[29] - times[0]).toBeGreaterThanOrEqual(4_000);
+  // A fixed window would let ten calls through in a moment. The slack is for the ledger's own timer.
+  expect(Math.min(...times.slice(5).map((at, index) => at - times[index]))).toBeGreaterThan(700);
+});
+
+it.each([
+  ['run', 'SIGKILL'],
+  ['runInBackground', 'SIGSTOP'],
+])('takes over a payment of %s() after %s, and does not repeat it', async (method, signal) => {
+  const { instances, another, ledger } = await processes(1);
+  const [first] = instances as any;
+  first.call(method, ask(['pay_with_key', {}], ['pay', { ms: 6_000 }])).catch(() => undefined);
+  const second = await another();
+  await until(() => ledger().length === 2);
+  first.signal(signal);
+
+  const { runId } = ledger()[0];
+  await until(async () => (await second.call('get', runId)).status === 'completed');
+  const taken = await second.call('get', runId);
+  expect(taken.calls.map(({ status }) => status)).toEqual(['ok', 'unknown']);
+  // The stale process wakes with a result in its hands.
+  first.signal('SIGCONT');
+  await sleep(1_000);
+  await first.end('SIGTERM');
+  expect([await second.call('get', runId), ledger().length]).toEqual([taken, 2]);
+});
+
+it(
+  `finishes ${RUNS} runs and pays none twice, while workers are killed and frozen and Postgres crashes`,
+  async () => {
+    const { instances, another, ledger } = await processes(3);
+    const payer = () => instances.findIndex(({ pid }) => pid === ledger().at(-1)?.pid);
+    const FAULTS = {
+      async kill(victim) {
+        await instances[victim]!.end();
+        instances[victim] = await another();
+      },
+      // Long enough for the others to take its runs.
+      async freeze(victim) {
+        instances[victim]!.signal('SIGSTOP');
+        await sleep(9_000);
+        instances[victim]!.signal('SIGCONT');
+      },
+      async crash() {
+        await postgres.crash();
+        await sleep(1_500);
+        await postgres.start();
+      },
+    };
+
+    /** As a client behind a load balancer: it tries the next instance until one answers. */
+    let turn = 0;
+    async function call(...request: [string, unknown, object?]) {
+      for (;;) {
+        const answer = await instances[turn++ % 3]!.call(...request).catch((error) => error);
+        if (!['died', 'store_unavailable'].includes(answer.code)) return answer;
+        await sleep(200);
+      }
+    }
+    async function payOnce(n, ms) {
+      const calls = [
+        ['look', { ms }],
+        ['pay_with_key', { ms }],
+        [n % 5 ? 'pay' : 'refund', { ms }],
+      ];
+      const { id } = await call('runInBackground', ask(...calls), { idempotencyKey: `order-${n}` });
+      for (; ; await sleep(1_000)) {
+        const run = await call('get', id);
+        const decisions = run.approvals.map(({ callId }) => ({ callId, approve: true }));
+        if (run.status === 'awaiting_approval') await call('resume', id, { decisions });
+        else if (run.status !== 'running') return run;
+      }
+    }
+
+    // Each fault strikes the process that paid last, in the middle of a wave of runs.
+    const times = fc.sample(fc.noBias(fc.integer({ min: 100, max: 900 })), { seed: 1, numRuns: RUNS });
+    const faults = Object.values(FAULTS);
+    const waves = 3 * Math.ceil(RUNS / 150);
+    const pending: Promise<any>[] = [];
+    for (let wave = 0; wave < waves; wave++) {
+      const before = ledger().length;
+      while (pending.length < ((wave + 1) * RUNS) / waves) pending.push(payOnce(pending.length, times[pending.length]));
+      await until(() => ledger().length > before + RUNS / waves && payer() >= 0);
+      await faults[wave % 3]!(payer());
+    }
+    const runs = await Promise.all(pending);
+    await Promise.all(instances.map(({ end }) => end('SIGTERM')));
+
+    const entries = Map.groupBy(ledger(), ({ runId, tool }) => `${runId} ${tool}`);
+    const tally = {};
+    for (const { id, status: ending, calls } of runs) {
+      for (const { tool, status, attempts } of calls.slice(1)) {
+        const made = entries.get(`${id} ${tool}`) ?? [];
+        const paid = tool === 'pay_with_key' ? new Set(made.map(({ key }) => key)).size : made.length;
+        const kind = `${ending}: ${tool} ${status}${attempts > 1 ? ' retried' : ''}, paid ${paid}`;
+        tally[kind] = (tally[kind] ?? 0) + 1;
+      }
+    }
+    console.log(tally);
+    const allowed =
+      /^completed: (?:pay_with_key ok(?: retried)?, paid 1|(?:pay|refund) (?:ok, paid 1|unknown, paid [01]))$/;
+    expect(Object.keys(tally).filter((kind) => !allowed.test(kind))).toEqual([]);
+    expect(Object.keys(tally).join()).toMatch(/unknown|retried/);
+    expect(new Set(ledger().map(({ runId }) => runId))).toEqual(new Set(runs.map(({ id }) => id)));
+    expect(new Set(runs.map(({ id }) => id)).size).toBe(RUNS);
+  },
+  120_000 + RUNS * 1_000,
+);

@@ -1,0 +1,61 @@
+import { appendFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { of } from 'rxjs';
+import { boot } from '../../../bench/support/library.js';
+import { postgresStore } from '../../../dist/esm/stores/postgres/index.js';
+
+const { url, ledger, ...options } = JSON.parse(process.argv[2]);
+
+const note = (tool, { runId, idempotencyKey: key }) =>
+  appendFileSync(ledger, `${JSON.stringify({ tool, runId, key, pid: process.pid, at: Date.now() })}\n`);
+
+/** It takes effect halfway through its `ms`. */
+const noting = (name, effect, more) => ({
+  name,
+  effect,
+  parameters: { type: 'object' },
+  async handler({ ms = 0 }, call) {
+    await sleep(ms / 2);
+    note(name, call);
+    await sleep(ms / 2);
+  },
+  ...more,
+});
+const limited = { resilience: { rateLimit: { name: 'carrier', calls: 5, perMs: 1_000 } } };
+const tools = [
+  noting('pay', 'write'),
+  noting('pay_with_key', 'idempotent-write'),
+  noting('refund', 'write', { approval: true }),
+  noting('track', 'read', limited),
+  noting('book', 'write', limited),
+  { name: 'look', effect: 'read', parameters: { type: 'object' }, handler: ({ ms = 0 }) => sleep(ms, 'found') },
+  {
+    name: 'wait',
+    effect: 'read',
+    resilience: { timeoutMs: 60_000 },
+    async handler(_args, call) {
+      note('wait', call);
+      await sleep(60_000, undefined, { signal: call.signal }).catch(() => note('aborted', call));
+    },
+  },
+];
+
+/** The question is the calls to make, as JSON pairs of a name and arguments. */
+const model = {
+  stream({ messages }) {
+    if (messages.length > 1) return of({ type: 'reply', text: 'Done.', calls: [] });
+    const calls = JSON.parse(messages[0].content).map(([name, args]) => ({ name, arguments: JSON.stringify(args) }));
+    return of({ type: 'reply', text: '', calls });
+  },
+};
+
+const { app, orchestrator } = await boot({ store: postgresStore(url, options), model }, tools);
+app.enableShutdownHooks();
+process.on('disconnect', () => process.exit());
+process.on('message', ({ id, method, args }) => {
+  orchestrator[method](...args).then(
+    (value) => process.send({ id, value }),
+    ({ code, message }) => process.send({ id, error: { code, message } }),
+  );
+});
+process.send({ id: 'ready' });
