@@ -186,3 +186,10 @@ describe('rate limits and pools', () => {
     await expect(boot({ tools: [pooled('a', 1), pooled('b', 2)] })).rejects.toThrow('Make them equal');
   });
 });
+
+it('keeps the signal and the calls in a context that is spread', async () => {
+  let copy;
+  const { call } = await boot({ tools: [read('look', (_args, context) => void (copy = { ...context }))] });
+  await call('look');
+  expect(copy).toMatchObject({ signal: expect.any(AbortSignal), calls: [], attempt: 1 });
+});

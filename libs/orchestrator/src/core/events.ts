@@ -98,6 +98,14 @@ export type Notice =
 
 export type Stamped<T> = T & { runId: string; /** Epoch milliseconds. */ at: number };
 
+/** Changes the fact itself: facts have too many shapes for a copy to be cheap. */
+export function stamp(fact: Fact, runId: string, at: number): Stamped<Fact> {
+  const stamped = fact as Stamped<Fact>;
+  stamped.runId = runId;
+  stamped.at = at;
+  return stamped;
+}
+
 type Last = Extract<Fact, { type: 'ended' | 'paused' }>;
 
 export type RunEvent = Stamped<

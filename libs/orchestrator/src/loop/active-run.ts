@@ -1,5 +1,5 @@
 import { CallFailure, type OrchestratorError, type RunErrorCode } from '../core/errors.js';
-import type { Fact, Notice, RunEvent, Stamped } from '../core/events.js';
+import { type Fact, type Notice, type RunEvent, stamp, type Stamped } from '../core/events.js';
 import type { Message } from '../core/messages.js';
 import type { Limits } from '../core/run.js';
 import { apply, type RunState } from '../core/run-state.js';
@@ -72,6 +72,8 @@ export class ActiveRun implements CallHost {
     readonly state: RunState,
     readonly settings: RunSettings,
     readonly emit: (event: RunEvent) => void,
+    /** Events are not made for nobody. */
+    private readonly isHeard: () => boolean,
   ) {}
 
   get isSuspending(): boolean {
@@ -79,13 +81,13 @@ export class ActiveRun implements CallHost {
   }
 
   record(fact: Fact, at = Date.now()): void {
-    const stamped = { ...fact, runId: this.state.id, at };
+    const stamped = stamp(fact, this.state.id, at);
     apply(this.state, stamped);
-    this.send(eventFor(stamped, this.state), stamped);
+    if (this.journal || this.isHeard()) this.send(eventFor(stamped, this.state), stamped);
   }
 
   notify(notice: Notice, at = Date.now()): void {
-    if (this.state.status === 'running') this.send({ ...notice, runId: this.state.id, at });
+    if (this.state.status === 'running' && this.isHeard()) this.send({ ...notice, runId: this.state.id, at });
   }
 
   /** Starts nothing new and aborts reads. A write that has started may finish. */

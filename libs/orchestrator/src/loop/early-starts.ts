@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Subject } from 'rxjs';
 import { CallFailure } from '../core/errors.js';
-import type { Fact, Notice } from '../core/events.js';
+import { type Fact, type Notice, stamp } from '../core/events.js';
 import type { CallDelta } from '../core/model.js';
 import { apply, type RunState } from '../core/run-state.js';
 import { StopSignal } from '../core/stop-signal.js';
@@ -41,7 +41,7 @@ class Guess implements CallHost {
 
   record(fact: Fact): void {
     const at = Date.now();
-    apply(this.state, { ...fact, runId: this.state.id, at });
+    apply(this.state, stamp(fact, this.state.id, at));
     if (fact.type === 'call_started' && this.heldBack) {
       this.run.notify({ type: 'early_start', id: fact.id, tool: fact.tool, args: fact.args });
     }
@@ -137,7 +137,7 @@ export class EarlyStarts {
       for (const step of this.guessers.get(index)!.push(delta)) {
         const scratch = (this.scratch ??= this.startScheduler());
         if (scratch.callCount >= limits.maxCalls) return;
-        apply(scratch, { ...plannedFact(step, this.turn, 0), runId: scratch.id, at: 0 });
+        apply(scratch, stamp(plannedFact(step, this.turn, 0), scratch.id, 0));
         this.steps$.next(step);
       }
     }

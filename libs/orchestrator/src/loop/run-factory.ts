@@ -122,6 +122,7 @@ export class RunFactory implements OnModuleInit {
         this.events$.next(event);
         listener?.(event);
       },
+      () => listener !== undefined || this.events$.observed,
     );
   }
 }

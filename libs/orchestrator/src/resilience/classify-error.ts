@@ -63,3 +63,8 @@ export function retryAfterMs(error: unknown): number | undefined {
   const ms = Number.isNaN(Number(value)) ? Date.parse(String(value)) - Date.now() : Number(value) * 1_000;
   return Number.isNaN(ms) ? undefined : Math.max(0, ms);
 }
+
+/** The service failed or did not answer, as opposed to saying no or never being asked. */
+export function isOutage(error: unknown): boolean {
+  return error instanceof CallFailure ? error.code === 'timeout' : !isBusinessError(error);
+}

@@ -1,10 +1,10 @@
 import { Logger } from '@nestjs/common';
-import { Subject } from 'rxjs';
 import type { SharedRates } from '../core/cluster.js';
 import { CallFailure } from '../core/errors.js';
 import type { Json } from '../core/json.js';
 import { StopSignal } from '../core/stop-signal.js';
 import type { CallScope, ToolContext } from '../core/tool.js';
+import { AttemptContext } from './attempt-context.js';
 import type { Breaker } from './breaker.js';
 import { publicMessageOf } from './classify-error.js';
 import type { Policy } from './options.js';
@@ -37,14 +37,12 @@ export class Invocation {
   lastError: unknown;
   /** Set once the fallback has stood in for this error. */
   fellBackFrom?: { error: unknown };
-  /** Emits, as each attempt starts, a promise of the method's real end. That can be long after its timeout. */
-  readonly entered$ = new Subject<Promise<unknown>>();
   readonly stop = new StopSignal();
 
   private guarded?: Promise<unknown>;
   private insidePolicies = false;
+  /** Set until the call has ended. */
   private watchdog?: NodeJS.Timeout;
-  private abandon?: (reason: CallFailure) => void;
   private lastLogged: unknown = this;
 
   constructor(
@@ -64,18 +62,23 @@ export class Invocation {
    * on after `maxWaitMs`, or when the run stops. It never settles while the method may still answer.
    */
   async supervise<T>(pipeline: () => Promise<T>): Promise<T> {
-    const abandoned = new Promise<never>((_resolve, reject) => (this.abandon = reject));
+    const ended = Promise.withResolvers<T>();
     const ignoreStop = this.scope.stop.onStop((reason) => {
       this.stop.stop(reason);
       const writeHasStarted = this.policy.effect !== 'read' && this.attempts > 0;
-      if (!writeHasStarted && !this.succeeded) this.abandon?.(reason);
+      if (!writeHasStarted && !this.succeeded) ended.reject(reason);
     });
-    this.watch();
+    const { maxWaitMs } = this.policy;
+    this.watchdog = setTimeout(() => {
+      const message = `A validator, guard or interceptor took over ${maxWaitMs} ms.`;
+      if (!this.insidePolicies) ended.reject(new CallFailure('wait_timeout', message));
+    }, maxWaitMs);
     try {
-      return await Promise.race([abandoned, pipeline()]);
+      pipeline().then(ended.resolve, ended.reject);
+      return await ended.promise;
     } finally {
-      this.abandon = undefined;
       clearTimeout(this.watchdog);
+      this.watchdog = undefined;
       ignoreStop();
       // A guard that answers late must not start the method.
       this.stop.stop(ALREADY_ENDED);
@@ -93,35 +96,23 @@ export class Invocation {
   enterPolicies(run: () => Promise<unknown>): Promise<unknown> {
     const mustNotRepeat = this.insidePolicies || (this.policy.effect !== 'read' && this.attempts > 0);
     if (this.guarded && mustNotRepeat) return this.guarded;
-    clearTimeout(this.watchdog);
     this.insidePolicies = true;
     this.fellBackFrom = undefined;
-    return (this.guarded = run().finally(() => {
+    const leave = (): void => {
       this.insidePolicies = false;
-      this.watch();
-    }));
+      this.watchdog?.refresh();
+    };
+    this.guarded = run();
+    this.guarded.then(leave, leave);
+    return this.guarded;
   }
 
   context(controller = new AbortController()): ToolContext {
     const { scope, protection } = this;
-    return {
-      // A getter, since most tools never ask and a signal is costly to make.
-      get signal() {
-        return controller.signal;
-      },
-      get calls() {
-        return scope.finishedCalls();
-      },
-      attempt: Math.max(1, this.attempts),
-      idempotencyKey: scope.idempotencyKey,
-      runId: scope.runId,
-      callId: scope.callId,
-      user: scope.caller.user,
-      progress: (data) => {
-        if (this.abandon === undefined && !this.insidePolicies) return;
-        scope.notify({ type: 'progress', id: scope.callId, tool: protection.tool, data: this.toJson(data) });
-      },
-    };
+    return new AttemptContext(scope, controller, Math.max(1, this.attempts), (data) => {
+      if (!this.watchdog && !this.insidePolicies) return;
+      scope.notify({ type: 'progress', id: scope.callId, tool: protection.tool, data: this.toJson(data) });
+    });
   }
 
   /** The log is the only place where an unexpected error's own words go. */
@@ -131,14 +122,6 @@ export class Invocation {
     const { message, stack } = Object(error) as Partial<Error>;
     const place = `${this.protection.tool} failed (run ${this.scope.runId}, call ${this.scope.callId})`;
     logger.error(`${place}: ${message ?? (typeof error === 'string' ? error : typeof error)}`, stack);
-  }
-
-  private watch(): void {
-    if (!this.abandon) return;
-    const { maxWaitMs } = this.policy;
-    this.watchdog = setTimeout(() => {
-      this.abandon?.(new CallFailure('wait_timeout', `A validator, guard or interceptor took over ${maxWaitMs} ms.`));
-    }, maxWaitMs);
   }
 }
 
