@@ -1,6 +1,7 @@
 import { copyFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
+import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { boot, read, rejectionOf, tempFolder, write } from './support/boot.js';
@@ -9,6 +10,31 @@ import { until } from './support/time.js';
 
 const newPath = () => join(tempFolder(), 'data', 'runs.sqlite');
 const user = { id: 'u1' };
+
+// The rest of it needs a server, and is in test/cluster.
+describe('the options of the Postgres store', () => {
+  it.each([
+    'postgres://u:p%23@db:5432/shop?sslmode=verify-full',
+    'postgresql:///shop',
+    'postgres://u@/shop?host=/run/pg',
+  ])('takes %s without connecting', (url) => expect(postgresStore(url).cluster?.role).toBe('both'));
+
+  it.each([
+    undefined,
+    '',
+    'mysql://db/shop',
+    'jdbc:postgresql://db/shop',
+    'postgres://u:secret#1@db/shop',
+    'postgres://u:secret/1@db/shop',
+  ])('refuses the URL %s without showing it', (url) => {
+    expect(() => postgresStore(url!)).toThrow('The URL given to postgresStore() must be a URL such as');
+    expect(() => postgresStore(url!)).not.toThrow('secret');
+  });
+
+  it.each([{ role: 'API' }, { schema: 'a"; DROP' }, { concurrency: 0 }, { pool: 5 }])('refuses %j', (options: any) => {
+    expect(() => postgresStore('postgres://db/shop', options)).toThrow(Object.keys(options)[0]);
+  });
+});
 
 describe('the memory store', () => {
   testStoreContract(memoryStore);
