@@ -10,7 +10,11 @@ await runCommand(async () => {
   app.useLogger(new RunLogger({ logLevels: ['log', 'warn', 'error'] }));
   app.enableShutdownHooks();
   const { port, model } = app.get(Settings);
-  await app.listen(port, '127.0.0.1');
+  await app.listen(port, '127.0.0.1').catch(async (error: unknown) => {
+    // With Postgres, it would stay alive as a worker.
+    await app.close();
+    throw error;
+  });
 
   const logger = new Logger('Shop');
   const url = `${await app.getUrl()}/orchestrator`;

@@ -218,3 +218,15 @@ test('a watcher that reads behind the run gets live text and progress in their p
     'progress call_settled answered asking text_delta replied ended'.split(' '),
   );
 });
+
+it('lets a background run wait for its conversation while the store is away', async () => {
+  const store = memoryStore();
+  const conversation = store.conversation.bind(store);
+  store.conversation = () => {
+    store.conversation = conversation;
+    return Promise.reject(new StoreError('store_unavailable', 'It is away.'));
+  };
+  const { orchestrator } = await boot({ store, model: scriptedModel(['Hello.']) });
+  const { id } = await orchestrator.runInBackground('Hi', { user: { id: 'u1' }, conversationId: 'c' });
+  expect(await lastValueFrom(orchestrator.watch(id, { user: { id: 'u1' } }))).toMatchObject({ status: 'completed' });
+});

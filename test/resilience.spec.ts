@@ -187,9 +187,12 @@ describe('rate limits and pools', () => {
   });
 });
 
-it('keeps the signal and the calls in a context that is spread', async () => {
-  let copy;
-  const { call } = await boot({ tools: [read('look', (_args, context) => void (copy = { ...context }))] });
-  await call('look');
-  expect(copy).toMatchObject({ signal: expect.any(AbortSignal), calls: [], attempt: 1 });
+it.each([
+  ['spread', (context) => ({ ...context })],
+  ['extended', (context) => Object.create(context)],
+  ['proxied', (context) => new Proxy(context, {})],
+])('keeps the signal and the calls in a context that is %s', async (_name, derive) => {
+  const look = (_args, context) => [derive(context).signal.aborted, derive(context).calls];
+  const { call } = await boot({ tools: [read('look', look)] });
+  expect((await call('look')).result).toEqual([false, []]);
 });

@@ -40,6 +40,18 @@ it.each([
   expect([await second.call('get', runId), ledger().length]).toEqual([taken, 2]);
 });
 
+it("puts a dead worker's run before those that are queued", async () => {
+  const { instances, another, ledger } = await processes(1, { concurrency: 1 });
+  const [first] = instances as any;
+  const { id } = await first.call('runInBackground', ask(['wait', {}]));
+  for (let n = 0; n < 30; n++) await first.call('runInBackground', ask(['pay', { ms: 500 }]));
+  await until(() => ledger().length);
+  await another();
+  await first.end();
+  await until(() => ledger().filter(({ runId }) => runId === id).length === 2);
+  expect(ledger().filter(({ tool }) => tool === 'pay').length).toBeLessThan(25);
+});
+
 it(
   `finishes ${RUNS} runs and pays none twice, while workers are killed and frozen and Postgres crashes`,
   async () => {

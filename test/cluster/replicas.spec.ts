@@ -1,32 +1,11 @@
 import { once } from 'node:events';
-import { lastValueFrom, of, Subject, tap, toArray } from 'rxjs';
+import { lastValueFrom, Subject, tap, toArray } from 'rxjs';
 import { read, rejectionOf, statusesOf, write } from '../support/boot.js';
 import { get, HeaderGuard, jsonOf, post } from '../support/http.js';
 import { never, sleep, until } from '../support/time.js';
 import { query } from './support/postgres-server.js';
-import { postgres, replicas } from './support/setup.js';
-
-const user = { id: 'u1' };
-const [BOTH, API, WORKER] = [{}, { role: 'api' }, { role: 'worker' }];
-
-/** Calls the tools that the question names, and then answers. It holds no state, so every replica can play it. */
-const model = {
-  stream({ messages }) {
-    const { role, content } = messages.at(-1);
-    const calls = role === 'user' ? content.split(' ').map((name) => ({ name, arguments: '{}' })) : [];
-    return of({ type: 'reply', text: calls.length ? '' : 'Done.', calls });
-  },
-};
-const after = (tool) => ({ dependsOn: [{ tool }] });
-const ran = ({ events }) => events.filter(({ type }) => type === 'call_started').map(({ tool }) => tool);
-const idOfRunOn = async ({ events }) => (await until(() => events.length), events[0].runId);
-const restOf = async ({ orchestrator }, id) => ((await lastValueFrom(orchestrator.watch(id, { user }))) as any).run;
-const approve = ({ approvals }) => ({ user, decisions: [{ callId: approvals[0].callId, approve: true }] });
-
-function gate() {
-  const { promise, resolve } = Promise.withResolvers<void>();
-  return Object.assign(promise, { open: resolve });
-}
+import { after, API, approve, BOTH, gate, idOfRunOn, model, ran, restOf, user, WORKER } from './support/runs.js';
+import { replicas } from './support/setup.js';
 
 describe('approvals', () => {
   const tools = [read('look'), write('refund', undefined, { approval: true })];
@@ -227,56 +206,5 @@ describe('limits', () => {
     for (const { orchestrator } of apps) orchestrator.run('hang hang', { user }).catch(() => undefined);
     await until(() => apps.every((app) => ran(app).length));
     expect(apps.map(ran)).toEqual([['hang'], ['hang']]);
-  });
-});
-
-describe('while Postgres is away', () => {
-  it('runs no write, tells the callers, and goes on afterwards', async () => {
-    const [looked, paid] = [gate(), [] as string[]];
-    const tools = [read('look', () => looked), write('pay', (_args, { runId }) => paid.push(runId), after('look'))];
-    const [app] = await replicas({ model, tools }, BOTH);
-    const { orchestrator } = app;
-    const background = await orchestrator.runInBackground('look pay', { user });
-    const foreground = rejectionOf(orchestrator.run('look pay', { user }));
-    await until(() => ran(app).length === 2);
-
-    await postgres.crash();
-    try {
-      looked.open();
-      const refused = [
-        foreground,
-        ...[orchestrator.run('pay', { user }), orchestrator.get(background.id, { user })].map(rejectionOf),
-      ];
-      for (const error of await Promise.all(refused))
-        expect(error).toMatchObject({ code: 'store_unavailable', message: expect.stringMatching(/^Postgres at 127/) });
-      await sleep(1_000);
-      expect(paid).toEqual([]);
-    } finally {
-      await postgres.start();
-    }
-
-    const later = await orchestrator.runInBackground('pay', { user });
-    const ids = [background.id, later.id, (await foreground).run.id];
-    const runs = await Promise.all(ids.map((id) => restOf(app, id)));
-    expect(runs.map(({ status }) => status)).toEqual(['completed', 'completed', 'failed']);
-    expect(ids.map((id) => paid.filter((other) => other === id).length)).toEqual([1, 1, 0]);
-  });
-
-  it('starts no call that a shared rate limit cannot count, and still shuts down', async () => {
-    const [looked, tracked] = [gate(), [] as unknown[]];
-    const resilience = { rateLimit: { calls: 5, perMs: 100 }, maxWaitMs: 1_000 };
-    const tools = [read('look', () => looked), read('track', () => tracked.push(1), { resilience, ...after('look') })];
-    const [app] = await replicas({ model, tools }, BOTH);
-    await app.orchestrator.runInBackground('track', { user });
-    await until(() => ran(app).length);
-    await postgres.crash();
-    try {
-      looked.open();
-      await sleep(1_500);
-      await app.close();
-      expect(tracked).toEqual([]);
-    } finally {
-      await postgres.start();
-    }
   });
 });

@@ -1,9 +1,6 @@
-import { once } from 'node:events';
-import { connect, createServer } from 'node:net';
 import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
-import { boot, onTestEnd, rejectionOf, write } from '../support/boot.js';
+import { onTestEnd, rejectionOf } from '../support/boot.js';
 import { testStoreContract } from '../support/store-contract.js';
-import { until } from '../support/time.js';
 import { query } from './support/postgres-server.js';
 import { postgres } from './support/setup.js';
 
@@ -53,26 +50,12 @@ it('names a database that it cannot open, without the password', async () => {
   expect(error.message).not.toContain('hunter2');
 });
 
-it('never starts a run whose caller was told that it failed', async () => {
+it('deals a rate limit no extra seats when its counter is below zero', async () => {
   const url = await postgres.newDatabase();
-  // This passes the run's first statement on to Postgres, but cuts off the answer.
-  const proxy = createServer((client) => {
-    const server = connect(postgres.port, '127.0.0.1');
-    let isCut = false;
-    client.on('data', (bytes) => (isCut ||= bytes.includes('Lose the answer'))).pipe(server);
-    server.on('data', (bytes) => (isCut ? client.destroy() : client.write(bytes)));
-    for (const socket of [client, server])
-      socket.on('error', () => undefined).on('close', () => [client, server].map((side) => side.end()));
-  });
-  await once(proxy.listen(0, '127.0.0.1'), 'listening');
-  onTestEnd(() => proxy.close());
-  const store = postgresStore(url.replace(postgres.port, (proxy.address() as any).port));
-  const { orchestrator, events } = await boot({ store, tools: [write('pay')] });
-
-  const steps = [{ tool: 'pay', args: { note: 'Lose the answer' } }];
-  expect(await rejectionOf(orchestrator.runPlan({ steps }))).toMatchObject({ code: 'store_unavailable' });
-  const counts =
-    'SELECT is_called AS "wasSaved", (SELECT count(*)::int FROM orchestrator.runs) AS "left" FROM orchestrator.runs_position_seq';
-  await until(async () => (await query(url, counts))[0].left === 0);
-  expect([await query(url, counts), events]).toEqual([[{ wasSaved: true, left: 0 }], []]);
+  const { rates } = (await opened(url)).cluster!;
+  (await rates.ticketFor('limit', 3, 60_000)).giveBack();
+  await query(url, 'UPDATE orchestrator.rate_limits SET points = -4');
+  const waits: number[] = [];
+  for (let n = 0; n < 8; n++) waits.push(await (await rates.ticketFor('limit', 3, 60_000)).redeem());
+  expect(waits.filter((ms) => ms === 0)).toHaveLength(3);
 });

@@ -19,8 +19,8 @@ export async function replicas(setup, ...stores) {
 }
 
 /** Real processes, which start together on a new database. */
-export async function processes(count) {
-  const settings = { url: await postgres.newDatabase(), ledger: join(tempFolder(), 'ledger') };
+export async function processes(count, options = {}) {
+  const settings = { ...options, url: await postgres.newDatabase(), ledger: join(tempFolder(), 'ledger') };
   const another = async () => {
     const instance = await startInstance(settings);
     onTestEnd(() => instance.end());

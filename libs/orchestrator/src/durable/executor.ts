@@ -1,13 +1,13 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
-import { defer, firstValueFrom, timeout } from 'rxjs';
+import { defer, firstValueFrom, type MonoTypeOperatorFunction, retry, throwError, timeout, timer } from 'rxjs';
 import type { Held } from '../core/cluster.js';
-import { CallFailure, OrchestratorError } from '../core/errors.js';
+import { CallFailure, OrchestratorError, StoreError } from '../core/errors.js';
 import type { Fact } from '../core/events.js';
 import type { Run } from '../core/run.js';
 import { apply, type RunState } from '../core/run-state.js';
 import { eventFor, pendingApprovals } from '../core/run-view.js';
-import { StopSignal } from '../core/stop-signal.js';
+import { failOnStop, StopSignal } from '../core/stop-signal.js';
 import type { RunHeader } from '../core/store.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool.js';
@@ -42,8 +42,8 @@ export interface Resumption {
 export interface Hold {
   cancelled: StopSignal;
   journal?: StoredJournal;
-  /** Set once it is being executed. */
-  lease?: Held & { run: ActiveRun };
+  /** What the heartbeat renews. */
+  lease?: Held & { run?: ActiveRun };
 }
 
 export const CANCELLED = new CallFailure('cancelled', STOP_MESSAGES.cancelled);
@@ -114,8 +114,9 @@ export class Executor {
         ),
       );
     }
+    const past$ = defer(() => loadPast(store, header, run.settings.limits.maxHistoryChars));
     const past = header.conversationId !== undefined && {
-      loadPast: () => loadPast(store, header, run.settings.limits.maxHistoryChars),
+      loadPast: () => firstValueFrom(isPatient ? past$.pipe(whileStoreIsAway(), failOnStop(run.stop)) : past$),
     };
     const handOnIfSuspended = async (): Promise<void> => {
       if (run.stopCause === 'shutting_down' && run.state.status === 'running')
@@ -129,10 +130,11 @@ export class Executor {
     if (this.holds.has(header.id)) return undefined;
     const { decisions = [], cancel, inBackground, model, listener, isNew } = resumption;
     const resume = async (hold: Hold): Promise<Run | undefined> => {
+      if (isNew) hold.lease = { id: header.id, epoch: header.epoch };
+      const caller = cancel ? {} : await this.ownerOf(state);
       const lease = await this.access.cluster?.leaseOn(header.id);
       if (lease?.isHeld && !isNew) return undefined;
       if (cancel || lease?.isCancelled) hold.cancelled.stop(CANCELLED);
-      const caller = hold.cancelled.reason ? {} : await this.ownerOf(state);
       if (!(await (await this.access.store()).claim(header))) return undefined;
       // Its last process may have written more before the claim shut it out.
       for (const fact of await this.access.facts(header.id, state.factCount)) apply(state, fact);
@@ -176,6 +178,11 @@ export class Executor {
     const user = await firstValueFrom(defer(async () => loadUser(id)).pipe(timeout(LOAD_USER_TIMEOUT_MS)));
     return user ? { user } : { user: { id }, doubt: 'gone' };
   }
+}
+
+function whileStoreIsAway<T>(): MonoTypeOperatorFunction<T> {
+  const isAway = (error: unknown): boolean => error instanceof StoreError && error.code === 'store_unavailable';
+  return retry({ delay: (error: unknown) => (isAway(error) ? timer(1_000) : throwError(() => error)) });
 }
 
 function expiries(state: RunState, decisions: Decided[]): Decided[] {

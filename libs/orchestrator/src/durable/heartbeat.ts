@@ -14,9 +14,10 @@ export class Heartbeat implements OnApplicationBootstrap {
     private readonly executor: Executor,
   ) {}
 
-  onApplicationBootstrap(): void {
+  async onApplicationBootstrap(): Promise<void> {
     const { cluster, closed } = this.access;
     if (!cluster) return;
+    await this.access.store();
     cluster.signals$.subscribe((signal) => signal.type === 'cancel' && this.cancel(signal.id));
     // A store that is away is reported by whoever needs it. The next beat tries again.
     const beat = (): Promise<void> => this.beat(cluster).catch(() => undefined);
@@ -29,7 +30,7 @@ export class Heartbeat implements OnApplicationBootstrap {
     const leases = this.executor.leases();
     const kept = new Map((await cluster.renew(leases)).map((lease) => [lease.id, lease]));
     for (const { id, run } of leases) {
-      if (!kept.has(id)) run.interrupt('taken_over');
+      if (!kept.has(id)) run?.interrupt('taken_over');
       else if (kept.get(id)!.isCancelled) this.cancel(id);
     }
   }

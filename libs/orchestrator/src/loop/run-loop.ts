@@ -65,7 +65,11 @@ async function goOn(run: ActiveRun, work: Work): Promise<Run> {
   const unsaved = await run.journal?.commit().catch((error: OrchestratorError<RunErrorCode>) => error);
   clearTimeout(deadline);
 
-  if (unsaved) throw new RunError(unsaved.code, unsaved.message, toRun(state), { cause: unsaved });
+  if (unsaved) {
+    const advice = ' Its end is not saved, so the run may still go on: retry only with the same idempotencyKey.';
+    const message = unsaved.message + (unsaved instanceof StoreError ? advice : '');
+    throw new RunError(unsaved.code, message, toRun(state), { cause: unsaved });
+  }
   if (state.status === 'running') {
     const message = `${run.stop.reason?.message} The run is saved, and will go on by itself.`;
     throw new RunError(run.stopCause as RunErrorCode, message, toRun(state));

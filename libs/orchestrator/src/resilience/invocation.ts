@@ -4,7 +4,7 @@ import { CallFailure } from '../core/errors.js';
 import type { Json } from '../core/json.js';
 import { StopSignal } from '../core/stop-signal.js';
 import type { CallScope, ToolContext } from '../core/tool.js';
-import { AttemptContext } from './attempt-context.js';
+import { attemptContext } from './attempt-context.js';
 import type { Breaker } from './breaker.js';
 import { publicMessageOf } from './classify-error.js';
 import type { Policy } from './options.js';
@@ -109,7 +109,7 @@ export class Invocation {
 
   context(controller = new AbortController()): ToolContext {
     const { scope, protection } = this;
-    return new AttemptContext(scope, controller, Math.max(1, this.attempts), (data) => {
+    return attemptContext(scope, controller, Math.max(1, this.attempts), (data) => {
       if (!this.watchdog && !this.insidePolicies) return;
       scope.notify({ type: 'progress', id: scope.callId, tool: protection.tool, data: this.toJson(data) });
     });

@@ -4,7 +4,7 @@ import { logFailure } from '../../loop/log.js';
 import { PostgresBreakers } from './breakers.js';
 import { Channel } from './channel.js';
 import type { Address, Database } from './database.js';
-import { IS_HELD, RELEASE, RENEW, SWEEP } from './leases.js';
+import { IS_HELD, LEASE_MS, RELEASE, RENEW, SWEEP } from './leases.js';
 import { migrate } from './migrations.js';
 import { PostgresRates } from './rates.js';
 import { RunQueue } from './run-queue.js';
@@ -12,6 +12,7 @@ import { RunQueue } from './run-queue.js';
 const SWEEP_MS = 500;
 const TIDY_MS = 60_000;
 const QUIET_MS = 30_000;
+const LONGEST_GAP_MS = 3_000;
 
 export class PostgresCluster implements Cluster {
   readonly rates: PostgresRates;
@@ -23,6 +24,8 @@ export class PostgresCluster implements Cluster {
   private chores = new Subscription();
   private sweeps?: Subscription;
   private lastLoggedAt = 0;
+  private lastRenewedAt = 0;
+  private backInTouchAt = 0;
 
   constructor(
     private readonly db: Database,
@@ -41,6 +44,7 @@ export class PostgresCluster implements Cluster {
     await this.channel.open(await this.db.withClient((client) => migrate(client, this.address.schema)));
     await this.breakers.load();
     await this.queue.open();
+    this.lastRenewedAt = Date.now();
     this.chores = this.every(TIDY_MS, () => Promise.all([this.rates.forgetExpired(), this.breakers.forgetExpired()]));
     this.chores.add(this.every(SWEEP_MS, () => this.deleteDisowned()));
   }
@@ -48,6 +52,7 @@ export class PostgresCluster implements Cluster {
   async close(): Promise<void> {
     this.stopWork();
     this.chores.unsubscribe();
+    await this.deleteDisowned().catch(this.report);
     await this.queue.close().catch(this.report);
     await this.channel.close();
   }
@@ -56,17 +61,17 @@ export class PostgresCluster implements Cluster {
     this.channel.send(signal);
   }
 
-  renew(runs: Held[]): ReturnType<Cluster['renew']> {
-    return this.channel.rows(
-      RENEW,
-      runs.map(({ id }) => id),
-      runs.map(({ epoch }) => epoch),
-    );
+  async renew(runs: Held[]): ReturnType<Cluster['renew']> {
+    const [ids, epochs] = [runs.map(({ id }) => id), runs.map(({ epoch }) => epoch)];
+    const kept = await this.channel.rows<Held & { isCancelled: boolean }>(RENEW, ids, epochs);
+    if (Date.now() - this.lastRenewedAt > LONGEST_GAP_MS) this.backInTouchAt = Date.now();
+    this.lastRenewedAt = Date.now();
+    return kept;
   }
 
   async leaseOn(id: string): ReturnType<Cluster['leaseOn']> {
     const sql = `SELECT ${IS_HELD} AS "isHeld", is_cancelled AS "isCancelled" FROM runs WHERE id = $1`;
-    const [lease] = await this.db.rows<{ isHeld: boolean; isCancelled: boolean }>(sql, id);
+    const [lease] = await this.db.rows<{ isHeld: boolean; isCancelled: boolean }>(sql, id, this.wasOutOfTouch);
     return lease ?? { isHeld: false, isCancelled: false };
   }
 
@@ -78,7 +83,7 @@ export class PostgresCluster implements Cluster {
   async deliver({ id, epoch }: Held, place: 'first' | 'last'): Promise<void> {
     try {
       await this.db.rows(RELEASE, id, epoch);
-      await this.queue.add([id], place);
+      await this.queue.add([{ id, epoch }], place);
     } catch (error) {
       this.report(error);
     }
@@ -88,8 +93,8 @@ export class PostgresCluster implements Cluster {
     if (this.role === 'api') return;
     this.queue.work(advance);
     this.sweeps = this.every(SWEEP_MS, async () => {
-      const ids = (await this.db.rows<{ id: string }>(SWEEP, Date.now())).map(({ id }) => id);
-      if (ids.length > 0) await this.queue.add(ids, 'first');
+      const runs = await this.db.rows<Held>(SWEEP, Date.now(), this.wasOutOfTouch);
+      if (runs.length > 0) await this.queue.add(runs, 'first');
     });
   }
 
@@ -101,6 +106,10 @@ export class PostgresCluster implements Cluster {
   /** The caller was told that this run failed to start, but it may have been saved. No worker must find it. */
   disown(id: string): void {
     this.disowned.add(id);
+  }
+
+  private get wasOutOfTouch(): boolean {
+    return Date.now() - this.lastRenewedAt > LONGEST_GAP_MS || Date.now() - this.backInTouchAt < LEASE_MS;
   }
 
   private async deleteDisowned(): Promise<void> {

@@ -27,7 +27,9 @@ export class PostgresRates implements SharedRates {
     const seconds = Math.ceil(perMs) / 1_000;
     // A counter that starts again can only make a call wait longer.
     const counting = { customDuration: Math.max(60, 100 * seconds) };
-    const seat = `${name}:${(await limiter.penalty(name, 1, counting)).consumedPoints % calls}`;
+    const { consumedPoints: count } = await limiter.penalty(name, 1, counting);
+    // Tickets that are given back after that take it below zero.
+    const seat = `${name}:${((count % calls) + calls) % calls}`;
     return {
       redeem: () =>
         limiter.consume(seat, 1, { customDuration: seconds }).then(

@@ -1,4 +1,5 @@
 import { createPostgresBackend, type JobsOptions, Queue, Worker } from 'bullmq';
+import type { Held } from '../../core/cluster.js';
 import { type Address, connectionConfig } from './database.js';
 
 const NAME = 'runs';
@@ -19,7 +20,12 @@ export class RunQueue {
   async open(): Promise<void> {
     const { url, schema } = this.address;
     const connection = { ...connectionConfig(url), schema: `${schema}_queue`, max: 2 };
-    const queue = new Queue(NAME, { connection: { ...connection, migrate: true } }, createPostgresBackend);
+    // A migration, or the wait for another replica's, may take longer than any other statement is allowed.
+    const migrating = { ...connection, migrate: true, query_timeout: undefined };
+    const migrator = new Queue(NAME, { connection: migrating }, createPostgresBackend).on('error', this.onError);
+    await migrator.waitUntilReady().finally(() => migrator.close());
+
+    const queue = new Queue(NAME, { connection }, createPostgresBackend);
     this.queue = queue;
     await queue.on('error', this.onError).waitUntilReady();
     if (this.concurrency === undefined) return;
@@ -40,15 +46,15 @@ export class RunQueue {
     await worker.on('error', this.onError).waitUntilReady();
   }
 
-  async add(ids: string[], place: 'first' | 'last'): Promise<void> {
-    const optionsFor = (id: string): JobsOptions => ({
-      // A run has one job at a time, and a wake-up that comes while it is active follows it.
-      deduplication: { id, keepLastIfActive: true },
+  async add(runs: Held[], place: 'first' | 'last'): Promise<void> {
+    const optionsFor = ({ id, epoch }: Held): JobsOptions => ({
+      // With the epoch, a dead worker's run need not wait for its old job, which BullMQ puts at the back.
+      deduplication: { id: `${id}:${epoch}`, keepLastIfActive: true },
       lifo: place === 'first',
       removeOnComplete: true,
       removeOnFail: true,
     });
-    await this.queue!.addBulk(ids.map((id) => ({ name: 'advance', data: { id }, opts: optionsFor(id) })));
+    await this.queue!.addBulk(runs.map((run) => ({ name: 'advance', data: { id: run.id }, opts: optionsFor(run) })));
   }
 
   work(advance: (id: string) => Promise<void>): void {

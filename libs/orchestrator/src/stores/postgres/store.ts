@@ -1,11 +1,13 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Commit, isOpen, type NewRun, type RunHeader, type RunStore, type StoredFact } from '../../core/store.js';
 import { HEADER_COLUMNS, type HeaderRow, standingValues, toHeader as toSharedHeader } from '../rows.js';
 import type { PostgresCluster } from './cluster.js';
 import type { Database } from './database.js';
-import { LEASE_END } from './leases.js';
+import { FIRST_LEASE_END, LEASE_END } from './leases.js';
 
 const SELECT = `SELECT ${HEADER_COLUMNS}`;
 const DELETE_BATCH = 200;
+const CLOSE_MS = 5_000;
 
 // Postgres refuses a NUL, and would make two ids with a lone surrogate equal. An ordinary id stays as it is.
 const escaped = (userId?: string): string | undefined => userId && JSON.stringify(userId).slice(1, -1);
@@ -28,9 +30,10 @@ export class PostgresStore implements RunStore {
     }
   }
 
+  /** pg waits for ever for a server that does not answer its goodbye. */
   async close(): Promise<void> {
-    await this.cluster.close();
-    await this.db.close();
+    const closed = this.cluster.close().then(() => this.db.close());
+    await Promise.race([closed, sleep(CLOSE_MS, undefined, { ref: false })]);
   }
 
   async create(run: NewRun, started: StoredFact): ReturnType<RunStore['create']> {
@@ -40,7 +43,7 @@ export class PostgresStore implements RunStore {
       ORDER BY "hasKey" DESC NULLS LAST LIMIT 1`;
     // The run that was in the way can end or go before we have read it.
     for (;;) {
-      const created = await this.insert(run.id, [...owner, run.id, JSON.stringify(started)]);
+      const created = await this.insert(run, [...owner, run.id, JSON.stringify(started)]);
       if (created) return { run: toHeader(created) };
       const [other] = await this.db.rows<HeaderRow & { hasKey: boolean | null }>(conflicts, ...owner);
       if (other) return { conflict: other.hasKey ? 'key' : 'conversation', run: toHeader(other) };
@@ -117,16 +120,17 @@ export class PostgresStore implements RunStore {
     return this.deleteWhere('ended_at < $1', time);
   }
 
-  private insert(id: string, values: unknown[]): Promise<HeaderRow | undefined> {
+  private insert({ id, idempotencyKey }: NewRun, values: unknown[]): Promise<HeaderRow | undefined> {
     const sql = `WITH run AS (INSERT INTO runs (user_id, conversation_id, idempotency_key, id, leased_until)
-        VALUES ($1, $2, $3, $4, ${LEASE_END}) ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
+        VALUES ($1, $2, $3, $4, ${FIRST_LEASE_END}) ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
       first AS (INSERT INTO facts SELECT position, 1, $5 FROM run)
       SELECT * FROM run`;
     return this.db.withClient(async (client) => {
       try {
         return (await client.query(sql, values)).rows[0];
       } catch (error) {
-        this.cluster.disown(id);
+        // One with a key stays, since the caller's retry may have been given it already.
+        if (idempotencyKey === undefined) this.cluster.disown(id);
         throw error;
       }
     });
