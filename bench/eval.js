@@ -3,13 +3,12 @@
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { NestFactory } from '@nestjs/core';
 import { generateText, jsonSchema, stepCountIs, tool } from 'ai';
-import { AppModule } from '../dist/app/app.module.js';
+import { AppModule, SYSTEM } from '../dist/app/app.module.js';
 import { keepRunsInMemory, NO_MODEL_HELP, Settings } from '../dist/app/settings.js';
 import { QUESTIONS } from './questions.js';
 import { withToolsInEveryTurn } from './support/every-turn.js';
 import { boot, OrchestratorService, ToolError, ToolRegistry } from './support/library.js';
 
-const SYSTEM = "You are a shop's support assistant. Use the tools for facts. Answer briefly, in the user's language.";
 const MOST_REQUESTS = 4;
 const MAX_TOKENS = Number(process.env.EVAL_MAX_TOKENS ?? 2_000);
 const PHONES = { 1: '13800138000', 2: '13900139000', 3: '13700137000' };

@@ -7,7 +7,8 @@ import { ShopModule } from './shop/shop.module.js';
 import { SignInGuard } from './shop/staff.guards.js';
 import { StaffService } from './shop/staff.service.js';
 
-const SYSTEM = "You are a shop's support assistant. Use the tools for facts. Answer briefly, in the user's language.";
+export const SYSTEM =
+  "You are a shop's support assistant. Use the tools for facts. Answer briefly, in the user's language.";
 
 @Module({
   imports: [

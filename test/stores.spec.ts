@@ -3,9 +3,10 @@ import { join } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
 import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
-import { memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { memoryStore } from 'nestjs-tool-orchestrator/testing';
 import { boot, read, rejectionOf, tempFolder, write } from './support/boot.js';
 import { testStoreContract } from './support/store-contract.js';
+import { FINISHED, finishFixture } from './support/stored-format.js';
 import { until } from './support/time.js';
 
 const newPath = () => join(tempFolder(), 'data', 'runs.sqlite');
@@ -133,15 +134,6 @@ describe('the SQLite store', () => {
   it('opens format 1 whole, and goes on with its runs', async () => {
     const path = join(tempFolder(), 'runs.sqlite');
     copyFileSync('test/fixtures/store-format-1.db', path);
-    const saved = JSON.parse(readFileSync('test/fixtures/store-format-1.json', 'utf8'));
-    const model = scriptedModel(['Refunded.']);
-    const tools = [read('orders'), write('refund', ({ id }) => `receipt ${id}`, { approval: true })];
-    const { orchestrator } = await boot({ store: sqliteStore(path), model, tools });
-    for (const run of saved) expect(await orchestrator.get(run.id, { user })).toMatchObject(run);
-
-    const [{ runId, callId }] = await orchestrator.listApprovals({ user });
-    const run = await orchestrator.resume(runId, { user, decisions: [{ callId, approve: true }] });
-    expect([run.text, run.calls.at(-1)!.result]).toEqual(['Refunded.', 'receipt 2']);
-    expect(model.requests[0].messages[0]).toEqual({ role: 'user', content: '我的订单？' });
+    expect(await finishFixture(sqliteStore(path), 'test/fixtures/store-format-1.json')).toEqual(FINISHED);
   });
 });

@@ -101,7 +101,7 @@ describe('while the network hangs', () => {
     await until(() => ran(owner).length);
     const other = await start(networks[1]);
 
-    for (const { hang } of networks) hang();
+    for (const network of networks) network.hang();
     await sleep(6_000);
     for (const { mend } of networks.toReversed()) await sleep((mend(), 2_500));
     paid.open();

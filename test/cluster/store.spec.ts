@@ -1,6 +1,8 @@
+import { readFileSync } from 'node:fs';
 import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { onTestEnd, rejectionOf } from '../support/boot.js';
 import { testStoreContract } from '../support/store-contract.js';
+import { FINISHED, finishFixture } from '../support/stored-format.js';
 import { query } from './support/postgres-server.js';
 import { postgres } from './support/setup.js';
 
@@ -58,4 +60,10 @@ it('deals a rate limit no extra seats when its counter is below zero', async () 
   const waits: number[] = [];
   for (let n = 0; n < 8; n++) waits.push(await (await rates.ticketFor('limit', 3, 60_000)).redeem());
   expect(waits.filter((ms) => ms === 0)).toHaveLength(3);
+});
+
+it('opens format 1 whole, and goes on with its runs', async () => {
+  const url = await postgres.newDatabase();
+  await query(url, readFileSync('test/fixtures/postgres-format-1.sql', 'utf8'));
+  expect(await finishFixture(postgresStore(url), 'test/fixtures/postgres-format-1.json')).toEqual(FINISHED);
 });
