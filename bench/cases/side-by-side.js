@@ -15,12 +15,14 @@ const FILES = {
 };
 
 /** The medians of each library, over rounds that they take in turns. A library that fails has only an `error`. */
-async function race(mock, workload, { warmUp, round, rounds, names = Object.keys(FILES) }) {
+async function race(mock, workload, { warmUp, leadIn, round, rounds, names = Object.keys(FILES) }) {
   const entries = await Promise.all(
     names.map(async (name) => ({ name, samples: [], ...(await startContender(FILES[name], workload, mock.baseURL)) })),
   );
   for (const options of [warmUp, ...Array(rounds).fill(round)].filter(Boolean)) {
     for (const entry of entries.filter(({ error }) => !error)) {
+      // V8 drops compiled code while a process idles, and a round would measure its return.
+      if (leadIn && options !== warmUp) await entry.round(leadIn);
       await mock.takeCounts();
       const { error, runs, ...sample } = await entry.round(options);
       const { requests, bytes } = await mock.takeCounts();
@@ -45,16 +47,22 @@ function row(label, results, field, best = Math.min) {
   return { label, values, ratio: ours / best(...Object.values(peers).filter(Number.isFinite)) };
 }
 
-const timed = (warmUpMs, rounds) => ({ warmUp: { forMs: warmUpMs }, round: { forMs: 1_000 }, rounds });
+const timed = (warmUpMs, rounds) => ({
+  warmUp: { forMs: warmUpMs },
+  leadIn: { forMs: 5_000 },
+  round: { forMs: 2_000 },
+  rounds,
+});
 
 export const SIDE_BY_SIDE = {
   async cpu(mock) {
-    const results = await race(mock, 'typical', timed(12_000, 5));
+    const results = await race(mock, 'typical', timed(12_000, 3));
     return [row('20 tools, 8 calls: CPU ms a run', results, 'cpuMs')];
   },
   async load(mock) {
     const results = await race(mock, 'loaded', {
       warmUp: { atOnce: 200, forMs: 3_000 },
+      leadIn: { atOnce: 200, forMs: 2_000 },
       round: { atOnce: 1_000 },
       rounds: 3,
     });
@@ -68,9 +76,8 @@ export const SIDE_BY_SIDE = {
     const many = await race(mock, 'calls1000', timed(4_000, 3));
     return [row('1,000 calls in a turn: CPU ms', many, 'cpuMs')];
   },
-  // Both sizes run alone: a process that has idled while the peers ran is slower for a while.
   async growth(mock) {
-    const cpuFor = async (workload) => (await race(mock, workload, { ...timed(10_000, 5), names: [OURS] }))[OURS].cpuMs;
+    const cpuFor = async (workload) => (await race(mock, workload, { ...timed(10_000, 3), names: [OURS] }))[OURS].cpuMs;
     const [few, many] = [await cpuFor('calls100'), await cpuFor('calls1000')];
     console.log(`CPU of 100 calls ${few.toFixed(1)} ms, of 1,000 ${many.toFixed(1)} ms: ${(many / few).toFixed(1)}x`);
   },

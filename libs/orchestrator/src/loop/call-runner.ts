@@ -58,11 +58,16 @@ export class CallRunner {
     if (isPending(before)) return;
     const isLost = wasWriting(before);
 
-    let settled = await this.outcomeOf(step, before).catch((error: unknown) => {
-      if (error instanceof CallFailure) return notRun('failed', error, step.template.args);
-      logFailure(`Call ${id} of run ${run.state.id} failed`, error);
-      return notRun('failed', new CallFailure('internal', 'The call failed unexpectedly.'), {});
-    });
+    let settled: Settled | Step[];
+    try {
+      settled = await this.outcomeOf(step, before);
+    } catch (error) {
+      const isExplained = error instanceof CallFailure;
+      if (!isExplained) logFailure(`Call ${id} of run ${run.state.id} failed`, error);
+      settled = isExplained
+        ? notRun('failed', error, step.template.args)
+        : notRun('failed', new CallFailure('internal', 'The call failed unexpectedly.'), {});
+    }
     if (Array.isArray(settled)) return settled;
     const { status, error, attempts } = settled.outcome;
     if (status === 'awaiting_approval' || (run.isSuspending && error?.code === 'cancelled' && status !== 'ok')) return;

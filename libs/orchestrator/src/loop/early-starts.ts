@@ -122,6 +122,7 @@ export class EarlyStarts {
 
   close(): void {
     this.isClosed = true;
+    this.unread = [];
     clearImmediate(this.reading);
     for (const { stop } of this.guesses.values()) stop.stop(DROPPED);
   }

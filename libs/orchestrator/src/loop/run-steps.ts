@@ -58,13 +58,13 @@ async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], ea
     : steps;
 
   const runner = new CallRunner(run, turn);
+  const settle = (step: Step): Promise<Step[] | void> => runner.settle(step);
   // A step is started by whichever call finished last. It must see the caller's async context, not that call's.
   const callerContext = new AsyncResource('orchestrator-turn');
   const settled$ = schedule(from(ordered), {
     maxParallel: run.settings.limits.maxParallel,
     isSettled: (id) => run.state.calls.get(id)?.outcome !== undefined,
-    run: (step) =>
-      running?.get(step.id) ?? callerContext.runInAsyncScope(() => Promise.resolve().then(() => runner.settle(step))),
+    run: (step) => running?.get(step.id) ?? callerContext.runInAsyncScope(() => Promise.resolve(step).then(settle)),
   });
   await lastValueFrom(settled$, { defaultValue: undefined });
 }

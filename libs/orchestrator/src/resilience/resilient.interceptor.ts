@@ -1,5 +1,5 @@
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
-import { from, mergeMap, type Observable } from 'rxjs';
+import { from, switchMap, type Observable } from 'rxjs';
 import type { Method } from './attempt.js';
 import type { Invocation } from './invocation.js';
 import { runWithPolicies } from './policies.js';
@@ -15,8 +15,8 @@ export class ResilientInterceptor implements NestInterceptor<Method, unknown> {
   intercept(context: ExecutionContext, next: CallHandler<Method>): Observable<unknown> {
     const invocation = this.invocationOf(context);
     const method$ = invocation.scope.needsApproval
-      ? from(invocation.checkApproval()).pipe(mergeMap(() => next.handle()))
+      ? from(invocation.checkApproval()).pipe(switchMap(() => next.handle()))
       : next.handle();
-    return method$.pipe(mergeMap((method) => invocation.enterPolicies(() => runWithPolicies(invocation, method))));
+    return method$.pipe(switchMap((method) => invocation.enterPolicies(() => runWithPolicies(invocation, method))));
   }
 }

@@ -50,7 +50,7 @@ export function schedule(steps$: Observable<Step>, options: ScheduleOptions): Ob
     };
 
     // A promise settles on a fresh stack, so a long chain of instant steps cannot overflow it.
-    const run = async (step: Step): Promise<[Step, Step[] | void]> => [step, await options.run(step)];
+    const run = (step: Step): Promise<[Step, Step[] | void]> => options.run(step).then((steps) => [step, steps]);
     const settled$ = ready$.pipe(mergeMap(run, options.maxParallel));
     const fail = (error: unknown): void => subscriber.error(error);
     subscriber.add(settled$.subscribe({ next: onRun, error: fail }));
