@@ -1,5 +1,6 @@
 import fc from 'fast-check';
-import { sleep, until } from '../support/time.js';
+import { onTestEnd } from '../support/boot.js';
+import { never, sleep, until } from '../support/time.js';
 import { postgres, processes } from './support/setup.js';
 
 const RUNS = Number(process.env.CLUSTER_RUNS ?? 500);
@@ -56,7 +57,6 @@ it(
   `finishes ${RUNS} runs and pays none twice, while workers are killed and frozen and Postgres crashes`,
   async () => {
     const { instances, another, ledger } = await processes(3);
-    const payer = () => instances.findIndex(({ pid }) => pid === ledger().at(-1)?.pid);
     const FAULTS = {
       async kill(victim) {
         await instances[victim]!.end();
@@ -77,8 +77,11 @@ it(
 
     /** As a client behind a load balancer: it tries the next instance until one answers. */
     let turn = 0;
+    let isOver = false;
+    onTestEnd(() => (isOver = true));
     async function call(...request: [string, unknown, object?]) {
       for (;;) {
+        if (isOver) return never();
         const answer = await instances[turn++ % 3]!.call(...request).catch((error) => error);
         if (!['died', 'store_unavailable'].includes(answer.code)) return answer;
         await sleep(200);
@@ -107,8 +110,9 @@ it(
     for (let wave = 0; wave < waves; wave++) {
       const before = ledger().length;
       while (pending.length < ((wave + 1) * RUNS) / waves) pending.push(payOnce(pending.length, times[pending.length]));
-      await until(() => ledger().length > before + RUNS / waves && payer() >= 0);
-      await faults[wave % 3]!(payer());
+      await until(() => ledger().length > before + RUNS / waves);
+      const payer = ledger().at(-1).pid;
+      await faults[wave % 3]!(instances.findIndex(({ pid }) => pid === payer));
     }
     const runs = await Promise.all(pending);
     await Promise.all(instances.map(({ end }) => end('SIGTERM')));
