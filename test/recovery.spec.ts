@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { StoreError } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
-import { lastValueFrom, of } from 'rxjs';
+import { lastValueFrom, NEVER, of } from 'rxjs';
 import { boot, fields, idempotent, read, rejectionOf, statusesOf, write } from './support/boot.js';
-import { never, until } from './support/time.js';
+import { elapse, freezeTime, never, until } from './support/time.js';
 
 const user = { id: 'u1' };
 const stepsOf = (...tools) => ({ steps: tools.map((tool) => ({ tool })) });
@@ -229,4 +229,16 @@ it('lets a background run wait for its conversation while the store is away', as
   const { orchestrator } = await boot({ store, model: scriptedModel(['Hello.']) });
   const { id } = await orchestrator.runInBackground('Hi', { user: { id: 'u1' }, conversationId: 'c' });
   expect(await lastValueFrom(orchestrator.watch(id, { user: { id: 'u1' } }))).toMatchObject({ status: 'completed' });
+});
+
+it('tells the approver when no worker takes the run up, and keeps the decision', async () => {
+  const cluster = { signals$: NEVER, renew: async () => [], async deliver() {}, send() {}, work() {}, stopWork() {} };
+  const store = Object.assign(memoryStore(), { cluster });
+  const { orchestrator } = await boot({ store, tools: [write('refund', undefined, { approval: true })] });
+  const { id, approvals } = await orchestrator.runPlan(stepsOf('refund'), { user });
+  freezeTime();
+  const decisions = [{ callId: approvals[0]!.callId, approve: true }];
+  const error = await elapse(rejectionOf(orchestrator.resume(id, { user, decisions })));
+  expect([error.code, Date.now()]).toEqual(['no_worker', 60_000]);
+  expect(await orchestrator.get(id, { user })).toMatchObject({ status: 'running', approvals: [] });
 });
