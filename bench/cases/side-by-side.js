@@ -47,16 +47,16 @@ function row(label, results, field, best = Math.min) {
   return { label, values, ratio: ours / best(...Object.values(peers).filter(Number.isFinite)) };
 }
 
-const timed = (warmUpMs, rounds) => ({
+const timed = (warmUpMs) => ({
   warmUp: { forMs: warmUpMs },
   leadIn: { forMs: 5_000 },
   round: { forMs: 2_000 },
-  rounds,
+  rounds: 3,
 });
 
 export const SIDE_BY_SIDE = {
   async cpu(mock) {
-    const results = await race(mock, 'typical', timed(12_000, 3));
+    const results = await race(mock, 'typical', timed(12_000));
     return [row('20 tools, 8 calls: CPU ms a run', results, 'cpuMs')];
   },
   async load(mock) {
@@ -73,11 +73,11 @@ export const SIDE_BY_SIDE = {
     ];
   },
   async calls(mock) {
-    const many = await race(mock, 'calls1000', timed(4_000, 3));
+    const many = await race(mock, 'calls1000', timed(4_000));
     return [row('1,000 calls in a turn: CPU ms', many, 'cpuMs')];
   },
   async growth(mock) {
-    const cpuFor = async (workload) => (await race(mock, workload, { ...timed(10_000, 3), names: [OURS] }))[OURS].cpuMs;
+    const cpuFor = async (workload) => (await race(mock, workload, { ...timed(10_000), names: [OURS] }))[OURS].cpuMs;
     const [few, many] = [await cpuFor('calls100'), await cpuFor('calls1000')];
     console.log(`CPU of 100 calls ${few.toFixed(1)} ms, of 1,000 ${many.toFixed(1)} ms: ${(many / few).toFixed(1)}x`);
   },

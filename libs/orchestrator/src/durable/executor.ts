@@ -3,7 +3,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { defer, firstValueFrom, type MonoTypeOperatorFunction, retry, throwError, timeout, timer } from 'rxjs';
 import type { Held } from '../core/cluster.js';
 import { CallFailure, OrchestratorError, StoreError } from '../core/errors.js';
-import type { Fact } from '../core/events.js';
+import { type Fact, stamp } from '../core/events.js';
 import type { Run } from '../core/run.js';
 import { apply, type RunState } from '../core/run-state.js';
 import { eventFor, pendingApprovals } from '../core/run-view.js';
@@ -46,7 +46,7 @@ export interface Hold {
   lease?: Held & { run?: ActiveRun };
 }
 
-export const CANCELLED = new CallFailure('cancelled', STOP_MESSAGES.cancelled);
+const CANCELLED = new CallFailure('cancelled', STOP_MESSAGES.cancelled);
 
 const LOAD_USER_TIMEOUT_MS = 30_000;
 // A run that brings its process down must not do so at every boot.
@@ -68,6 +68,11 @@ export class Executor {
 
   holdOn(id: string): Hold | undefined {
     return this.holds.get(id);
+  }
+
+  /** Stops the run, if this process holds it. */
+  cancel(id: string): void {
+    this.holds.get(id)?.cancelled.stop(CANCELLED);
   }
 
   leases(): NonNullable<Hold['lease']>[] {
@@ -145,7 +150,7 @@ export class Executor {
         plan === undefined
           ? { model: this.factory.models.restore(options.model, model) }
           : { graph: compileGivenPlan(run, plan) };
-      const first: Fact[] = [{ type: 'resumed' }, ...decisions, ...expiries(state, decisions)];
+      const first = resumingFacts(state, decisions);
       return this.execute(run, work, { ...header, epoch: header.epoch + 1 }, hold, { isPatient: inBackground, first });
     };
     return this.bootContext.runInAsyncScope(() => this.hold(header.id, resume));
@@ -158,8 +163,7 @@ export class Executor {
   ): Promise<Held | undefined> {
     const store = await this.access.store();
     const held = { id: header.id, epoch: header.epoch + 1 };
-    const first: Fact[] = [{ type: 'resumed' }, ...decisions, ...expiries(state, decisions)];
-    const facts = first.map((fact) => ({ ...fact, runId: held.id, at: Date.now() }));
+    const facts = resumingFacts(state, decisions).map((fact) => stamp(fact, held.id, Date.now()));
     if (!(await store.claim(header)) || !(await store.append({ ...held, from: state.factCount, facts })))
       return undefined;
     for (const fact of facts) {
@@ -183,6 +187,10 @@ export class Executor {
 function whileStoreIsAway<T>(): MonoTypeOperatorFunction<T> {
   const isAway = (error: unknown): boolean => error instanceof StoreError && error.code === 'store_unavailable';
   return retry({ delay: (error: unknown) => (isAway(error) ? timer(1_000) : throwError(() => error)) });
+}
+
+function resumingFacts(state: RunState, decisions: Decided[]): Fact[] {
+  return [{ type: 'resumed' }, ...decisions, ...expiries(state, decisions)];
 }
 
 function expiries(state: RunState, decisions: Decided[]): Decided[] {

@@ -1,7 +1,7 @@
 import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
 import { exhaustMap, fromEvent, interval, takeUntil } from 'rxjs';
 import type { Cluster } from '../core/cluster.js';
-import { CANCELLED, Executor } from './executor.js';
+import { Executor } from './executor.js';
 import { StoreAccess } from './store-access.js';
 
 const BEAT_MS = 1_000;
@@ -18,7 +18,7 @@ export class Heartbeat implements OnApplicationBootstrap {
     const { cluster, closed } = this.access;
     if (!cluster) return;
     await this.access.store();
-    cluster.signals$.subscribe((signal) => signal.type === 'cancel' && this.cancel(signal.id));
+    cluster.signals$.subscribe((signal) => signal.type === 'cancel' && this.executor.cancel(signal.id));
     // A store that is away is reported by whoever needs it. The next beat tries again.
     const beat = (): Promise<void> => this.beat(cluster).catch(() => undefined);
     interval(BEAT_MS)
@@ -31,11 +31,7 @@ export class Heartbeat implements OnApplicationBootstrap {
     const kept = new Map((await cluster.renew(leases)).map((lease) => [lease.id, lease]));
     for (const { id, run } of leases) {
       if (!kept.has(id)) run?.interrupt('taken_over');
-      else if (kept.get(id)!.isCancelled) this.cancel(id);
+      else if (kept.get(id)!.isCancelled) this.executor.cancel(id);
     }
-  }
-
-  private cancel(id: string): void {
-    this.executor.holdOn(id)?.cancelled.stop(CANCELLED);
   }
 }

@@ -17,7 +17,7 @@ import type { Listener } from '../loop/run-factory.js';
 import { resultOf, type Work } from '../loop/run-loop.js';
 import { Approvals, checkDecisions, ownerKey } from './approvals.js';
 import { runsBefore } from './conversations.js';
-import { CANCELLED, Executor, type Resumption } from './executor.js';
+import { Executor, type Resumption } from './executor.js';
 import { Recovery } from './recovery.js';
 import { RunFollower } from './run-follower.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
@@ -107,7 +107,7 @@ export class StoredRuns {
       const stored = await this.approvals.loadFor(id, user);
       if (stored.header.userId !== ownerKey(user))
         throw new RefusalError('not_allowed', "Only a run's owner can cancel it.");
-      this.executor.holdOn(id)?.cancelled.stop(CANCELLED);
+      this.executor.cancel(id);
       if (stored.header.status === 'running') await this.access.cluster?.requestCancel(id);
       return isOpen(stored.state) ? this.end(stored) : toRun(stored.state);
     });

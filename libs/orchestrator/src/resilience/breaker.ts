@@ -15,6 +15,7 @@ const MOST_KEYS = 10_000;
 /** One tool's circuits, one for each key. It lasts across runs and holds no timer. */
 export class Breaker {
   private readonly circuits = new Map<string, Circuit>();
+  private keylessName?: string;
 
   constructor(
     readonly settings: BreakerSettings,
@@ -58,7 +59,9 @@ export class Breaker {
 
   /** A key may be a user's data, and of any length. */
   private sharedName(key: string): string {
-    return digestOf(JSON.stringify([this.tool, key]), 32);
+    const digest = (): string => digestOf(JSON.stringify([this.tool, key]), 32);
+    // Every model request asks for the state of every tool that it offers.
+    return key === '' ? (this.keylessName ??= digest()) : digest();
   }
 
   private next(circuit: Circuit, verdict: Verdict): Circuit {
