@@ -1,7 +1,7 @@
 export default {
   roots: ['libs', 'src', 'test'],
   testRegex: '\\.spec\\.ts$',
-  testPathIgnorePatterns: ['test/consumers', 'test/cluster'],
+  testPathIgnorePatterns: ['test/consumers', 'test/cluster', 'test/nest11'],
   modulePathIgnorePatterns: ['test/consumers'],
   testTimeout: 30_000,
   setupFiles: ['reflect-metadata'],

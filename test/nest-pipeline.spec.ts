@@ -1,9 +1,12 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import {
+  Controller,
   createParamDecorator,
+  Get,
   Headers,
   Inject,
   Injectable,
+  Module,
   Req,
   Scope,
   SetMetadata,
@@ -89,6 +92,51 @@ describe('guards', () => {
     expect((await elapse(call('pay'))).error.code).toBe('wait_timeout');
     await advance(60_000);
     expect(entered).toBe(0);
+  });
+});
+
+describe.each([Scope.DEFAULT, Scope.REQUEST, Scope.TRANSIENT])('enhancer classes of scope %i', (scope) => {
+  @Injectable({ scope })
+  class AdminsOnly {
+    constructor(@Inject('role') private readonly role) {}
+    canActivate(context) {
+      return context.switchToHttp().getRequest().user?.role === this.role;
+    }
+  }
+  @Injectable({ scope })
+  class Envelope {
+    intercept(_context, next) {
+      return next.handle().pipe(map((data) => ({ data })));
+    }
+  }
+  @Injectable()
+  class Loud {
+    transform(role) {
+      return role.toUpperCase();
+    }
+  }
+  const Role = createParamDecorator((_data, context) => context.switchToHttp().getRequest().user.role);
+
+  @Controller('accounts')
+  @UseGuards(AdminsOnly)
+  class Accounts {
+    @Tool({ effect: 'read' })
+    @Get()
+    @UseInterceptors(Envelope)
+    promote(@Role(Loud) role) {
+      return role;
+    }
+  }
+
+  it.each([
+    ['a controller', { controllers: [Accounts], providers: [] }],
+    ['a provider under another token', { providers: [{ provide: 'accounts', useClass: Accounts }] }],
+  ])('run on the tools of %s', async (_name, metadata) => {
+    @Module({ ...metadata, providers: [...metadata.providers, { provide: 'role', useValue: 'admin' }] })
+    class AccountsModule {}
+    const { call } = await boot({ imports: [AccountsModule] });
+    expect(await call('promote', {}, guest)).toMatchObject({ attempts: 0, error: { code: 'forbidden' } });
+    expect((await call('promote', {}, admin)).result).toEqual({ data: 'ADMIN' });
   });
 });
 

@@ -60,8 +60,9 @@ export class NestPipeline {
     this.refuseSkippedEnhancers(host);
     const { wrapper, methodName } = host;
     const handler = standInFor(host);
+    const creator = this.creatorFor(wrapper);
     const build = (instance: object, contextId?: ContextId): ((...args: unknown[]) => Promise<unknown>) =>
-      this.creator.create(
+      creator.create(
         instance,
         handler,
         methodName,
@@ -88,6 +89,15 @@ export class NestPipeline {
     };
   }
 
+  /**
+   * Nest takes enhancer classes from the host's module, and skips them if it cannot find that module. Nest 11 looks
+   * only among providers, so it never finds a controller's. We know the module, and answer in its place.
+   */
+  private creatorFor({ host }: ProviderWrapper): ExternalContextCreator {
+    const moduleKey = (): string => host!.token;
+    return Object.assign(Object.create(this.creator), { getContextModuleKey: moduleKey, getHostModuleKey: moduleKey });
+  }
+
   private isGuarded({ type, methodName }: ToolHost): boolean {
     const declared = [type, type.prototype[methodName]].map((target) => Reflect.getMetadata(GUARDS, target) ?? []);
     return [...declared, this.config.getGlobalGuards(), this.config.getGlobalRequestGuards()].flat().length > 0;
@@ -96,22 +106,19 @@ export class NestPipeline {
   /** Nest passes over, without a word, an enhancer that it has not attached to the provider. */
   private refuseSkippedEnhancers({ wrapper, type, methodName, origin }: ToolHost): void {
     const attached = wrapper.getEnhancersMetadata() ?? [];
-    // Nest 11 finds a provider's module only by its class.
-    const isLocatable = wrapper.token === type || 'getHostModuleKey' in this.creator;
     const declared = [GUARDS, INTERCEPTORS].flatMap((key) =>
       [type, type.prototype[methodName]].flatMap((target) => Reflect.getMetadata(key, target) ?? []),
     );
     const skipped: { name?: unknown } | undefined =
       declared.find(
-        (enhancer) =>
-          typeof enhancer === 'function' && !(isLocatable && attached.some(({ token }) => token === enhancer)),
+        (enhancer) => typeof enhancer === 'function' && !attached.some(({ token }) => token === enhancer),
       ) ??
       this.config.getGlobalRequestGuards().find((guard) => !attached.includes(guard))?.metatype ??
       undefined;
     if (!skipped) return;
     throw new ConfigurationError(
       `Nest would skip ${String(skipped.name)} on the tool ${origin}, because of the way ${type.name} is provided. ` +
-        `List the class itself in "providers" (an alias can use useExisting), not useFactory, useValue or another token.`,
+        `List the class itself in "providers" (an alias can use useExisting), not useFactory or useValue.`,
     );
   }
 }

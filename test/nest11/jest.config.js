@@ -1,0 +1,14 @@
+// The tests that meet Nest's pipeline, with Nest 11 in the place of 12. Its peers, such as rxjs, are the project's own.
+import base from '../../jest.config.js';
+
+export default {
+  ...base,
+  rootDir: '../..',
+  testRegex: 'test/(nest-pipeline|declaring-tools|approvals|http|http-store|nest11/version)\\.spec\\.ts$',
+  testPathIgnorePatterns: [],
+  moduleNameMapper: {
+    '^@nestjs/(common|core|testing|platform-express|platform-fastify)(/.*)?$':
+      '<rootDir>/test/nest11/node_modules/@nestjs/$1$2',
+    ...base.moduleNameMapper,
+  },
+};
