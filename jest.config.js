@@ -9,8 +9,7 @@ export default {
   transform: { '\\.ts$': ['ts-jest', { useESM: true }] },
   moduleNameMapper: {
     '^nestjs-tool-orchestrator$': '<rootDir>/libs/orchestrator/src/index.ts',
-    '^nestjs-tool-orchestrator/(sqlite)$': '<rootDir>/libs/orchestrator/src/stores/$1.ts',
-    '^nestjs-tool-orchestrator/(postgres)$': '<rootDir>/libs/orchestrator/src/stores/$1/index.ts',
+    '^nestjs-tool-orchestrator/(sqlite|postgres)$': '<rootDir>/libs/orchestrator/src/stores/$1/index.ts',
     '^nestjs-tool-orchestrator/(testing|mcp)$': '<rootDir>/libs/orchestrator/src/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },

@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
-import { sqliteStore } from '../dist/esm/stores/sqlite.js';
+import { sqliteStore } from '../dist/esm/stores/sqlite/index.js';
 import { boot, callsTool, scriptedModel } from './support/library.js';
 import { interleave } from './support/measure.js';
 

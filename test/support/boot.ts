@@ -8,8 +8,8 @@ import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Test } from '@nestjs/testing';
 import { OrchestratorModule, OrchestratorService, type RunEvent, ToolRegistry } from 'nestjs-tool-orchestrator';
 import { ScriptedModel, scriptedModel } from 'nestjs-tool-orchestrator/testing';
-import { chatBody } from '../../libs/orchestrator/src/model/request/chat-body.js';
-import { historyFor } from '../../libs/orchestrator/src/model/request/history.js';
+import { chatBody } from '../../libs/orchestrator/src/providers/openai/request/chat-body.js';
+import { historyFor } from '../../libs/orchestrator/src/providers/openai/request/history.js';
 import { faultsOfChatRequest } from './provider-rules.js';
 
 const cleanups: (() => unknown)[] = [];

@@ -14,22 +14,9 @@ export {
   type StoreErrorCode,
   ToolError,
 } from './core/errors.js';
-export type { RunEvent } from './core/events.js';
 export type { Json, JsonObject } from './core/json.js';
 export type { AssistantMessage, Message, RunInput, ToolMessage } from './core/messages.js';
-export { toMermaid } from './core/mermaid.js';
-export type {
-  CallDelta,
-  ChatModel,
-  ModelCall,
-  ModelEvent,
-  ModelOptions,
-  ModelRequest,
-  ReasoningDelta,
-  Withdrawal,
-  Reply,
-  TextDelta,
-} from './core/model.js';
+export { currentRunId } from './core/run-context.js';
 export type {
   Approval,
   Call,
@@ -44,8 +31,51 @@ export type {
   RunUser,
   Usage,
 } from './core/run.js';
-export { currentRunId } from './core/run-context.js';
-export type { RunStore } from './core/store.js';
+export type { PendingApproval } from './durable/approvals.js';
+export type { RunStore } from './durable/store.js';
+export type { Conversation, RunSummary } from './durable/stored-runs.js';
+export type { HttpOptions } from './http/http-options.js';
+export { writeChatCompletion, writeRunEvents, writeUiMessages } from './http/writers.js';
+export type {
+  CallDelta,
+  ChatModel,
+  ModelCall,
+  ModelEvent,
+  ModelOptions,
+  ModelRequest,
+  ReasoningDelta,
+  Reply,
+  TextDelta,
+  Withdrawal,
+} from './model/model.js';
+export { Arg, type ArgOptions, Ctx, DependsOn, Tool, type ToolOptions } from './nest/decorators.js';
+export { type AsUser, OrchestratorService, type ResumeOptions } from './nest/orchestrator.service.js';
+export { Resilient } from './nest/resilient.decorator.js';
+export { RunLogger } from './nest/run-logger.js';
+export { getToolCall, type ToolCall } from './nest/tool-call.js';
+export { ToolHealthIndicator } from './nest/tool.health.js';
+export { type WorkerOptions, WorkerPool } from './nest/worker-pool.js';
+export {
+  OrchestratorModule,
+  type OrchestratorModuleAsyncOptions,
+  type OrchestratorModuleOptions,
+} from './orchestrator.module.js';
+export type { Plan, PlanCondition, PlanStep } from './plan/syntax.js';
+export type {
+  BreakerOptions,
+  ConcurrencyOptions,
+  RateLimitOptions,
+  ResilienceOptions,
+  RetryOptions,
+} from './policies/options.js';
+export type { RunEvent } from './run/facts.js';
+export { toMermaid } from './run/mermaid.js';
+export type { OrchestratorOptions, RunOptions } from './run/options.js';
+export { Describe } from './schema/describe.decorator.js';
+export type { Schema } from './schema/validator.js';
+export type { TelemetryOptions } from './telemetry/telemetry.js';
+export type { Embedder, EmbedderOptions, RoutingOptions, ToolRanker } from './tools/search/options.js';
+export type { ToolPermissions } from './tools/tool-catalog.js';
 export type {
   ApprovalOptions,
   BreakerState,
@@ -55,35 +85,5 @@ export type {
   OpenAITool,
   ToolContext,
   ToolSpec,
-} from './core/tool.js';
-export type { PendingApproval } from './durable/approvals.js';
-export type { Conversation, RunSummary } from './durable/stored-runs.js';
-export type { Plan, PlanCondition, PlanStep } from './graph/plan-syntax.js';
-export type { HttpOptions } from './http/http-options.js';
-export { writeChatCompletion, writeRunEvents, writeUiMessages } from './http/writers.js';
-export type { OrchestratorOptions, RunOptions } from './loop/options.js';
-export {
-  OrchestratorModule,
-  type OrchestratorModuleAsyncOptions,
-  type OrchestratorModuleOptions,
-} from './module/orchestrator.module.js';
-export type {
-  BreakerOptions,
-  ConcurrencyOptions,
-  RateLimitOptions,
-  ResilienceOptions,
-  RetryOptions,
-} from './resilience/options.js';
-export { RunLogger } from './operations/run-logger.js';
-export type { TelemetryOptions } from './operations/telemetry.js';
-export { Resilient } from './resilience/resilient.decorator.js';
-export type { Embedder, EmbedderOptions, RoutingOptions, ToolRanker } from './routing/options.js';
-export { type AsUser, OrchestratorService, type ResumeOptions } from './service/orchestrator.service.js';
-export { Arg, type ArgOptions, Ctx, DependsOn, Tool, type ToolOptions } from './tools/decorators.js';
-export { Describe } from './tools/schema/describe.decorator.js';
-export type { Schema } from './tools/schema/validator.js';
-export { getToolCall, type ToolCall } from './tools/tool-call.js';
-export type { ToolPermissions } from './tools/tool-catalog.js';
-export { ToolHealthIndicator } from './tools/tool.health.js';
-export { type WorkerOptions, WorkerPool } from './tools/worker-pool.js';
+} from './tools/tool.js';
 export { type ToolDefinition, type ToolInfo, ToolRegistry } from './tools/tool.registry.js';

@@ -1,12 +1,12 @@
 import { Injectable } from '@nestjs/common';
 import { InputError, RefusalError } from '../core/errors.js';
-import type { Fact } from '../core/events.js';
 import { deepCopy, isObject } from '../core/json.js';
+import { logFailure } from '../core/log.js';
 import type { Approval, Decision, RunUser } from '../core/run.js';
-import { pendingApprovals } from '../core/run-view.js';
 import { listOf, quote } from '../core/text.js';
-import { logFailure } from '../loop/log.js';
-import { idOf } from '../loop/run-factory.js';
+import type { Fact } from '../run/facts.js';
+import { idOf } from '../run/run-factory.js';
+import { pendingApprovals } from '../run/view.js';
 import { ToolCatalog } from '../tools/tool-catalog.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 

@@ -1,9 +1,9 @@
 import { type Message, textOf } from '../core/messages.js';
-import type { RunState } from '../core/run-state.js';
-import { historyOf } from '../core/run-view.js';
-import type { Doubt, Legacy, RunHeader, RunStore } from '../core/store.js';
 import { cut } from '../core/text.js';
-import type { Past } from '../loop/active-run.js';
+import type { Past } from '../run/active-run.js';
+import type { RunState } from '../run/state.js';
+import { historyOf } from '../run/view.js';
+import type { Legacy, RunHeader, RunStore, UnknownWrite } from './store.js';
 
 const PAGE = 20;
 const sizeOf = (messages: readonly Message[]): number => JSON.stringify(messages).length;
@@ -44,7 +44,7 @@ export async function loadPast(
   maxChars: number,
 ): Promise<Past> {
   const kept: Message[][] = [];
-  let doubts: Doubt[] | undefined;
+  let doubts: UnknownWrite[] | undefined;
   let room = maxChars;
   for await (const { legacy } of runsBefore(store, userId!, conversationId!, position)) {
     if (!legacy) continue;

@@ -1,26 +1,26 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
 import { defer, firstValueFrom, type MonoTypeOperatorFunction, retry, throwError, timeout, timer } from 'rxjs';
-import type { Held } from '../core/cluster.js';
 import { CallFailure, OrchestratorError, StoreError } from '../core/errors.js';
-import { type Fact, stamp } from '../core/events.js';
 import type { Run } from '../core/run.js';
-import { apply, type RunState } from '../core/run-state.js';
-import { eventFor, pendingApprovals } from '../core/run-view.js';
 import { failOnStop, StopSignal } from '../core/stop-signal.js';
-import type { RunHeader } from '../core/store.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import type { Caller } from '../core/tool.js';
-import { type ActiveRun, STOP_MESSAGES } from '../loop/active-run.js';
-import { compileGivenPlan } from '../loop/given-plan.js';
-import type { OrchestratorOptions } from '../loop/options.js';
-import { type Listener, RunFactory } from '../loop/run-factory.js';
-import { advance, type Work } from '../loop/run-loop.js';
-import { RunsInFlight } from '../loop/runs-in-flight.js';
 import type { ModelOverride } from '../model/model-options.js';
+import { type ActiveRun, STOP_MESSAGES } from '../run/active-run.js';
+import { type Fact, stamp } from '../run/facts.js';
+import { compileGivenPlan } from '../run/given-plan.js';
+import type { OrchestratorOptions } from '../run/options.js';
+import { type Listener, RunFactory } from '../run/run-factory.js';
+import { advance, type Work } from '../run/run-loop.js';
+import { RunsInFlight } from '../run/runs-in-flight.js';
+import { apply, type RunState } from '../run/state.js';
+import { eventFor, pendingApprovals } from '../run/view.js';
+import type { Caller } from '../tools/tool.js';
 import { hasExpired } from './approvals.js';
 import { loadPast } from './conversations.js';
+import type { Lease } from './coordinator.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
+import type { RunHeader } from './store.js';
 import { StoredJournal } from './stored-journal.js';
 
 type Decided = Extract<Fact, { type: 'decided' }>;
@@ -39,11 +39,11 @@ export interface Resumption {
 }
 
 /** This process's claim on a run, from before it asks the store until its last fact is written. */
-export interface Hold {
+export interface LocalClaim {
   cancelled: StopSignal;
   journal?: StoredJournal;
   /** What the heartbeat renews. */
-  lease?: Held & { run?: ActiveRun };
+  lease?: Lease & { run?: ActiveRun };
 }
 
 const CANCELLED = new CallFailure('cancelled', STOP_MESSAGES.cancelled);
@@ -55,7 +55,7 @@ const MOST_IDLE_RESUMES = 20;
 /** Executes stored runs in this process, each at most once at a time. */
 @Injectable()
 export class Executor {
-  private readonly holds = new Map<string, Hold>();
+  private readonly holds = new Map<string, LocalClaim>();
   // A resumed run acts for its owner, so it must not see the async context of whoever woke it.
   private readonly bootContext = new AsyncResource('orchestrator-resume');
 
@@ -66,7 +66,7 @@ export class Executor {
     private readonly inFlight: RunsInFlight,
   ) {}
 
-  holdOn(id: string): Hold | undefined {
+  holdOn(id: string): LocalClaim | undefined {
     return this.holds.get(id);
   }
 
@@ -75,13 +75,13 @@ export class Executor {
     this.holds.get(id)?.cancelled.stop(CANCELLED);
   }
 
-  leases(): NonNullable<Hold['lease']>[] {
+  leases(): NonNullable<LocalClaim['lease']>[] {
     return [...this.holds.values()].flatMap(({ lease }) => lease ?? []);
   }
 
-  async hold<T>(id: string, use: (hold: Hold) => Promise<T>): Promise<T> {
+  async hold<T>(id: string, use: (hold: LocalClaim) => Promise<T>): Promise<T> {
     if (this.inFlight.isClosed) throw new OrchestratorError('shutting_down', STOP_MESSAGES.shutting_down);
-    const hold: Hold = { cancelled: new StopSignal() };
+    const hold: LocalClaim = { cancelled: new StopSignal() };
     this.holds.set(id, hold);
     try {
       return await use(hold);
@@ -98,14 +98,14 @@ export class Executor {
     run: ActiveRun,
     work: Work,
     header: RunHeader,
-    hold: Hold,
-    { isPatient = false, first = [] as Fact[] } = {},
+    hold: LocalClaim,
+    { waitsForStore = false, first = [] as Fact[] } = {},
   ): Promise<Run> {
     const store = await this.access.store();
     run.journal = hold.journal = new StoredJournal(run, {
       store,
       epoch: header.epoch,
-      isPatient,
+      waitsForStore,
       closed: this.access.closed,
     });
     hold.lease = { id: header.id, epoch: header.epoch, run };
@@ -121,7 +121,7 @@ export class Executor {
     }
     const past$ = defer(() => loadPast(store, header, run.settings.limits.maxHistoryChars));
     const past = header.conversationId !== undefined && {
-      loadPast: () => firstValueFrom(isPatient ? past$.pipe(whileStoreIsAway(), failOnStop(run.stop)) : past$),
+      loadPast: () => firstValueFrom(waitsForStore ? past$.pipe(whileStoreIsAway(), failOnStop(run.stop)) : past$),
     };
     const handOnIfSuspended = async (): Promise<void> => {
       if (run.stopCause === 'shutting_down' && run.state.status === 'running')
@@ -134,7 +134,7 @@ export class Executor {
   async takeUp({ header, state }: StoredRun, resumption: Resumption): Promise<Run | undefined> {
     if (this.holds.has(header.id)) return undefined;
     const { decisions = [], cancel, inBackground, model, listener, isNew } = resumption;
-    const resume = async (hold: Hold): Promise<Run | undefined> => {
+    const resume = async (hold: LocalClaim): Promise<Run | undefined> => {
       if (isNew) hold.lease = { id: header.id, epoch: header.epoch };
       const caller = cancel ? {} : await this.ownerOf(state);
       const lease = await this.access.cluster?.leaseOn(header.id);
@@ -151,7 +151,10 @@ export class Executor {
           ? { model: this.factory.models.restore(options.model, model) }
           : { graph: compileGivenPlan(run, plan) };
       const first = resumingFacts(state, decisions);
-      return this.execute(run, work, { ...header, epoch: header.epoch + 1 }, hold, { isPatient: inBackground, first });
+      return this.execute(run, work, { ...header, epoch: header.epoch + 1 }, hold, {
+        waitsForStore: inBackground,
+        first,
+      });
     };
     return this.bootContext.runInAsyncScope(() => this.hold(header.id, resume));
   }
@@ -160,7 +163,7 @@ export class Executor {
   async saveDecisions(
     { header, state }: StoredRun,
     { decisions = [], listener }: Resumption,
-  ): Promise<Held | undefined> {
+  ): Promise<Lease | undefined> {
     const store = await this.access.store();
     const held = { id: header.id, epoch: header.epoch + 1 };
     const facts = resumingFacts(state, decisions).map((fact) => stamp(fact, held.id, Date.now()));

@@ -1,6 +1,6 @@
 import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
 import { exhaustMap, fromEvent, interval, takeUntil } from 'rxjs';
-import type { Cluster } from '../core/cluster.js';
+import type { Cluster } from './coordinator.js';
 import { Executor } from './executor.js';
 import { StoreAccess } from './store-access.js';
 

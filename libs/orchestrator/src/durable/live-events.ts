@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { interval, Observable, startWith } from 'rxjs';
-import type { Cluster, LiveEvent } from '../core/cluster.js';
-import { RunFactory } from '../loop/run-factory.js';
+import { RunFactory } from '../run/run-factory.js';
+import type { Cluster, LiveEvent } from './coordinator.js';
 import { StoreAccess } from './store-access.js';
 
 const REMIND_MS = 2_000;

@@ -1,5 +1,5 @@
-import type { LiveEvent } from '../core/cluster.js';
-import type { RunEvent } from '../core/events.js';
+import type { RunEvent } from '../run/facts.js';
+import type { LiveEvent } from './coordinator.js';
 
 /** The place between two facts. For the first notices heard, it is known only once a fact follows them. */
 interface Gap {

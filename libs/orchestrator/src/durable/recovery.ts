@@ -1,11 +1,11 @@
 import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
-import type { Held } from '../core/cluster.js';
 import { OrchestratorError } from '../core/errors.js';
-import { pendingApprovals } from '../core/run-view.js';
-import { logFailure } from '../loop/log.js';
-import { RunsInFlight } from '../loop/runs-in-flight.js';
+import { logFailure } from '../core/log.js';
 import type { ModelOverride } from '../model/model-options.js';
+import { RunsInFlight } from '../run/runs-in-flight.js';
+import { pendingApprovals } from '../run/view.js';
 import { hasExpired } from './approvals.js';
+import type { Lease } from './coordinator.js';
 import { Executor } from './executor.js';
 import { StoreAccess } from './store-access.js';
 
@@ -37,7 +37,7 @@ export class Recovery implements OnApplicationBootstrap {
   }
 
   /** Sets a new background run going. */
-  async start(run: Held, model?: ModelOverride): Promise<void> {
+  async start(run: Lease, model?: ModelOverride): Promise<void> {
     const { cluster } = this.access;
     // A model that could not be stored is only in this process.
     if (cluster && !model) await cluster.deliver(run, 'last');

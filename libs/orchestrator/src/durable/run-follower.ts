@@ -1,12 +1,12 @@
 import { Injectable } from '@nestjs/common';
 import { Observable } from 'rxjs';
-import type { LiveEvent } from '../core/cluster.js';
 import { OrchestratorError, RefusalError } from '../core/errors.js';
-import type { RunEvent } from '../core/events.js';
-import { apply, emptyState } from '../core/run-state.js';
-import { eventFor } from '../core/run-view.js';
-import { STOP_MESSAGES } from '../loop/active-run.js';
-import { RunsInFlight } from '../loop/runs-in-flight.js';
+import { STOP_MESSAGES } from '../run/active-run.js';
+import type { RunEvent } from '../run/facts.js';
+import { RunsInFlight } from '../run/runs-in-flight.js';
+import { apply, emptyState } from '../run/state.js';
+import { eventFor } from '../run/view.js';
+import type { LiveEvent } from './coordinator.js';
 import { LiveEvents } from './live-events.js';
 import { NoticeQueue } from './notice-queue.js';
 import { StoreAccess } from './store-access.js';

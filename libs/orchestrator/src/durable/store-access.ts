@@ -1,12 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import { Inject, Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
-import type { Cluster } from '../core/cluster.js';
 import { ConfigurationError, StoreError } from '../core/errors.js';
-import { FACTS_VERSION } from '../core/events.js';
-import { fold, type RunState } from '../core/run-state.js';
-import type { RunHeader, RunStore, StoredFact } from '../core/store.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import type { OrchestratorOptions } from '../loop/options.js';
+import { FACTS_VERSION } from '../run/facts.js';
+import type { OrchestratorOptions } from '../run/options.js';
+import { fold, type RunState } from '../run/state.js';
+import type { Cluster } from './coordinator.js';
+import type { RunHeader, RunStore, StoredFact } from './store.js';
 
 export interface StoredRun {
   header: RunHeader;

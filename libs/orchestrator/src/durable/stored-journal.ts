@@ -1,18 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { OrchestratorError, type RunErrorCode, StoreError } from '../core/errors.js';
-import type { RunEvent } from '../core/events.js';
-import { pendingApprovals } from '../core/run-view.js';
-import type { RunStore, Standing, StoredFact } from '../core/store.js';
+import { logFailure } from '../core/log.js';
 import { messageOf } from '../core/text.js';
-import { type ActiveRun, type Journal, STOP_MESSAGES } from '../loop/active-run.js';
-import { logFailure } from '../loop/log.js';
+import { type ActiveRun, type Journal, STOP_MESSAGES } from '../run/active-run.js';
+import type { RunEvent } from '../run/facts.js';
+import { pendingApprovals } from '../run/view.js';
 import { legacyOf } from './conversations.js';
+import type { RunIndex, RunStore, StoredFact } from './store.js';
 
 export interface JournalOptions {
   store: RunStore;
   epoch: number;
   /** Nobody waits for this run, so it sits out a store that is away. Otherwise it fails at once. */
-  isPatient: boolean;
+  waitsForStore: boolean;
   /** Aborts when the store closes. */
   closed: AbortSignal;
 }
@@ -100,7 +100,7 @@ export class StoredJournal implements Journal {
     this.writing = undefined;
   }
 
-  private standing(): Standing | undefined {
+  private standing(): RunIndex | undefined {
     const { state, past } = this.run;
     if (state.status === 'running') return undefined;
     const hasLegacy = state.status !== 'awaiting_approval' && state.started?.options.conversationId !== undefined;
@@ -132,7 +132,7 @@ export class StoredJournal implements Journal {
       error instanceof StoreError
         ? error
         : new StoreError('store_unavailable', `The store failed: ${messageOf(error)}`, { cause: error });
-    if (!this.options.isPatient || this.run.stopCause) this.giveUp(this.trouble);
+    if (!this.options.waitsForStore || this.run.stopCause) this.giveUp(this.trouble);
   }
 
   private giveUp(failure: StoreError): void {

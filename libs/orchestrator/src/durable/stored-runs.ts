@@ -1,26 +1,26 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { lastValueFrom, type Observable, tap, timeout } from 'rxjs';
-import type { Cluster } from '../core/cluster.js';
 import { CallFailure, InputError, OrchestratorError, RefusalError, RunError } from '../core/errors.js';
-import type { RunEvent, Started } from '../core/events.js';
 import { type Message, textOf, withoutOrigin } from '../core/messages.js';
 import type { Decision, Run, RunUser } from '../core/run.js';
-import { apply } from '../core/run-state.js';
-import { eventFor, pendingApprovals, toRun } from '../core/run-view.js';
 import { failOnStop } from '../core/stop-signal.js';
-import { isOpen, LAST_POSITION, type RunHeader } from '../core/store.js';
 import { cut, quote } from '../core/text.js';
-import { type ActiveRun } from '../loop/active-run.js';
-import type { RunOptions } from '../loop/options.js';
-import type { Listener } from '../loop/run-factory.js';
-import { resultOf, type Work } from '../loop/run-loop.js';
+import type { ActiveRun } from '../run/active-run.js';
+import type { RunEvent, Started } from '../run/facts.js';
+import type { RunOptions } from '../run/options.js';
+import type { Listener } from '../run/run-factory.js';
+import { resultOf, type Work } from '../run/run-loop.js';
+import { apply } from '../run/state.js';
+import { eventFor, pendingApprovals, toRun } from '../run/view.js';
 import { Approvals, checkDecisions, ownerKey } from './approvals.js';
 import { runsBefore } from './conversations.js';
+import type { Cluster } from './coordinator.js';
 import { Executor, type Resumption } from './executor.js';
 import { Recovery } from './recovery.js';
 import { RunFollower } from './run-follower.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
+import { isOpen, LAST_POSITION, type RunHeader } from './store.js';
 
 export interface Conversation {
   id: string;

@@ -1,7 +1,7 @@
 import type { RunErrorCode } from '../core/errors.js';
-import type { RunEvent } from '../core/events.js';
 import type { Message } from '../core/messages.js';
 import type { CallError, Outcome, Run } from '../core/run.js';
+import type { RunEvent } from '../run/facts.js';
 
 /** A provider's own message can name hosts, accounts and keys, so a client gets these in its place. */
 export function clientMessage(code: RunErrorCode): string {

@@ -2,7 +2,7 @@ import { Controller, Get, Post, Req, Res } from '@nestjs/common';
 import { defer, throwError } from 'rxjs';
 import { InputError } from '../core/errors.js';
 import { StoreAccess } from '../durable/store-access.js';
-import { OrchestratorService } from '../service/orchestrator.service.js';
+import { OrchestratorService } from '../nest/orchestrator.service.js';
 import { Documented, OBJECTS } from './documented.decorator.js';
 import type { HttpRequest, HttpResponse } from './exchange.js';
 import { completionFormat, MODEL_NAME, readCompletionRequest } from './formats/chat-completion.js';
@@ -24,12 +24,12 @@ export class ClientRoutes {
     body: { messages: OBJECTS, model: { type: 'string' }, stream: { type: 'boolean' } },
   })
   complete(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
-    return this.responder.handle(request, response, (visit) => {
+    return this.responder.handle(request, response, (context) => {
       try {
         const { input, ...options } = readCompletionRequest(request.body);
-        return visit.deliver(this.orchestrator.stream(input, visit.forNewRun), completionFormat(options));
+        return context.deliver(this.orchestrator.stream(input, context.forNewRun), completionFormat(options));
       } catch (error) {
-        return visit.deliver(
+        return context.deliver(
           throwError(() => error),
           completionFormat({}),
         );
@@ -41,7 +41,7 @@ export class ClientRoutes {
   @Documented('List the assistant as a model')
   models(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
     const data = [{ id: MODEL_NAME, object: 'model', created: 0, owned_by: MODEL_NAME }];
-    return this.responder.handle(request, response, (visit) => visit.json({ object: 'list', data }));
+    return this.responder.handle(request, response, (context) => context.json({ object: 'list', data }));
   }
 
   @Post('chat')
@@ -49,19 +49,19 @@ export class ClientRoutes {
     body: { messages: OBJECTS, conversationId: { type: 'string' } },
   })
   chat(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
-    return this.responder.handle(request, response, (visit) => {
+    return this.responder.handle(request, response, (context) => {
       const events$ = defer(() => {
-        const asked = readUiRequest(request.body, visit.expose);
+        const asked = readUiRequest(request.body, context.expose);
         if ('input' in asked)
-          return this.orchestrator.stream(asked.input, { conversationId: asked.conversationId, ...visit.forNewRun });
+          return this.orchestrator.stream(asked.input, { conversationId: asked.conversationId, ...context.forNewRun });
         if (!this.access.isConfigured) throw new InputError('Approvals need a store, and none is configured.');
         return this.orchestrator.streamResume(asked.runId, {
-          user: visit.user,
+          user: context.user,
           decisions: asked.decisions,
-          model: visit.options.model,
+          model: context.options.model,
         });
       });
-      return visit.deliver(events$, new UiMessageFormat(visit.expose));
+      return context.deliver(events$, new UiMessageFormat(context.expose));
     });
   }
 }

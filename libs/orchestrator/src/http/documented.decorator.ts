@@ -1,5 +1,5 @@
 import { applyDecorators, SetMetadata } from '@nestjs/common';
-import type { JsonSchema } from '../core/tool.js';
+import type { JsonSchema } from '../tools/tool.js';
 
 /** Describes a route to `@nestjs/swagger`, by its metadata keys, so that it need not be installed. */
 export function Documented(

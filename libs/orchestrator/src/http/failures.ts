@@ -9,7 +9,7 @@ import {
   RunError,
   type RunErrorCode,
 } from '../core/errors.js';
-import { logFailure } from '../loop/log.js';
+import { logFailure } from '../core/log.js';
 import { clientMessage, runView } from './client-view.js';
 
 export class UnsupportedBody extends InputError {

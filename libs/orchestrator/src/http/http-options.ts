@@ -1,7 +1,7 @@
 import type { CanActivate, ModuleMetadata, Type } from '@nestjs/common';
 import { aBoolean, aFunction, aListOf, anything, aString, rule, shape } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
-import type { RunOptions } from '../loop/options.js';
+import type { RunOptions } from '../run/options.js';
 
 export interface HttpOptions {
   /** Default: `orchestrator`. */

@@ -2,7 +2,7 @@ import { InputError } from '../core/errors.js';
 import { isObject } from '../core/json.js';
 import type { ContentPart, Message } from '../core/messages.js';
 import { quote } from '../core/text.js';
-import { toMessages } from '../loop/input.js';
+import { toMessages } from '../run/input.js';
 
 export interface RunRequest {
   input: Message[];

@@ -1,9 +1,9 @@
 import { HttpStatus, Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { RefusalError } from '../core/errors.js';
-import type { RunEvent } from '../core/events.js';
 import { StoreAccess } from '../durable/store-access.js';
-import { checkRunOptions, type RunOptions } from '../loop/options.js';
+import type { RunEvent } from '../run/facts.js';
+import { checkRunOptions, type RunOptions } from '../run/options.js';
 import { deliver, type Format } from './deliver.js';
 import { Exchange, type HttpRequest, type HttpResponse } from './exchange.js';
 import { describeFailure, UnsupportedBody } from './failures.js';
@@ -11,7 +11,7 @@ import { type Detail, runFormat } from './formats/run-events.js';
 import { HTTP_OPTIONS, type HttpOptions } from './http-options.js';
 
 /** One request, with the run options and the detail that it is entitled to. */
-export class Visit {
+export class RouteContext {
   constructor(
     readonly request: HttpRequest,
     readonly exchange: Exchange,
@@ -54,11 +54,11 @@ export class RunResponder {
   async handle(
     request: HttpRequest,
     response: HttpResponse,
-    route: (visit: Visit) => Promise<void> | void,
+    route: (context: RouteContext) => Promise<void> | void,
   ): Promise<void> {
     const exchange = new Exchange(response);
     const isInspector = request.headers['x-inspector'] !== undefined && (await this.mayInspect(request));
-    const visit = new Visit(
+    const context = new RouteContext(
       request,
       exchange,
       await this.optionsFor(request),
@@ -71,9 +71,9 @@ export class RunResponder {
       const type = request.headers['content-type'];
       if (request.method === 'POST' && type !== undefined && !/^application\/json\b/i.test(type))
         throw new UnsupportedBody();
-      await route(visit);
+      await route(context);
     } catch (error) {
-      const { status, body, headers } = describeFailure(error, false, visit.expose);
+      const { status, body, headers } = describeFailure(error, false, context.expose);
       exchange.send(status, body, headers);
     }
   }

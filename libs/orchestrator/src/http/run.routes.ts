@@ -1,8 +1,8 @@
 import { Controller, Get, HttpStatus, Post, Req, Res } from '@nestjs/common';
 import { InputError } from '../core/errors.js';
 import { StoreAccess } from '../durable/store-access.js';
-import type { Plan } from '../graph/plan-syntax.js';
-import { OrchestratorService } from '../service/orchestrator.service.js';
+import { OrchestratorService } from '../nest/orchestrator.service.js';
+import type { Plan } from '../plan/syntax.js';
 import { ToolRegistry } from '../tools/tool.registry.js';
 import { Documented, OBJECTS } from './documented.decorator.js';
 import type { HttpRequest, HttpResponse } from './exchange.js';
@@ -27,20 +27,20 @@ export class RunRoutes {
     },
   })
   run(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
-    return this.responder.handle(request, response, async (visit) => {
+    return this.responder.handle(request, response, async (context) => {
       const { input, conversationId, background } = readRunRequest(request.body);
-      const options = { conversationId, ...visit.forNewRun };
-      if (!background) return visit.deliver(this.orchestrator.stream(input, options));
+      const options = { conversationId, ...context.forNewRun };
+      if (!background) return context.deliver(this.orchestrator.stream(input, options));
       if (!this.access.isConfigured) throw new InputError('"background" needs a store, and none is configured.');
-      visit.json(await this.orchestrator.runInBackground(input, options), HttpStatus.ACCEPTED);
+      context.json(await this.orchestrator.runInBackground(input, options), HttpStatus.ACCEPTED);
     });
   }
 
   @Get('tools')
   @Documented("List the caller's tools")
   tools(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
-    return this.responder.handle(request, response, (visit) =>
-      visit.json({ tools: this.registry.list(visit.options) }),
+    return this.responder.handle(request, response, (context) =>
+      context.json({ tools: this.registry.list(context.options) }),
     );
   }
 }
@@ -55,10 +55,10 @@ export class PlanRoutes {
   @Post('plans')
   @Documented('Run a plan', { body: { steps: OBJECTS } })
   runPlan(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
-    return this.responder.handle(request, response, (visit) => {
-      if (!visit.expose) visit.detail = 'exposed';
-      return visit.deliver(
-        this.orchestrator.streamPlan(request.body as Plan, { ...visit.forNewRun, conversationId: undefined }),
+    return this.responder.handle(request, response, (context) => {
+      if (!context.expose) context.detail = 'exposed';
+      return context.deliver(
+        this.orchestrator.streamPlan(request.body as Plan, { ...context.forNewRun, conversationId: undefined }),
       );
     });
   }

@@ -8,7 +8,7 @@ import {
   type OnModuleInit,
 } from '@nestjs/common';
 import { messageOf } from '../core/text.js';
-import type { Effect, JsonSchema } from '../core/tool.js';
+import type { Effect, JsonSchema } from '../tools/tool.js';
 import { ToolRegistry } from '../tools/tool.registry.js';
 import { Connection } from './connection.js';
 import { checkClientOptions, type McpClientOptions, type McpSource } from './options.js';

@@ -9,8 +9,8 @@ import { Documented } from '../http/documented.decorator.js';
 import type { HttpRequest, HttpResponse } from '../http/exchange.js';
 import type { HttpOptions } from '../http/http-options.js';
 import { RunResponder } from '../http/run-responder.js';
-import type { OrchestratorOptions } from '../loop/options.js';
-import { OrchestratorService } from '../service/orchestrator.service.js';
+import { OrchestratorService } from '../nest/orchestrator.service.js';
+import type { OrchestratorOptions } from '../run/options.js';
 import { ToolRegistry } from '../tools/tool.registry.js';
 import { createToolServer } from './tool-server.js';
 

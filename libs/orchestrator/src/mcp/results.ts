@@ -2,8 +2,8 @@ import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/server'
 import { ToolError } from '../core/errors.js';
 import { isObject, parseOrUndefined } from '../core/json.js';
 import type { Call, Run } from '../core/run.js';
-import type { PlanStep } from '../graph/plan-syntax.js';
-import { pickFields } from '../graph/show.js';
+import type { PlanStep } from '../plan/syntax.js';
+import { pickFields } from '../prompt/show.js';
 
 /** A tool's result that reaches an MCP client as these blocks, such as an image, and not as JSON text. */
 export function mcpContent(blocks: ContentBlock[]): { mcpContent: ContentBlock[] } {

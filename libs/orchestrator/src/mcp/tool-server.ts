@@ -7,15 +7,15 @@ import {
   type Tool,
 } from '@modelcontextprotocol/server';
 import { ConfigurationError, OrchestratorError, PlanError, RunError, type RunErrorCode } from '../core/errors.js';
-import type { RunEvent } from '../core/events.js';
 import { isObject } from '../core/json.js';
+import { logFailure } from '../core/log.js';
 import type { Run } from '../core/run.js';
-import type { Plan } from '../graph/plan-syntax.js';
-import { PLAN_TOOL, RUN_PLAN } from '../graph/plan-tool.js';
 import { clientMessage } from '../http/client-view.js';
-import { logFailure } from '../loop/log.js';
-import type { RunOptions } from '../loop/options.js';
-import type { OrchestratorService } from '../service/orchestrator.service.js';
+import type { OrchestratorService } from '../nest/orchestrator.service.js';
+import type { Plan } from '../plan/syntax.js';
+import { PLAN_TOOL, RUN_PLAN } from '../prompt/plan-tool.js';
+import type { RunEvent } from '../run/facts.js';
+import type { RunOptions } from '../run/options.js';
 import type { ToolRegistry } from '../tools/tool.registry.js';
 import { callResult, planResult, refusal } from './results.js';
 

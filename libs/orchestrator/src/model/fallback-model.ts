@@ -1,8 +1,8 @@
 import { Logger } from '@nestjs/common';
 import { catchError, defer, type Observable } from 'rxjs';
 import { ModelError } from '../core/errors.js';
-import type { ChatModel, ModelEvent, ModelRequest } from '../core/model.js';
 import { withRunId } from '../core/run-context.js';
+import type { ChatModel, ModelEvent, ModelRequest } from './model.js';
 
 const logger = new Logger('Orchestrator');
 

@@ -13,11 +13,11 @@ import {
   shape,
 } from '../core/check-options.js';
 import { ConfigurationError, ModelError } from '../core/errors.js';
-import type { SavedOptions } from '../core/events.js';
-import type { ChatModel, ModelOptions } from '../core/model.js';
+import { OpenAiModel } from '../providers/openai/openai-model.js';
+import { forcedToolOf } from '../providers/openai/request/body.js';
+import type { SavedOptions } from '../run/facts.js';
 import { FallbackModel } from './fallback-model.js';
-import { RemoteModel } from './remote-model.js';
-import { forcedToolOf } from './request/body.js';
+import type { ChatModel, ModelOptions } from './model.js';
 
 export type ModelOverride = Partial<ModelOptions> | ChatModel;
 
@@ -121,7 +121,7 @@ export class Models {
 
   private build(options: ModelOptions | ChatModel): ChatModel {
     if (isChatModel(options)) return options;
-    if (!this.shared.has(options)) this.shared.set(options, new RemoteModel(options));
+    if (!this.shared.has(options)) this.shared.set(options, new OpenAiModel(options));
     const model = this.shared.get(options)!;
     const { fallback } = options;
     if (!fallback) return model;

@@ -1,5 +1,5 @@
 import type { RunStatus } from '../core/run.js';
-import { firstExpiry, type RunHeader, type Standing } from '../core/store.js';
+import { firstExpiry, type RunHeader, type RunIndex } from '../durable/store.js';
 
 /** The columns that the SQL stores share. */
 export const HEADER_COLUMNS = 'position, id, user_id, conversation_id, status, epoch';
@@ -32,7 +32,7 @@ export function standingValues({
   status,
   approvals,
   legacy,
-}: Standing): [string, string, number, number | null, string | null] {
+}: RunIndex): [string, string, number, number | null, string | null] {
   const forOthers = Number(approvals.some(({ needsOther }) => needsOther));
   return [status, JSON.stringify(approvals), forOthers, firstExpiry(approvals), legacy ? JSON.stringify(legacy) : null];
 }

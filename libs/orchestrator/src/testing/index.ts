@@ -1,4 +1,4 @@
-export { memoryStore } from './memory-store.js';
+export { memoryStore } from '../stores/memory/memory-store.js';
 export {
   callsTool,
   runsPlan,

@@ -1,12 +1,12 @@
 import { CallFailure } from '../core/errors.js';
 import { deepCopy, type Json, type JsonObject } from '../core/json.js';
-import { invalidArguments } from '../core/problems.js';
 import type { Outcome } from '../core/run.js';
-import type { BoundTool, CallScope, ToolSpec } from '../core/tool.js';
-import { toCallError } from '../resilience/classify-error.js';
-import { Invocation, type Protection } from '../resilience/invocation.js';
-import type { Validator } from './schema/validator.js';
-import { toJson } from './to-json.js';
+import { toCallError } from '../policies/classify-error.js';
+import { Invocation, type Protection } from '../policies/invocation.js';
+import { invalidArguments } from '../schema/problems.js';
+import { toJson } from '../schema/to-json.js';
+import type { Validator } from '../schema/validator.js';
+import type { BoundTool, CallScope, ToolSpec } from './tool.js';
 
 /** Runs one call through Nest's guards and interceptors, the policies and the method. */
 export type Pipeline = (invocation: Invocation) => Promise<unknown>;
@@ -49,10 +49,10 @@ export function bindTool(spec: ToolSpec, validator: Validator, protection: Prote
 }
 
 function outcomeOfValue(value: unknown, invocation: Invocation): Outcome {
-  const { attempts, fellBackFrom, inDoubt, lastError, policy, succeeded } = invocation;
+  const { attempts, fellBackFrom, mayHaveWritten, lastError, policy, succeeded } = invocation;
   // An interceptor cannot turn a write that did not succeed into one that did.
   const writeFailed = policy.effect !== 'read' && attempts > 0 && !succeeded;
-  if (inDoubt || writeFailed) return outcomeOfError(lastError, invocation);
+  if (mayHaveWritten || writeFailed) return outcomeOfError(lastError, invocation);
   const result = resultOf(value, invocation);
   if (fellBackFrom) return { status: 'fallback', result, error: toCallError(fellBackFrom.error), attempts };
   return { status: 'ok', result, attempts };
@@ -68,9 +68,9 @@ function resultOf(value: unknown, invocation: Invocation): Json {
   }
 }
 
-function outcomeOfError(cause: unknown, { attempts, inDoubt, succeeded, policy }: Invocation): Outcome {
+function outcomeOfError(cause: unknown, { attempts, mayHaveWritten, succeeded, policy }: Invocation): Outcome {
   const error = toCallError(cause);
-  if (inDoubt) return { status: 'unknown', error, attempts };
+  if (mayHaveWritten) return { status: 'unknown', error, attempts };
   // The write is done, whatever became of its result.
   if (succeeded && policy.effect !== 'read') return { status: 'ok', error, attempts };
   return { status: error.code === 'cancelled' && attempts === 0 ? 'skipped' : 'failed', error, attempts };

@@ -2,10 +2,10 @@ import { Injectable } from '@nestjs/common';
 import { ConfigurationError } from '../core/errors.js';
 import { portableName } from '../core/portable-names.js';
 import { listOf } from '../core/text.js';
-import type { BoundTool } from '../core/tool.js';
-import type { Catalog } from '../graph/compile.js';
-import { type LinkedTool, linkTool } from '../graph/link.js';
+import type { Catalog } from '../plan/compile.js';
+import { type LinkedTool, linkTool } from './depends-on.js';
 import { RESERVED_NAME, type ToolDeclaration, ToolFactory } from './tool-factory.js';
+import type { BoundTool } from './tool.js';
 
 export interface ToolPermissions {
   /** With `groups`, the only tools that the run may use. Without either, it may use all. */

@@ -1,23 +1,18 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { aFunction, aListOf, aName, anObject, anything, aString, oneOf, rule, shape } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
-import type { RunStore } from '../core/store.js';
 import { inWords, messageOf } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import type { BoundTool, Dependency, ToolSpec } from '../core/tool.js';
-import { Breaker } from '../resilience/breaker.js';
-import {
-  checkResilience,
-  type ResilienceLayers,
-  type ResilienceOptions,
-  resolvePolicy,
-} from '../resilience/options.js';
-import { SharedPools } from '../resilience/shared-pools.js';
+import type { RunStore } from '../durable/store.js';
+import type { ToolOptions } from '../nest/decorators.js';
+import { NestPipeline, type ToolHost } from '../nest/enhancers.js';
+import { Breaker } from '../policies/breaker.js';
+import { checkResilience, type ResilienceLayers, type ResilienceOptions, resolvePolicy } from '../policies/options.js';
+import { SharedPools } from '../policies/shared-pools.js';
+import { resultSchema } from '../schema/read-schema.js';
+import type { Validator } from '../schema/validator.js';
 import { bindTool } from './bind-tool.js';
-import type { ToolOptions } from './decorators.js';
-import { NestPipeline, type ToolHost } from './nest-pipeline.js';
-import { resultSchema } from './schema/read-schema.js';
-import type { Validator } from './schema/validator.js';
+import type { BoundTool, Dependency, ToolSpec } from './tool.js';
 
 /** A tool as it was declared, by decorators or at run time. */
 export interface ToolDeclaration {

@@ -1,13 +1,13 @@
 import { Injectable, SetMetadata } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { aFunction, anObject } from '../core/check-options.js';
-import type { BreakerState, Dependency, OpenAITool, ToolContext, ToolSpec } from '../core/tool.js';
-import type { LinkedTool } from '../graph/link.js';
-import type { ResilienceOptions } from '../resilience/options.js';
-import { ENTRY_PROVIDER, type ToolOptions } from './decorators.js';
-import type { ProviderWrapper } from './nest-pipeline.js';
-import { NO_PARAMETERS, parametersValidator } from './schema/read-schema.js';
+import { ENTRY_PROVIDER, type ToolOptions } from '../nest/decorators.js';
+import type { ProviderWrapper } from '../nest/enhancers.js';
+import type { ResilienceOptions } from '../policies/options.js';
+import { NO_PARAMETERS, parametersValidator } from '../schema/read-schema.js';
+import type { LinkedTool } from './depends-on.js';
 import { ToolCatalog, type ToolPermissions } from './tool-catalog.js';
+import type { BreakerState, Dependency, OpenAITool, ToolContext, ToolSpec } from './tool.js';
 
 export interface ToolDefinition<Args = any> extends ToolOptions {
   name: string;

@@ -6,7 +6,7 @@ import { listOf } from '../../core/text.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
 import { clientMessages } from '../run-request.js';
-import { SpokenText } from './spoken-text.js';
+import { StreamedText } from './streamed-text.js';
 
 export const MODEL_NAME = 'orchestrator';
 
@@ -68,7 +68,7 @@ const waitingNote = ({ id, approvals }: Run): string =>
 
 export function completionFormat({ stream = true, includeUsage, model = MODEL_NAME }: CompletionOptions): Format {
   const created = Math.floor(Date.now() / 1_000);
-  const spoken = new SpokenText();
+  const streamed = new StreamedText();
   const errorBody: Format['errorBody'] = ({ error }) => ({
     error: { ...error, type: error.code === 'invalid_input' ? 'invalid_request_error' : 'server_error', param: null },
   });
@@ -94,9 +94,9 @@ export function completionFormat({ stream = true, includeUsage, model = MODEL_NA
     if (event.type === 'started') return [delta({ role: 'assistant', content: '' })];
     // This protocol cannot take text back.
     if (event.type === 'text_withdrawn' && hasText)
-      separator = spoken.isMidReply ? '\n\n[Please disregard that.]\n\n' : separator;
+      separator = streamed.isMidReply ? '\n\n[Please disregard that.]\n\n' : separator;
 
-    const text = event.type === 'paused' && event.run.approvals.length ? waitingNote(event.run) : spoken.next(event);
+    const text = event.type === 'paused' && event.run.approvals.length ? waitingNote(event.run) : streamed.next(event);
     const all = text ? [delta({ content: separator + text })] : [];
     if (text) [hasText, separator] = [true, ''];
     if (event.type === 'replied' && hasText) separator ||= '\n\n';

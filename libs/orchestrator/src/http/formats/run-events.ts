@@ -1,5 +1,5 @@
-import type { RunEvent } from '../../core/events.js';
 import { withoutOrigin } from '../../core/messages.js';
+import type { RunEvent } from '../../run/facts.js';
 import { eventView, runView } from '../client-view.js';
 import type { Format } from '../deliver.js';
 

@@ -1,16 +1,16 @@
-import type { RunEvent } from '../../core/events.js';
 import type { Outcome } from '../../core/run.js';
+import type { RunEvent } from '../../run/facts.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
 import type { Failure } from '../failures.js';
-import { SpokenText } from './spoken-text.js';
+import { StreamedText } from './streamed-text.js';
 
 type Chunk = { type: string } & Record<string, unknown>;
 
 /** The AI SDK's UI message stream. A model turn and its calls are one step. */
 export class UiMessageFormat implements Format {
   readonly headers = { 'x-vercel-ai-ui-message-stream': 'v1' };
-  private readonly spoken = new SpokenText();
+  private readonly streamed = new StreamedText();
   /** The calls that the client has a part for. */
   private readonly shown = new Set<string>();
   private open?: { kind: 'text' | 'reasoning'; id: string };
@@ -20,7 +20,7 @@ export class UiMessageFormat implements Format {
   constructor(private readonly expose: boolean) {}
 
   frames(event: RunEvent): Frame[] {
-    const text = this.spoken.next(event);
+    const text = this.streamed.next(event);
     return [...(text ? this.say('text', text) : []), ...this.chunksFor(event)].map((data) => ({ data }));
   }
 

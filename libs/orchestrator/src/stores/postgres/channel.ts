@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import pg from 'pg';
 import { Subject } from 'rxjs';
-import type { Signal } from '../../core/cluster.js';
 import { parseOrUndefined } from '../../core/json.js';
+import type { Signal } from '../../durable/coordinator.js';
 import type { Database } from './database.js';
 
 // A notification holds less than 8,000 bytes.

@@ -1,6 +1,6 @@
 import { exhaustMap, interval, type Observable, Subscription } from 'rxjs';
-import type { Cluster, Held, Role, Signal } from '../../core/cluster.js';
-import { logFailure } from '../../loop/log.js';
+import { logFailure } from '../../core/log.js';
+import type { Cluster, Lease, Role, Signal } from '../../durable/coordinator.js';
 import { PostgresBreakers } from './breakers.js';
 import { Channel } from './channel.js';
 import type { Address, Database } from './database.js';
@@ -61,9 +61,9 @@ export class PostgresCluster implements Cluster {
     this.channel.send(signal);
   }
 
-  async renew(runs: Held[]): ReturnType<Cluster['renew']> {
+  async renew(runs: Lease[]): ReturnType<Cluster['renew']> {
     const [ids, epochs] = [runs.map(({ id }) => id), runs.map(({ epoch }) => epoch)];
-    const kept = await this.channel.rows<Held & { isCancelled: boolean }>(RENEW, ids, epochs);
+    const kept = await this.channel.rows<Lease & { isCancelled: boolean }>(RENEW, ids, epochs);
     if (Date.now() - this.lastRenewedAt > LONGEST_GAP_MS) this.backInTouchAt = Date.now();
     this.lastRenewedAt = Date.now();
     return kept;
@@ -80,7 +80,7 @@ export class PostgresCluster implements Cluster {
     if ((await this.db.rows(sql, id)).length > 0) this.send({ type: 'cancel', id });
   }
 
-  async deliver({ id, epoch }: Held, place: 'first' | 'last'): Promise<void> {
+  async deliver({ id, epoch }: Lease, place: 'first' | 'last'): Promise<void> {
     try {
       await this.db.rows(RELEASE, id, epoch);
       await this.queue.add([{ id, epoch }], place);
@@ -93,7 +93,7 @@ export class PostgresCluster implements Cluster {
     if (this.role === 'api') return;
     this.queue.work(advance);
     this.sweeps = this.every(SWEEP_MS, async () => {
-      const runs = await this.db.rows<Held>(SWEEP, Date.now(), this.wasOutOfTouch);
+      const runs = await this.db.rows<Lease>(SWEEP, Date.now(), this.wasOutOfTouch);
       if (runs.length > 0) await this.queue.add(runs, 'first');
     });
   }

@@ -1,6 +1,6 @@
 import { aCount, oneOf, rule, shape } from '../../core/check-options.js';
-import type { Role } from '../../core/cluster.js';
-import type { RunStore } from '../../core/store.js';
+import type { Role } from '../../durable/coordinator.js';
+import type { RunStore } from '../../durable/store.js';
 import { PostgresCluster } from './cluster.js';
 import { Database } from './database.js';
 import { PostgresStore } from './store.js';

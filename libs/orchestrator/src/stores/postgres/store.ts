@@ -1,5 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Commit, isOpen, type NewRun, type RunHeader, type RunStore, type StoredFact } from '../../core/store.js';
+import {
+  type Commit,
+  isOpen,
+  type NewRun,
+  type RunHeader,
+  type RunStore,
+  type StoredFact,
+} from '../../durable/store.js';
 import { HEADER_COLUMNS, type HeaderRow, standingValues, toHeader as toSharedHeader } from '../rows.js';
 import type { PostgresCluster } from './cluster.js';
 import type { Database } from './database.js';

@@ -1,9 +1,0 @@
-import { Logger } from '@nestjs/common';
-import { withRunId } from '../core/run-context.js';
-import { messageOf } from '../core/text.js';
-
-const logger = new Logger('Orchestrator');
-
-export function logFailure(what: string, error: unknown): void {
-  logger.error(withRunId(`${what}: ${messageOf(error)}`), (error as Partial<Error> | undefined)?.stack);
-}

@@ -1,0 +1,88 @@
+import type { Observable } from 'rxjs';
+import type { Message } from '../core/messages.js';
+import type { Usage } from '../core/run.js';
+import type { OpenAITool } from '../tools/tool.js';
+
+export interface ModelRequest {
+  messages: Message[];
+  /** Each tool is the same object in every request, so its serialised form can be cached. */
+  tools: OpenAITool[];
+  /** A model should stop reading a reply that is larger. */
+  maxReplyBytes: number;
+}
+
+export interface TextDelta {
+  type: 'text_delta';
+  text: string;
+}
+
+export interface ReasoningDelta {
+  type: 'reasoning_delta';
+  text: string;
+}
+
+/** The deltas since the last reply no longer count. Another try may follow. */
+export interface Withdrawal {
+  type: 'text_withdrawn';
+}
+
+/** A call as the model wrote it. `arguments` may be anything, not only JSON. */
+export interface ModelCall {
+  id?: string;
+  name: string;
+  arguments: string;
+  /** Fields that the provider wants back on this call. */
+  providerData?: Record<string, unknown>;
+}
+
+/** A piece of a call's arguments. It lets reads start early, and only the `reply` is binding. */
+export interface CallDelta {
+  type: 'call_delta';
+  /** The call's place in the reply, from 0. */
+  index: number;
+  name: string;
+  arguments: string;
+}
+
+export interface Reply {
+  type: 'reply';
+  text: string;
+  calls: ModelCall[];
+  /** The model hit its token limit before it had finished. */
+  truncated?: boolean;
+  usage?: Usage;
+  /** Fields that the provider wants back on this message, such as `reasoning_content`. */
+  providerData?: Record<string, unknown>;
+}
+
+export type ModelEvent = TextDelta | ReasoningDelta | CallDelta | Withdrawal | Reply;
+
+export interface ChatModel {
+  /** For telemetry. */
+  readonly info?: { name: string; host?: string };
+  /** Emits any number of deltas and then one `reply`, or errors. It should stop when `signal` aborts. */
+  stream(request: ModelRequest, signal: AbortSignal): Observable<ModelEvent>;
+}
+
+export interface ModelOptions {
+  name: string;
+  /** Any server with OpenAI's Chat Completions API. Default: OpenAI. */
+  baseURL?: string;
+  /** `OPENAI_API_KEY` is the default only when there is no `baseURL`. */
+  apiKey?: string;
+  /** Default: `responses` for OpenAI's own endpoint, and `chat` for any other. */
+  api?: 'chat' | 'responses';
+  /** Default: true. */
+  stream?: boolean;
+  /** Added to every request body, such as `temperature`. `null` removes a field that the library sends. */
+  params?: Record<string, unknown>;
+  fetch?: (url: any, init?: any) => Promise<Response>;
+  /** The longest silence from the server, before or during a reply. Default: 180,000. */
+  timeoutMs?: number;
+  /** After a failure that may pass. Default: 2. */
+  maxRetries?: number;
+  /** Such as `http://127.0.0.1:7890`. Default: `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`. */
+  proxy?: string;
+  /** Answers for the rest of a run once this model has failed. Without a `baseURL`, it is on the same server. */
+  fallback?: ModelOptions | ChatModel;
+}

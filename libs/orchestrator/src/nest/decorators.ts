@@ -1,0 +1,89 @@
+import type { ResultSchema } from '../schema/read-schema.js';
+import type { Schema } from '../schema/validator.js';
+import type { ApprovalOptions, Dependency, Effect, JsonSchema } from '../tools/tool.js';
+
+export interface ToolOptions {
+  /** Default: the method's name. */
+  name?: string;
+  /** Default: the name, in words. */
+  description?: string;
+  /** Default: the first parameter's DTO, or the `@Arg()` parameters. */
+  parameters?: Schema;
+  /** Describes the result to the model; `[Dto]` for a list. A result may have more fields. */
+  returns?: ResultSchema;
+  /** Decides what may be retried, repeated and reordered. A tool that declares none is treated as a `'write'`. */
+  effect?: Effect;
+  group?: string;
+  /** Requests that this tool answers, in users' words. */
+  examples?: readonly string[];
+  /** Parks a call until a person decides. It needs a `store`. */
+  approval?: boolean | ApprovalOptions;
+}
+
+/** Any JSON Schema keyword, such as `description`, `enum` or `type: 'integer'`. */
+export interface ArgOptions extends JsonSchema {
+  optional?: boolean;
+}
+
+export interface ArgDeclaration {
+  index: number;
+  name: string;
+  options: ArgOptions;
+}
+
+/** What the decorators recorded about one method. */
+export interface ToolMetadata {
+  options?: ToolOptions;
+  dependsOn: Dependency[];
+  args: ArgDeclaration[];
+  contextIndexes: number[];
+}
+
+const TOOLS = Symbol('tools');
+/** Nest gives request-scoped global guards only to controllers and to classes that carry this key. */
+export const ENTRY_PROVIDER = '__entryProvider__';
+
+function metadataOf(prototype: object, method: string | symbol | undefined): ToolMetadata {
+  if (typeof prototype === 'function' || typeof method !== 'string') {
+    throw new TypeError(
+      `${String(method ?? 'A constructor')} cannot be a tool. Use an instance method with a plain name.`,
+    );
+  }
+  const methods: Map<string, ToolMetadata> = Reflect.getOwnMetadata(TOOLS, prototype) ?? new Map();
+  Reflect.defineMetadata(TOOLS, methods, prototype);
+  if (!methods.has(method)) methods.set(method, { dependsOn: [], args: [], contextIndexes: [] });
+  return methods.get(method)!;
+}
+
+/** The decorated methods of a class and its parents. A subclass that decorates a method again replaces it. */
+export function toolMetadataOf(prototype: object | null): Map<string, ToolMetadata> {
+  if (!prototype) return new Map();
+  const own: Map<string, ToolMetadata> = Reflect.getOwnMetadata(TOOLS, prototype) ?? new Map();
+  return new Map([...toolMetadataOf(Object.getPrototypeOf(prototype)), ...own]);
+}
+
+/** Lets a model call this method. */
+export function Tool(options: ToolOptions = {}): MethodDecorator {
+  return (prototype, method) => {
+    metadataOf(prototype, method).options = options;
+    Reflect.defineMetadata(ENTRY_PROVIDER, true, prototype.constructor);
+  };
+}
+
+/**
+ * A rule that the model cannot skip: `tool` runs first. `bindings` fill this tool's parameters from that call, as in
+ * `{ userId: 'result.userId' }`. A read that is bound from lends its parameters, so the model needs only one call.
+ */
+export function DependsOn(tool: string, bindings?: Record<string, string>): MethodDecorator {
+  return (prototype, method) => void metadataOf(prototype, method).dependsOn.unshift({ tool, bindings });
+}
+
+/** Makes this parameter one named argument of the tool. */
+export function Arg(name: string, options: ArgOptions = {}): ParameterDecorator {
+  return (prototype, method, index) => void metadataOf(prototype, method).args.unshift({ index, name, options });
+}
+
+/** Gives this parameter the call's `ToolContext`. */
+export function Ctx(): ParameterDecorator {
+  return (prototype, method, index) => void metadataOf(prototype, method).contextIndexes.push(index);
+}

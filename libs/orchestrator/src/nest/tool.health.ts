@@ -1,0 +1,20 @@
+import { Injectable } from '@nestjs/common';
+import { ToolCatalog, type ToolPermissions } from '../tools/tool-catalog.js';
+
+/** A health indicator in the form that Terminus takes, with no dependency on it. */
+@Injectable()
+export class ToolHealthIndicator {
+  constructor(private readonly catalog: ToolCatalog) {}
+
+  /** `down` while a breaker of the chosen tools (default: all) is open. */
+  check<Key extends string>(
+    key: Key,
+    chosen: ToolPermissions = {},
+  ): Record<Key, { status: 'up' | 'down'; open: string[]; halfOpen: string[] }> {
+    const states = Map.groupBy(this.catalog.permitted(chosen).list(), ({ bound }) => bound.breakerState());
+    const [open = [], halfOpen = []] = [states.get('open'), states.get('half_open')].map((tools) =>
+      tools?.map(({ spec }) => spec.name),
+    );
+    return { [key]: { status: open.length ? 'down' : 'up', open, halfOpen } } as ReturnType<typeof this.check<Key>>;
+  }
+}

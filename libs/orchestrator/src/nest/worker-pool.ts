@@ -1,0 +1,50 @@
+import { availableParallelism } from 'node:os';
+import { isAbsolute } from 'node:path';
+import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
+import type { Piscina } from 'piscina';
+import { ConfigurationError } from '../core/errors.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import type { ToolContext } from '../tools/tool.js';
+
+export interface WorkerOptions {
+  /** Default: one less than the machine's cores, which leaves one to the event loop. */
+  maxThreads?: number;
+}
+
+const IDLE_MS = 30_000;
+
+/** Threads for tools that compute. None is started before the first task. */
+@Injectable()
+export class WorkerPool implements OnApplicationShutdown {
+  private pool?: Promise<Piscina>;
+
+  constructor(@Inject(ORCHESTRATOR_OPTIONS) private readonly options: { workers?: WorkerOptions }) {}
+
+  /**
+   * Calls a function that `file` exports, in another thread, with a copy of `input`. When the call times out, or a
+   * read is cancelled, the thread is ended.
+   */
+  async run<Result = unknown>(
+    file: string | URL,
+    input: unknown,
+    { signal }: Pick<ToolContext, 'signal'>,
+    exportName = 'default',
+  ): Promise<Result> {
+    const filename = String(file);
+    if (!filename.startsWith('file:') && !isAbsolute(filename)) {
+      throw new ConfigurationError(`WorkerPool.run() needs an absolute path or a file: URL, and got "${filename}".`);
+    }
+    const pool = await (this.pool ??= this.start());
+    return (await pool.run(input, { filename, name: exportName, signal })) as Result;
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await (await this.pool)?.destroy();
+  }
+
+  private async start(): Promise<Piscina> {
+    const { Piscina } = await import('piscina');
+    const { maxThreads = Math.max(1, availableParallelism() - 1) } = this.options.workers ?? {};
+    return new Piscina({ minThreads: 0, maxThreads, idleTimeout: IDLE_MS, recordTiming: false });
+  }
+}

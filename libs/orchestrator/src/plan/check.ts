@@ -1,0 +1,64 @@
+import { CallFailure } from '../core/errors.js';
+import type { Path } from '../core/json.js';
+import { invalidArguments } from '../schema/problems.js';
+import { repair } from '../schema/repair.js';
+import type { Problem } from '../tools/tool.js';
+import type { Compiled } from './compile.js';
+import { isWrite, type Step } from './step.js';
+import { describeStep } from './syntax.js';
+
+/** Everything that can be known to be wrong with a plan's steps before any of them runs. */
+export function faultsOfPlan(plan: readonly Compiled[]): string[] {
+  return plan.flatMap(({ request, step, toCheck }, index) => {
+    // A step without a tool's name has been reported already.
+    const faults = request.toolName ? step.faults.map(({ message }) => message) : [];
+    const problems = request.args instanceof CallFailure ? [] : toCheck.flatMap(problemsOfLiterals);
+    if (problems.length > 0) faults.push(invalidArguments(problems).message);
+    if (request.label === 'item' && plan.some((other) => other.step.control?.forEach)) {
+      faults.push('"item" is the current element of a forEach. Choose another id.');
+    }
+    return faults.map((fault) => `${describeStep(index, request.label)}: ${fault}`);
+  });
+}
+
+/** Validates what is written out, and passes over whatever depends on a value that is still to come. */
+export function problemsOfLiterals({ tool, template }: Pick<Step, 'tool' | 'template'>): Problem[] {
+  if (!tool) return [];
+  const pending = new Set(template.slots.map(({ path }) => keyOfPath(path)));
+  const containers = new Set(template.slots.flatMap(({ path }) => prefixesOf(path)));
+  const isPending = (path: Path): boolean => prefixesOf(path).some((prefix) => pending.has(prefix));
+
+  const { args, problems } = repair(template.args, tool.spec.parameters, tool.offered);
+  const structural = problems.filter(({ path }) => !isPending(path));
+  if (structural.length > 0) return structural;
+  return tool.bound
+    .preview(args)
+    .filter(
+      ({ path, crossField }) => !isPending(path) && !containers.has(keyOfPath(path)) && !(crossField && pending.size),
+    );
+}
+
+const keyOfPath = (path: Path): string => JSON.stringify(path.map(String));
+const prefixesOf = (path: Path): string[] =>
+  Array.from({ length: path.length + 1 }, (_, end) => keyOfPath(path.slice(0, end)));
+
+/**
+ * Makes a plan behave as if it ran in the order listed, while its reads still overlap. A write names only the steps
+ * since the write before it, which vouches for the rest, so the edges grow no faster than the plan.
+ */
+export function orderWrites(steps: readonly Step[]): void {
+  let lastWrite: string | undefined;
+  let sinceLastWrite: string[] = [];
+  for (const step of steps) {
+    if (isWrite(step)) {
+      // This write does not vouch for a step whose `.items` it reads, so the next one must look at that again.
+      const excused = new Set(step.needs.flatMap(({ id, isItems }) => (isItems ? [id] : [])));
+      step.gates = sinceLastWrite.filter((id) => !excused.has(id));
+      lastWrite = step.id;
+      sinceLastWrite = sinceLastWrite.filter((id) => excused.has(id));
+    } else if (lastWrite) {
+      step.after.push(lastWrite);
+    }
+    sinceLastWrite.push(step.id);
+  }
+}

@@ -1,0 +1,130 @@
+import { CallFailure } from '../core/errors.js';
+import type { Json } from '../core/json.js';
+import type { Limits } from '../core/run.js';
+import { cut } from '../core/text.js';
+import { callOf, type RunState } from '../run/state.js';
+import { invalidArguments } from '../schema/problems.js';
+import { repair } from '../schema/repair.js';
+import { problemsOfLiterals } from './check.js';
+import { holds } from './conditions.js';
+import { resolve } from './inputs.js';
+import { type Control, isWrite, type LateRules, linkReferences, newStep, type Step } from './step.js';
+
+export interface Expansion {
+  /** The new calls, each after those that it needs. */
+  calls: Step[];
+  /** Takes the step's place, under its id. */
+  rest: Step;
+  items?: Json[];
+}
+
+export const CONDITION_FALSE = new CallFailure('condition_false', 'Not run, because its "when" is false.');
+
+/** Works out a step's `when` and `forEach`, once its dependencies have settled. `undefined` is a false `when`. */
+export function expand(step: Step, control: Control, state: RunState, limits: Limits): Expansion | undefined {
+  const rules = control.rules();
+  const expander = new Expander(step, control, rules, state, limits);
+  const expansion = control.forEach ? expander.forEachElement() : expander.ifConditionsHold();
+  if (expansion) expander.checkRoomFor(expansion.calls.length - (expansion.items ? 1 : 0));
+  if (expansion?.calls.every(({ faults }) => faults.length === 0)) rules.commit();
+  return expansion;
+}
+
+class Expander {
+  constructor(
+    private readonly step: Step,
+    private readonly control: Control,
+    private readonly rules: LateRules,
+    private readonly state: RunState,
+    private readonly limits: Limits,
+  ) {}
+
+  ifConditionsHold(): Expansion | undefined {
+    if (!this.conditionsHold()) return undefined;
+    const rest: Step = { ...this.step, control: undefined, needs: [...this.step.needs], lenders: [], faults: [] };
+    const calls = this.rules.apply(rest);
+    calls.forEach(linkReferences);
+    return { calls, rest };
+  }
+
+  forEachElement(): Expansion {
+    const { step, state, limits } = this;
+    const { list } = resolve(this.control.forEach!, state, limits.maxValueBytes);
+    if (!Array.isArray(list)) {
+      const found = cut(JSON.stringify(list), 200);
+      throw new CallFailure(
+        'invalid_reference',
+        `"forEach" needs a list, but got ${found}. Refer to a list inside it.`,
+      );
+    }
+    this.checkRoomFor(list.length - 1);
+
+    let elements = list.map((item, index) => this.callsFor(item, index));
+    const invalid = elements.findIndex((calls) => calls.at(-1)!.faults.length > 0);
+    if (invalid >= 0) elements = elements.map((calls) => [withheld(calls.at(-1)!, invalid)]);
+    else if (isWrite(step)) chain(elements);
+
+    const after = elements.map((calls) => calls.at(-1)!.id);
+    // Through `repair`, the numbers of a written list become JSON again.
+    const items = JSON.parse(JSON.stringify(repair({ list }, {}).args.list)) as Json[];
+    return { calls: elements.flat(), rest: { ...step, control: undefined, joins: true, gates: [], after }, items };
+  }
+
+  checkRoomFor(more: number): void {
+    const left = Math.max(0, this.limits.maxCalls - this.state.callCount);
+    const { items, children } = callOf(this.state, this.step.id);
+    // A step that was expanded before the run was resumed has its room already.
+    if (more <= left || items || children) return;
+    throw new CallFailure(
+      'too_many_calls',
+      `This step needs ${more + 1} calls, but the run has room for ${left + 1}. None ran.`,
+    );
+  }
+
+  /** In order and no further than the first false one, so that a condition can guard the next one's path. */
+  private conditionsHold(item?: Json): boolean {
+    return this.control.when.every(({ op, operands }) => {
+      const { left, right } = resolve(operands, this.state, this.limits.maxValueBytes, item);
+      return holds(op, left, right);
+    });
+  }
+
+  /** The element's prerequisites, and then its call. */
+  private callsFor(item: Json, index: number): Step[] {
+    const { id, toolName, tool, label, needs, template } = this.step;
+    const call = newStep({
+      id: `${id}_i${index}`,
+      toolName,
+      tool,
+      label,
+      needs: [...needs],
+      element: { of: id, index },
+    });
+    try {
+      if (!this.conditionsHold(item)) return [{ ...call, skip: CONDITION_FALSE }];
+      call.template = { args: resolve(template, this.state, this.limits.maxValueBytes, item), slots: [] };
+      const calls = [...this.rules.apply(call), call];
+      const problems = call.faults.length ? [] : calls.flatMap(problemsOfLiterals);
+      if (problems.length > 0) throw invalidArguments(problems);
+      return calls;
+    } catch (error) {
+      if (!(error instanceof CallFailure)) throw error;
+      return [{ ...call, faults: [error] }];
+    }
+  }
+}
+
+/** If one element is invalid, none starts. */
+function withheld({ id, toolName, tool, label, element, template, faults, skip }: Step, invalid: number): Step {
+  skip ??= new CallFailure('dependency_failed', `Not run, because element ${invalid} is invalid.`);
+  return newStep({ id, toolName, tool, label, element, template, faults, skip });
+}
+
+/** Writes go one by one, and stop at the first that does not succeed. */
+function chain(elements: Step[][]): void {
+  const running = elements.filter((calls) => !calls.at(-1)!.skip);
+  for (const [index, calls] of running.entries()) {
+    const previous = running[index - 1]?.at(-1);
+    if (previous) for (const call of calls) call.gates = [previous.id];
+  }
+}

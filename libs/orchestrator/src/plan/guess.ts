@@ -1,0 +1,74 @@
+import { CallFailure } from '../core/errors.js';
+import type { CallDelta } from '../model/model.js';
+import { RUN_PLAN } from '../prompt/plan-tool.js';
+import { parseArguments } from '../schema/parse-arguments.js';
+import type { CallRequest, Catalog } from './compile.js';
+import type { CallNames } from './references.js';
+import { linkReferences, newStep, type Step, waitsFor } from './step.js';
+import { StreamedObjects } from './streamed-json.js';
+import { StepReader } from './syntax.js';
+import { keyOfTemplate, parseCallTemplate } from './template.js';
+
+/** Reads one call of a reply as it arrives, and gives the reads in it that are safe to start already. */
+export class CallGuesser {
+  private readonly objects: StreamedObjects;
+  private readonly plan?: StepReader;
+  /** The ids of the steps guessed so far, by their labels. */
+  private readonly labels = new Map<string, string>();
+  private isStopped = false;
+
+  constructor(
+    private readonly id: string,
+    name: string,
+    private readonly catalog: Catalog,
+    plansAreOn: boolean,
+  ) {
+    this.plan = plansAreOn && name === RUN_PLAN ? new StepReader(id) : undefined;
+    this.objects = new StreamedObjects(this.plan && 'steps');
+    this.isStopped = !this.plan && catalog.find(name)?.spec.effect !== 'read';
+  }
+
+  push({ name, arguments: piece }: CallDelta): Step[] {
+    if (this.isStopped) return [];
+    return this.objects.push(piece).flatMap((text) => {
+      const value = parseArguments(text, false);
+      const request = this.plan?.read(value) ?? { id: this.id, toolName: name, args: value };
+      // What follows a write waits for it, and a plan with a fault will not run.
+      this.isStopped ||=
+        value instanceof CallFailure ||
+        !!this.plan?.faults.length ||
+        this.catalog.find(request.toolName)?.spec.effect !== 'read';
+      return (!this.isStopped && this.guess(request)) || [];
+    });
+  }
+
+  private guess({ id, toolName, label, args, forEach, when = [], after = [] }: CallRequest): Step | undefined {
+    const tool = this.catalog.find(toolName)!;
+    if (args instanceof CallFailure || forEach !== undefined || when.length || tool.spec.dependsOn.length)
+      return undefined;
+    // Some servers send `{}` first, and the real arguments after it.
+    if (Object.keys(args).length === 0 || tool.bound.approval) return undefined;
+
+    let isSound = true;
+    const resolve = (name: string): string => {
+      isSound &&= this.labels.has(name);
+      return this.labels.get(name) ?? '';
+    };
+    const names: CallNames = { resolve, has: () => true, isForEach: () => false, item: this.plan && 'unbound' };
+    const template = parseCallTemplate(args, tool.offered, names, () => (isSound = false));
+    const step = newStep({ id, toolName: tool.spec.name, tool, label, template, after: after.map(resolve) });
+    if (!isSound) return undefined;
+    linkReferences(step);
+    if (label !== undefined) this.labels.set(label, id);
+    return step;
+  }
+}
+
+/** True if the finished reply holds the very call that was guessed, waiting for the same steps. */
+export function isSameCall(guessed: Step, real: Step): boolean {
+  const { tool } = real;
+  if (!tool || tool.bound !== guessed.tool?.bound || real.control || real.faults.length > 0) return false;
+  const keyOfStep = (step: Step): string =>
+    `${waitsFor(step).sort().join()} ${keyOfTemplate(step.template, tool.offered)}`;
+  return keyOfStep(guessed) === keyOfStep(real);
+}

@@ -1,0 +1,123 @@
+import { CallFailure } from '../core/errors.js';
+import { cut } from '../core/text.js';
+import { closingBracket, parsePath, type ValuePath } from '../schema/path.js';
+
+const MAX_REFERENCE_CHARS = 1_000;
+
+export interface Reference {
+  /** The id of the call that is read. Empty for `item`, the current element of a `forEach`. */
+  callId: string;
+  source: 'result' | 'args' | 'items' | 'item';
+  path: ValuePath;
+  /** As it was written, for error messages. */
+  text: string;
+}
+
+export interface CallNames {
+  /** The id of the one call that has this name. Throws if there is none, or several. */
+  resolve(name: string): string;
+  has(name: string): boolean;
+  isForEach(name: string): boolean;
+  /** In a plan, `${item}` is either the current element or a mistake. Elsewhere it is plain text. */
+  item?: 'bound' | 'unbound';
+}
+
+export function referenceFailure(text: string, reason: string): CallFailure {
+  return new CallFailure('invalid_reference', `Cannot resolve ${cut(text, 200)}: ${reason}.`);
+}
+
+/** Runs `read`, and puts the reference in front of the reason for any failure. */
+export function whileResolving<T>(text: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof CallFailure ? referenceFailure(text, error.message) : error;
+  }
+}
+
+/** Splits text into literal pieces and references. Other `${...}` text stays literal, and `$${` gives `${`. */
+export function splitReferences(text: string, names: CallNames): (string | Reference)[] {
+  const parts: (string | Reference)[] = [];
+  const opening = /\$\$\{|\$\{\s*([^\s${}[\]]*)/g;
+  let literal = '';
+  let at = 0;
+  for (let match = opening.exec(text); match; match = opening.exec(text)) {
+    const [start, head] = match;
+    literal += text.slice(at, match.index);
+    const reference = head === undefined ? undefined : readReference(text, match.index, start, head, names);
+    if (reference) {
+      if (literal) parts.push(literal);
+      parts.push(reference);
+      literal = '';
+      opening.lastIndex = match.index + reference.text.length;
+    } else {
+      literal += head === undefined ? '${' : start;
+    }
+    at = opening.lastIndex;
+  }
+  literal += text.slice(at);
+  return literal || parts.length === 0 ? [...parts, literal] : parts;
+}
+
+function readReference(
+  text: string,
+  index: number,
+  start: string,
+  head: string,
+  names: CallNames,
+): Reference | undefined {
+  const target = targetOf(head, names);
+  if (!target) return undefined;
+  const { name, source } = target;
+  const window = text.slice(index, index + MAX_REFERENCE_CHARS);
+  const pathStart = start.length - head.length + (source === 'item' ? source : `${name}.${source}`).length;
+  const end = closingBrace(window, pathStart);
+  if (end < 0) throw referenceFailure(window, `it is not closed, or is over ${MAX_REFERENCE_CHARS} characters long`);
+  const written = window.slice(0, end + 1);
+  return whileResolving(written, () => ({
+    callId: source === 'item' ? '' : names.resolve(name),
+    source,
+    path: parsePath(window.slice(pathStart, end)),
+    text: written,
+  }));
+}
+
+/** What the start of a `${...}` names, if it is a reference at all. */
+function targetOf(head: string, names: CallNames): { name: string; source: Reference['source'] } | undefined {
+  const words = head.slice(0, MAX_REFERENCE_CHARS).split('.');
+  const [first = ''] = words;
+  const fail = (reason: string): CallFailure =>
+    referenceFailure(`\${${head}}`, `${reason}, or $\${ for the literal text`);
+  if (first === 'item' && names.item === 'bound') return { name: '', source: 'item' };
+  if (words[1] === 'items' && names.isForEach(first)) return { name: first, source: 'items' };
+
+  // A tool's name may hold dots, so the name is all that comes before `.result`.
+  const nameLength = words.indexOf('result', 1);
+  if (nameLength > 0) return { name: words.slice(0, nameLength).join('.'), source: 'result' };
+  const prefixes = words.slice(0, 8).map((_, last) => words.slice(0, last + 1).join('.'));
+  const name = prefixes.find((prefix) => names.has(prefix));
+  if (name !== undefined)
+    throw fail(`".result" is missing. Write \${${name}.result${cut(head.slice(name.length), 100)}}`);
+  if (first === 'item' && names.item) throw fail('this step has no list to take an item from. Give it "forEach"');
+  return undefined;
+}
+
+const MISWRITTEN =
+  /^(?:\$|\{\{? ?)?(([\p{L}\p{N}_-]+)(\.result|\.items|(?<=^\W*item)(?=\.))(?:[.[][^{}]*?)?)(?: ?\}\}?)?$/u;
+
+/** `{{user.result.id}}` or a bare `user.result.id` would reach the tool as text, which nobody means. */
+export function refuseMiswritten(text: string, names: CallNames): void {
+  const [, inner, name = '', source] = (text.length <= MAX_REFERENCE_CHARS && MISWRITTEN.exec(text)) || [];
+  // A bare `item.pdf` may be just that.
+  const isMeant = source ? names.has(name) : names.item === 'bound' && inner !== text;
+  if (inner && isMeant) throw referenceFailure(text, `a reference is written \${${inner}}`);
+}
+
+function closingBrace(text: string, from: number): number {
+  for (let at = from; at < text.length; at++) {
+    if (text[at] === '}') return at;
+    if (text[at] === '[') at = closingBracket(text, at);
+    if (at < 0) break;
+  }
+  return -1;
+}

@@ -1,0 +1,79 @@
+import type { CallFailure } from '../core/errors.js';
+import type { Call } from '../core/run.js';
+import type { LinkedTool } from '../tools/depends-on.js';
+import type { Condition } from './conditions.js';
+import { referencesOf, type Template } from './template.js';
+
+export interface Need {
+  id: string;
+  /** A `@DependsOn` without bindings: the other call must really be `ok`, and a fallback will not do. */
+  isCheck?: boolean;
+  /** It reads the `.items` of a `forEach`, which are there however its calls ended. */
+  isItems?: boolean;
+}
+
+/** Applies `@DependsOn` to calls whose existence is known only at run time. */
+export interface LateRules {
+  /** Returns the steps that were added for this one. */
+  apply(step: Step): Step[];
+  /** Lets later steps share what was added. Call it only if those steps will really be scheduled. */
+  commit(): void;
+}
+
+/** A step's `forEach` and `when`, which wait for results. */
+export interface Control {
+  /** The list is its `list` argument. */
+  forEach?: Template;
+  when: Condition[];
+  rules(): LateRules;
+}
+
+/** One call, with its edges. Ids come from the turn and the position, so compiling a reply again gives the same. */
+export interface Step {
+  id: string;
+  toolName: string;
+  /** Absent only if the step has a fault. */
+  tool?: LinkedTool;
+  /** The id that a plan gave it. */
+  label?: string;
+  providerCallId?: string;
+  added?: true;
+  template: Template;
+  /** Calls whose values this one uses. */
+  needs: Need[];
+  /** The steps before a plan's write. Each must have given a result. */
+  gates: string[];
+  /** Order only. */
+  after: string[];
+  /** The calls that were given this one's lent arguments. */
+  lenders: string[];
+  /** Found while compiling. Such a step waits for nothing, and fails. */
+  faults: CallFailure[];
+  /** Why the step is skipped when its turn comes. */
+  skip?: CallFailure;
+  control?: Control;
+  element?: Call['element'];
+  /** What is left of a `forEach` after its expansion: it waits for the calls, and sums them up. */
+  joins?: true;
+}
+
+export function waitsFor(step: Step): string[] {
+  if (step.faults.length > 0) return [];
+  return [...new Set([...step.needs.map(({ id }) => id), ...step.gates, ...step.after])];
+}
+
+export function newStep(fields: Pick<Step, 'id' | 'toolName'> & Partial<Step>): Step {
+  return { template: { args: {}, slots: [] }, needs: [], gates: [], after: [], lenders: [], faults: [], ...fields };
+}
+
+export function isWrite({ tool }: Step): boolean {
+  return tool !== undefined && tool.spec.effect !== 'read';
+}
+
+/** Adds an edge for each reference in the step. */
+export function linkReferences({ template, control, needs }: Step): void {
+  const templates = [template, control?.forEach ?? [], control?.when.map(({ operands }) => operands) ?? []].flat();
+  const references = templates.flatMap(({ slots }) => referencesOf(slots));
+  for (const { callId, source } of references)
+    if (source !== 'item') needs.push({ id: callId, isItems: source === 'items' });
+}

@@ -1,0 +1,125 @@
+import { Repeats } from '../call/ledger.js';
+import type { Json } from '../core/json.js';
+import type { ToolMessage } from '../core/messages.js';
+import { cut } from '../core/text.js';
+import type { CallRequest } from '../plan/compile.js';
+import type { Part } from '../plan/reply-graph.js';
+import { callOf, type CallState, elementsOf, gaveResult, isConditionFalse, type RunState } from '../run/state.js';
+import { outcomeSoFar } from '../run/view.js';
+import { type Answer, fitToPrompt } from './by-reference.js';
+import { startOf } from './excerpt.js';
+import { pickFields } from './show.js';
+
+const FALLBACK = 'The tool is unavailable, so this is a fallback value and not real data.';
+const FROM_FALLBACK = 'This call ran on a fallback value, not on real data.';
+const UNKNOWN = 'It may or may not have taken effect.';
+const RESULT_LOST = 'The call took effect, but its result is not available. Do not repeat it.';
+const REUSE = 'To go on, send only the steps still to do. They can refer to the steps that are ok.';
+const MOST_ERROR_CHARS = 4_000;
+
+/** What the model is told about each call of its reply. */
+export function answersFor(parts: readonly Part[], state: RunState, maxChars: number): ToolMessage[] {
+  const writer = new AnswerWriter(state);
+  const answers = parts.map(({ requests }) => requests.map((request) => writer.answerFor(request)));
+  const texts = fitToPrompt(answers.flat(), maxChars);
+  let next = 0;
+  return parts.map((part) => {
+    const own = texts.slice(next, (next += part.requests.length));
+    const content = 'plan' in part.call ? planAnswer(part, own, state, maxChars) : own[0]!;
+    return { role: 'tool', tool_call_id: part.call.providerCallId ?? part.call.id, content };
+  });
+}
+
+function planAnswer({ requests, faults }: Part, steps: string[], state: RunState, maxChars: number): string {
+  const isDone = requests
+    .map(({ id }) => callOf(state, id))
+    .every((call) => gaveResult(call) || isConditionFalse(call));
+  const head = faults.length
+    ? {
+        status: 'failed',
+        error: { code: 'invalid_plan', message: 'No write ran. Correct these faults, and send the plan again.' },
+        faults: startOf(faults, Math.max(1_000, maxChars / 2)),
+        note: steps.length ? 'The steps below had started already. You can refer to their results.' : undefined,
+      }
+    : { status: isDone ? 'ok' : 'incomplete', note: isDone ? undefined : REUSE };
+  return `${JSON.stringify(head).slice(0, -1)},"steps":[${steps.join(',')}]}`;
+}
+
+class AnswerWriter {
+  private repeats?: Repeats;
+
+  constructor(private readonly state: RunState) {}
+
+  answerFor({ id, label, plan, show }: CallRequest): Answer {
+    const call = callOf(this.state, id);
+    const name = label ?? id;
+    const head = { id: plan && name, ...this.headFor(call) };
+    const elements = elementsOf(call);
+    if (elements.some((element) => element.outcome?.status !== 'ok' || this.noteFor(element))) {
+      const counts = Object.fromEntries(
+        Array.from(
+          Map.groupBy(elements, (element) => this.headFor(element).status),
+          ([status, all]) => [status, all.length],
+        ),
+      );
+      const value = elements
+        .filter((element) => !isConditionFalse(element))
+        .map((element) => this.itemFor(element, call, show));
+      return { head: { ...head, counts }, key: 'items', value, reference: `\${${name}.items}` };
+    }
+
+    const { shown, note } = shownPart(call, show);
+    if (note) head.note = [head.note, note].filter(Boolean).join(' ');
+    return {
+      head,
+      key: 'result',
+      value: shown,
+      reference: `\${${name}.result}`,
+      canBeBare: !plan && head.status === 'ok' && !head.note,
+    };
+  }
+
+  private itemFor(element: CallState, { items }: CallState, show: string[] | undefined): Json {
+    const { index } = element.element!;
+    const wentWrong = element.outcome?.status === 'failed' || element.outcome?.status === 'unknown';
+    const item = wentWrong ? startOf(items![index]!, 200) : undefined;
+    return JSON.parse(
+      JSON.stringify({ index, item, ...this.headFor(element), result: shownPart(element, show).shown }),
+    );
+  }
+
+  private headFor(call: CallState): { status: string; note?: string; error?: object } {
+    const { status, error } = outcomeSoFar(call) ?? { status: 'waiting' };
+    return {
+      status,
+      note: this.noteFor(call),
+      error: error && { ...error, message: cut(error.message, MOST_ERROR_CHARS) },
+    };
+  }
+
+  private noteFor({ outcome, effect, fingerprint, turn }: CallState): string | undefined {
+    if (!outcome) return undefined;
+    const { status, repeatOf, fromFallback, result } = outcome;
+    if (status === 'fallback') return FALLBACK;
+    if (status === 'unknown') {
+      const advice =
+        effect === 'write'
+          ? 'Do not send it again: check with a read, or tell the user.'
+          : 'It is safe to send the same call again.';
+      return `${UNKNOWN} ${advice}`;
+    }
+    if (status === 'denied') return 'Do not send it again. Tell the user.';
+    if (repeatOf) {
+      const timesDone = (this.repeats ??= new Repeats(this.state.calls.values(), turn + 1)).timesDone(fingerprint!);
+      const times = timesDone > 1 ? `${timesDone + 1} times` : 'twice';
+      return `Nothing ran: this call was already done, and this is its result. To really run it once more, send it ${times} in one reply.`;
+    }
+    if (fromFallback) return FROM_FALLBACK;
+    return status === 'ok' && result === undefined ? RESULT_LOST : undefined;
+  }
+}
+
+function shownPart({ outcome }: CallState, show: string[] | undefined): { shown?: Json; note?: string } {
+  if (outcome?.result === undefined || show?.length === 0) return {};
+  return show ? pickFields(outcome.result, show) : { shown: outcome.result };
+}

@@ -1,0 +1,44 @@
+import type { Json } from '../core/json.js';
+import { cut } from '../core/text.js';
+import { fairShare, shapeOfValue, startOf } from './excerpt.js';
+
+/** What the model is told about one call or step, before it is made to fit. */
+export interface Answer {
+  head: object;
+  key: 'result' | 'items';
+  value?: Json;
+  /** How a later call gets the whole value. */
+  reference: string;
+  /** The head says nothing that the value alone does not. */
+  canBeBare?: boolean;
+}
+
+// A reference with its note is about this long, so replacing less would save nothing.
+const LEAST_CHARS = 300;
+
+/** The answers as JSON texts that take `maxChars` together. The largest values are passed by reference. */
+export function fitToPrompt(answers: readonly Answer[], maxChars: number): string[] {
+  const texts = answers.map(({ head, key, value, canBeBare }) =>
+    JSON.stringify(canBeBare ? value : { ...head, [key]: value }),
+  );
+  const share = Math.max(
+    LEAST_CHARS,
+    fairShare(
+      texts.map(({ length }) => length),
+      maxChars,
+    ),
+  );
+  return texts.map((text, index) => {
+    const excerpt = text.length > share ? byReference(answers[index]!, text.length, share) : text;
+    return excerpt.length < text.length ? excerpt : text;
+  });
+}
+
+function byReference({ head, value, reference }: Answer, chars: number, share: number): string {
+  if (value === undefined) return JSON.stringify(head);
+  const tooLarge = `Only the start of ${chars} characters is shown. To use it, write the reference, with a path or not, as an argument.`;
+  const frame = { ...head, tooLarge, reference, shape: cut(shapeOfValue(value), Math.min(600, share / 5)) };
+  // A request escapes this text once more, which can double it.
+  const room = (share - JSON.stringify(frame).length) / 3;
+  return JSON.stringify({ ...frame, start: startOf(value, Math.floor(Math.max(20, room))) });
+}

@@ -1,0 +1,18 @@
+import type { LimitName } from '../core/run.js';
+import { listOf } from '../core/text.js';
+import type { RunState } from '../run/state.js';
+import { listCalls } from '../run/view.js';
+
+export const SUMMARY_INSTRUCTION =
+  "No more tools can be called. In the user's language, say what was done and found, and what is still not done.";
+
+/** It names only tools and statuses, since a client that may not see results still gets this text. */
+export function describeProgress(state: RunState, limit: LimitName): string {
+  const counts = new Map<string, number>();
+  for (const { tool, status } of listCalls(state)) {
+    const line = `${tool}: ${status}`;
+    counts.set(line, (counts.get(line) ?? 0) + 1);
+  }
+  const lines = Array.from(counts, ([line, count]) => (count > 1 ? `${line} (${count} calls)` : line));
+  return `Stopped before finishing, at the limit ${limit}. Calls made: ${listOf(lines)}.`;
+}

@@ -1,0 +1,52 @@
+import { filterKeys, isObject } from '../../../core/json.js';
+import type { Message } from '../../../core/messages.js';
+import { portableName } from '../../../core/portable-names.js';
+import type { ModelOptions } from '../../../model/model.js';
+import type { OpenAITool } from '../../../tools/tool.js';
+import type { Demands } from './demands.js';
+import { portableSchema } from './portable-schema.js';
+
+export interface BodyParts {
+  options: ModelOptions;
+  history: Message[];
+  tools: OpenAITool[];
+  demands: Demands;
+}
+
+/** Each tool is made portable and serialised once, and not in every request. */
+export function toolSerialiser(wrap: (tool: OpenAITool['function']) => object): (tool: OpenAITool) => string {
+  const texts = new WeakMap<OpenAITool, string>();
+  return (tool) => {
+    if (!texts.has(tool))
+      texts.set(tool, JSON.stringify(wrap({ ...tool.function, parameters: portableSchema(tool.function.parameters) })));
+    return texts.get(tool)!;
+  };
+}
+
+/** The name of the tool that `params.tool_choice` forces, in the form of either API. */
+export function forcedToolOf(params: ModelOptions['params']): string | undefined {
+  const choice: any = params?.tool_choice;
+  const name: unknown = isObject(choice) ? ((choice as any).function?.name ?? choice.name) : undefined;
+  return typeof name === 'string' ? name : undefined;
+}
+
+/** A forced call holds until the model has made one. On every turn, it would leave no way to answer. */
+export function toolChoiceFor(
+  { options: { params }, history, tools }: BodyParts,
+  named: (name: string) => object,
+): unknown {
+  const forced = forcedToolOf(params);
+  const since = history.slice(history.findLastIndex(({ role }) => role === 'user') + 1);
+  if ((forced !== undefined || params?.tool_choice === 'required') && since.length > 0) return undefined;
+  if (forced === undefined) return params?.tool_choice;
+  const digested = portableName(forced, () => true);
+  return named(tools.some((tool) => tool.function.name === digested) ? digested : portableName(forced));
+}
+
+/** A field that is `null` is left out, and so are those that servers refuse in a request without tools. */
+export function serialiseBody(fields: Record<string, unknown>, tools: string[]): string {
+  const isSent = (key: string): boolean =>
+    fields[key] !== null && (tools.length > 0 || (key !== 'tool_choice' && key !== 'parallel_tool_calls'));
+  const body = JSON.stringify(filterKeys(fields, isSent));
+  return tools.length ? `${body.slice(0, -1)},"tools":[${tools.join(',')}]}` : body;
+}

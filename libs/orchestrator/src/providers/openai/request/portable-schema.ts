@@ -1,0 +1,148 @@
+import { isObject, setOwn } from '../../../core/json.js';
+import { portableField } from '../../../core/portable-names.js';
+import { cut } from '../../../core/text.js';
+import { constantsOf, dereference, typesOf } from '../../../schema/inspect.js';
+import type { JsonSchema } from '../../../tools/tool.js';
+
+// One keyword that a provider refuses fails the whole request, so these are told in words.
+const HINTS = [
+  'format',
+  'pattern',
+  'minimum',
+  'maximum',
+  'exclusiveMinimum',
+  'exclusiveMaximum',
+  'multipleOf',
+  'minLength',
+  'maxLength',
+  'minItems',
+  'maxItems',
+  'uniqueItems',
+  'default',
+];
+const MOST_LEVELS = 8;
+const MOST_NODES = 2_000;
+const MOST_ENUM_VALUES = 200;
+
+/**
+ * The part of a schema that every provider accepts: an object at the root, no references, and only `type`,
+ * `description`, `properties`, `required`, `items`, string `enum` and nested `anyOf`. Calls are validated by the full one.
+ */
+export function portableSchema(root: JsonSchema): JsonSchema {
+  const open = new Set<JsonSchema>();
+  let nodes = 0;
+
+  function resolve(written: unknown, hops = 4): JsonSchema {
+    const target = dereference(written, root);
+    const own =
+      isObject(written) && typeof written.description === 'string' ? { description: written.description } : {};
+    const { allOf = [], ...rest } = target;
+    const parts = [rest, ...(hops ? allOf.map((part) => resolve(part, hops - 1)) : [])];
+    return parts.length === 1 ? { ...rest, ...own } : { ...merged(parts, 'some'), ...own };
+  }
+
+  function visit(written: unknown, level: number): JsonSchema {
+    const identity = dereference(written, root);
+    const schema = resolve(written);
+    if (open.has(identity) || level > MOST_LEVELS || ++nodes > MOST_NODES) {
+      return schema.properties
+        ? described({ type: 'object' }, schema, ['nested, with the same fields'])
+        : described({}, schema, []);
+    }
+    open.add(identity);
+    const branches = (schema.anyOf ?? schema.oneOf ?? []).map((branch) => resolve(branch));
+    const portable =
+      level === 0 || (schema.properties && branches.length > 0)
+        ? ofType('object', branches.length ? merged([merged(branches, 'every'), schema], 'some') : schema, level)
+        : union(
+            branches.length
+              ? (schema.anyOf ?? schema.oneOf)!.map((branch) => visit(withType(branch, schema), level + 1))
+              : typesIn(schema).map((type) => ofType(type, schema, level)),
+          );
+    open.delete(identity);
+    return described(portable, schema, hintsOf(schema, portable));
+  }
+
+  function ofType(type: string, schema: JsonSchema, level: number): JsonSchema {
+    if (type === 'array') {
+      const tuple = [schema.prefixItems, schema.items].find(Array.isArray);
+      return {
+        type,
+        items: tuple ? union(tuple.map((item) => visit(item, level + 1))) : visit(schema.items, level + 1),
+      };
+    }
+    const values = constantsOf(schema)?.filter((value) => typeof value === 'string');
+    if (type === 'string' && values?.length && values.length <= MOST_ENUM_VALUES) return { type, enum: values };
+    if (type !== 'object' || (level > 0 && Object.keys(schema.properties ?? {}).length === 0)) return { type };
+
+    const { properties: fields = {} } = schema;
+    const properties: Record<string, JsonSchema> = {};
+    for (const [name, field] of Object.entries(fields))
+      setOwn(properties, portableField(name, fields), visit(field, level + 1));
+    const required = [...new Set(schema.required)]
+      .filter((name) => Object.hasOwn(fields, name))
+      .map((name) => portableField(name, fields));
+    return { type, properties, ...(required.length > 0 && { required }) };
+  }
+
+  return visit(root, 0);
+}
+
+function withType(branch: unknown, { type }: JsonSchema): unknown {
+  return type && isObject(branch) && !branch.$ref ? { type, ...branch } : branch;
+}
+
+function typesIn(schema: JsonSchema): string[] {
+  return [...new Set(typesOf(schema) ?? (schema.properties ? ['object'] : schema.items ? ['array'] : []))];
+}
+
+/** One schema with the fields of all. A field is required if `some`, or `every`, part requires it. */
+function merged(parts: JsonSchema[], rule: 'some' | 'every'): JsonSchema {
+  const fields = Map.groupBy(
+    parts.flatMap(({ properties = {} }) => Object.entries(properties)),
+    ([name]) => name,
+  );
+  if (fields.size === 0)
+    return Object.assign({}, ...parts, {
+      required: rule === 'some' ? parts.flatMap(({ required = [] }) => required) : [],
+    });
+  const combined = (all: JsonSchema[]): JsonSchema =>
+    all.length === 1 ? all[0]! : { [rule === 'some' ? 'allOf' : 'anyOf']: all };
+  const properties = Object.fromEntries(
+    Array.from(fields, ([name, all]) => [name, combined(all.map(([, field]) => field))]),
+  );
+  const required = [...fields.keys()].filter((name) => parts[rule]((part) => part.required?.includes(name)));
+  return Object.assign({}, ...parts, { properties, required });
+}
+
+function union(branches: JsonSchema[]): JsonSchema {
+  const flat = branches.flatMap((branch) => branch.anyOf ?? [branch]).filter(({ type }) => type !== 'null');
+  const distinct = [...new Map(flat.map((branch) => [JSON.stringify(branch), branch])).values()];
+  if (distinct.length <= 1 || distinct.some(({ type }) => !type)) return distinct.length === 1 ? distinct[0]! : {};
+  const isOneEnum = distinct.every((branch) => branch.enum && !branch.description);
+  return isOneEnum
+    ? { type: 'string', enum: [...new Set(distinct.flatMap((branch) => branch.enum!))] }
+    : { anyOf: distinct };
+}
+
+function hintsOf(schema: JsonSchema, portable: JsonSchema): string[] {
+  const values = portable.enum ? undefined : constantsOf(schema);
+  const isNullable =
+    typesOf(schema)?.includes('null') || (schema.anyOf ?? schema.oneOf)?.some((branch) => branch.type === 'null');
+  return [
+    ...(values ? [`one of ${cut(JSON.stringify(values), 2_000)}`] : []),
+    ...HINTS.flatMap((key) =>
+      schema[key] === undefined || schema[key] === null ? [] : [`${key} ${cut(JSON.stringify(schema[key]), 200)}`],
+    ),
+    ...(isNullable ? ['may be null'] : []),
+  ];
+}
+
+function described(
+  portable: JsonSchema,
+  { description = portable.description }: JsonSchema,
+  hints: string[],
+): JsonSchema {
+  const text = [description, hints.length ? `(${hints.join(', ')})` : ''].filter(Boolean).join(' ');
+  return text ? { ...portable, description: text } : portable;
+}

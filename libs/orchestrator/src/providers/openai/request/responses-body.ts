@@ -1,0 +1,60 @@
+import { type AssistantMessage, type ContentPart, type Message, textOf } from '../../../core/messages.js';
+import { type BodyParts, serialiseBody, toolChoiceFor, toolSerialiser } from './body.js';
+
+// Left to itself, this API makes every optional field required.
+const serialise = toolSerialiser((tool) => ({ type: 'function', ...tool, strict: false }));
+
+export function responsesBody(parts: BodyParts): string {
+  const { options, history, tools, demands } = parts;
+  // This API can be the default, so the common parameters are also taken by their Chat Completions names.
+  const { max_tokens, max_completion_tokens = max_tokens, reasoning_effort: effort, ...params } = options.params ?? {};
+  const fields = {
+    model: options.name,
+    ...((options.stream ?? true) && { stream: true }),
+    // The provider would otherwise keep every conversation. So the reasoning has to come back to us.
+    store: false,
+    include: demands.noEncryptedReasoning ? null : ['reasoning.encrypted_content'],
+    max_output_tokens: max_completion_tokens,
+    reasoning: effort === undefined ? undefined : { effort },
+    ...params,
+    tool_choice: toolChoiceFor(parts, (name) => ({ type: 'function', name })),
+    input: history.flatMap((message) => itemsOf(message, !demands.noEncryptedReasoning)),
+  };
+  return serialiseBody(fields, tools.map(serialise));
+}
+
+function itemsOf(message: Message, keepsReasoning: boolean): object[] {
+  if (message.role === 'assistant') return assistantItems(message, keepsReasoning);
+  if (message.role === 'tool')
+    return [{ type: 'function_call_output', call_id: message.tool_call_id, output: textOf(message.content) }];
+  const { role, content } = message;
+  return [{ role, content: Array.isArray(content) ? content.map(toInputPart) : content }];
+}
+
+function toInputPart(part: ContentPart): object {
+  if (part.type === 'text') return { type: 'input_text', text: part.text };
+  return part.image_url
+    ? { type: 'input_image', image_url: part.image_url.url, detail: part.image_url.detail ?? 'auto' }
+    : part;
+}
+
+function assistantItems(
+  { content, tool_calls: calls = [], origin }: AssistantMessage,
+  keepsReasoning: boolean,
+): object[] {
+  const reasoningBefore = (count: number): object[] =>
+    keepsReasoning
+      ? (origin?.items ?? []).flatMap(({ callsBefore, item }) => (callsBefore === count ? [item] : []))
+      : [];
+  const text = textOf(content);
+  return [
+    ...reasoningBefore(0),
+    ...(text
+      ? [{ type: 'message', role: 'assistant', content: [{ type: 'output_text', text, annotations: [] }] }]
+      : []),
+    ...calls.flatMap(({ id, function: call }, index) => [
+      ...(index ? reasoningBefore(index) : []),
+      { type: 'function_call', call_id: id, ...call },
+    ]),
+  ];
+}

@@ -1,0 +1,80 @@
+import { defer, filter, firstValueFrom, tap } from 'rxjs';
+import { CallFailure, ModelError } from '../core/errors.js';
+import type { Message } from '../core/messages.js';
+import { failOnStop } from '../core/stop-signal.js';
+import { messageOf } from '../core/text.js';
+import type { ChatModel, ModelRequest, Reply } from '../model/model.js';
+import type { OpenAITool } from '../tools/tool.js';
+import type { ActiveRun } from './active-run.js';
+import type { EarlyStarts } from './early-starts.js';
+
+interface Question {
+  tools: OpenAITool[];
+  /** Added to the system prompt. */
+  instruction?: string;
+  early?: EarlyStarts;
+}
+
+/** One request, with the run's history. Rejects with a `ModelError`, or with the reason that the run stopped. */
+export function askModel(run: ActiveRun, model: ChatModel, question: Question): Promise<Reply> {
+  const ask = (): Promise<Reply> => replyTo(run, model, question);
+  return run.settings.telemetry?.reply(model, ask) ?? ask();
+}
+
+async function replyTo(run: ActiveRun, model: ChatModel, { tools, instruction, early }: Question): Promise<Reply> {
+  const { system, limits } = run.settings;
+  const content = [system, instruction].filter(Boolean).join('\n\n');
+  const prompt: Message[] = content ? [{ role: 'system', content }] : [];
+  const request: ModelRequest = {
+    messages: prompt.concat(run.past?.messages ?? [], run.state.messages),
+    tools,
+    maxReplyBytes: limits.maxValueBytes,
+  };
+
+  run.notify({ type: 'asking', turn: run.state.turns + 1, messages: request.messages, tools });
+
+  let isWritingCalls = false;
+  const controller = new AbortController();
+  const reply$ = defer(() => model.stream(request, controller.signal)).pipe(
+    tap((event) => {
+      if (event.type === 'text_withdrawn') early?.discard();
+      if (event.type === 'call_delta') {
+        if (!isWritingCalls) run.notify({ type: 'writing_calls' });
+        isWritingCalls = true;
+        early?.add(event);
+      } else if (event.type !== 'reply') run.notify(event);
+    }),
+    filter((event) => event.type === 'reply'),
+    failOnStop(run.stop),
+  );
+  const reply = await firstValueFrom(reply$, { defaultValue: undefined }).catch((cause: unknown) => {
+    controller.abort(cause);
+    if (cause instanceof ModelError || cause instanceof CallFailure) throw cause;
+    throw new ModelError('model_failed', `The model failed: ${messageOf(cause)}`, { cause });
+  });
+
+  if (!reply || (reply.calls.length === 0 && reply.text.trim() === '')) {
+    const reason = reply?.truncated
+      ? 'It reached its token limit first; raise that in model.params.'
+      : 'Try again, or try another model.';
+    throw new ModelError('model_bad_reply', `The model's reply has neither text nor a call. ${reason}`);
+  }
+  const bytes = reply.calls.reduce(
+    (sum, call) => sum + Buffer.byteLength(call.arguments),
+    Buffer.byteLength(reply.text),
+  );
+  if (bytes > limits.maxValueBytes) {
+    throw new ModelError(
+      'model_bad_reply',
+      `The model's reply is over limits.maxValueBytes (${limits.maxValueBytes}).`,
+    );
+  }
+  return reply.usage || limits.maxTokens === Infinity ? reply : { ...reply, usage: estimateUsage(request, bytes) };
+}
+
+/** `maxTokens` must hold on a server that reports no usage too. Three bytes a token suits both JSON and Chinese. */
+function estimateUsage({ messages, tools }: ModelRequest, replyBytes: number): Reply['usage'] {
+  const inputTokens = Math.ceil(Buffer.byteLength(JSON.stringify([messages, tools])) / 3);
+  const outputTokens = Math.ceil(replyBytes / 3);
+  return { inputTokens, outputTokens, totalTokens: inputTokens + outputTokens };
+}

@@ -1,0 +1,73 @@
+import { randomBytes } from 'node:crypto';
+import { CallFailure } from '../core/errors.js';
+import type { AssistantMessage, MessageToolCall } from '../core/messages.js';
+import { portableName } from '../core/portable-names.js';
+import type { ModelCall, Reply } from '../model/model.js';
+import { type ReplyCall, replyCallId } from '../plan/reply-graph.js';
+import { answersFor } from '../prompt/answers.js';
+import { RUN_PLAN } from '../prompt/plan-tool.js';
+import { parseArguments } from '../schema/parse-arguments.js';
+import { offeredName } from '../tools/offered-name.js';
+import type { ActiveRun } from './active-run.js';
+import type { EarlyStarts } from './early-starts.js';
+import type { Replied } from './facts.js';
+import { compileTurn, runGraph } from './run-steps.js';
+
+/** The history gets a form of each call that any provider accepts again, however broken the call was. */
+export function recordReply(run: ActiveRun, { text, calls, truncated, usage, providerData }: Reply): void {
+  const { catalog, plans } = run.settings;
+  const usedIds = new Set<string>();
+  const written: ModelCall[] = [];
+  const toolCalls = calls.map((call): MessageToolCall => {
+    const id = call.id && !usedIds.has(call.id) ? call.id : randomBytes(5).toString('hex').slice(1);
+    usedIds.add(id);
+    const name = offeredName(call.name, catalog, plans ? [RUN_PLAN] : []) ?? call.name;
+    written.push({ name, arguments: call.arguments });
+    const isObjectText =
+      call.arguments.trimStart().startsWith('{') && !(parseArguments(call.arguments, false) instanceof CallFailure);
+    return {
+      ...call.providerData,
+      id,
+      type: 'function',
+      function: { name: portableName(name), arguments: isObjectText ? call.arguments : '{}' },
+    };
+  });
+  const message: AssistantMessage = {
+    ...providerData,
+    role: 'assistant',
+    content: text || (toolCalls.length ? null : ''),
+    ...(toolCalls.length > 0 && { tool_calls: toolCalls }),
+  };
+  const isChanged = toolCalls.some(
+    ({ function: kept }, index) => kept.name !== written[index]!.name || kept.arguments !== written[index]!.arguments,
+  );
+  const turn = run.state.turns + 1;
+  run.record({
+    type: 'replied',
+    turn,
+    message,
+    written: isChanged ? written : undefined,
+    truncated: truncated || undefined,
+    usage,
+  });
+}
+
+/** Runs the calls of a recorded reply and gives each exactly one answer, in call order. False if some are left open. */
+export async function answerReply(run: ActiveRun, reply: Replied, early?: EarlyStarts): Promise<boolean> {
+  const { turn } = reply;
+  const graph = compileTurn(run, turn, callsOf(reply, run.settings.plans), early);
+  const isDone = await runGraph(run, turn, graph, early);
+  if (!isDone && run.isSuspending) return false;
+  const messages = answersFor(graph.parts, run.state, run.settings.limits.maxResultChars);
+  run.record(isDone ? { type: 'answered', turn, messages } : { type: 'paused', messages });
+  return isDone;
+}
+
+function callsOf({ turn, message, written, truncated }: Replied, plansAreOn: boolean): ReplyCall[] {
+  return message.tool_calls!.map(({ id, function: kept }, index, all) => {
+    const call: ModelCall = written?.[index] ?? kept;
+    const args = parseArguments(call.arguments, truncated === true && index === all.length - 1);
+    const request = plansAreOn && call.name === RUN_PLAN ? { plan: args } : { toolName: call.name, args };
+    return { id: replyCallId(turn, index), providerCallId: id, ...request };
+  });
+}

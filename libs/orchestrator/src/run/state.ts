@@ -1,0 +1,161 @@
+import { type Json, withoutUndefined } from '../core/json.js';
+import type { ToolMessage } from '../core/messages.js';
+import type { Approval, Outcome, Run, Usage, Verdict } from '../core/run.js';
+import type { Fact, PlannedCall, Replied, ResolvedCall, Stamped, Started } from './facts.js';
+
+export interface CallState extends PlannedCall, Partial<ResolvedCall> {
+  key?: string;
+  outcome?: Outcome;
+  startedAt?: number;
+  endedAt?: number;
+  /** The list of a `forEach`, once it is known. */
+  items?: Json[];
+  /** The calls whose `parent` this is. */
+  children?: CallState[];
+  /** Stays after the decision. */
+  approval?: Approval;
+  decision?: Verdict;
+}
+
+export interface RunState extends Omit<Run, 'calls' | 'approvals'> {
+  /** In the order they were planned. */
+  calls: Map<string, CallState>;
+  /** What counts against `maxCalls`: an expanded `forEach` counts as its calls. */
+  callCount: number;
+  started?: Started;
+  /** The latest reply, until its calls are answered. */
+  reply?: Replied;
+  interimAnswers?: ToolMessage[];
+  corrections: number;
+  factCount: number;
+  lastFactAt: number;
+  /** The time between its facts, without the time that it was parked or its process was gone. */
+  activeMs: number;
+  /** How often in a row it was resumed and got nowhere. */
+  idleResumes: number;
+}
+
+export function emptyState(id: string): RunState {
+  const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
+  const counters = { turns: 0, callCount: 0, corrections: 0, factCount: 0, lastFactAt: 0, activeMs: 0, idleResumes: 0 };
+  return { id, status: 'running', text: '', calls: new Map(), messages: [], usage, ...counters };
+}
+
+export function fold(id: string, facts: readonly Stamped<Fact>[]): RunState {
+  const state = emptyState(id);
+  for (const fact of facts) apply(state, fact);
+  return state;
+}
+
+/** The only function that changes a run. */
+export function apply(state: RunState, fact: Stamped<Fact>): void {
+  if (state.factCount++ > 0 && fact.type !== 'resumed') state.activeMs += Math.max(0, fact.at - state.lastFactAt);
+  state.lastFactAt = fact.at;
+  if (fact.type === 'call_settled' || fact.type === 'replied' || fact.type === 'paused') state.idleResumes = 0;
+
+  switch (fact.type) {
+    case 'started':
+      state.started = fact;
+      state.messages = [...fact.input];
+      break;
+    case 'resumed':
+      Object.assign(state, { status: 'running', interimAnswers: undefined, idleResumes: state.idleResumes + 1 });
+      break;
+    case 'paused':
+      Object.assign(state, { status: 'awaiting_approval', interimAnswers: fact.messages });
+      break;
+    case 'call_parked': {
+      const { id: callId, tool, args, needsOther, mayRepeat, expiresAt } = fact;
+      const approval = withoutUndefined({ callId, tool, args, needsOther, mayRepeat, expiresAt });
+      Object.assign(callOf(state, callId), resolvedPart(fact), { approval, endedAt: fact.at });
+      break;
+    }
+    case 'decided':
+      callOf(state, fact.id).decision = withoutUndefined({ approve: fact.approve, by: fact.by, reason: fact.reason });
+      break;
+    case 'replied':
+      state.turns = fact.turn;
+      state.reply = fact;
+      state.messages.push(fact.message);
+      addUsage(state.usage, fact.usage);
+      break;
+    case 'call_planned': {
+      const call: CallState = { ...fact };
+      state.calls.set(fact.id, call);
+      state.callCount++;
+      if (fact.parent) (callOf(state, fact.parent).children ??= []).push(call);
+      break;
+    }
+    case 'expanded':
+      Object.assign(callOf(state, fact.id), { items: fact.items, dependsOn: fact.dependsOn, layer: fact.layer });
+      if (fact.items) state.callCount--;
+      break;
+    case 'joined': {
+      const step = callOf(state, fact.id);
+      const results = elementsOf(step).flatMap(({ outcome }) =>
+        outcome?.result === undefined ? [] : [outcome.result],
+      );
+      const isWhole = results.length === elementsOf(step).filter((call) => !isConditionFalse(call)).length;
+      step.outcome = gaveResult(fact) && isWhole ? { ...fact.outcome, result: results } : fact.outcome;
+      break;
+    }
+    case 'call_started':
+      Object.assign(callOf(state, fact.id), resolvedPart(fact), { key: fact.key, startedAt: fact.at });
+      break;
+    case 'call_settled':
+      Object.assign(callOf(state, fact.id), resolvedPart(fact), { outcome: fact.outcome, endedAt: fact.at });
+      break;
+    case 'answered':
+      state.messages = state.messages.concat(fact.messages);
+      state.reply = undefined;
+      break;
+    case 'answer_refused':
+      state.messages.push({ role: 'user', content: fact.correction });
+      Object.assign(state, { reply: undefined, corrections: state.corrections + 1 });
+      break;
+    case 'ended':
+      Object.assign(state, {
+        status: fact.status,
+        text: fact.text,
+        output: fact.output,
+        limit: fact.limit,
+        error: fact.error,
+      });
+      if (fact.limit && fact.text && state.messages.at(-1)?.role === 'tool') {
+        state.messages.push({ role: 'assistant', content: fact.text });
+      }
+      addUsage(state.usage, fact.usage);
+  }
+}
+
+export function callOf(state: RunState, id: string): CallState {
+  const call = state.calls.get(id);
+  if (!call) throw new Error(`Call ${id} is not in run ${state.id}.`);
+  return call;
+}
+
+type Settled = { outcome?: Outcome };
+
+export const gaveResult = ({ outcome }: Settled): boolean => outcome?.status === 'ok' || outcome?.status === 'fallback';
+export const isConditionFalse = ({ outcome }: Settled): boolean => outcome?.error?.code === 'condition_false';
+
+/** The calls of a `forEach`, without their prerequisites. */
+export function elementsOf({ children = [] }: CallState): CallState[] {
+  return children.filter(({ element }) => element);
+}
+
+export const isPending = ({ approval, decision, outcome }: CallState): boolean => !!approval && !decision && !outcome;
+
+function resolvedPart({ args, lent, fingerprint }: ResolvedCall): ResolvedCall {
+  return { args, lent, fingerprint };
+}
+
+function addUsage(total: Usage, usage: Usage | undefined): void {
+  if (!usage) return;
+  total.inputTokens += usage.inputTokens;
+  total.outputTokens += usage.outputTokens;
+  total.totalTokens += usage.totalTokens;
+  for (const part of ['cachedTokens', 'reasoningTokens'] as const) {
+    if (usage[part] !== undefined) total[part] = (total[part] ?? 0) + usage[part];
+  }
+}

@@ -1,0 +1,77 @@
+import { Ajv, type ErrorObject, type Options, type ValidateFunction } from 'ajv';
+import { fullFormats } from 'ajv-formats/dist/formats.js';
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import { filterKeys, type JsonObject } from '../core/json.js';
+import { listOf } from '../core/text.js';
+import type { JsonSchema, Problem } from '../tools/tool.js';
+import type { Validator } from './validator.js';
+
+/** Real schemas hold both `\p{L}`, which needs the `u` flag, and `\-`, which it forbids. */
+const regExp = Object.assign((pattern: string) => new RegExp(pattern, /\\[pP]\{|\\u\{/.test(pattern) ? 'u' : ''), {
+  code: 'new RegExp',
+});
+
+// No `useDefaults`: real schemas carry defaults that break their own rules.
+const OPTIONS: Options = {
+  strict: false,
+  allErrors: true,
+  logger: false,
+  addUsedSchema: false,
+  ownProperties: true,
+  multipleOfPrecision: 9,
+  formats: fullFormats,
+  code: { regExp },
+};
+
+let draft7: Ajv | undefined;
+let draft2020: Ajv2020 | undefined;
+
+export function withoutDialect(schema: JsonSchema): JsonSchema {
+  return filterKeys(schema, (key) => key !== '$schema');
+}
+
+export function jsonSchemaValidator(declared: JsonSchema): Validator {
+  const text = JSON.stringify(withoutDialect(declared));
+  const schema = JSON.parse(text) as JsonSchema;
+  const isOldDraft = /draft-0\d/.test(String(declared.$schema)) || text.includes('"items":[');
+  const ajv = isOldDraft ? (draft7 ??= new Ajv(OPTIONS)) : (draft2020 ??= new Ajv2020(OPTIONS));
+  if (!ajv.validateSchema(schema)) {
+    throw new Error(`it is not valid JSON Schema: ${ajv.errorsText(ajv.errors?.slice(0, 1), { dataVar: 'schema' })}`);
+  }
+
+  const compile = (): ValidateFunction => {
+    try {
+      return ajv.compile(schema);
+    } finally {
+      ajv.removeSchema(schema);
+    }
+  };
+  // Compiling is slow, so it waits for the first call, unless it may show a mistake that should stop the boot.
+  let check = /"(?:\$ref|pattern|patternProperties|nullable|enum":\[\])/.test(text) ? compile() : undefined;
+  const preview = (args: JsonObject): Problem[] => {
+    check ??= compile();
+    return check(args) ? [] : (check.errors ?? []).map(toProblem);
+  };
+  return {
+    schema,
+    preview,
+    validate: (args) => {
+      const problems = preview(args);
+      return problems.length ? { problems } : { value: args };
+    },
+  };
+}
+
+function toProblem({ instancePath, schemaPath, keyword, params, message = 'is not valid' }: ErrorObject): Problem {
+  const keys = instancePath.split('/').slice(1);
+  const path = keys.map((key) => (/^\d+$/.test(key) ? Number(key) : key.replaceAll('~1', '/').replaceAll('~0', '~')));
+  const crossField = /\/(?:anyOf|oneOf|then|else|not|contains|dependentSchemas)\b|\$defs|definitions/.test(schemaPath);
+  const { missingProperty, additionalProperty, allowedValues } = params as Record<string, any>;
+  if (keyword === 'required') return { path: [...path, missingProperty], message: 'is required', crossField };
+  if (keyword === 'additionalProperties') {
+    return { path: [...path, additionalProperty], message: 'is not a known field', crossField };
+  }
+  if (keyword !== 'enum') return { path, message, crossField };
+  const allowed = (allowedValues as unknown[]).map((value) => JSON.stringify(value));
+  return { path, message: `must be one of: ${listOf(allowed)}`, crossField };
+}

@@ -1,0 +1,19 @@
+import { CallFailure } from '../core/errors.js';
+import { formatPath } from '../core/json.js';
+import { cut } from '../core/text.js';
+import type { Problem } from '../tools/tool.js';
+
+const MOST_PROBLEMS = 20;
+
+/** `whole` is what to call the value itself. */
+export function describeProblems(problems: readonly Problem[], whole: string): string {
+  const sentences = problems
+    .slice(0, MOST_PROBLEMS)
+    .map(({ path, message }) => `${cut(formatPath(path), 200) || whole} ${cut(message, 1_000)}`);
+  if (problems.length > MOST_PROBLEMS) sentences.push(`and ${problems.length - MOST_PROBLEMS} more`);
+  return [...new Set(sentences)].join('; ');
+}
+
+export function invalidArguments(problems: readonly Problem[]): CallFailure {
+  return new CallFailure('invalid_arguments', `Invalid arguments: ${describeProblems(problems, 'The arguments')}.`);
+}

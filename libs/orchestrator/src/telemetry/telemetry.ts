@@ -1,0 +1,159 @@
+import type * as Api from '@opentelemetry/api';
+import type { JsonObject } from '../core/json.js';
+import type { Outcome, Run, Usage } from '../core/run.js';
+import { cut } from '../core/text.js';
+import type { ChatModel, Reply } from '../model/model.js';
+
+export interface TelemetryOptions {
+  /** Puts each call's arguments and result on its span. Default: false. */
+  content?: boolean;
+}
+
+export interface TracedCall {
+  id: string;
+  tool: string;
+  args: JsonObject;
+}
+
+const SCOPE = 'nestjs-tool-orchestrator';
+const MOST_CONTENT_CHARS = 10_000;
+const SECONDS = Array.from({ length: 14 }, (_, n) => 0.01 * 2 ** n);
+const TOKENS = Array.from({ length: 14 }, (_, n) => 4 ** n);
+const PROVIDERS: [RegExp, string][] = [
+  [/\.azure\.com$/, 'azure.ai.openai'],
+  [/\.openai\.com$/, 'openai'],
+  [/\.deepseek\.com$/, 'deepseek'],
+  [/\.anthropic\.com$/, 'anthropic'],
+  [/\.mistral\.ai$/, 'mistral_ai'],
+  [/\.googleapis\.com$/, 'gcp.gemini'],
+  [/\.groq\.com$/, 'groq'],
+];
+
+/** `undefined` if the application has not installed `@opentelemetry/api`. */
+export async function loadTelemetry(options: TelemetryOptions): Promise<Telemetry | undefined> {
+  const api = await import('@opentelemetry/api').catch(() => undefined);
+  return api && new Telemetry(api, options);
+}
+
+function usageAttributes(usage: Usage | undefined): Api.Attributes {
+  return { 'gen_ai.usage.input_tokens': usage?.inputTokens, 'gen_ai.usage.output_tokens': usage?.outputTokens };
+}
+
+/** Spans and metrics by the GenAI conventions. An error gives only its code, since its message can quote content. */
+export class Telemetry {
+  private readonly duration: Api.Histogram;
+  private readonly tokens: Api.Histogram;
+  private readonly hasMeter: boolean;
+
+  constructor(
+    private readonly api: typeof Api,
+    private readonly options: TelemetryOptions,
+  ) {
+    const meter = api.metrics.getMeter(SCOPE);
+    this.hasMeter = meter !== api.createNoopMeter();
+    this.duration = meter.createHistogram('gen_ai.client.operation.duration', {
+      unit: 's',
+      advice: { explicitBucketBoundaries: SECONDS },
+    });
+    this.tokens = meter.createHistogram('gen_ai.client.token.usage', {
+      unit: '{token}',
+      advice: { explicitBucketBoundaries: TOKENS },
+    });
+  }
+
+  /** False while no SDK is registered: the API is often installed only because another package needs it. */
+  get hasSdk(): boolean {
+    const provider: Api.TracerProvider & Partial<Api.ProxyTracerProvider> = this.api.trace.getTracerProvider();
+    return this.hasMeter || !provider.getDelegateTracer || provider.getDelegateTracer(SCOPE) !== undefined;
+  }
+
+  run(id: string, conversationId: string | undefined, work: () => Promise<Run>): Promise<Run> {
+    return this.trace(
+      'invoke_agent',
+      () => ({}),
+      async (span) => {
+        span.setAttributes({ 'orchestrator.run.id': id, 'gen_ai.conversation.id': conversationId });
+        const run = await work();
+        span.setAttributes({ 'orchestrator.run.status': run.status, ...usageAttributes(run.usage) });
+        return run;
+      },
+    );
+  }
+
+  reply(model: ChatModel, work: () => Promise<Reply>): Promise<Reply> {
+    // Read at the end, when it is known whether the fallback answered.
+    const labels = (): Api.Attributes => {
+      const { name, host = '' } = model.info ?? {};
+      const [, provider = host || 'custom'] = PROVIDERS.find(([pattern]) => pattern.test(host)) ?? [];
+      return {
+        'gen_ai.provider.name': provider,
+        ...(name && { 'gen_ai.request.model': name }),
+        ...(host && { 'server.address': host }),
+      };
+    };
+    return this.trace('chat', labels, async (span) => {
+      const reply = await work();
+      const { usage, truncated, calls } = reply;
+      const reason = truncated ? 'length' : calls.length ? 'tool_calls' : 'stop';
+      span.setAttributes({ 'gen_ai.response.finish_reasons': [reason], ...usageAttributes(usage) });
+      for (const type of usage ? (['input', 'output'] as const) : []) {
+        this.tokens.record(usage![`${type}Tokens`], {
+          'gen_ai.operation.name': 'chat',
+          'gen_ai.token.type': type,
+          ...labels(),
+        });
+      }
+      return reply;
+    });
+  }
+
+  call({ id, tool, args }: TracedCall, work: () => Promise<Outcome>): Promise<Outcome> {
+    let code: string | undefined;
+    const labels = (): Api.Attributes => ({ 'gen_ai.tool.name': tool, ...(code && { 'error.type': code }) });
+    return this.trace('execute_tool', labels, async (span) => {
+      const outcome = await work();
+      const { status, attempts, result, error } = outcome;
+      if (status === 'failed' || status === 'unknown') code = error?.code;
+      span.setAttributes({
+        'gen_ai.tool.call.id': id,
+        'gen_ai.tool.type': 'function',
+        'orchestrator.call.status': status,
+        'orchestrator.call.attempts': attempts,
+      });
+      if (this.options.content && span.isRecording()) {
+        const excerptOf = (value: unknown): string => cut(JSON.stringify(value ?? null), MOST_CONTENT_CHARS);
+        span.setAttributes({
+          'gen_ai.tool.call.arguments': excerptOf(args),
+          'gen_ai.tool.call.result': excerptOf(result),
+        });
+      }
+      return outcome;
+    });
+  }
+
+  /** `labels` are the few attributes that the metric has too. */
+  private trace<T>(operation: string, labels: () => Api.Attributes, work: (span: Api.Span) => Promise<T>): Promise<T> {
+    const { trace, SpanKind, SpanStatusCode } = this.api;
+    const start = performance.now();
+    const options = {
+      kind: operation === 'chat' ? SpanKind.CLIENT : SpanKind.INTERNAL,
+      attributes: { 'gen_ai.operation.name': operation },
+    };
+    return trace.getTracer(SCOPE).startActiveSpan(operation, options, async (span) => {
+      let failure: Api.Attributes | undefined;
+      try {
+        return await work(span);
+      } catch (error) {
+        failure = { 'error.type': (error as { code?: string }).code ?? '_OTHER' };
+        throw error;
+      } finally {
+        const all: Api.Attributes = { ...options.attributes, ...labels(), ...failure };
+        const subject = all['gen_ai.tool.name'] ?? all['gen_ai.request.model'];
+        if (subject) span.updateName(`${operation} ${subject as string}`);
+        if (all['error.type']) span.setStatus({ code: SpanStatusCode.ERROR });
+        span.setAttributes(all).end();
+        this.duration.record((performance.now() - start) / 1_000, all);
+      }
+    });
+  }
+}
