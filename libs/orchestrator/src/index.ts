@@ -1,3 +1,4 @@
+export type { Effect } from './core/effects.js';
 export {
   ConfigurationError,
   type ErrorCode,
@@ -31,6 +32,7 @@ export type {
   RunUser,
   Usage,
 } from './core/run.js';
+export type { ToolCall, ToolContext } from './core/tool-context.js';
 export type { PendingApproval } from './durable/approvals.js';
 export type { RunStore } from './durable/store.js';
 export type { Conversation, RunSummary } from './durable/stored-runs.js';
@@ -43,16 +45,17 @@ export type {
   ModelEvent,
   ModelOptions,
   ModelRequest,
+  OpenAITool,
   ReasoningDelta,
   Reply,
   TextDelta,
   Withdrawal,
 } from './model/model.js';
-export { Arg, type ArgOptions, Ctx, DependsOn, Tool, type ToolOptions } from './nest/decorators.js';
+export { Arg, Ctx, DependsOn, Tool } from './nest/decorators.js';
+export { getToolCall } from './nest/get-tool-call.js';
 export { type AsUser, OrchestratorService, type ResumeOptions } from './nest/orchestrator.service.js';
 export { Resilient } from './nest/resilient.decorator.js';
 export { RunLogger } from './nest/run-logger.js';
-export { getToolCall, type ToolCall } from './nest/tool-call.js';
 export { ToolHealthIndicator } from './nest/tool.health.js';
 export { type WorkerOptions, WorkerPool } from './nest/worker-pool.js';
 export {
@@ -61,6 +64,7 @@ export {
   type OrchestratorModuleOptions,
 } from './orchestrator.module.js';
 export type { Plan, PlanCondition, PlanStep } from './plan/syntax.js';
+export type { BreakerState } from './policies/breaker.js';
 export type {
   BreakerOptions,
   ConcurrencyOptions,
@@ -71,19 +75,11 @@ export type {
 export type { RunEvent } from './run/facts.js';
 export { toMermaid } from './run/mermaid.js';
 export type { OrchestratorOptions, RunOptions } from './run/options.js';
+export type { ArgOptions } from './schema/arg-validator.js';
 export { Describe } from './schema/describe.decorator.js';
-export type { Schema } from './schema/validator.js';
+export type { JsonSchema, Schema } from './schema/validator.js';
 export type { TelemetryOptions } from './telemetry/telemetry.js';
+export type { ToolPermissions } from './tools/permissions.js';
+export { type ToolDefinition, type ToolInfo, ToolRegistry } from './tools/registry.js';
 export type { Embedder, EmbedderOptions, RoutingOptions, ToolRanker } from './tools/search/options.js';
-export type { ToolPermissions } from './tools/tool-catalog.js';
-export type {
-  ApprovalOptions,
-  BreakerState,
-  Dependency,
-  Effect,
-  JsonSchema,
-  OpenAITool,
-  ToolContext,
-  ToolSpec,
-} from './tools/tool.js';
-export { type ToolDefinition, type ToolInfo, ToolRegistry } from './tools/tool.registry.js';
+export type { ApprovalOptions, Dependency, ToolOptions, ToolSpec } from './tools/tool.js';

@@ -1,6 +1,6 @@
 import { ConfigurableModuleBuilder, type DynamicModule, Module } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
-import { refused, shape } from './core/check-options.js';
+import { notAnOption, shape } from './core/check-options.js';
 import { ORCHESTRATOR_OPTIONS } from './core/tokens.js';
 import { Approvals } from './durable/approvals.js';
 import { Executor } from './durable/executor.js';
@@ -13,18 +13,18 @@ import { StoredRuns } from './durable/stored-runs.js';
 import { createControllers } from './http/controllers.js';
 import { checkHttpOptions, HTTP_OPTIONS, type HttpOptions } from './http/http-options.js';
 import { RunResponder } from './http/run-responder.js';
-import { NestPipeline } from './nest/enhancers.js';
+import { Enhancers, RegisteredTool } from './nest/enhancers.js';
 import { OrchestratorService } from './nest/orchestrator.service.js';
 import { ShutdownModule } from './nest/shutdown.module.js';
 import { ToolExplorer } from './nest/tool.explorer.js';
 import { ToolHealthIndicator } from './nest/tool.health.js';
 import { WorkerPool } from './nest/worker-pool.js';
+import { OpenAiEmbedder } from './providers/openai/openai-embedder.js';
 import { MODULE_RULES, type OrchestratorOptions } from './run/options.js';
 import { RunFactory } from './run/run-factory.js';
-import { ToolRouter } from './tools/search/tool-search.js';
-import { ToolCatalog } from './tools/tool-catalog.js';
-import { ToolFactory } from './tools/tool-factory.js';
-import { RegisteredTool, ToolRegistry } from './tools/tool.registry.js';
+import { GlobalEnhancers, ToolRegistry } from './tools/registry.js';
+import type { Embedder } from './tools/search/options.js';
+import { EMBEDDER, ToolSearch } from './tools/search/tool-search.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN, ASYNC_OPTIONS_TYPE } =
   new ConfigurableModuleBuilder<OrchestratorOptions>()
@@ -37,12 +37,16 @@ export type OrchestratorModuleAsyncOptions = typeof ASYNC_OPTIONS_TYPE & { http?
 
 const checkOptions = shape({
   ...MODULE_RULES,
-  http: refused('cannot come from the factory, since routes are made before it runs. Put it beside useFactory.'),
+  http: notAnOption('cannot come from the factory, since routes are made before it runs. Put it beside useFactory.'),
 });
 
 function checked(options: OrchestratorOptions): OrchestratorOptions {
   checkOptions(options, 'OrchestratorModule: options');
   return options;
+}
+
+function embedderOf({ routing: { embedder } = {} }: OrchestratorOptions): Embedder | null {
+  return embedder ? ('embed' in embedder ? embedder : new OpenAiEmbedder(embedder)) : null;
 }
 
 function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): DynamicModule {
@@ -62,15 +66,15 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
   imports: [DiscoveryModule, ShutdownModule],
   providers: [
     { provide: ORCHESTRATOR_OPTIONS, useFactory: checked, inject: [MODULE_OPTIONS_TOKEN] },
-    NestPipeline,
+    { provide: EMBEDDER, useFactory: embedderOf, inject: [ORCHESTRATOR_OPTIONS] },
+    { provide: GlobalEnhancers, useExisting: Enhancers },
+    Enhancers,
     RegisteredTool,
-    ToolFactory,
-    ToolCatalog,
     ToolExplorer,
     ToolRegistry,
     ToolHealthIndicator,
     WorkerPool,
-    ToolRouter,
+    ToolSearch,
     RunFactory,
     StoreAccess,
     Executor,

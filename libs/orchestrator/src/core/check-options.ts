@@ -1,6 +1,6 @@
 import { ConfigurationError } from './errors.js';
 import { isObject, ownValue } from './json.js';
-import { cut, listOf } from './text.js';
+import { cut, listOf, messageOf } from './text.js';
 
 /** Throws a `ConfigurationError` that names `place` if the value is wrong. */
 export type Rule = (value: unknown, place: string) => void;
@@ -59,7 +59,7 @@ export function orFalse(other: Rule): Rule {
   return (value, place) => value === false || other(value, place);
 }
 
-export function refused(reason: string): Rule {
+export function notAnOption(reason: string): Rule {
   return (_value, place) => {
     throw new ConfigurationError(`${place} ${reason}`);
   };
@@ -90,4 +90,13 @@ export function overlay<T extends object>(base: T, ...layers: (Partial<T> | unde
     for (const key in layer) if (layer[key] !== undefined) merged[key] = layer[key];
   }
   return merged;
+}
+
+/** Turns any failure to read a schema or an option into a `ConfigurationError` that names `what`. */
+export function explained<T>(what: string, read: () => T): T {
+  try {
+    return read();
+  } catch (cause) {
+    throw new ConfigurationError(`${what} cannot be used: ${messageOf(cause)}.`, { cause });
+  }
 }

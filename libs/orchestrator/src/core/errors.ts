@@ -20,6 +20,7 @@ export type RunErrorCode =
   | 'taken_over'
   | 'no_worker'
   | 'invalid_output'
+  | 'stopped_by_hook'
   | 'internal';
 export type RefusalErrorCode =
   'not_found' | 'not_allowed' | 'already_decided' | 'approval_expired' | 'run_ended' | 'run_busy' | 'conversation_busy';

@@ -150,3 +150,10 @@ export const DEFAULT_LIMITS: Limits = {
   maxValueBytes: 32 * 1024 * 1024,
   maxHistoryChars: 60_000,
 };
+
+/** The id that a user's runs belong to. Anything else, such as an object, would make strangers share one. */
+export function idOf(user: RunUser | undefined | null): RunUser['id'] | undefined {
+  const id: unknown = user?.id;
+  if (typeof id === 'bigint') return String(id);
+  return (typeof id === 'string' && id.trim()) || Number.isFinite(id) ? (id as RunUser['id']) : undefined;
+}

@@ -1,5 +1,5 @@
 import { type MonoTypeOperatorFunction, Observable } from 'rxjs';
-import type { CallFailure } from './errors.js';
+import { CallFailure } from './errors.js';
 
 /**
  * Tells work to stop, and why. It stands in for `AbortSignal` inside the engine,
@@ -32,6 +32,23 @@ export function failOnStop<T>(signal: StopSignal): MonoTypeOperatorFunction<T> {
       return subscriber.closed ? undefined : source.subscribe(subscriber);
     });
 }
+
+/** As `untilStopped`, for the user's code, which has no time limit of its own. */
+export async function within<T>(work: T | PromiseLike<T>, signal: StopSignal, ms: number, what: string): Promise<T> {
+  const { promise, resolve, reject } = Promise.withResolvers<T>();
+  const ignoreStop = signal.onStop(reject);
+  const timer = setTimeout(() => reject(tookTooLong(what, ms)), ms);
+  Promise.resolve(work).then(resolve, reject);
+  try {
+    return await promise;
+  } finally {
+    clearTimeout(timer);
+    ignoreStop();
+  }
+}
+
+export const tookTooLong = (what: string, ms: number): CallFailure =>
+  new CallFailure('wait_timeout', `${what} took over ${ms} ms.`);
 
 /** Rejects with the signal's reason as soon as it stops. The work itself goes on. */
 export function untilStopped<T>(work: Promise<T>, signal: StopSignal): Promise<T> {

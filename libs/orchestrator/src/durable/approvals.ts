@@ -1,13 +1,13 @@
 import { Injectable } from '@nestjs/common';
+import { asWaitingCall, hasExpired } from '../call/waiting.js';
 import { InputError, RefusalError } from '../core/errors.js';
 import { deepCopy, isObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
-import type { Approval, Decision, RunUser } from '../core/run.js';
+import { type Approval, type Decision, idOf, type RunUser } from '../core/run.js';
 import { listOf, quote } from '../core/text.js';
 import type { Fact } from '../run/facts.js';
-import { idOf } from '../run/run-factory.js';
 import { pendingApprovals } from '../run/view.js';
-import { ToolCatalog } from '../tools/tool-catalog.js';
+import { ToolRegistry } from '../tools/registry.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 
 export interface PendingApproval extends Approval {
@@ -19,14 +19,13 @@ const PAGE = 200;
 const MOST_REASON_CHARS = 2_000;
 
 export const ownerKey = (user: RunUser | undefined): string | undefined => idOf(user)?.toString();
-export const hasExpired = ({ expiresAt = Infinity }: Approval): boolean => expiresAt <= Date.now();
 
 /** Who may see a run, and who may decide on its calls. */
 @Injectable()
 export class Approvals {
   constructor(
     private readonly access: StoreAccess,
-    private readonly catalog: ToolCatalog,
+    private readonly registry: ToolRegistry,
   ) {}
 
   /** A run that is not this user's to see is refused in the same words as one that does not exist. */
@@ -61,13 +60,15 @@ export class Approvals {
     decisions: readonly Decision[],
   ): Promise<Extract<Fact, { type: 'decided' }>[]> {
     for (const { callId } of decisions) {
-      const { approval, decision, outcome } = state.calls.get(callId) ?? {};
-      if (!approval) {
+      const call = state.calls.get(callId);
+      if (call?.waiting?.on !== 'approval') {
         const waiting = listOf(pendingApprovals(state).map((one) => one.callId));
         throw new InputError(
           `No call ${quote(callId)} of this run asked for approval. Those that wait are: ${waiting}.`,
         );
       }
+      const { decision, outcome } = call;
+      const approval = asWaitingCall(call);
       if (!(await this.mayDecide(approval, header.userId!, user))) {
         const who = approval.needsOther
           ? "someone other than the run's owner, whom the tool accepts"
@@ -96,8 +97,8 @@ export class Approvals {
   private async maySee({ header, state }: StoredRun, user: RunUser | undefined): Promise<boolean> {
     if (header.userId === undefined) return false;
     if (header.userId === ownerKey(user)) return true;
-    for (const { approval } of state.calls.values()) {
-      if (approval && (await this.mayDecide(approval, header.userId, user))) return true;
+    for (const call of state.calls.values()) {
+      if (call.waiting && (await this.mayDecide(asWaitingCall(call), header.userId, user))) return true;
     }
     return false;
   }
@@ -108,7 +109,7 @@ export class Approvals {
     user: RunUser | undefined,
   ): Promise<boolean> {
     const key = ownerKey(user);
-    const by = this.catalog.find(tool)?.bound.approval?.by;
+    const by = this.registry.find(tool)?.approval?.by;
     if (!by && !needsOther) return key === ownerId;
     if (!by || key === undefined || key === ownerId) return false;
     try {

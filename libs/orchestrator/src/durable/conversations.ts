@@ -1,26 +1,16 @@
+import { type UnknownWrite, unknownWritesAfter } from '../call/ledger.js';
 import { type Message, textOf } from '../core/messages.js';
 import { cut } from '../core/text.js';
 import type { Past } from '../run/active-run.js';
 import type { RunState } from '../run/state.js';
 import { historyOf } from '../run/view.js';
-import type { Legacy, RunHeader, RunStore, UnknownWrite } from './store.js';
+import type { Legacy, RunHeader, RunStore } from './store.js';
 
 const PAGE = 20;
 const sizeOf = (messages: readonly Message[]): number => JSON.stringify(messages).length;
 
 export function legacyOf(state: RunState, past: Past | undefined): Legacy {
-  const doubts = new Map(past?.doubts.map((doubt) => [doubt.fingerprint, doubt]));
-  for (const { fingerprint, key, outcome } of state.calls.values()) {
-    if (fingerprint === undefined || key === undefined) continue;
-    if (outcome?.status === 'unknown') doubts.set(fingerprint, { fingerprint, key });
-    // A result ends the doubt of an earlier run, but not that of an equal call beside it.
-    else if (
-      outcome?.status === 'ok' &&
-      (doubts.get(fingerprint)?.key === key || past?.doubts.includes(doubts.get(fingerprint)!))
-    )
-      doubts.delete(fingerprint);
-  }
-  return { messages: historyOf(state), doubts: past && [...doubts.values()] };
+  return { messages: historyOf(state), doubts: past && unknownWritesAfter(state.calls, past.doubts) };
 }
 
 /** The runs of a conversation before `position`, newest first. It reads only as far as the caller goes. */

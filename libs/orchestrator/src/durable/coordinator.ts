@@ -1,4 +1,6 @@
 import type { Observable } from 'rxjs';
+import type { SharedBreakers } from '../policies/breaker.js';
+import type { SharedRates } from '../policies/rate-limit.js';
 import type { Notice, Stamped } from '../run/facts.js';
 
 export type Role = 'both' | 'api' | 'worker';
@@ -16,25 +18,6 @@ export type Signal =
   | { type: 'cancel' | 'watch'; id: string }
   | { type: 'event'; event: LiveEvent }
   | { type: 'breaker'; name: string; forMs: number };
-
-/** A place in a rate limit that all instances share. */
-export interface Ticket {
-  /** Resolves with 0 if the call may start now, or else with the time to wait before asking again. */
-  redeem(): Promise<number>;
-  /** The call has really started, so its period counts from now. */
-  start(): void;
-  giveBack(): void;
-}
-
-export interface SharedRates {
-  ticketFor(name: string, calls: number, perMs: number): Promise<Ticket>;
-}
-
-export interface SharedBreakers {
-  open(name: string, forMs: number): void;
-  /** Epoch milliseconds, or 0 if no other instance has opened it. */
-  openUntil(name: string): number;
-}
 
 /**
  * What a store adds if several instances share it. A running run is leased to the instance that created or claimed it.

@@ -1,10 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
 import { defer, firstValueFrom, type MonoTypeOperatorFunction, retry, throwError, timeout, timer } from 'rxjs';
+import { hasExpired } from '../call/waiting.js';
 import { CallFailure, OrchestratorError, StoreError } from '../core/errors.js';
 import type { Run } from '../core/run.js';
 import { failOnStop, StopSignal } from '../core/stop-signal.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import type { Caller } from '../core/tool-context.js';
 import type { ModelOverride } from '../model/model-options.js';
 import { type ActiveRun, STOP_MESSAGES } from '../run/active-run.js';
 import { type Fact, stamp } from '../run/facts.js';
@@ -15,8 +17,6 @@ import { advance, type Work } from '../run/run-loop.js';
 import { RunsInFlight } from '../run/runs-in-flight.js';
 import { apply, type RunState } from '../run/state.js';
 import { eventFor, pendingApprovals } from '../run/view.js';
-import type { Caller } from '../tools/tool.js';
-import { hasExpired } from './approvals.js';
 import { loadPast } from './conversations.js';
 import type { Lease } from './coordinator.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
@@ -181,9 +181,9 @@ export class Executor {
   private async ownerOf({ started }: RunState): Promise<Caller> {
     const { loadUser } = this.options;
     const id = started?.userId;
-    if (id === undefined || !loadUser) return { user: id === undefined ? undefined : { id }, doubt: 'unverified' };
+    if (id === undefined || !loadUser) return { user: id === undefined ? undefined : { id }, identity: 'unverified' };
     const user = await firstValueFrom(defer(async () => loadUser(id)).pipe(timeout(LOAD_USER_TIMEOUT_MS)));
-    return user ? { user } : { user: { id }, doubt: 'gone' };
+    return user ? { user } : { user: { id }, identity: 'gone' };
   }
 }
 

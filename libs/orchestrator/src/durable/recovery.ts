@@ -1,10 +1,10 @@
 import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
+import { hasExpired } from '../call/waiting.js';
 import { OrchestratorError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
 import type { ModelOverride } from '../model/model-options.js';
 import { RunsInFlight } from '../run/runs-in-flight.js';
 import { pendingApprovals } from '../run/view.js';
-import { hasExpired } from './approvals.js';
 import type { Lease } from './coordinator.js';
 import { Executor } from './executor.js';
 import { StoreAccess } from './store-access.js';

@@ -1,3 +1,4 @@
+import type { UnknownWrite } from '../call/ledger.js';
 import type { Message } from '../core/messages.js';
 import type { Approval, RunStatus } from '../core/run.js';
 import type { Fact, Stamped } from '../run/facts.js';
@@ -18,12 +19,6 @@ export interface RunHeader extends Omit<NewRun, 'idempotencyKey'> {
   status: RunStatus;
   /** From 1. Only the holder of the current epoch can add facts. */
   epoch: number;
-}
-
-/** A write that ended as `unknown`, and has had no result since. */
-export interface UnknownWrite {
-  fingerprint: string;
-  key: string;
 }
 
 /** What a run that has ended leaves to the next one of its conversation. */

@@ -1,4 +1,5 @@
 import { Controller, SetMetadata, type Type, UseGuards } from '@nestjs/common';
+import { SWAGGER_KEYS } from '../core/package-internals.js';
 import { ClientRoutes } from './client.routes.js';
 import type { HttpOptions } from './http-options.js';
 import { InspectorRoutes } from './inspector.routes.js';
@@ -13,7 +14,7 @@ export function createControllers({ path = 'orchestrator', guards = [], plans, i
   return [RunRoutes, StoreRoutes, ClientRoutes, ...optional].map((routes: Type) => {
     @Controller(path)
     @UseGuards(...guards)
-    @SetMetadata('swagger/apiUseTags', ['orchestrator'])
+    @SetMetadata(SWAGGER_KEYS.tags, ['orchestrator'])
     class OrchestratorController extends routes {}
     return Object.defineProperty(OrchestratorController, 'name', { value: `Orchestrator${routes.name}` });
   });

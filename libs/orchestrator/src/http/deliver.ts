@@ -1,5 +1,6 @@
 import { HttpStatus } from '@nestjs/common';
 import { fromEvent, type Observable, takeUntil } from 'rxjs';
+import { EFFECTS } from '../core/effects.js';
 import type { Run } from '../core/run.js';
 import type { RunEvent } from '../run/facts.js';
 import type { Exchange, Frame } from './exchange.js';
@@ -35,7 +36,7 @@ export async function deliver(
   try {
     if (exchange.dropped.aborted) return;
     await events$.pipe(takeUntil(fromEvent(exchange.dropped, 'abort'))).forEach((event) => {
-      if (event.type === 'call_planned' && event.effect !== 'read') writes.add(event.id);
+      if (event.type === 'call_planned' && EFFECTS[event.effect].isWrite) writes.add(event.id);
       if (event.type === 'resumed' || (event.type === 'call_started' && writes.has(event.id))) mayHaveWritten = true;
       if ('run' in event) run = event.run;
       if (!format.whole) write(format.frames(event));

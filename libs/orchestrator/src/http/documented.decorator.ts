@@ -1,7 +1,8 @@
 import { applyDecorators, SetMetadata } from '@nestjs/common';
-import type { JsonSchema } from '../tools/tool.js';
+import { SWAGGER_KEYS } from '../core/package-internals.js';
+import type { JsonSchema } from '../schema/validator.js';
 
-/** Describes a route to `@nestjs/swagger`, by its metadata keys, so that it need not be installed. */
+/** Describes a route to `@nestjs/swagger`. */
 export function Documented(
   summary: string,
   { body, hasId }: { body?: Record<string, JsonSchema>; hasId?: boolean } = {},
@@ -12,10 +13,10 @@ export function Documented(
     content: { 'application/json': { schema: { type: 'object', properties: body, required: [required] } } },
   };
   return applyDecorators(
-    SetMetadata('swagger/apiOperation', { summary, ...(requestBody && { requestBody }) }),
-    SetMetadata('swagger/apiResponse', { 200: { description: summary } }),
+    SetMetadata(SWAGGER_KEYS.operation, { summary, ...(requestBody && { requestBody }) }),
+    SetMetadata(SWAGGER_KEYS.response, { 200: { description: summary } }),
     SetMetadata(
-      'swagger/apiParameters',
+      SWAGGER_KEYS.parameters,
       hasId ? [{ name: 'id', in: 'path', required: true, schema: { type: 'string' } }] : [],
     ),
   );

@@ -3,7 +3,7 @@ import { InputError } from '../core/errors.js';
 import { StoreAccess } from '../durable/store-access.js';
 import { OrchestratorService } from '../nest/orchestrator.service.js';
 import type { Plan } from '../plan/syntax.js';
-import { ToolRegistry } from '../tools/tool.registry.js';
+import { ToolRegistry } from '../tools/registry.js';
 import { Documented, OBJECTS } from './documented.decorator.js';
 import type { HttpRequest, HttpResponse } from './exchange.js';
 import { readRunRequest } from './run-request.js';

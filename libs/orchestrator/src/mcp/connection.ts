@@ -10,7 +10,7 @@ import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { Logger } from '@nestjs/common';
 import { ConfigurationError, ToolError } from '../core/errors.js';
 import { messageOf } from '../core/text.js';
-import type { ToolContext } from '../tools/tool.js';
+import type { ToolContext } from '../core/tool-context.js';
 import type { McpSource } from './options.js';
 import { valueOf } from './results.js';
 

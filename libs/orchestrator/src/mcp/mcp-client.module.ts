@@ -7,9 +7,10 @@ import {
   type OnApplicationShutdown,
   type OnModuleInit,
 } from '@nestjs/common';
+import type { Effect } from '../core/effects.js';
 import { messageOf } from '../core/text.js';
-import type { Effect, JsonSchema } from '../tools/tool.js';
-import { ToolRegistry } from '../tools/tool.registry.js';
+import type { JsonSchema } from '../schema/validator.js';
+import { ToolRegistry } from '../tools/registry.js';
 import { Connection } from './connection.js';
 import { checkClientOptions, type McpClientOptions, type McpSource } from './options.js';
 

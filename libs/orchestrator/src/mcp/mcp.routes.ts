@@ -11,7 +11,7 @@ import type { HttpOptions } from '../http/http-options.js';
 import { RunResponder } from '../http/run-responder.js';
 import { OrchestratorService } from '../nest/orchestrator.service.js';
 import type { OrchestratorOptions } from '../run/options.js';
-import { ToolRegistry } from '../tools/tool.registry.js';
+import { ToolRegistry } from '../tools/registry.js';
 import { createToolServer } from './tool-server.js';
 
 export interface McpServerOptions {

@@ -10,7 +10,7 @@ import {
   type Rule,
   shape,
 } from '../core/check-options.js';
-import type { ToolDefinition } from '../tools/tool.registry.js';
+import type { ToolDefinition } from '../tools/registry.js';
 
 interface Common {
   /** Believe the server's read-only and idempotent hints. Without this, each of its tools is a `write`. */

@@ -13,10 +13,11 @@ import type { Run } from '../core/run.js';
 import { clientMessage } from '../http/client-view.js';
 import type { OrchestratorService } from '../nest/orchestrator.service.js';
 import type { Plan } from '../plan/syntax.js';
-import { PLAN_TOOL, RUN_PLAN } from '../prompt/plan-tool.js';
+import { PLAN_TOOL } from '../prompt/plan-tool.js';
 import type { RunEvent } from '../run/facts.js';
 import type { RunOptions } from '../run/options.js';
-import type { ToolRegistry } from '../tools/tool.registry.js';
+import { RUN_PLAN } from '../tools/create-tool.js';
+import type { ToolRegistry } from '../tools/registry.js';
 import { callResult, planResult, refusal } from './results.js';
 
 export interface ServerParts {

@@ -5,9 +5,9 @@ import {
   aName,
   anHttpUrl,
   anObject,
+  notAnOption,
   oneOf,
   overlay,
-  refused,
   rule,
   type Rule,
   shape,
@@ -44,7 +44,7 @@ const aKey = rule(
 const someParams: Rule = (value, place) => {
   anObject(value, place);
   const own = ['model', 'messages', 'input', 'tools', 'stream', 'n'].find((key) => Object.hasOwn(value as object, key));
-  if (own) refused('is set by the library. Remove it.')(value, `${place}.${own}`);
+  if (own) notAnOption('is set by the library. Remove it.')(value, `${place}.${own}`);
 };
 export const CONNECTION_RULES = { name: aName, baseURL: aBaseURL, apiKey: aKey, fetch: aFunction, proxy: anHttpUrl };
 const RULES: Record<string, Rule> = {
@@ -58,7 +58,7 @@ const RULES: Record<string, Rule> = {
     aModel(value, place);
     const { apiKey, baseURL } = value as ModelOptions;
     if (apiKey && !baseURL && !isChatModel(value))
-      refused('has a key of its own, so it needs its baseURL too.')(value, place);
+      notAnOption('has a key of its own, so it needs its baseURL too.')(value, place);
   },
 };
 

@@ -1,7 +1,12 @@
 import type { Observable } from 'rxjs';
 import type { Message } from '../core/messages.js';
 import type { Usage } from '../core/run.js';
-import type { OpenAITool } from '../tools/tool.js';
+import type { JsonSchema } from '../schema/validator.js';
+
+export interface OpenAITool {
+  type: 'function';
+  function: { name: string; description: string; parameters: JsonSchema };
+}
 
 export interface ModelRequest {
   messages: Message[];

@@ -1,35 +1,6 @@
-import type { ResultSchema } from '../schema/read-schema.js';
-import type { Schema } from '../schema/validator.js';
-import type { ApprovalOptions, Dependency, Effect, JsonSchema } from '../tools/tool.js';
-
-export interface ToolOptions {
-  /** Default: the method's name. */
-  name?: string;
-  /** Default: the name, in words. */
-  description?: string;
-  /** Default: the first parameter's DTO, or the `@Arg()` parameters. */
-  parameters?: Schema;
-  /** Describes the result to the model; `[Dto]` for a list. A result may have more fields. */
-  returns?: ResultSchema;
-  /** Decides what may be retried, repeated and reordered. A tool that declares none is treated as a `'write'`. */
-  effect?: Effect;
-  group?: string;
-  /** Requests that this tool answers, in users' words. */
-  examples?: readonly string[];
-  /** Parks a call until a person decides. It needs a `store`. */
-  approval?: boolean | ApprovalOptions;
-}
-
-/** Any JSON Schema keyword, such as `description`, `enum` or `type: 'integer'`. */
-export interface ArgOptions extends JsonSchema {
-  optional?: boolean;
-}
-
-export interface ArgDeclaration {
-  index: number;
-  name: string;
-  options: ArgOptions;
-}
+import { NEST_KEYS } from '../core/package-internals.js';
+import type { ArgDeclaration, ArgOptions } from '../schema/arg-validator.js';
+import type { Dependency, ToolOptions } from '../tools/tool.js';
 
 /** What the decorators recorded about one method. */
 export interface ToolMetadata {
@@ -40,8 +11,6 @@ export interface ToolMetadata {
 }
 
 const TOOLS = Symbol('tools');
-/** Nest gives request-scoped global guards only to controllers and to classes that carry this key. */
-export const ENTRY_PROVIDER = '__entryProvider__';
 
 function metadataOf(prototype: object, method: string | symbol | undefined): ToolMetadata {
   if (typeof prototype === 'function' || typeof method !== 'string') {
@@ -66,7 +35,7 @@ export function toolMetadataOf(prototype: object | null): Map<string, ToolMetada
 export function Tool(options: ToolOptions = {}): MethodDecorator {
   return (prototype, method) => {
     metadataOf(prototype, method).options = options;
-    Reflect.defineMetadata(ENTRY_PROVIDER, true, prototype.constructor);
+    Reflect.defineMetadata(NEST_KEYS.entryProvider, true, prototype.constructor);
   };
 }
 

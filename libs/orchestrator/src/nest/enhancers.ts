@@ -1,18 +1,20 @@
-import { Injectable, type Type } from '@nestjs/common';
+import { Injectable, type NestInterceptor, SetMetadata, type Type } from '@nestjs/common';
 import {
   ApplicationConfig,
   type ContextId,
-  type DiscoveryService,
+  DiscoveryService,
   ExternalContextCreator,
   ModuleRef,
   type ParamsFactory,
 } from '@nestjs/core';
-import { CallFailure, ConfigurationError } from '../core/errors.js';
-import type { Method } from '../policies/attempt.js';
-import type { Pipeline } from '../tools/bind-tool.js';
+import { switchMap } from 'rxjs';
+import { ConfigurationError } from '../core/errors.js';
+import { NEST_KEYS, NEST_PARAMETERS } from '../core/package-internals.js';
+import type { Caller, ToolCall } from '../core/tool-context.js';
+import type { GlobalEnhancers } from '../tools/registry.js';
+import type { Handler, Method } from '../tools/tool.js';
+import { PROCEED_INDEX } from './get-tool-call.js';
 import { RequestScope } from './request-scope.js';
-import { ResilientInterceptor } from './resilient.interceptor.js';
-import { invocationOf, pipelineArguments } from './tool-call.js';
 
 export type ProviderWrapper = ReturnType<DiscoveryService['getProviders']>[number];
 
@@ -26,62 +28,97 @@ export interface ToolHost {
   methodOf(instance: any, nestArgs: unknown[]): Method;
 }
 
-// Nest does not export these keys from its entry point. Tests pin them.
-export const ROUTE_ARGUMENTS = '__routeArguments__';
-const GUARDS = '__guards__';
-const INTERCEPTORS = '__interceptors__';
-export const REQUEST_PARAMETER = 0;
-export const HEADERS_PARAMETER = 6;
-
 const paramsFactory: ParamsFactory = {
   exchangeKeyForValue: (type: number, name: unknown, [request]: any[]) => {
-    if (type === REQUEST_PARAMETER) return request;
+    if (type === NEST_PARAMETERS.request) return request;
     return typeof name === 'string' ? request.headers?.[name.toLowerCase()] : request.headers;
   },
 };
-const resilientInterceptor = new ResilientInterceptor(invocationOf);
-// An HTTP exception filter would replace the real error with one of its own.
-const ENHANCERS = { guards: true, interceptors: true, filters: false };
 
-const DOUBTS = {
-  gone: "The run's owner no longer exists.",
-  unverified: "The owner's current rights are not known, since the server has no loadUser option.",
+/**
+ * The innermost interceptor of every tool, which applies `@Resilient()`. The handler behind it does not call the method
+ * but hands it over. So each attempt gets its own context, and nothing can start the method after its timeout.
+ */
+const resilientInterceptor: NestInterceptor<Method> = {
+  intercept: (context, next) =>
+    next
+      .handle()
+      .pipe(switchMap((method) => context.getArgByIndex<(method: Method) => Promise<unknown>>(PROCEED_INDEX)(method))),
 };
+
+/** Stands as the class of every tool that is registered at run time, so that global enhancers apply to them too. */
+@Injectable()
+@SetMetadata(NEST_KEYS.entryProvider, true)
+export class RegisteredTool {
+  handle(): void {}
+}
 
 /** Puts a tool's method behind Nest's guards, interceptors and parameter decorators. */
 @Injectable()
-export class NestPipeline {
+export class Enhancers implements GlobalEnhancers {
+  private registered?: ProviderWrapper;
+
   constructor(
     private readonly creator: ExternalContextCreator,
     private readonly config: ApplicationConfig,
+    private readonly discovery: DiscoveryService,
   ) {}
 
-  create(host: ToolHost): Pipeline {
+  around(method: Method, origin: string): () => Handler {
+    const wrapper = (this.registered ??= this.discovery.getProviders().find(({ token }) => token === RegisteredTool)!);
+    return this.handlerFor({ wrapper, type: RegisteredTool, methodName: 'handle', origin, methodOf: () => method });
+  }
+
+  handlerFor(host: ToolHost): () => Handler {
     this.refuseSkippedEnhancers(host);
-    const { wrapper, methodName } = host;
-    const handler = standInFor(host);
+    return () => {
+      const { config } = this;
+      const { wrapper, type, methodName } = host;
+      const standIn = standInFor(host);
+      const guards = [
+        declaredOn(host, NEST_KEYS.guards),
+        config.getGlobalGuards(),
+        config.getGlobalRequestGuards(),
+      ].flat();
+      const interceptors = [declaredOn(host, NEST_KEYS.interceptors), config.getGlobalInterceptors()].flat();
+      const guard = guards.length > 0 ? this.throughNest(host, standIn, 'guards') : undefined;
+      return interceptors.length > 0 ||
+        !isSingleton(wrapper) ||
+        Reflect.hasMetadata(NEST_KEYS.routeArguments, type, methodName)
+        ? { guard, intercept: this.throughNest(host, standIn, 'interceptors') }
+        : { guard, method: host.methodOf(wrapper.instance, []) };
+    };
+  }
+
+  /** Guards and interceptors run apart, so that a call can wait for approval between them. */
+  private throughNest(
+    { wrapper, methodName }: ToolHost,
+    standIn: StandIn,
+    part: 'guards' | 'interceptors',
+  ): (call: ToolCall, caller: Caller, proceed?: unknown) => Promise<unknown> {
     const creator = this.creatorFor(wrapper);
+    // An HTTP exception filter would replace the real error with one of its own.
+    const enhancers = { guards: false, interceptors: false, filters: false, [part]: true };
+    // Nest finds the parameter decorators by the method's name. Without one, it does not run them for the guards too.
+    const name = part === 'guards' ? '' : methodName;
     const build = (instance: object, contextId?: ContextId): ((...args: unknown[]) => Promise<unknown>) =>
       creator.create(
         instance,
-        handler,
-        methodName,
-        ROUTE_ARGUMENTS,
+        standIn,
+        name,
+        NEST_KEYS.routeArguments,
         paramsFactory,
         contextId,
         wrapper.id,
-        ENHANCERS,
+        enhancers,
         'tool',
       );
 
     let forEveryone: ReturnType<typeof build> | undefined;
-    return async (invocation) => {
-      const { doubt } = invocation.scope.caller;
-      if (doubt === 'gone' || (doubt && this.isGuarded(host))) throw new CallFailure('forbidden', DOUBTS[doubt]);
-      const scope = RequestScope.of(invocation.scope.caller);
-      const args = pipelineArguments(invocation, scope.request, scope.response);
-      if (wrapper.isDependencyTreeStatic() && !wrapper.isTransient)
-        return (forEveryone ??= build(wrapper.instance))(...args);
+    return async (call, caller, proceed) => {
+      const scope = RequestScope.of(caller);
+      const args = [scope.request, scope.response, () => undefined, call, proceed];
+      if (isSingleton(wrapper)) return (forEveryone ??= build(wrapper.instance))(...args);
 
       const moduleRef: ModuleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
       const contextId = scope.contextId(moduleRef, wrapper.isDependencyTreeDurable());
@@ -98,17 +135,11 @@ export class NestPipeline {
     return Object.assign(Object.create(this.creator), { getContextModuleKey: moduleKey, getHostModuleKey: moduleKey });
   }
 
-  private isGuarded({ type, methodName }: ToolHost): boolean {
-    const declared = [type, type.prototype[methodName]].map((target) => Reflect.getMetadata(GUARDS, target) ?? []);
-    return [...declared, this.config.getGlobalGuards(), this.config.getGlobalRequestGuards()].flat().length > 0;
-  }
-
   /** Nest passes over, without a word, an enhancer that it has not attached to the provider. */
-  private refuseSkippedEnhancers({ wrapper, type, methodName, origin }: ToolHost): void {
+  private refuseSkippedEnhancers(host: ToolHost): void {
+    const { wrapper, type, origin } = host;
     const attached = wrapper.getEnhancersMetadata() ?? [];
-    const declared = [GUARDS, INTERCEPTORS].flatMap((key) =>
-      [type, type.prototype[methodName]].flatMap((target) => Reflect.getMetadata(key, target) ?? []),
-    );
+    const declared = [NEST_KEYS.guards, NEST_KEYS.interceptors].flatMap((key) => declaredOn(host, key));
     const skipped: { name?: unknown } | undefined =
       declared.find(
         (enhancer) => typeof enhancer === 'function' && !attached.some(({ token }) => token === enhancer),
@@ -123,8 +154,17 @@ export class NestPipeline {
   }
 }
 
+const isSingleton = (wrapper: ProviderWrapper): boolean => wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
+
+/** The enhancers of the class, and then those of the method. */
+function declaredOn({ type, methodName }: ToolHost, key: string): object[] {
+  return [type, type.prototype[methodName]].flatMap((target) => Reflect.getMetadata(key, target) ?? []);
+}
+
+type StandIn = (...nestArgs: unknown[]) => Method;
+
 /** What enhancers get from `getHandler()`: the method's name and metadata, plus the one interceptor of our own. */
-function standInFor(host: ToolHost): (...args: unknown[]) => Method {
+function standInFor(host: ToolHost): StandIn {
   const method = host.type.prototype[host.methodName];
   const handler = function (this: object, ...nestArgs: unknown[]): Method {
     return host.methodOf(this, nestArgs);
@@ -134,8 +174,8 @@ function standInFor(host: ToolHost): (...args: unknown[]) => Method {
     Reflect.defineMetadata(key, Reflect.getMetadata(key, method), handler);
   }
   Reflect.defineMetadata(
-    INTERCEPTORS,
-    [...(Reflect.getMetadata(INTERCEPTORS, handler) ?? []), resilientInterceptor],
+    NEST_KEYS.interceptors,
+    [...(Reflect.getMetadata(NEST_KEYS.interceptors, handler) ?? []), resilientInterceptor],
     handler,
   );
   return handler;

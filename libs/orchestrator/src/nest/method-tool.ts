@@ -1,14 +1,15 @@
 import type { Type } from '@nestjs/common';
 import { ConfigurationError } from '../core/errors.js';
 import { ownValue } from '../core/json.js';
-import type { Method } from '../policies/attempt.js';
+import { NEST_KEYS, NEST_PARAMETERS } from '../core/package-internals.js';
 import { argValidator } from '../schema/arg-validator.js';
 import { schemaOfPrimitive } from '../schema/dto-converters.js';
 import { NO_PARAMETERS, parametersValidator } from '../schema/read-schema.js';
 import type { DtoClass, Validator } from '../schema/validator.js';
-import type { ToolDeclaration } from '../tools/tool-factory.js';
+import type { ToolDeclaration } from '../tools/create-tool.js';
+import type { Method } from '../tools/tool.js';
 import type { ToolMetadata } from './decorators.js';
-import { HEADERS_PARAMETER, type ProviderWrapper, REQUEST_PARAMETER, ROUTE_ARGUMENTS } from './enhancers.js';
+import type { Enhancers, ProviderWrapper } from './enhancers.js';
 import { resilienceOf } from './resilient.decorator.js';
 
 /** Reads a decorated method's signature: where its arguments are described, and what each parameter receives. */
@@ -17,6 +18,7 @@ export function declareMethod(
   type: Type,
   methodName: string,
   metadata: ToolMetadata,
+  enhancers: Enhancers,
 ): ToolDeclaration {
   const { options, args: named, contextIndexes, dependsOn } = metadata;
   const origin = `${type.name}.${methodName}`;
@@ -56,20 +58,21 @@ export function declareMethod(
     };
 
   return {
-    host: { wrapper, type, methodName, origin, methodOf },
+    origin,
     options: { ...options, name: options.name ?? methodName },
     dependsOn,
     resilience: { class: resilienceOf(type), method: resilienceOf(type, methodName) },
     createValidator,
+    handler: enhancers.handlerFor({ wrapper, type, methodName, origin, methodOf }),
   };
 }
 
 /** The positions that Nest's own parameter decorators fill. */
 function nestParameters(type: Type, methodName: string, origin: string): number[] {
   const declared: Record<string, { index: number; factory?: unknown }> =
-    Reflect.getMetadata(ROUTE_ARGUMENTS, type, methodName) ?? {};
+    Reflect.getMetadata(NEST_KEYS.routeArguments, type, methodName) ?? {};
   return Object.entries(declared).map(([key, { index, factory }]) => {
-    if (factory || [REQUEST_PARAMETER, HEADERS_PARAMETER].includes(Number.parseInt(key))) return index;
+    if (factory || Object.values(NEST_PARAMETERS).includes(Number.parseInt(key))) return index;
     throw new ConfigurationError(
       `Parameter ${index + 1} of the tool ${origin} has an HTTP decorator such as @Body(), which a tool call cannot fill. ` +
         'Use a plain DTO parameter or @Arg(). @Req(), @Headers() and custom decorators work.',

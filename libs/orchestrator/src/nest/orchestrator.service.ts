@@ -78,9 +78,9 @@ export class OrchestratorService {
 
   /** The names of the tools that a run with this input would be offered, best first. It waits for missing vectors. */
   async selectTools(query: RunInput, options: RunOptions = {}): Promise<string[]> {
-    const { catalog } = this.factory.create(options).settings;
-    const best = await catalog.select(toMessages(query), true);
-    return [...new Set([...best, ...(catalog.isRouted ? [] : catalog.list())])].map(({ spec }) => spec.name);
+    const { toolset } = this.factory.create(options).settings;
+    const best = await toolset.select(toMessages(query), true);
+    return [...new Set([...best, ...(toolset.isRouted ? [] : toolset.list())])].map(({ spec }) => spec.name);
   }
 
   /** Resolves as soon as the run is saved. Follow it with `get()` or `watch()`, and stop it with `cancel()`. */

@@ -1,5 +1,5 @@
 import { type ContextId, ContextIdFactory, type ModuleRef } from '@nestjs/core';
-import type { Caller } from '../tools/tool.js';
+import type { Caller } from '../core/tool-context.js';
 
 /** What Nest's enhancers and request-scoped providers see of one run's caller. */
 export class RequestScope {

@@ -1,18 +1,17 @@
 import { Injectable, type OnApplicationBootstrap, type OnModuleInit, type Type } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
-import { ToolCatalog } from '../tools/tool-catalog.js';
+import { ToolRegistry } from '../tools/registry.js';
 import { toolMetadataOf } from './decorators.js';
-import type { ProviderWrapper } from './enhancers.js';
+import { Enhancers, type ProviderWrapper } from './enhancers.js';
 import { declareMethod } from './method-tool.js';
 
 /** Finds the `@Tool()` methods of every provider and controller at boot. */
 @Injectable()
 export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
-  hasExplored = false;
-
   constructor(
     private readonly discovery: DiscoveryService,
-    private readonly catalog: ToolCatalog,
+    private readonly registry: ToolRegistry,
+    private readonly enhancers: Enhancers,
   ) {}
 
   onModuleInit(): void {
@@ -24,15 +23,15 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
       if (!type || wrapper.isAlias || seen.has(wrapper.instance ?? wrapper)) continue;
       seen.add(wrapper.instance ?? wrapper);
       for (const [methodName, metadata] of toolMetadataOf(type.prototype)) {
-        this.catalog.add(declareMethod(wrapper, type, methodName, metadata));
+        this.registry.add(declareMethod(wrapper, type, methodName, metadata, this.enhancers));
       }
     }
-    this.hasExplored = true;
+    this.registry.hasDecoratedTools = true;
   }
 
   // By now, other modules have had the chance to register the tools that decorated ones depend on.
   onApplicationBootstrap(): void {
-    this.catalog.finishBoot();
+    this.registry.finishBoot();
   }
 }
 

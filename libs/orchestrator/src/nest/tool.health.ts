@@ -1,17 +1,19 @@
 import { Injectable } from '@nestjs/common';
-import { ToolCatalog, type ToolPermissions } from '../tools/tool-catalog.js';
+import { breakerStateOf } from '../policies/breaker.js';
+import { permits, type ToolPermissions } from '../tools/permissions.js';
+import { ToolRegistry } from '../tools/registry.js';
 
 /** A health indicator in the form that Terminus takes, with no dependency on it. */
 @Injectable()
 export class ToolHealthIndicator {
-  constructor(private readonly catalog: ToolCatalog) {}
+  constructor(private readonly registry: ToolRegistry) {}
 
   /** `down` while a breaker of the chosen tools (default: all) is open. */
   check<Key extends string>(
     key: Key,
     chosen: ToolPermissions = {},
   ): Record<Key, { status: 'up' | 'down'; open: string[]; halfOpen: string[] }> {
-    const states = Map.groupBy(this.catalog.permitted(chosen).list(), ({ bound }) => bound.breakerState());
+    const states = Map.groupBy(this.registry.all().filter(permits(chosen)), breakerStateOf);
     const [open = [], halfOpen = []] = [states.get('open'), states.get('half_open')].map((tools) =>
       tools?.map(({ spec }) => spec.name),
     );

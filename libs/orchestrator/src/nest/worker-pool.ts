@@ -4,7 +4,7 @@ import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import type { Piscina } from 'piscina';
 import { ConfigurationError } from '../core/errors.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import type { ToolContext } from '../tools/tool.js';
+import type { ToolContext } from '../core/tool-context.js';
 
 export interface WorkerOptions {
   /** Default: one less than the machine's cores, which leaves one to the event loop. */

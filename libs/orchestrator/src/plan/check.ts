@@ -1,8 +1,9 @@
 import { CallFailure } from '../core/errors.js';
-import type { Path } from '../core/json.js';
+import type { JsonObject, Path } from '../core/json.js';
 import { invalidArguments } from '../schema/problems.js';
 import { repair } from '../schema/repair.js';
-import type { Problem } from '../tools/tool.js';
+import type { Problem } from '../schema/validator.js';
+import type { Tool } from '../tools/tool.js';
 import type { Compiled } from './compile.js';
 import { isWrite, type Step } from './step.js';
 import { describeStep } from './syntax.js';
@@ -31,11 +32,18 @@ export function problemsOfLiterals({ tool, template }: Pick<Step, 'tool' | 'temp
   const { args, problems } = repair(template.args, tool.spec.parameters, tool.offered);
   const structural = problems.filter(({ path }) => !isPending(path));
   if (structural.length > 0) return structural;
-  return tool.bound
-    .preview(args)
-    .filter(
-      ({ path, crossField }) => !isPending(path) && !containers.has(keyOfPath(path)) && !(crossField && pending.size),
-    );
+  return previewProblems(tool, args).filter(
+    ({ path, crossField }) => !isPending(path) && !containers.has(keyOfPath(path)) && !(crossField && pending.size),
+  );
+}
+
+function previewProblems({ validator }: Tool, args: JsonObject): Problem[] {
+  try {
+    return validator.preview(args);
+  } catch {
+    // A transform may trip over a reference that is not filled in yet. The real call validates again.
+    return [];
+  }
 }
 
 const keyOfPath = (path: Path): string => JSON.stringify(path.map(String));

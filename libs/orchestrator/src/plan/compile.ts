@@ -1,10 +1,12 @@
+import type { CallRecords } from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import type { Json, JsonObject } from '../core/json.js';
 import { listOf, quote } from '../core/text.js';
-import type { CallState } from '../run/state.js';
 import { parsePath } from '../schema/path.js';
 import { invalidArguments } from '../schema/problems.js';
-import type { LinkedTool } from '../tools/depends-on.js';
+import type { Tool } from '../tools/tool.js';
+import type { Toolset } from '../tools/toolset.js';
 import type { Operator } from './conditions.js';
 import { breakCycles } from './cycles.js';
 import { Directory, handleOf } from './directory.js';
@@ -13,20 +15,10 @@ import { type CallNames, whileResolving } from './references.js';
 import { type Control, isWrite, linkReferences, newStep, type Step } from './step.js';
 import { parseCallTemplate, parseTemplate } from './template.js';
 
-/** The tools that one run may use. */
-export interface Catalog {
-  /** By its own name, or by the one that models are given. */
-  find(name: string): LinkedTool | undefined;
-  /** The same list until a tool is added or removed. */
-  list(): readonly LinkedTool[];
-  /** Those to name to a model that called an unknown one. Default: all. */
-  suggestions?(): readonly LinkedTool[];
-}
-
 export interface TurnContext {
   turn: number;
-  catalog: Catalog;
-  history: ReadonlyMap<string, CallState>;
+  toolset: Toolset;
+  history: CallRecords;
   /** What is left of `maxCalls`. */
   callsLeft: number;
 }
@@ -62,10 +54,10 @@ export function compile(requests: readonly CallRequest[], context: TurnContext):
   const directory = new Directory(
     context.turn,
     context.history,
-    (name) => context.catalog.find(name)?.spec.name ?? name,
+    (name) => context.toolset.find(name)?.spec.name ?? name,
   );
-  const written = declare(requests, directory, context.catalog);
-  const prerequisites = new Prerequisites(directory, written, (name) => context.catalog.find(name) !== undefined);
+  const written = declare(requests, directory, context.toolset);
+  const prerequisites = new Prerequisites(directory, written, (name) => context.toolset.find(name) !== undefined);
   written.forEach((call, index) => {
     const names = directory.namesFor(call.entry);
     readArguments(call, requests[index]!, names, directory);
@@ -104,15 +96,18 @@ function dryRunRules(step: Step, control: Control): Step[] {
   return copy.faults.length ? [] : steps;
 }
 
-function declare(requests: readonly CallRequest[], directory: Directory, catalog: Catalog): Written[] {
+function declare(requests: readonly CallRequest[], directory: Directory, toolset: Toolset): Written[] {
   let knownTools: string | undefined;
   let writesSoFar = 0;
   return requests.map(({ id, toolName, providerCallId, label, plan, nth, forEach }) => {
-    const tool = catalog.find(toolName);
+    const tool = toolset.find(toolName);
     const step = newStep({ id, toolName: tool?.spec.name ?? toolName, tool, providerCallId, label });
     if (!step.tool) {
       knownTools ??= listOf(
-        (catalog.suggestions?.() ?? catalog.list()).slice(0, 50).map(({ definition }) => definition.function.name),
+        toolset
+          .suggestions()
+          .slice(0, 50)
+          .map(({ forModel }) => forModel.function.name),
       );
       step.faults.push(
         new CallFailure('unknown_tool', `Unknown tool ${quote(toolName)}. The tools are: ${knownTools}.`),
@@ -162,11 +157,11 @@ function readArguments(call: Written, { args, after = [] }: CallRequest, names: 
     const message = `is filled in automatically and cannot be set (the fields are: ${listOf(Object.keys(tool.offered.properties ?? {}))})`;
     faults.push(invalidArguments(overridden.map((name) => ({ path: [name], message }))));
   }
-  if (tool.spec.effect === 'read') inferReferences(call, tool, directory);
+  if (EFFECTS[tool.spec.effect].isSpeculative) inferReferences(call, tool, directory);
 }
 
 /** A read that lacks a required argument takes it from the one other call that returns a field of that name. */
-function inferReferences({ template, entry }: Written, tool: LinkedTool, directory: Directory): void {
+function inferReferences({ template, entry }: Written, tool: Tool, directory: Directory): void {
   for (const parameter of tool.offered.required ?? []) {
     if (tool.lent.has(parameter) || (template.args[parameter] ?? null) !== null) continue;
     const source = directory.onlySourceOf(parameter, entry);

@@ -1,6 +1,6 @@
+import type { CallRecords } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import { listOf, looseName, quote } from '../core/text.js';
-import type { CallState } from '../run/state.js';
 import { dereference } from '../schema/inspect.js';
 import type { CallNames } from './references.js';
 import type { Step } from './step.js';
@@ -55,7 +55,7 @@ export class Directory {
 
   constructor(
     private readonly turn: number,
-    private readonly history: ReadonlyMap<string, CallState>,
+    private readonly history: CallRecords,
     private readonly realToolName: (name: string) => string,
   ) {}
 

@@ -1,8 +1,8 @@
+import { callOf, type CallRecords } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import type { Json } from '../core/json.js';
 import type { Limits } from '../core/run.js';
 import { cut } from '../core/text.js';
-import { callOf, type RunState } from '../run/state.js';
 import { invalidArguments } from '../schema/problems.js';
 import { repair } from '../schema/repair.js';
 import { problemsOfLiterals } from './check.js';
@@ -18,10 +18,16 @@ export interface Expansion {
   items?: Json[];
 }
 
+/** How far the run has got. */
+interface Progress {
+  calls: CallRecords;
+  callCount: number;
+}
+
 export const CONDITION_FALSE = new CallFailure('condition_false', 'Not run, because its "when" is false.');
 
 /** Works out a step's `when` and `forEach`, once its dependencies have settled. `undefined` is a false `when`. */
-export function expand(step: Step, control: Control, state: RunState, limits: Limits): Expansion | undefined {
+export function expand(step: Step, control: Control, state: Progress, limits: Limits): Expansion | undefined {
   const rules = control.rules();
   const expander = new Expander(step, control, rules, state, limits);
   const expansion = control.forEach ? expander.forEachElement() : expander.ifConditionsHold();
@@ -35,7 +41,7 @@ class Expander {
     private readonly step: Step,
     private readonly control: Control,
     private readonly rules: LateRules,
-    private readonly state: RunState,
+    private readonly state: Progress,
     private readonly limits: Limits,
   ) {}
 
@@ -49,7 +55,7 @@ class Expander {
 
   forEachElement(): Expansion {
     const { step, state, limits } = this;
-    const { list } = resolve(this.control.forEach!, state, limits.maxValueBytes);
+    const { list } = resolve(this.control.forEach!, state.calls, limits.maxValueBytes);
     if (!Array.isArray(list)) {
       const found = cut(JSON.stringify(list), 200);
       throw new CallFailure(
@@ -72,7 +78,7 @@ class Expander {
 
   checkRoomFor(more: number): void {
     const left = Math.max(0, this.limits.maxCalls - this.state.callCount);
-    const { items, children } = callOf(this.state, this.step.id);
+    const { items, children } = callOf(this.state.calls, this.step.id);
     // A step that was expanded before the run was resumed has its room already.
     if (more <= left || items || children) return;
     throw new CallFailure(
@@ -84,7 +90,7 @@ class Expander {
   /** In order and no further than the first false one, so that a condition can guard the next one's path. */
   private conditionsHold(item?: Json): boolean {
     return this.control.when.every(({ op, operands }) => {
-      const { left, right } = resolve(operands, this.state, this.limits.maxValueBytes, item);
+      const { left, right } = resolve(operands, this.state.calls, this.limits.maxValueBytes, item);
       return holds(op, left, right);
     });
   }
@@ -102,7 +108,7 @@ class Expander {
     });
     try {
       if (!this.conditionsHold(item)) return [{ ...call, skip: CONDITION_FALSE }];
-      call.template = { args: resolve(template, this.state, this.limits.maxValueBytes, item), slots: [] };
+      call.template = { args: resolve(template, this.state.calls, this.limits.maxValueBytes, item), slots: [] };
       const calls = [...this.rules.apply(call), call];
       const problems = call.faults.length ? [] : calls.flatMap(problemsOfLiterals);
       if (problems.length > 0) throw invalidArguments(problems);

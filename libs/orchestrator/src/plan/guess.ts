@@ -1,8 +1,10 @@
+import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import type { CallDelta } from '../model/model.js';
-import { RUN_PLAN } from '../prompt/plan-tool.js';
 import { parseArguments } from '../schema/parse-arguments.js';
-import type { CallRequest, Catalog } from './compile.js';
+import { RUN_PLAN } from '../tools/create-tool.js';
+import type { Toolset } from '../tools/toolset.js';
+import type { CallRequest } from './compile.js';
 import type { CallNames } from './references.js';
 import { linkReferences, newStep, type Step, waitsFor } from './step.js';
 import { StreamedObjects } from './streamed-json.js';
@@ -20,12 +22,12 @@ export class CallGuesser {
   constructor(
     private readonly id: string,
     name: string,
-    private readonly catalog: Catalog,
+    private readonly toolset: Toolset,
     plansAreOn: boolean,
   ) {
     this.plan = plansAreOn && name === RUN_PLAN ? new StepReader(id) : undefined;
     this.objects = new StreamedObjects(this.plan && 'steps');
-    this.isStopped = !this.plan && catalog.find(name)?.spec.effect !== 'read';
+    this.isStopped = !this.plan && !this.isSpeculative(name);
   }
 
   push({ name, arguments: piece }: CallDelta): Step[] {
@@ -35,19 +37,22 @@ export class CallGuesser {
       const request = this.plan?.read(value) ?? { id: this.id, toolName: name, args: value };
       // What follows a write waits for it, and a plan with a fault will not run.
       this.isStopped ||=
-        value instanceof CallFailure ||
-        !!this.plan?.faults.length ||
-        this.catalog.find(request.toolName)?.spec.effect !== 'read';
+        value instanceof CallFailure || !!this.plan?.faults.length || !this.isSpeculative(request.toolName);
       return (!this.isStopped && this.guess(request)) || [];
     });
   }
 
+  private isSpeculative(name: string): boolean {
+    const tool = this.toolset.find(name);
+    return tool !== undefined && EFFECTS[tool.spec.effect].isSpeculative;
+  }
+
   private guess({ id, toolName, label, args, forEach, when = [], after = [] }: CallRequest): Step | undefined {
-    const tool = this.catalog.find(toolName)!;
+    const tool = this.toolset.find(toolName)!;
     if (args instanceof CallFailure || forEach !== undefined || when.length || tool.spec.dependsOn.length)
       return undefined;
     // Some servers send `{}` first, and the real arguments after it.
-    if (Object.keys(args).length === 0 || tool.bound.approval) return undefined;
+    if (Object.keys(args).length === 0 || tool.approval) return undefined;
 
     let isSound = true;
     const resolve = (name: string): string => {
@@ -67,7 +72,7 @@ export class CallGuesser {
 /** True if the finished reply holds the very call that was guessed, waiting for the same steps. */
 export function isSameCall(guessed: Step, real: Step): boolean {
   const { tool } = real;
-  if (!tool || tool.bound !== guessed.tool?.bound || real.control || real.faults.length > 0) return false;
+  if (!tool || tool.spec !== guessed.tool?.spec || real.control || real.faults.length > 0) return false;
   const keyOfStep = (step: Step): string =>
     `${waitsFor(step).sort().join()} ${keyOfTemplate(step.template, tool.offered)}`;
   return keyOfStep(guessed) === keyOfStep(real);

@@ -1,32 +1,40 @@
+import {
+  callOf,
+  type CallRecord,
+  type CallRecords,
+  elementsOf,
+  gaveResult,
+  isConditionFalse,
+} from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import { filterKeys, type Json, type JsonObject, ownValue } from '../core/json.js';
-import type { Outcome } from '../core/run.js';
 import { cut } from '../core/text.js';
-import { callOf, type CallState, elementsOf, gaveResult, isConditionFalse, type RunState } from '../run/state.js';
 import { readPath } from '../schema/path.js';
-import type { LinkedTool } from '../tools/depends-on.js';
+import type { Tool } from '../tools/tool.js';
 import { type Reference, referenceFailure, whileResolving } from './references.js';
 import { isWrite, type Need, type Step } from './step.js';
 import { fillTemplate, type Template } from './template.js';
 
-const isDegraded = ({ outcome }: CallState): boolean => outcome?.status === 'fallback' || !!outcome?.fromFallback;
+export const isDegraded = ({ outcome }: CallRecord): boolean =>
+  outcome?.status === 'fallback' || !!outcome?.fromFallback;
 /** A write that fell back did not happen, and the writes after it count on it. */
-const didItsJob = (call: CallState): boolean =>
-  call.effect === 'read' ? gaveResult(call) : call.outcome?.status === 'ok';
-const nameOf = ({ step, tool, element }: CallState): string =>
+export const didItsJob = (call: CallRecord): boolean =>
+  EFFECTS[call.effect].isWrite ? call.outcome?.status === 'ok' : gaveResult(call);
+const nameOf = ({ step, tool, element }: CallRecord): string =>
   `${cut(step ?? tool, 100)}${element ? `[${element.index}]` : ''}`;
 
 /** Why a step whose dependencies have all settled must be skipped, if it must. A failure outranks a false condition. */
-export function findBlocker(step: Step, state: RunState): CallFailure | undefined {
+export function findBlocker(step: Step, calls: CallRecords): CallFailure | undefined {
   const closedGate = step.gates
-    .map((id) => callOf(state, id))
+    .map((id) => callOf(calls, id))
     .find((call) => !didItsJob(call) && !isConditionFalse(call));
   if (closedGate) return failedDependency(closedGate);
-  const blockers = step.needs.flatMap((need) => blockerOf(need, callOf(state, need.id), isWrite(step)) ?? []);
+  const blockers = step.needs.flatMap((need) => blockerOf(need, callOf(calls, need.id), isWrite(step)) ?? []);
   return step.skip ?? blockers.find(({ code }) => code !== 'condition_false') ?? blockers[0];
 }
 
-function blockerOf({ isCheck, isItems }: Need, call: CallState, forWrite: boolean): CallFailure | undefined {
+function blockerOf({ isCheck, isItems }: Need, call: CallRecord, forWrite: boolean): CallFailure | undefined {
   if (isConditionFalse(call) && !isCheck) {
     return new CallFailure('condition_false', `Not run, because ${nameOf(call)} was skipped by a condition.`);
   }
@@ -43,26 +51,8 @@ function blockerOf({ isCheck, isItems }: Need, call: CallState, forWrite: boolea
   return undefined;
 }
 
-/** The outcome of a `forEach` whose calls have all settled. */
-export function joinedOutcome(id: string, usedFallback: boolean, state: RunState): Outcome {
-  const calls = elementsOf(callOf(state, id)).filter((call) => !isConditionFalse(call));
-  const taint = (calls.some(isDegraded) || usedFallback) && ({ fromFallback: true } as const);
-  const failures = calls.filter((call) => !didItsJob(call));
-  const cause = failures.find(({ outcome }) => outcome?.error?.code !== 'dependency_failed') ?? failures[0];
-  if (!cause?.outcome) {
-    return {
-      status: calls.some(({ outcome }) => outcome?.status === 'fallback') ? 'fallback' : 'ok',
-      attempts: 0,
-      ...taint,
-    };
-  }
-  const { code = 'internal', message = '' } = cause.outcome.error ?? {};
-  const status = cause.outcome.status === 'unknown' ? 'unknown' : 'failed';
-  return { status, error: { code, message: `Element ${cause.element?.index}: ${message}` }, attempts: 0, ...taint };
-}
-
 /** Every step down a chain names the first failure, since an added call has no answer of its own to show it. */
-function failedDependency(call: CallState): CallFailure {
+function failedDependency(call: CallRecord): CallFailure {
   const { status, error: { code, message = '' } = {} } = call.outcome!;
   if (code === 'dependency_failed') return new CallFailure(code, message);
   const verb =
@@ -74,19 +64,19 @@ function failedDependency(call: CallState): CallFailure {
   return new CallFailure('dependency_failed', `Not run, because ${nameOf(call)} ${verb}: ${message}`);
 }
 
-export function usesFallback(step: Step, state: RunState): boolean {
-  return step.needs.some(({ id }) => isDegraded(callOf(state, id)));
+export function usesFallback(step: Step, calls: CallRecords): boolean {
+  return step.needs.some(({ id }) => isDegraded(callOf(calls, id)));
 }
 
 /** `item` is the current element, in a `forEach`. */
-export function resolve(template: Template, state: RunState, maxBytes: number, item: Json = null): JsonObject {
-  return fillTemplate(template, (reference) => readReference(reference, state, item), maxBytes);
+export function resolve(template: Template, calls: CallRecords, maxBytes: number, item: Json = null): JsonObject {
+  return fillTemplate(template, (reference) => readReference(reference, calls, item), maxBytes);
 }
 
-const itemLists = new WeakMap<CallState, Json[]>();
+const itemLists = new WeakMap<CallRecord, Json[]>();
 
 /** The `.items` of a `forEach`.  */
-function itemsOf(call: CallState): Json[] {
+function itemsOf(call: CallRecord): Json[] {
   if (!itemLists.has(call)) {
     const outcomes = elementsOf(call).map(({ outcome }) => outcome);
     const entryFor = (item: Json, index: number): Json => ({
@@ -99,9 +89,9 @@ function itemsOf(call: CallState): Json[] {
   return itemLists.get(call)!;
 }
 
-function readReference({ callId, source, path, text }: Reference, state: RunState, item: Json): Json | undefined {
+function readReference({ callId, source, path, text }: Reference, calls: CallRecords, item: Json): Json | undefined {
   if (source === 'item') return whileResolving(text, () => readPath(item, path));
-  const call = callOf(state, callId);
+  const call = callOf(calls, callId);
   if (source === 'items') return whileResolving(text, () => readPath(itemsOf(call), path));
   if (source === 'args') {
     const args = { ...call.args, ...call.lent };
@@ -115,8 +105,8 @@ function readReference({ callId, source, path, text }: Reference, state: RunStat
 }
 
 /** What the model gave the step's lenders, as they received it. */
-export function lentArguments(step: Step, tool: LinkedTool, state: RunState): JsonObject | undefined {
+export function lentArguments(step: Step, tool: Tool, calls: CallRecords): JsonObject | undefined {
   if (step.lenders.length === 0) return undefined;
-  const received = step.lenders.map((id) => callOf(state, id)).flatMap(({ args, lent }) => [args, lent]);
+  const received = step.lenders.map((id) => callOf(calls, id)).flatMap(({ args, lent }) => [args, lent]);
   return filterKeys<Json>(Object.assign({}, ...received), (name) => tool.lent.has(name));
 }

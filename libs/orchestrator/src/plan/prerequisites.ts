@@ -3,7 +3,8 @@ import { CallFailure } from '../core/errors.js';
 import { filterKeys } from '../core/json.js';
 import { listOf } from '../core/text.js';
 import { invalidArguments } from '../schema/problems.js';
-import { canBeAdded, fieldsOf, type Link, type LinkedTool } from '../tools/depends-on.js';
+import { canBeAdded, fieldNamesOf, type Link } from '../tools/depends-on.js';
+import type { Tool } from '../tools/tool.js';
 import { type Directory, type Entry, handleOf } from './directory.js';
 import { isWrite, type LateRules, newStep, type Step } from './step.js';
 import { keyOfTemplate, type Template } from './template.js';
@@ -84,7 +85,7 @@ export class Prerequisites {
   }
 
   private findLender({ tool }: Link, template: Template, origin: Written, added: Step[]): string[] | CallFailure {
-    const fields = fieldsOf(tool.offered);
+    const fields = fieldNamesOf(tool.offered);
     const lent = only(template, (name) => fields.includes(name) && template.args[name] !== null);
     const given = Object.keys(lent.args);
     const missing = (tool.offered.required ?? []).filter((name) => !given.includes(name));
@@ -110,7 +111,7 @@ export class Prerequisites {
     return invalidArguments(missing.map((name) => ({ path: [name], message: 'is required' })));
   }
 
-  private findEarlier(link: Link, dependant: LinkedTool, origin: Written, added: Step[]): string[] | CallFailure {
+  private findEarlier(link: Link, dependant: Tool, origin: Written, added: Step[]): string[] | CallFailure {
     const { tool, bindings } = link;
     const { name } = tool.spec;
     const picked = bindings.length ? this.pickedBy(origin, tool) : [];
@@ -125,11 +126,11 @@ export class Prerequisites {
     return new CallFailure('dependency_missing', `${dependant.spec.name} needs ${name}. Call ${name} first.`);
   }
 
-  private pickedBy({ after }: Written, tool: LinkedTool): string[] {
+  private pickedBy({ after }: Written, tool: Tool): string[] {
     return after.filter((id) => this.directory.entryOf(id)?.tool === tool.spec.name);
   }
 
-  private shareOrAdd(tool: LinkedTool, template: Template, origin: Written, added: Step[]): string[] | CallFailure {
+  private shareOrAdd(tool: Tool, template: Template, origin: Written, added: Step[]): string[] | CallFailure {
     const toolName = tool.spec.name;
     if (!this.isPermitted(toolName)) return unavailable(origin.step.tool!, toolName);
     const key = `${origin.segment}\n${keyOfCall(tool, template)}`;
@@ -156,7 +157,7 @@ export class Prerequisites {
   }
 
   /** The model's own call with these arguments. A plan's later step serves only if nothing holds it back. */
-  private ownCall(tool: LinkedTool, key: string, origin: Written): Step | undefined {
+  private ownCall(tool: Tool, key: string, origin: Written): Step | undefined {
     if (!this.indexedTools.has(tool.spec.name)) {
       this.indexedTools.add(tool.spec.name);
       for (const call of this.written.toReversed()) {
@@ -175,15 +176,15 @@ function only({ args, slots }: Template, keep: (name: string) => boolean): Templ
   return { args: filterKeys(args, keep), slots: slots.filter(({ path }) => keep(String(path[0]))) };
 }
 
-function keyOfCall({ spec, offered }: LinkedTool, template: Template): string {
+function keyOfCall({ spec, offered }: Tool, template: Template): string {
   return `${spec.name}\n${keyOfTemplate(template, offered)}`;
 }
 
-function unavailable(dependant: LinkedTool, needed: string): CallFailure {
+function unavailable(dependant: Tool, needed: string): CallFailure {
   return new CallFailure('dependency_missing', `${dependant.spec.name} needs ${needed}, which is not available.`);
 }
 
-function several({ spec }: LinkedTool, calls: Entry[]): CallFailure {
+function several({ spec }: Tool, calls: Entry[]): CallFailure {
   return new CallFailure(
     'dependency_missing',
     `This call takes its values from one call of ${spec.name}, but there are several (${listOf(calls.map(handleOf))}). ` +

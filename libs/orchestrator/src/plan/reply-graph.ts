@@ -1,7 +1,7 @@
 import { CallFailure } from '../core/errors.js';
 import type { JsonObject } from '../core/json.js';
 import { cut } from '../core/text.js';
-import { RUN_PLAN } from '../prompt/plan-tool.js';
+import { RUN_PLAN } from '../tools/create-tool.js';
 import { faultsOfPlan, orderWrites } from './check.js';
 import { type CallRequest, compile, type Compiled, stepsOf, type TurnContext } from './compile.js';
 import { newStep, type Step, waitsFor } from './step.js';

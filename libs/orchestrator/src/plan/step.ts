@@ -1,6 +1,7 @@
+import { EFFECTS } from '../core/effects.js';
 import type { CallFailure } from '../core/errors.js';
 import type { Call } from '../core/run.js';
-import type { LinkedTool } from '../tools/depends-on.js';
+import type { Tool } from '../tools/tool.js';
 import type { Condition } from './conditions.js';
 import { referencesOf, type Template } from './template.js';
 
@@ -33,7 +34,7 @@ export interface Step {
   id: string;
   toolName: string;
   /** Absent only if the step has a fault. */
-  tool?: LinkedTool;
+  tool?: Tool;
   /** The id that a plan gave it. */
   label?: string;
   providerCallId?: string;
@@ -67,7 +68,7 @@ export function newStep(fields: Pick<Step, 'id' | 'toolName'> & Partial<Step>): 
 }
 
 export function isWrite({ tool }: Step): boolean {
-  return tool !== undefined && tool.spec.effect !== 'read';
+  return tool !== undefined && EFFECTS[tool.spec.effect].isWrite;
 }
 
 /** Adds an edge for each reference in the step. */

@@ -3,7 +3,7 @@ import { canonicalJson, type Json, type JsonObject, type Path, setOwn } from '..
 import { quote } from '../core/text.js';
 import { ComposedText, isJsonObject } from '../schema/parse-arguments.js';
 import { repair } from '../schema/repair.js';
-import type { JsonSchema } from '../tools/tool.js';
+import type { JsonSchema } from '../schema/validator.js';
 import { type CallNames, type Reference, refuseMiswritten, splitReferences } from './references.js';
 
 /** A place in the arguments that is filled from other calls. */

@@ -1,76 +1,63 @@
-import { fromEvent, isObservable, lastValueFrom, takeUntil } from 'rxjs';
 import { CallFailure } from '../core/errors.js';
-import type { ToolContext } from '../tools/tool.js';
-import { isBusinessError } from './classify-error.js';
-import type { Invocation } from './invocation.js';
+import type { CallError } from '../core/run.js';
+import type { StopSignal } from '../core/stop-signal.js';
+import type { ToolContext } from '../core/tool-context.js';
+import { toCallError } from './classify-error.js';
+import type { KeyFunction } from './options.js';
+import type { Policy } from './policy.js';
 
-export type Method = (args: unknown, call: ToolContext) => unknown;
-/** Gets a promise of the method's real end, which can be long after its timeout. */
+/** What the policies need of a call. */
+export interface GuardedCall {
+  /** The validated arguments, as the next attempt will get them. */
+  args: unknown;
+  /** Set once the fallback has stood in for this error. */
+  fellBackFrom?: { error: unknown };
+  readonly stop: StopSignal;
+  readonly mayHaveWritten: boolean;
+  context(controller?: AbortController): ToolContext;
+  reportRetry(retry: { attempt: number; delayMs: number; error: CallError }): void;
+  logUnexpected(error: unknown): void;
+}
+
+/** Told that the method is entered. It gets a promise of the method's real end, which can be long after its timeout. */
 export type OnEntry = (methodEnded: Promise<unknown>) => void;
 
-/** Enters the method once, under the timeout, and notes what that means for a write. */
-export async function attempt(
-  invocation: Invocation,
-  enter: (call: ToolContext) => unknown,
-  onEntry?: OnEntry,
-): Promise<unknown> {
-  if (invocation.stop.reason) throw invocation.stop.reason;
-  const journalled = ++invocation.attempts === 1 ? invocation.scope.begin() : undefined;
-  if (journalled) {
-    await journalled.catch((error: unknown) => {
-      invocation.attempts = 0;
-      throw error;
-    });
-  }
+/** Resolves with the method's value, or rejects with its error or a policy's. */
+export type Attempt<Call = GuardedCall> = (call: Call, onEntry?: OnEntry) => Promise<unknown>;
 
-  const isRead = invocation.policy.effect === 'read';
+/** Wraps a tool's attempts, once for all its calls. It returns `next` itself if the tool does not use the policy. */
+export type PolicyStage = <Call extends GuardedCall>(tool: { policy: Policy }, next: Attempt<Call>) => Attempt<Call>;
+
+/** The part of a breaker or a limit that this call belongs to. */
+export function laneOf(call: GuardedCall, key: KeyFunction | undefined): string {
   try {
-    const value = await timed(invocation, isRead, enter, onEntry);
-    invocation.succeeded = true;
-    invocation.mayHaveWritten = false;
-    return value;
+    return key ? String(key(call.args, call.context())) : '';
   } catch (error) {
-    invocation.mayHaveWritten ||= !isRead && !isBusinessError(error);
-    invocation.lastError = error;
-    invocation.logUnexpected(error);
-    throw error;
+    // As an ordinary error, it would be retried, and counted against the tool.
+    call.logUnexpected(error);
+    throw new CallFailure('internal', toCallError(error).message);
   }
 }
 
-/** Runs a user's function that gives a value, a promise or an Observable, within the tool's timeout. */
-export async function timed(
-  invocation: Invocation,
-  stoppable: boolean,
-  run: (call: ToolContext) => unknown,
-  onEntry?: OnEntry,
-): Promise<unknown> {
-  const { stop, policy } = invocation;
-  if (stoppable && stop.reason) throw stop.reason;
-  const controller = new AbortController();
-  const ended = Promise.withResolvers();
-  const abort = (failure: CallFailure): void => {
-    ended.reject(failure);
-    controller.abort(failure);
+/** What an attempt must have before it starts. */
+export interface Permit {
+  use: OnEntry;
+  /** The attempt ended without entering the method. */
+  unused?(): void;
+}
+
+export function withPermit<Call>(next: Attempt<Call>, obtain: (call: Call) => Promise<Permit>): Attempt<Call> {
+  return async (call, onEntry) => {
+    const permit = await obtain(call);
+    let isUsed = false;
+    try {
+      return await next(call, (methodEnded) => {
+        isUsed = true;
+        permit.use(methodEnded);
+        onEntry?.(methodEnded);
+      });
+    } finally {
+      if (!isUsed) permit.unused?.();
+    }
   };
-  const ignoreStop = stoppable ? stop.onStop(abort) : undefined;
-  const result = lastValueOf(run, invocation.context(controller));
-  const timer = setTimeout(
-    () => abort(new CallFailure('timeout', `The tool did not answer within ${policy.timeoutMs} ms.`)),
-    policy.timeoutMs,
-  );
-  onEntry?.(result);
-  result.then(ended.resolve, ended.reject);
-  try {
-    return await ended.promise;
-  } finally {
-    clearTimeout(timer);
-    ignoreStop?.();
-  }
-}
-
-async function lastValueOf(run: (call: ToolContext) => unknown, call: ToolContext): Promise<unknown> {
-  const result = await run(call);
-  if (!isObservable(result)) return result;
-  call.signal.throwIfAborted();
-  return lastValueFrom(result.pipe(takeUntil(fromEvent(call.signal, 'abort'))), { defaultValue: null });
 }

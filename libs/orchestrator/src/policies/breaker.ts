@@ -1,16 +1,42 @@
 import { CallFailure } from '../core/errors.js';
 import { digestOf } from '../core/portable-names.js';
-import type { SharedBreakers } from '../durable/coordinator.js';
-import type { BreakerState } from '../tools/tool.js';
+import { laneOf, type PolicyStage } from './attempt.js';
+import { isOutage } from './classify-error.js';
 import type { BreakerSettings } from './options.js';
+import type { Policy } from './policy.js';
+
+export type BreakerState = 'closed' | 'open' | 'half_open' | 'per_key' | 'off';
+
+export interface SharedBreakers {
+  open(name: string, forMs: number): void;
+  /** Epoch milliseconds, or 0 if no other instance has opened it. */
+  openUntil(name: string): number;
+}
 
 /** `ignored` is an attempt that says nothing about the service's health. */
-export type AttemptHealth = 'success' | 'failure' | 'ignored';
+type AttemptHealth = 'success' | 'failure' | 'ignored';
 
 type Circuit = { name: 'closed'; recent: boolean[] } | { name: 'open'; until: number; probing: boolean };
 
 // Keys can come from a model's arguments, so the least recently used are forgotten.
 const MOST_KEYS = 10_000;
+
+export const withBreaker: PolicyStage = ({ policy: { breaker } }, next) => {
+  if (!breaker) return next;
+  return async (call) => {
+    const report = breaker.admit(laneOf(call, breaker.settings.key));
+    try {
+      const value = await next(call);
+      report('success');
+      return value;
+    } catch (error) {
+      report(isOutage(error) ? 'failure' : 'ignored');
+      throw error;
+    }
+  };
+};
+
+export const breakerStateOf = ({ policy }: { policy: Policy }): BreakerState => policy.breaker?.state() ?? 'off';
 
 /** One tool's circuits, one for each key. It lasts across runs and holds no timer. */
 export class Breaker {
@@ -42,7 +68,7 @@ export class Breaker {
       circuit.probing = true;
     }
     return (verdict) => {
-      // An attempt that began before the last change of state is old news.
+      // The circuit opened or closed while this attempt ran, so the attempt says nothing of the new state.
       if (this.circuits.get(key) !== circuit) return;
       const next = this.next(circuit, verdict);
       this.circuits.set(key, next);

@@ -1,17 +1,5 @@
-import {
-  aCount,
-  aDelay,
-  aDuration,
-  aFunction,
-  aName,
-  anything,
-  orFalse,
-  overlay,
-  rule,
-  shape,
-} from '../core/check-options.js';
-import { ConfigurationError } from '../core/errors.js';
-import type { Effect, ToolContext } from '../tools/tool.js';
+import { aCount, aDelay, aDuration, aFunction, aName, anything, orFalse, rule, shape } from '../core/check-options.js';
+import type { ToolContext } from '../core/tool-context.js';
 
 /** Splits a breaker or a limit, by tenant or by record. */
 export type KeyFunction = (args: any, call: ToolContext) => string | number;
@@ -66,20 +54,8 @@ export interface ResilienceOptions {
 
 export type BreakerSettings = Required<Omit<BreakerOptions, 'key'>> & Pick<BreakerOptions, 'key'>;
 
-/** A tool's options after merging, with every default filled in. */
-export interface Policy {
-  effect: Effect;
-  timeoutMs: number;
-  maxWaitMs: number;
-  retry?: Required<RetryOptions>;
-  breaker?: BreakerSettings;
-  fallback?: ResilienceOptions['fallback'];
-  rateLimit?: RateLimitOptions;
-  concurrency?: ConcurrencyOptions;
-}
-
-const RATE_LIMIT = { calls: aCount, perMs: aDuration, name: aName, key: aFunction };
-const CONCURRENCY = { limit: aCount, name: aName, key: aFunction };
+export const RATE_LIMIT = { calls: aCount, perMs: aDuration, name: aName, key: aFunction };
+export const CONCURRENCY = { limit: aCount, name: aName, key: aFunction };
 const aShare = rule('a number from 0 to 1', (value) => typeof value === 'number' && value >= 0 && value <= 1);
 
 export const checkResilience = shape({
@@ -91,62 +67,3 @@ export const checkResilience = shape({
   rateLimit: shape(RATE_LIMIT),
   concurrency: shape(CONCURRENCY),
 });
-
-export interface ResilienceLayers {
-  module?: ResilienceOptions;
-  class?: ResilienceOptions;
-  method?: ResilienceOptions;
-}
-
-export function resolvePolicy(origin: string, declared: Effect | undefined, layers: ResilienceLayers): Policy {
-  if (!declared && (layers.method?.retry || layers.method?.fallback !== undefined)) {
-    throw new ConfigurationError(
-      `${origin} sets retry or fallback but declares no effect, so it counts as a write. ` +
-        `Add effect: 'read', 'idempotent-write' or 'write'.`,
-    );
-  }
-  const effect = declared ?? 'write';
-  const all = [layers.module, layers.class, layers.method];
-  const { timeoutMs = 10_000, maxWaitMs = 60_000, fallback } = overlay<ResilienceOptions>({}, ...all);
-  const rateLimit = mergeSection(all.map((layer) => layer?.rateLimit));
-  const concurrency = mergeSection(all.map((layer) => layer?.concurrency));
-  if (rateLimit) shape(RATE_LIMIT, ['calls', 'perMs'])(rateLimit, `${origin}: rateLimit`);
-  if (concurrency) shape(CONCURRENCY, ['limit'])(concurrency, `${origin}: concurrency`);
-  return {
-    effect,
-    timeoutMs,
-    maxWaitMs,
-    retry: declared && resolveRetry(declared, layers),
-    breaker: resolveBreaker(origin, all),
-    fallback: declared && fallback,
-    rateLimit: rateLimit as RateLimitOptions | undefined,
-    concurrency: concurrency as ConcurrencyOptions | undefined,
-  };
-}
-
-/** `false` turns a section off, until a later layer sets it again. */
-function mergeSection<T extends object>(sections: (T | false | undefined)[]): T | undefined {
-  return sections.reduce<T | undefined>((merged, section) => {
-    if (section === undefined) return merged;
-    return section === false ? undefined : overlay(merged ?? section, section);
-  }, undefined);
-}
-
-function resolveRetry(effect: Effect, layers: ResilienceLayers): Policy['retry'] {
-  // A module-wide `when` is written to narrow the retries of reads. It must not make every write repeatable.
-  const moduleRetry = layers.module?.retry;
-  const inherited = effect === 'write' && moduleRetry ? { ...moduleRetry, when: undefined } : moduleRetry;
-  const retry = mergeSection<RetryOptions>([{}, inherited, layers.class?.retry, layers.method?.retry]);
-  if (!retry || (effect === 'write' && !retry.when)) return undefined;
-  return overlay<Required<RetryOptions>>({ maxAttempts: 3, delayMs: 100, when: () => true }, retry);
-}
-
-function resolveBreaker(origin: string, layers: (ResilienceOptions | undefined)[]): Policy['breaker'] {
-  const breaker = mergeSection<BreakerOptions>([{}, ...layers.map((layer) => layer?.breaker)]);
-  if (!breaker) return undefined;
-  const { window = Math.max(20, breaker.minCalls ?? 0), minCalls = Math.min(10, window) } = breaker;
-  if (minCalls > window) {
-    throw new ConfigurationError(`${origin}: breaker.minCalls is larger than breaker.window, so it would never open.`);
-  }
-  return overlay<BreakerSettings>({ failureRate: 0.5, openMs: 30_000, window, minCalls }, breaker);
-}

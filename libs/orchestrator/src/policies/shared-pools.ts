@@ -1,5 +1,4 @@
 import { ConfigurationError } from '../core/errors.js';
-import type { Policy } from './options.js';
 import { Pool } from './pool.js';
 
 interface NamedPool {
@@ -9,39 +8,32 @@ interface NamedPool {
   users: Map<string, string>;
 }
 
-export interface ToolPools {
-  rate?: Pool;
-  concurrency?: Pool;
-}
-
 /** Gives each tool its pools: its own, or the ones it shares by name. */
 export class SharedPools {
   private readonly named = new Map<string, NamedPool>();
 
-  join(tool: string, origin: string, { rateLimit, concurrency }: Policy): ToolPools {
-    const poolFor = (kind: string, name: string | undefined, size: number, setting: string): Pool => {
-      if (name === undefined) return new Pool(size);
-      const id = `${kind} "${name}"`;
-      let shared = this.named.get(id);
-      if (shared?.setting !== setting) {
-        const [other] = shared?.users.values() ?? [];
-        if (other) {
-          throw new ConfigurationError(
-            `The ${id} is ${shared?.setting} in ${other} but ${setting} in ${origin}. Make them equal, or rename one.`,
-          );
-        }
-        this.named.set(id, (shared = { pool: new Pool(size), setting, users: new Map() }));
+  /** `setting` describes the limit. The tools that share a name must agree on it. */
+  join(
+    tool: { name: string; origin: string },
+    kind: string,
+    name: string | undefined,
+    size: number,
+    setting = `${size}`,
+  ): Pool {
+    if (name === undefined) return new Pool(size);
+    const id = `${kind} "${name}"`;
+    let shared = this.named.get(id);
+    if (shared?.setting !== setting) {
+      const [other] = shared?.users.values() ?? [];
+      if (other) {
+        throw new ConfigurationError(
+          `The ${id} is ${shared?.setting} in ${other} but ${setting} in ${tool.origin}. Make them equal, or rename one.`,
+        );
       }
-      shared.users.set(tool, origin);
-      return shared.pool;
-    };
-    return {
-      rate:
-        rateLimit &&
-        poolFor('rate limit', rateLimit.name, rateLimit.calls, `${rateLimit.calls} in ${rateLimit.perMs} ms`),
-      concurrency:
-        concurrency && poolFor('concurrency pool', concurrency.name, concurrency.limit, `${concurrency.limit}`),
-    };
+      this.named.set(id, (shared = { pool: new Pool(size), setting, users: new Map() }));
+    }
+    shared.users.set(tool.name, tool.origin);
+    return shared.pool;
   }
 
   /** The pool itself stays, since calls may still hold its slots. */

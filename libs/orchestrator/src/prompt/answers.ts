@@ -1,38 +1,47 @@
-import { Repeats } from '../call/ledger.js';
+import { Ledger } from '../call/ledger.js';
+import { outcomeSoFar } from '../call/waiting.js';
+import {
+  callOf,
+  type CallRecord,
+  type CallRecords,
+  elementsOf,
+  gaveResult,
+  isConditionFalse,
+} from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
 import type { Json } from '../core/json.js';
 import type { ToolMessage } from '../core/messages.js';
 import { cut } from '../core/text.js';
 import type { CallRequest } from '../plan/compile.js';
 import type { Part } from '../plan/reply-graph.js';
-import { callOf, type CallState, elementsOf, gaveResult, isConditionFalse, type RunState } from '../run/state.js';
-import { outcomeSoFar } from '../run/view.js';
 import { type Answer, fitToPrompt } from './by-reference.js';
 import { startOf } from './excerpt.js';
 import { pickFields } from './show.js';
 
 const FALLBACK = 'The tool is unavailable, so this is a fallback value and not real data.';
 const FROM_FALLBACK = 'This call ran on a fallback value, not on real data.';
-const UNKNOWN = 'It may or may not have taken effect.';
+const UNKNOWN = 'It may or may not have taken effect. Do not send it again: check with a read, or tell the user.';
+const UNKNOWN_BUT_REPEATABLE = 'It may or may not have taken effect. It is safe to send the same call again.';
 const RESULT_LOST = 'The call took effect, but its result is not available. Do not repeat it.';
 const REUSE = 'To go on, send only the steps still to do. They can refer to the steps that are ok.';
 const MOST_ERROR_CHARS = 4_000;
 
 /** What the model is told about each call of its reply. */
-export function answersFor(parts: readonly Part[], state: RunState, maxChars: number): ToolMessage[] {
-  const writer = new AnswerWriter(state);
+export function answersFor(parts: readonly Part[], calls: CallRecords, maxChars: number): ToolMessage[] {
+  const writer = new AnswerWriter(calls);
   const answers = parts.map(({ requests }) => requests.map((request) => writer.answerFor(request)));
   const texts = fitToPrompt(answers.flat(), maxChars);
   let next = 0;
   return parts.map((part) => {
     const own = texts.slice(next, (next += part.requests.length));
-    const content = 'plan' in part.call ? planAnswer(part, own, state, maxChars) : own[0]!;
+    const content = 'plan' in part.call ? planAnswer(part, own, calls, maxChars) : own[0]!;
     return { role: 'tool', tool_call_id: part.call.providerCallId ?? part.call.id, content };
   });
 }
 
-function planAnswer({ requests, faults }: Part, steps: string[], state: RunState, maxChars: number): string {
+function planAnswer({ requests, faults }: Part, steps: string[], calls: CallRecords, maxChars: number): string {
   const isDone = requests
-    .map(({ id }) => callOf(state, id))
+    .map(({ id }) => callOf(calls, id))
     .every((call) => gaveResult(call) || isConditionFalse(call));
   const head = faults.length
     ? {
@@ -46,12 +55,12 @@ function planAnswer({ requests, faults }: Part, steps: string[], state: RunState
 }
 
 class AnswerWriter {
-  private repeats?: Repeats;
+  private ledger?: Ledger;
 
-  constructor(private readonly state: RunState) {}
+  constructor(private readonly calls: CallRecords) {}
 
   answerFor({ id, label, plan, show }: CallRequest): Answer {
-    const call = callOf(this.state, id);
+    const call = callOf(this.calls, id);
     const name = label ?? id;
     const head = { id: plan && name, ...this.headFor(call) };
     const elements = elementsOf(call);
@@ -79,7 +88,7 @@ class AnswerWriter {
     };
   }
 
-  private itemFor(element: CallState, { items }: CallState, show: string[] | undefined): Json {
+  private itemFor(element: CallRecord, { items }: CallRecord, show: string[] | undefined): Json {
     const { index } = element.element!;
     const wentWrong = element.outcome?.status === 'failed' || element.outcome?.status === 'unknown';
     const item = wentWrong ? startOf(items![index]!, 200) : undefined;
@@ -88,7 +97,7 @@ class AnswerWriter {
     );
   }
 
-  private headFor(call: CallState): { status: string; note?: string; error?: object } {
+  private headFor(call: CallRecord): { status: string; note?: string; error?: object } {
     const { status, error } = outcomeSoFar(call) ?? { status: 'waiting' };
     return {
       status,
@@ -97,20 +106,14 @@ class AnswerWriter {
     };
   }
 
-  private noteFor({ outcome, effect, fingerprint, turn }: CallState): string | undefined {
+  private noteFor({ outcome, effect, fingerprint, turn }: CallRecord): string | undefined {
     if (!outcome) return undefined;
     const { status, repeatOf, fromFallback, result } = outcome;
     if (status === 'fallback') return FALLBACK;
-    if (status === 'unknown') {
-      const advice =
-        effect === 'write'
-          ? 'Do not send it again: check with a read, or tell the user.'
-          : 'It is safe to send the same call again.';
-      return `${UNKNOWN} ${advice}`;
-    }
+    if (status === 'unknown') return EFFECTS[effect].isRepeatable ? UNKNOWN_BUT_REPEATABLE : UNKNOWN;
     if (status === 'denied') return 'Do not send it again. Tell the user.';
     if (repeatOf) {
-      const timesDone = (this.repeats ??= new Repeats(this.state.calls.values(), turn + 1)).timesDone(fingerprint!);
+      const timesDone = (this.ledger ??= new Ledger(this.calls, turn + 1)).timesDone(fingerprint!);
       const times = timesDone > 1 ? `${timesDone + 1} times` : 'twice';
       return `Nothing ran: this call was already done, and this is its result. To really run it once more, send it ${times} in one reply.`;
     }
@@ -119,7 +122,7 @@ class AnswerWriter {
   }
 }
 
-function shownPart({ outcome }: CallState, show: string[] | undefined): { shown?: Json; note?: string } {
+function shownPart({ outcome }: CallRecord, show: string[] | undefined): { shown?: Json; note?: string } {
   if (outcome?.result === undefined || show?.length === 0) return {};
   return show ? pickFields(outcome.result, show) : { shown: outcome.result };
 }

@@ -1,7 +1,6 @@
+import type { OpenAITool } from '../model/model.js';
 import { OPERATORS } from '../plan/conditions.js';
-import type { OpenAITool } from '../tools/tool.js';
-
-export const RUN_PLAN = 'run_plan';
+import { RUN_PLAN } from '../tools/create-tool.js';
 
 const names = { type: 'array', items: { type: 'string' } };
 

@@ -1,15 +1,15 @@
+import { listCalls } from '../call/list-calls.js';
+import type { CallRecords } from '../core/call-record.js';
 import type { LimitName } from '../core/run.js';
 import { listOf } from '../core/text.js';
-import type { RunState } from '../run/state.js';
-import { listCalls } from '../run/view.js';
 
 export const SUMMARY_INSTRUCTION =
   "No more tools can be called. In the user's language, say what was done and found, and what is still not done.";
 
 /** It names only tools and statuses, since a client that may not see results still gets this text. */
-export function describeProgress(state: RunState, limit: LimitName): string {
+export function describeProgress(calls: CallRecords, limit: LimitName): string {
   const counts = new Map<string, number>();
-  for (const { tool, status } of listCalls(state)) {
+  for (const { tool, status } of listCalls(calls)) {
     const line = `${tool}: ${status}`;
     counts.set(line, (counts.get(line) ?? 0) + 1);
   }

@@ -3,10 +3,10 @@ import { CallFailure, ModelError } from '../core/errors.js';
 import type { Message } from '../core/messages.js';
 import { failOnStop } from '../core/stop-signal.js';
 import { messageOf } from '../core/text.js';
-import type { ChatModel, ModelRequest, Reply } from '../model/model.js';
-import type { OpenAITool } from '../tools/tool.js';
+import type { ModelRequest, OpenAITool, Reply } from '../model/model.js';
 import type { ActiveRun } from './active-run.js';
 import type { EarlyStarts } from './early-starts.js';
+import type { AskModel } from './hook.js';
 
 interface Question {
   tools: OpenAITool[];
@@ -15,29 +15,28 @@ interface Question {
   early?: EarlyStarts;
 }
 
-/** One request, with the run's history. Rejects with a `ModelError`, or with the reason that the run stopped. */
-export function askModel(run: ActiveRun, model: ChatModel, question: Question): Promise<Reply> {
-  const ask = (): Promise<Reply> => replyTo(run, model, question);
-  return run.settings.telemetry?.reply(model, ask) ?? ask();
-}
-
-async function replyTo(run: ActiveRun, model: ChatModel, { tools, instruction, early }: Question): Promise<Reply> {
-  const { system, limits } = run.settings;
+/** One request, with the run's history. Rejects with a `ModelError`, a hook's failure, or the reason that the run stopped. */
+export function askModel(run: ActiveRun, { tools, instruction, early }: Question): Promise<Reply> {
+  const { system, limits, hooks } = run.settings;
   const content = [system, instruction].filter(Boolean).join('\n\n');
   const prompt: Message[] = content ? [{ role: 'system', content }] : [];
-  const request: ModelRequest = {
-    messages: prompt.concat(run.past?.messages ?? [], run.state.messages),
-    tools,
-    maxReplyBytes: limits.maxValueBytes,
-  };
+  const messages = prompt.concat(run.past?.messages ?? [], run.state.messages);
+  const ask = hooks.reduceRight<AskModel>(
+    (next, hook) => (request) => hook.aroundModel?.(run, request, next) ?? next(request),
+    (request) => replyTo(run, request, early),
+  );
+  return ask({ messages, tools, maxReplyBytes: limits.maxValueBytes });
+}
 
-  run.notify({ type: 'asking', turn: run.state.turns + 1, messages: request.messages, tools });
+async function replyTo(run: ActiveRun, request: ModelRequest, early: EarlyStarts | undefined): Promise<Reply> {
+  const { limits } = run.settings;
+  run.notify({ type: 'asking', turn: run.state.turns + 1, messages: request.messages, tools: request.tools });
 
   let isWritingCalls = false;
   const controller = new AbortController();
-  const reply$ = defer(() => model.stream(request, controller.signal)).pipe(
+  const reply$ = defer(() => run.model!.stream(request, controller.signal)).pipe(
     tap((event) => {
-      if (event.type === 'text_withdrawn') early?.discard();
+      if (event.type === 'text_withdrawn') early?.dropAll();
       if (event.type === 'call_delta') {
         if (!isWritingCalls) run.notify({ type: 'writing_calls' });
         isWritingCalls = true;

@@ -1,5 +1,8 @@
 import { AsyncResource } from 'node:async_hooks';
-import { Subject } from 'rxjs';
+import { ReplaySubject } from 'rxjs';
+import { CallInFlight, type CallNotice, type Result } from '../call/call-in-flight.js';
+import { runCall } from '../call/stages.js';
+import type { CallRecord, CallRecords } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
 import { StopSignal } from '../core/stop-signal.js';
@@ -7,73 +10,35 @@ import type { CallDelta } from '../model/model.js';
 import { CallGuesser, isSameCall } from '../plan/guess.js';
 import { replyCallId } from '../plan/reply-graph.js';
 import { type Step, waitsFor } from '../plan/step.js';
-import type { ActiveRun, CallHost, RunSettings } from './active-run.js';
-import { CallRunner } from './call-runner.js';
-import { type Fact, type Notice, stamp } from './facts.js';
+import { Pool } from '../policies/pool.js';
+import type { ActiveRun } from './active-run.js';
 import { plannedFact } from './record-steps.js';
-import { schedule } from './scheduler.js';
-import { apply, type RunState } from './state.js';
 
 const DROPPED = new CallFailure('cancelled', 'The finished reply does not hold this call.');
 
-/** One read that runs before its reply is complete. What it does is held back until the run adopts it. */
-class Guess implements CallHost {
-  readonly stop = new StopSignal();
-  readonly settings: RunSettings;
-  readonly ended: Promise<void>;
-  isClaimed = false;
-  private heldBack?: (() => void)[] = [];
-
-  constructor(
-    readonly step: Step,
-    readonly state: RunState,
-    private readonly run: ActiveRun,
-    turn: number,
-  ) {
-    this.settings = run.settings;
-    const ignoreStop = run.stop.onStop((reason) => this.stop.stop(reason));
-    this.ended = new CallRunner(this, turn).settle(step).then(ignoreStop);
-  }
-
-  get isSuspending(): boolean {
-    return this.run.isSuspending;
-  }
-
-  record(fact: Fact): void {
-    const at = Date.now();
-    apply(this.state, stamp(fact, this.state.id, at));
-    if (fact.type === 'call_started' && this.heldBack) {
-      this.run.notify({ type: 'early_start', id: fact.id, tool: fact.tool, args: fact.args });
-    }
-    this.pass(() => this.run.record(fact, at));
-  }
-
-  notify(notice: Notice): void {
-    const at = Date.now();
-    this.pass(() => this.run.notify(notice, at));
-  }
-
-  adopt(): void {
-    const { heldBack = [] } = this;
-    this.heldBack = undefined;
-    for (const release of heldBack) release();
-  }
-
-  private pass(release: () => void): void {
-    if (!this.heldBack?.push(release)) release();
-  }
+/** A read that has started. Nothing of it is recorded unless the finished reply holds the same call. */
+interface StartedRead {
+  call: CallInFlight;
+  result: Promise<Result>;
+  stop: StopSignal;
+  /** What the run is to be told if it takes the read: the time at which the method was entered, and notices. */
+  news$: ReplaySubject<number | CallNotice>;
+  isClaimed: boolean;
+  endedAt?: number;
 }
 
-/** Starts the reads of one reply while the model is still writing it, on a copy of the run's state. */
+/** A cache of the reads that start while the model is still writing its reply. The real steps take from it. */
 export class EarlyStarts {
   private readonly callerContext = new AsyncResource('orchestrator-reply');
   private readonly guessers = new Map<number, CallGuesser>();
-  private readonly guesses = new Map<string, Guess>();
-  private readonly steps$ = new Subject<Step>();
+  private readonly reads = new Map<string, StartedRead>();
+  /** Resolves when a guess has ended, or has turned out not to start. */
+  private readonly ends = new Map<string, Promise<void>>();
+  /** Stops once no more reads may start. */
+  private readonly closed = new StopSignal();
   private unread: CallDelta[] = [];
   private reading?: NodeJS.Immediate;
-  private scratch?: RunState;
-  private isClosed = false;
+  private shared?: { calls: Map<string, CallRecord>; slots: Pool };
 
   constructor(
     private readonly run: ActiveRun,
@@ -82,83 +47,108 @@ export class EarlyStarts {
 
   /** Pieces are read a moment later, so a reply that arrives all at once costs nothing here. */
   add(delta: CallDelta): void {
-    if (this.isClosed) return;
+    if (this.closed.reason) return;
     this.unread.push(delta);
-    this.reading ??= setImmediate(() => {
-      try {
-        this.read();
-      } catch (error) {
-        logFailure(`An early start of run ${this.run.state.id} failed`, error);
-      }
-    });
+    // The pieces come from a shared connection, whose async context may be another caller's.
+    this.reading ??= setImmediate(() => void this.callerContext.runInAsyncScope(() => this.read()).catch(this.report));
   }
 
-  /** True if this step of the finished reply is running already. Ask about the steps in order. */
+  /** True if this step of the finished reply has started already. Ask about the steps in order. */
   claim(step: Step): boolean {
-    const guess = this.guesses.get(step.id);
-    if (!guess) return false;
-    guess.isClaimed = isSameCall(guess.step, step) && waitsFor(step).every((id) => this.guesses.get(id)?.isClaimed);
-    return guess.isClaimed;
+    const read = this.reads.get(step.id);
+    if (!read) return false;
+    return (read.isClaimed =
+      isSameCall(read.call.step, step) && waitsFor(step).every((id) => this.reads.get(id)?.isClaimed));
   }
 
-  /** Moves the claimed calls into the run and aborts the rest. Returns the ends of those that were claimed. */
-  adopt(): Map<string, Promise<void>> {
-    const claimed = new Map<string, Promise<void>>();
-    for (const [id, guess] of this.guesses) {
-      if (!guess.isClaimed) continue;
-      this.guesses.delete(id);
-      guess.adopt();
-      claimed.set(id, guess.ended);
-    }
-    this.close();
-    return claimed;
-  }
-
-  /** The reply is being asked for again. That one gets no early starts. */
-  discard(): void {
-    this.close();
-    this.guesses.clear();
-  }
-
-  close(): void {
-    this.isClosed = true;
-    this.unread = [];
+  /** Starts no more, and aborts the reads that no step has claimed. */
+  dropUnclaimed(): void {
+    this.closed.stop(DROPPED);
     clearImmediate(this.reading);
-    for (const { stop } of this.guesses.values()) stop.stop(DROPPED);
+    for (const [id, read] of this.reads) if (!read.isClaimed && this.reads.delete(id)) read.stop.stop(DROPPED);
   }
 
-  private read(): void {
-    const { catalog, plans, limits } = this.run.settings;
-    const deltas = this.unread;
-    [this.unread, this.reading] = [[], undefined];
-    for (const delta of deltas) {
+  dropAll(): void {
+    for (const read of this.reads.values()) read.isClaimed = false;
+    this.dropUnclaimed();
+  }
+
+  ended(steps: readonly Step[]): Step[] {
+    return steps.filter(({ id }) => this.reads.get(id)?.endedAt !== undefined);
+  }
+
+  runningFirst(steps: readonly Step[]): readonly Step[] {
+    const { reads } = this;
+    return reads.size === 0 ? steps : steps.toSorted((a, b) => Number(reads.has(b.id)) - Number(reads.has(a.id)));
+  }
+
+  /** Makes the read the run's own. From now on, the run records what it does. */
+  take({ id }: Step): Readonly<StartedRead> | undefined {
+    const read = this.reads.get(id);
+    this.reads.delete(id);
+    read?.news$.subscribe((news) =>
+      typeof news === 'number' ? this.run.recordStart(read.call, news) : this.run.notify(news),
+    );
+    return read;
+  }
+
+  private async read(): Promise<void> {
+    const { toolset, plans, limits } = this.run.settings;
+    this.reading = undefined;
+    for (const delta of this.unread.splice(0)) {
       const { index, name } = delta;
       if (!this.guessers.has(index))
-        this.guessers.set(index, new CallGuesser(replyCallId(this.turn, index), name, catalog, plans));
+        this.guessers.set(index, new CallGuesser(replyCallId(this.turn, index), name, toolset, plans));
       for (const step of this.guessers.get(index)!.push(delta)) {
-        const scratch = (this.scratch ??= this.startScheduler());
-        if (scratch.callCount >= limits.maxCalls) return;
-        apply(scratch, stamp(plannedFact(step, this.turn, 0), scratch.id, 0));
-        this.steps$.next(step);
+        if (this.run.state.callCount + this.ends.size >= limits.maxCalls) return;
+        this.ends.set(step.id, this.startWhenReady(step).catch(this.report));
       }
     }
   }
 
-  private startScheduler(): RunState {
-    const { run } = this;
-    const scratch = { ...run.state, calls: new Map(run.state.calls) };
-    const start = async (step: Step): Promise<void> => {
-      if (this.isClosed) return;
-      const guess = new Guess(step, scratch, run, this.turn);
-      this.guesses.set(step.id, guess);
-      await guess.ended;
-    };
-    schedule(this.steps$, {
-      maxParallel: run.settings.limits.maxParallel,
-      isSettled: (id) => scratch.calls.get(id)?.outcome !== undefined,
-      // The pieces come from a shared connection, whose async context may be another caller's.
-      run: (step) => this.callerContext.runInAsyncScope(start, undefined, step),
-    }).subscribe({ error: (error) => logFailure(`An early start of run ${run.state.id} failed`, error) });
-    return scratch;
+  /** A read whose dependencies are not all `ok` is left to the real step, which knows what follows from that. */
+  private async startWhenReady(step: Step): Promise<void> {
+    const { maxParallel, deadlineMs } = this.run.settings.limits;
+    const { calls, slots } = (this.shared ??= { calls: new Map(this.run.calls), slots: new Pool(maxParallel) });
+    const needed = waitsFor(step);
+    for (const id of needed) await this.ends.get(id);
+    if (!needed.every((id) => calls.get(id)?.outcome?.status === 'ok')) return;
+
+    const release = await slots.acquire('', this.closed, deadlineMs).catch(() => undefined);
+    if (!release || this.closed.reason || this.run.stop.reason) return;
+    calls.set(step.id, plannedFact(step, this.turn, 0));
+    await this.start(step, calls).finally(release);
   }
+
+  private async start(step: Step, calls: CallRecords): Promise<void> {
+    const { run } = this;
+    const { runId, caller, maxValueBytes, aroundCall } = run;
+    const [stop, news$] = [new StopSignal(), new ReplaySubject<number | CallNotice>()];
+    const call = new CallInFlight(step, {
+      runId,
+      caller,
+      maxValueBytes,
+      aroundCall,
+      stop,
+      calls,
+      judge: (...args) => run.judge(...args),
+      commit: () => run.commit(),
+      notify: (notice) => news$.next(notice),
+      recordStart: ({ resolved }) => {
+        if (!this.closed.reason)
+          run.notify({ type: 'early_start', id: step.id, tool: step.toolName, args: resolved.args });
+        news$.next(Date.now());
+      },
+    });
+    const ignoreStop = run.stop.onStop((reason) => stop.stop(reason));
+    const read: StartedRead = { call, result: runCall(call), stop, news$, isClaimed: false };
+    this.reads.set(step.id, read);
+    const outcome = await read.result.finally(ignoreStop);
+    read.endedAt = Date.now();
+    // For the references of the reads after it. A tool that needs approval is never guessed, so it cannot be waiting.
+    Object.assign(call.record, call.resolved, { outcome, endedAt: read.endedAt });
+  }
+
+  private readonly report = (error: unknown): void =>
+    logFailure(`An early start of run ${this.run.runId} failed`, error);
 }

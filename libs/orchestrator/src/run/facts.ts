@@ -1,36 +1,12 @@
+import type { CallNotice } from '../call/call-in-flight.js';
+import type { PlannedCall, ResolvedCall } from '../core/call-record.js';
 import type { Json, JsonObject } from '../core/json.js';
 import type { AssistantMessage, Message, ToolMessage } from '../core/messages.js';
-import type { Approval, Call, CallError, Limits, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
-import type { ModelCall, ModelOptions, ReasoningDelta, TextDelta, Withdrawal } from '../model/model.js';
-import type { Effect, JsonSchema, OpenAITool } from '../tools/tool.js';
+import type { Approval, Limits, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
+import type { ModelCall, ModelOptions, OpenAITool, ReasoningDelta, TextDelta, Withdrawal } from '../model/model.js';
+import type { JsonSchema } from '../schema/validator.js';
 
 export const FACTS_VERSION = 1;
-
-/** A call's place in the graph. */
-export interface PlannedCall {
-  id: string;
-  turn: number;
-  tool: string;
-  effect: Effect;
-  step?: string;
-  providerCallId?: string;
-  added?: true;
-  /** A step that stands for one call for each element of a list. Once `expanded`, it is no call itself. */
-  forEach?: true;
-  element?: Call['element'];
-  /** The step whose `when` or `forEach` gave rise to this call. */
-  parent?: string;
-  dependsOn: string[];
-  layer: number;
-}
-
-export interface ResolvedCall {
-  args: JsonObject;
-  /** The arguments that went to the calls this one binds from. */
-  lent?: JsonObject;
-  /** Equal for writes that count as the same call. */
-  fingerprint?: string;
-}
 
 export type Ending = Pick<Run, 'status' | 'text' | 'output' | 'limit' | 'error'> & { usage?: Usage };
 
@@ -65,6 +41,8 @@ export interface Replied {
   /** The calls as the model wrote them, if the message had to change any. */
   written?: ModelCall[];
   truncated?: true;
+  /** The summary at `maxTurns`. It is no turn, and its calls do not run. */
+  summary?: true;
   usage?: Usage;
 }
 
@@ -77,8 +55,9 @@ export type Fact =
   | ({ type: 'decided'; id: string } & Verdict)
   | { type: 'paused'; /** Stand in for the answers that are still to come. */ messages: ToolMessage[] }
   | ({ type: 'call_planned' } & PlannedCall)
-  | ({ type: 'call_started'; id: string; tool: string; key: string } & ResolvedCall)
-  | ({ type: 'call_settled'; id: string; tool: string; outcome: Outcome } & ResolvedCall)
+  // A read that started early has times of its own, which are before those of its facts.
+  | ({ type: 'call_started'; id: string; tool: string; key: string; startedAt?: number } & ResolvedCall)
+  | ({ type: 'call_settled'; id: string; tool: string; outcome: Outcome; endedAt?: number } & ResolvedCall)
   | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
   | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
   | { type: 'answered'; turn: number; messages: ToolMessage[] }
@@ -93,8 +72,7 @@ export type Notice =
   | ReasoningDelta
   | Withdrawal
   | { type: 'early_start'; id: string; tool: string; args: JsonObject }
-  | { type: 'progress'; id: string; tool: string; data: Json }
-  | { type: 'retrying'; id: string; tool: string; attempt: number; delayMs: number; error: CallError };
+  | CallNotice;
 
 export type Stamped<T> = T & { runId: string; /** Epoch milliseconds. */ at: number };
 

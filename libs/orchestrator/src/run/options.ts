@@ -20,8 +20,8 @@ import type { WorkerOptions } from '../nest/worker-pool.js';
 import { checkResilience, type ResilienceOptions } from '../policies/options.js';
 import type { ResultSchema } from '../schema/read-schema.js';
 import type { TelemetryOptions } from '../telemetry/telemetry.js';
+import type { ToolPermissions } from '../tools/permissions.js';
 import { type RoutingOptions, routingRule } from '../tools/search/options.js';
-import type { ToolPermissions } from '../tools/tool-catalog.js';
 
 export interface OrchestratorOptions {
   /** Optional: `runPlan()` needs none, and a run can bring its own. */

@@ -1,9 +1,10 @@
+import { callOf } from '../core/call-record.js';
 import { cut } from '../core/text.js';
 import type { Expansion } from '../plan/expand.js';
 import { type Step, waitsFor } from '../plan/step.js';
-import type { CallHost } from './active-run.js';
+import type { ActiveRun } from './active-run.js';
 import type { Fact } from './facts.js';
-import { callOf, type RunState } from './state.js';
+import type { RunState } from './state.js';
 
 export function plannedFact(step: Step, turn: number, layer: number): Extract<Fact, { type: 'call_planned' }> {
   const { id, label, providerCallId, added, element } = step;
@@ -23,10 +24,9 @@ export function plannedFact(step: Step, turn: number, layer: number): Extract<Fa
   };
 }
 
-export function recordSteps(run: CallHost, turn: number, steps: readonly Step[]): void {
+export function recordSteps(run: ActiveRun, turn: number, steps: readonly Step[]): void {
   const layers = layersOf(steps);
-  for (const step of steps)
-    if (!run.state.calls.has(step.id)) run.record(plannedFact(step, turn, layers.get(step.id) ?? 0));
+  for (const step of steps) if (!run.calls.has(step.id)) run.record(plannedFact(step, turn, layers.get(step.id) ?? 0));
 }
 
 /** False if the tools have changed since these steps were first planned, so that the reply now means something else. */
@@ -42,16 +42,17 @@ export function matchesRecord(steps: readonly Step[], turn: number, { calls }: R
   });
 }
 
-export function recordExpansion(run: CallHost, turn: number, { calls, rest, items }: Expansion): void {
-  const parent = callOf(run.state, rest.id);
+export function recordExpansion(run: ActiveRun, { calls, rest, items }: Expansion): void {
+  const parent = callOf(run.calls, rest.id);
+  const { turn } = parent;
   if (parent.items || (!items && calls.length === 0)) return;
   const layerOf = (step: Step): number =>
     waitsFor(step).reduce((most, id) => {
-      const other = callOf(run.state, id);
+      const other = callOf(run.calls, id);
       return other.turn === turn ? Math.max(most, other.layer + 1) : most;
     }, parent.layer);
 
-  for (const step of calls.filter(({ id }) => !run.state.calls.has(id))) {
+  for (const step of calls.filter(({ id }) => !run.calls.has(id))) {
     const fact = plannedFact(step, turn, layerOf(step));
     // The first call shows what the step as a whole waited for.
     if (step.element?.index === 0) fact.dependsOn = [...new Set([...parent.dependsOn, ...fact.dependsOn])];

@@ -5,8 +5,8 @@ import { portableName } from '../core/portable-names.js';
 import type { ModelCall, Reply } from '../model/model.js';
 import { type ReplyCall, replyCallId } from '../plan/reply-graph.js';
 import { answersFor } from '../prompt/answers.js';
-import { RUN_PLAN } from '../prompt/plan-tool.js';
 import { parseArguments } from '../schema/parse-arguments.js';
+import { RUN_PLAN } from '../tools/create-tool.js';
 import { offeredName } from '../tools/offered-name.js';
 import type { ActiveRun } from './active-run.js';
 import type { EarlyStarts } from './early-starts.js';
@@ -15,13 +15,13 @@ import { compileTurn, runGraph } from './run-steps.js';
 
 /** The history gets a form of each call that any provider accepts again, however broken the call was. */
 export function recordReply(run: ActiveRun, { text, calls, truncated, usage, providerData }: Reply): void {
-  const { catalog, plans } = run.settings;
+  const { toolset, plans } = run.settings;
   const usedIds = new Set<string>();
   const written: ModelCall[] = [];
   const toolCalls = calls.map((call): MessageToolCall => {
     const id = call.id && !usedIds.has(call.id) ? call.id : randomBytes(5).toString('hex').slice(1);
     usedIds.add(id);
-    const name = offeredName(call.name, catalog, plans ? [RUN_PLAN] : []) ?? call.name;
+    const name = offeredName(call.name, toolset, plans ? [RUN_PLAN] : []) ?? call.name;
     written.push({ name, arguments: call.arguments });
     const isObjectText =
       call.arguments.trimStart().startsWith('{') && !(parseArguments(call.arguments, false) instanceof CallFailure);
@@ -58,7 +58,7 @@ export async function answerReply(run: ActiveRun, reply: Replied, early?: EarlyS
   const graph = compileTurn(run, turn, callsOf(reply, run.settings.plans), early);
   const isDone = await runGraph(run, turn, graph, early);
   if (!isDone && run.isSuspending) return false;
-  const messages = answersFor(graph.parts, run.state, run.settings.limits.maxResultChars);
+  const messages = answersFor(graph.parts, run.calls, run.settings.limits.maxResultChars);
   run.record(isDone ? { type: 'answered', turn, messages } : { type: 'paused', messages });
   return isDone;
 }

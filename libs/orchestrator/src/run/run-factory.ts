@@ -1,30 +1,24 @@
 import { randomUUID } from 'node:crypto';
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { Subject } from 'rxjs';
-import { overlay } from '../core/check-options.js';
+import { explained, overlay } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
-import { DEFAULT_LIMITS, type Limits, type RunUser } from '../core/run.js';
+import { DEFAULT_LIMITS, idOf, type Limits, type RunUser } from '../core/run.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import type { Caller } from '../core/tool-context.js';
 import { Models, savedForm } from '../model/model-options.js';
-import { ToolExplorer } from '../nest/tool.explorer.js';
 import { outputValidator } from '../schema/output-schema.js';
 import { loadTelemetry, type Telemetry } from '../telemetry/telemetry.js';
-import { ToolRouter } from '../tools/search/tool-search.js';
-import { explained } from '../tools/tool-factory.js';
-import type { Caller } from '../tools/tool.js';
+import { permits } from '../tools/permissions.js';
+import { ToolRegistry } from '../tools/registry.js';
+import { ToolSearch } from '../tools/search/tool-search.js';
+import { Toolset } from '../tools/toolset.js';
 import { ActiveRun, type RunSettings } from './active-run.js';
 import { FACTS_VERSION, type RunEvent, type Started } from './facts.js';
 import { checkRunOptions, type OrchestratorOptions, type RunOptions } from './options.js';
 import { emptyState, type RunState } from './state.js';
 
 export type Listener = (event: RunEvent) => void;
-
-/** The id that a user's runs belong to. Anything else, such as an object, would make strangers share one. */
-export function idOf(user: RunUser | undefined | null): RunUser['id'] | undefined {
-  const id: unknown = user?.id;
-  if (typeof id === 'bigint') return String(id);
-  return (typeof id === 'string' && id.trim()) || Number.isFinite(id) ? (id as RunUser['id']) : undefined;
-}
 
 function mapLimits<From, To>(limits: Record<keyof Limits, From>, map: (limit: From) => To): Record<keyof Limits, To> {
   return Object.fromEntries(Object.entries(limits).map(([name, limit]) => [name, map(limit)])) as Record<
@@ -43,8 +37,8 @@ export class RunFactory implements OnModuleInit {
 
   constructor(
     @Inject(ORCHESTRATOR_OPTIONS) private readonly options: OrchestratorOptions,
-    private readonly router: ToolRouter,
-    private readonly explorer: ToolExplorer,
+    private readonly search: ToolSearch,
+    private readonly registry: ToolRegistry,
   ) {
     this.models = new Models(options.model);
   }
@@ -102,7 +96,7 @@ export class RunFactory implements OnModuleInit {
     options: RunOptions & Pick<RunSettings, 'limits' | 'plans'>,
     listener?: Listener,
   ): ActiveRun {
-    if (!this.explorer.hasExplored) {
+    if (!this.registry.hasDecoratedTools) {
       throw new ConfigurationError('The tools are not known until the application has started. Call app.init() first.');
     }
     const { system = this.options.system, limits, plans } = options;
@@ -111,12 +105,12 @@ export class RunFactory implements OnModuleInit {
       state,
       {
         caller,
-        catalog: this.router.offerFor(options, this.models.forcedTool(options.model)),
+        toolset: new Toolset(this.registry, this.search, permits(options), this.models.forcedTool(options.model)),
         limits,
         system,
         plans,
         output,
-        telemetry: this.telemetry?.hasSdk ? this.telemetry : undefined,
+        hooks: this.telemetry?.hasSdk ? [this.telemetry] : [],
       },
       (event) => {
         this.events$.next(event);

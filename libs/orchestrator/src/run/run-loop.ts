@@ -7,23 +7,24 @@ import {
   StoreError,
 } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
+import { textOf } from '../core/messages.js';
 import { runContext } from '../core/run-context.js';
 import type { LimitName, Run } from '../core/run.js';
 import { untilStopped } from '../core/stop-signal.js';
-import type { ChatModel } from '../model/model.js';
+import type { ChatModel, OpenAITool } from '../model/model.js';
 import type { ReplyGraph } from '../plan/reply-graph.js';
 import { MOST_CORRECTIONS, outputInstruction, readOutput } from '../prompt/output.js';
 import { PLAN_TOOL } from '../prompt/plan-tool.js';
 import { describeProgress, SUMMARY_INSTRUCTION } from '../prompt/summary.js';
 import { toJson } from '../schema/to-json.js';
-import type { OpenAITool } from '../tools/tool.js';
 import { type ActiveRun, type Past, STOP_MESSAGES } from './active-run.js';
 import { askModel } from './ask-model.js';
 import { EarlyStarts } from './early-starts.js';
 import type { Ending, Replied } from './facts.js';
-import { closeOpenCalls } from './open-calls.js';
+import { nest } from './hook.js';
 import { answerReply, recordReply } from './reply-turn.js';
 import { runGraph } from './run-steps.js';
+import { closeOpenCalls } from './settle-step.js';
 import { toRun } from './view.js';
 
 interface Dialogue {
@@ -39,9 +40,14 @@ export type Work = Dialogue | { graph: ReplyGraph };
  * Rejects with a `RunError` unless it is `completed`, `limit_reached` or `awaiting_approval`.
  */
 export function advance(run: ActiveRun, work: Work): Promise<Run> {
-  const { id, started } = run.state;
-  const go = (): Promise<Run> => runToEnd(run, work);
-  return runContext.run(id, () => run.settings.telemetry?.run(id, started?.options.conversationId, go) ?? go());
+  if ('model' in work) run.model = work.model;
+  return runContext.run(run.runId, () =>
+    nest(
+      run.settings.hooks,
+      () => runToEnd(run, work),
+      (hook, next) => hook.aroundRun?.(run, next) ?? next(),
+    ),
+  );
 }
 
 async function runToEnd(run: ActiveRun, work: Work): Promise<Run> {
@@ -59,7 +65,7 @@ async function runToEnd(run: ActiveRun, work: Work): Promise<Run> {
     },
   );
   if (ending) {
-    closeOpenCalls(run, { code: 'cancelled', message: STOP_MESSAGES.failure });
+    closeOpenCalls(run, new CallFailure('cancelled', STOP_MESSAGES.failure));
     run.record({ type: 'ended', ...ending });
   }
   const unsaved = await run.journal?.commit().catch((error: OrchestratorError<RunErrorCode>) => error);
@@ -83,7 +89,7 @@ export function resultOf(run: Run, cause?: unknown): Run {
 }
 
 /** `undefined` is a run that has not ended. */
-async function converse(run: ActiveRun, { model, loadPast }: Dialogue): Promise<Ending | undefined> {
+async function converse(run: ActiveRun, { loadPast }: Dialogue): Promise<Ending | undefined> {
   const { state, settings } = run;
   if (loadPast) run.past = await loadPast();
   for (;;) {
@@ -92,12 +98,13 @@ async function converse(run: ActiveRun, { model, loadPast }: Dialogue): Promise<
       // A resumed run has a reply already, and does not ask for it again.
       if (!state.reply) {
         if (run.stopCause) return stopped(run);
-        if (state.usage.totalTokens >= settings.limits.maxTokens) return limitReached(run, 'maxTokens');
-        if (state.turns >= settings.limits.maxTurns) return await askForSummary(run, model);
+        if (!state.summary && state.usage.totalTokens >= settings.limits.maxTokens)
+          return limitReached(run, 'maxTokens');
+        if (state.turns >= settings.limits.maxTurns) return await askForSummary(run);
         early = new EarlyStarts(run, state.turns + 1);
         recordReply(
           run,
-          await askModel(run, model, {
+          await askModel(run, {
             tools: await toolsToOffer(run),
             instruction: settings.output && outputInstruction(settings.output),
             early,
@@ -110,7 +117,7 @@ async function converse(run: ActiveRun, { model, loadPast }: Dialogue): Promise<
         if (ending) return ending;
       } else if (!(await answerReply(run, reply, early))) return undefined;
     } finally {
-      early?.close();
+      early?.dropAll();
     }
   }
 }
@@ -141,7 +148,10 @@ async function endingFor(run: ActiveRun, { message, truncated }: Replied): Promi
 }
 
 async function toolsToOffer({ settings, state, past, stop }: ActiveRun): Promise<OpenAITool[]> {
-  const tools = await untilStopped(settings.catalog.forTurn(past?.messages ?? [], state), stop);
+  const tools = await untilStopped(
+    settings.toolset.forTurn(() => [...(past?.messages ?? []), ...state.started!.input], state.calls),
+    stop,
+  );
   // At the end of the list, next to the question, it distracts a small model from the plain tools.
   return settings.plans && tools.length > 0 ? [PLAN_TOOL, ...tools] : tools;
 }
@@ -153,20 +163,24 @@ async function runGivenPlan(run: ActiveRun, graph: ReplyGraph): Promise<Ending |
 }
 
 /** One more request, without tools. If it gives no summary, the calls speak for themselves. */
-async function askForSummary(run: ActiveRun, model: ChatModel): Promise<Ending | undefined> {
-  const built = limitReached(run, 'maxTurns');
+async function askForSummary(run: ActiveRun): Promise<Ending | undefined> {
+  const { state } = run;
   try {
-    const { text, calls, usage } = await askModel(run, model, { tools: [], instruction: SUMMARY_INSTRUCTION });
-    return { ...built, usage, ...(calls.length === 0 && { text }) };
+    if (!state.summary) {
+      const { text, calls, usage } = await askModel(run, { tools: [], instruction: SUMMARY_INSTRUCTION });
+      const message = { role: 'assistant', content: calls.length ? '' : text } as const;
+      run.record({ type: 'replied', turn: state.turns + 1, message, usage, summary: true });
+    }
   } catch (error) {
-    if (run.stopCause) return stopped(run);
-    logFailure(`The summary of run ${run.state.id} failed`, error);
-    return built;
+    if (run.stopCause || !(error instanceof ModelError)) throw error;
+    logFailure(`The summary of run ${state.id} failed`, error);
   }
+  const built = limitReached(run, 'maxTurns');
+  return { ...built, text: textOf(state.summary?.message.content) || built.text };
 }
 
 function limitReached({ state }: ActiveRun, limit: LimitName): Ending {
-  return { status: 'limit_reached', limit, text: describeProgress(state, limit) };
+  return { status: 'limit_reached', limit, text: describeProgress(state.calls, limit) };
 }
 
 function stopped(run: ActiveRun): Ending | undefined {

@@ -1,20 +1,19 @@
 import { AsyncResource } from 'node:async_hooks';
 import { from, lastValueFrom } from 'rxjs';
-import type { CallError } from '../core/run.js';
+import { isWaiting } from '../core/call-record.js';
+import { CallFailure } from '../core/errors.js';
 import { compileReply, type ReplyCall, type ReplyGraph } from '../plan/reply-graph.js';
 import type { Step } from '../plan/step.js';
 import type { ActiveRun } from './active-run.js';
-import { CallRunner } from './call-runner.js';
 import type { EarlyStarts } from './early-starts.js';
-import { closeOpenCalls } from './open-calls.js';
 import { matchesRecord, recordSteps } from './record-steps.js';
 import { schedule } from './scheduler.js';
-import { isPending } from './state.js';
+import { closeOpenCalls, settleStep } from './settle-step.js';
 
-const TOOLS_CHANGED: CallError = {
-  code: 'interrupted',
-  message: 'Not run, because the tools changed while it waited.',
-};
+const TOOLS_CHANGED = new CallFailure(
+  'interrupted',
+  'Not run, because the tools that this run may use changed while it waited.',
+);
 
 /** The graph of a turn. A resumed run compiles its turn again, and gets the same steps. */
 export function compileTurn(
@@ -25,7 +24,7 @@ export function compileTurn(
 ): ReplyGraph {
   let callsLeft = settings.limits.maxCalls;
   for (const call of state.calls.values()) if (call.turn < turn && !call.items) callsLeft--;
-  const context = { turn, catalog: settings.catalog, history: state.calls, callsLeft };
+  const context = { turn, toolset: settings.toolset, history: state.calls, callsLeft };
   return compileReply(calls, context, (step) => (early ? early.claim(step) : state.calls.has(step.id)));
 }
 
@@ -44,27 +43,25 @@ export async function runGraph(run: ActiveRun, turn: number, graph: ReplyGraph, 
   await runSteps(run, turn, graph.steps, early);
   const open = [...calls.values()].filter(({ outcome }) => !outcome);
   if (open.length === 0) return true;
-  if (run.isSuspending || (!run.stop.reason && open.some(isPending))) return false;
-  closeOpenCalls(run, run.stop.reason?.toJSON() ?? TOOLS_CHANGED);
+  if (run.isSuspending || (!run.stop.reason && open.some(isWaiting))) return false;
+  closeOpenCalls(run, run.stop.reason ?? TOOLS_CHANGED);
   return true;
 }
 
 async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], early?: EarlyStarts): Promise<void> {
   recordSteps(run, turn, steps);
-  const running = early?.adopt();
-  // Early starts that are still running take their slots first.
-  const ordered = running?.size
-    ? steps.toSorted((a, b) => Number(running.has(b.id)) - Number(running.has(a.id)))
-    : steps;
+  early?.dropUnclaimed();
+  // Reads that are still running must get their slots before any other step, so those that they wait for settle first.
+  for (const step of early?.ended(steps) ?? []) await settleStep(run, step, early);
+  const ordered = early?.runningFirst(steps) ?? steps;
 
-  const runner = new CallRunner(run, turn);
-  const settle = (step: Step): Promise<Step[] | void> => runner.settle(step);
+  const settle = (step: Step): Promise<Step[] | void> => settleStep(run, step, early);
   // A step is started by whichever call finished last. It must see the caller's async context, not that call's.
   const callerContext = new AsyncResource('orchestrator-turn');
   const settled$ = schedule(from(ordered), {
     maxParallel: run.settings.limits.maxParallel,
     isSettled: (id) => run.state.calls.get(id)?.outcome !== undefined,
-    run: (step) => running?.get(step.id) ?? callerContext.runInAsyncScope(() => Promise.resolve(step).then(settle)),
+    run: (step) => callerContext.runInAsyncScope(() => Promise.resolve(step).then(settle)),
   });
   await lastValueFrom(settled$, { defaultValue: undefined });
 }

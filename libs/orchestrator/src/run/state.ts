@@ -1,30 +1,26 @@
-import { type Json, withoutUndefined } from '../core/json.js';
+import {
+  callOf,
+  type CallRecord,
+  elementsOf,
+  gaveResult,
+  isConditionFalse,
+  type ResolvedCall,
+} from '../core/call-record.js';
+import { withoutUndefined } from '../core/json.js';
 import type { ToolMessage } from '../core/messages.js';
-import type { Approval, Outcome, Run, Usage, Verdict } from '../core/run.js';
-import type { Fact, PlannedCall, Replied, ResolvedCall, Stamped, Started } from './facts.js';
-
-export interface CallState extends PlannedCall, Partial<ResolvedCall> {
-  key?: string;
-  outcome?: Outcome;
-  startedAt?: number;
-  endedAt?: number;
-  /** The list of a `forEach`, once it is known. */
-  items?: Json[];
-  /** The calls whose `parent` this is. */
-  children?: CallState[];
-  /** Stays after the decision. */
-  approval?: Approval;
-  decision?: Verdict;
-}
+import type { Run, Usage } from '../core/run.js';
+import type { Fact, Replied, Stamped, Started } from './facts.js';
 
 export interface RunState extends Omit<Run, 'calls' | 'approvals'> {
   /** In the order they were planned. */
-  calls: Map<string, CallState>;
+  calls: Map<string, CallRecord>;
   /** What counts against `maxCalls`: an expanded `forEach` counts as its calls. */
   callCount: number;
   started?: Started;
   /** The latest reply, until its calls are answered. */
   reply?: Replied;
+  /** The reply to the last request, which is made at `maxTurns`. */
+  summary?: Replied;
   interimAnswers?: ToolMessage[];
   corrections: number;
   factCount: number;
@@ -49,8 +45,10 @@ export function fold(id: string, facts: readonly Stamped<Fact>[]): RunState {
 
 /** The only function that changes a run. */
 export function apply(state: RunState, fact: Stamped<Fact>): void {
-  if (state.factCount++ > 0 && fact.type !== 'resumed') state.activeMs += Math.max(0, fact.at - state.lastFactAt);
-  state.lastFactAt = fact.at;
+  // A clock can be set back, so only time past the latest fact counts. A resume may be on another machine's clock.
+  const isFresh = state.factCount++ === 0 || fact.type === 'resumed';
+  if (!isFresh) state.activeMs += Math.max(0, fact.at - state.lastFactAt);
+  state.lastFactAt = isFresh ? fact.at : Math.max(state.lastFactAt, fact.at);
   if (fact.type === 'call_settled' || fact.type === 'replied' || fact.type === 'paused') state.idleResumes = 0;
 
   switch (fact.type) {
@@ -65,33 +63,39 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       Object.assign(state, { status: 'awaiting_approval', interimAnswers: fact.messages });
       break;
     case 'call_parked': {
-      const { id: callId, tool, args, needsOther, mayRepeat, expiresAt } = fact;
-      const approval = withoutUndefined({ callId, tool, args, needsOther, mayRepeat, expiresAt });
-      Object.assign(callOf(state, callId), resolvedPart(fact), { approval, endedAt: fact.at });
+      const { needsOther, mayRepeat, expiresAt } = fact;
+      const waiting = withoutUndefined({ on: 'approval', needsOther, mayRepeat, expiresAt });
+      Object.assign(callOf(state.calls, fact.id), resolvedPart(fact), { waiting, endedAt: fact.at });
       break;
     }
     case 'decided':
-      callOf(state, fact.id).decision = withoutUndefined({ approve: fact.approve, by: fact.by, reason: fact.reason });
+      callOf(state.calls, fact.id).decision = withoutUndefined({
+        approve: fact.approve,
+        by: fact.by,
+        reason: fact.reason,
+      });
       break;
     case 'replied':
-      state.turns = fact.turn;
-      state.reply = fact;
-      state.messages.push(fact.message);
       addUsage(state.usage, fact.usage);
+      if (fact.summary) state.summary = fact;
+      else {
+        Object.assign(state, { turns: fact.turn, reply: fact });
+        state.messages.push(fact.message);
+      }
       break;
     case 'call_planned': {
-      const call: CallState = { ...fact };
+      const call: CallRecord = { ...fact };
       state.calls.set(fact.id, call);
       state.callCount++;
-      if (fact.parent) (callOf(state, fact.parent).children ??= []).push(call);
+      if (fact.parent) (callOf(state.calls, fact.parent).children ??= []).push(call);
       break;
     }
     case 'expanded':
-      Object.assign(callOf(state, fact.id), { items: fact.items, dependsOn: fact.dependsOn, layer: fact.layer });
+      Object.assign(callOf(state.calls, fact.id), { items: fact.items, dependsOn: fact.dependsOn, layer: fact.layer });
       if (fact.items) state.callCount--;
       break;
     case 'joined': {
-      const step = callOf(state, fact.id);
+      const step = callOf(state.calls, fact.id);
       const results = elementsOf(step).flatMap(({ outcome }) =>
         outcome?.result === undefined ? [] : [outcome.result],
       );
@@ -100,10 +104,16 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       break;
     }
     case 'call_started':
-      Object.assign(callOf(state, fact.id), resolvedPart(fact), { key: fact.key, startedAt: fact.at });
+      Object.assign(callOf(state.calls, fact.id), resolvedPart(fact), {
+        key: fact.key,
+        startedAt: fact.startedAt ?? fact.at,
+      });
       break;
     case 'call_settled':
-      Object.assign(callOf(state, fact.id), resolvedPart(fact), { outcome: fact.outcome, endedAt: fact.at });
+      Object.assign(callOf(state.calls, fact.id), resolvedPart(fact), {
+        outcome: fact.outcome,
+        endedAt: fact.endedAt ?? fact.at,
+      });
       break;
     case 'answered':
       state.messages = state.messages.concat(fact.messages);
@@ -127,24 +137,6 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       addUsage(state.usage, fact.usage);
   }
 }
-
-export function callOf(state: RunState, id: string): CallState {
-  const call = state.calls.get(id);
-  if (!call) throw new Error(`Call ${id} is not in run ${state.id}.`);
-  return call;
-}
-
-type Settled = { outcome?: Outcome };
-
-export const gaveResult = ({ outcome }: Settled): boolean => outcome?.status === 'ok' || outcome?.status === 'fallback';
-export const isConditionFalse = ({ outcome }: Settled): boolean => outcome?.error?.code === 'condition_false';
-
-/** The calls of a `forEach`, without their prerequisites. */
-export function elementsOf({ children = [] }: CallState): CallState[] {
-  return children.filter(({ element }) => element);
-}
-
-export const isPending = ({ approval, decision, outcome }: CallState): boolean => !!approval && !decision && !outcome;
 
 function resolvedPart({ args, lent, fingerprint }: ResolvedCall): ResolvedCall {
   return { args, lent, fingerprint };

@@ -1,11 +1,20 @@
 import { filterKeys, isObject, type JsonObject } from '../core/json.js';
-import type { ArgDeclaration } from '../nest/decorators.js';
-import type { JsonSchema, Problem } from '../tools/tool.js';
 import { schemaOfPrimitive } from './dto-converters.js';
 import { isDto } from './dto-schema.js';
 import { dtoValidator } from './dto-validator.js';
 import { jsonSchemaValidator } from './json-schema.js';
-import type { Validator } from './validator.js';
+import type { JsonSchema, Problem, Validator } from './validator.js';
+
+/** Any JSON Schema keyword, such as `description`, `enum` or `type: 'integer'`. */
+export interface ArgOptions extends JsonSchema {
+  optional?: boolean;
+}
+
+export interface ArgDeclaration {
+  index: number;
+  name: string;
+  options: ArgOptions;
+}
 
 interface Field {
   name: string;

@@ -1,5 +1,6 @@
+import { SWAGGER_KEYS } from '../core/package-internals.js';
+
 const DESCRIPTION = Symbol('description');
-const SWAGGER_PROPERTY = 'swagger/apiModelProperties';
 
 /** Tells the model what a DTO's field means. */
 export function Describe(description: string): PropertyDecorator {
@@ -9,6 +10,6 @@ export function Describe(description: string): PropertyDecorator {
 export function descriptionOf(prototype: object, field: string): string | undefined {
   return (
     Reflect.getMetadata(DESCRIPTION, prototype, field) ??
-    Reflect.getMetadata(SWAGGER_PROPERTY, prototype, field)?.description
+    Reflect.getMetadata(SWAGGER_KEYS.property, prototype, field)?.description
   );
 }

@@ -1,5 +1,5 @@
 import * as cv from 'class-validator';
-import type { JsonSchema } from '../tools/tool.js';
+import type { JsonSchema } from './validator.js';
 
 export interface Constraint {
   target: Function;

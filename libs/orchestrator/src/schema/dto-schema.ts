@@ -1,11 +1,10 @@
 import { TransformationType } from 'class-transformer';
-import { defaultMetadataStorage as transformations } from 'class-transformer/cjs/storage.js';
 import { getMetadataStorage, ValidationTypes } from 'class-validator';
 import { targetConstructorToSchema } from 'class-validator-jsonschema';
-import type { JsonSchema } from '../tools/tool.js';
+import { transformations } from '../core/package-internals.js';
 import { descriptionOf } from './describe.decorator.js';
 import { CORRECTED_CONVERTERS, schemaOfPrimitive } from './dto-converters.js';
-import type { DtoClass } from './validator.js';
+import type { DtoClass, JsonSchema } from './validator.js';
 
 type Use = 'parameters' | 'returns';
 

@@ -1,9 +1,8 @@
 import { plainToInstance } from 'class-transformer';
 import * as cv from 'class-validator';
 import type { Path } from '../core/json.js';
-import type { Problem } from '../tools/tool.js';
 import { dtoSchema, rulesOf } from './dto-schema.js';
-import type { DtoClass, Validator } from './validator.js';
+import type { DtoClass, Problem, Validator } from './validator.js';
 
 const BUILT_IN_RULES = new Set<unknown>(Object.values(cv).filter((value) => typeof value === 'string'));
 

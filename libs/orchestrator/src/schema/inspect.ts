@@ -1,5 +1,5 @@
 import { isObject, ownValue } from '../core/json.js';
-import type { JsonSchema } from '../tools/tool.js';
+import type { JsonSchema } from './validator.js';
 
 const MOST_HOPS = 16;
 

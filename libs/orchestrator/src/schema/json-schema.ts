@@ -3,8 +3,7 @@ import { fullFormats } from 'ajv-formats/dist/formats.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { filterKeys, type JsonObject } from '../core/json.js';
 import { listOf } from '../core/text.js';
-import type { JsonSchema, Problem } from '../tools/tool.js';
-import type { Validator } from './validator.js';
+import type { JsonSchema, Problem, Validator } from './validator.js';
 
 /** Real schemas hold both `\p{L}`, which needs the `u` flag, and `\-`, which it forbids. */
 const regExp = Object.assign((pattern: string) => new RegExp(pattern, /\\[pP]\{|\\u\{/.test(pattern) ? 'u' : ''), {

@@ -1,10 +1,9 @@
 import { isObject, type JsonObject } from '../core/json.js';
-import type { JsonSchema, Validation } from '../tools/tool.js';
 import { dtoValidator } from './dto-validator.js';
 import { jsonSchemaValidator } from './json-schema.js';
 import type { ResultSchema } from './read-schema.js';
 import { isStandardSchema, standardValidator } from './standard-schema.js';
-import type { DtoClass, Schema, Validator } from './validator.js';
+import type { DtoClass, JsonSchema, Schema, Validation, Validator } from './validator.js';
 
 /** The type of the values that a schema gives. */
 export type OutputOf<S> = S extends readonly [infer Item]

@@ -1,7 +1,7 @@
 import { CallFailure } from '../core/errors.js';
 import { formatPath } from '../core/json.js';
 import { cut } from '../core/text.js';
-import type { Problem } from '../tools/tool.js';
+import type { Problem } from './validator.js';
 
 const MOST_PROBLEMS = 20;
 

@@ -1,11 +1,10 @@
 import { isObject } from '../core/json.js';
-import type { JsonSchema } from '../tools/tool.js';
 import { schemaOfPrimitive } from './dto-converters.js';
 import { dtoSchema } from './dto-schema.js';
 import { dtoValidator } from './dto-validator.js';
 import { jsonSchemaValidator, withoutDialect } from './json-schema.js';
 import { isStandardSchema, standardJsonSchema, standardValidator } from './standard-schema.js';
-import type { DtoClass, Schema, Validator } from './validator.js';
+import type { DtoClass, JsonSchema, Schema, Validator } from './validator.js';
 
 export type ResultSchema = Schema | readonly [Schema];
 

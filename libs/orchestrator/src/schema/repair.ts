@@ -1,10 +1,10 @@
 import { isObject, type JsonObject, ownValue, type Path, setOwn } from '../core/json.js';
 import { portableField } from '../core/portable-names.js';
 import { cut, listOf } from '../core/text.js';
-import type { JsonSchema, Problem } from '../tools/tool.js';
 import { convertScalar, Lossy } from './convert-scalar.js';
 import { alternativesOf, constantsOf, jsonTypeOf, typesOf } from './inspect.js';
 import { isJsonObject, MAX_DEPTH, parseJson, WrittenNumber } from './parse-arguments.js';
+import type { JsonSchema, Problem } from './validator.js';
 
 export interface Repaired {
   /** A fresh copy. Where there is a problem, it holds what was sent. */

@@ -1,6 +1,5 @@
-import type { JsonSchema, Problem, Validation } from '../tools/tool.js';
 import { withoutDialect } from './json-schema.js';
-import type { StandardSchema, Validator } from './validator.js';
+import type { JsonSchema, Problem, StandardSchema, Validation, Validator } from './validator.js';
 
 type Result = Awaited<ReturnType<StandardSchema['~standard']['validate']>>;
 

@@ -1,8 +1,8 @@
 import { types } from 'node:util';
 import { instanceToPlain, TransformationType } from 'class-transformer';
-import { defaultMetadataStorage as transformations } from 'class-transformer/cjs/storage.js';
 import { CallFailure } from '../core/errors.js';
 import { isObject, type Json } from '../core/json.js';
+import { transformations } from '../core/package-internals.js';
 
 const RULE_MAPS = ['_excludeMetadatas', '_exposeMetadatas', '_transformMetadatas', '_typeMetadatas'] as const;
 const rules = transformations as unknown as Record<(typeof RULE_MAPS)[number], Map<unknown, unknown>>;

@@ -1,5 +1,4 @@
-import type { JsonObject } from '../core/json.js';
-import type { JsonSchema, Problem, Validation } from '../tools/tool.js';
+import type { JsonObject, Path } from '../core/json.js';
 
 export type DtoClass = new (...args: any[]) => object;
 
@@ -28,3 +27,30 @@ export interface Validator {
   /** Leaves out the rules that need I/O. */
   preview(args: JsonObject): Problem[];
 }
+
+export interface JsonSchema {
+  type?: string | readonly string[];
+  description?: string;
+  properties?: Record<string, JsonSchema>;
+  required?: readonly string[];
+  items?: JsonSchema;
+  additionalProperties?: boolean | JsonSchema;
+  enum?: readonly unknown[];
+  anyOf?: readonly JsonSchema[];
+  oneOf?: readonly JsonSchema[];
+  allOf?: readonly JsonSchema[];
+  $ref?: string;
+  $defs?: Record<string, JsonSchema>;
+  [keyword: string]: unknown;
+}
+
+/** Something wrong with one argument. */
+export interface Problem {
+  path: Path;
+  /** Reads on from the field's name: "is required". */
+  message: string;
+  /** The rule may look at other fields too, so it cannot be judged until all are known. */
+  crossField?: boolean;
+}
+
+export type Validation = { value: unknown; problems?: undefined } | { problems: Problem[] };

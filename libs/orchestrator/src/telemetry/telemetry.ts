@@ -1,18 +1,14 @@
 import type * as Api from '@opentelemetry/api';
-import type { JsonObject } from '../core/json.js';
-import type { Outcome, Run, Usage } from '../core/run.js';
+import type { CallInFlight, Result } from '../call/call-in-flight.js';
+import { outcomeWhile } from '../call/waiting.js';
+import type { Run, Usage } from '../core/run.js';
 import { cut } from '../core/text.js';
-import type { ChatModel, Reply } from '../model/model.js';
+import type { ModelRequest, Reply } from '../model/model.js';
+import type { AskModel, Hook, HookedRun } from '../run/hook.js';
 
 export interface TelemetryOptions {
   /** Puts each call's arguments and result on its span. Default: false. */
   content?: boolean;
-}
-
-export interface TracedCall {
-  id: string;
-  tool: string;
-  args: JsonObject;
 }
 
 const SCOPE = 'nestjs-tool-orchestrator';
@@ -40,7 +36,7 @@ function usageAttributes(usage: Usage | undefined): Api.Attributes {
 }
 
 /** Spans and metrics by the GenAI conventions. An error gives only its code, since its message can quote content. */
-export class Telemetry {
+export class Telemetry implements Hook {
   private readonly duration: Api.Histogram;
   private readonly tokens: Api.Histogram;
   private readonly hasMeter: boolean;
@@ -67,23 +63,23 @@ export class Telemetry {
     return this.hasMeter || !provider.getDelegateTracer || provider.getDelegateTracer(SCOPE) !== undefined;
   }
 
-  run(id: string, conversationId: string | undefined, work: () => Promise<Run>): Promise<Run> {
+  aroundRun({ state: { id, started } }: HookedRun, next: () => Promise<Run>): Promise<Run> {
     return this.trace(
       'invoke_agent',
       () => ({}),
       async (span) => {
-        span.setAttributes({ 'orchestrator.run.id': id, 'gen_ai.conversation.id': conversationId });
-        const run = await work();
+        span.setAttributes({ 'orchestrator.run.id': id, 'gen_ai.conversation.id': started?.options.conversationId });
+        const run = await next();
         span.setAttributes({ 'orchestrator.run.status': run.status, ...usageAttributes(run.usage) });
         return run;
       },
     );
   }
 
-  reply(model: ChatModel, work: () => Promise<Reply>): Promise<Reply> {
+  aroundModel({ model }: HookedRun, request: ModelRequest, next: AskModel): Promise<Reply> {
     // Read at the end, when it is known whether the fallback answered.
     const labels = (): Api.Attributes => {
-      const { name, host = '' } = model.info ?? {};
+      const { name, host = '' } = model?.info ?? {};
       const [, provider = host || 'custom'] = PROVIDERS.find(([pattern]) => pattern.test(host)) ?? [];
       return {
         'gen_ai.provider.name': provider,
@@ -92,7 +88,7 @@ export class Telemetry {
       };
     };
     return this.trace('chat', labels, async (span) => {
-      const reply = await work();
+      const reply = await next(request);
       const { usage, truncated, calls } = reply;
       const reason = truncated ? 'length' : calls.length ? 'tool_calls' : 'stop';
       span.setAttributes({ 'gen_ai.response.finish_reasons': [reason], ...usageAttributes(usage) });
@@ -107,12 +103,15 @@ export class Telemetry {
     });
   }
 
-  call({ id, tool, args }: TracedCall, work: () => Promise<Outcome>): Promise<Outcome> {
+  aroundCall(
+    { step: { id, toolName: tool }, resolved: { args } }: CallInFlight,
+    next: () => Promise<Result>,
+  ): Promise<Result> {
     let code: string | undefined;
     const labels = (): Api.Attributes => ({ 'gen_ai.tool.name': tool, ...(code && { 'error.type': code }) });
     return this.trace('execute_tool', labels, async (span) => {
-      const outcome = await work();
-      const { status, attempts, result, error } = outcome;
+      const outcome = await next();
+      const { status, attempts, result, error } = 'on' in outcome ? outcomeWhile(outcome) : outcome;
       if (status === 'failed' || status === 'unknown') code = error?.code;
       span.setAttributes({
         'gen_ai.tool.call.id': id,

@@ -2,7 +2,7 @@ import { concatMap, defer, from, type Observable } from 'rxjs';
 import { ModelError } from '../core/errors.js';
 import type { ChatModel, ModelCall, ModelEvent, ModelRequest, Reply } from '../model/model.js';
 import type { Plan } from '../plan/syntax.js';
-import { RUN_PLAN } from '../prompt/plan-tool.js';
+import { RUN_PLAN } from '../tools/create-tool.js';
 
 /** One reply. A string is a final answer, a list is several calls at once, and an `Error` is a model that fails. */
 export type ScriptedReply = string | Partial<Omit<Reply, 'type'>> | Partial<Omit<Reply, 'type'>>[] | Error;

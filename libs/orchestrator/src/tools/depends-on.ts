@@ -1,43 +1,48 @@
+import { EFFECTS } from '../core/effects.js';
 import { CallFailure, ConfigurationError } from '../core/errors.js';
 import { filterKeys, ownValue, setOwn } from '../core/json.js';
 import { listOf } from '../core/text.js';
-import type { Reference } from '../plan/references.js';
+import type { OpenAITool } from '../model/model.js';
 import { shapeOf } from '../schema/inspect.js';
-import { parsePath } from '../schema/path.js';
-import type { BoundTool, Dependency, JsonSchema, OpenAITool, ToolSpec } from './tool.js';
+import { parsePath, type ValuePath } from '../schema/path.js';
+import type { JsonSchema } from '../schema/validator.js';
+import type { Dependency, Tool, ToolSpec, UnlinkedTool } from './tool.js';
 
-export interface Binding extends Omit<Reference, 'callId'> {
+export interface Binding {
   parameter: string;
+  source: 'result' | 'args';
+  path: ValuePath;
+  /** For error messages. */
+  text: string;
 }
 
 /** One `@DependsOn`, joined to the tool it names. */
 export interface Link {
-  tool: LinkedTool;
+  tool: Tool;
   bindings: Binding[];
   /** The other tool is a read that this one binds from, so the model gives its arguments here. */
   lends: boolean;
 }
 
-/** A tool as the model sees it, with its `@DependsOn` rules worked out. */
-export interface LinkedTool {
-  bound: BoundTool;
-  spec: ToolSpec;
+/** What a tool's `@DependsOn` rules make of it. */
+export interface Links {
   links: Link[];
   /** The tool's own parameters, without the bound ones and with the lent ones. */
   offered: JsonSchema;
   /** Each lent parameter, and the tool whose own parameter it is. */
   lent: Map<string, string>;
   boundNames: Set<string>;
-  definition: OpenAITool;
+  /** The tool as a model's request holds it. */
+  forModel: OpenAITool;
   /** A tool that this one depends on has been unregistered, so it cannot run. */
   missing?: string;
 }
 
-export const fieldsOf = (schema: JsonSchema): string[] => Object.keys(schema.properties ?? {});
+export const fieldNamesOf = (schema: JsonSchema): string[] => Object.keys(schema.properties ?? {});
 
 /** `alias` is the name that the model is given. `find` gives the tools that this one depends on, already linked. */
-export function linkTool(bound: BoundTool, alias: string, find: (name: string) => LinkedTool | undefined): LinkedTool {
-  const { spec } = bound;
+export function linkTool(unlinked: UnlinkedTool, alias: string, find: (name: string) => Tool | undefined): Tool {
+  const { spec } = unlinked;
   const links: Link[] = [];
   let missing: string | undefined;
   for (const dependency of spec.dependsOn) {
@@ -45,7 +50,7 @@ export function linkTool(bound: BoundTool, alias: string, find: (name: string) =
     missing ??= tool ? tool.missing : dependency.tool;
     if (!tool) continue;
     const bindings = parseBindings(spec, dependency, tool);
-    links.push({ tool, bindings, lends: tool.spec.effect === 'read' && bindings.length > 0 });
+    links.push({ tool, bindings, lends: EFFECTS[tool.spec.effect].isSpeculative && bindings.length > 0 });
   }
 
   const boundNames = new Set<string>();
@@ -55,29 +60,29 @@ export function linkTool(bound: BoundTool, alias: string, find: (name: string) =
   }
 
   const { offered, lent } = offeredSchema(spec, links, boundNames);
-  const definition: OpenAITool = {
+  const forModel: OpenAITool = {
     type: 'function',
     function: { name: alias, description: describeTool(spec, alias, links), parameters: offered },
   };
-  return { bound, spec, links, offered, lent, boundNames, definition, missing };
+  return { ...unlinked, links, offered, lent, boundNames, forModel, missing };
 }
 
 function wiring(spec: ToolSpec, problem: string): ConfigurationError {
   return new ConfigurationError(`Tool "${spec.name}" (${spec.origin}) ${problem}`);
 }
 
-function parseBindings(spec: ToolSpec, { bindings = {} }: Dependency, other: LinkedTool): Binding[] {
+function parseBindings(spec: ToolSpec, { bindings = {} }: Dependency, other: Tool): Binding[] {
   return Object.entries(bindings).map(([parameter, expression]) => {
     const fault = (problem: string): ConfigurationError =>
       wiring(spec, `binds "${parameter}" to '${expression}', but ${problem}.`);
     if (!ownValue(spec.parameters.properties, parameter)) {
-      throw fault(`has no such parameter. Its parameters are: ${listOf(fieldsOf(spec.parameters))}`);
+      throw fault(`has no such parameter. Its parameters are: ${listOf(fieldNamesOf(spec.parameters))}`);
     }
     const [, source, path = ''] = /^(result|args)([.[].*)?$/.exec(expression) ?? [];
     if (source !== 'result' && source !== 'args') throw fault(`a binding reads 'result.<path>' or 'args.<path>'`);
 
     const argument = source === 'args' ? /^\.([^.[]+)/.exec(path)?.[1] : undefined;
-    const known = new Set([...fieldsOf(other.spec.parameters), ...other.lent.keys()]);
+    const known = new Set([...fieldNamesOf(other.spec.parameters), ...other.lent.keys()]);
     if (argument !== undefined && !known.has(argument)) {
       throw fault(`the parameters of "${other.spec.name}" are: ${listOf(known)}`);
     }
@@ -89,7 +94,7 @@ function parseBindings(spec: ToolSpec, { bindings = {} }: Dependency, other: Lin
   });
 }
 
-function offeredSchema(spec: ToolSpec, links: Link[], boundNames: Set<string>): Pick<LinkedTool, 'offered' | 'lent'> {
+function offeredSchema(spec: ToolSpec, links: Link[], boundNames: Set<string>): Pick<Tool, 'offered' | 'lent'> {
   const lent = new Map<string, string>();
   if (boundNames.size === 0) return { offered: spec.parameters, lent };
 
@@ -124,7 +129,7 @@ function offeredSchema(spec: ToolSpec, links: Link[], boundNames: Set<string>): 
 }
 
 /** The lender's fields, with any `$ref` pointed at a copy of its schema in `definitions`. */
-function portableFields(lender: LinkedTool, definitions: Record<string, JsonSchema>): Record<string, JsonSchema> {
+function portableFields(lender: Tool, definitions: Record<string, JsonSchema>): Record<string, JsonSchema> {
   const text = JSON.stringify(lender.offered);
   if (!text.includes('"$ref":"#')) return lender.offered.properties ?? {};
   const key = `lent${Object.keys(definitions).length}`;
@@ -133,14 +138,14 @@ function portableFields(lender: LinkedTool, definitions: Record<string, JsonSche
 }
 
 /** A prerequisite that the engine adds by itself is none of the model's business. */
-export function canBeAdded({ spec, offered }: LinkedTool): boolean {
-  return spec.effect === 'read' && !offered.required?.length;
+export function canBeAdded({ spec, offered }: Tool): boolean {
+  return EFFECTS[spec.effect].isSpeculative && !offered.required?.length;
 }
 
 function describeTool(spec: ToolSpec, alias: string, links: Link[]): string {
   const first = links
     .filter(({ lends, tool }) => !lends && !canBeAdded(tool))
-    .map(({ tool }) => tool.definition.function.name);
+    .map(({ tool }) => tool.forModel.function.name);
   const notes = [
     ...(alias === spec.name.replaceAll('.', '_') ? [] : [`Also called ${spec.name}`]),
     ...(first.length ? [`Call ${first.join(' and ')} too, in this reply or before.`] : []),

@@ -1,31 +1,9 @@
-import type { JsonObject, Path } from '../core/json.js';
-import type { Call, Outcome, RunUser } from '../core/run.js';
-import type { StopSignal } from '../core/stop-signal.js';
-import type { Notice } from '../run/facts.js';
-
-export type Effect = 'read' | 'idempotent-write' | 'write';
-export type BreakerState = 'closed' | 'open' | 'half_open' | 'per_key' | 'off';
-
-export interface JsonSchema {
-  type?: string | readonly string[];
-  description?: string;
-  properties?: Record<string, JsonSchema>;
-  required?: readonly string[];
-  items?: JsonSchema;
-  additionalProperties?: boolean | JsonSchema;
-  enum?: readonly unknown[];
-  anyOf?: readonly JsonSchema[];
-  oneOf?: readonly JsonSchema[];
-  allOf?: readonly JsonSchema[];
-  $ref?: string;
-  $defs?: Record<string, JsonSchema>;
-  [keyword: string]: unknown;
-}
-
-export interface OpenAITool {
-  type: 'function';
-  function: { name: string; description: string; parameters: JsonSchema };
-}
+import type { Effect } from '../core/effects.js';
+import type { Caller, ToolCall, ToolContext } from '../core/tool-context.js';
+import type { Policy } from '../policies/policy.js';
+import type { ResultSchema } from '../schema/read-schema.js';
+import type { JsonSchema, Schema, Validator } from '../schema/validator.js';
+import type { Links } from './depends-on.js';
 
 export interface Dependency {
   tool: string;
@@ -42,6 +20,24 @@ export interface ApprovalOptions {
   expiresMs?: number;
 }
 
+export interface ToolOptions {
+  /** Default: the method's name. */
+  name?: string;
+  /** Default: the name, in words. */
+  description?: string;
+  /** Default: the first parameter's DTO, or the `@Arg()` parameters. */
+  parameters?: Schema;
+  /** Describes the result to the model; `[Dto]` for a list. A result may have more fields. */
+  returns?: ResultSchema;
+  /** Decides what may be retried, repeated and reordered. A tool that declares none is treated as a `'write'`. */
+  effect?: Effect;
+  group?: string;
+  /** Requests that this tool answers, in users' words. */
+  examples?: readonly string[];
+  /** Parks a call until a person decides. It needs a `store`. */
+  approval?: boolean | ApprovalOptions;
+}
+
 export interface ToolSpec {
   name: string;
   description: string;
@@ -56,67 +52,30 @@ export interface ToolSpec {
   origin: string;
 }
 
-/** What `@Ctx()` gives a tool. */
-export interface ToolContext<User = any> {
-  /** Aborts when this attempt times out and, for a read, when the run stops. */
-  readonly signal: AbortSignal;
-  /** From 1. */
-  readonly attempt: number;
-  /** The same for every attempt, and for a call that is sent again after `unknown`. */
-  readonly idempotencyKey: string;
-  readonly runId: string;
-  readonly callId: string;
-  readonly user: User;
-  /** The run's calls that have finished so far. */
-  readonly calls: readonly Readonly<Call>[];
-  /** Emits a `progress` event. */
-  readonly progress: (data: unknown) => void;
-}
+export type Method = (args: unknown, call: ToolContext) => unknown;
 
-/** Something wrong with one argument. */
-export interface Problem {
-  path: Path;
-  /** Reads on from the field's name: "is required". */
-  message: string;
-  /** The rule may look at other fields too, so it cannot be judged until all are known. */
-  crossField?: boolean;
-}
+/** The way to a tool's method. The parts that a tool does not have are left out, and cost nothing. */
+export type Handler = {
+  /** Rejects if a guard refuses the call. */
+  guard?: (call: ToolCall, caller: Caller) => Promise<unknown>;
+} & (
+  | { method: Method; intercept?: undefined }
+  | {
+      /** Runs the interceptors around `next`, which is given the method with Nest's parameters filled in. */
+      intercept: (call: ToolCall, caller: Caller, next: (method: Method) => Promise<unknown>) => Promise<unknown>;
+      method?: undefined;
+    }
+);
 
-export type Validation = { value: unknown; problems?: undefined } | { problems: Problem[] };
-
-/** Who a run acts for. One object a run, so that request-scoped providers can be keyed on it. */
-export interface Caller {
-  user?: RunUser;
-  request?: object;
-  /** A run that goes on without its caller knows only the owner's id (`unverified`), or finds the owner `gone`. */
-  doubt?: 'unverified' | 'gone';
-}
-
-/** What a run gives one call. */
-export interface CallScope {
-  runId: string;
-  callId: string;
-  idempotencyKey: string;
-  caller: Caller;
-  stop: StopSignal;
-  /** An earlier call with this key ended as `unknown`. */
-  mayHaveWritten: boolean;
-  maxValueBytes: number;
-  finishedCalls(): Call[];
-  notify(notice: Notice): void;
-  /** Asked after the guards. A call that needs approval ends as `awaiting_approval`. */
-  needsApproval?: (args: unknown, call: ToolContext) => unknown;
-  /** Called once, just before the method is first entered. If it rejects, the method is not entered. */
-  begin(): Promise<void> | undefined;
-}
-
-/** A tool joined to its method, validator, guards and policies. */
-export interface BoundTool {
+/** A tool before its `@DependsOn` rules are joined to the tools that they name. */
+export interface UnlinkedTool {
+  /** The same object for as long as the tool is registered, while its links can change. */
   spec: ToolSpec;
+  validator: Validator;
+  policy: Policy;
   approval?: ApprovalOptions;
-  /** Runs the checks that need no I/O, for arguments that will be used later. */
-  preview(args: JsonObject): Problem[];
-  /** Validates and runs. Every failure is an outcome. */
-  invoke(args: JsonObject, scope: CallScope): Promise<Outcome>;
-  breakerState(): BreakerState;
+  /** Asked late, since an application can add global guards after its tools are known. */
+  handler(): Handler;
 }
+
+export type Tool = UnlinkedTool & Links;

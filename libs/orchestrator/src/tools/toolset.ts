@@ -1,97 +1,105 @@
+import type { CallRecords } from '../core/call-record.js';
 import { type Message, textOf } from '../core/messages.js';
-import type { Catalog } from '../plan/compile.js';
-import { RUN_PLAN } from '../prompt/plan-tool.js';
-import type { RunState } from '../run/state.js';
-import type { LinkedTool } from './depends-on.js';
+import type { OpenAITool } from '../model/model.js';
+import { breakerStateOf } from '../policies/breaker.js';
+import { RUN_PLAN } from './create-tool.js';
+import { everyTool } from './permissions.js';
+import type { ToolRegistry } from './registry.js';
 import { MOST_TOOLS } from './search/options.js';
 import { type Search, SEARCH_TOOLS, type SearchResult, searchTool } from './search/search-tool.js';
-import type { Query } from './search/tool-index.js';
-import type { OpenAITool } from './tool.js';
-
-type Rank = (query: Query) => Promise<LinkedTool[]>;
+import type { ToolSearch } from './search/tool-search.js';
+import type { Tool } from './tool.js';
 
 const FOUND_BY_WORDS = 8;
 const EARLIER_REQUESTS = 2;
 const whenUnavailable = new WeakMap<OpenAITool, OpenAITool>();
 
-const nameOf = ({ definition }: LinkedTool): string => definition.function.name;
+const nameOf = ({ forModel }: Tool): string => forModel.function.name;
 
-function definitionOf({ definition, bound }: LinkedTool): OpenAITool {
-  if (bound.breakerState() !== 'open') return definition;
-  if (!whenUnavailable.has(definition)) {
-    const description = `Unavailable for now, since it keeps failing. ${definition.function.description}`;
-    whenUnavailable.set(definition, { type: 'function', function: { ...definition.function, description } });
+function offerOf(tool: Tool): OpenAITool {
+  const { forModel } = tool;
+  if (breakerStateOf(tool) !== 'open') return forModel;
+  if (!whenUnavailable.has(forModel)) {
+    const description = `Unavailable for now, since it keeps failing. ${forModel.function.description}`;
+    whenUnavailable.set(forModel, { type: 'function', function: { ...forModel.function, description } });
   }
-  return whenUnavailable.get(definition)!;
+  return whenUnavailable.get(forModel)!;
 }
 
-/** One run's tools: all that it may use, and the few of them that its model is shown. */
-export class ToolOffer implements Catalog {
-  private search?: LinkedTool;
+/** One run's tools: all that it may use, and the few that its model is shown. One removed in mid-run is gone from it too. */
+export class Toolset {
+  private searchTools?: Tool;
+  private permitted?: { of: readonly Tool[]; own: readonly Tool[] };
   /** Chosen once, so that each request starts as the one before and the provider's prompt cache holds. */
   private chosen?: string[];
-  private offered: readonly LinkedTool[] = [];
+  private offered: readonly Tool[] = [];
 
+  /** `forced` is a tool that must be among those offered. */
   constructor(
-    private readonly permitted: Catalog,
-    private readonly maxTools: number,
-    private readonly rank: Rank,
+    private readonly registry: ToolRegistry,
+    private readonly search: ToolSearch,
+    private readonly isPermitted: (tool: Tool) => boolean,
     private readonly forced?: string,
   ) {}
 
   get isRouted(): boolean {
-    return this.permitted.list().length > this.maxTools;
+    return this.list().length > this.search.maxTools;
   }
 
-  find(name: string): LinkedTool | undefined {
-    if (name !== SEARCH_TOOLS || !(this.search || this.isRouted)) return this.permitted.find(name);
-    return (this.search ??= searchTool(groupsOf(this.permitted.list()), (request) => this.load(request)));
+  /** By its own name, or by the one that models are given. */
+  find(name: string): Tool | undefined {
+    if (name !== SEARCH_TOOLS || !(this.searchTools || this.isRouted)) return this.findOwn(name);
+    return (this.searchTools ??= searchTool(groupsOf(this.list()), (request) => this.load(request)));
   }
 
-  list(): readonly LinkedTool[] {
-    return this.permitted.list();
+  /** The same list until a tool is added or removed. */
+  list(): readonly Tool[] {
+    const all = this.registry.all();
+    if (this.isPermitted === everyTool) return all;
+    if (this.permitted?.of !== all) this.permitted = { of: all, own: all.filter(this.isPermitted) };
+    return this.permitted.own;
   }
 
-  suggestions(): readonly LinkedTool[] {
+  /** Those to name to a model that called an unknown one. */
+  suggestions(): readonly Tool[] {
     return this.offered.length ? this.offered : this.list();
   }
 
-  async forTurn(past: readonly Message[], state: RunState): Promise<OpenAITool[]> {
-    if (!this.isRouted) return (this.offered = this.list()).map(definitionOf);
-    this.chosen ??= await this.choose([...past, ...state.started!.input]);
+  /** The tools for the next request. `asked` is the conversation up to this run's question. */
+  async forTurn(asked: () => readonly Message[], calls: CallRecords): Promise<OpenAITool[]> {
+    if (!this.isRouted) return (this.offered = this.list()).map(offerOf);
+    this.chosen ??= await this.choose(asked());
 
     const tools = this.withPrerequisites(this.chosen, MOST_TOOLS);
-    const later = [...state.calls.values()].flatMap(({ tool, outcome }) =>
+    const later = [...calls.values()].flatMap(({ tool, outcome }) =>
       tool === SEARCH_TOOLS ? ((outcome?.result as SearchResult | undefined)?.loaded ?? []) : [tool],
     );
     // Past twice the usual size, the latest of what was loaded or called stays.
     const kept = this.withPrerequisites(
       later.toReversed(),
-      Math.min(MOST_TOOLS, 2 * Math.max(this.maxTools, FOUND_BY_WORDS)),
+      Math.min(MOST_TOOLS, 2 * Math.max(this.search.maxTools, FOUND_BY_WORDS)),
       new Set(tools),
     );
     for (const tool of this.withPrerequisites(later, Infinity)) if (kept.has(tool)) tools.add(tool);
-    return (this.offered = [this.find(SEARCH_TOOLS)!, ...tools]).map(definitionOf);
+    return (this.offered = [this.find(SEARCH_TOOLS)!, ...tools]).map(offerOf);
   }
 
   /** The best tools for a conversation, best first, each with its prerequisites. */
-  async select(messages: readonly Message[], waitsForVectors = false): Promise<LinkedTool[]> {
-    const { maxTools } = this;
+  async select(messages: readonly Message[], waitsForVectors = false): Promise<Tool[]> {
+    const { maxTools } = this.search;
     const requests = messages
       .filter(({ role }) => role === 'user')
       .slice(-1 - EARLIER_REQUESTS)
       .map(({ content }) => textOf(content));
-    const query = { limit: maxTools, allows: (tool: LinkedTool) => this.allows(tool), waitsForVectors };
+    const query = { limit: maxTools, allows: (tool: Tool) => this.allows(tool), waitsForVectors };
     const [latest = [], earlier = []] = await Promise.all(
       [requests.pop() ?? '', ...(requests.length ? [requests.join('\n')] : [])].map((text) =>
-        this.rank({ ...query, text }),
+        this.search.rank({ ...query, text }),
       ),
     );
 
     // A follow-up such as "and the second one?" says nothing by itself, so the tools in use and earlier requests get a share.
-    const inUse = [...new Set(messages.toReversed().flatMap(toolsCalledIn))].filter((name) =>
-      this.permitted.find(name),
-    );
+    const inUse = [...new Set(messages.toReversed().flatMap(toolsCalledIn))].filter((name) => this.findOwn(name));
     const share = (part: number): number => Math.ceil(maxTools * part);
     const [now, before] = [latest.map(nameOf), earlier.map(nameOf)];
     const shares = [
@@ -110,14 +118,19 @@ export class ToolOffer implements Catalog {
     return (await this.select(messages)).map(nameOf).sort();
   }
 
-  private allows(tool: LinkedTool): boolean {
-    return !tool.missing && this.permitted.find(tool.spec.name) === tool;
+  private findOwn(name: string): Tool | undefined {
+    const tool = this.registry.find(name);
+    return tool && this.isPermitted(tool) ? tool : undefined;
+  }
+
+  private allows(tool: Tool): boolean {
+    return !tool.missing && this.findOwn(tool.spec.name) === tool;
   }
 
   /** Adds each named tool with its prerequisites, if they all fit. The first one always does. */
-  private withPrerequisites(names: readonly string[], most: number, tools = new Set<LinkedTool>()): Set<LinkedTool> {
+  private withPrerequisites(names: readonly string[], most: number, tools = new Set<Tool>()): Set<Tool> {
     for (const name of names) {
-      const tool = this.permitted.find(name);
+      const tool = this.findOwn(name);
       if (!tool || tool.missing || tools.has(tool)) continue;
       const family = new Set([tool]);
       for (const { links } of family)
@@ -128,14 +141,14 @@ export class ToolOffer implements Catalog {
   }
 
   private async load({ query, group }: Search): Promise<SearchResult> {
-    const allows = (tool: LinkedTool): boolean => this.allows(tool) && (!group || tool.spec.group === group);
-    const matches = query ? await this.rank({ text: query, limit: FOUND_BY_WORDS, allows }) : [];
+    const allows = (tool: Tool): boolean => this.allows(tool) && (!group || tool.spec.group === group);
+    const matches = query ? await this.search.rank({ text: query, limit: FOUND_BY_WORDS, allows }) : [];
     if (matches.length > 0) return { loaded: matches.map(nameOf) };
     if (!group) return { loaded: [], note: 'Nothing matches. Try other words or a group, or tell the user.' };
 
     const members = this.list().filter(allows);
     const unseen = members.filter((tool) => !this.offered.includes(tool));
-    const loaded = (unseen.length ? unseen : members).slice(0, this.maxTools).map(nameOf);
+    const loaded = (unseen.length ? unseen : members).slice(0, this.search.maxTools).map(nameOf);
     return {
       loaded,
       ...(unseen.length > loaded.length && {
@@ -145,9 +158,9 @@ export class ToolOffer implements Catalog {
   }
 }
 
-const groupLists = new WeakMap<readonly LinkedTool[], string[]>();
+const groupLists = new WeakMap<readonly Tool[], string[]>();
 
-function groupsOf(tools: readonly LinkedTool[]): string[] {
+function groupsOf(tools: readonly Tool[]): string[] {
   if (!groupLists.has(tools)) groupLists.set(tools, [...new Set(tools.flatMap(({ spec }) => spec.group ?? []))].sort());
   return groupLists.get(tools)!;
 }

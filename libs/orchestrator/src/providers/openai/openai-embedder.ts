@@ -3,20 +3,18 @@ import type { Connection } from './client.js';
 import { Endpoint } from './endpoint.js';
 import { explainError } from './explain-error.js';
 
-const TIMEOUT_MS = 60_000;
-
 /** Any server with OpenAI's embeddings API. */
 export class OpenAiEmbedder {
   private endpoint?: Endpoint;
 
   constructor(private readonly options: Connection & { name: string }) {}
 
-  async embed(input: string[]): Promise<number[][]> {
+  async embed(input: string[], signal: AbortSignal): Promise<number[][]> {
     const { name } = this.options;
     const endpoint = (this.endpoint ??= new Endpoint(this.options));
     try {
       const body = JSON.stringify({ model: name, input });
-      const response = await endpoint.post('/embeddings', body, AbortSignal.timeout(TIMEOUT_MS));
+      const response = await endpoint.post('/embeddings', body, signal);
       const { data } = (await json(response)) as { data: { index?: number; embedding: number[] }[] };
       return data.toSorted((a, b) => (a.index ?? 0) - (b.index ?? 0)).map(({ embedding }) => embedding);
     } catch (cause) {

@@ -1,4 +1,4 @@
-import type { SharedBreakers } from '../../durable/coordinator.js';
+import type { SharedBreakers } from '../../policies/breaker.js';
 import type { Channel } from './channel.js';
 import type { Database } from './database.js';
 

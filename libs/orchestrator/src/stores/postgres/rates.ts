@@ -1,6 +1,6 @@
 import type pg from 'pg';
 import { RateLimiterPostgres, RateLimiterRes } from 'rate-limiter-flexible';
-import type { SharedRates, Ticket } from '../../durable/coordinator.js';
+import type { SharedRates, Ticket } from '../../policies/rate-limit.js';
 import type { Database } from './database.js';
 
 /**

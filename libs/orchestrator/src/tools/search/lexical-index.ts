@@ -1,4 +1,4 @@
-import type { LinkedTool } from '../depends-on.js';
+import type { Tool } from '../tool.js';
 import { fieldsOf } from './tool-text.js';
 import { Vocabulary } from './vocabulary.js';
 import { termsOf, weightOf } from './words.js';
@@ -27,7 +27,7 @@ export class LexicalIndex {
   private readonly vocabulary = new Vocabulary();
   private readonly termsBySlot = new Map<number, Map<string, number>>();
 
-  add(slot: number, tool: LinkedTool): void {
+  add(slot: number, tool: Tool): void {
     const counts = new Map<string, number>();
     for (const [field, text] of Object.entries(fieldsOf(tool))) {
       const { weight, usualLength } = FIELDS[field as keyof typeof FIELDS];

@@ -2,8 +2,8 @@ import { aFunction, type Rule, rule, shape } from '../../core/check-options.js';
 import type { ToolSpec } from '../tool.js';
 
 export interface Embedder {
-  /** One vector for each text, in order. */
-  embed(texts: string[]): Promise<number[][]>;
+  /** One vector for each text, in order. `signal` aborts if they are no longer waited for. */
+  embed(texts: string[], signal: AbortSignal): Promise<number[][]>;
 }
 
 export interface EmbedderOptions {

@@ -1,9 +1,13 @@
-import type { Outcome } from '../../core/run.js';
+import { CallFailure } from '../../core/errors.js';
 import { listOf, quote } from '../../core/text.js';
-import { type LinkedTool, linkTool } from '../depends-on.js';
-import type { BoundTool, ToolSpec } from '../tool.js';
+import type { Validation } from '../../schema/validator.js';
+import { linkTool } from '../depends-on.js';
+import type { Tool, ToolSpec, UnlinkedTool } from '../tool.js';
 
 export const SEARCH_TOOLS = 'search_tools';
+
+// Longer than the wait for a ranker, after which the built-in ranking still answers.
+const TIMEOUT_MS = 60_000;
 
 export interface Search {
   query?: string;
@@ -16,7 +20,7 @@ export interface SearchResult {
 }
 
 /** An ordinary read, so that a search is in the run's facts and a resumed run offers the same tools. */
-export function searchTool(groups: readonly string[], search: (request: Search) => Promise<SearchResult>): LinkedTool {
+export function searchTool(groups: readonly string[], search: (request: Search) => Promise<SearchResult>): Tool {
   const spec: ToolSpec = {
     name: SEARCH_TOOLS,
     description: `More tools exist than are shown. This loads them, by key words or by group.${groups.length ? ` Groups: ${listOf(groups, 100)}` : ''}`,
@@ -32,20 +36,22 @@ export function searchTool(groups: readonly string[], search: (request: Search) 
     dependsOn: [],
     origin: 'the library',
   };
-  const refused = (message: string): Outcome => ({
-    status: 'failed',
-    error: { code: 'invalid_arguments', message },
-    attempts: 0,
-  });
-
-  const invoke: BoundTool['invoke'] = async (args, scope) => {
-    const { query, group: written } = args as Search;
+  const validate = ({ query, group: written }: Search): Validation => {
     const group = written && groups.find((name) => name.toLowerCase() === written.trim().toLowerCase());
-    if (written && !group)
-      return refused(`There is no group ${quote(written)}. The groups are: ${listOf(groups, 100)}.`);
-    if (!query?.trim() && !group) return refused('Give a query, a group or both.');
-    await scope.begin();
-    return { status: 'ok', result: { ...(await search({ query: query?.trim(), group })) }, attempts: 1 };
+    if (written && !group) {
+      throw new CallFailure(
+        'invalid_arguments',
+        `There is no group ${quote(written)}. The groups are: ${listOf(groups, 100)}.`,
+      );
+    }
+    if (!query?.trim() && !group) throw new CallFailure('invalid_arguments', 'Give a query, a group or both.');
+    return { value: { query: query?.trim(), group } };
   };
-  return linkTool({ spec, invoke, preview: () => [], breakerState: () => 'off' }, SEARCH_TOOLS, () => undefined);
+  const tool: UnlinkedTool = {
+    spec,
+    validator: { schema: spec.parameters, validate, preview: () => [] },
+    policy: { tool: SEARCH_TOOLS, effect: spec.effect, timeoutMs: TIMEOUT_MS, maxWaitMs: TIMEOUT_MS },
+    handler: () => ({ method: (request) => search(request as Search) }),
+  };
+  return linkTool(tool, SEARCH_TOOLS, () => undefined);
 }

@@ -1,7 +1,6 @@
-import type { LinkedTool } from '../depends-on.js';
-import type { Embedder } from './options.js';
+import type { Tool } from '../tool.js';
 import { passagesOf } from './tool-text.js';
-import { VectorCache } from './vector-cache.js';
+import type { VectorCache } from './vector-cache.js';
 
 const WHOLE_WEIGHT = 0.4;
 const TOOLS_AT_ONCE = 10;
@@ -15,20 +14,17 @@ function dot(a: Float32Array, b: Float32Array): number {
 
 /** The tools' vectors, which are fetched in the background as tools are added. */
 export class SemanticIndex {
-  private readonly cache: VectorCache;
   private readonly vectors = new Map<number, Float32Array[]>();
-  private readonly missing = new Map<number, LinkedTool>();
+  private readonly missing = new Map<number, Tool>();
   private filling?: Promise<void>;
 
-  constructor(embedder: Embedder) {
-    this.cache = new VectorCache(embedder);
-  }
+  constructor(private readonly cache: VectorCache) {}
 
   get missingShare(): number {
     return this.missing.size / (this.missing.size + this.vectors.size || 1);
   }
 
-  add(slot: number, tool: LinkedTool): void {
+  add(slot: number, tool: Tool): void {
     this.missing.set(slot, tool);
   }
 
@@ -58,7 +54,7 @@ export class SemanticIndex {
   private async fetchMissing(): Promise<void> {
     this.cache.capacity = 2 * (this.missing.size + this.vectors.size) + SPARE_VECTORS;
     while (this.missing.size > 0) {
-      const batch: [number, LinkedTool][] = [];
+      const batch: [number, Tool][] = [];
       for (const entry of this.missing) if (batch.push(entry) === TOOLS_AT_ONCE) break;
       const vectors = await this.cache.vectorsOf(batch.flatMap(([, tool]) => passagesOf(tool)));
       for (const [slot, tool] of batch) {

@@ -1,18 +1,19 @@
 import { Logger } from '@nestjs/common';
-import { defer, firstValueFrom, timeout } from 'rxjs';
+import { type StopSignal, within } from '../../core/stop-signal.js';
 import { messageOf } from '../../core/text.js';
-import type { LinkedTool } from '../depends-on.js';
+import type { Tool } from '../tool.js';
 import { fuse } from './fuse.js';
 import { LexicalIndex } from './lexical-index.js';
 import type { Embedder } from './options.js';
 import { SemanticIndex } from './semantic-index.js';
 import { neededBy, producedBy } from './tool-text.js';
+import { VectorCache } from './vector-cache.js';
 import { clausesOf } from './words.js';
 
 export interface Query {
   text: string;
   limit: number;
-  allows: (tool: LinkedTool) => boolean;
+  allows: (tool: Tool) => boolean;
   /** Waits for missing vectors. A run does not, and ranks by words until they are there. */
   waitsForVectors?: boolean;
 }
@@ -27,21 +28,24 @@ const logger = new Logger('Orchestrator');
 
 /** Ranks tools for a request: by words, and by meaning if there is an embedder. */
 export class ToolIndex {
-  private readonly tools: (LinkedTool | undefined)[] = [];
-  private readonly slots = new Map<LinkedTool, number>();
+  private readonly tools: (Tool | undefined)[] = [];
+  private readonly slots = new Map<Tool, number>();
   private readonly freeSlots: number[] = [];
   private readonly producers = new Map<string, Set<number>>();
   private readonly lexical = new LexicalIndex();
   private readonly semantic?: SemanticIndex;
-  private indexed?: readonly LinkedTool[];
+  private indexed?: readonly Tool[];
   private embedderRestsUntil = 0;
 
-  constructor(embedder: Embedder | undefined) {
-    this.semantic = embedder && new SemanticIndex(embedder);
+  constructor(
+    embedder: Embedder | undefined,
+    private readonly closed: StopSignal,
+  ) {
+    this.semantic = embedder && new SemanticIndex(new VectorCache(embedder, closed));
   }
 
   /** Reads only the tools that changed. `all` is the same list for as long as none did. */
-  follow(all: readonly LinkedTool[]): void {
+  follow(all: readonly Tool[]): void {
     if (all === this.indexed) return;
     this.indexed = all;
     const current = new Set(all);
@@ -51,7 +55,7 @@ export class ToolIndex {
   }
 
   /** Best first. Without an embedder, a tool that nothing links to the request is left out. */
-  async rank({ text: full, limit, allows, waitsForVectors }: Query): Promise<LinkedTool[]> {
+  async rank({ text: full, limit, allows, waitsForVectors }: Query): Promise<Tool[]> {
     // The request in a long text is at its start or its end.
     const text =
       full.length > MOST_QUERY_CHARS
@@ -80,17 +84,17 @@ export class ToolIndex {
     else if (semantic.missingShare > 0) void this.withEmbedder(() => semantic.fill());
     if (semantic.missingShare > 0.1) return undefined;
     const { indexed } = this;
-    const scores$ = defer(() => semantic.score(text, clauses, this.tools.length));
-    const scores = await firstValueFrom(waitsForVectors ? scores$ : scores$.pipe(timeout(EMBEDDER_WAIT_MS)));
+    const scoring = semantic.score(text, clauses, this.tools.length);
+    const scores = await (waitsForVectors ? scoring : within(scoring, this.closed, EMBEDDER_WAIT_MS, 'it'));
     return indexed === this.indexed ? scores : undefined;
   }
 
   private async withEmbedder<T>(use: (semantic: SemanticIndex) => Promise<T>): Promise<T | undefined> {
-    if (!this.semantic || Date.now() < this.embedderRestsUntil) return undefined;
+    if (!this.semantic || this.closed.reason || Date.now() < this.embedderRestsUntil) return undefined;
     try {
       return await use(this.semantic);
     } catch (error) {
-      if (Date.now() >= this.embedderRestsUntil) {
+      if (Date.now() >= this.embedderRestsUntil && !this.closed.reason) {
         logger.warn(
           `routing.embedder failed, so ranking is lexical for ${EMBEDDER_REST_MS / 1_000} s: ${messageOf(error)}`,
         );
@@ -130,7 +134,7 @@ export class ToolIndex {
     return [...places.keys()].sort((a, b) => places.get(a)! - places.get(b)!);
   }
 
-  private add(tool: LinkedTool): void {
+  private add(tool: Tool): void {
     const slot = this.freeSlots.pop() ?? this.tools.length;
     this.tools[slot] = tool;
     this.slots.set(tool, slot);
@@ -140,7 +144,7 @@ export class ToolIndex {
       this.producers.set(field, (this.producers.get(field) ?? new Set<number>()).add(slot));
   }
 
-  private remove(tool: LinkedTool, slot: number): void {
+  private remove(tool: Tool, slot: number): void {
     this.tools[slot] = undefined;
     this.slots.delete(tool);
     this.freeSlots.push(slot);

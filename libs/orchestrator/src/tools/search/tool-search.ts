@@ -1,65 +1,62 @@
-import { Inject, Injectable, type OnApplicationBootstrap } from '@nestjs/common';
-import { defer, firstValueFrom, timeout } from 'rxjs';
+import { Inject, Injectable, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
+import { CallFailure } from '../../core/errors.js';
 import { logFailure } from '../../core/log.js';
+import { StopSignal, within } from '../../core/stop-signal.js';
 import { ORCHESTRATOR_OPTIONS } from '../../core/tokens.js';
-import { OpenAiEmbedder } from '../../providers/openai/openai-embedder.js';
-import type { OrchestratorOptions } from '../../run/options.js';
-import type { LinkedTool } from '../depends-on.js';
-import { ToolCatalog, type ToolPermissions } from '../tool-catalog.js';
-import { ToolOffer } from '../toolset.js';
+import { ToolRegistry } from '../registry.js';
+import type { Tool } from '../tool.js';
+import type { Embedder, RoutingOptions, ToolRanker } from './options.js';
 import { type Query, ToolIndex } from './tool-index.js';
 
 const RANKER_WAIT_MS = 10_000;
 
-/** Gives each run its tools, from one index of the catalogue. */
+export const EMBEDDER = Symbol('EMBEDDER');
+
+/** Ranks the registry's tools for a request: by the user's ranker, or from one index. */
 @Injectable()
-export class ToolRouter implements OnApplicationBootstrap {
+export class ToolSearch implements OnApplicationBootstrap, OnModuleDestroy {
+  readonly maxTools: number;
+  private readonly ranker?: ToolRanker;
   private readonly index: ToolIndex;
-  private readonly maxTools: number;
+  private readonly closed = new StopSignal();
 
   constructor(
-    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: OrchestratorOptions,
-    private readonly catalog: ToolCatalog,
+    @Inject(ORCHESTRATOR_OPTIONS) { routing = {} }: { routing?: RoutingOptions },
+    @Inject(EMBEDDER) embedder: Embedder | null,
+    private readonly registry: ToolRegistry,
   ) {
-    const { embedder, maxTools = 20 } = options.routing ?? {};
-    this.index = new ToolIndex(embedder && ('embed' in embedder ? embedder : new OpenAiEmbedder(embedder)));
-    this.maxTools = maxTools;
+    this.maxTools = routing.maxTools ?? 20;
+    this.ranker = routing.ranker;
+    this.index = new ToolIndex(embedder ?? undefined, this.closed);
   }
 
   // So that the first request does not pay for the index.
   onApplicationBootstrap(): void {
-    if (this.catalog.list().length > this.maxTools && !this.options.routing?.ranker)
-      this.index.follow(this.catalog.list());
+    if (this.registry.all().length > this.maxTools && !this.ranker) this.index.follow(this.registry.all());
   }
 
-  /** `forced` is a tool that must be among those offered. */
-  offerFor(permissions: ToolPermissions, forced?: string): ToolOffer {
-    return new ToolOffer(this.catalog.permitted(permissions), this.maxTools, (query) => this.rank(query), forced);
+  onModuleDestroy(): void {
+    this.closed.stop(new CallFailure('cancelled', 'The application is shutting down.'));
   }
 
-  private async rank(query: Query): Promise<LinkedTool[]> {
-    const { ranker } = this.options.routing ?? {};
+  async rank(query: Query): Promise<Tool[]> {
     try {
-      if (ranker) {
+      if (this.ranker) {
         const tools = new Map(
-          this.catalog
-            .list()
+          this.registry
+            .all()
             .filter(query.allows)
             .map((tool) => [tool.spec.name, tool]),
         );
-        const names$ = defer(async () =>
-          ranker.rank(
-            query.text,
-            Array.from(tools.values(), ({ spec }) => spec),
-          ),
-        );
-        const names = await firstValueFrom(names$.pipe(timeout(RANKER_WAIT_MS)));
+        const specs = Array.from(tools.values(), ({ spec }) => spec);
+        const names = await within(this.ranker.rank(query.text, specs), this.closed, RANKER_WAIT_MS, 'It');
         return names.flatMap((name) => tools.get(name) ?? []).slice(0, query.limit);
       }
     } catch (error) {
+      if (this.closed.reason) return [];
       logFailure('routing.ranker failed, so the built-in ranking is used', error);
     }
-    this.index.follow(this.catalog.list());
+    this.index.follow(this.registry.all());
     return this.index.rank(query);
   }
 }

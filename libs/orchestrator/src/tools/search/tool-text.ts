@@ -1,8 +1,8 @@
 import { isObject } from '../../core/json.js';
 import { inWords, looseName } from '../../core/text.js';
 import { dereference } from '../../schema/inspect.js';
-import type { LinkedTool } from '../depends-on.js';
-import type { JsonSchema } from '../tool.js';
+import type { JsonSchema } from '../../schema/validator.js';
+import type { Tool } from '../tool.js';
 
 /** The names, descriptions and allowed values of a schema's fields. */
 function schemaText(schema: unknown, levels = 5): string {
@@ -26,10 +26,7 @@ function schemaText(schema: unknown, levels = 5): string {
 }
 
 /** A tool's text by field, as lexical ranking reads it. */
-export function fieldsOf({
-  spec,
-  offered,
-}: LinkedTool): Record<'name' | 'description' | 'examples' | 'schemas', string> {
+export function fieldsOf({ spec, offered }: Tool): Record<'name' | 'description' | 'examples' | 'schemas', string> {
   return {
     name: spec.name,
     description: `${spec.description} ${spec.group ?? ''}`,
@@ -39,14 +36,14 @@ export function fieldsOf({
 }
 
 /** What an embedder reads of a tool. Each example has a vector of its own. */
-export function passagesOf({ spec }: LinkedTool): string[] {
+export function passagesOf({ spec }: Tool): string[] {
   return [`${inWords(spec.name)}: ${spec.description}`, ...(spec.examples ?? [])];
 }
 
-export const neededBy = ({ offered }: LinkedTool): string[] => (offered.required ?? []).map(looseName);
+export const neededBy = ({ offered }: Tool): string[] => (offered.required ?? []).map(looseName);
 
 /** The fields that a tool returns without having been given them. */
-export function producedBy({ spec: { returns }, offered }: LinkedTool): string[] {
+export function producedBy({ spec: { returns }, offered }: Tool): string[] {
   const root = returns && dereference(returns, returns);
   const record = root?.items ? dereference(root.items, returns!) : root;
   const given = new Set(Object.keys(offered.properties ?? {}).map(looseName));

@@ -1,4 +1,4 @@
-import { defer, firstValueFrom, timeout } from 'rxjs';
+import { type StopSignal, within } from '../../core/stop-signal.js';
 import type { Embedder } from './options.js';
 
 // Qwen's endpoint takes no more in one request.
@@ -12,17 +12,17 @@ export class VectorCache {
   private dimensions?: number;
   capacity = 0;
 
-  constructor(private readonly embedder: Embedder) {}
+  constructor(
+    private readonly embedder: Embedder,
+    private readonly closed: StopSignal,
+  ) {}
 
   async vectorsOf(texts: readonly string[]): Promise<Float32Array[]> {
     const found = new Map(texts.map((text) => [text, this.vectors.get(text)]));
     const missing = [...found.keys()].filter((text) => !found.get(text));
     for (let start = 0; start < missing.length; start += BATCH) {
       const batch = missing.slice(start, start + BATCH);
-      const answer$ = defer(() =>
-        this.embedder.embed(batch.map((text) => text.slice(0, MOST_TEXT_CHARS).toWellFormed())),
-      );
-      const vectors = await firstValueFrom(answer$.pipe(timeout(BATCH_TIMEOUT_MS)));
+      const vectors = await this.embed(batch.map((text) => text.slice(0, MOST_TEXT_CHARS).toWellFormed()));
       if (vectors?.length !== batch.length)
         throw new Error(`it gave ${vectors?.length} vectors for ${batch.length} texts`);
       batch.forEach((text, index) => found.set(text, this.toUnit(vectors[index]!)));
@@ -37,6 +37,16 @@ export class VectorCache {
       this.vectors.delete(oldest);
     }
     return texts.map((text) => found.get(text)!);
+  }
+
+  private async embed(texts: string[]): Promise<number[][]> {
+    const controller = new AbortController();
+    try {
+      return await within(this.embedder.embed(texts, controller.signal), this.closed, BATCH_TIMEOUT_MS, 'it');
+    } catch (error) {
+      controller.abort();
+      throw error;
+    }
   }
 
   private toUnit(values: number[]): Float32Array {

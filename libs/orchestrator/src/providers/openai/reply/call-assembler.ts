@@ -19,7 +19,7 @@ interface Draft {
   mayHaveSuccessor?: boolean;
 }
 
-const textOf = (args: unknown): string =>
+const asPiece = (args: unknown): string =>
   typeof args === 'string' ? args : args === undefined || args === null ? '' : JSON.stringify(args);
 
 function completeText({ pieces }: Draft): string | undefined {
@@ -37,7 +37,7 @@ export class CallAssembler {
     const id = wire.id || undefined;
     const index = wire.index ?? undefined;
     const name = wire.function?.name ?? '';
-    const piece = textOf(wire.function?.arguments);
+    const piece = asPiece(wire.function?.arguments);
 
     let draft = isWhole ? undefined : this.draftFor(index, id, name, piece);
     if (!draft) {

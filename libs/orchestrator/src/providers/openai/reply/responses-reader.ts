@@ -35,7 +35,7 @@ interface WireEvent extends WireResponse {
   response?: WireResponse;
 }
 
-const textOf = (parts: Item['content'] = []): string =>
+const joinedText = (parts: Item['content'] = []): string =>
   parts.map(({ text, refusal }) => text ?? refusal ?? '').join('');
 
 /** Reads a reply of the Responses API. Deltas are only shown; the reply is made from the finished items. */
@@ -98,13 +98,13 @@ export class ResponsesReader implements ReplyReader {
     const calls: ModelCall[] = [];
     const items: NonNullable<Origin['items']> = [];
     for (const item of output?.length ? output : this.finishedItems) {
-      if (item.type === 'message' && !this.hasShownText) this.content.add(textOf(item.content));
+      if (item.type === 'message' && !this.hasShownText) this.content.add(joinedText(item.content));
       if (item.type === 'function_call') {
         const text = typeof item.arguments === 'string' ? item.arguments : JSON.stringify(item.arguments ?? {});
         calls.push({ id: item.call_id, name: item.name ?? '', arguments: argumentText([text], truncated) });
       }
       if (item.type !== 'reasoning') continue;
-      const text = textOf(item.summary) || textOf(item.content ?? undefined);
+      const text = joinedText(item.summary) || joinedText(item.content ?? undefined);
       if (text && !this.hasShownReasoning) this.emit({ type: 'reasoning_delta', text });
       // Nothing is stored on the server, so an item that is only an id would be refused.
       if (item.encrypted_content || item.content?.length) items.push({ callsBefore: calls.length, item });

@@ -1,8 +1,7 @@
 import { filterKeys, isObject } from '../../../core/json.js';
 import type { Message } from '../../../core/messages.js';
 import { portableName } from '../../../core/portable-names.js';
-import type { ModelOptions } from '../../../model/model.js';
-import type { OpenAITool } from '../../../tools/tool.js';
+import type { ModelOptions, OpenAITool } from '../../../model/model.js';
 import type { Demands } from './demands.js';
 import { portableSchema } from './portable-schema.js';
 

@@ -2,7 +2,7 @@ import { isObject, setOwn } from '../../../core/json.js';
 import { portableField } from '../../../core/portable-names.js';
 import { cut } from '../../../core/text.js';
 import { constantsOf, dereference, typesOf } from '../../../schema/inspect.js';
-import type { JsonSchema } from '../../../tools/tool.js';
+import type { JsonSchema } from '../../../schema/validator.js';
 
 // One keyword that a provider refuses fails the whole request, so these are told in words.
 const HINTS = [

@@ -1,0 +1,124 @@
+import { callOf, type CallRecord, type CallRecords, type ResolvedCall, type Waiting } from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
+import type { Json } from '../core/json.js';
+import { logFailure } from '../core/log.js';
+import type { CallError, Outcome } from '../core/run.js';
+import type { StopSignal } from '../core/stop-signal.js';
+import type { Caller, ToolCall, ToolContext } from '../core/tool-context.js';
+import type { Step } from '../plan/step.js';
+import type { Attempt, GuardedCall } from '../policies/attempt.js';
+import { publicMessageOf } from '../policies/classify-error.js';
+import { toJson } from '../schema/to-json.js';
+import type { Handler, Method, Tool } from '../tools/tool.js';
+import { withLazyFields } from './context.js';
+import type { Ledger } from './ledger.js';
+import { mayHaveWritten } from './outcome.js';
+
+export type Result = Outcome | Waiting;
+export type Pipeline = (call: CallInFlight) => Promise<Result>;
+export type Stage = (tool: Tool, next: Pipeline, handler: Handler) => Pipeline;
+export type AttemptStage = (tool: Tool, next: Attempt<CallInFlight>, handler: Handler) => Attempt<CallInFlight>;
+
+export type CallNotice =
+  | { type: 'progress'; id: string; tool: string; data: Json }
+  | { type: 'retrying'; id: string; tool: string; attempt: number; delayMs: number; error: CallError };
+
+/** What a call needs of its run. */
+export interface CallScope {
+  readonly runId: string;
+  readonly caller: Caller;
+  readonly maxValueBytes: number;
+  readonly stop: StopSignal;
+  readonly calls: CallRecords;
+  /** The run's hooks, as one. */
+  readonly aroundCall?: (call: CallInFlight, next: () => Promise<Result>) => Promise<Result>;
+  /** Asks the ledger of the call's turn. */
+  judge: Ledger['judge'];
+  recordStart(call: CallInFlight): void;
+  /** Resolves once all that was recorded would survive a crash. `undefined` if the run is not saved. */
+  commit(): Promise<void> | undefined;
+  notify(notice: CallNotice): void;
+}
+
+/** One call on its way through the stages, which fill in these fields in this order. */
+export class CallInFlight implements GuardedCall {
+  /** As the run records it. */
+  resolved!: ResolvedCall;
+  /** The key of an earlier try of this write, which may have taken effect. */
+  earlierKey?: string;
+  /** That try was in an earlier run, so a person must decide whether to risk another. */
+  mayRepeat = false;
+  args: unknown;
+  stop: StopSignal;
+  /** Set if Nest had to prepare the method for this call. */
+  method?: Method;
+  /** What really happened to the method, which an interceptor or a hook further out may hide. */
+  attempts = 0;
+  readonly failures: unknown[] = [];
+  hasSucceeded = false;
+  fellBackFrom?: { error: unknown };
+
+  readonly tool: Tool;
+  readonly record: CallRecord;
+  private toolCall?: ToolCall;
+  private lastLogged: unknown = this;
+
+  constructor(
+    readonly step: Step,
+    readonly scope: CallScope,
+  ) {
+    this.tool = step.tool!;
+    this.record = callOf(scope.calls, step.id);
+    this.stop = scope.stop;
+  }
+
+  get isWrite(): boolean {
+    return EFFECTS[this.tool.spec.effect].isWrite;
+  }
+
+  get mayHaveWritten(): boolean {
+    return mayHaveWritten(this);
+  }
+
+  get idempotencyKey(): string {
+    return this.earlierKey ?? `${this.scope.runId}:${this.step.id}`;
+  }
+
+  /** What `getToolCall()` gives. */
+  get view(): ToolCall {
+    const { tool, scope, args, step } = this;
+    const { name, effect } = tool.spec;
+    return (this.toolCall ??= {
+      tool: name,
+      effect,
+      args,
+      user: scope.caller.user,
+      runId: scope.runId,
+      callId: step.id,
+    });
+  }
+
+  /** What `@Ctx()` gives. */
+  context(controller = new AbortController()): ToolContext {
+    const { scope, step, idempotencyKey } = this;
+    const progress = (data: unknown): void => {
+      // A method can go on after its timeout, but its call has ended.
+      if (this.record.outcome) return;
+      scope.notify({ type: 'progress', id: step.id, tool: step.toolName, data: toJson(data, scope.maxValueBytes) });
+    };
+    const attempt = Math.max(1, this.attempts);
+    const fields = { attempt, idempotencyKey, runId: scope.runId, callId: step.id, user: scope.caller.user, progress };
+    return withLazyFields(fields, controller, scope.calls);
+  }
+
+  reportRetry(retry: { attempt: number; delayMs: number; error: CallError }): void {
+    this.scope.notify({ type: 'retrying', id: this.step.id, tool: this.step.toolName, ...retry });
+  }
+
+  /** The log is the only place where an unexpected error's own words go. */
+  logUnexpected(error: unknown): void {
+    if (error === this.lastLogged || publicMessageOf(error) !== undefined) return;
+    this.lastLogged = error;
+    logFailure(`${this.step.toolName} failed (run ${this.scope.runId}, call ${this.step.id})`, error);
+  }
+}

@@ -1,0 +1,33 @@
+import { callOf, type CallRecord, type CallRecords, elementsOf } from '../core/call-record.js';
+import { withoutUndefined } from '../core/json.js';
+import type { Call } from '../core/run.js';
+import { outcomeSoFar } from './waiting.js';
+
+/** In the order they were written, with each `forEach` replaced by its calls. */
+export function listCalls(records: CallRecords): Call[] {
+  // The calls of one `forEach` share their list, which can hold all the calls of another.
+  const flattened = new Map<string, string[]>();
+  const callIds = (ids: string[]): string[] => {
+    if (!ids.some((id) => records.get(id)?.items)) return ids;
+    const key = ids.join();
+    const idsOf = (call: CallRecord): string[] => (call.items ? elementsOf(call).map(({ id }) => id) : [call.id]);
+    if (!flattened.has(key))
+      flattened.set(
+        key,
+        ids.flatMap((id) => idsOf(callOf(records, id))),
+      );
+    return flattened.get(key)!;
+  };
+
+  const calls: Call[] = [];
+  const add = (call: CallRecord): void => {
+    const { id, step, element, tool, args = {}, added, decision, layer, endedAt = 0, startedAt = endedAt } = call;
+    const outcome = outcomeSoFar(call);
+    call.children?.forEach(add);
+    if (!outcome || call.items) return;
+    const marks = withoutUndefined({ step, element, added, decision });
+    calls.push({ id, ...marks, tool, args, ...outcome, dependsOn: callIds(call.dependsOn), layer, startedAt, endedAt });
+  };
+  for (const call of records.values()) if (!call.parent) add(call);
+  return calls;
+}

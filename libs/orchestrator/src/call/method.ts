@@ -1,0 +1,43 @@
+import { CallFailure } from '../core/errors.js';
+import type { Attempt } from '../policies/attempt.js';
+import { timed } from '../policies/timeout.js';
+import type { Handler, Tool } from '../tools/tool.js';
+import type { AttemptStage, CallInFlight } from './call-in-flight.js';
+
+export const journalAttempt: AttemptStage = (_tool, next) => async (call, onEntry) => {
+  if (call.stop.reason) throw call.stop.reason;
+  if (++call.attempts === 1) {
+    call.scope.recordStart(call);
+    // A write that the store does not know of could run again after a crash.
+    const saved = call.isWrite ? call.scope.commit() : undefined;
+    if (saved) await saved.catch(() => refuseUnsaved(call));
+  }
+  try {
+    const value = await next(call, onEntry);
+    call.hasSucceeded = true;
+    return value;
+  } catch (error) {
+    call.failures.push(error);
+    call.logUnexpected(error);
+    throw error;
+  }
+};
+
+function refuseUnsaved(call: CallInFlight): never {
+  call.attempts = 0;
+  throw new CallFailure('cancelled', 'Not run, because its start could not be saved.');
+}
+
+/** A read is aborted when its run stops. A write is left to finish, so that its outcome is known. */
+export function enterMethod({ policy }: Tool, handler: Handler): Attempt<CallInFlight> {
+  return (call, onEntry) => {
+    const method = handler.method ?? call.method!;
+    return timed(
+      call,
+      policy.timeoutMs,
+      call.isWrite ? undefined : call.stop,
+      (context) => method(call.args, context),
+      onEntry,
+    );
+  };
+}

@@ -1,0 +1,98 @@
+import { type CallRecord, elementsOf, isConditionFalse } from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
+import { CallFailure } from '../core/errors.js';
+import type { CallError, Outcome, Verdict } from '../core/run.js';
+import { didItsJob, isDegraded } from '../plan/inputs.js';
+import { isBusinessError, toCallError } from '../policies/classify-error.js';
+import { toJson } from '../schema/to-json.js';
+import type { CallInFlight } from './call-in-flight.js';
+
+// Every status of a call is decided in this file. `prompt/answers.ts` tells the model of it.
+
+export const INTERRUPTED = new CallFailure('interrupted', 'The server stopped while this call was running.');
+
+const unknown = (error: CallError, attempts: number): Outcome => ({ status: 'unknown', error, attempts });
+export const skipped = (reason: CallFailure): Outcome => ({ status: 'skipped', error: reason.toJSON(), attempts: 0 });
+export const refused = (reason: CallFailure): Outcome => ({ status: 'failed', error: reason.toJSON(), attempts: 0 });
+
+/**
+ * What makes a write `unknown`: a try ended with neither a result nor a clear no (a business error), and no later try
+ * gave a result. That try may be an attempt of this call, or an earlier call whose key this one has taken over.
+ */
+export function mayHaveWritten({ isWrite, hasSucceeded, earlierKey, failures }: CallInFlight): boolean {
+  return isWrite && !hasSucceeded && (earlierKey !== undefined || !failures.every(isBusinessError));
+}
+
+/** A write that has no outcome and is not running here: its process ended after its start was saved. */
+export const wasInterrupted = ({ effect, key }: CallRecord): boolean => EFFECTS[effect].isWrite && key !== undefined;
+
+export function outcomeOfValue(call: CallInFlight, value: unknown): Outcome {
+  const { attempts, fellBackFrom } = call;
+  // An interceptor cannot turn a write that did not succeed into one that did.
+  if (mayHaveWritten(call) || (call.isWrite && attempts > 0 && !call.hasSucceeded))
+    return outcomeOfError(call, call.failures.at(-1) ?? INTERRUPTED);
+  try {
+    const result = toJson(value, call.scope.maxValueBytes);
+    if (fellBackFrom) return { status: 'fallback', result, error: toCallError(fellBackFrom.error), attempts };
+    return { status: 'ok', result, attempts };
+  } catch (error) {
+    call.logUnexpected(error);
+    return outcomeOfError(
+      call,
+      error instanceof CallFailure ? error : new CallFailure('invalid_result', 'The result cannot be written as JSON.'),
+    );
+  }
+}
+
+export function outcomeOfError(call: CallInFlight, cause: unknown): Outcome {
+  call.logUnexpected(cause);
+  const { attempts } = call;
+  const error = toCallError(cause);
+  if (mayHaveWritten(call)) return unknown(error, attempts);
+  // The write is done, whatever became of its result.
+  if (call.isWrite && call.hasSucceeded) return { status: 'ok', error, attempts };
+  return { status: error.code === 'cancelled' && attempts === 0 ? 'skipped' : 'failed', error, attempts };
+}
+
+/** A hook that fails after its write may have undone it, as a transaction does whose COMMIT fails. */
+export function outcomeOfHookError(call: CallInFlight, cause: unknown): Outcome {
+  const outcome = outcomeOfError(call, cause);
+  return outcome.status === 'ok' ? unknown(outcome.error!, outcome.attempts) : outcome;
+}
+
+/**
+ * The outcome to record, given what became of the call before this process took it up: a denial, or a crash.
+ * Once this process has started the call, the record no longer tells of a crash, so the caller must have looked first.
+ */
+export function finalOutcome(record: CallRecord, outcome: Outcome, wasCutOff = wasInterrupted(record)): Outcome {
+  if (record.decision?.approve === false)
+    return { status: 'denied', error: denialOf(record.decision).toJSON(), attempts: 0 };
+  if (!wasCutOff) return outcome;
+  const hasTriedAgain = outcome.status === 'ok' || (outcome.status === 'unknown' && outcome.attempts > 0);
+  return { ...(hasTriedAgain ? outcome : unknown(INTERRUPTED.toJSON(), 0)), attempts: outcome.attempts + 1 };
+}
+
+export function denialOf({ by, reason }: Verdict): CallFailure {
+  return new CallFailure(
+    'denied',
+    by === undefined ? reason! : `A person denied this call${reason ? `: ${reason}` : '.'}`,
+  );
+}
+
+/** The outcome of a `forEach` whose calls have all settled. */
+export function outcomeOfForEach(step: CallRecord, usedFallback: boolean): Outcome {
+  const calls = elementsOf(step).filter((call) => !isConditionFalse(call));
+  const taint = (calls.some(isDegraded) || usedFallback) && ({ fromFallback: true } as const);
+  const failures = calls.filter((call) => !didItsJob(call));
+  const cause = failures.find(({ outcome }) => outcome?.error?.code !== 'dependency_failed') ?? failures[0];
+  if (!cause?.outcome) {
+    return {
+      status: calls.some(({ outcome }) => outcome?.status === 'fallback') ? 'fallback' : 'ok',
+      attempts: 0,
+      ...taint,
+    };
+  }
+  const { code = 'internal', message = '' } = cause.outcome.error ?? {};
+  const status = cause.outcome.status === 'unknown' ? 'unknown' : 'failed';
+  return { status, error: { code, message: `Element ${cause.element?.index}: ${message}` }, attempts: 0, ...taint };
+}

@@ -1,0 +1,59 @@
+import { withBreaker } from '../policies/breaker.js';
+import { withConcurrency } from '../policies/concurrency.js';
+import { withFallback } from '../policies/fallback.js';
+import { withRateLimit, withSharedRateLimit } from '../policies/rate-limit.js';
+import { withRetry } from '../policies/retry.js';
+import type { Tool } from '../tools/tool.js';
+import { askForApproval } from './approval.js';
+import { resolveArguments, validate } from './arguments.js';
+import type { AttemptStage, CallInFlight, Pipeline, Result, Stage } from './call-in-flight.js';
+import { runGuards, runHooks, runInterceptors } from './enhancers.js';
+import { consultLedger } from './ledger.js';
+import { enterMethod, journalAttempt } from './method.js';
+import { outcomeOfError, outcomeOfValue } from './outcome.js';
+
+/**
+ * A call's life, from the outside in. A stage gives an outcome or a reason to wait, or passes the call on.
+ * The list is composed once for each tool, and a stage that the tool does not use leaves itself out.
+ */
+const STAGES: Stage[] = [
+  resolveArguments, // fills in references, and repairs types
+  consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
+  validate,
+  runHooks,
+  runGuards,
+  askForApproval,
+  // Here `outcomeOfValue` and `outcomeOfError` decide the status, from what happened further in.
+];
+
+/** The rest of the way to the method. These give its value, or throw, as Nest's interceptors expect. */
+const ATTEMPT_STAGES: AttemptStage[] = [
+  runInterceptors,
+  withFallback,
+  withRetry,
+  withBreaker,
+  withRateLimit,
+  withConcurrency,
+  withSharedRateLimit, // after every other wait, or its turn would no longer be in its period
+  journalAttempt, // saves a write's start before it begins, and notes how each attempt ends
+  // Here `enterMethod` calls the method, under its timeout.
+];
+
+const pipelines = new WeakMap<Tool, Pipeline>();
+
+/** Takes a call through its tool's stages. Whatever goes wrong becomes its outcome. */
+export function runCall(call: CallInFlight): Promise<Result> {
+  if (!pipelines.has(call.tool)) pipelines.set(call.tool, compose(call.tool));
+  return pipelines.get(call.tool)!(call);
+}
+
+function compose(tool: Tool): Pipeline {
+  const handler = tool.handler();
+  const attempt = ATTEMPT_STAGES.reduceRight((next, stage) => stage(tool, next, handler), enterMethod(tool, handler));
+  const conclude: Pipeline = (call) =>
+    attempt(call).then(
+      (value) => outcomeOfValue(call, value),
+      (error: unknown) => outcomeOfError(call, error),
+    );
+  return STAGES.reduceRight((next, stage) => stage(tool, next, handler), conclude);
+}

@@ -1,0 +1,56 @@
+import { CallFailure } from '../core/errors.js';
+import { StopSignal, tookTooLong } from '../core/stop-signal.js';
+import type { CallInFlight } from './call-in-flight.js';
+
+const ALREADY_ENDED = new CallFailure('cancelled', 'The call has already ended.');
+
+/**
+ * Runs `wrapper`, the user's interceptors or hook, around `rest`. Whatever the wrapper does:
+ * - it cannot repeat a write: once the method was entered, `proceed` gives the first answer again;
+ * - it cannot hang the run: it has `maxWaitMs` before `rest` and as much after, and cannot proceed any later;
+ * - this does not settle while the method may still answer.
+ */
+export async function supervise<T>(
+  call: CallInFlight,
+  who: string,
+  rest: () => Promise<T>,
+  wrapper: (proceed: () => Promise<T>) => Promise<unknown>,
+): Promise<unknown> {
+  const { maxWaitMs } = call.tool.policy;
+  const [outerStop, stop] = [call.stop, new StopSignal()];
+  const hasWritten = (): boolean => call.isWrite && call.attempts > 0;
+  const ended = Promise.withResolvers();
+  let answer: Promise<T> | undefined;
+  let isInside = false;
+
+  call.stop = stop;
+  const watchdog = setTimeout(() => isInside || ended.reject(tookTooLong(who, maxWaitMs)), maxWaitMs);
+  const ignoreStop = outerStop.onStop((reason) => {
+    stop.stop(reason);
+    // The wrapper may still have to finish what the method did, as by a commit.
+    if (!hasWritten() && !call.hasSucceeded) ended.reject(reason);
+  });
+  const leave = (): void => {
+    isInside = false;
+    if (call.stop === stop) watchdog.refresh();
+  };
+  const proceed = (): Promise<T> => {
+    if (answer && (isInside || hasWritten())) return answer;
+    isInside = true;
+    call.fellBackFrom = undefined;
+    answer = stop.reason ? Promise.reject(stop.reason) : rest();
+    answer.then(leave, leave);
+    return answer;
+  };
+
+  try {
+    wrapper(proceed).then(ended.resolve, ended.reject);
+    return await ended.promise;
+  } finally {
+    ignoreStop();
+    stop.stop(ALREADY_ENDED);
+    if (isInside) await answer?.catch(() => undefined);
+    clearTimeout(watchdog);
+    call.stop = outerStop;
+  }
+}

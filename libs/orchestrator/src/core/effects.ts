@@ -1,0 +1,20 @@
+export type Effect = 'read' | 'idempotent-write' | 'write';
+
+export interface EffectRules {
+  /**
+   * It changes something. So it keeps its place in a plan, is saved before it starts, is not aborted when the run
+   * stops, takes no fallback value as input, and is `unknown` if it starts and gives no result.
+   */
+  isWrite: boolean;
+  /** A second try with the same key does no harm. So it is retried, and runs again after a crash or an `unknown`. */
+  isRepeatable: boolean;
+  /** The engine may call it on a guess: before the reply has ended, as a prerequisite, or with inferred arguments. */
+  isSpeculative: boolean;
+}
+
+/** What each effect allows. Code asks this table, and never compares an effect's name. */
+export const EFFECTS: Record<Effect, EffectRules> = {
+  read: { isWrite: false, isRepeatable: true, isSpeculative: true },
+  'idempotent-write': { isWrite: true, isRepeatable: true, isSpeculative: false },
+  write: { isWrite: true, isRepeatable: false, isSpeculative: false },
+};

@@ -1,0 +1,38 @@
+import type { Effect } from './effects.js';
+import type { Call, RunUser } from './run.js';
+
+/** What `@Ctx()` gives a tool. */
+export interface ToolContext<User = any> {
+  /** Aborts when this attempt times out and, for a read, when the run stops. */
+  readonly signal: AbortSignal;
+  /** From 1. */
+  readonly attempt: number;
+  /** The same for every attempt, and for a call that is sent again after `unknown`. */
+  readonly idempotencyKey: string;
+  readonly runId: string;
+  readonly callId: string;
+  readonly user: User;
+  /** The run's calls that have finished so far. */
+  readonly calls: readonly Readonly<Call>[];
+  /** Emits a `progress` event. */
+  readonly progress: (data: unknown) => void;
+}
+
+/** What a guard, an interceptor, a hook or a parameter decorator can know about the call. */
+export interface ToolCall<Args = any, User = any> {
+  readonly tool: string;
+  readonly effect: Effect;
+  /** Validated, with references and bindings resolved. */
+  readonly args: Args;
+  readonly user: User;
+  readonly runId: string;
+  readonly callId: string;
+}
+
+/** Who a run acts for. One object a run, so that request-scoped providers can be keyed on it. */
+export interface Caller {
+  user?: RunUser;
+  request?: object;
+  /** A run that goes on without its caller knows only the owner's id (`unverified`), or finds the owner `gone`. */
+  identity?: 'unverified' | 'gone';
+}

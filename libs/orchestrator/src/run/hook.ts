@@ -1,0 +1,29 @@
+import type { CallInFlight, Result } from '../call/call-in-flight.js';
+import type { Run } from '../core/run.js';
+import type { StopSignal } from '../core/stop-signal.js';
+import type { Caller } from '../core/tool-context.js';
+import type { ChatModel, ModelRequest, Reply } from '../model/model.js';
+import type { RunState } from './state.js';
+
+export type AskModel = (request: ModelRequest) => Promise<Reply>;
+
+/** Wraps parts of a run. Telemetry is one, and the application's `RunHooks` together are another. */
+export interface Hook {
+  /** Around each stretch of a run, from its start or resume until it ends or parks. */
+  aroundRun?(run: HookedRun, next: () => Promise<Run>): Promise<Run>;
+  aroundModel?(run: HookedRun, request: ModelRequest, next: AskModel): Promise<Reply>;
+  /** Around a call's guards, interceptors, policies and method. */
+  aroundCall?(call: CallInFlight, next: () => Promise<Result>): Promise<Result>;
+}
+
+export interface HookedRun {
+  readonly state: RunState;
+  readonly stop: StopSignal;
+  readonly caller: Caller;
+  readonly model?: ChatModel;
+}
+
+/** Runs `innermost` inside all the hooks, of which the first is outermost. */
+export function nest<H, T>(hooks: readonly H[], innermost: () => T, wrap: (hook: H, next: () => T) => T): T {
+  return hooks.reduceRight((next, hook) => () => wrap(hook, next), innermost)();
+}

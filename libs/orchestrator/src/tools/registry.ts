@@ -1,0 +1,181 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { aFunction, anObject } from '../core/check-options.js';
+import { ConfigurationError } from '../core/errors.js';
+import { listOf } from '../core/text.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import type { ToolContext } from '../core/tool-context.js';
+import type { OpenAITool } from '../model/model.js';
+import { type BreakerState, breakerStateOf } from '../policies/breaker.js';
+import type { ResilienceOptions } from '../policies/options.js';
+import { SharedPools } from '../policies/shared-pools.js';
+import { NO_PARAMETERS, parametersValidator } from '../schema/read-schema.js';
+import { Aliases } from './aliases.js';
+import { createTool, type ToolDeclaration, type ToolDefaults } from './create-tool.js';
+import { linkTool } from './depends-on.js';
+import { permits, type ToolPermissions } from './permissions.js';
+import type { Dependency, Method, Tool, ToolOptions, ToolSpec, UnlinkedTool } from './tool.js';
+
+export interface ToolDefinition<Args = any> extends ToolOptions {
+  name: string;
+  dependsOn?: readonly Dependency[];
+  resilience?: ResilienceOptions;
+  handler: (args: Args, call: ToolContext) => unknown;
+}
+
+/** A tool as the model is offered it: `parameters` has the lent ones and lacks the bound ones. */
+export interface ToolInfo extends Omit<ToolSpec, 'origin'> {
+  breaker: BreakerState;
+}
+
+/** Puts a plain function behind the application's global guards and interceptors. */
+export abstract class GlobalEnhancers {
+  abstract around(method: Method, origin: string): UnlinkedTool['handler'];
+}
+
+/** Every tool of the application. Tools can be added, removed and listed at any time. */
+@Injectable()
+export class ToolRegistry {
+  /** @internal The `@Tool()` methods have been added, so runs can start. */
+  hasDecoratedTools = false;
+  private readonly tools = new Map<string, UnlinkedTool>();
+  private readonly linked = new Map<string, Tool>();
+  private readonly dependants = new Map<string, Set<string>>();
+  private readonly aliases = new Aliases((name) => this.tools.has(name));
+  private readonly pools = new SharedPools();
+  private listed?: readonly Tool[];
+  /** Until the application has booted, a tool may name one that is yet to be added. */
+  private hasBooted = false;
+
+  /** @internal */
+  constructor(
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: ToolDefaults,
+    private readonly enhancers: GlobalEnhancers,
+  ) {}
+
+  /** Throws a `ConfigurationError`, and changes nothing, if the definition is wrong or the name is taken. */
+  register<Args = any>(definition: ToolDefinition<Args>): void {
+    anObject(definition, 'The definition given to register()');
+    const { handler, dependsOn = [], resilience, ...options } = definition;
+    const origin = `register("${options.name}")`;
+    aFunction(handler, `${origin}: handler`);
+    this.add({
+      origin,
+      options,
+      dependsOn,
+      resilience: { method: resilience },
+      createValidator: () => parametersValidator(options.parameters ?? NO_PARAMETERS),
+      handler: this.enhancers.around((args, call) => handler.call(definition, args as Args, call), origin),
+    });
+  }
+
+  /** Calls that have started finish. Tools that depend on this one cannot run until it is registered again. */
+  unregister(name: string): boolean {
+    this.pools.leave(name);
+    for (const { tool } of this.tools.get(name)?.spec.dependsOn ?? []) this.dependants.get(tool)?.delete(name);
+    this.unlink(name);
+    this.aliases.remove(name);
+    return this.tools.delete(name);
+  }
+
+  /** By its own name, or by the one that models are given. */
+  has(name: string, permissions: ToolPermissions = {}): boolean {
+    const tool = this.find(name);
+    return tool !== undefined && permits(permissions)(tool);
+  }
+
+  list(permissions: ToolPermissions = {}): ToolInfo[] {
+    return this.all().filter(permits(permissions)).map(toInfo);
+  }
+
+  /** The tools as the `tools` field of a Chat Completions request. */
+  toOpenAI(permissions: ToolPermissions = {}): OpenAITool[] {
+    return this.all()
+      .filter(permits(permissions))
+      .map(({ forModel }) => structuredClone(forModel));
+  }
+
+  /** @internal */
+  add(declaration: ToolDeclaration): void {
+    const {
+      origin,
+      options: { name },
+    } = declaration;
+    const taken = this.tools.get(name)?.spec.origin;
+    if (taken) {
+      const fix = taken === origin ? 'Provide or register it only once.' : 'Rename one.';
+      throw new ConfigurationError(`The tool "${name}" is declared by both ${taken} and ${origin}. ${fix}`);
+    }
+    try {
+      const tool = createTool(declaration, this.defaults, this.pools);
+      this.tools.set(name, tool);
+      for (const { tool: needed } of tool.spec.dependsOn) {
+        this.dependants.set(needed, (this.dependants.get(needed) ?? new Set<string>()).add(name));
+      }
+      const affected = this.aliases.add(name).flatMap((renamed) => [...this.unlink(renamed)]);
+      if (!this.hasBooted) return;
+      this.checkWiring(tool);
+      for (const other of affected) this.link(other);
+    } catch (error) {
+      this.unregister(name);
+      throw error;
+    }
+  }
+
+  /** @internal */
+  finishBoot(): void {
+    this.hasBooted = true;
+    for (const tool of this.tools.values()) this.checkWiring(tool);
+    this.all();
+  }
+
+  /** @internal By its own name, or by the one that models are given. */
+  find(name: string): Tool | undefined {
+    return this.link(this.aliases.realName(name));
+  }
+
+  /** @internal The tools that can run. It is the same list until one is added or removed. */
+  all(): readonly Tool[] {
+    return (this.listed ??= Array.from(this.tools.keys(), (name) => this.link(name)!).filter(
+      ({ missing }) => !missing,
+    ));
+  }
+
+  private link(name: string, trail: string[] = []): Tool | undefined {
+    const tool = this.tools.get(name);
+    if (!tool || this.linked.has(name)) return this.linked.get(name);
+    if (trail.includes(name)) {
+      const cycle = [...trail.slice(trail.indexOf(name)), name].join(' -> ');
+      throw new ConfigurationError(`@DependsOn forms a cycle: ${cycle}. Remove one, starting at ${tool.spec.origin}.`);
+    }
+    const linked = linkTool(tool, this.aliases.forModel(name), (needed) => this.link(needed, [...trail, name]));
+    this.linked.set(name, linked);
+    return linked;
+  }
+
+  /** Forgets the links of a tool and of all that depend on it, and returns their names. */
+  private unlink(name: string): Set<string> {
+    this.listed = undefined;
+    const affected = new Set([name]);
+    for (const current of affected) {
+      this.linked.delete(current);
+      for (const dependant of this.dependants.get(current) ?? []) affected.add(dependant);
+    }
+    return affected;
+  }
+
+  private checkWiring(tool: UnlinkedTool): void {
+    const { name, origin, dependsOn } = tool.spec;
+    const unknown = dependsOn.find((dependency) => !this.tools.has(dependency.tool));
+    if (unknown) {
+      throw new ConfigurationError(
+        `Tool "${name}" (${origin}) depends on "${unknown.tool}", which is not a tool. ` +
+          `Correct the name, or add its provider to a module. The tools are: ${listOf(this.tools.keys())}.`,
+      );
+    }
+  }
+}
+
+export function toInfo(tool: Tool): ToolInfo {
+  const { origin: _origin, ...declared } = tool.spec;
+  return structuredClone({ ...declared, parameters: tool.offered, breaker: breakerStateOf(tool) });
+}
