@@ -13,6 +13,7 @@ import { StoredRuns } from './durable/stored-runs.js';
 import { createControllers } from './http/controllers.js';
 import { checkHttpOptions, HTTP_OPTIONS, type HttpOptions } from './http/http-options.js';
 import { RunResponder } from './http/run-responder.js';
+import { ModelProvider } from './model/models.js';
 import { Enhancers, RegisteredTool } from './nest/enhancers.js';
 import { OrchestratorService } from './nest/orchestrator.service.js';
 import { ShutdownModule } from './nest/shutdown.module.js';
@@ -20,6 +21,7 @@ import { ToolExplorer } from './nest/tool.explorer.js';
 import { ToolHealthIndicator } from './nest/tool.health.js';
 import { WorkerPool } from './nest/worker-pool.js';
 import { OpenAiEmbedder } from './providers/openai/openai-embedder.js';
+import { OpenAiProvider } from './providers/openai/openai-model.js';
 import { MODULE_RULES, type OrchestratorOptions } from './run/options.js';
 import { RunFactory } from './run/run-factory.js';
 import { GlobalEnhancers, ToolRegistry } from './tools/registry.js';
@@ -68,6 +70,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     { provide: ORCHESTRATOR_OPTIONS, useFactory: checked, inject: [MODULE_OPTIONS_TOKEN] },
     { provide: EMBEDDER, useFactory: embedderOf, inject: [ORCHESTRATOR_OPTIONS] },
     { provide: GlobalEnhancers, useExisting: Enhancers },
+    { provide: ModelProvider, useClass: OpenAiProvider },
     Enhancers,
     RegisteredTool,
     ToolExplorer,

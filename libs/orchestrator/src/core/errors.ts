@@ -60,7 +60,23 @@ export class PlanError extends OrchestratorError<'invalid_plan'> {
 }
 
 /** A `ChatModel` could not give a reply. The run rejects with a `RunError` of the same code. */
-export class ModelError extends OrchestratorError<ModelErrorCode> {}
+export class ModelError extends OrchestratorError<ModelErrorCode> {
+  /** Asking again may help. Default: by the code. */
+  readonly isRetryable: boolean;
+  /** The wait that the provider asked for. */
+  readonly retryAfterMs?: number;
+
+  constructor(
+    code: ModelErrorCode,
+    message: string,
+    options: ErrorOptions & { isRetryable?: boolean; retryAfterMs?: number } = {},
+  ) {
+    super(code, message, options);
+    this.isRetryable =
+      options.isRetryable ?? /^model_(?:unreachable|rate_limited|unavailable|timeout|bad_reply)$/.test(code);
+    this.retryAfterMs = options.retryAfterMs;
+  }
+}
 
 /** The store cannot be read or written. */
 export class StoreError extends OrchestratorError<StoreErrorCode> {}

@@ -26,15 +26,17 @@ export interface AssistantMessage {
   reasoning_content?: string;
   reasoning?: string;
   reasoning_details?: Record<string, unknown>[];
-  /** Kept inside a run and its conversation. It is neither in `Run.messages` nor sent. */
+  /** In `Run.messages`: whose the fields above are, so that they reach no other provider when the messages are passed on. */
+  provider?: string;
+  /** The same mark, inside a run and its conversation. Neither is sent. */
   origin?: Origin;
 }
 
 /** Which provider wrote a message, so that what is only for that one is not sent to another. */
 export interface Origin {
   provider: string;
-  /** The Responses API's reasoning items, each with the number of calls before it. */
-  items?: { callsBefore: number; item: object }[];
+  /** What else that provider keeps with the message. */
+  [key: string]: unknown;
 }
 
 export interface ToolMessage {
@@ -50,6 +52,27 @@ export function withoutOrigin(message: Message): Message {
   if (!('origin' in message)) return message;
   const { origin: _origin, ...rest } = message;
   return rest;
+}
+
+/** Only the fields that every provider knows. */
+export function withoutProviderData({ role, content, tool_calls: calls }: AssistantMessage): AssistantMessage {
+  const plain = calls?.map(({ id, type, function: called }) => ({ id, type, function: called }));
+  return { role, content, ...(plain && { tool_calls: plain }) };
+}
+
+/** A message as callers get it. One with nothing but the standard fields needs no mark, and gets none. */
+export function toPublicMessage(message: Message): Message {
+  if (!('origin' in message)) return message;
+  const { origin, ...rest } = message;
+  const { role: _role, content: _content, tool_calls: calls = [], ...providerData } = rest;
+  const isPlain = Object.keys(providerData).length === 0 && calls.every((call) => Object.keys(call).length === 3);
+  return isPlain ? rest : { ...rest, provider: origin?.provider };
+}
+
+export function fromPublicMessage(message: Message): Message {
+  if (!('provider' in message)) return message;
+  const { provider, ...rest } = message;
+  return provider === undefined ? rest : { ...rest, origin: { provider } };
 }
 
 export function textOf(content: Message['content']): string {

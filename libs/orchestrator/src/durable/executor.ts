@@ -8,6 +8,7 @@ import { failOnStop, StopSignal } from '../core/stop-signal.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool-context.js';
 import type { ModelOverride } from '../model/model-options.js';
+import { missingModel } from '../model/models.js';
 import { type ActiveRun, STOP_MESSAGES } from '../run/active-run.js';
 import { type Fact, stamp } from '../run/facts.js';
 import { compileGivenPlan } from '../run/given-plan.js';
@@ -148,7 +149,12 @@ export class Executor {
       const { plan, options } = state.started!;
       const work =
         plan === undefined
-          ? { model: this.factory.models.restore(options.model, model) }
+          ? {
+              model:
+                options.model === 'unsaved' && !model
+                  ? missingModel('The run had a model of its own, which is not stored.')
+                  : this.factory.modelFor(options.model === 'unsaved' ? model : options.model),
+            }
           : { graph: compileGivenPlan(run, plan) };
       const first = resumingFacts(state, decisions);
       return this.execute(run, work, { ...header, epoch: header.epoch + 1 }, hold, {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { lastValueFrom, type Observable, tap, timeout } from 'rxjs';
 import { CallFailure, InputError, OrchestratorError, RefusalError, RunError } from '../core/errors.js';
-import { type Message, textOf, withoutOrigin } from '../core/messages.js';
+import { type Message, textOf, toPublicMessage } from '../core/messages.js';
 import type { Decision, Run, RunUser } from '../core/run.js';
 import { failOnStop } from '../core/stop-signal.js';
 import { cut, quote } from '../core/text.js';
@@ -136,7 +136,7 @@ export class StoredRuns {
     runs.reverse();
     return {
       id,
-      messages: runs.flatMap(({ messages }) => messages.map(withoutOrigin)),
+      messages: runs.flatMap(({ messages }) => messages.map(toPublicMessage)),
       runs: runs.map(({ id: runId, status }) => ({ id: runId, status })),
     };
   }

@@ -7,8 +7,8 @@ import {
   type Transport,
 } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
-import { Logger } from '@nestjs/common';
 import { ConfigurationError, ToolError } from '../core/errors.js';
+import { logger } from '../core/log.js';
 import { messageOf } from '../core/text.js';
 import type { ToolContext } from '../core/tool-context.js';
 import type { McpSource } from './options.js';
@@ -17,8 +17,6 @@ import { valueOf } from './results.js';
 const CONNECT_TIMEOUT_MS = 30_000;
 const CHECK_MS = 30_000;
 const FIRST_RETRY_MS = 250;
-
-const logger = new Logger('Orchestrator');
 
 function transportFor(source: McpSource): Transport {
   if ('url' in source)

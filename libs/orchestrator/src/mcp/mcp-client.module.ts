@@ -2,12 +2,12 @@ import type { Tool } from '@modelcontextprotocol/client';
 import {
   ConfigurableModuleBuilder,
   Inject,
-  Logger,
   Module,
   type OnApplicationShutdown,
   type OnModuleInit,
 } from '@nestjs/common';
 import type { Effect } from '../core/effects.js';
+import { logger } from '../core/log.js';
 import { messageOf } from '../core/text.js';
 import type { JsonSchema } from '../schema/validator.js';
 import { ToolRegistry } from '../tools/registry.js';
@@ -17,7 +17,6 @@ import { checkClientOptions, type McpClientOptions, type McpSource } from './opt
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<McpClientOptions>()
   .setClassMethodName('forRoot')
   .build();
-const logger = new Logger('Orchestrator');
 
 function effectOf({ annotations: hints }: Tool, { trusted }: McpSource): Effect {
   if (trusted && hints?.readOnlyHint) return 'read';

@@ -1,10 +1,8 @@
-import { Logger } from '@nestjs/common';
 import { catchError, defer, type Observable } from 'rxjs';
 import { ModelError } from '../core/errors.js';
+import { logger } from '../core/log.js';
 import { withRunId } from '../core/run-context.js';
 import type { ChatModel, ModelEvent, ModelRequest } from './model.js';
-
-const logger = new Logger('Orchestrator');
 
 /** For one run: once the first model has failed, the second answers until the run ends. */
 export class FallbackModel implements ChatModel {

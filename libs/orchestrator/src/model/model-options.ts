@@ -7,16 +7,12 @@ import {
   anObject,
   notAnOption,
   oneOf,
-  overlay,
   rule,
   type Rule,
   shape,
 } from '../core/check-options.js';
-import { ConfigurationError, ModelError } from '../core/errors.js';
-import { OpenAiModel } from '../providers/openai/openai-model.js';
-import { forcedToolOf } from '../providers/openai/request/body.js';
+import { isObject } from '../core/json.js';
 import type { SavedOptions } from '../run/facts.js';
-import { FallbackModel } from './fallback-model.js';
 import type { ChatModel, ModelOptions } from './model.js';
 
 export type ModelOverride = Partial<ModelOptions> | ChatModel;
@@ -72,75 +68,9 @@ export function savedForm(model: ModelOverride | undefined): SavedOptions['model
   return isSecret || savedForm(model.fallback) === 'unsaved' ? 'unsaved' : model;
 }
 
-/** Gives each run its model: the module's, or that with the run's settings merged over it. */
-export class Models {
-  /** Those of the module, which keep their clients and what they have learned about their servers. */
-  private readonly shared = new WeakMap<ModelOptions, ChatModel>();
-
-  constructor(private readonly base: ModelOptions | ChatModel | undefined) {}
-
-  for(override: ModelOverride | undefined): ChatModel {
-    const { base } = this;
-    if (isChatModel(override)) return override;
-    if (override) return this.build(merge(isChatModel(base) ? undefined : base, override));
-    if (!base) {
-      throw new ModelError(
-        'model_not_configured',
-        'No model is configured. Pass model: { name, baseURL, apiKey } to OrchestratorModule.forRoot(), or to the run.',
-      );
-    }
-    return this.build(base);
-  }
-
-  /** The model of a stored run. If there is none, the run still settles its calls, and fails only when it has to ask. */
-  restore(saved: SavedOptions['model'], replacement: ModelOverride | undefined): ChatModel {
-    let model: ChatModel | undefined;
-    const find = (): ChatModel => {
-      if (saved !== 'unsaved') return this.for(saved);
-      // The module's model might send this user's conversation to another provider.
-      if (replacement) return this.for(replacement);
-      throw new ModelError(
-        'model_not_configured',
-        'The run\'s own model has a key or code that is not stored. Pass it again as "model" to resume().',
-      );
-    };
-    return {
-      get info() {
-        return model?.info;
-      },
-      stream: (request, signal) => (model ??= find()).stream(request, signal),
-    };
-  }
-
-  /** The tool that `params.tool_choice` names for a run with this override. */
-  forcedTool(override: ModelOverride | undefined): string | undefined {
-    const paramsOf = (model: ModelOverride | undefined): ModelOptions['params'] =>
-      isChatModel(model) ? undefined : model?.params;
-    return forcedToolOf(paramsOf(override)) ?? forcedToolOf(paramsOf(this.base));
-  }
-
-  private build(options: ModelOptions | ChatModel): ChatModel {
-    if (isChatModel(options)) return options;
-    if (!this.shared.has(options)) this.shared.set(options, new OpenAiModel(options));
-    const model = this.shared.get(options)!;
-    const { fallback } = options;
-    if (!fallback) return model;
-    return new FallbackModel(model, () =>
-      this.build(isChatModel(fallback) || fallback.baseURL ? fallback : onSameServer(options, fallback)),
-    );
-  }
-}
-
-function onSameServer({ baseURL, apiKey, api, fetch, proxy }: ModelOptions, fallback: ModelOptions): ModelOptions {
-  return overlay<ModelOptions>({ name: fallback.name, baseURL, apiKey, api, fetch, proxy }, fallback);
-}
-
-function merge(base: ModelOptions | undefined, override: Partial<ModelOptions>): ModelOptions {
-  const name = override.name ?? base?.name;
-  if (name === undefined) throw new ConfigurationError("The run's model needs a name, since the module's has none.");
-  const originOf = (baseURL = 'https://api.openai.com'): string => new URL(baseURL).origin;
-  // One provider's key is never sent to another, and neither is a conversation that was meant for another.
-  const sameServer = override.baseURL === undefined || originOf(override.baseURL) === originOf(base?.baseURL);
-  const inherited = sameServer ? base : { ...base, apiKey: undefined, api: undefined, fallback: undefined };
-  return overlay<ModelOptions>({ name }, inherited, override, { params: { ...base?.params, ...override.params } });
+/** The name of the tool that `params.tool_choice` forces, in the form of either API. */
+export function forcedToolOf(params: ModelOptions['params']): string | undefined {
+  const choice: any = params?.tool_choice;
+  const name: unknown = isObject(choice) ? ((choice as any).function?.name ?? choice.name) : undefined;
+  return typeof name === 'string' ? name : undefined;
 }

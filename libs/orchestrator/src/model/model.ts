@@ -1,4 +1,5 @@
 import type { Observable } from 'rxjs';
+import { ModelError } from '../core/errors.js';
 import type { Message } from '../core/messages.js';
 import type { Usage } from '../core/run.js';
 import type { JsonSchema } from '../schema/validator.js';
@@ -60,11 +61,16 @@ export interface Reply {
   providerData?: Record<string, unknown>;
 }
 
-export type ModelEvent = TextDelta | ReasoningDelta | CallDelta | Withdrawal | Reply;
+/** The server is still sending, though there is nothing to show yet. */
+export interface KeepAlive {
+  type: 'keep_alive';
+}
+
+export type ModelEvent = TextDelta | ReasoningDelta | CallDelta | Withdrawal | KeepAlive | Reply;
 
 export interface ChatModel {
-  /** For telemetry. */
-  readonly info?: { name: string; host?: string };
+  /** For hooks and telemetry. A reply's `providerData` goes back only to a model of the same `provider`, which defaults to the other two. */
+  readonly info?: { name: string; host?: string; provider?: string };
   /** Emits any number of deltas and then one `reply`, or errors. It should stop when `signal` aborts. */
   stream(request: ModelRequest, signal: AbortSignal): Observable<ModelEvent>;
 }
@@ -90,4 +96,29 @@ export interface ModelOptions {
   proxy?: string;
   /** Answers for the rest of a run once this model has failed. Without a `baseURL`, it is on the same server. */
   fallback?: ModelOptions | ChatModel;
+}
+
+/** A model that answers as `stream` says, under the name of the one that it wraps. */
+export function wrapModel(inner: ChatModel, stream: ChatModel['stream']): ChatModel {
+  return new WrappedModel(inner, stream);
+}
+
+class WrappedModel implements ChatModel {
+  constructor(
+    private readonly inner: ChatModel,
+    readonly stream: ChatModel['stream'],
+  ) {}
+
+  get info(): ChatModel['info'] {
+    return this.inner.info;
+  }
+}
+
+export const isEmptyReply = (reply: Reply): boolean => reply.calls.length === 0 && reply.text.trim() === '';
+
+export function emptyReplyError(reply?: Reply): ModelError {
+  const advice = reply?.truncated
+    ? 'It reached its token limit first; raise that in model.params.'
+    : 'Try again, or try another model.';
+  return new ModelError('model_bad_reply', `The model's reply has neither text nor a call. ${advice}`);
 }

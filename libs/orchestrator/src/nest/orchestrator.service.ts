@@ -145,7 +145,7 @@ export class OrchestratorService {
   private prepare(input: RunInput, options: RunOptions, listener?: Listener): Launch {
     const run = this.factory.create(options, listener);
     const started = this.factory.startedFact(run, options, { input: toMessages(input) });
-    return { run, started, work: { model: this.factory.models.for(options.model) }, options, listener };
+    return { run, started, work: { model: this.factory.modelFor(options.model) }, options, listener };
   }
 
   private preparePlan(plan: Plan | string, options: RunOptions, listener?: Listener): Launch {

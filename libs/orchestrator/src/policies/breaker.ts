@@ -1,5 +1,6 @@
 import { CallFailure } from '../core/errors.js';
 import { digestOf } from '../core/portable-names.js';
+import { setMostRecent } from '../core/recent.js';
 import { laneOf, type PolicyStage } from './attempt.js';
 import { isOutage } from './classify-error.js';
 import type { BreakerSettings } from './options.js';
@@ -60,7 +61,7 @@ export class Breaker {
   /** Lets one attempt through, or throws. The attempt reports how it went through the returned function. */
   admit(key: string): (verdict: AttemptHealth) => void {
     const circuit = this.circuitOf(key);
-    this.remember(key, circuit);
+    setMostRecent(this.circuits, key, circuit, MOST_KEYS);
     if (circuit.name === 'open') {
       if (circuit.probing || Date.now() < circuit.until) {
         throw new CallFailure('circuit_open', 'The tool has been failing and is paused for now. It was not called.');
@@ -102,11 +103,5 @@ export class Breaker {
     if (recent.push(verdict === 'failure') > window) recent.shift();
     const failures = recent.filter(Boolean).length;
     return failures > 0 && recent.length >= minCalls && failures / recent.length >= failureRate ? opened : circuit;
-  }
-
-  private remember(key: string, circuit: Circuit): void {
-    this.circuits.delete(key);
-    this.circuits.set(key, circuit);
-    if (this.circuits.size > MOST_KEYS) this.circuits.delete(this.circuits.keys().next().value!);
   }
 }

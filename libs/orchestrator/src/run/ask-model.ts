@@ -3,7 +3,7 @@ import { CallFailure, ModelError } from '../core/errors.js';
 import type { Message } from '../core/messages.js';
 import { failOnStop } from '../core/stop-signal.js';
 import { messageOf } from '../core/text.js';
-import type { ModelRequest, OpenAITool, Reply } from '../model/model.js';
+import { emptyReplyError, isEmptyReply, type ModelRequest, type OpenAITool, type Reply } from '../model/model.js';
 import type { ActiveRun } from './active-run.js';
 import type { EarlyStarts } from './early-starts.js';
 import type { AskModel } from './hook.js';
@@ -41,7 +41,7 @@ async function replyTo(run: ActiveRun, request: ModelRequest, early: EarlyStarts
         if (!isWritingCalls) run.notify({ type: 'writing_calls' });
         isWritingCalls = true;
         early?.add(event);
-      } else if (event.type !== 'reply') run.notify(event);
+      } else if (event.type !== 'reply' && event.type !== 'keep_alive') run.notify(event);
     }),
     filter((event) => event.type === 'reply'),
     failOnStop(run.stop),
@@ -52,12 +52,7 @@ async function replyTo(run: ActiveRun, request: ModelRequest, early: EarlyStarts
     throw new ModelError('model_failed', `The model failed: ${messageOf(cause)}`, { cause });
   });
 
-  if (!reply || (reply.calls.length === 0 && reply.text.trim() === '')) {
-    const reason = reply?.truncated
-      ? 'It reached its token limit first; raise that in model.params.'
-      : 'Try again, or try another model.';
-    throw new ModelError('model_bad_reply', `The model's reply has neither text nor a call. ${reason}`);
-  }
+  if (!reply || isEmptyReply(reply)) throw emptyReplyError(reply);
   const bytes = reply.calls.reduce(
     (sum, call) => sum + Buffer.byteLength(call.arguments),
     Buffer.byteLength(reply.text),

@@ -1,6 +1,6 @@
 import { InputError } from '../core/errors.js';
 import { isObject } from '../core/json.js';
-import type { Message } from '../core/messages.js';
+import { fromPublicMessage, type Message } from '../core/messages.js';
 import { listOf } from '../core/text.js';
 
 const ROLES = ['system', 'developer', 'user', 'assistant', 'tool'];
@@ -41,7 +41,7 @@ export function toMessages(input: unknown): Message[] {
     }
   }
   requireAnswers();
-  return [...input] as Message[];
+  return (input as Message[]).map(fromPublicMessage);
 }
 
 function isToolCall(call: any): call is { id: string } {

@@ -6,7 +6,9 @@ import { ConfigurationError } from '../core/errors.js';
 import { DEFAULT_LIMITS, idOf, type Limits, type RunUser } from '../core/run.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool-context.js';
-import { Models, savedForm } from '../model/model-options.js';
+import { forcedToolOf, type ModelOverride, savedForm } from '../model/model-options.js';
+import type { ChatModel, ModelOptions } from '../model/model.js';
+import { buildModel, mergeModels, ModelProvider } from '../model/models.js';
 import { outputValidator } from '../schema/output-schema.js';
 import { loadTelemetry, type Telemetry } from '../telemetry/telemetry.js';
 import { permits } from '../tools/permissions.js';
@@ -32,15 +34,17 @@ function mapLimits<From, To>(limits: Record<keyof Limits, From>, map: (limit: Fr
 export class RunFactory implements OnModuleInit {
   /** The events of every run of this process. */
   readonly events$ = new Subject<RunEvent>();
-  readonly models: Models;
   private telemetry?: Telemetry;
 
   constructor(
     @Inject(ORCHESTRATOR_OPTIONS) private readonly options: OrchestratorOptions,
     private readonly search: ToolSearch,
     private readonly registry: ToolRegistry,
-  ) {
-    this.models = new Models(options.model);
+    private readonly provider: ModelProvider,
+  ) {}
+
+  modelFor(own: ModelOverride | undefined): ChatModel {
+    return buildModel(mergeModels(this.options.model, own), this.provider);
   }
 
   async onModuleInit(): Promise<void> {
@@ -105,7 +109,12 @@ export class RunFactory implements OnModuleInit {
       state,
       {
         caller,
-        toolset: new Toolset(this.registry, this.search, permits(options), this.models.forcedTool(options.model)),
+        toolset: new Toolset(
+          this.registry,
+          this.search,
+          permits(options),
+          forcedToolOf((mergeModels(this.options.model, options.model) as ModelOptions | undefined)?.params),
+        ),
         limits,
         system,
         plans,

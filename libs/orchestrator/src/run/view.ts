@@ -1,6 +1,6 @@
 import { listCalls } from '../call/list-calls.js';
 import { approvalsAmong, waitingCalls } from '../call/waiting.js';
-import { type Message, type ToolMessage, withoutOrigin } from '../core/messages.js';
+import { type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
 import type { Approval, Run } from '../core/run.js';
 import type { Fact, RunEvent, Stamped } from './facts.js';
 import type { RunState } from './state.js';
@@ -18,7 +18,7 @@ export function toRun(state: RunState): Run {
     status,
     text,
     calls: listCalls(state.calls),
-    messages: historyOf(state).map(withoutOrigin),
+    messages: historyOf(state).map(toPublicMessage),
     usage: { ...state.usage },
     turns,
     approvals: approvalsAmong(waitingCalls(state.calls)),

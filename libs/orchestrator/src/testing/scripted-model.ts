@@ -21,6 +21,7 @@ export function runsPlan(steps: Plan['steps']): Pick<Reply, 'calls'> {
 export class ScriptedModel implements ChatModel {
   /** Every request so far, as it was when it was made. */
   readonly requests: ModelRequest[] = [];
+  readonly info = { name: 'scripted' };
   private callCount = 0;
 
   constructor(private readonly turns: readonly ScriptedTurn[]) {}

@@ -4,26 +4,12 @@ import { cut, messageOf } from '../../core/text.js';
 import { retryAfterMs } from '../../policies/classify-error.js';
 import { NO_KEY } from './client.js';
 
-/** Asking again would give the same, though the code is one that may pass. */
-export class PermanentError extends ModelError {
-  override readonly name = 'ModelError';
-}
-
 export interface Failure {
   error: ModelError;
-  mayPass: boolean;
-  retryAfterMs?: number;
   /** The provider's words, if it refused the form of the request. */
   complaint?: string;
 }
 
-const MAY_PASS: ModelErrorCode[] = [
-  'model_unreachable',
-  'model_rate_limited',
-  'model_unavailable',
-  'model_timeout',
-  'model_bad_reply',
-];
 const NO_QUOTA = /insufficient[ _](?:quota|balance|credits)|exceeded_current_quota|arrearage|余额不足|欠费/i;
 
 /** The likely fix for a refusal, by the provider's words. */
@@ -75,7 +61,7 @@ export function errorInReply(body: any): ModelError {
   const status = stated >= 400 && stated < 600 ? stated : /invalid_request|context_length/.test(words) ? 400 : 500;
   const [code, fix] = diagnose(status, words, 'as configured', true);
   const message = `The model's server reported: ${providerMessage(body)}. ${fix}`;
-  return NO_QUOTA.test(words) || status === 402 ? new PermanentError(code, message) : new ModelError(code, message);
+  return new ModelError(code, message, NO_QUOTA.test(words) || status === 402 ? { isRetryable: false } : {});
 }
 
 function rootCause(error: unknown): string {
@@ -89,17 +75,23 @@ export function explainError(cause: unknown, name: string, { baseURL, apiKey }: 
   const { origin, pathname } = new URL(baseURL);
   const url = `${origin}${pathname}`;
   const key = apiKey === NO_KEY ? '' : (apiKey ?? '');
-  const failure = (code: ModelErrorCode, message: string, mayPass = MAY_PASS.includes(code)): Failure => {
-    if (key.length >= 8 && message.includes(key))
-      return { error: new ModelError(code, message.replaceAll(key, '[key]')), mayPass };
+  const failure = (
+    code: ModelErrorCode,
+    message: string,
+    { isRetryable, retryAfterMs }: Partial<ModelError> = {},
+  ): Failure => {
+    const showsKey = key.length >= 8 && message.includes(key);
+    const inner = !showsKey && { cause: cause instanceof ModelError ? cause.cause : cause };
     return {
-      error: new ModelError(code, message, { cause: cause instanceof ModelError ? cause.cause : cause }),
-      mayPass,
+      error: new ModelError(code, showsKey ? message.replaceAll(key, '[key]') : message, {
+        ...inner,
+        isRetryable,
+        retryAfterMs,
+      }),
     };
   };
 
-  if (cause instanceof ModelError)
-    return failure(cause.code, cause.message, cause instanceof PermanentError ? false : undefined);
+  if (cause instanceof ModelError) return failure(cause.code, cause.message, cause);
   if (cause instanceof APIConnectionError) {
     return failure(
       'model_unreachable',
@@ -116,8 +108,10 @@ export function explainError(cause: unknown, name: string, { baseURL, apiKey }: 
   const said = body ? `${status} ${providerMessage(body)}` : providerMessage(cause.message);
   const askedMs = Number(headers.get('retry-after-ms') ?? headers.get('x-ms-retry-after-ms') ?? NaN);
   return {
-    ...failure(code, `${url} answered ${said}. ${fix}`, isFinal ? false : undefined),
-    retryAfterMs: askedMs >= 0 ? askedMs : retryAfterMs(cause),
+    ...failure(code, `${url} answered ${said}. ${fix}`, {
+      isRetryable: isFinal ? false : undefined,
+      retryAfterMs: askedMs >= 0 ? askedMs : retryAfterMs(cause),
+    }),
     complaint: code === 'model_rejected' ? words : undefined,
   };
 }

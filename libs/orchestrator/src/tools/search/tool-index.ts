@@ -1,4 +1,4 @@
-import { Logger } from '@nestjs/common';
+import { logger } from '../../core/log.js';
 import { type StopSignal, within } from '../../core/stop-signal.js';
 import { messageOf } from '../../core/text.js';
 import type { Tool } from '../tool.js';
@@ -23,8 +23,6 @@ const EMBEDDER_WAIT_MS = 2_000;
 const EMBEDDER_REST_MS = 30_000;
 /** This many of the best tools lift their siblings, and the producers of what they need. */
 const LEADERS = 3;
-
-const logger = new Logger('Orchestrator');
 
 /** Ranks tools for a request: by words, and by meaning if there is an embedder. */
 export class ToolIndex {

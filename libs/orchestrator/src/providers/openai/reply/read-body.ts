@@ -4,7 +4,7 @@ import { ModelError } from '../../../core/errors.js';
 import { isObject } from '../../../core/json.js';
 import { quote } from '../../../core/text.js';
 import type { Reply } from '../../../model/model.js';
-import { errorInReply, PermanentError } from '../explain-error.js';
+import { errorInReply } from '../explain-error.js';
 import { release } from '../transport.js';
 import { parseKeepingDigits } from './argument-text.js';
 
@@ -96,7 +96,9 @@ export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActi
       parser.feed(text);
       if (hasEvents) onActivity();
       if (Math.max(unparsedChars, reader.bytes) > maxBytes) {
-        throw new PermanentError('model_bad_reply', `The model's reply is over limits.maxValueBytes (${maxBytes}).`);
+        throw new ModelError('model_bad_reply', `The model's reply is over limits.maxValueBytes (${maxBytes}).`, {
+          isRetryable: false,
+        });
       }
     };
     const onEnd = (): void => {

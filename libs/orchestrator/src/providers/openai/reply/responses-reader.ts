@@ -1,7 +1,7 @@
 import { ModelError } from '../../../core/errors.js';
-import type { Origin } from '../../../core/messages.js';
 import type { ModelCall, ModelEvent, Reply } from '../../../model/model.js';
 import { errorInReply } from '../explain-error.js';
+import type { ReasoningItem } from '../request/responses-body.js';
 import { argumentText } from './argument-text.js';
 import { Content } from './content.js';
 import type { ReplyReader } from './read-body.js';
@@ -96,7 +96,7 @@ export class ResponsesReader implements ReplyReader {
 
     const truncated = status === 'incomplete';
     const calls: ModelCall[] = [];
-    const items: NonNullable<Origin['items']> = [];
+    const items: ReasoningItem[] = [];
     for (const item of output?.length ? output : this.finishedItems) {
       if (item.type === 'message' && !this.hasShownText) this.content.add(joinedText(item.content));
       if (item.type === 'function_call') {

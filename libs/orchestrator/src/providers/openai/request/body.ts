@@ -1,6 +1,7 @@
-import { filterKeys, isObject } from '../../../core/json.js';
+import { filterKeys } from '../../../core/json.js';
 import type { Message } from '../../../core/messages.js';
 import { portableName } from '../../../core/portable-names.js';
+import { forcedToolOf } from '../../../model/model-options.js';
 import type { ModelOptions, OpenAITool } from '../../../model/model.js';
 import type { Demands } from './demands.js';
 import { portableSchema } from './portable-schema.js';
@@ -20,13 +21,6 @@ export function toolSerialiser(wrap: (tool: OpenAITool['function']) => object): 
       texts.set(tool, JSON.stringify(wrap({ ...tool.function, parameters: portableSchema(tool.function.parameters) })));
     return texts.get(tool)!;
   };
-}
-
-/** The name of the tool that `params.tool_choice` forces, in the form of either API. */
-export function forcedToolOf(params: ModelOptions['params']): string | undefined {
-  const choice: any = params?.tool_choice;
-  const name: unknown = isObject(choice) ? ((choice as any).function?.name ?? choice.name) : undefined;
-  return typeof name === 'string' ? name : undefined;
 }
 
 /** A forced call holds until the model has made one. On every turn, it would leave no way to answer. */

@@ -1,6 +1,12 @@
 import { type AssistantMessage, type ContentPart, type Message, textOf } from '../../../core/messages.js';
 import { type BodyParts, serialiseBody, toolChoiceFor, toolSerialiser } from './body.js';
 
+/** One of a reply's reasoning items, with the number of calls before it. */
+export interface ReasoningItem {
+  callsBefore: number;
+  item: object;
+}
+
 // Left to itself, this API makes every optional field required.
 const serialise = toolSerialiser((tool) => ({ type: 'function', ...tool, strict: false }));
 
@@ -44,7 +50,9 @@ function assistantItems(
 ): object[] {
   const reasoningBefore = (count: number): object[] =>
     keepsReasoning
-      ? (origin?.items ?? []).flatMap(({ callsBefore, item }) => (callsBefore === count ? [item] : []))
+      ? ((origin?.items ?? []) as ReasoningItem[]).flatMap(({ callsBefore, item }) =>
+          callsBefore === count ? [item] : [],
+        )
       : [];
   const text = textOf(content);
   return [
