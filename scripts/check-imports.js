@@ -6,18 +6,26 @@ const LIBRARY = path.join('libs', 'orchestrator', 'src');
 // A folder imports only from itself and from the rows below its own.
 const LAYERS = [
   ['index.ts'],
-  ['module', 'mcp'],
-  ['http', 'stores', 'testing'],
-  ['service'],
+  ['orchestrator.module.ts'],
+  ['nest', 'mcp', 'testing'],
+  ['http', 'providers', 'stores', 'telemetry'],
   ['durable'],
-  ['loop'],
-  ['scheduler', 'routing', 'model', 'tools', 'operations'],
-  ['graph', 'resilience'],
+  ['run'],
+  ['prompt'],
+  ['call'],
+  ['plan'],
+  ['tools'],
+  ['policies', 'model'],
+  ['schema'],
   ['core'],
 ];
-const PLAIN_FOLDERS = { core: ['rxjs', 'node:async_hooks', 'node:crypto'], graph: ['json-p3', 'node:crypto'] };
+// These compute, and do no I/O. So they may use only these packages.
+const PURE_FOLDERS = {
+  plan: /^node:crypto$/,
+  schema: /^(?:ajv|class-transformer|class-validator|json-p3|node:util)/,
+};
 
-const folderOf = (file) => path.relative(LIBRARY, file).split(path.sep)[0];
+const folderOf = (file) => path.relative(LIBRARY, file).split(path.sep)[0].replace(/\.js$/, '.ts');
 const layerOf = (folder) => LAYERS.findIndex((layer) => layer.includes(folder));
 
 function faultOf(file, specifier) {
@@ -32,18 +40,22 @@ function faultOf(file, specifier) {
     return allowed ? undefined : `${folder} may not import from ${folderOf(target)}`;
   }
   if (specifier.startsWith('nestjs-tool-orchestrator')) return 'the library imports files, not its own barrel';
-  if (/^openai\b/.test(specifier) && folder !== 'model') return 'only model imports openai';
-  if (PLAIN_FOLDERS[folder]?.includes(specifier) === false) return `${folder} has no Nest and no I/O`;
+  if (/^openai\b/.test(specifier) && folder !== 'providers') return 'only providers imports openai';
+  if (PURE_FOLDERS[folder]?.test(specifier) === false) return `${folder} has no Nest and no I/O`;
   return undefined;
 }
 
 const files = globSync('{src,libs/orchestrator}/**/*.ts').filter((file) => !file.endsWith('.spec.ts'));
-const faults = files.flatMap((file) =>
-  ts.preProcessFile(readFileSync(file, 'utf8')).importedFiles.flatMap(({ fileName }) => {
+const faults = files.flatMap((file) => {
+  const text = readFileSync(file, 'utf8');
+  const comparesEffect =
+    file.startsWith(LIBRARY) && /effect\w* [!=]== '|[!=]== '(?:read|write|idempotent-write)'/i.test(text);
+  const imports = ts.preProcessFile(text).importedFiles.flatMap(({ fileName }) => {
     const fault = faultOf(file, fileName);
     return fault ? [`${file} imports ${fileName}: ${fault}`] : [];
-  }),
-);
+  });
+  return comparesEffect ? [...imports, `${file} compares an effect's name: ask EFFECTS instead`] : imports;
+});
 
 console.log(faults.join('\n') || `Imports point the right way in ${files.length} files.`);
 process.exitCode = faults.length ? 1 : 0;

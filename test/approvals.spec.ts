@@ -3,7 +3,7 @@ import { jest } from '@jest/globals';
 import { APP_GUARD, APP_INTERCEPTOR } from '@nestjs/core';
 import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { catchError, of } from 'rxjs';
-import { answersOf, boot, fields, read, rejectionOf, statusesOf, write } from './support/boot.js';
+import { answersOf, boot, fields, read, statusesOf, write } from './support/boot.js';
 import { advance, elapse, freezeTime, sleep, until } from './support/time.js';
 
 const user = { id: 'u1', role: 'agent' };
@@ -97,8 +97,9 @@ it('takes decisions on different calls at the same time, also while a branch sti
   const desk = await bootDesk([[refund(1), refund(2), callsTool('slow')], 'Done.'], true, {
     tools: [read('slow', () => sleep(100))],
   });
+  const events = desk.listen();
   const started = desk.start();
-  const parkedEvents = () => desk.events.filter((event) => event.type === 'call_parked');
+  const parkedEvents = () => events.filter((event) => event.type === 'call_parked');
   await until(() => parkedEvents().length === 2);
   await Promise.all([
     started,
@@ -124,7 +125,7 @@ describe("the owner's rights", () => {
   ];
 
   it('are checked before parking', async () => {
-    const desk = await bootDesk([refund(5), 'No.'], true, { providers });
+    const desk = await bootDesk([refund(5), 'No.'], true, { providers, loadUser: (id) => ({ id }) });
     expect((await desk.start({ user: { ...user, isDemoted: true } })).calls[0].error!.code).toBe('forbidden');
   });
 
@@ -132,11 +133,14 @@ describe("the owner's rights", () => {
     ['unchanged', (id) => ({ id }), 'ok'],
     ['demoted', (id) => ({ id, isDemoted: true }), 'failed'],
     ['gone', () => null, 'failed'],
-    ['unknown, without loadUser', undefined, 'failed'],
   ])('are checked again before the call: %s', async (_name, loadUser, status) => {
     const desk = await bootDesk([refund(500), 'Done.'], BY_BOSS, { providers, loadUser });
     expect(statusesOf(await desk.decide(await desk.start(), boss))).toEqual([status]);
     expect(desk.pay).toHaveBeenCalledTimes(status === 'ok' ? 1 : 0);
+  });
+
+  it('cannot be checked again without loadUser, which stops the boot', async () => {
+    await expect(bootDesk([], true, { providers })).rejects.toThrow(/has approval and a guard.*Add loadUser/);
   });
 
   it('that cannot be loaded leave the call waiting', async () => {
@@ -175,6 +179,17 @@ it.each([
 ])('is not got around by %s', async (_name, approval, options, status) => {
   const desk = await bootDesk([refund(5), 'Done.'], approval, options);
   expect([statusesOf(await desk.start()), desk.pay.mock.calls]).toEqual([[status], []]);
+});
+
+it('runs no interceptor for a call that only parks', async () => {
+  const intercept = jest.fn((_context, next: any) => next.handle());
+  const desk = await bootDesk([refund(5), 'Done.'], true, {
+    providers: [{ provide: APP_INTERCEPTOR, useValue: { intercept } }],
+  });
+  const parked = await desk.start();
+  expect(intercept).toHaveBeenCalledTimes(0);
+  await desk.decide(parked);
+  expect(intercept).toHaveBeenCalledTimes(1);
 });
 
 it.each([undefined, { id: '' }, { id: {} }])('cannot be asked for by the user %j', async (nobody) => {
@@ -259,16 +274,5 @@ describe('after a restart', () => {
     after.registry.unregister('refund');
     after.registry.register(write('refund', after.pay, { dependsOn: [{ tool: 'echo' }] }));
     expect((await after.decide(parked)).calls).toMatchObject([{ status: 'skipped', error: { code: 'interrupted' } }]);
-  });
-
-  it("never swaps a run's own model for the module's", async () => {
-    const desk = await bootDesk([]);
-    const start = () => desk.start({ model: scriptedModel([refund(5)]) });
-    expect((await rejectionOf(desk.decide(await start()))).code).toBe('model_not_configured');
-    const { id } = await start();
-    const decisions = [{ callId: 'c1_1', approve: true }];
-    expect((await desk.orchestrator.resume(id, { user, decisions, model: scriptedModel(['Mine.']) })).text).toBe(
-      'Mine.',
-    );
   });
 });

@@ -184,7 +184,8 @@ describe.each(PLATFORMS)('on %s', (platform) => {
   it.each(Object.entries(BODIES))(
     'refuses bad requests to %s, and stops for a client that vanishes',
     async (route, body) => {
-      const { url, events } = await serve([callsTool('hang')]);
+      const { url, listen } = await serve([callsTool('hang')]);
+      const events = listen();
       const bad = [
         post(`${url}/${route}`, body, { 'x-user': '' }),
         ...['{"messages":', { messages: [7] }, {}, { ...body, pad: 'x'.repeat(1_100_000) }].map((sent) =>

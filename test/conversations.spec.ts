@@ -29,7 +29,8 @@ it('holds the history on the server, for its user alone', async () => {
 });
 
 it('takes one run at a time', async () => {
-  const { say, events } = await bootChat();
+  const { say, listen } = await bootChat();
+  const events = listen();
   const { promise, resolve } = Promise.withResolvers();
   const first = say('one', [() => promise]);
   await until(() => events.length);

@@ -1,9 +1,10 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { ToolError } from 'nestjs-tool-orchestrator';
-import { Subject } from 'rxjs';
-import { boot, fields, read, rejectionOf, write } from './support/boot.js';
+import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { map, Subject, timer } from 'rxjs';
+import { boot, fields, read, rejectionOf, statusesOf, write } from './support/boot.js';
 import { chunk, frame, modelServer, says, wireCall } from './support/model-server.js';
-import { until } from './support/time.js';
+import { advance, elapse, freezeTime, sleep, until } from './support/time.js';
 
 const tick = () => new Promise((resolve) => setImmediate(resolve));
 
@@ -23,12 +24,14 @@ async function startRun(options = {}, around = (start) => start()) {
     read('look', handler),
     write('pay', handler),
     read('linked', handler, { dependsOn }),
-    read('typed', handler, { parameters: fields({ n: 'integer' }) }),
+    read('reviewed', handler, { approval: 'store' in options && { when: () => false } }),
+    read('typed', handler, { parameters: fields({ n: { type: 'integer', minimum: 1 } }) }),
   ];
   let reply$ = new Subject<any>();
   const requests: any[] = [];
   const model = { stream: (request) => requests.push(request) && (reply$ = new Subject()) };
   const app = await boot({ tools, model, ...options });
+  const events = app.listen();
   const ended = around(() => storage.run('caller', () => app.orchestrator.run('Go.')));
 
   await until(() => requests.length);
@@ -36,6 +39,7 @@ async function startRun(options = {}, around = (start) => start()) {
   const settle = () => tick().then(tick);
   return {
     ...app,
+    events,
     entered,
     release,
     ended,
@@ -80,13 +84,17 @@ it("starts a read once its arguments are complete, in the caller's context, and 
 it.each([
   ['a write', 'pay', { n: 1 }],
   ['empty arguments', 'look', {}],
-  ['a reference', 'look', { n: '${tool_2.result}' }],
+  ['a miswritten reference', 'look', { n: 1, from: '${look.id}' }],
+  ['a step after one that has not run', 'run_plan', { steps: [{ tool: 'look', args: { n: 1 }, after: ['other'] }] }],
   ['@DependsOn', 'linked', { n: 1 }],
-  ['invalid arguments', 'typed', { n: 'x' }],
+  ['a tool that may need approval', 'reviewed', { n: 1 }],
+  ['invalid arguments', 'typed', { n: 0 }],
 ])('does not guess at %s', async (_name, tool, args) => {
-  const run = await startRun({}, (start) => rejectionOf(start()));
+  const run = await startRun({ store: memoryStore() }, (start) => rejectionOf(start()));
   await run.write(0, tool, args);
-  expect(run.entered).toEqual([]);
+  // A call that may be guessed shows that the one before it had its chance.
+  await run.write(1, 'look', { n: 9 });
+  expect([run.numbers(), run.logs]).toEqual([[9], []]);
 });
 
 it('aborts a guess that the finished reply does not hold, and never uses its result', async () => {
@@ -148,6 +156,47 @@ describe('in a plan', () => {
     await run.finish();
     await run.finish([{ name: 'look', arguments: '{"n":3,"from":"${a.result.n}"}' }]);
     expect(run.entered).toMatchObject([{ n: 1 }, { n: 3, from: 1 }]);
+  });
+});
+
+describe('the deadline of a resumed run', () => {
+  const user = { id: 'u1' };
+  const approve = (orchestrator, { id, approvals }) =>
+    elapse<any>(orchestrator.resume(id, { user, decisions: [{ callId: approvals[0].callId, approve: true }] }));
+  const tools = [read('look', ({ ms }) => sleep(ms)), write('refund', undefined, { approval: true })];
+
+  it('counts reads that started early together once', async () => {
+    const looks = Array.from({ length: 8 }, (_, n) => ({ name: 'look', arguments: JSON.stringify({ n, ms: 250 }) }));
+    const deltas = looks.map((call, index) => ({ type: 'call_delta', index, ...call }));
+    const reply = { type: 'reply', text: '', calls: [...looks, { name: 'refund', arguments: '{}' }] };
+    const streamed$ = new Subject<any>();
+    const model = {
+      stream: ({ messages }) =>
+        messages.length > 1 ? timer(900).pipe(map(() => ({ ...reply, text: 'Done.', calls: [] }))) : streamed$,
+    };
+    const { orchestrator } = await boot({ store: memoryStore(), model, tools, limits: { deadlineMs: 1_500 } });
+    freezeTime();
+    const parking = orchestrator.run('Go.', { user });
+    await tick();
+    deltas.forEach((delta) => streamed$.next(delta));
+    await tick().then(tick);
+    await advance(300);
+    streamed$.next(reply);
+    const parked = await elapse(parking);
+    expect(parked.calls.slice(0, 8)).toMatchObject(Array(8).fill({ startedAt: 0, endedAt: 250 }));
+    const run = await approve(orchestrator, parked);
+    expect([run.status, run.calls[8].status]).toEqual(['completed', 'ok']);
+  });
+
+  it('is what was left when it parked', async () => {
+    const model = scriptedModel([
+      [callsTool('look', { ms: 1_000 }), callsTool('refund')],
+      callsTool('look', { ms: 9_000 }),
+    ]);
+    const { orchestrator } = await boot({ store: memoryStore(), model, tools, limits: { deadlineMs: 1_500 } });
+    freezeTime();
+    const run = await approve(orchestrator, await elapse(orchestrator.run('Go.', { user })));
+    expect([run.limit, Date.now(), statusesOf(run)]).toEqual(['deadlineMs', 1_500, ['ok', 'ok', 'failed']]);
   });
 });
 

@@ -70,7 +70,8 @@ describe.each(PLATFORMS)('on %s', (platform) => {
   });
 
   it('cancels a run that is running, but not when a follower leaves', async () => {
-    const { url, events } = await serve([callsTool('hang')]);
+    const { url, listen } = await serve([callsTool('hang')]);
+    const events = listen();
     const { id } = await jsonOf(post(`${url}/runs`, { input: 'x', background: true }));
     await until(() => events.some(({ type }) => type === 'call_started'));
     await (await get(`${url}/runs/${id}/events`)).body!.cancel();

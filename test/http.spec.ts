@@ -95,7 +95,8 @@ describe.each(PLATFORMS)('on %s', (platform) => {
   it.each(['application/json', 'text/event-stream'])(
     'cancels the run when a client of %s goes away',
     async (accept) => {
-      const { url, events } = await serve([callsTool('hang')], {}, { tools: [read('hang', never)] });
+      const { url, listen } = await serve([callsTool('hang')], {}, { tools: [read('hang', never)] });
+      const events = listen();
       const controller = new AbortController();
       const request = post(`${url}/runs`, { input: 'x' }, { accept }, controller.signal).catch(() => undefined);
       await until(() => events.some(({ type }) => type === 'call_started'));

@@ -1,7 +1,7 @@
 import { jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { RunError, Tool } from 'nestjs-tool-orchestrator';
-import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { lastValueFrom, NEVER, toArray } from 'rxjs';
 import { answersOf, boot, read, rejectionOf, statusesOf, write } from './support/boot.js';
 import { advance, elapse, freezeTime, never, sleep } from './support/time.js';
@@ -38,10 +38,11 @@ describe('a run', () => {
 
   it('streams its events, to the caller and to events$', async () => {
     const model = scriptedModel([callsTool('t'), 'Done.']);
-    const { orchestrator, events } = await boot({
+    const { orchestrator, listen } = await boot({
       model,
       tools: [read('t', (_args, call) => call.progress({ done: 1 }))],
     });
+    const events = listen();
     const streamed = await lastValueFrom(orchestrator.stream('Go.').pipe(toArray()));
     expect(streamed.map(({ type }) => type).join(' ')).toBe(
       'started asking replied call_planned call_started progress call_settled answered asking text_delta replied ended',
@@ -221,7 +222,8 @@ describe('stopping', () => {
   });
 
   it('cancels on unsubscribe, and still records the outcomes', async () => {
-    const { orchestrator, events } = await bootBusy();
+    const { orchestrator, listen } = await bootBusy();
+    const events = listen();
     const subscription = orchestrator.stream('Go.').subscribe();
     await advance(50);
     subscription.unsubscribe();
@@ -259,6 +261,27 @@ describe('stopping', () => {
     expect([code, run.calls[0].result]).toEqual(['shutting_down', true]);
     expect((await rejectionOf(call('save'))).run.calls[0].attempts).toBe(0);
   });
+});
+
+it.each([
+  ['the embedder', { routing: { maxTools: 1, embedder: { embed: never } } }],
+  ['the ranker', { routing: { maxTools: 1, ranker: { rank: never } } }],
+  ['loadUser', { loadUser: never }],
+  ["an assistant's function", { assistants: { default: never } }],
+])('leaves no timer of %s after app.close()', async (_name, options) => {
+  freezeTime();
+  const tools = [read('a'), read('b')];
+  const { orchestrator, close } = await boot({
+    store: memoryStore(),
+    model: { stream: () => NEVER },
+    tools,
+    ...options,
+  });
+  const started = orchestrator.runInBackground('Go.', { user: { id: 1 } }).catch(() => undefined);
+  await advance(100);
+  expect(jest.getTimerCount()).toBeGreaterThan(2);
+  await Promise.all([close(), started]);
+  expect(jest.getTimerCount()).toBe(0);
 });
 
 describe('the scripted model', () => {

@@ -91,7 +91,8 @@ describe.each(PLATFORMS)('the server on %s', (platform) => {
   });
 
   it('cancels the call of a client that goes away', async () => {
-    const { client, use, events } = await serve();
+    const { client, use, listen } = await serve();
+    const events = listen();
     const hanging = use('hang').catch(() => undefined);
     await until(() => events.some(({ type }) => type === 'call_started'));
     await client.close();
@@ -137,7 +138,7 @@ describe.each(PLATFORMS)('the server on %s', (platform) => {
       const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: tempFolder() }).catch(
         (error) => error,
       );
-      expect(`${scenario}: ${stdout}`).toMatch(/Passed: (\d+)\/\1, 0 failed/);
+      expect(`${scenario}: ${stdout}`).toMatch(/Passed: ([1-9]\d*)\/\1, 0 failed/);
     }
   }, 120_000);
 });

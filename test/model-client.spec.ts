@@ -1,8 +1,34 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { boot, onTestEnd, read, rejectionOf, write } from './support/boot.js';
+import { modelContract } from 'nestjs-tool-orchestrator/testing';
+import { of } from 'rxjs';
+import { buildModel } from '../libs/orchestrator/src/model/models.js';
+import { OpenAiProvider } from '../libs/orchestrator/src/providers/openai/openai-model.js';
+import { boot, itKeeps, onTestEnd, read, rejectionOf, write } from './support/boot.js';
 import { calls, chunk, frame, modelServer, responds, says, streams } from './support/model-server.js';
 import { until } from './support/time.js';
+
+describe('the model contract, on the built-in model', () => {
+  itKeeps(
+    modelContract(async (scenario) => {
+      const reply =
+        scenario === 'fails'
+          ? responds(500, {})
+          : scenario === 'hangs'
+            ? () => undefined
+            : scenario.text
+              ? says(scenario.text)
+              : calls(...scenario.calls.map((call) => [call.name, call.arguments]));
+      return buildModel({ ...(await modelServer([reply])).model, maxRetries: 0 }, new OpenAiProvider());
+    }),
+  );
+
+  it('is not kept by a model that breaks it', async () => {
+    const broken = { stream: (request) => (request.messages.pop(), of({ type: 'reply', text: 'Hi.', calls: [] })) };
+    const results = await Promise.allSettled(modelContract(() => broken as any).map(({ run }) => run()));
+    expect(results.map(({ status }) => status)).toEqual(Array(5).fill('rejected'));
+  });
+});
 
 async function bootWith(replies, model: any = {}) {
   const server = await modelServer(replies, model.params);
@@ -79,7 +105,8 @@ it('names a server that is not running', async () => {
 });
 
 it('closes the connection when the run is cancelled', async () => {
-  const { ask, requests, events } = await bootWith([stalls]);
+  const { ask, requests, listen } = await bootWith([stalls]);
+  const events = listen();
   const controller = new AbortController();
   const failure = rejectionOf(ask({ signal: controller.signal }));
   await until(() => events.some(({ type }) => type === 'text_delta'));
@@ -125,10 +152,11 @@ describe('a failing model', () => {
 
   it("withdraws a broken reply's text, and goes on with the fallback for the rest of the run", async () => {
     const other = await modelServer([calls(['echo', {}]), says('Hello.')]);
-    const { ask, requests, events } = await bootWith([streams(chunk({ content: 'Hel' }), { error: 'gone' })], {
+    const { ask, requests, listen } = await bootWith([streams(chunk({ content: 'Hel' }), { error: 'gone' })], {
       apiKey: 'sk-first',
       fallback: other.model,
     });
+    const events = listen();
     expect((await ask()).text).toBe('Hello.');
     expect(events.map(({ type }) => type).filter((type) => type.startsWith('text_'))).toEqual([
       'text_delta',
@@ -155,9 +183,10 @@ it('reports reasoning, and cached and reasoning tokens', async () => {
     prompt_cache_hit_tokens: 6,
     completion_tokens_details: { reasoning_tokens: 3 },
   };
-  const { ask, events } = await bootWith([
+  const { ask, listen } = await bootWith([
     streams(...['<thi', 'nk>a <b', '</th', 'ink>\n\n', 'Hi.'].map((content) => chunk({ content })), { usage }),
   ]);
+  const events = listen();
   expect(await ask()).toMatchObject({ text: 'Hi.', usage: { totalTokens: 13, cachedTokens: 6, reasoningTokens: 3 } });
   const textOf = (kind) => events.flatMap((event: any) => (event.type === kind ? event.text : [])).join('');
   expect([textOf('reasoning_delta'), textOf('text_delta')]).toEqual(['a <b', 'Hi.']);

@@ -21,7 +21,8 @@ it.each([
 });
 
 it('lets the model correct itself twice, and then fails', async () => {
-  const { play, events } = await boot();
+  const { play, listen } = await boot();
+  const events = listen();
   const run = await play(['{"n":1} or {"n":2}', '{"n":0}', '{"n":3}'], { output: Count });
   expect([run.output.n, run.messages[4].content]).toEqual([3, expect.stringContaining('n must not be less than 1')]);
   expect(events.filter(({ type }) => type === 'text_withdrawn')).toHaveLength(2);

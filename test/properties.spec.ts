@@ -38,7 +38,7 @@ async function bootWorld() {
     ],
   });
   freezeTime();
-  return { ...app, entries };
+  return { ...app, entries, events: app.listen() };
 }
 
 /** Runs to the end, cancelled or not, and checks what must hold for every run. */

@@ -1,4 +1,4 @@
-import { callsTool, memoryStore } from 'nestjs-tool-orchestrator/testing';
+import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { z } from 'zod';
 import { boot, fields, read, write } from './support/boot.js';
 import { HeaderGuard, post } from './support/http.js';
@@ -134,6 +134,50 @@ describe('reasoning and signatures', () => {
   });
 });
 
+describe('messages that are passed on', () => {
+  const passOn = (run) => [...JSON.parse(JSON.stringify(run.messages)), { role: 'user', content: 'And now?' }];
+
+  it('take their reasoning to its own provider, and to no other', async () => {
+    const [first, second] = [await modelServer([thinksAndCalls('t'), says('Done.')]), await modelServer([says('Hi.')])];
+    const own = scriptedModel(['Hi.']);
+    const { orchestrator } = await boot({ model: first.model, tools: [read('t')] });
+    const input = passOn(await orchestrator.run('Go.'));
+    for (const model of [first.model, second.model, own]) await orchestrator.run(input, { model });
+
+    const sent = [first.requests.at(-1).body, second.requests[0].body, own.requests[0]].map(({ messages }) =>
+      JSON.stringify(messages),
+    );
+    expect(sent.map((text) => [/Hm\./.test(text), /google/.test(text), /provider|origin/.test(text)])).toEqual([
+      [true, true, false],
+      [false, false, false],
+      [false, false, false],
+    ]);
+  });
+
+  it("keep a ChatModel's providerData for that model", async () => {
+    const server = await modelServer([says('Hi.')]);
+    const own = scriptedModel([{ text: 'One.', providerData: { reasoning_content: 'Hm.' } }, 'Two.']);
+    const { orchestrator } = await boot({ model: own });
+    const input = passOn(await orchestrator.run('Go.'));
+    for (const model of [own, server.model]) await orchestrator.run(input, { model });
+    expect([own.requests[1].messages[1], server.requests[0].body.messages[1]]).toEqual([
+      { role: 'assistant', content: 'One.', reasoning_content: 'Hm.' },
+      { role: 'assistant', content: 'One.' },
+    ]);
+  });
+});
+
+it("remembers a server's demands through runs with params of their own", async () => {
+  const picky = (response, { body }) =>
+    (body.stream_options ? responds(400, { error: { message: 'Unknown field stream_options' } }) : says('Hi.'))(
+      response,
+    );
+  const { model, requests } = await modelServer([picky], { temperature: 1 });
+  const { orchestrator } = await boot({ model });
+  for (const temperature of [0.1, 0.2, 0.3]) await orchestrator.run('Go.', { model: { params: { temperature } } });
+  expect(requests.map(({ body }) => body.temperature)).toEqual([0.1, 0.1, 0.2, 0.3]);
+});
+
 describe("a caller's history", () => {
   const call = (id, name, args) => ({ id, type: 'function', function: { name, arguments: args } });
   const INPUT: any = [
@@ -221,10 +265,11 @@ describe('the Responses API', () => {
       reasoning_effort: 'low',
     });
     const app = await boot({ model: { ...model, api: 'responses' }, tools: [read('echo')], plans: false });
+    const seen = app.listen();
     const run = await app.orchestrator.run([{ role: 'user', content: [{ type: 'text', text: 'Go.' }, IMAGE] }]);
 
     expect(run).toMatchObject({ text: 'Done.', usage: { totalTokens: 8, cachedTokens: 2, reasoningTokens: 1 } });
-    expect(app.events.flatMap((event) => (event.type.endsWith('_delta') ? (event as any).text : []))).toEqual([
+    expect(seen.flatMap((event) => (event.type.endsWith('_delta') ? (event as any).text : []))).toEqual([
       'Hm.',
       'Done.',
     ]);

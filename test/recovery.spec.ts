@@ -3,7 +3,7 @@ import { StoreError } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { lastValueFrom, NEVER, of } from 'rxjs';
 import { boot, fields, idempotent, read, rejectionOf, statusesOf, write } from './support/boot.js';
-import { elapse, freezeTime, never, until } from './support/time.js';
+import { advance, elapse, freezeTime, never, until } from './support/time.js';
 
 const user = { id: 'u1' };
 const stepsOf = (...tools) => ({ steps: tools.map((tool) => ({ tool })) });
@@ -81,9 +81,11 @@ describe.each([
             .replaceAll(original.id, id)
             .replace('"original"', `"${id}"`),
         );
-        const standing = prefix.at(-1).type === 'paused' ? { status: 'awaiting_approval', approvals: [] } : undefined;
+        const isParked = prefix.at(-1).type === 'paused';
+        const runIndex = isParked ? { status: 'awaiting_approval', waiting: [] } : undefined;
         await store.create({ id, userId: user.id }, prefix[0]);
-        await store.append({ id, epoch: 1, from: 1, facts: prefix.slice(1), standing });
+        await store.append({ id, epoch: 1, from: 1, facts: prefix.slice(1), index: runIndex });
+        await store.release({ id, epoch: 1 });
         const run = await finish(await endOf(orchestrator, id));
 
         const idsOf = (type) => prefix.filter((fact) => fact.type === type).map((fact) => fact.id);
@@ -144,7 +146,10 @@ it('commits every result, and the arguments and key of a write, before it starts
 });
 
 it.each([
-  ['taken over', async (store, id) => store.claim(await store.find(id))],
+  [
+    'taken over',
+    async (store, id) => store.release({ id, epoch: 1 }).then(async () => store.claim(await store.find(id))),
+  ],
   ['deleted', (store) => store.deleteOfUser(user.id)],
 ])('starts no write once it was %s', async (_name, fence) => {
   const store = memoryStore();
@@ -156,6 +161,52 @@ it.each([
   await expect(orchestrator.runPlan(stepsOf('look', 'pay'), { user })).rejects.toMatchObject({ code: 'taken_over' });
   await close();
   expect(payments).toBe(0);
+});
+
+describe('two applications on one store that has no coordinator', () => {
+  async function bootBoth() {
+    const store = memoryStore();
+    const entered: string[] = [];
+    const { promise: mayEnd, resolve: end } = Promise.withResolvers<void>();
+    const bootOne = (name, own = store) =>
+      boot({
+        store: own,
+        model: scriptedModel(['Done.']),
+        tools: [idempotent('pay', () => entered.push(name) && mayEnd, { resilience: { timeoutMs: 600_000 } })],
+      });
+    let isCutOff = false;
+    const cutOff = Object.assign(Object.create(store), {
+      renew: (leases) => (isCutOff ? never() : store.renew(leases)),
+    });
+    freezeTime();
+    const [first, second] = [await bootOne('first', cutOff), await bootOne('second')];
+    const ended = first.orchestrator.runPlan(stepsOf('pay'), { user }).catch((error) => error);
+    await advance(60_000);
+    const [{ id }] = await second.orchestrator.listRuns({ user });
+    return { second: second.orchestrator, id, ended, entered, end, freezeFirst: () => (isCutOff = true) };
+  }
+
+  it("leave each other's live runs alone", async () => {
+    const { ended, entered, end } = await bootBoth();
+    end();
+    expect([(await elapse(ended)).status, entered]).toEqual(['completed', ['first']]);
+  });
+
+  it('take over a run whose lease has lapsed', async () => {
+    const { ended, entered, end, freezeFirst } = await bootBoth();
+    freezeFirst();
+    await advance(6_000);
+    end();
+    expect([(await elapse(ended)).code, entered]).toEqual(['taken_over', ['first', 'second']]);
+  });
+
+  it("can cancel each other's runs", async () => {
+    const { second, id, ended, end } = await bootBoth();
+    const cancelled = second.cancel(id, { user });
+    await advance(1_000);
+    end();
+    expect([(await elapse(ended)).code, (await cancelled).status]).toEqual(['cancelled', 'cancelled']);
+  });
 });
 
 it('sits out a store that is away, if it runs in the background', async () => {
@@ -186,6 +237,7 @@ it('gives up on a run that keeps bringing its process down, and refuses a newer 
   const [poisoned, newer] = [randomUUID(), randomUUID()];
   await store.create({ id: poisoned, userId: user.id }, started);
   await store.append({ id: poisoned, epoch: 1, from: 1, facts: Array(20).fill({ type: 'resumed', at: 0 }) });
+  await store.release({ id: poisoned, epoch: 1 });
   await store.create({ id: newer, userId: user.id }, { ...started, version: 99 });
   expect((await endOf(orchestrator, poisoned)).error.message).toContain('20 times');
   await expect(orchestrator.get(newer, { user })).rejects.toMatchObject({ code: 'store_version' });
@@ -198,7 +250,8 @@ test('a watcher that reads behind the run gets live text and progress in their p
     await go.promise;
     call.progress('half');
   };
-  const { orchestrator, events } = await boot({ store, tools: [read('report', report)] });
+  const { orchestrator, listen } = await boot({ store, tools: [read('report', report)] });
+  const events = listen();
   const { id } = await orchestrator.runInBackground('Go.', {
     user,
     model: scriptedModel([callsTool('report', {}), 'Done.']),
@@ -222,9 +275,13 @@ test('a watcher that reads behind the run gets live text and progress in their p
 it('lets a background run wait for its conversation while the store is away', async () => {
   const store = memoryStore();
   const conversation = store.conversation.bind(store);
-  store.conversation = () => {
-    store.conversation = conversation;
-    return Promise.reject(new StoreError('store_unavailable', 'It is away.'));
+  const create = store.create.bind(store);
+  store.create = (...args) => {
+    store.conversation = () => {
+      store.conversation = conversation;
+      return Promise.reject(new StoreError('store_unavailable', 'It is away.'));
+    };
+    return create(...args);
   };
   const { orchestrator } = await boot({ store, model: scriptedModel(['Hello.']) });
   const { id } = await orchestrator.runInBackground('Hi', { user: { id: 'u1' }, conversationId: 'c' });
@@ -232,8 +289,8 @@ it('lets a background run wait for its conversation while the store is away', as
 });
 
 it('tells the approver when no worker takes the run up, and keeps the decision', async () => {
-  const cluster = { signals$: NEVER, renew: async () => [], async deliver() {}, send() {}, work() {}, stopWork() {} };
-  const store = Object.assign(memoryStore(), { cluster });
+  const coordinator = { isShared: true, signals$: NEVER, async enqueue() {}, send() {}, work() {}, stopWork() {} };
+  const store = Object.assign(memoryStore(), { coordinator });
   const { orchestrator } = await boot({ store, tools: [write('refund', undefined, { approval: true })] });
   const { id, approvals } = await orchestrator.runPlan(stepsOf('refund'), { user });
   freezeTime();

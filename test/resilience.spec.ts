@@ -17,7 +17,8 @@ async function bootTool(handler, resilience = {}, others: any[] = []) {
 describe('timeout and retry', () => {
   it('gives each of three attempts 10 s and its own signal', async () => {
     const contexts: any[] = [];
-    const { once, events } = await bootTool((_args, call) => contexts.push(call) && never());
+    const { once, listen } = await bootTool((_args, call) => contexts.push(call) && never());
+    const events = listen();
     const call = await once();
     expect(call).toMatchObject({ status: 'failed', attempts: 3, error: { code: 'timeout' } });
     expect(contexts.map(({ attempt, signal }) => [attempt, signal.aborted])).toEqual([
@@ -50,7 +51,8 @@ describe('timeout and retry', () => {
   });
 
   it("keeps an unexpected error's words for the log", async () => {
-    const { play, logs, events } = await bootTool(throwing(new Error('password=hunter2')), { retry: false });
+    const { play, logs, listen } = await bootTool(throwing(new Error('password=hunter2')), { retry: false });
+    const events = listen();
     const run = await elapse(play([callsTool('t')]));
     expect(JSON.stringify([run, events])).not.toContain('hunter2');
     expect(logs.join()).toMatch(/hunter2[^]*resilience\.spec\.ts/);

@@ -1,12 +1,12 @@
+import { spawnSync } from 'node:child_process';
 import { copyFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
 import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
-import { memoryStore } from 'nestjs-tool-orchestrator/testing';
-import { boot, read, rejectionOf, tempFolder, write } from './support/boot.js';
-import { testStoreContract } from './support/store-contract.js';
-import { FINISHED, finishFixture } from './support/stored-format.js';
+import { memoryStore, storeContract } from 'nestjs-tool-orchestrator/testing';
+import { boot, itKeeps, read, rejectionOf, tempFolder, write } from './support/boot.js';
+import { FINISHED, finishFixture, recoverKilledFixture } from './support/stored-format.js';
 import { until } from './support/time.js';
 
 const newPath = () => join(tempFolder(), 'data', 'runs.sqlite');
@@ -18,7 +18,7 @@ describe('the options of the Postgres store', () => {
     'postgres://u:p%23@db:5432/shop?sslmode=verify-full',
     'postgresql:///shop',
     'postgres://u@/shop?host=/run/pg',
-  ])('takes %s without connecting', (url) => expect(postgresStore(url).cluster?.role).toBe('both'));
+  ])('takes %s without connecting', (url) => expect(postgresStore(url).coordinator?.role).toBe('both'));
 
   it.each([
     undefined,
@@ -38,11 +38,11 @@ describe('the options of the Postgres store', () => {
 });
 
 describe('the memory store', () => {
-  testStoreContract(memoryStore);
+  itKeeps(storeContract(memoryStore));
 });
 
 describe('the SQLite store', () => {
-  testStoreContract(() => sqliteStore(newPath()));
+  itKeeps(storeContract(() => sqliteStore(newPath())));
 
   function alter(path, sql) {
     const db = new DatabaseSync(path);
@@ -136,4 +136,18 @@ describe('the SQLite store', () => {
     copyFileSync('test/fixtures/store-format-1.db', path);
     expect(await finishFixture(sqliteStore(path), 'test/fixtures/store-format-1.json')).toEqual(FINISHED);
   });
+
+  it.each([undefined, 1, 4, 8])(
+    'recovers what a killed process of format 1 left, after a migration killed at statement %s',
+    async (statements) => {
+      const path = join(tempFolder(), 'runs.sqlite');
+      copyFileSync('test/fixtures/store-format-1-killed.db', path);
+      const killed =
+        statements && spawnSync(process.execPath, ['test/fixtures/killed-migration.js', path, `${statements}`]);
+      expect(killed && killed.signal).toBe(statements && 'SIGKILL');
+      await expect(
+        recoverKilledFixture(sqliteStore(path), 'test/fixtures/store-format-1-killed.json'),
+      ).resolves.toBeUndefined();
+    },
+  );
 });

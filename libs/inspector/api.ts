@@ -1,7 +1,5 @@
 import { createParser } from 'eventsource-parser';
-
-/** An event of a run, as the routes send it to the inspector. */
-export type WireEvent = { type: string; at: number } & Record<string, any>;
+import type { InspectorEvent } from '../orchestrator/src/http/client-events.js';
 
 // The origin leaves out any credentials in the address, which `fetch` would refuse.
 const BASE = location.origin + location.pathname.replace(/\/inspector\/?$/, '');
@@ -24,7 +22,7 @@ export async function readEvents(
   path: string,
   body: string | undefined,
   signal: AbortSignal,
-  onEvent: (event: WireEvent) => void,
+  onEvent: (event: InspectorEvent) => void,
 ): Promise<void> {
   const response = await request(path, 'text/event-stream', body, signal);
   const parser = createParser({ onEvent: ({ data }) => onEvent(JSON.parse(data)) });

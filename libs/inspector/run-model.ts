@@ -1,4 +1,6 @@
-import type { WireEvent } from './api.js';
+import type { InspectorEvent } from '../orchestrator/src/http/client-events.js';
+
+type RunEvent = Exclude<InspectorEvent, { type: 'error' }>;
 
 interface Span {
   id: string;
@@ -22,12 +24,12 @@ export interface CallModel extends Span {
   decidedAt?: number;
   decision?: string;
   needsOther?: boolean;
-  retries: { at: number; delayMs: number; message: string }[];
+  retries: { at: number; delayMs: number; message?: string }[];
   attempts?: number;
   args?: unknown;
   result?: unknown;
   progress?: unknown;
-  error?: { code: string; message: string };
+  error?: { code: string; message?: string };
 }
 
 export interface TurnModel extends Span {
@@ -70,11 +72,11 @@ export class RunModel {
     return [...this.items.values()].filter((item) => item.kind === 'turn');
   }
 
-  apply(event: WireEvent): void {
+  apply(event: InspectorEvent): void {
     if (event.type === 'error') return this.stop('failed', event.error.message);
     this.id ||= event.runId ?? '';
     this.start ||= event.at;
-    const call = this.items.get(event.id);
+    const call = 'id' in event ? this.items.get(event.id) : undefined;
     if (call?.kind === 'call') applyToCall(call, event);
     else this.applyToRun(event);
     this.end = Math.max(this.end, event.at);
@@ -89,7 +91,7 @@ export class RunModel {
     }
   }
 
-  private applyToRun(event: WireEvent): void {
+  private applyToRun(event: RunEvent): void {
     const { type, at } = event;
     const latest = this.turns.at(-1);
     if (type === 'started') {
@@ -136,7 +138,7 @@ export class RunModel {
     } else if (type === 'paused' || type === 'ended') {
       this.end = at;
       this.text = event.run.text;
-      this.stop(event.status, event.error?.message);
+      this.stop(event.status, type === 'ended' ? event.error?.message : undefined);
     }
   }
 
@@ -158,21 +160,22 @@ export class RunModel {
   }
 }
 
-function applyToCall(call: CallModel, event: WireEvent): void {
-  const { type, at, args } = event;
+function applyToCall(call: CallModel, event: RunEvent): void {
+  const { type, at } = event;
   if (type === 'expanded')
     Object.assign(call, { isExpanded: event.elements !== undefined, dependsOn: event.dependsOn });
-  if (type === 'call_started') Object.assign(call, { status: 'running', start: call.start ?? at, args });
+  if (type === 'call_started')
+    Object.assign(call, { status: 'running', start: call.start ?? event.startedAt ?? at, args: event.args });
   if (type === 'progress') call.progress = event.data;
-  if (type === 'retrying') call.retries.push({ at, delayMs: event.delayMs, message: event.error.message });
+  if (type === 'retrying') call.retries.push({ at, delayMs: event.delayMs, message: event.error?.message });
   if (type === 'call_parked')
-    Object.assign(call, { status: 'awaiting_approval', parkedAt: at, args, needsOther: event.needsOther });
+    Object.assign(call, { status: 'awaiting_approval', parkedAt: at, args: event.args, needsOther: event.needsOther });
   if (type === 'decided') {
     const decision = `${event.approve ? 'approved' : 'denied'}${event.by === undefined ? ', expired' : ` by ${event.by}`}`;
     Object.assign(call, { status: 'waiting', decidedAt: at, decision });
   }
-  if (type === 'call_settled' || type === 'joined')
-    Object.assign(call, event.outcome, { end: at, args: args ?? call.args });
+  if (type === 'call_settled') Object.assign(call, event.outcome, { end: event.endedAt ?? at, args: event.args });
+  if (type === 'joined') Object.assign(call, event.outcome, { end: at });
 }
 
 export function titleOf(item: Item): string {

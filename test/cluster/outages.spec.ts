@@ -63,10 +63,11 @@ describe('when the answer to a new run is lost', () => {
     const url = await postgres.newDatabase();
     const network = await faultyNetwork(url, 'Lose the answer');
     const app = await boot({ store: postgresStore(network.url), tools: [write('pay', () => 'paid')] });
+    const events = app.listen();
     expect(await rejectionOf(app.orchestrator.runPlan({ steps }, options))).toMatchObject({
       code: 'store_unavailable',
     });
-    return { ...app, url };
+    return { ...app, url, events };
   }
 
   it('never starts it', async () => {
@@ -90,12 +91,11 @@ describe('while the network hangs', () => {
   it('leaves an instance its runs, if it comes back a little later than another', async () => {
     const url = await postgres.newDatabase();
     const [paid, networks] = [gate(), [await faultyNetwork(url), await faultyNetwork(url)]];
-    const start = (network) =>
-      boot({
-        model,
-        store: postgresStore(network.url),
-        tools: [write('pay', () => paid, { resilience: { timeoutMs: 60_000 } })],
-      });
+    const start = async (network) => {
+      const tools = [write('pay', () => paid, { resilience: { timeoutMs: 60_000 } })];
+      const app = await boot({ model, store: postgresStore(network.url), tools });
+      return { ...app, events: app.listen() };
+    };
     const owner = await start(networks[0]);
     const { id } = await owner.orchestrator.runInBackground('pay', { user });
     await until(() => ran(owner).length);

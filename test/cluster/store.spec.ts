@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
-import { onTestEnd, rejectionOf } from '../support/boot.js';
-import { testStoreContract } from '../support/store-contract.js';
-import { FINISHED, finishFixture } from '../support/stored-format.js';
+import { storeContract } from 'nestjs-tool-orchestrator/testing';
+import { itKeeps, onTestEnd, rejectionOf } from '../support/boot.js';
+import { FINISHED, finishFixture, recoverKilledFixture } from '../support/stored-format.js';
 import { query } from './support/postgres-server.js';
 import { postgres } from './support/setup.js';
 
@@ -14,20 +14,20 @@ async function opened(url, options = {}) {
 }
 
 describe('the store contract', () => {
-  testStoreContract(async () => postgresStore(await postgres.newDatabase()));
+  itKeeps(storeContract(async () => postgresStore(await postgres.newDatabase())));
 });
 
 it('migrates once when eight replicas start together', async () => {
   const url = await postgres.newDatabase();
   await Promise.all(Array.from({ length: 8 }, () => opened(url)));
-  expect(await query(url, 'SELECT version FROM orchestrator.store_format')).toEqual([{ version: 1 }]);
+  expect(await query(url, 'SELECT version FROM orchestrator.store_format')).toEqual([{ version: 2 }]);
 });
 
 it("keeps the runs of two schemas apart, and the URL's own options", async () => {
   const url = `${await postgres.newDatabase()}?options=-c%20work_mem%3D8MB`;
   const [first, second] = [await opened(url), await opened(url, { schema: 'user' })];
   await first.create({ id: 'a' }, { type: 'started' } as any);
-  expect([await first.running(), await second.running()]).toEqual([['a'], []]);
+  expect([(await first.find('a'))?.id, await second.find('a')]).toEqual(['a', undefined]);
   await expect(opened(url.replace('8MB', 'plenty'))).rejects.toThrow('work_mem');
 });
 
@@ -54,7 +54,7 @@ it('names a database that it cannot open, without the password', async () => {
 
 it('deals a rate limit no extra seats when its counter is below zero', async () => {
   const url = await postgres.newDatabase();
-  const { rates } = (await opened(url)).cluster!;
+  const rates = (await opened(url)).coordinator!.rates!;
   (await rates.ticketFor('limit', 3, 60_000)).giveBack();
   await query(url, 'UPDATE orchestrator.rate_limits SET points = -4');
   const waits: number[] = [];
@@ -66,4 +66,20 @@ it('opens format 1 whole, and goes on with its runs', async () => {
   const url = await postgres.newDatabase();
   await query(url, readFileSync('test/fixtures/postgres-format-1.sql', 'utf8'));
   expect(await finishFixture(postgresStore(url), 'test/fixtures/postgres-format-1.json')).toEqual(FINISHED);
+});
+
+it('recovers what a killed process of format 1 left, after a migration that was killed half-way', async () => {
+  const url = await postgres.newDatabase();
+  await query(url, readFileSync('test/fixtures/postgres-format-1-killed.sql', 'utf8'));
+  // By then the columns are renamed and the old indexes are gone.
+  await query(
+    url,
+    `CREATE FUNCTION public.die() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()); END';
+    CREATE EVENT TRIGGER half_way ON ddl_command_end WHEN TAG IN ('CREATE INDEX') EXECUTE FUNCTION public.die()`,
+  );
+  await expect(opened(url)).rejects.toMatchObject({ code: 'store_unavailable' });
+  expect(await query(url, 'SELECT version FROM orchestrator.store_format')).toEqual([{ version: 1 }]);
+
+  await query(url, 'DROP EVENT TRIGGER half_way');
+  await recoverKilledFixture(postgresStore(url), 'test/fixtures/postgres-format-1-killed.json');
 });

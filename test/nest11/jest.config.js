@@ -4,7 +4,8 @@ import base from '../../jest.config.js';
 export default {
   ...base,
   rootDir: '../..',
-  testRegex: 'test/(nest-pipeline|declaring-tools|approvals|http|http-store|nest11/version)\\.spec\\.ts$',
+  testRegex:
+    'test/(nest-pipeline|declaring-tools|approvals|assistants|hooks|http|http-store|nest11/version)\\.spec\\.ts$',
   testPathIgnorePatterns: [],
   moduleNameMapper: {
     '^@nestjs/(common|core|testing|platform-express|platform-fastify)(/.*)?$':

@@ -92,8 +92,12 @@ export async function boot(setup: any = {}) {
   const keep = (...parts) => void logs.push(parts.join('\n'));
   Logger.overrideLogger({ log() {}, warn: keep, error: keep });
   const orchestrator = app.get(OrchestratorService);
-  const events: RunEvent[] = [];
-  orchestrator.events$.subscribe((event) => events.push(event));
+  /** Collects every event from now on. A run takes another path while nobody listens, so only tests that need to do. */
+  function listen() {
+    const events: RunEvent[] = [];
+    orchestrator.events$.subscribe((event) => events.push(event));
+    return events;
+  }
   await configure?.(app);
   await app.init();
   let closing;
@@ -116,11 +120,15 @@ export async function boot(setup: any = {}) {
   }
 
   const url = platform ? `${await app.getUrl()}/${options.http?.path ?? 'orchestrator'}` : '';
-  return { app, orchestrator, registry, events, logs, url, play, call, close };
+  return { app, orchestrator, registry, listen, logs, url, play, call, close };
 }
 
 export function answersOf(run): any[] {
   return run.messages.filter(({ role }) => role === 'tool').map(({ content }) => JSON.parse(content));
+}
+
+export function itKeeps(contract) {
+  for (const { name, run } of contract) it(`${name}`, () => expect(run()).resolves.toBeUndefined());
 }
 
 export const statusesOf = (run) => run.calls.map(({ status }) => status);

@@ -1,3 +1,5 @@
+export type { UnknownWrite } from './call/ledger.js';
+export type { WaitingCall } from './call/waiting.js';
 export type { Effect } from './core/effects.js';
 export {
   ConfigurationError,
@@ -34,13 +36,28 @@ export type {
 } from './core/run.js';
 export type { ToolCall, ToolContext } from './core/tool-context.js';
 export type { PendingApproval } from './durable/approvals.js';
-export type { RunStore } from './durable/store.js';
-export type { Conversation, RunSummary } from './durable/stored-runs.js';
+export type { Coordinator, Signal } from './durable/coordinator.js';
+export {
+  type Commit,
+  type Lease,
+  LEASE_MS,
+  type LeaseState,
+  type NewRun,
+  type RunHeader,
+  type RunIndex,
+  type RunMemory,
+  type RunStore,
+  type StoredFact,
+} from './durable/store.js';
+export type { AsUser, Conversation, ResumeOptions, RunSummary } from './durable/stored-runs.js';
+export type { ClientEvent, ClientRun } from './http/client-events.js';
+export { clientView } from './http/client-view.js';
 export type { HttpOptions } from './http/http-options.js';
 export { writeChatCompletion, writeRunEvents, writeUiMessages } from './http/writers.js';
 export type {
   CallDelta,
   ChatModel,
+  KeepAlive,
   ModelCall,
   ModelEvent,
   ModelOptions,
@@ -53,7 +70,8 @@ export type {
 } from './model/model.js';
 export { Arg, Ctx, DependsOn, Tool } from './nest/decorators.js';
 export { getToolCall } from './nest/get-tool-call.js';
-export { type AsUser, OrchestratorService, type ResumeOptions } from './nest/orchestrator.service.js';
+export type { OrchestratorOptions } from './nest/options.js';
+export { OrchestratorService } from './nest/orchestrator.service.js';
 export { Resilient } from './nest/resilient.decorator.js';
 export { RunLogger } from './nest/run-logger.js';
 export { ToolHealthIndicator } from './nest/tool.health.js';
@@ -64,7 +82,7 @@ export {
   type OrchestratorModuleOptions,
 } from './orchestrator.module.js';
 export type { Plan, PlanCondition, PlanStep } from './plan/syntax.js';
-export type { BreakerState } from './policies/breaker.js';
+export type { BreakerState, SharedBreakers } from './policies/breaker.js';
 export type {
   BreakerOptions,
   ConcurrencyOptions,
@@ -72,9 +90,11 @@ export type {
   ResilienceOptions,
   RetryOptions,
 } from './policies/options.js';
-export type { RunEvent } from './run/facts.js';
+export type { SharedRates, Ticket } from './policies/rate-limit.js';
+export type { RunEvent } from './run/events.js';
 export { toMermaid } from './run/mermaid.js';
-export type { OrchestratorOptions, RunOptions } from './run/options.js';
+export type { Assistant, AssistantFunction, RunOptions } from './run/options.js';
+export type { HookReply, RunHooks, RunInfo } from './run/run-hooks.js';
 export type { ArgOptions } from './schema/arg-validator.js';
 export { Describe } from './schema/describe.decorator.js';
 export type { JsonSchema, Schema } from './schema/validator.js';

@@ -1,20 +1,23 @@
 import { ConfigurableModuleBuilder, type DynamicModule, Module } from '@nestjs/common';
-import { DiscoveryModule } from '@nestjs/core';
-import { notAnOption, shape } from './core/check-options.js';
+import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
+import { ConfigurationError } from './core/errors.js';
 import { ORCHESTRATOR_OPTIONS } from './core/tokens.js';
 import { Approvals } from './durable/approvals.js';
-import { Executor } from './durable/executor.js';
-import { Heartbeat } from './durable/heartbeat.js';
 import { LiveEvents } from './durable/live-events.js';
+import { NewRuns } from './durable/new-runs.js';
 import { Recovery } from './durable/recovery.js';
 import { RunFollower } from './durable/run-follower.js';
+import { RunHost } from './durable/run-host.js';
+import { RunRestorer } from './durable/run-restorer.js';
 import { StoreAccess } from './durable/store-access.js';
 import { StoredRuns } from './durable/stored-runs.js';
+import { ClientAssistants } from './http/client-assistants.js';
 import { createControllers } from './http/controllers.js';
 import { checkHttpOptions, HTTP_OPTIONS, type HttpOptions } from './http/http-options.js';
 import { RunResponder } from './http/run-responder.js';
 import { ModelProvider } from './model/models.js';
 import { Enhancers, RegisteredTool } from './nest/enhancers.js';
+import { checkModuleOptions, type OrchestratorOptions } from './nest/options.js';
 import { OrchestratorService } from './nest/orchestrator.service.js';
 import { ShutdownModule } from './nest/shutdown.module.js';
 import { ToolExplorer } from './nest/tool.explorer.js';
@@ -22,8 +25,10 @@ import { ToolHealthIndicator } from './nest/tool.health.js';
 import { WorkerPool } from './nest/worker-pool.js';
 import { OpenAiEmbedder } from './providers/openai/openai-embedder.js';
 import { OpenAiProvider } from './providers/openai/openai-model.js';
-import { MODULE_RULES, type OrchestratorOptions } from './run/options.js';
-import { RunFactory } from './run/run-factory.js';
+import { Assistants } from './run/assistants.js';
+import { HookInstances } from './run/hook-instances.js';
+import { RunFactory, TELEMETRY } from './run/run-factory.js';
+import { loadTelemetry, type Telemetry } from './telemetry/telemetry.js';
 import { GlobalEnhancers, ToolRegistry } from './tools/registry.js';
 import type { Embedder } from './tools/search/options.js';
 import { EMBEDDER, ToolSearch } from './tools/search/tool-search.js';
@@ -37,14 +42,19 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN, ASYNC_OPTIONS_TYPE } =
 export type OrchestratorModuleOptions = OrchestratorOptions & { http?: HttpOptions };
 export type OrchestratorModuleAsyncOptions = typeof ASYNC_OPTIONS_TYPE & { http?: HttpOptions };
 
-const checkOptions = shape({
-  ...MODULE_RULES,
-  http: notAnOption('cannot come from the factory, since routes are made before it runs. Put it beside useFactory.'),
-});
-
-function checked(options: OrchestratorOptions): OrchestratorOptions {
-  checkOptions(options, 'OrchestratorModule: options');
+function checked(options: OrchestratorOptions, modules: ModulesContainer): OrchestratorOptions {
+  if ([...modules.values()].filter(({ metatype }) => metatype === OrchestratorModule).length > 1) {
+    throw new ConfigurationError(
+      'OrchestratorModule is imported twice, and each would run every tool and recover every run. It is global, so keep one ' +
+        'forRoot(), and give it "assistants" for other models, prompts or tools.',
+    );
+  }
+  checkModuleOptions(options, 'OrchestratorModule: options');
   return options;
+}
+
+async function telemetryOf({ telemetry = {} }: OrchestratorOptions): Promise<Telemetry | null> {
+  return (telemetry && (await loadTelemetry(telemetry))) || null;
 }
 
 function embedderOf({ routing: { embedder } = {} }: OrchestratorOptions): Embedder | null {
@@ -58,7 +68,12 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     ...definition,
     global: true,
     imports: [...(definition.imports ?? []), ...(http.imports ?? [])],
-    providers: [...(definition.providers ?? []), { provide: HTTP_OPTIONS, useValue: http }, RunResponder],
+    providers: [
+      ...(definition.providers ?? []),
+      { provide: HTTP_OPTIONS, useValue: http },
+      ClientAssistants,
+      RunResponder,
+    ],
     controllers: createControllers(http),
   };
 }
@@ -67,7 +82,8 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
 @Module({
   imports: [DiscoveryModule, ShutdownModule],
   providers: [
-    { provide: ORCHESTRATOR_OPTIONS, useFactory: checked, inject: [MODULE_OPTIONS_TOKEN] },
+    { provide: ORCHESTRATOR_OPTIONS, useFactory: checked, inject: [MODULE_OPTIONS_TOKEN, ModulesContainer] },
+    { provide: TELEMETRY, useFactory: telemetryOf, inject: [ORCHESTRATOR_OPTIONS] },
     { provide: EMBEDDER, useFactory: embedderOf, inject: [ORCHESTRATOR_OPTIONS] },
     { provide: GlobalEnhancers, useExisting: Enhancers },
     { provide: ModelProvider, useClass: OpenAiProvider },
@@ -78,15 +94,18 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     ToolHealthIndicator,
     WorkerPool,
     ToolSearch,
+    HookInstances,
+    Assistants,
     RunFactory,
     StoreAccess,
-    Executor,
-    Heartbeat,
+    RunRestorer,
+    RunHost,
     Recovery,
     LiveEvents,
     Approvals,
     RunFollower,
     StoredRuns,
+    NewRuns,
     OrchestratorService,
   ],
   exports: [OrchestratorService, ToolRegistry, ToolHealthIndicator, WorkerPool],

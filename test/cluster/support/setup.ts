@@ -12,7 +12,10 @@ afterAll(() => postgres.remove());
 /** Applications in this process, on a new database. Each argument is one's options for the store. */
 export async function replicas(setup, ...stores) {
   const url = await postgres.newDatabase();
-  const another = (options = {}, more = {}) => boot({ ...setup, ...more, store: postgresStore(url, options) });
+  const another = async (options = {}, more = {}) => {
+    const app = await boot({ ...setup, ...more, store: postgresStore(url, options) });
+    return { ...app, events: app.listen() };
+  };
   const apps: any[] = [];
   for (const options of stores) apps.push(await another(options));
   return Object.assign(apps, { url, another });

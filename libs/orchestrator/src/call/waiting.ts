@@ -6,11 +6,7 @@ import type { Approval, CallStatus, Outcome, RunStatus } from '../core/run.js';
 const STATUSES = { approval: 'awaiting_approval' } as const satisfies Record<Waiting['on'], CallStatus & RunStatus>;
 
 /** A call that waits, as a store lists it. */
-export interface WaitingCall extends Waiting {
-  callId: string;
-  tool: string;
-  args: JsonObject;
-}
+export type WaitingCall = Waiting & { callId: string; tool: string; args: JsonObject };
 
 export const isParked = (status: RunStatus): boolean => Object.values<string>(STATUSES).includes(status);
 export const hasExpired = ({ expiresAt = Infinity }: Pick<Waiting, 'expiresAt'>): boolean => expiresAt <= Date.now();

@@ -29,9 +29,7 @@ export interface ResolvedCall {
 }
 
 /** Why a call has no outcome yet, although nothing is running for it. */
-export interface Waiting extends Omit<Approval, 'callId' | 'tool' | 'args'> {
-  on: 'approval';
-}
+export type Waiting = { on: 'approval' } & Omit<Approval, 'callId' | 'tool' | 'args'>;
 
 /** All that a run knows of one call. */
 export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {

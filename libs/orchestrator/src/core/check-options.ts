@@ -97,6 +97,6 @@ export function explained<T>(what: string, read: () => T): T {
   try {
     return read();
   } catch (cause) {
-    throw new ConfigurationError(`${what} cannot be used: ${messageOf(cause)}.`, { cause });
+    throw new ConfigurationError(`${what} cannot be used: ${messageOf(cause).replace(/\.$/, '')}.`, { cause });
   }
 }

@@ -110,6 +110,8 @@ export interface Usage {
 
 export interface Run<Output = any> {
   id: string;
+  /** The name of its assistant, if it has one. */
+  assistant?: string;
   status: RunStatus;
   text: string;
   /** The validated answer of a `completed` run that has the option `output`. */

@@ -32,3 +32,6 @@ const CASE_CHANGE = /(?<=[\p{Ll}\d])(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/gu
 
 /** Splits names at changes of case, underscores, dots and hyphens. */
 export const inWords = (name: string): string => name.replace(CASE_CHANGE, ' ').replace(/[_.-]+/g, ' ');
+
+/** A name that every store keeps exactly. */
+export const STORABLE_NAME = /^[^\p{Cc}\p{Cs}]{1,200}$/u;

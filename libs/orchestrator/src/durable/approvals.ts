@@ -1,12 +1,12 @@
 import { Injectable } from '@nestjs/common';
-import { asWaitingCall, hasExpired } from '../call/waiting.js';
+import { approvalsAmong, asWaitingCall, hasExpired, waitingCalls } from '../call/waiting.js';
+import { aCount } from '../core/check-options.js';
 import { InputError, RefusalError } from '../core/errors.js';
 import { deepCopy, isObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import { type Approval, type Decision, idOf, type RunUser } from '../core/run.js';
 import { listOf, quote } from '../core/text.js';
-import type { Fact } from '../run/facts.js';
-import { pendingApprovals } from '../run/view.js';
+import type { Decided } from '../run/facts.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 
@@ -36,14 +36,15 @@ export class Approvals {
   }
 
   /** Oldest first. */
-  async listFor(user: RunUser | undefined, limit: number): Promise<PendingApproval[]> {
+  async listFor(user: RunUser | undefined, limit = 1_000): Promise<PendingApproval[]> {
+    aCount(limit, 'limit');
     const store = await this.access.store();
     const key = ownerKey(user);
     const found: PendingApproval[] = [];
     for (let after: number | undefined = 0; key !== undefined && after !== undefined;) {
       const page = await store.parked(key, after, PAGE);
-      for (const { id: runId, userId: ownerId = '', approvals } of page) {
-        for (const approval of approvals.filter((one) => !hasExpired(one))) {
+      for (const { id: runId, userId: ownerId = '', waiting } of page) {
+        for (const approval of approvalsAmong(waiting).filter((one) => !hasExpired(one))) {
           if ((await this.mayDecide(approval, ownerId, user)) && found.push({ runId, ownerId, ...approval }) === limit)
             return found;
         }
@@ -54,15 +55,11 @@ export class Approvals {
   }
 
   /** The facts for these decisions. If any one of them cannot be taken, none is. */
-  async decide(
-    { header, state }: StoredRun,
-    user: RunUser,
-    decisions: readonly Decision[],
-  ): Promise<Extract<Fact, { type: 'decided' }>[]> {
+  async decide({ header, state }: StoredRun, user: RunUser, decisions: readonly Decision[]): Promise<Decided[]> {
     for (const { callId } of decisions) {
       const call = state.calls.get(callId);
       if (call?.waiting?.on !== 'approval') {
-        const waiting = listOf(pendingApprovals(state).map((one) => one.callId));
+        const waiting = listOf(approvalsAmong(waitingCalls(state.calls)).map((one) => one.callId));
         throw new InputError(
           `No call ${quote(callId)} of this run asked for approval. Those that wait are: ${waiting}.`,
         );

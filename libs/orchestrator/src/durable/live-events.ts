@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { interval, Observable, startWith } from 'rxjs';
 import { RunFactory } from '../run/run-factory.js';
-import type { Cluster, LiveEvent } from './coordinator.js';
+import type { Coordinator, LiveEvent } from './coordinator.js';
 import { StoreAccess } from './store-access.js';
 
 const REMIND_MS = 2_000;
@@ -12,18 +12,18 @@ const FORGET_MS = 10_000;
 export class LiveEvents {
   private readonly listeners = new Map<string, Set<(event: LiveEvent) => void>>();
   private readonly watchedElsewhere = new Map<string, NodeJS.Timeout>();
-  private readonly cluster?: Cluster;
+  private readonly coordinator: Coordinator;
 
   constructor(access: StoreAccess, factory: RunFactory) {
+    this.coordinator = access.coordinator;
     if (!access.isConfigured) return;
-    this.cluster = access.cluster;
     factory.events$.subscribe((event) => {
       const { runId, seq } = event;
       this.pass(event);
       if (this.watchedElsewhere.has(runId))
-        this.cluster?.send({ type: 'event', event: seq === undefined ? event : { runId, seq } });
+        this.coordinator.send({ type: 'event', event: seq === undefined ? event : { runId, seq } });
     });
-    this.cluster?.signals$.subscribe((signal) => {
+    this.coordinator.signals$.subscribe((signal) => {
       if (signal.type === 'event') this.pass(signal.event);
       if (signal.type === 'watch') this.noteWatcher(signal.id);
     });
@@ -32,9 +32,9 @@ export class LiveEvents {
   of(id: string): Observable<LiveEvent> {
     return new Observable<LiveEvent>((subscriber) => {
       const listener = (event: LiveEvent): void => subscriber.next(event);
-      const ask = (): void => this.cluster?.send({ type: 'watch', id });
+      const ask = (): void => this.coordinator.send({ type: 'watch', id });
       this.listeners.set(id, (this.listeners.get(id) ?? new Set<typeof listener>()).add(listener));
-      if (this.cluster) subscriber.add(interval(REMIND_MS).pipe(startWith(0)).subscribe(ask));
+      if (this.coordinator.isShared) subscriber.add(interval(REMIND_MS).pipe(startWith(0)).subscribe(ask));
       return () => {
         this.listeners.get(id)?.delete(listener);
         if (this.listeners.get(id)?.size === 0) this.listeners.delete(id);

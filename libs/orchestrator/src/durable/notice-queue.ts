@@ -1,4 +1,4 @@
-import type { RunEvent } from '../run/facts.js';
+import type { RunEvent } from '../run/events.js';
 import type { LiveEvent } from './coordinator.js';
 
 /** The place between two facts. For the first notices heard, it is known only once a fact follows them. */

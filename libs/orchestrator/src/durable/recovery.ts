@@ -1,91 +1,82 @@
 import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
-import { hasExpired } from '../call/waiting.js';
+import { hasExpired, waitingCalls } from '../call/waiting.js';
 import { OrchestratorError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
+import { repeat } from '../core/repeat.js';
 import type { ModelOverride } from '../model/model-options.js';
-import { RunsInFlight } from '../run/runs-in-flight.js';
-import { pendingApprovals } from '../run/view.js';
-import type { Lease } from './coordinator.js';
-import { Executor } from './executor.js';
+import { LocalClaims } from './local-claims.js';
+import { RunHost } from './run-host.js';
 import { StoreAccess } from './store-access.js';
+import type { RunStore } from './store.js';
 
 const SWEEP_MS = 500;
-const MOST_AT_ONCE = 200;
-const RETRY_MS = 10_000;
+const HEARTBEAT_MS = 1_000;
 
-/** Keeps runs going that nobody waits for: background runs, those of a process that ended, and expired approvals. */
+/** Keeps this process's leases alive, and keeps runs going that nobody waits for: background, abandoned and expired ones. */
 @Injectable()
 export class Recovery implements OnApplicationBootstrap {
-  /** The runs being taken up, and those that could not be and must wait before the next try. */
-  private readonly busy = new Set<string>();
-  private active = 0;
-  private timer?: NodeJS.Timeout;
   private isFailing = false;
 
   constructor(
     private readonly access: StoreAccess,
-    private readonly executor: Executor,
-    private readonly inFlight: RunsInFlight,
+    private readonly claims: LocalClaims,
+    private readonly host: RunHost,
   ) {}
 
   async onApplicationBootstrap(): Promise<void> {
-    if (!this.access.isConfigured) return;
-    const { cluster } = await this.access.store();
-    this.inFlight.closing$.subscribe(() => (cluster ? cluster.stopWork() : clearTimeout(this.timer)));
-    if (cluster) cluster.work((id) => this.takeUp(id).catch((error: unknown) => report(id, error)));
-    else this.sweepSoon();
+    const { coordinator, closed, isConfigured } = this.access;
+    if (!isConfigured) return;
+    const store = await this.access.store();
+    coordinator.signals$.subscribe(
+      (signal) => signal.type === 'cancel' && this.claims.get(signal.id)?.stop.interrupt('cancelled'),
+    );
+    // It beats on while shutdown waits for started writes. A store that is away is reported by whoever needs it.
+    closed.addEventListener(
+      'abort',
+      repeat(HEARTBEAT_MS, () => this.renewLeases(store).catch(() => undefined)),
+    );
+    if (coordinator.role === 'api') return;
+
+    coordinator.work((id) => this.takeUp(id));
+    const stopSweeping = repeat(SWEEP_MS, () => this.sweep(store));
+    this.claims.closing.onStop(() => {
+      stopSweeping();
+      coordinator.stopWork();
+    });
   }
 
-  /** Sets a new background run going. */
-  async start(run: Lease, model?: ModelOverride): Promise<void> {
-    const { cluster } = this.access;
-    // A model that could not be stored is only in this process.
-    if (cluster && !model) await cluster.deliver(run, 'last');
-    else this.wake(run.id, model);
-  }
-
-  /** Starts the run at once if there is room. Otherwise a sweep will find it. */
-  private wake(id: string, model?: ModelOverride): void {
-    if (this.busy.has(id) || this.executor.holdOn(id) || this.inFlight.isClosed) return;
-    // A model that could not be stored is here only now.
-    if (this.active >= MOST_AT_ONCE && !model) return;
-    this.busy.add(id);
-    this.active++;
-    this.takeUp(id, model)
-      .then(
-        () => this.busy.delete(id),
-        (error: unknown) => {
-          report(id, error);
-          setTimeout(() => this.busy.delete(id), RETRY_MS).unref();
-        },
-      )
-      .finally(() => this.active--);
-  }
-
-  private async takeUp(id: string, model?: ModelOverride): Promise<void> {
-    const stored = await this.access.load(id);
-    if (stored && (stored.header.status === 'running' || pendingApprovals(stored.state).some(hasExpired)))
-      await this.executor.takeUp(stored, { inBackground: true, model, isNew: !!model });
-  }
-
-  private sweepSoon(): void {
-    if (!this.inFlight.isClosed) this.timer = setTimeout(() => void this.sweep(), SWEEP_MS).unref();
-  }
-
-  private async sweep(): Promise<void> {
+  /** `model` is that of a run which this process has just created and, since the model cannot be stored, must keep. */
+  async takeUp(id: string, model?: ModelOverride): Promise<void> {
     try {
-      const store = await this.access.store();
-      for (const id of [...(await store.running()), ...(await store.expired(Date.now(), MOST_AT_ONCE))]) this.wake(id);
+      const stored = await this.access.load(id);
+      if (stored && (stored.header.status === 'running' || waitingCalls(stored.state.calls).some(hasExpired))) {
+        await this.host.takeUp(stored, { occasion: { for: 'background', model }, isLeased: !!model });
+      }
+    } catch (error) {
+      if (error instanceof OrchestratorError && /^(?:cancelled|shutting_down|taken_over)$/.test(error.code)) return;
+      logFailure(`Run ${id} failed in the background`, error);
+      throw error;
+    }
+  }
+
+  /** It also stops the runs that another process has cancelled, deleted or taken over. */
+  private async renewLeases(store: RunStore): Promise<void> {
+    const held = this.claims.all().flatMap(({ lease, stop }) => (lease ? { lease, stop } : []));
+    const kept = new Map((await store.renew(held.map(({ lease }) => lease))).map((lease) => [lease.id, lease]));
+    for (const { lease, stop } of held) {
+      if (!kept.has(lease.id)) stop.interrupt('taken_over');
+      else if (kept.get(lease.id)!.isCancelled) stop.interrupt('cancelled');
+    }
+  }
+
+  private async sweep(store: RunStore): Promise<void> {
+    try {
+      const due = await store.due(Date.now());
+      if (due.length > 0) await this.access.coordinator.enqueue(due, 'first');
       this.isFailing = false;
     } catch (error) {
       if (!this.isFailing) logFailure('Cannot look for unfinished runs', error);
       this.isFailing = true;
     }
-    this.sweepSoon();
   }
-}
-
-function report(id: string, error: unknown): void {
-  const isExpected = error instanceof OrchestratorError && /^(?:cancelled|shutting_down|taken_over)$/.test(error.code);
-  if (!isExpected) logFailure(`Run ${id} failed in the background`, error);
 }

@@ -1,13 +1,11 @@
 import { Injectable } from '@nestjs/common';
 import { Observable } from 'rxjs';
-import { OrchestratorError, RefusalError } from '../core/errors.js';
-import { STOP_MESSAGES } from '../run/active-run.js';
-import type { RunEvent } from '../run/facts.js';
-import { RunsInFlight } from '../run/runs-in-flight.js';
+import { RefusalError } from '../core/errors.js';
+import { eventFor, type RunEvent } from '../run/events.js';
 import { apply, emptyState } from '../run/state.js';
-import { eventFor } from '../run/view.js';
 import type { LiveEvent } from './coordinator.js';
 import { LiveEvents } from './live-events.js';
+import { LocalClaims } from './local-claims.js';
 import { NoticeQueue } from './notice-queue.js';
 import { StoreAccess } from './store-access.js';
 
@@ -18,7 +16,7 @@ const POLL_MS = 500;
 export class RunFollower {
   constructor(
     private readonly access: StoreAccess,
-    private readonly inFlight: RunsInFlight,
+    private readonly claims: LocalClaims,
     private readonly live: LiveEvents,
   ) {}
 
@@ -41,7 +39,7 @@ export class RunFollower {
           if (state.factCount > after) subscriber.next(eventFor(fact, state));
         }
         if (state.status !== 'running') return subscriber.complete();
-        if (this.inFlight.isClosed) throw new OrchestratorError('shutting_down', STOP_MESSAGES.shutting_down);
+        if (this.claims.closing.cause) throw this.claims.closing.asError();
         if (facts.length === 0 && !(await (await this.access.store()).find(id)))
           throw new RefusalError('not_found', 'The run was deleted.');
       };

@@ -1,11 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { Inject, Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
-import { ConfigurationError, StoreError } from '../core/errors.js';
+import { ConfigurationError } from '../core/errors.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import { FACTS_VERSION } from '../run/facts.js';
-import type { OrchestratorOptions } from '../run/options.js';
 import { fold, type RunState } from '../run/state.js';
-import type { Cluster } from './coordinator.js';
+import { type Coordinator, LocalCoordinator } from './coordinator.js';
+import { upgradeFact } from './format.js';
 import type { RunHeader, RunStore, StoredFact } from './store.js';
 
 export interface StoredRun {
@@ -18,19 +17,17 @@ const RUN_ID = /^[\da-f-]{36}$/;
 /** Opens the module's store, reads runs from it, and closes it once they have all stopped. */
 @Injectable()
 export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdown {
+  readonly coordinator: Coordinator;
   private readonly closing = new AbortController();
   private opened?: Promise<void>;
 
-  constructor(@Inject(ORCHESTRATOR_OPTIONS) private readonly options: OrchestratorOptions) {
+  constructor(@Inject(ORCHESTRATOR_OPTIONS) private readonly options: { store?: RunStore }) {
+    this.coordinator = options.store?.coordinator ?? new LocalCoordinator();
     setMaxListeners(0, this.closed);
   }
 
   get isConfigured(): boolean {
     return this.options.store !== undefined;
-  }
-
-  get cluster(): Cluster | undefined {
-    return this.options.store?.cluster;
   }
 
   get closed(): AbortSignal {
@@ -65,14 +62,6 @@ export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdow
   }
 
   async facts(id: string, from: number): Promise<StoredFact[]> {
-    const facts = await (await this.store()).facts(id, from);
-    const [first] = facts;
-    if (first?.type === 'started' && first.version > FACTS_VERSION) {
-      throw new StoreError(
-        'store_version',
-        `Run ${id} has format ${first.version}, but this release reads up to ${FACTS_VERSION}. Upgrade the library.`,
-      );
-    }
-    return facts;
+    return (await (await this.store()).facts(id, from)).map(upgradeFact);
   }
 }

@@ -1,9 +1,15 @@
-import type { UnknownWrite } from '../call/ledger.js';
-import type { Message } from '../core/messages.js';
-import type { Approval, RunStatus } from '../core/run.js';
+import { isParked, type WaitingCall } from '../call/waiting.js';
+import type { Waiting } from '../core/call-record.js';
+import { aFunction, type Rule, rule } from '../core/check-options.js';
+import type { RunStatus } from '../core/run.js';
 import type { Fact, Stamped } from '../run/facts.js';
-import type { Cluster } from './coordinator.js';
+import type { ConversationMemory } from '../run/journal.js';
+import type { Coordinator } from './coordinator.js';
 
+/** How long a lease lasts if it is not renewed. */
+export const LEASE_MS = 5_000;
+
+/** JSON that a store keeps exactly, and need not understand. */
 export type StoredFact = Stamped<Fact>;
 
 export interface NewRun {
@@ -11,79 +17,105 @@ export interface NewRun {
   userId?: string;
   conversationId?: string;
   idempotencyKey?: string;
+  assistant?: string;
 }
 
-export interface RunHeader extends Omit<NewRun, 'idempotencyKey'> {
+/** A run, at the epoch at which one process has it. Only the holder of the current epoch can add facts. */
+export interface Lease {
+  id: string;
+  /** From 1. */
+  epoch: number;
+}
+
+export interface LeaseState extends Lease {
+  /** `requestCancel()` was called for the run. */
+  isCancelled: boolean;
+}
+
+export interface RunHeader extends Lease, Omit<NewRun, 'idempotencyKey'> {
   /** Grows with each new run. */
   position: number;
   status: RunStatus;
-  /** From 1. Only the holder of the current epoch can add facts. */
-  epoch: number;
 }
 
-/** What a run that has ended leaves to the next one of its conversation. */
-export interface Legacy {
-  messages: Message[];
-  /** Those of the whole conversation so far. Absent if this run could not read them. */
-  doubts?: UnknownWrite[];
-}
+/** What a run leaves to its conversation. `unknownWrites` are those of all its runs so far, if this one could read them. */
+export type RunMemory = Pick<ConversationMemory, 'messages'> & Partial<ConversationMemory>;
 
-/** How a run stands when it stops running. It repeats what the facts say, so that a store can index it. */
+/** How a run stands when it parks or ends. It repeats what the facts say, so that a store can search by it. */
 export interface RunIndex {
   status: RunStatus;
-  approvals: Approval[];
-  legacy?: Legacy;
+  /** Epoch milliseconds, if the run has ended. */
+  endedAt?: number;
+  waiting: WaitingCall[];
+  /** No other run of its conversation can be created. A new run holds it. */
+  holdsConversation: boolean;
+  memory?: RunMemory;
 }
 
-export interface Commit {
-  id: string;
-  epoch: number;
+export interface Commit extends Lease {
   /** How many facts the run has before these. */
   from: number;
   facts: readonly StoredFact[];
-  standing?: RunIndex;
+  /** Given when the run stops running, which also ends its lease. */
+  index?: RunIndex;
 }
 
-/** Where runs are kept. Each method is atomic, is durable once it resolves, and rejects with a `StoreError`. */
+/**
+ * Where runs are kept. Each method is atomic, is durable once it resolves, and rejects with a `StoreError`.
+ * Leases keep processes that share a store from taking each other's live runs. It is the epoch that keeps a run safe.
+ */
 export interface RunStore {
-  /** Present if several instances can share the store. */
-  readonly cluster?: Cluster;
+  /** Optional: without it, each process finds work by polling, and keeps its limits and live text to itself. */
+  readonly coordinator?: Coordinator;
   open(): Promise<void>;
   close(): Promise<void>;
-  /** Adds a running run at epoch 1, unless its user has one with that key, or an open one in that conversation. */
+  /** Adds a running, leased run at epoch 1. If its user has one with that key, or one that holds that conversation, it gives that one. */
   create(run: NewRun, started: StoredFact): Promise<{ conflict?: 'key' | 'conversation'; run: RunHeader }>;
   find(id: string): Promise<RunHeader | undefined>;
+  /** In order, without the first `from`. */
   facts(id: string, from: number): Promise<StoredFact[]>;
   /** False if the epoch is stale, or the run is gone. Sending a commit again changes nothing. */
   append(commit: Commit): Promise<boolean>;
-  /** Makes the run running at the next epoch, if it still has this epoch and status. */
-  claim(run: RunHeader): Promise<boolean>;
-  /** The ids of the runs that are running. */
-  running(): Promise<string[]>;
-  /** The ids of parked runs with an approval that expired by `now`. */
-  expired(now: number, limit: number): Promise<string[]>;
-  /** Parked runs of this user, or with an approval for someone other than their owner. Oldest first. */
-  parked(userId: string, afterPosition: number, limit: number): Promise<(RunHeader & { approvals: Approval[] })[]>;
+
+  /** Makes the run running and leased at the next epoch, if it still has this epoch and status, has not ended and has no live lease. */
+  claim(run: RunHeader): Promise<LeaseState | undefined>;
+  /** Gives the runs that are still at these epochs. A lease that has not been ended lasts `LEASE_MS` from now. */
+  renew(leases: readonly Lease[]): Promise<LeaseState[]>;
+  /** Ends the lease, if the run is still at this epoch. */
+  release(lease: Lease): Promise<void>;
+  requestCancel(id: string): Promise<void>;
+  /** The runs that need a process: running without a live lease, or with a wait that expired by `now`. It may leave out those that it gave, or that were released, in the last ten seconds, if its coordinator has them queued. */
+  due(now: number): Promise<Lease[]>;
+
+  /** The runs with a waiting call that are this user's, or that `needsOther`. Oldest first. */
+  parked(userId: string, afterPosition: number, limit: number): Promise<(RunHeader & { waiting: WaitingCall[] })[]>;
   /** Newest first. */
   conversation(
     userId: string,
     id: string,
     beforePosition: number,
     limit: number,
-  ): Promise<(RunHeader & { legacy?: Legacy })[]>;
+  ): Promise<(RunHeader & { memory?: RunMemory })[]>;
   /** The user's latest runs, newest first, each with its first fact. */
   recent(userId: string, limit: number): Promise<(RunHeader & { started: StoredFact })[]>;
-  /** Returns how many runs were deleted. */
+  /** Each returns how many runs were deleted. */
   deleteOfUser(userId: string): Promise<number>;
   deleteEndedBefore(time: number): Promise<number>;
 }
 
+const METHODS =
+  'open close create find facts append claim renew release requestCancel due parked conversation recent deleteOfUser deleteEndedBefore';
+
+export const aStore: Rule = (store, place) => {
+  rule("a store such as sqliteStore('runs.sqlite')", (value) => typeof value?.append === 'function')(store, place);
+  for (const method of METHODS.split(' ')) aFunction((store as Record<string, unknown>)[method], `${place}.${method}`);
+};
+
 export const LAST_POSITION = Number.MAX_SAFE_INTEGER;
 
-export const isOpen = ({ status }: { status: RunStatus }): boolean =>
-  status === 'running' || status === 'awaiting_approval';
+export const isOpen = ({ status }: { status: RunStatus }): boolean => status === 'running' || isParked(status);
 
-export function firstExpiry(approvals: readonly Approval[]): number | null {
-  const time = approvals.reduce((first, { expiresAt = Infinity }) => Math.min(first, expiresAt), Infinity);
+export function firstExpiry(waiting: readonly Waiting[]): number | null {
+  const time = waiting.reduce((first, { expiresAt = Infinity }) => Math.min(first, expiresAt), Infinity);
   return time === Infinity ? null : time;
 }

@@ -1,16 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { defer, firstValueFrom, type Observable, retry, throwError, timer } from 'rxjs';
+import { unknownWritesAfter } from '../call/ledger.js';
+import { isParked, waitingCalls } from '../call/waiting.js';
 import { OrchestratorError, type RunErrorCode, StoreError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
+import { failOnStop } from '../core/stop-signal.js';
 import { messageOf } from '../core/text.js';
-import { type ActiveRun, type Journal, STOP_MESSAGES } from '../run/active-run.js';
-import type { RunEvent } from '../run/facts.js';
-import { pendingApprovals } from '../run/view.js';
-import { legacyOf } from './conversations.js';
-import type { RunIndex, RunStore, StoredFact } from './store.js';
+import type { ActiveRun } from '../run/active-run.js';
+import type { RunEvent } from '../run/events.js';
+import type { ConversationMemory, Journal } from '../run/journal.js';
+import { STOP_MESSAGES } from '../run/run-stop.js';
+import { historyOf } from '../run/view.js';
+import { loadMemory } from './conversations.js';
+import type { RunHeader, RunIndex, RunStore, StoredFact } from './store.js';
 
 export interface JournalOptions {
   store: RunStore;
-  epoch: number;
+  /** At the epoch that this process holds. */
+  header: RunHeader;
   /** Nobody waits for this run, so it sits out a store that is away. Otherwise it fails at once. */
   waitsForStore: boolean;
   /** Aborts when the store closes. */
@@ -24,6 +31,7 @@ const LONGEST_PAUSE_MS = 2_000;
  * A failed batch is tried again even after the run has failed: a run left `running` would go on at the next boot.
  */
 export class StoredJournal implements Journal {
+  readonly isDurable = true;
   private unsaved: StoredFact[] = [];
   private outbox: RunEvent[] = [];
   private waiting: { count: number; settle: (failure?: Error) => void }[] = [];
@@ -47,13 +55,13 @@ export class StoredJournal implements Journal {
     return this.writing;
   }
 
-  add(event: RunEvent, fact?: StoredFact): void {
+  add(fact: StoredFact | undefined, event: RunEvent | undefined): void {
     if (fact) {
       this.unsaved.push(fact);
       this.soon ??= setImmediate(() => this.write());
     }
-    if (this.failure?.code === 'taken_over') return;
-    if (this.failure || (this.unsaved.length === 0 && this.outbox.length === 0)) this.run.emit(event);
+    if (!event || this.failure?.code === 'taken_over') return;
+    if (this.failure || (this.unsaved.length === 0 && this.outbox.length === 0)) this.run.audience.emit(event);
     else this.outbox.push(event);
   }
 
@@ -67,6 +75,16 @@ export class StoredJournal implements Journal {
     );
   }
 
+  loadMemory(): Promise<ConversationMemory> | undefined {
+    const { store, header, waitsForStore } = this.options;
+    if (header.conversationId === undefined) return undefined;
+    const memory$ = defer(() => loadMemory(store, header, this.run.settings.limits.maxHistoryChars));
+    const isAway = (error: unknown): boolean => error instanceof StoreError && error.code === 'store_unavailable';
+    const delay = (error: unknown): Observable<unknown> =>
+      waitsForStore && isAway(error) ? timer(1_000).pipe(failOnStop(this.run.stop)) : throwError(() => error);
+    return firstValueFrom(memory$.pipe(retry({ delay })));
+  }
+
   private write(): void {
     clearImmediate(this.soon);
     this.soon = undefined;
@@ -74,18 +92,18 @@ export class StoredJournal implements Journal {
   }
 
   private async writeAll(): Promise<void> {
-    const { store, epoch, closed } = this.options;
+    const { store, header, closed } = this.options;
     // Calls that start together share one batch.
     await Promise.resolve();
     for (let pauseMs = 50; this.unsaved.length > 0;) {
       const facts = [...this.unsaved];
       try {
         const isOurs = await store.append({
-          id: this.run.state.id,
-          epoch,
+          id: header.id,
+          epoch: header.epoch,
           from: this.savedCount,
           facts,
-          standing: this.standing(),
+          index: indexOf(this.run),
         });
         if (isOurs) this.onSaved(facts.length);
         else this.onFenced();
@@ -100,17 +118,6 @@ export class StoredJournal implements Journal {
     this.writing = undefined;
   }
 
-  private standing(): RunIndex | undefined {
-    const { state, past } = this.run;
-    if (state.status === 'running') return undefined;
-    const hasLegacy = state.status !== 'awaiting_approval' && state.started?.options.conversationId !== undefined;
-    return {
-      status: state.status,
-      approvals: pendingApprovals(state),
-      legacy: hasLegacy ? legacyOf(state, past) : undefined,
-    };
-  }
-
   private onSaved(count: number): void {
     this.trouble = undefined;
     this.savedCount += count;
@@ -123,7 +130,7 @@ export class StoredJournal implements Journal {
     this.outbox = [];
     this.failure = new OrchestratorError('taken_over', STOP_MESSAGES.taken_over);
     this.release(Infinity);
-    this.run.interrupt('taken_over');
+    this.run.stop.interrupt('taken_over');
   }
 
   private onTrouble(error: unknown): void {
@@ -132,20 +139,33 @@ export class StoredJournal implements Journal {
       error instanceof StoreError
         ? error
         : new StoreError('store_unavailable', `The store failed: ${messageOf(error)}`, { cause: error });
-    if (!this.options.waitsForStore || this.run.stopCause) this.giveUp(this.trouble);
+    if (!this.options.waitsForStore || this.run.stop.cause) this.giveUp(this.trouble);
   }
 
   private giveUp(failure: StoreError): void {
     this.failure ??= failure;
-    this.run.fail(failure);
+    this.run.stop.fail(failure);
     this.release(Infinity);
   }
 
   private release(count: number): void {
     const firstUnsaved = this.outbox.findIndex(({ seq = 0 }) => seq > count);
-    for (const event of this.outbox.splice(0, firstUnsaved < 0 ? Infinity : firstUnsaved)) this.run.emit(event);
+    for (const event of this.outbox.splice(0, firstUnsaved < 0 ? Infinity : firstUnsaved))
+      this.run.audience.emit(event);
     const due = this.waiting.filter((waiter) => waiter.count <= count);
     this.waiting = this.waiting.slice(due.length);
     for (const { settle } of due) settle(this.failure);
   }
+}
+
+function indexOf({ state, memory }: ActiveRun): RunIndex | undefined {
+  const { status, calls, started, lastFactAt } = state;
+  if (status === 'running') return undefined;
+  if (isParked(status)) return { status, waiting: waitingCalls(calls), holdsConversation: true };
+  const ended = { status, endedAt: lastFactAt, waiting: [], holdsConversation: false };
+  if (started!.options.conversationId === undefined) return ended;
+  return {
+    ...ended,
+    memory: { messages: historyOf(state), unknownWrites: memory && unknownWritesAfter(calls, memory.unknownWrites) },
+  };
 }

@@ -1,10 +1,12 @@
-import type { RunErrorCode } from '../core/errors.js';
-import type { Message } from '../core/messages.js';
+import { withoutUndefined } from '../core/json.js';
+import { type Message, textOf } from '../core/messages.js';
 import type { CallError, Outcome, Run } from '../core/run.js';
-import type { RunEvent } from '../run/facts.js';
+import type { RunEvent } from '../run/events.js';
+import type { ClientCallError, ClientChange, ClientEvent, ClientOutcome, ClientRun } from './client-events.js';
 
 /** A provider's own message can name hosts, accounts and keys, so a client gets these in its place. */
-export function clientMessage(code: RunErrorCode): string {
+export function clientMessage({ code, message }: NonNullable<Run['error']>): string {
+  if (code === 'stopped_by_hook') return message;
   if (code === 'cancelled') return 'The run was cancelled.';
   if (code === 'shutting_down') return 'The server is shutting down.';
   if (code === 'taken_over') return 'The run was deleted, or goes on elsewhere.';
@@ -14,17 +16,17 @@ export function clientMessage(code: RunErrorCode): string {
   return code === 'internal' ? 'The run failed unexpectedly.' : 'The model did not give an answer.';
 }
 
-function errorView(error: CallError | undefined, expose: boolean): Partial<CallError> | undefined {
+function errorView(error: CallError | undefined, expose: boolean): ClientCallError | undefined {
   return expose ? error : error && { code: error.code };
 }
 
-function outcomeView({ status, attempts, error, result }: Outcome, expose: boolean): object {
+function outcomeView({ status, attempts, error, result }: Outcome, expose: boolean): ClientOutcome {
   return { status, attempts, error: errorView(error, expose), ...(expose && { result }) };
 }
 
 /** Every field that a client gets is named here, so that a new one is private until it is added. */
-export function runView(run: Run, expose: boolean): object {
-  const { id, status, text, output, usage, approvals, limit, error } = run;
+export function runView(run: Run, expose: boolean): ClientRun {
+  const { id, assistant, status, text, output, usage, approvals, limit, error } = run;
   const calls = run.calls.map((call) => {
     const { step, element, added, decision, tool, dependsOn, layer, startedAt, endedAt, args } = call;
     return {
@@ -44,6 +46,7 @@ export function runView(run: Run, expose: boolean): object {
   });
   return {
     id,
+    assistant,
     status,
     text,
     output,
@@ -51,7 +54,7 @@ export function runView(run: Run, expose: boolean): object {
     approvals,
     calls,
     limit,
-    error: error && { code: error.code, message: clientMessage(error.code) },
+    error: error && { code: error.code, message: clientMessage(error) },
   };
 }
 
@@ -66,56 +69,69 @@ export function messagesView(messages: readonly Message[], expose: boolean): obj
   });
 }
 
-/** `undefined` for an event that stays on the server. */
-export function eventView(event: RunEvent, expose: boolean): object | undefined {
-  const common = { type: event.type, runId: event.runId, at: event.at };
-  switch (event.type) {
+/** An event as the HTTP routes show it, for a gateway of your own. `undefined` for one that stays on the server. */
+export function clientView(event: RunEvent, { expose = false } = {}): ClientEvent | undefined {
+  const shown = shownPart(event, expose);
+  return shown && withoutUndefined({ ...shown, runId: event.runId, at: event.at });
+}
+
+function shownPart(event: RunEvent, expose: boolean): ClientChange | undefined {
+  const { type } = event;
+  switch (type) {
     case 'started':
     case 'resumed':
     case 'writing_calls':
     case 'text_withdrawn':
-      return common;
+      return { type };
     case 'text_delta':
-      return { ...common, text: event.text };
+      return { type, text: event.text };
     case 'replied':
-      return { ...common, turn: event.turn, text: event.message.content ?? '', usage: event.usage };
+      return { type, turn: event.turn, text: textOf(event.message.content), usage: event.usage };
     case 'call_planned': {
       const { id, tool, step, forEach, element, added, turn, dependsOn, layer } = event;
-      return { ...common, id, tool, step, forEach, element, added, turn, dependsOn, layer };
+      return { type, id, tool, step, forEach, element, added, turn, dependsOn, layer };
     }
     case 'expanded':
-      return { ...common, id: event.id, elements: event.items?.length, dependsOn: event.dependsOn };
+      return { type, id: event.id, elements: event.items?.length, dependsOn: event.dependsOn };
     case 'joined':
-      return { ...common, id: event.id, outcome: outcomeView(event.outcome, expose) };
+      return { type, id: event.id, outcome: outcomeView(event.outcome, expose) };
     case 'early_start':
+      return { type, id: event.id, tool: event.tool, ...(expose && { args: event.args }) };
     case 'call_started':
-      return { ...common, id: event.id, tool: event.tool, ...(expose && { args: event.args }) };
+      return { type, id: event.id, tool: event.tool, startedAt: event.startedAt, ...(expose && { args: event.args }) };
     case 'progress':
-      return { ...common, id: event.id, tool: event.tool, ...(expose && { data: event.data }) };
+      return { type, id: event.id, tool: event.tool, ...(expose && { data: event.data }) };
     case 'retrying': {
       const { id, tool, attempt, delayMs, error } = event;
-      return { ...common, id, tool, attempt, delayMs, error: errorView(error, expose) };
+      return { type, id, tool, attempt, delayMs, error: errorView(error, expose) };
     }
     case 'call_settled':
-      return { ...common, id: event.id, tool: event.tool, outcome: outcomeView(event.outcome, expose) };
+      return {
+        type,
+        id: event.id,
+        tool: event.tool,
+        endedAt: event.endedAt,
+        outcome: outcomeView(event.outcome, expose),
+      };
     case 'call_parked':
       return {
-        ...common,
+        type,
         id: event.id,
         tool: event.tool,
         args: event.args,
+        on: event.on,
         needsOther: event.needsOther,
         mayRepeat: event.mayRepeat,
         expiresAt: event.expiresAt,
       };
     case 'decided':
-      return { ...common, id: event.id, approve: event.approve, by: event.by, reason: event.reason };
+      return { type, id: event.id, approve: event.approve, by: event.by, reason: event.reason };
     case 'paused':
     case 'ended':
-      return { ...common, status: event.run.status, run: runView(event.run, expose) };
+      return { type, status: event.run.status, run: runView(event.run, expose) };
     // Reasoning quotes arguments, results and the system prompt.
     case 'reasoning_delta':
-      return expose ? { ...common, text: event.text } : undefined;
+      return expose ? { type, text: event.text } : undefined;
     case 'asking':
     case 'answer_refused':
     case 'answered':

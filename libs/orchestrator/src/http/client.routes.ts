@@ -1,8 +1,9 @@
 import { Controller, Get, Post, Req, Res } from '@nestjs/common';
 import { defer, throwError } from 'rxjs';
 import { InputError } from '../core/errors.js';
+import { NewRuns } from '../durable/new-runs.js';
 import { StoreAccess } from '../durable/store-access.js';
-import { OrchestratorService } from '../nest/orchestrator.service.js';
+import { StoredRuns } from '../durable/stored-runs.js';
 import { Documented, OBJECTS } from './documented.decorator.js';
 import type { HttpRequest, HttpResponse } from './exchange.js';
 import { completionFormat, MODEL_NAME, readCompletionRequest } from './formats/chat-completion.js';
@@ -15,7 +16,8 @@ import { RunResponder } from './run-responder.js';
 export class ClientRoutes {
   constructor(
     private readonly responder: RunResponder,
-    private readonly orchestrator: OrchestratorService,
+    private readonly newRuns: NewRuns,
+    private readonly stored: StoredRuns,
     private readonly access: StoreAccess,
   ) {}
 
@@ -27,7 +29,13 @@ export class ClientRoutes {
     return this.responder.handle(request, response, (context) => {
       try {
         const { input, ...options } = readCompletionRequest(request.body);
-        return context.deliver(this.orchestrator.stream(input, context.forNewRun), completionFormat(options));
+        // A client must send some model's name, which is ignored unless there are assistants to choose among.
+        const isChoice =
+          context.choices.length > 0 && (options.model !== MODEL_NAME || context.choices.includes(MODEL_NAME));
+        return context.deliver(
+          this.newRuns.stream({ input }, context.forNewRun(isChoice ? options.model : undefined)),
+          completionFormat(options),
+        );
       } catch (error) {
         return context.deliver(
           throwError(() => error),
@@ -38,28 +46,31 @@ export class ClientRoutes {
   }
 
   @Get('v1/models')
-  @Documented('List the assistant as a model')
+  @Documented('List the assistants as models')
   models(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
-    const data = [{ id: MODEL_NAME, object: 'model', created: 0, owned_by: MODEL_NAME }];
-    return this.responder.handle(request, response, (context) => context.json({ object: 'list', data }));
+    return this.responder.handle(request, response, (context) => {
+      const names = context.choices.length > 0 ? context.choices : [MODEL_NAME];
+      context.json({
+        object: 'list',
+        data: names.map((id) => ({ id, object: 'model', created: 0, owned_by: MODEL_NAME })),
+      });
+    });
   }
 
   @Post('chat')
   @Documented("Ask the assistant, from the AI SDK's useChat", {
-    body: { messages: OBJECTS, conversationId: { type: 'string' } },
+    body: { messages: OBJECTS, assistant: { type: 'string' }, conversationId: { type: 'string' } },
   })
   chat(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
     return this.responder.handle(request, response, (context) => {
       const events$ = defer(() => {
         const asked = readUiRequest(request.body, context.expose);
-        if ('input' in asked)
-          return this.orchestrator.stream(asked.input, { conversationId: asked.conversationId, ...context.forNewRun });
+        if ('input' in asked) {
+          const { assistant } = request.body as { assistant?: unknown };
+          return this.newRuns.stream(asked, { conversationId: asked.conversationId, ...context.forNewRun(assistant) });
+        }
         if (!this.access.isConfigured) throw new InputError('Approvals need a store, and none is configured.');
-        return this.orchestrator.streamResume(asked.runId, {
-          user: context.user,
-          decisions: asked.decisions,
-          model: context.options.model,
-        });
+        return context.resume(this.stored, asked.runId, asked.decisions);
       });
       return context.deliver(events$, new UiMessageFormat(context.expose));
     });

@@ -2,7 +2,7 @@ import { HttpStatus } from '@nestjs/common';
 import { fromEvent, type Observable, takeUntil } from 'rxjs';
 import { EFFECTS } from '../core/effects.js';
 import type { Run } from '../core/run.js';
-import type { RunEvent } from '../run/facts.js';
+import type { RunEvent } from '../run/events.js';
 import type { Exchange, Frame } from './exchange.js';
 import { describeFailure, type Failure } from './failures.js';
 

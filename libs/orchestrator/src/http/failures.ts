@@ -26,7 +26,7 @@ export interface Failure {
 
 function statusOf(code: ErrorCode): HttpStatus {
   if (code === 'not_found') return HttpStatus.NOT_FOUND;
-  if (code === 'not_allowed') return HttpStatus.FORBIDDEN;
+  if (code === 'not_allowed' || code === 'stopped_by_hook') return HttpStatus.FORBIDDEN;
   if (code === 'internal') return HttpStatus.INTERNAL_SERVER_ERROR;
   if (code === 'model_timeout') return HttpStatus.GATEWAY_TIMEOUT;
   if (code === 'invalid_output') return HttpStatus.BAD_GATEWAY;
@@ -54,7 +54,7 @@ export function describeFailure(error: unknown, mayHaveWritten: boolean, expose:
 
   if (/^(?:model|store)_/.test(code))
     logFailure(error instanceof RunError ? `Run ${error.run.id} failed` : 'A request failed', error);
-  const body = { error: { code, message: clientMessage(code as RunErrorCode) } };
+  const body = { error: { code, message: clientMessage({ code: code as RunErrorCode, message }) } };
   if (!(error instanceof RunError)) return { status, body };
   const failure = { status, body: { ...runView(error.run, expose), ...body } };
   // OpenAI's clients and many proxies repeat a request that got a 5xx, and a saved run may go on by itself.

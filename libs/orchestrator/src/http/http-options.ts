@@ -15,6 +15,8 @@ export interface HttpOptions {
   user?: (request: any) => RunOptions['user'] | Promise<RunOptions['user']>;
   /** The run options for this request, such as the `tools` that its user may use. */
   options?: (request: any) => RunOptions | Promise<RunOptions>;
+  /** The assistants that a client may choose among, where `options` picks none. */
+  assistants?: readonly string[];
   /** Lets clients see each call's arguments, result, progress and error message. */
   expose?: boolean;
   /** Serves `POST /plans`, where a client calls tools directly and sees their results. */
@@ -39,6 +41,7 @@ const checkShape = shape({
   public: aBoolean,
   user: aFunction,
   options: aFunction,
+  assistants: aListOf(aString),
   expose: aBoolean,
   plans: aBoolean,
   inspector: (value, place) => typeof value === 'function' || aBoolean(value, place),

@@ -6,20 +6,24 @@ import { toMessages } from '../run/input.js';
 
 export interface RunRequest {
   input: Message[];
+  assistant?: unknown;
   conversationId?: string;
   background: boolean;
 }
 
-/** Reads the body of `POST /runs`. A client chooses what is asked, and nothing about how it is run. */
+/** Reads the body of `POST /runs`. A client chooses what is asked and of whom, but no setting of the run. */
 export function readRunRequest(body: unknown): RunRequest {
   if (!isObject(body)) throw new InputError('The body must be a JSON object such as {"input":"a question"}.');
-  const { input, conversationId, background = false, ...others } = body;
+  const { input, assistant, conversationId, background = false, ...others } = body;
   const [other] = Object.keys(others);
   if (other !== undefined)
-    throw new InputError(`${quote(other)} is not accepted. The keys are: input, conversationId, background.`);
+    throw new InputError(
+      `${quote(other)} is not accepted. The keys are: input, assistant, conversationId, background.`,
+    );
   if (typeof background !== 'boolean') throw new InputError('"background" must be true or false.');
   return {
     input: clientMessages(input),
+    assistant,
     conversationId: (conversationId ?? undefined) as string | undefined,
     background,
   };

@@ -1,9 +1,12 @@
 import { HttpStatus, Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { RefusalError } from '../core/errors.js';
+import type { Decision } from '../core/run.js';
 import { StoreAccess } from '../durable/store-access.js';
-import type { RunEvent } from '../run/facts.js';
+import type { StoredRuns } from '../durable/stored-runs.js';
+import type { RunEvent } from '../run/events.js';
 import { checkRunOptions, type RunOptions } from '../run/options.js';
+import { ClientAssistants } from './client-assistants.js';
 import { deliver, type Format } from './deliver.js';
 import { Exchange, type HttpRequest, type HttpResponse } from './exchange.js';
 import { describeFailure, UnsupportedBody } from './failures.js';
@@ -17,6 +20,7 @@ export class RouteContext {
     readonly exchange: Exchange,
     readonly options: RunOptions,
     public detail: Detail,
+    private readonly assistants: ClientAssistants,
   ) {}
 
   get user(): NonNullable<RunOptions['user']> {
@@ -27,9 +31,23 @@ export class RouteContext {
     return this.detail !== 'public';
   }
 
-  /** The options for a run that this request starts. */
-  get forNewRun(): RunOptions {
-    return { idempotencyKey: this.request.headers['idempotency-key'] as string | undefined, ...this.options };
+  /** The assistants that this client may choose among. */
+  get choices(): readonly string[] {
+    return this.assistants.choicesFor(this.options);
+  }
+
+  /** The options for a run that this request starts. `asked` is the assistant that the client names. */
+  forNewRun(asked?: unknown): RunOptions {
+    const idempotencyKey = this.request.headers['idempotency-key'] as string | undefined;
+    return { idempotencyKey, ...this.options, assistant: this.assistants.pick(this.options, asked) };
+  }
+
+  /** Decides on a run's calls. If the run is the caller's own, what they may use now narrows it. */
+  resume(stored: StoredRuns, id: string, decisions: readonly Decision[]): Observable<RunEvent> {
+    const { options, user } = this;
+    return stored.streamResume(id, { ...options, user, decisions }, (runsOwn) =>
+      this.assistants.limitOn(runsOwn, options),
+    );
   }
 
   json(body: object, status = HttpStatus.OK): void {
@@ -49,6 +67,7 @@ export class RunResponder {
   constructor(
     @Inject(HTTP_OPTIONS) readonly http: HttpOptions,
     private readonly access: StoreAccess,
+    private readonly assistants: ClientAssistants,
   ) {}
 
   async handle(
@@ -63,9 +82,10 @@ export class RunResponder {
       exchange,
       await this.optionsFor(request),
       isInspector ? 'inspector' : this.http.expose ? 'exposed' : 'public',
+      this.assistants,
     );
     try {
-      if (this.access.cluster?.role === 'worker')
+      if (this.access.coordinator.role === 'worker')
         throw new RefusalError('not_found', 'This instance is only a worker. Send requests to another.');
       // A form is what another site can make a browser post, with the user's cookies.
       const type = request.headers['content-type'];

@@ -1,9 +1,9 @@
 import { Controller, Get, HttpStatus, Post, Req, Res } from '@nestjs/common';
 import { InputError } from '../core/errors.js';
+import { NewRuns } from '../durable/new-runs.js';
 import { StoreAccess } from '../durable/store-access.js';
-import { OrchestratorService } from '../nest/orchestrator.service.js';
-import type { Plan } from '../plan/syntax.js';
-import { ToolRegistry } from '../tools/registry.js';
+import { RunFactory } from '../run/run-factory.js';
+import { toInfo } from '../tools/registry.js';
 import { Documented, OBJECTS } from './documented.decorator.js';
 import type { HttpRequest, HttpResponse } from './exchange.js';
 import { readRunRequest } from './run-request.js';
@@ -13,8 +13,8 @@ import { RunResponder } from './run-responder.js';
 export class RunRoutes {
   constructor(
     private readonly responder: RunResponder,
-    private readonly orchestrator: OrchestratorService,
-    private readonly registry: ToolRegistry,
+    private readonly newRuns: NewRuns,
+    private readonly factory: RunFactory,
     private readonly access: StoreAccess,
   ) {}
 
@@ -22,26 +22,28 @@ export class RunRoutes {
   @Documented('Ask the assistant', {
     body: {
       input: { oneOf: [{ type: 'string' }, OBJECTS] },
+      assistant: { type: 'string' },
       conversationId: { type: 'string' },
       background: { type: 'boolean' },
     },
   })
   run(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
     return this.responder.handle(request, response, async (context) => {
-      const { input, conversationId, background } = readRunRequest(request.body);
-      const options = { conversationId, ...context.forNewRun };
-      if (!background) return context.deliver(this.orchestrator.stream(input, options));
+      const { input, assistant, conversationId, background } = readRunRequest(request.body);
+      const options = { conversationId, ...context.forNewRun(assistant) };
+      if (!background) return context.deliver(this.newRuns.stream({ input }, options));
       if (!this.access.isConfigured) throw new InputError('"background" needs a store, and none is configured.');
-      context.json(await this.orchestrator.runInBackground(input, options), HttpStatus.ACCEPTED);
+      context.json(await this.newRuns.runInBackground({ input }, options), HttpStatus.ACCEPTED);
     });
   }
 
   @Get('tools')
   @Documented("List the caller's tools")
   tools(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
-    return this.responder.handle(request, response, (context) =>
-      context.json({ tools: this.registry.list(context.options) }),
-    );
+    return this.responder.handle(request, response, async (context) => {
+      const { toolset } = await this.factory.settingsFor(context.forNewRun());
+      context.json({ tools: toolset.list().map(toInfo) });
+    });
   }
 }
 
@@ -49,7 +51,7 @@ export class RunRoutes {
 export class PlanRoutes {
   constructor(
     private readonly responder: RunResponder,
-    private readonly orchestrator: OrchestratorService,
+    private readonly newRuns: NewRuns,
   ) {}
 
   @Post('plans')
@@ -58,7 +60,7 @@ export class PlanRoutes {
     return this.responder.handle(request, response, (context) => {
       if (!context.expose) context.detail = 'exposed';
       return context.deliver(
-        this.orchestrator.streamPlan(request.body as Plan, { ...context.forNewRun, conversationId: undefined }),
+        this.newRuns.stream({ plan: request.body }, { ...context.forNewRun(), conversationId: undefined }),
       );
     });
   }

@@ -1,9 +1,10 @@
 import { Controller, Get, HttpStatus, Post, Req, Res } from '@nestjs/common';
 import { InputError, RefusalError } from '../core/errors.js';
 import type { Decision } from '../core/run.js';
+import { Approvals } from '../durable/approvals.js';
 import { StoreAccess } from '../durable/store-access.js';
 import { isOpen } from '../durable/store.js';
-import { OrchestratorService } from '../nest/orchestrator.service.js';
+import { StoredRuns } from '../durable/stored-runs.js';
 import { messagesView, runView } from './client-view.js';
 import { Documented, OBJECTS } from './documented.decorator.js';
 import type { HttpRequest, HttpResponse } from './exchange.js';
@@ -15,7 +16,8 @@ import { type RouteContext, RunResponder } from './run-responder.js';
 export class StoreRoutes {
   constructor(
     private readonly responder: RunResponder,
-    private readonly orchestrator: OrchestratorService,
+    private readonly stored: StoredRuns,
+    private readonly pending: Approvals,
     private readonly access: StoreAccess,
   ) {}
 
@@ -23,7 +25,7 @@ export class StoreRoutes {
   @Documented("List the caller's latest runs")
   list(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
     return this.handle(request, response, async (context) =>
-      context.json({ runs: await this.orchestrator.listRuns(context) }),
+      context.json({ runs: await this.stored.recent(context.user) }),
     );
   }
 
@@ -31,7 +33,7 @@ export class StoreRoutes {
   @Documented('Read a run', { hasId: true })
   get(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
     return this.handle(request, response, async (context, id) =>
-      context.json(runView(await this.orchestrator.get(id, context), context.expose)),
+      context.json(runView(await this.stored.get(id, context.user), context.expose)),
     );
   }
 
@@ -41,12 +43,9 @@ export class StoreRoutes {
     return this.handle(request, response, async (context, id) => {
       const last = String(request.headers['last-event-id'] || 0);
       if (!/^\d{1,15}$/.test(last)) throw new InputError('Last-Event-ID must be the id of an event of this run.');
-      const run = await this.orchestrator.get(id, context);
+      const run = await this.stored.get(id, context.user);
       if (isOpen(run)) context.exchange.startStream();
-      await context.deliver(
-        this.orchestrator.watch(id, { user: context.user, after: Number(last) }),
-        runFormat(context.detail, true),
-      );
+      await context.deliver(this.stored.watch(id, context.user, Number(last)), runFormat(context.detail, true));
       // This tells a browser's EventSource to stop reconnecting.
       if (!context.exchange.isAnswered) context.exchange.send(HttpStatus.NO_CONTENT, undefined);
     });
@@ -57,9 +56,7 @@ export class StoreRoutes {
   resume(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
     return this.handle(request, response, (context, id) => {
       const decisions = (request.body as { decisions: Decision[] } | undefined)?.decisions ?? [];
-      return context.deliver(
-        this.orchestrator.streamResume(id, { user: context.user, decisions, model: context.options.model }),
-      );
+      return context.deliver(context.resume(this.stored, id, decisions));
     });
   }
 
@@ -67,7 +64,7 @@ export class StoreRoutes {
   @Documented('Cancel a run', { hasId: true })
   cancel(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
     return this.handle(request, response, async (context, id) =>
-      context.json(runView(await this.orchestrator.cancel(id, context), context.expose)),
+      context.json(runView(await this.stored.cancel(id, context.user), context.expose)),
     );
   }
 
@@ -75,7 +72,7 @@ export class StoreRoutes {
   @Documented('List the calls that the caller can decide on')
   approvals(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
     return this.handle(request, response, async (context) =>
-      context.json({ approvals: await this.orchestrator.listApprovals(context) }),
+      context.json({ approvals: await this.pending.listFor(context.user) }),
     );
   }
 
@@ -83,7 +80,7 @@ export class StoreRoutes {
   @Documented('Read a conversation', { hasId: true })
   conversation(@Req() request: HttpRequest, @Res() response: HttpResponse): Promise<void> {
     return this.handle(request, response, async (context, id) => {
-      const { messages, runs } = await this.orchestrator.getConversation(id, context);
+      const { messages, runs } = await this.stored.conversation(id, context.user);
       context.json({ id, messages: messagesView(messages, context.expose), runs });
     });
   }

@@ -75,7 +75,10 @@ export class McpClientModule extends ConfigurableModuleClass implements OnModule
       }
     };
 
+    const awaited = { group: key, prefix };
+    this.registry.awaited.add(awaited);
     const connection = new Connection(key, source, (tools) => {
+      this.registry.awaited.delete(awaited);
       const listed = new Map(tools.map((tool) => [JSON.stringify(tool), tool]));
       for (const [definition, { name }] of known) if (name && !listed.has(definition)) this.registry.unregister(name);
       known = new Map(

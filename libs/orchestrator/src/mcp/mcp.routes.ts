@@ -1,17 +1,15 @@
 import type { IncomingMessage } from 'node:http';
 import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createMcpHandler } from '@modelcontextprotocol/server';
-import { All, Controller, Inject, Req, Res } from '@nestjs/common';
+import { All, Controller, Req, Res } from '@nestjs/common';
 import { aListOf, aName, shape } from '../core/check-options.js';
 import { RefusalError } from '../core/errors.js';
-import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import { NewRuns } from '../durable/new-runs.js';
 import { Documented } from '../http/documented.decorator.js';
 import type { HttpRequest, HttpResponse } from '../http/exchange.js';
 import type { HttpOptions } from '../http/http-options.js';
 import { RunResponder } from '../http/run-responder.js';
-import { OrchestratorService } from '../nest/orchestrator.service.js';
-import type { OrchestratorOptions } from '../run/options.js';
-import { ToolRegistry } from '../tools/registry.js';
+import { RunFactory } from '../run/run-factory.js';
 import { createToolServer } from './tool-server.js';
 
 export interface McpServerOptions {
@@ -33,28 +31,28 @@ export function mcpServer(options: McpServerOptions = {}): NonNullable<HttpOptio
   class McpRoutes {
     constructor(
       private readonly responder: RunResponder,
-      private readonly orchestrator: OrchestratorService,
-      private readonly registry: ToolRegistry,
-      @Inject(ORCHESTRATOR_OPTIONS) private readonly module: OrchestratorOptions,
+      private readonly newRuns: NewRuns,
+      private readonly factory: RunFactory,
     ) {}
 
     @All('mcp')
     @Documented('Model Context Protocol')
     serve(@Req() request: HttpRequest & { raw?: IncomingMessage }, @Res() response: HttpResponse): Promise<void> {
-      return this.responder.handle(request, response, async ({ exchange, options: own }) => {
+      return this.responder.handle(request, response, async (context) => {
+        const { exchange } = context;
         // Otherwise any web page could reach a server on the user's machine, by rebinding its own name to it.
         const { origin } = request.headers;
         if (origin !== undefined && !LOCAL_ORIGIN.test(origin) && !origins.includes(origin)) {
           throw new RefusalError('not_allowed', 'This origin is not among the "origins" of mcpServer().');
         }
-        const { orchestrator, registry } = this;
-        const signal = AbortSignal.any([exchange.dropped, own.signal ?? []].flat());
+        // One request can hold several calls, so a key in its header cannot stand for one run.
+        const own = { ...context.forNewRun(), idempotencyKey: context.options.idempotencyKey };
+        const options = { ...own, signal: AbortSignal.any([exchange.dropped, own.signal ?? []].flat()) };
         const parts = {
           info: { name, version },
-          orchestrator,
-          registry,
-          options: { ...own, signal },
-          plans: this.module.plans ?? true,
+          newRuns: this.newRuns,
+          options,
+          settings: await this.factory.settingsFor(options),
         };
         const handler = createMcpHandler(() => createToolServer(parts));
         await toNodeHandler(handler)(

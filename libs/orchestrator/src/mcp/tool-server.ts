@@ -6,39 +6,43 @@ import {
   type ServerContext,
   type Tool,
 } from '@modelcontextprotocol/server';
+import { EFFECTS } from '../core/effects.js';
 import { ConfigurationError, OrchestratorError, PlanError, RunError, type RunErrorCode } from '../core/errors.js';
 import { isObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { Run } from '../core/run.js';
+import type { NewRuns } from '../durable/new-runs.js';
 import { clientMessage } from '../http/client-view.js';
-import type { OrchestratorService } from '../nest/orchestrator.service.js';
 import type { Plan } from '../plan/syntax.js';
 import { PLAN_TOOL } from '../prompt/plan-tool.js';
-import type { RunEvent } from '../run/facts.js';
+import type { RunSettings } from '../run/active-run.js';
+import type { RunEvent } from '../run/events.js';
 import type { RunOptions } from '../run/options.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
-import type { ToolRegistry } from '../tools/registry.js';
+import { SEARCH_TOOLS } from '../tools/search/search-tool.js';
 import { callResult, planResult, refusal } from './results.js';
 
 export interface ServerParts {
   info: { name: string; version: string };
-  orchestrator: OrchestratorService;
-  registry: ToolRegistry;
-  /** The caller's, with their permissions. */
+  newRuns: NewRuns;
+  /** The caller's, and the settings that they give. */
   options: RunOptions;
-  plans: boolean;
+  settings: RunSettings;
 }
 
 const DIALECT = 'https://json-schema.org/draft/2020-12/schema';
 
 /** An MCP server for one request. Each call is an ordinary run, so guards, permissions and approval all apply. */
 export function createToolServer(parts: ServerParts): Server {
-  const { info, registry, options, plans } = parts;
+  const {
+    info,
+    settings: { toolset, plans },
+  } = parts;
   const server = new Server(info, { capabilities: { tools: {}, logging: {} } });
 
   server.setRequestHandler('tools/list', () => {
-    const effects = registry.list(options).map(({ effect }) => effect);
-    const tools = [...registry.toOpenAI(options), ...(plans ? [PLAN_TOOL] : [])].map(
+    const effects = toolset.list().map(({ spec }) => EFFECTS[spec.effect]);
+    const tools = [...toolset.list().map(({ forModel }) => forModel), ...(plans ? [PLAN_TOOL] : [])].map(
       ({ function: { name, description, parameters } }, index) => ({
         name,
         description,
@@ -48,7 +52,7 @@ export function createToolServer(parts: ServerParts): Server {
           type: 'object',
         } as Tool['inputSchema'],
         // A second call over MCP has another key, so no write is idempotent to the client.
-        annotations: { readOnlyHint: effects[index] === 'read' },
+        annotations: { readOnlyHint: effects[index]?.isWrite === false },
       }),
     );
     return { tools };
@@ -57,7 +61,8 @@ export function createToolServer(parts: ServerParts): Server {
   server.setRequestHandler('tools/call', ({ params: { name, arguments: args = {} } }, context) => {
     if (plans && name === RUN_PLAN)
       return run(parts, args as unknown as Plan, context, (ended) => planResult(ended, args.steps));
-    if (!registry.has(name, options)) throw new ProtocolError(ProtocolErrorCode.InvalidParams, `Unknown tool: ${name}`);
+    if (name === SEARCH_TOOLS || !toolset.find(name))
+      throw new ProtocolError(ProtocolErrorCode.InvalidParams, `Unknown tool: ${name}`);
     return run(
       parts,
       { steps: [{ tool: name, args: asLiteral(args) as Record<string, unknown> }] },
@@ -79,7 +84,7 @@ function asLiteral(value: unknown, levels = 70): unknown {
 }
 
 async function run(
-  { orchestrator, options }: ServerParts,
+  { newRuns, options }: ServerParts,
   plan: Plan,
   context: ServerContext,
   answer: (run: Run) => CallToolResult,
@@ -88,7 +93,7 @@ async function run(
   let ended: Run | undefined;
   let reports = 0;
   try {
-    await orchestrator.streamPlan(plan, { ...options, signal, conversationId: undefined }).forEach((event) => {
+    await newRuns.stream({ plan }, { ...options, signal, conversationId: undefined }).forEach((event) => {
       if (event.type === 'progress') report(event, ++reports, context).catch(() => undefined);
       if ('run' in event) ended = event.run;
     });
@@ -97,8 +102,11 @@ async function run(
     if (error instanceof PlanError) return refusal(error.faults.join('\n'));
     const isKnown = error instanceof OrchestratorError && !(error instanceof ConfigurationError);
     if (!isKnown || error.code.startsWith('store_')) logFailure('An MCP call failed', error);
-    const doubt = error instanceof RunError ? ` It may have taken effect, or may still: see run ${error.run.id}.` : '';
-    return refusal(clientMessage(isKnown ? (error.code as RunErrorCode) : 'internal') + doubt);
+    const warning =
+      error instanceof RunError ? ` It may have taken effect, or may still: see run ${error.run.id}.` : '';
+    return refusal(
+      clientMessage(isKnown ? (error as OrchestratorError<RunErrorCode>) : { code: 'internal', message: '' }) + warning,
+    );
   }
 }
 

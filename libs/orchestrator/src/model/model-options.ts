@@ -12,7 +12,6 @@ import {
   shape,
 } from '../core/check-options.js';
 import { isObject } from '../core/json.js';
-import type { SavedOptions } from '../run/facts.js';
 import type { ChatModel, ModelOptions } from './model.js';
 
 export type ModelOverride = Partial<ModelOptions> | ChatModel;
@@ -60,13 +59,6 @@ const RULES: Record<string, Rule> = {
 
 export const aModel: Rule = (value, place) => isChatModel(value) || shape(RULES, ['name'])(value, place);
 export const aModelOverride: Rule = (value, place) => isChatModel(value) || shape(RULES)(value, place);
-
-/** What can be stored of a run's own model. One with a key or code in it cannot be. */
-export function savedForm(model: ModelOverride | undefined): SavedOptions['model'] {
-  if (model === undefined || isChatModel(model)) return model && 'unsaved';
-  const isSecret = model.apiKey || model.fetch || /[?@]/.test(`${model.baseURL} ${model.proxy}`);
-  return isSecret || savedForm(model.fallback) === 'unsaved' ? 'unsaved' : model;
-}
 
 /** The name of the tool that `params.tool_choice` forces, in the form of either API. */
 export function forcedToolOf(params: ModelOptions['params']): string | undefined {

@@ -1,12 +1,12 @@
 import { Module, type OnModuleDestroy } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { RunsInFlight } from '../run/runs-in-flight.js';
+import { LocalClaims } from '../durable/local-claims.js';
 
 /** Stops the runs, and waits for their started writes, before any other module closes what those writes use. */
-@Module({ providers: [RunsInFlight], exports: [RunsInFlight] })
+@Module({ providers: [LocalClaims], exports: [LocalClaims] })
 export class ShutdownModule implements OnModuleDestroy {
   constructor(
-    private readonly runs: RunsInFlight,
+    private readonly runs: LocalClaims,
     modules: ModulesContainer,
   ) {
     // Nest destroys modules nearest the root first, so an imported library would come after the app's database.

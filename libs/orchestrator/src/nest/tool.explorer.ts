@@ -1,5 +1,6 @@
 import { Injectable, type OnApplicationBootstrap, type OnModuleInit, type Type } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
+import { Assistants } from '../run/assistants.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { toolMetadataOf } from './decorators.js';
 import { Enhancers, type ProviderWrapper } from './enhancers.js';
@@ -12,6 +13,7 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
     private readonly discovery: DiscoveryService,
     private readonly registry: ToolRegistry,
     private readonly enhancers: Enhancers,
+    private readonly assistants: Assistants,
   ) {}
 
   onModuleInit(): void {
@@ -29,9 +31,10 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
     this.registry.hasDecoratedTools = true;
   }
 
-  // By now, other modules have had the chance to register the tools that decorated ones depend on.
-  onApplicationBootstrap(): void {
+  // By now, other modules have had the chance to register the tools that decorated ones and assistants name.
+  async onApplicationBootstrap(): Promise<void> {
     this.registry.finishBoot();
+    await this.assistants.check();
   }
 }
 

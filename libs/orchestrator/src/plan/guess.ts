@@ -55,10 +55,8 @@ export class CallGuesser {
     if (Object.keys(args).length === 0 || tool.approval) return undefined;
 
     let isSound = true;
-    const resolve = (name: string): string => {
-      isSound &&= this.labels.has(name);
-      return this.labels.get(name) ?? '';
-    };
+    // A step that waits for a call that was not guessed never starts early.
+    const resolve = (name: string): string => this.labels.get(name) ?? '';
     const names: CallNames = { resolve, has: () => true, isForEach: () => false, item: this.plan && 'unbound' };
     const template = parseCallTemplate(args, tool.offered, names, () => (isSound = false));
     const step = newStep({ id, toolName: tool.spec.name, tool, label, template, after: after.map(resolve) });

@@ -16,6 +16,8 @@ import type { Pool } from './pool.js';
 import type { SharedRates } from './rate-limit.js';
 import type { SharedPools } from './shared-pools.js';
 
+export const DEFAULT_MAX_WAIT_MS = 60_000;
+
 /** A tool's options after merging, with every default filled in and the state that its calls share. */
 export interface Policy {
   tool: string;
@@ -54,7 +56,7 @@ export function createPolicy(
     );
   }
   const all = [layers.module, layers.class, layers.method];
-  const { timeoutMs = 10_000, maxWaitMs = 60_000, fallback } = overlay<ResilienceOptions>({}, ...all);
+  const { timeoutMs = 10_000, maxWaitMs = DEFAULT_MAX_WAIT_MS, fallback } = overlay<ResilienceOptions>({}, ...all);
   const rate = mergeSection(all.map((layer) => layer?.rateLimit)) as RateLimitOptions | undefined;
   const concurrency = mergeSection(all.map((layer) => layer?.concurrency)) as ConcurrencyOptions | undefined;
   if (rate) shape(RATE_LIMIT, ['calls', 'perMs'])(rate, `${origin}: rateLimit`);

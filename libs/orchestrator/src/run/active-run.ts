@@ -1,20 +1,22 @@
 import type { CallInFlight, CallScope } from '../call/call-in-flight.js';
-import { Ledger, type Ruling, type UnknownWrite } from '../call/ledger.js';
+import { Ledger, type Ruling } from '../call/ledger.js';
 import type { CallRecord, CallRecords } from '../core/call-record.js';
-import { CallFailure, type OrchestratorError, type RunErrorCode } from '../core/errors.js';
-import type { Message } from '../core/messages.js';
 import type { Limits } from '../core/run.js';
-import { StopSignal } from '../core/stop-signal.js';
 import type { Caller } from '../core/tool-context.js';
 import type { ChatModel } from '../model/model.js';
+import type { ReplyGraph } from '../plan/reply-graph.js';
 import type { OutputValidator } from '../schema/output-schema.js';
 import type { Toolset } from '../tools/toolset.js';
-import { type Fact, type Notice, type RunEvent, stamp, type Stamped } from './facts.js';
-import { type Hook, nest } from './hook.js';
+import { eventFor, type Listener, type Notice } from './events.js';
+import { type Fact, stamp } from './facts.js';
+import { type Hook, type HookedRun, nest } from './hook.js';
+import { type ConversationMemory, type Journal, UnsavedJournal } from './journal.js';
+import type { RunStop } from './run-stop.js';
 import { apply, type RunState } from './state.js';
-import { eventFor } from './view.js';
 
+/** A run's options, over its assistant's, over the module's. */
 export interface RunSettings {
+  assistant?: string;
   caller: Caller;
   toolset: Toolset;
   limits: Limits;
@@ -24,85 +26,72 @@ export interface RunSettings {
   output?: OutputValidator;
   /** Outermost first. */
   hooks: readonly Hook[];
+  /** Throws a `ModelError` if there is none. A plan never asks. */
+  buildModel(): ChatModel;
 }
 
-/** What the earlier runs of a conversation left. */
-export interface Past {
-  messages: Message[];
-  doubts: UnknownWrite[];
+/** Those who hear a run's events. */
+export interface Audience {
+  /** Making an event takes time, which is saved while this is false. */
+  hasListeners(): boolean;
+  emit: Listener;
 }
 
-/** Saves a run's facts, and passes each event on once all before it is saved. */
-export interface Journal {
-  add(event: RunEvent, fact?: Stamped<Fact>): void;
-  /** Resolves once every fact so far is durable. */
-  commit(): Promise<void>;
-}
-
-export const STOP_MESSAGES = {
-  cancelled: 'The run was cancelled.',
-  deadline: 'The run ran out of time.',
-  shutting_down: 'The application is shutting down.',
-  taken_over: 'The run was deleted, or another process has taken it over.',
-  failure: 'The run could not go on.',
-};
-export type StopCause = keyof typeof STOP_MESSAGES;
-
-/** A run in progress: its state, its settings and the way to stop it. */
-export class ActiveRun implements CallScope {
-  readonly stop = new StopSignal();
-  stopCause?: StopCause;
-  /** The cause of a stop for `failure`. */
-  failure?: OrchestratorError<RunErrorCode>;
-  journal?: Journal;
-  past?: Past;
-  model?: ChatModel;
+/** A run in progress in this process. */
+export class ActiveRun implements CallScope, HookedRun {
+  journal: Journal;
+  memory?: ConversationMemory;
+  /** The graph of a plan that a program gave, once it has been compiled. */
+  plan?: ReplyGraph;
   /** The answer as its schema made it, such as a DTO's instance. The facts hold it as JSON. */
   output?: unknown;
+  readonly runId: string;
+  readonly calls: CallRecords;
+  readonly caller: Caller;
+  readonly maxValueBytes: number;
   readonly aroundCall: CallScope['aroundCall'];
   private ledger?: Ledger;
+  private builtModel?: ChatModel;
 
   constructor(
     readonly state: RunState,
     readonly settings: RunSettings,
-    readonly emit: (event: RunEvent) => void,
-    /** Making an event takes time, which is saved while this is false. */
-    private readonly hasListeners: () => boolean,
+    readonly stop: RunStop,
+    readonly audience: Audience,
   ) {
+    this.runId = state.id;
+    this.calls = state.calls;
+    this.caller = settings.caller;
+    this.maxValueBytes = settings.limits.maxValueBytes;
+    this.journal = new UnsavedJournal(audience.emit);
     const hooks = settings.hooks.filter((hook) => hook.aroundCall);
     if (hooks.length > 0)
       this.aroundCall = (call, next) => nest(hooks, next, (hook, inner) => hook.aroundCall!(call, inner));
   }
 
-  get runId(): string {
-    return this.state.id;
-  }
-
-  get caller(): Caller {
-    return this.settings.caller;
-  }
-
-  get maxValueBytes(): number {
-    return this.settings.limits.maxValueBytes;
-  }
-
-  get calls(): CallRecords {
-    return this.state.calls;
-  }
-
   /** The run is stopping here, but will go on from its journal. */
   get isSuspending(): boolean {
-    return this.journal !== undefined && (this.stopCause === 'shutting_down' || this.stopCause === 'taken_over');
+    return this.journal.isDurable && (this.stop.cause === 'shutting_down' || this.stop.cause === 'taken_over');
+  }
+
+  /** The same for the whole run, since a fallback that has taken over stays. */
+  model(): ChatModel {
+    return (this.builtModel ??= this.settings.buildModel());
   }
 
   record(fact: Fact): void {
-    const stamped = stamp(fact, this.state.id, Date.now());
+    const stamped = stamp(fact, this.runId);
     apply(this.state, stamped);
-    if (this.journal || this.hasListeners()) this.send(eventFor(stamped, this.state), stamped);
+    this.journal.add(stamped, this.audience.hasListeners() ? eventFor(stamped, this.state) : undefined);
+  }
+
+  notify(notice: Notice): void {
+    if (this.state.status !== 'running' || !this.audience.hasListeners()) return;
+    this.journal.add(undefined, { ...notice, runId: this.runId, at: Date.now() });
   }
 
   judge(call: CallRecord, fingerprint: string): Ruling {
-    if (this.ledger?.turn !== call.turn) this.ledger = new Ledger(this.calls, call.turn, this.past?.doubts);
+    if (this.ledger?.turn !== call.turn) this.ledger = new Ledger(this.calls, call.turn, this.memory?.unknownWrites);
     return this.ledger.judge(call, fingerprint);
   }
 
@@ -118,27 +107,6 @@ export class ActiveRun implements CallScope {
   }
 
   commit(): Promise<void> | undefined {
-    return this.journal?.commit();
-  }
-
-  notify(notice: Notice): void {
-    if (this.state.status === 'running' && this.hasListeners())
-      this.send({ ...notice, runId: this.state.id, at: Date.now() });
-  }
-
-  /** Starts nothing new and aborts reads. A write that has started may finish. */
-  interrupt(cause: StopCause): void {
-    this.stopCause ??= cause;
-    this.stop.stop(new CallFailure('cancelled', STOP_MESSAGES[cause]));
-  }
-
-  fail(failure: OrchestratorError<RunErrorCode>): void {
-    this.failure ??= failure;
-    this.interrupt('failure');
-  }
-
-  private send(event: RunEvent, fact?: Stamped<Fact>): void {
-    if (this.journal) this.journal.add(event, fact);
-    else this.emit(event);
+    return this.journal.commit();
   }
 }

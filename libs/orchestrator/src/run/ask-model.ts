@@ -20,7 +20,7 @@ export function askModel(run: ActiveRun, { tools, instruction, early }: Question
   const { system, limits, hooks } = run.settings;
   const content = [system, instruction].filter(Boolean).join('\n\n');
   const prompt: Message[] = content ? [{ role: 'system', content }] : [];
-  const messages = prompt.concat(run.past?.messages ?? [], run.state.messages);
+  const messages = prompt.concat(run.memory?.messages ?? [], run.state.messages);
   const ask = hooks.reduceRight<AskModel>(
     (next, hook) => (request) => hook.aroundModel?.(run, request, next) ?? next(request),
     (request) => replyTo(run, request, early),
@@ -34,7 +34,7 @@ async function replyTo(run: ActiveRun, request: ModelRequest, early: EarlyStarts
 
   let isWritingCalls = false;
   const controller = new AbortController();
-  const reply$ = defer(() => run.model!.stream(request, controller.signal)).pipe(
+  const reply$ = defer(() => run.model().stream(request, controller.signal)).pipe(
     tap((event) => {
       if (event.type === 'text_withdrawn') early?.dropAll();
       if (event.type === 'call_delta') {

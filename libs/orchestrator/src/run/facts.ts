@@ -1,25 +1,32 @@
-import type { CallNotice } from '../call/call-in-flight.js';
-import type { PlannedCall, ResolvedCall } from '../core/call-record.js';
-import type { Json, JsonObject } from '../core/json.js';
+import type { PlannedCall, ResolvedCall, Waiting } from '../core/call-record.js';
+import type { Json } from '../core/json.js';
 import type { AssistantMessage, Message, ToolMessage } from '../core/messages.js';
-import type { Approval, Limits, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
-import type { ModelCall, ModelOptions, OpenAITool, ReasoningDelta, TextDelta, Withdrawal } from '../model/model.js';
+import type { Limits, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
+import type { ModelCall, ModelOptions } from '../model/model.js';
 import type { JsonSchema } from '../schema/validator.js';
+import type { ToolPermissions } from '../tools/permissions.js';
 
-export const FACTS_VERSION = 1;
+// The stored format, which only the engine reads. Callers get `RunEvent`s. See `durable/format.ts` before changing one.
 
-export type Ending = Pick<Run, 'status' | 'text' | 'output' | 'limit' | 'error'> & { usage?: Usage };
+export const FACTS_VERSION = 2;
 
-/** What a run needs to go on in another process. It holds no credential. */
+export type Ending = Pick<Run, 'status' | 'text' | 'output' | 'limit' | 'error'> & {
+  /** Of a reply that no `replied` fact holds. */
+  usage?: Usage;
+};
+
+/** A run's own options, which it needs to go on in another process. They hold no credential. */
 export interface SavedOptions {
+  /** The rest is worked out from this name, each time that the run goes on. */
+  assistant?: string;
   system?: string;
-  tools?: readonly string[];
-  groups?: readonly string[];
+  permissions: ToolPermissions[];
   /** `null` is no limit. */
-  limits: Record<keyof Limits, number | null>;
+  limits: Partial<Record<keyof Limits, number | null>>;
   plans: boolean;
-  /** `unsaved` is a model of the run's own that has a key or code in it. */
-  model?: Partial<ModelOptions> | 'unsaved';
+  model?: Partial<ModelOptions>;
+  /** In the place of a model that has a key or code in it. Format 1 kept no digest. */
+  unsavedModel?: { digest?: string };
   conversationId?: string;
   output?: JsonSchema;
 }
@@ -31,6 +38,8 @@ export interface Started {
   /** What `runPlan()` was given. */
   plan?: Json;
   userId?: RunUser['id'];
+  /** The names of the user's other fields, if there is no `loadUser` to bring those back. */
+  userFields?: string[];
   options: SavedOptions;
 }
 
@@ -46,15 +55,17 @@ export interface Replied {
   usage?: Usage;
 }
 
-/** What happened in a run, as JSON. Folding the facts gives the run. Stores keep these, so a change needs a new version. */
+export type Decided = { type: 'decided'; id: string } & Verdict;
+
+/** What happened in a run, as JSON. Folding the facts gives the run. */
 export type Fact =
   | Started
   | Replied
-  | { type: 'resumed' }
-  | ({ type: 'call_parked'; id: string } & ResolvedCall & Omit<Approval, 'callId'>)
-  | ({ type: 'decided'; id: string } & Verdict)
+  | Decided
+  | { type: 'resumed'; /** They narrow the run's from here on. */ permissions?: ToolPermissions[] }
   | { type: 'paused'; /** Stand in for the answers that are still to come. */ messages: ToolMessage[] }
   | ({ type: 'call_planned' } & PlannedCall)
+  | ({ type: 'call_parked'; id: string; tool: string; waiting: Waiting } & ResolvedCall)
   // A read that started early has times of its own, which are before those of its facts.
   | ({ type: 'call_started'; id: string; tool: string; key: string; startedAt?: number } & ResolvedCall)
   | ({ type: 'call_settled'; id: string; tool: string; outcome: Outcome; endedAt?: number } & ResolvedCall)
@@ -64,29 +75,12 @@ export type Fact =
   | { type: 'answer_refused'; correction: string }
   | ({ type: 'ended' } & Ending);
 
-/** What is worth showing while it happens, but changes nothing in the run. */
-export type Notice =
-  | { type: 'asking'; turn: number; messages: readonly Message[]; tools: readonly OpenAITool[] }
-  | { type: 'writing_calls' }
-  | TextDelta
-  | ReasoningDelta
-  | Withdrawal
-  | { type: 'early_start'; id: string; tool: string; args: JsonObject }
-  | CallNotice;
-
 export type Stamped<T> = T & { runId: string; /** Epoch milliseconds. */ at: number };
 
 /** Changes the fact itself: facts have too many shapes for a copy to be cheap. */
-export function stamp(fact: Fact, runId: string, at: number): Stamped<Fact> {
+export function stamp(fact: Fact, runId: string): Stamped<Fact> {
   const stamped = fact as Stamped<Fact>;
   stamped.runId = runId;
-  stamped.at = at;
+  stamped.at = Date.now();
   return stamped;
 }
-
-type Last = Extract<Fact, { type: 'ended' | 'paused' }>;
-
-export type RunEvent = Stamped<
-  | ((Exclude<Fact, Last> | (Last & { run: Run })) & { /** The fact's place in its run, from 1. */ seq: number })
-  | (Notice & { seq?: undefined })
->;

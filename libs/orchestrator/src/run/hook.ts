@@ -9,18 +9,18 @@ export type AskModel = (request: ModelRequest) => Promise<Reply>;
 
 /** Wraps parts of a run. Telemetry is one, and the application's `RunHooks` together are another. */
 export interface Hook {
-  /** Around each stretch of a run, from its start or resume until it ends or parks. */
-  aroundRun?(run: HookedRun, next: () => Promise<Run>): Promise<Run>;
-  aroundModel?(run: HookedRun, request: ModelRequest, next: AskModel): Promise<Reply>;
+  /** Around a run, from its start or resume until it ends or parks. */
+  aroundRun?: (run: HookedRun, next: () => Promise<Run>) => Promise<Run>;
+  aroundModel?: (run: HookedRun, request: ModelRequest, next: AskModel) => Promise<Reply>;
   /** Around a call's guards, interceptors, policies and method. */
-  aroundCall?(call: CallInFlight, next: () => Promise<Result>): Promise<Result>;
+  aroundCall?: (call: CallInFlight, next: () => Promise<Result>) => Promise<Result>;
 }
 
 export interface HookedRun {
   readonly state: RunState;
   readonly stop: StopSignal;
   readonly caller: Caller;
-  readonly model?: ChatModel;
+  model(): ChatModel;
 }
 
 /** Runs `innermost` inside all the hooks, of which the first is outermost. */

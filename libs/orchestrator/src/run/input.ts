@@ -6,21 +6,21 @@ import { listOf } from '../core/text.js';
 const ROLES = ['system', 'developer', 'user', 'assistant', 'tool'];
 
 /** Refuses here, with the reason, a history that a provider would refuse. */
-export function toMessages(input: unknown): Message[] {
+export function toMessages(input: unknown, place = 'input'): Message[] {
   if (typeof input === 'string' && input.trim()) return [{ role: 'user', content: input }];
   if (!Array.isArray(input) || input.length === 0) {
-    throw new InputError('input must be a question, or a list of at least one message such as { role, content }.');
+    throw new InputError(`${place} must be a question, or a list of at least one message such as { role, content }.`);
   }
 
   const unanswered = new Set<unknown>();
   const requireAnswers = (): void => {
     if (unanswered.size === 0) return;
     throw new InputError(
-      `input has tool calls with no tool message straight after them: ${listOf([...unanswered].map(String))}.`,
+      `${place} has tool calls with no tool message straight after them: ${listOf([...unanswered].map(String))}.`,
     );
   };
   for (const [index, message] of input.entries()) {
-    const fault = (problem: string): InputError => new InputError(`input[${index}]${problem}.`);
+    const fault = (problem: string): InputError => new InputError(`${place}[${index}]${problem}.`);
     if (!isObject(message)) throw fault(' must be a message such as { role, content }');
     const { role, content, tool_calls: calls } = message;
     if (!ROLES.includes(role as string)) throw fault(`.role must be one of: ${listOf(ROLES)}`);

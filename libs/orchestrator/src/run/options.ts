@@ -4,57 +4,69 @@ import {
   aCountOrInfinity,
   aDuration,
   aFunction,
-  aListOf,
   anObject,
   anything,
   aString,
-  orFalse,
   rule,
+  type Rule,
   shape,
 } from '../core/check-options.js';
 import type { Limits, RunUser } from '../core/run.js';
-import type { RunStore } from '../durable/store.js';
-import { aModel, aModelOverride, CONNECTION_RULES, type ModelOverride } from '../model/model-options.js';
+import { quote, STORABLE_NAME } from '../core/text.js';
+import { aModel, aModelOverride, type ModelOverride } from '../model/model-options.js';
 import type { ChatModel, ModelOptions } from '../model/model.js';
-import type { WorkerOptions } from '../nest/worker-pool.js';
 import { checkResilience, type ResilienceOptions } from '../policies/options.js';
 import type { ResultSchema } from '../schema/read-schema.js';
-import type { TelemetryOptions } from '../telemetry/telemetry.js';
-import type { ToolPermissions } from '../tools/permissions.js';
-import { type RoutingOptions, routingRule } from '../tools/search/options.js';
+import { PERMISSION_RULES, type ToolPermissions } from '../tools/permissions.js';
+import { type HookOption, someHooks } from './hook-instances.js';
 
-export interface OrchestratorOptions {
-  /** Optional: `runPlan()` needs none, and a run can bring its own. */
+/** A named way of running. Each setting is over the module's, and under the run's. */
+export interface Assistant extends ToolPermissions {
+  /** Merged over the module's. */
+  model?: ModelOverride;
+  system?: string;
+  /** Merged over the module's. */
+  limits?: Partial<Limits>;
+  plans?: boolean;
+  output?: ResultSchema;
+  /** They run after the module's. */
+  hooks?: readonly HookOption[];
+}
+
+/** It is asked again, for the run's owner, each time that a stored run goes on. */
+export type AssistantFunction = (user: any) => Assistant | Promise<Assistant>;
+
+/** The module's options that bear on every run. */
+export interface RunDefaults {
+  /** Optional: `runPlan()` needs none, and an assistant or a run can bring its own. */
   model?: ModelOptions | ChatModel;
   system?: string;
   limits?: Partial<Limits>;
-  /** The defaults under every `@Resilient()`. */
-  resilience?: ResilienceOptions;
   /** Offers the model `run_plan`. Default: true. */
   plans?: boolean;
-  /** How the tools of a large catalogue are chosen for each request. */
-  routing?: RoutingOptions;
-  /** The threads of `WorkerPool`. */
-  workers?: WorkerOptions;
-  /** OpenTelemetry is on if the application has `@opentelemetry/api`. */
-  telemetry?: TelemetryOptions | false;
-  /** Keeps runs, for approvals, conversations and recovery after a crash. */
-  store?: RunStore;
+  /** The one named `default` serves the runs that name none. */
+  assistants?: Record<string, Assistant | AssistantFunction>;
+  /** They run in this order. */
+  hooks?: readonly HookOption[];
+  /** The defaults under every `@Resilient()`. */
+  resilience?: ResilienceOptions;
   /** The owner of a resumed or background run, with their current rights. Nothing, if they no longer exist. */
   loadUser?: (id: any) => RunOptions['user'] | null | Promise<RunOptions['user'] | null>;
 }
 
 export interface RunOptions<Output extends ResultSchema = ResultSchema> extends ToolPermissions {
+  /** The name of one of the module's `assistants`. The run's own `tools` and `groups` can only narrow that one's. */
+  assistant?: string;
   /** Who the run acts for. Default: `request.user`. */
   user?: RunUser & Record<string, any>;
   /** What guards, interceptors and request-scoped providers see as the request. */
   request?: object;
   signal?: AbortSignal;
-  /** Replaces the module's. */
+  /** Replaces the assistant's, or the module's. */
   system?: string;
-  /** Merged over the module's. */
+  /** Merged over the assistant's and the module's. */
   model?: ModelOverride;
-  /** Merged over the module's. */
+  /** Merged over the assistant's and the module's. */
   limits?: Partial<Limits>;
   /** A schema for the answer, in the forms of a tool's `returns`. The result is `run.output`. */
   output?: Output;
@@ -75,29 +87,46 @@ const someLimits = shape({
   maxHistoryChars: aCount,
 });
 
-export const MODULE_RULES = {
-  model: aModel,
-  system: aString,
-  limits: someLimits,
-  resilience: checkResilience,
+const aSchema = rule('a schema', (schema) => Object(schema) === schema);
+const SHARED_RULES = { system: aString, limits: someLimits };
+
+export const checkAssistant = shape({
+  model: aModelOverride,
+  ...SHARED_RULES,
+  ...PERMISSION_RULES,
   plans: aBoolean,
-  routing: routingRule(CONNECTION_RULES),
-  store: rule("a store such as sqliteStore('runs.sqlite')", (store) => typeof store?.append === 'function'),
+  output: aSchema,
+  hooks: someHooks,
+});
+
+export const DEFAULTS_RULES: Record<keyof RunDefaults, Rule> = {
+  model: aModel,
+  ...SHARED_RULES,
+  plans: aBoolean,
+  assistants: (assistants, place) => {
+    anObject(assistants, place);
+    for (const [name, assistant] of Object.entries(assistants as object)) {
+      rule('named with 1 to 200 visible characters', () => STORABLE_NAME.test(name))(
+        assistant,
+        `${place}[${quote(name)}]`,
+      );
+      if (typeof assistant !== 'function') checkAssistant(assistant, `${place}.${name}`);
+    }
+  },
+  hooks: someHooks,
+  resilience: checkResilience,
   loadUser: aFunction,
-  workers: shape({ maxThreads: aCount }),
-  telemetry: orFalse(shape({ content: aBoolean })),
 };
 
 export const checkRunOptions = shape({
   user: anObject,
   request: anObject,
   signal: rule('an AbortSignal', (value) => typeof value?.addEventListener === 'function'),
-  system: aString,
+  assistant: aString,
   model: aModelOverride,
-  tools: aListOf(aString),
-  groups: aListOf(aString),
-  limits: someLimits,
-  output: rule('a schema', (schema) => Object(schema) === schema),
+  ...SHARED_RULES,
+  ...PERMISSION_RULES,
+  output: aSchema,
   // These come from clients, so a wrong one is an InputError.
   conversationId: anything,
   idempotencyKey: anything,

@@ -1,131 +1,133 @@
-import { randomUUID } from 'node:crypto';
-import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
+import { Inject, Injectable } from '@nestjs/common';
 import { Subject } from 'rxjs';
 import { explained, overlay } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
-import { DEFAULT_LIMITS, idOf, type Limits, type RunUser } from '../core/run.js';
+import type { RunInput } from '../core/messages.js';
+import { DEFAULT_LIMITS, idOf, type RunUser } from '../core/run.js';
+import { StopSignal } from '../core/stop-signal.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool-context.js';
-import { forcedToolOf, type ModelOverride, savedForm } from '../model/model-options.js';
-import type { ChatModel, ModelOptions } from '../model/model.js';
+import { forcedToolOf, isChatModel } from '../model/model-options.js';
 import { buildModel, mergeModels, ModelProvider } from '../model/models.js';
+import { DEFAULT_MAX_WAIT_MS } from '../policies/policy.js';
 import { outputValidator } from '../schema/output-schema.js';
-import { loadTelemetry, type Telemetry } from '../telemetry/telemetry.js';
-import { permits } from '../tools/permissions.js';
+import { permissionsOf, permits, type ToolPermissions } from '../tools/permissions.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { ToolSearch } from '../tools/search/tool-search.js';
 import { Toolset } from '../tools/toolset.js';
 import { ActiveRun, type RunSettings } from './active-run.js';
-import { FACTS_VERSION, type RunEvent, type Started } from './facts.js';
-import { checkRunOptions, type OrchestratorOptions, type RunOptions } from './options.js';
+import { Assistants, type ResolvedAssistant } from './assistants.js';
+import type { Listener, RunEvent } from './events.js';
+import { FACTS_VERSION, type Started } from './facts.js';
+import type { Hook } from './hook.js';
+import { toMessages } from './input.js';
+import type { RunDefaults, RunOptions } from './options.js';
+import { asHooks } from './run-hooks.js';
+import { compileGivenPlan } from './run-steps.js';
+import type { RunStop } from './run-stop.js';
+import { saveOptions } from './saved-options.js';
 import { emptyState, type RunState } from './state.js';
 
-export type Listener = (event: RunEvent) => void;
+export const TELEMETRY = Symbol('TELEMETRY');
 
-function mapLimits<From, To>(limits: Record<keyof Limits, From>, map: (limit: From) => To): Record<keyof Limits, To> {
-  return Object.fromEntries(Object.entries(limits).map(([name, limit]) => [name, map(limit)])) as Record<
-    keyof Limits,
-    To
-  >;
-}
+/** What a new run is to do. */
+export type Task = { input: RunInput } | { plan: unknown };
 
-/** Makes runs: new ones from their options, and stored ones from their facts. */
+/** What a run sets for itself. */
+export type OwnOptions = Pick<RunOptions, 'system' | 'model' | 'limits' | 'output'> & {
+  plans?: boolean;
+  permissions: ToolPermissions[];
+};
+
+/** Joins a run's options, its assistant's and the module's, and makes the run. */
 @Injectable()
-export class RunFactory implements OnModuleInit {
-  /** The events of every run of this process. */
+export class RunFactory {
+  /** The events of every run of this process. They share their values with the runs. */
   readonly events$ = new Subject<RunEvent>();
-  private telemetry?: Telemetry;
 
   constructor(
-    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: OrchestratorOptions,
-    private readonly search: ToolSearch,
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: RunDefaults,
+    @Inject(TELEMETRY) private readonly telemetry: (Hook & { hasSdk: boolean }) | null,
+    private readonly assistants: Assistants,
     private readonly registry: ToolRegistry,
+    private readonly search: ToolSearch,
     private readonly provider: ModelProvider,
   ) {}
 
-  modelFor(own: ModelOverride | undefined): ChatModel {
-    return buildModel(mergeModels(this.options.model, own), this.provider);
-  }
-
-  async onModuleInit(): Promise<void> {
-    const { telemetry = {} } = this.options;
-    if (telemetry) this.telemetry = await loadTelemetry(telemetry);
-  }
-
-  create(options: RunOptions, listener?: Listener): ActiveRun {
-    checkRunOptions(options, 'options');
+  /** The settings that a new run has, given options that have been checked. */
+  async settingsFor(options: RunOptions, stop = new StopSignal()): Promise<RunSettings> {
     const { request, user = (request as { user?: RunUser } | undefined)?.user } = options;
-    const limits = overlay(DEFAULT_LIMITS, this.options.limits, options.limits);
-    return this.build(
-      emptyState(randomUUID()),
-      { user, request },
-      { ...options, limits, plans: this.options.plans ?? true },
-      listener,
-    );
-  }
-
-  restore(state: RunState, caller: Caller, listener?: Listener): ActiveRun {
-    const saved = state.started!.options;
-    const limits = overlay(
-      DEFAULT_LIMITS,
-      mapLimits(saved.limits, (limit) => limit ?? Infinity),
-    );
-    return this.build(
-      state,
-      caller,
-      { ...saved, limits, model: saved.model === 'unsaved' ? undefined : saved.model },
-      listener,
-    );
-  }
-
-  startedFact({ settings }: ActiveRun, options: RunOptions, subject: Pick<Started, 'input' | 'plan'>): Started {
-    const { system, tools, groups, conversationId } = options;
-    const limits = mapLimits(settings.limits, (limit) => (limit === Infinity ? null : limit));
-    const saved = {
+    const assistant = await this.assistants.resolve(this.assistants.nameFor(options.assistant), user, stop);
+    const { system, model, limits, output } = options;
+    return this.join({ user, request }, assistant, {
       system,
-      tools,
-      groups,
+      model,
       limits,
-      plans: settings.plans,
-      model: savedForm(options.model),
-      output: settings.output?.schema,
-      conversationId,
-    };
-    return { type: 'started', version: FACTS_VERSION, ...subject, userId: idOf(settings.caller.user), options: saved };
+      output,
+      permissions: permissionsOf(options),
+    });
   }
 
-  private build(
-    state: RunState,
-    caller: Caller,
-    options: RunOptions & Pick<RunSettings, 'limits' | 'plans'>,
+  /** A new run with its first fact, which is not recorded yet. Whatever is wrong with it is thrown here. */
+  async create(
+    id: string,
+    task: Task,
+    options: RunOptions,
+    stop: RunStop,
     listener?: Listener,
-  ): ActiveRun {
-    if (!this.registry.hasDecoratedTools) {
-      throw new ConfigurationError('The tools are not known until the application has started. Call app.init() first.');
-    }
-    const { system = this.options.system, limits, plans } = options;
-    const output = options.output && explained('options.output', () => outputValidator(options.output!));
-    return new ActiveRun(
-      state,
-      {
-        caller,
-        toolset: new Toolset(
-          this.registry,
-          this.search,
-          permits(options),
-          forcedToolOf((mergeModels(this.options.model, options.model) as ModelOptions | undefined)?.params),
-        ),
-        limits,
-        system,
-        plans,
-        output,
-        hooks: this.telemetry?.hasSdk ? [this.telemetry] : [],
+  ): Promise<{ run: ActiveRun; started: Started }> {
+    const input = 'input' in task ? toMessages(task.input) : [];
+    const settings = await this.settingsFor(options, stop);
+    const run = this.open(emptyState(id), settings, stop, listener);
+    if ('input' in task) run.model();
+    else if (options.conversationId !== undefined)
+      throw new ConfigurationError('A plan is no part of a conversation. Remove conversationId.');
+    else run.plan = compileGivenPlan(run, task.plan);
+
+    const plan = 'plan' in task ? JSON.parse(JSON.stringify(task.plan)) : undefined;
+    const userId = idOf(settings.caller.user);
+    return {
+      run,
+      started: {
+        type: 'started',
+        version: FACTS_VERSION,
+        input,
+        plan,
+        userId,
+        options: saveOptions(id, options, settings),
       },
-      (event) => {
+    };
+  }
+
+  open(state: RunState, settings: RunSettings, stop: RunStop, listener?: Listener): ActiveRun {
+    return new ActiveRun(state, settings, stop, {
+      hasListeners: () => listener !== undefined || this.events$.observed,
+      emit: (event) => {
         this.events$.next(event);
         listener?.(event);
       },
-      () => listener !== undefined || this.events$.observed,
-    );
+    });
+  }
+
+  join(caller: Caller, assistant: ResolvedAssistant, own: OwnOptions): RunSettings {
+    const { defaults, registry, telemetry } = this;
+    if (!registry.hasDecoratedTools) {
+      throw new ConfigurationError('The tools are not known until the application has started. Call app.init() first.');
+    }
+    const model = mergeModels(defaults.model, assistant.model, own.model);
+    const forced = isChatModel(model) ? undefined : forcedToolOf(model?.params);
+    const output = own.output ?? assistant.output;
+    const hooks = asHooks(assistant.hooks, defaults.resilience?.maxWaitMs ?? DEFAULT_MAX_WAIT_MS);
+    return {
+      assistant: assistant.name,
+      caller,
+      toolset: new Toolset(registry, this.search, permits(assistant, ...own.permissions), forced),
+      limits: overlay(DEFAULT_LIMITS, defaults.limits, assistant.limits, own.limits),
+      system: own.system ?? assistant.system ?? defaults.system,
+      plans: own.plans ?? assistant.plans ?? defaults.plans ?? true,
+      output: output && explained('options.output', () => outputValidator(output)),
+      hooks: telemetry?.hasSdk ? [telemetry, ...hooks] : hooks,
+      buildModel: () => buildModel(model, this.provider),
+    };
   }
 }

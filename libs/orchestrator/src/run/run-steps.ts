@@ -1,9 +1,10 @@
 import { AsyncResource } from 'node:async_hooks';
 import { from, lastValueFrom } from 'rxjs';
 import { isWaiting } from '../core/call-record.js';
-import { CallFailure } from '../core/errors.js';
+import { CallFailure, PlanError } from '../core/errors.js';
 import { compileReply, type ReplyCall, type ReplyGraph } from '../plan/reply-graph.js';
 import type { Step } from '../plan/step.js';
+import { planToJson } from '../plan/syntax.js';
 import type { ActiveRun } from './active-run.js';
 import type { EarlyStarts } from './early-starts.js';
 import { matchesRecord, recordSteps } from './record-steps.js';
@@ -32,7 +33,7 @@ export function compileTurn(
 export async function runGraph(run: ActiveRun, turn: number, graph: ReplyGraph, early?: EarlyStarts): Promise<boolean> {
   const { calls } = run.state;
   if (!early && !matchesRecord(graph.steps, turn, run.state)) {
-    closeOpenCalls(run, TOOLS_CHANGED);
+    closeOpenCalls(run, run.stop.reason ?? TOOLS_CHANGED);
     for (const part of graph.parts) {
       part.requests = part.requests.filter(({ id }) => calls.has(id));
       part.faults = 'plan' in part.call ? [calls.get(part.call.id)?.outcome?.error?.message ?? []].flat() : [];
@@ -64,4 +65,14 @@ async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], ea
     run: (step) => callerContext.runInAsyncScope(() => Promise.resolve(step).then(settle)),
   });
   await lastValueFrom(settled$, { defaultValue: undefined });
+}
+
+/** The graph of a plan that a program gave. For a run that has not started, an unsound one throws a `PlanError`. */
+export function compileGivenPlan(run: ActiveRun, plan: unknown): ReplyGraph {
+  const json = planToJson(plan, run.settings.limits.maxValueBytes);
+  if ('fault' in json) throw new PlanError([json.fault]);
+  const graph = compileTurn(run, 1, [{ id: 'c1', plan: json.value }]);
+  const { faults } = graph.parts[0]!;
+  if (faults.length > 0 && run.state.factCount === 0) throw new PlanError(faults);
+  return graph;
 }

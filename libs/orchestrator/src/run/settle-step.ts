@@ -4,6 +4,7 @@ import { finalOutcome, outcomeOfError, outcomeOfForEach, refused, skipped, wasIn
 import { runCall } from '../call/stages.js';
 import { callOf, isWaiting } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
+import { withoutUndefined } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { Outcome } from '../core/run.js';
 import { CONDITION_FALSE, expand } from '../plan/expand.js';
@@ -43,7 +44,8 @@ export async function settleStep(run: ActiveRun, step: Step, early?: EarlyStarts
   if (Array.isArray(result)) return result;
 
   const resolved = call?.resolved ?? recordedArguments(record, step);
-  if ('on' in result) return run.record({ type: 'call_parked', id, tool, ...resolved, ...result });
+  if ('on' in result)
+    return run.record({ type: 'call_parked', id, tool, ...resolved, waiting: withoutUndefined(result) });
   if (run.isSuspending && result.error?.code === 'cancelled' && result.status !== 'ok') return;
   if (result.status === 'ok' && usesFallback(step, run.calls)) result = { ...result, fromFallback: true };
   const outcome = finalOutcome(record, result, wasCutOff);

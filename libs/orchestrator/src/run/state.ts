@@ -1,3 +1,4 @@
+import { parkedStatus } from '../call/waiting.js';
 import {
   callOf,
   type CallRecord,
@@ -9,9 +10,10 @@ import {
 import { withoutUndefined } from '../core/json.js';
 import type { ToolMessage } from '../core/messages.js';
 import type { Run, Usage } from '../core/run.js';
+import type { ToolPermissions } from '../tools/permissions.js';
 import type { Fact, Replied, Stamped, Started } from './facts.js';
 
-export interface RunState extends Omit<Run, 'calls' | 'approvals'> {
+export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'assistant'> {
   /** In the order they were planned. */
   calls: Map<string, CallRecord>;
   /** What counts against `maxCalls`: an expanded `forEach` counts as its calls. */
@@ -22,6 +24,8 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals'> {
   /** The reply to the last request, which is made at `maxTurns`. */
   summary?: Replied;
   interimAnswers?: ToolMessage[];
+  /** The run's own. A tool must be in every one. */
+  permissions: ToolPermissions[];
   corrections: number;
   factCount: number;
   lastFactAt: number;
@@ -34,7 +38,7 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals'> {
 export function emptyState(id: string): RunState {
   const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
   const counters = { turns: 0, callCount: 0, corrections: 0, factCount: 0, lastFactAt: 0, activeMs: 0, idleResumes: 0 };
-  return { id, status: 'running', text: '', calls: new Map(), messages: [], usage, ...counters };
+  return { id, status: 'running', text: '', calls: new Map(), messages: [], permissions: [], usage, ...counters };
 }
 
 export function fold(id: string, facts: readonly Stamped<Fact>[]): RunState {
@@ -55,19 +59,18 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
     case 'started':
       state.started = fact;
       state.messages = [...fact.input];
+      state.permissions = fact.options.permissions;
       break;
     case 'resumed':
       Object.assign(state, { status: 'running', interimAnswers: undefined, idleResumes: state.idleResumes + 1 });
+      state.permissions = state.permissions.concat(fact.permissions ?? []);
       break;
     case 'paused':
-      Object.assign(state, { status: 'awaiting_approval', interimAnswers: fact.messages });
+      Object.assign(state, { status: parkedStatus(state.calls), interimAnswers: fact.messages });
       break;
-    case 'call_parked': {
-      const { needsOther, mayRepeat, expiresAt } = fact;
-      const waiting = withoutUndefined({ on: 'approval', needsOther, mayRepeat, expiresAt });
-      Object.assign(callOf(state.calls, fact.id), resolvedPart(fact), { waiting, endedAt: fact.at });
+    case 'call_parked':
+      Object.assign(callOf(state.calls, fact.id), resolvedPart(fact), { waiting: fact.waiting, endedAt: fact.at });
       break;
-    }
     case 'decided':
       callOf(state.calls, fact.id).decision = withoutUndefined({
         approve: fact.approve,

@@ -1,20 +1,15 @@
 import { listCalls } from '../call/list-calls.js';
 import { approvalsAmong, waitingCalls } from '../call/waiting.js';
 import { type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
-import type { Approval, Run } from '../core/run.js';
-import type { Fact, RunEvent, Stamped } from './facts.js';
+import type { Run } from '../core/run.js';
 import type { RunState } from './state.js';
-
-/** The event for a fact that has just been applied. */
-export function eventFor(fact: Stamped<Fact>, state: RunState): RunEvent {
-  const seq = state.factCount;
-  return fact.type === 'ended' || fact.type === 'paused' ? { ...fact, seq, run: toRun(state) } : { ...fact, seq };
-}
 
 export function toRun(state: RunState): Run {
   const { id, status, text, output, turns, limit, error } = state;
+  const assistant = state.started?.options.assistant;
   return {
     id,
+    ...(assistant !== undefined && { assistant }),
     status,
     text,
     calls: listCalls(state.calls),
@@ -36,5 +31,3 @@ function interimAnswers(state: RunState): ToolMessage[] {
   const calls = state.reply?.message.tool_calls ?? [];
   return state.interimAnswers ?? calls.map(({ id }) => ({ role: 'tool', tool_call_id: id, content }));
 }
-
-export const pendingApprovals = (state: RunState): Approval[] => approvalsAmong(waitingCalls(state.calls));

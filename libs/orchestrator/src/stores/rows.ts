@@ -1,38 +1,64 @@
+import type { WaitingCall } from '../call/waiting.js';
 import type { RunStatus } from '../core/run.js';
-import { firstExpiry, type RunHeader, type RunIndex } from '../durable/store.js';
+import { upgradeMemory, upgradeWaiting } from '../durable/format.js';
+import { firstExpiry, type RunHeader, type RunIndex, type RunMemory } from '../durable/store.js';
 
 /** The columns that the SQL stores share. */
-export const HEADER_COLUMNS = 'position, id, user_id, conversation_id, status, epoch';
+export const HEADER_COLUMNS = 'position, id, user_id, conversation_id, assistant, status, epoch';
 
 export interface HeaderRow {
   position: number | string;
   id: string;
   user_id: string | null;
   conversation_id: string | null;
+  assistant: string | null;
   status: RunStatus;
   epoch: number;
-  approvals?: string;
+  waiting?: string;
   fact?: string;
-  legacy?: string | null;
+  memory?: string | null;
 }
 
-export function toHeader({ position, id, user_id, conversation_id, status, epoch }: HeaderRow): RunHeader {
+export function toHeader({ position, id, user_id, conversation_id, assistant, status, epoch }: HeaderRow): RunHeader {
   return {
     position: Number(position),
     id,
     userId: user_id ?? undefined,
     conversationId: conversation_id ?? undefined,
+    assistant: assistant ?? undefined,
     status,
     epoch,
   };
 }
 
-/** The values of `status, approvals, for_others, expires_at, legacy`. */
-export function standingValues({
+export const waitingOf = (row: HeaderRow): WaitingCall[] => upgradeWaiting(JSON.parse(row.waiting!));
+export const memoryOf = ({ memory }: HeaderRow): RunMemory | undefined =>
+  memory ? upgradeMemory(JSON.parse(memory)) : undefined;
+
+export const INDEX_COLUMNS = [
+  'status',
+  'ended_at',
+  'waiting',
+  'for_others',
+  'expires_at',
+  'holds_conversation',
+  'memory',
+];
+
+export function indexValues({
   status,
-  approvals,
-  legacy,
-}: RunIndex): [string, string, number, number | null, string | null] {
-  const forOthers = Number(approvals.some(({ needsOther }) => needsOther));
-  return [status, JSON.stringify(approvals), forOthers, firstExpiry(approvals), legacy ? JSON.stringify(legacy) : null];
+  endedAt,
+  waiting,
+  holdsConversation,
+  memory,
+}: RunIndex): (string | number | null)[] {
+  return [
+    status,
+    endedAt ?? null,
+    waiting.length > 0 ? JSON.stringify(waiting) : null,
+    Number(waiting.some(({ needsOther }) => needsOther)),
+    firstExpiry(waiting),
+    Number(holdsConversation),
+    memory ? JSON.stringify(memory) : null,
+  ];
 }

@@ -37,14 +37,18 @@ function usageAttributes(usage: Usage | undefined): Api.Attributes {
 
 /** Spans and metrics by the GenAI conventions. An error gives only its code, since its message can quote content. */
 export class Telemetry implements Hook {
-  private readonly duration: Api.Histogram;
-  private readonly tokens: Api.Histogram;
-  private readonly hasMeter: boolean;
+  private duration!: Api.Histogram;
+  private tokens!: Api.Histogram;
+  private hasMeter = false;
 
   constructor(
     private readonly api: typeof Api,
     private readonly options: TelemetryOptions,
-  ) {
+  ) {}
+
+  /** A meter stays a no-op if it is made before the SDK is registered, which a provider of the application may do. */
+  onModuleInit(): void {
+    const { api } = this;
     const meter = api.metrics.getMeter(SCOPE);
     this.hasMeter = meter !== api.createNoopMeter();
     this.duration = meter.createHistogram('gen_ai.client.operation.duration', {
@@ -76,10 +80,10 @@ export class Telemetry implements Hook {
     );
   }
 
-  aroundModel({ model }: HookedRun, request: ModelRequest, next: AskModel): Promise<Reply> {
+  aroundModel(run: HookedRun, request: ModelRequest, next: AskModel): Promise<Reply> {
     // Read at the end, when it is known whether the fallback answered.
     const labels = (): Api.Attributes => {
-      const { name, host = '' } = model?.info ?? {};
+      const { name, host = '' } = run.model().info ?? {};
       const [, provider = host || 'custom'] = PROVIDERS.find(([pattern]) => pattern.test(host)) ?? [];
       return {
         'gen_ai.provider.name': provider,

@@ -1,4 +1,6 @@
 export { memoryStore } from '../stores/memory/memory-store.js';
+export type { ContractTest } from './contract.js';
+export { modelContract, type ModelScenario } from './model-contract.js';
 export {
   callsTool,
   runsPlan,
@@ -7,3 +9,4 @@ export {
   type ScriptedReply,
   type ScriptedTurn,
 } from './scripted-model.js';
+export { storeContract } from './store-contract.js';

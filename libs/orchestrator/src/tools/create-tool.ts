@@ -56,7 +56,7 @@ const checkDependencies = aListOf(shape({ tool: aName, bindings: anObject }, ['t
 /** The module's options that bear on tools. */
 export interface ToolDefaults {
   resilience?: ResilienceOptions;
-  store?: { cluster?: Omit<SharedLimits, 'pools'> };
+  store?: { coordinator?: Omit<SharedLimits, 'pools'> };
   loadUser?: unknown;
 }
 
@@ -73,7 +73,7 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
       `${origin}: approval needs a store, where the call can wait. Add store: sqliteStore('runs.sqlite') to OrchestratorModule.`,
     );
   }
-  const { rates, breakers } = defaults.store?.cluster ?? {};
+  const { rates, breakers } = defaults.store?.coordinator ?? {};
   const policy = createPolicy(
     { name, origin, effect },
     { ...resilience, module: defaults.resilience },

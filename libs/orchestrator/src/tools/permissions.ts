@@ -1,19 +1,31 @@
+import { aListOf, aString } from '../core/check-options.js';
 import type { Tool } from './tool.js';
 
 export interface ToolPermissions {
-  /** With `groups`, the only tools that the run may use. Without either, it may use all. */
+  /** With `groups`, the only tools that may be used. Without either key, all may. A key that is `undefined` permits nothing. */
   tools?: readonly string[];
   groups?: readonly string[];
 }
 
-/** Whether every one of the permissions allows a tool. */
+export const PERMISSION_RULES = { tools: aListOf(aString), groups: aListOf(aString) };
+
+/**
+ * What some options permit, in a form that JSON keeps: one entry, or none if they set no limit.
+ * `groups: GROUPS[role]` is `undefined` for a role that nobody thought of, and that must not mean every tool.
+ */
+export function permissionsOf(options: ToolPermissions): Required<ToolPermissions>[] {
+  return 'tools' in options || 'groups' in options
+    ? [{ tools: [...(options.tools ?? [])], groups: [...(options.groups ?? [])] }]
+    : [];
+}
+
+/** Whether a tool is allowed by every one of these. */
 export function permits(...all: ToolPermissions[]): (tool: Tool) => boolean {
-  const limiting = all
-    .filter(({ tools, groups }) => tools || groups)
+  const limits = all
+    .flatMap(permissionsOf)
     .map(({ tools, groups }) => ({ tools: new Set(tools), groups: new Set<string | undefined>(groups) }));
-  return limiting.length === 0
-    ? everyTool
-    : ({ spec }) => limiting.every(({ tools, groups }) => tools.has(spec.name) || groups.has(spec.group));
+  if (limits.length === 0) return everyTool;
+  return ({ spec }) => limits.every(({ tools, groups }) => tools.has(spec.name) || groups.has(spec.group));
 }
 
 export const everyTool = (): boolean => true;

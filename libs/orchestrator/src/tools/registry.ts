@@ -37,6 +37,8 @@ export abstract class GlobalEnhancers {
 export class ToolRegistry {
   /** @internal The `@Tool()` methods have been added, so runs can start. */
   hasDecoratedTools = false;
+  /** @internal The servers that have not listed their tools yet. */
+  readonly awaited = new Set<{ group: string; prefix: string }>();
   private readonly tools = new Map<string, UnlinkedTool>();
   private readonly linked = new Map<string, Tool>();
   private readonly dependants = new Map<string, Set<string>>();
@@ -170,6 +172,12 @@ export class ToolRegistry {
       throw new ConfigurationError(
         `Tool "${name}" (${origin}) depends on "${unknown.tool}", which is not a tool. ` +
           `Correct the name, or add its provider to a module. The tools are: ${listOf(this.tools.keys())}.`,
+      );
+    }
+    if (tool.approval && !this.defaults.loadUser && tool.handler().guard) {
+      throw new ConfigurationError(
+        `Tool "${name}" (${origin}) has approval and a guard, which must check the owner again once the call is approved. ` +
+          'Add loadUser: (id) => ... to OrchestratorModule.',
       );
     }
   }

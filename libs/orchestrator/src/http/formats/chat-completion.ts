@@ -70,7 +70,11 @@ export function completionFormat({ stream = true, includeUsage, model = MODEL_NA
   const created = Math.floor(Date.now() / 1_000);
   const streamed = new StreamedText();
   const errorBody: Format['errorBody'] = ({ error }) => ({
-    error: { ...error, type: error.code === 'invalid_input' ? 'invalid_request_error' : 'server_error', param: null },
+    error: {
+      ...error,
+      type: /^(?:invalid_input|stopped_by_hook)$/.test(error.code) ? 'invalid_request_error' : 'server_error',
+      param: null,
+    },
   });
   let separator = '';
   let hasText = false;

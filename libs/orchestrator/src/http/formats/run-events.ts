@@ -1,6 +1,7 @@
 import { withoutOrigin } from '../../core/messages.js';
-import type { RunEvent } from '../../run/facts.js';
-import { eventView, runView } from '../client-view.js';
+import type { RunEvent } from '../../run/events.js';
+import type { InspectorDetails } from '../client-events.js';
+import { clientView, runView } from '../client-view.js';
 import type { Format } from '../deliver.js';
 
 /** `inspector` adds what was sent to the model. */
@@ -14,7 +15,7 @@ export function runFormat(detail: Detail, isStreamed: boolean): Format {
     whole: isStreamed ? undefined : (run) => runView(run, expose),
     frames(event) {
       hasEnded ||= event.type === 'ended';
-      const view = eventView(event, expose);
+      const view = clientView(event, { expose });
       const inside = detail === 'inspector' ? insideOf(event) : undefined;
       return view || inside
         ? [{ data: { type: event.type, at: event.at, ...view, ...inside }, name: event.type, id: event.seq }]
@@ -28,11 +29,11 @@ export function runFormat(detail: Detail, isStreamed: boolean): Format {
   };
 }
 
-function insideOf(event: RunEvent): object | undefined {
+function insideOf(event: RunEvent): InspectorDetails[keyof InspectorDetails] | undefined {
   if (event.type === 'started') return { input: event.input, plan: event.plan };
   if (event.type === 'asking')
     return { turn: event.turn, messages: event.messages.map(withoutOrigin), tools: event.tools };
-  if (event.type === 'replied') return { message: withoutOrigin(event.message) };
+  if (event.type === 'replied') return { message: event.message };
   if (event.type === 'answered') return { messages: event.messages };
   if (event.type === 'call_planned') return { effect: event.effect };
   if (event.type === 'call_settled') return { args: event.args };

@@ -1,5 +1,5 @@
 import type { Outcome } from '../../core/run.js';
-import type { RunEvent } from '../../run/facts.js';
+import type { RunEvent } from '../../run/events.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
 import type { Failure } from '../failures.js';

@@ -2,22 +2,26 @@ import {
   type Commit,
   firstExpiry,
   isOpen,
+  type Lease,
+  type LeaseState,
   type NewRun,
   type RunHeader,
   type RunIndex,
   type RunStore,
   type StoredFact,
 } from '../../durable/store.js';
+import { LocalLeases } from '../local-leases.js';
 
 interface Entry extends NewRun, RunHeader, RunIndex {
   facts: StoredFact[];
 }
 
 const copy = <T>(value: T): T => (value === undefined ? value : JSON.parse(JSON.stringify(value)));
-const headerOf = ({ id, userId, conversationId, position, status, epoch }: Entry): RunHeader => ({
+const headerOf = ({ id, userId, conversationId, assistant, position, status, epoch }: Entry): RunHeader => ({
   id,
   userId,
   conversationId,
+  assistant,
   position,
   status,
   epoch,
@@ -30,6 +34,7 @@ export function memoryStore(): RunStore {
 
 class MemoryStore implements RunStore {
   private readonly runs = new Map<string, Entry>();
+  private readonly leases = new LocalLeases();
   private lastPosition = 0;
 
   async open(): Promise<void> {}
@@ -41,7 +46,7 @@ class MemoryStore implements RunStore {
     const first = own.find(({ idempotencyKey }) => run.idempotencyKey && idempotencyKey === run.idempotencyKey);
     if (first) return { conflict: 'key', run: headerOf(first) };
     const open = own.find(
-      (other) => run.conversationId && other.conversationId === run.conversationId && isOpen(other),
+      (other) => run.conversationId && other.conversationId === run.conversationId && other.holdsConversation,
     );
     if (open) return { conflict: 'conversation', run: headerOf(open) };
 
@@ -50,10 +55,12 @@ class MemoryStore implements RunStore {
       position: ++this.lastPosition,
       status: 'running',
       epoch: 1,
-      approvals: [],
+      waiting: [],
+      holdsConversation: true,
       facts: [copy(started)],
     };
     this.runs.set(run.id, entry);
+    this.leases.grant(entry);
     return { run: headerOf(entry) };
   }
 
@@ -66,44 +73,54 @@ class MemoryStore implements RunStore {
     return copy(this.runs.get(id)?.facts.slice(from) ?? []);
   }
 
-  async append({ id, epoch, from, facts, standing }: Commit): Promise<boolean> {
+  async append({ id, epoch, from, facts, index }: Commit): Promise<boolean> {
     const entry = this.runs.get(id);
     if (entry?.epoch !== epoch) return false;
-    for (const [index, fact] of facts.entries()) entry.facts[from + index] ??= copy(fact);
-    Object.assign(entry, copy(standing));
+    for (const [offset, fact] of facts.entries()) entry.facts[from + offset] ??= copy(fact);
+    Object.assign(entry, copy(index));
+    if (index) this.leases.release(entry);
     return true;
   }
 
-  async claim({ id, epoch, status }: RunHeader): Promise<boolean> {
+  async claim({ id, epoch, status }: RunHeader): Promise<LeaseState | undefined> {
     const entry = this.runs.get(id);
-    if (entry?.epoch !== epoch || entry.status !== status || !isOpen(entry)) return false;
-    Object.assign(entry, { epoch: epoch + 1, status: 'running', approvals: [] });
-    return true;
+    if (entry?.epoch !== epoch || entry.status !== status || !isOpen(entry) || this.leases.isLive(id)) return undefined;
+    return this.leases.grant(Object.assign(entry, { epoch: epoch + 1, status: 'running', waiting: [] }));
   }
 
-  async running(): Promise<string[]> {
-    return this.where(({ status }) => status === 'running').map(({ id }) => id);
+  async renew(leases: readonly Lease[]): Promise<LeaseState[]> {
+    return leases
+      .filter(({ id, epoch }) => this.runs.get(id)?.epoch === epoch)
+      .map((lease) => this.leases.renew(lease));
   }
 
-  async expired(now: number, limit: number): Promise<string[]> {
-    return this.where(({ approvals }) => (firstExpiry(approvals) ?? Infinity) <= now)
-      .slice(0, limit)
-      .map(({ id }) => id);
+  async release(lease: Lease): Promise<void> {
+    this.leases.release(lease);
+  }
+
+  async requestCancel(id: string): Promise<void> {
+    this.leases.requestCancel(id);
+  }
+
+  async due(now: number): Promise<Lease[]> {
+    const isDue = ({ id, status, waiting }: Entry): boolean =>
+      status === 'running' ? !this.leases.isLive(id) : (firstExpiry(waiting) ?? Infinity) <= now;
+    return this.where(isDue).map(({ id, epoch }) => ({ id, epoch }));
   }
 
   async parked(userId: string, after: number, limit: number): ReturnType<RunStore['parked']> {
     return this.where(
-      (run) => run.position > after && run.approvals.some(({ needsOther }) => needsOther || run.userId === userId),
+      (run) => run.position > after && run.waiting.some(({ needsOther }) => needsOther || run.userId === userId),
     )
       .slice(0, limit)
-      .map((run) => ({ ...headerOf(run), approvals: copy(run.approvals) }));
+      .map((run) => ({ ...headerOf(run), waiting: copy(run.waiting) }));
   }
 
   async conversation(userId: string, id: string, before: number, limit: number): ReturnType<RunStore['conversation']> {
     return this.where((run) => run.userId === userId && run.conversationId === id && run.position < before)
       .reverse()
       .slice(0, limit)
-      .map((run) => ({ ...headerOf(run), legacy: copy(run.legacy) }));
+      .map((run) => ({ ...headerOf(run), memory: copy(run.memory) }));
   }
 
   async recent(userId: string, limit: number): ReturnType<RunStore['recent']> {
@@ -116,7 +133,7 @@ class MemoryStore implements RunStore {
   }
 
   async deleteEndedBefore(time: number): Promise<number> {
-    return this.where((run) => !isOpen(run) && run.facts.at(-1)!.at < time && this.runs.delete(run.id)).length;
+    return this.where((run) => (run.endedAt ?? Infinity) < time && this.runs.delete(run.id)).length;
   }
 
   private where(matches: (run: Entry) => boolean): Entry[] {

@@ -1,8 +1,10 @@
 import { aCount, oneOf, rule, shape } from '../../core/check-options.js';
 import type { Role } from '../../durable/coordinator.js';
 import type { RunStore } from '../../durable/store.js';
-import { PostgresCluster } from './cluster.js';
+import { Channel } from './channel.js';
+import { PostgresCoordinator } from './coordinator.js';
 import { Database } from './database.js';
+import { PostgresLeases } from './leases.js';
 import { PostgresStore } from './store.js';
 
 export interface PostgresOptions {
@@ -37,5 +39,10 @@ export function postgresStore(url: string, options: PostgresOptions = {}): RunSt
   checkOptions(options, 'postgresStore(): options');
   const { role = 'both', concurrency = 200, schema = 'orchestrator', connections = 10 } = options;
   const db = new Database({ url, schema }, connections);
-  return new PostgresStore(db, new PostgresCluster(db, { url, schema }, role, concurrency));
+  const channel = new Channel(db);
+  return new PostgresStore(
+    db,
+    new PostgresLeases(db, channel),
+    new PostgresCoordinator(db, channel, { url, schema }, role, concurrency),
+  );
 }

@@ -41,6 +41,17 @@ const MIGRATIONS = [
   CREATE INDEX runs_for_others ON runs (position) WHERE for_others = 1;
   CREATE INDEX runs_expiring ON runs (expires_at) WHERE expires_at IS NOT NULL;
   CREATE INDEX runs_ended ON runs (ended_at) WHERE ended_at IS NOT NULL;`,
+  // Any kind of waiting, assistants, and a parked run that need not hold its conversation. No run's text is rewritten.
+  // An instance of the last release can still create runs, so those hold their conversations by default.
+  `ALTER TABLE runs RENAME COLUMN approvals TO waiting;
+  ALTER TABLE runs RENAME COLUMN legacy TO memory;
+  ALTER TABLE runs ADD COLUMN assistant text, ADD COLUMN holds_conversation integer NOT NULL DEFAULT 0;
+  ALTER TABLE runs ALTER COLUMN holds_conversation SET DEFAULT 1;
+  UPDATE runs SET holds_conversation = 1 WHERE ended_at IS NULL;
+  DROP INDEX runs_parked, runs_open_in_conversation;
+  CREATE INDEX runs_parked ON runs (user_id, position) WHERE waiting IS NOT NULL AND ended_at IS NULL;
+  CREATE UNIQUE INDEX runs_holding_conversation ON runs (user_id, conversation_id)
+    WHERE conversation_id IS NOT NULL AND holds_conversation = 1;`,
 ];
 
 // "NTOR"

@@ -1,5 +1,5 @@
 import { createPostgresBackend, type JobsOptions, Queue, Worker } from 'bullmq';
-import type { Lease } from '../../durable/coordinator.js';
+import type { Lease } from '../../durable/store.js';
 import { type Address, connectionConfig } from './database.js';
 
 const NAME = 'runs';
@@ -46,7 +46,7 @@ export class RunQueue {
     await worker.on('error', this.onError).waitUntilReady();
   }
 
-  async add(runs: Lease[], place: 'first' | 'last'): Promise<void> {
+  async add(runs: readonly Lease[], place: 'first' | 'last'): Promise<void> {
     const optionsFor = ({ id, epoch }: Lease): JobsOptions => ({
       // With the epoch, a dead worker's run need not wait for its old job, which BullMQ puts at the back.
       deduplication: { id: `${id}:${epoch}`, keepLastIfActive: true },

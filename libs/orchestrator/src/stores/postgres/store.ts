@@ -1,16 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Commit, Lease, LeaseState, NewRun, RunHeader, RunStore, StoredFact } from '../../durable/store.js';
 import {
-  type Commit,
-  isOpen,
-  type NewRun,
-  type RunHeader,
-  type RunStore,
-  type StoredFact,
-} from '../../durable/store.js';
-import { HEADER_COLUMNS, type HeaderRow, standingValues, toHeader as toSharedHeader } from '../rows.js';
-import type { PostgresCluster } from './cluster.js';
+  HEADER_COLUMNS,
+  type HeaderRow,
+  INDEX_COLUMNS,
+  indexValues,
+  memoryOf,
+  toHeader as toSharedHeader,
+  waitingOf,
+} from '../rows.js';
+import type { PostgresCoordinator } from './coordinator.js';
 import type { Database } from './database.js';
-import { FIRST_LEASE_END, LEASE_END } from './leases.js';
+import { FIRST_LEASE_END, LEASE_END, type PostgresLeases } from './leases.js';
 
 const SELECT = `SELECT ${HEADER_COLUMNS}`;
 const DELETE_BATCH = 200;
@@ -24,13 +25,15 @@ const toHeader = (row: HeaderRow): RunHeader =>
 export class PostgresStore implements RunStore {
   constructor(
     private readonly db: Database,
-    readonly cluster: PostgresCluster,
+    private readonly leases: PostgresLeases,
+    readonly coordinator: PostgresCoordinator,
   ) {}
 
   async open(): Promise<void> {
     this.db.open();
     try {
-      await this.cluster.open();
+      await this.coordinator.open();
+      this.leases.open();
     } catch (error) {
       await this.close();
       throw this.db.explain(error);
@@ -39,18 +42,18 @@ export class PostgresStore implements RunStore {
 
   /** pg waits for ever for a server that does not answer its goodbye. */
   async close(): Promise<void> {
-    const closed = this.cluster.close().then(() => this.db.close());
+    const closed = this.coordinator.close().then(() => this.db.close());
     await Promise.race([closed, sleep(CLOSE_MS, undefined, { ref: false })]);
   }
 
   async create(run: NewRun, started: StoredFact): ReturnType<RunStore['create']> {
     const owner = [escaped(run.userId), run.conversationId, run.idempotencyKey];
     const conflicts = `${SELECT}, idempotency_key = $3 AS "hasKey" FROM runs
-      WHERE user_id = $1 AND (idempotency_key = $3 OR conversation_id = $2 AND ended_at IS NULL)
+      WHERE user_id = $1 AND (idempotency_key = $3 OR conversation_id = $2 AND holds_conversation = 1)
       ORDER BY "hasKey" DESC NULLS LAST LIMIT 1`;
     // The run that was in the way can end or go before we have read it.
     for (;;) {
-      const created = await this.insert(run, [...owner, run.id, JSON.stringify(started)]);
+      const created = await this.insert(run, [...owner, run.id, JSON.stringify(started), run.assistant]);
       if (created) return { run: toHeader(created) };
       const [other] = await this.db.rows<HeaderRow & { hasKey: boolean | null }>(conflicts, ...owner);
       if (other) return { conflict: other.hasKey ? 'key' : 'conversation', run: toHeader(other) };
@@ -68,50 +71,48 @@ export class PostgresStore implements RunStore {
   }
 
   /** The update locks the run's row, so a claim comes wholly before these facts or wholly after. */
-  async append({ id, epoch, from, facts, standing }: Commit): Promise<boolean> {
-    const change = standing
-      ? 'status = $5, approvals = $6, for_others = $7, expires_at = $8, legacy = $9, ended_at = $10, leased_until = NULL'
+  async append({ id, epoch, from, facts, index }: Commit): Promise<boolean> {
+    const change = index
+      ? `${INDEX_COLUMNS.map((column, at) => `${column} = $${at + 5}`).join()}, leased_until = NULL`
       : `leased_until = CASE WHEN leased_until IS NOT NULL THEN ${LEASE_END} END`;
     const sql = `WITH run AS (UPDATE runs SET ${change} WHERE id = $1 AND epoch = $2 RETURNING position),
       added AS (INSERT INTO facts SELECT position, $3 + n, fact FROM run, unnest($4::text[]) WITH ORDINALITY AS batch (fact, n)
         ON CONFLICT DO NOTHING)
       SELECT FROM run`;
     const texts = facts.map((fact) => JSON.stringify(fact));
-    const rest = standing ? [...standingValues(standing), isOpen(standing) ? null : facts.at(-1)!.at] : [];
-    return (await this.db.rows(sql, id, epoch, from, texts, ...rest)).length > 0;
+    return (await this.db.rows(sql, id, epoch, from, texts, ...(index ? indexValues(index) : []))).length > 0;
   }
 
-  async claim({ id, epoch, status }: RunHeader): Promise<boolean> {
-    const sql = `UPDATE runs SET epoch = epoch + 1, status = 'running', approvals = NULL, for_others = 0, expires_at = NULL,
-      leased_until = ${LEASE_END}, queued_at = NULL WHERE id = $1 AND epoch = $2 AND status = $3 AND ended_at IS NULL RETURNING id`;
-    return (await this.db.rows(sql, id, epoch, status)).length > 0;
+  claim(run: RunHeader): Promise<LeaseState | undefined> {
+    return this.leases.claim(run);
   }
 
-  running(): Promise<string[]> {
-    return this.read("SELECT id FROM runs WHERE status = 'running'", [], ({ id }) => id);
+  renew(leases: readonly Lease[]): Promise<LeaseState[]> {
+    return this.leases.renew(leases);
   }
 
-  expired(now: number, limit: number): Promise<string[]> {
-    const sql = 'SELECT id FROM runs WHERE expires_at <= $1 ORDER BY expires_at LIMIT $2';
-    return this.read(sql, [now, limit], ({ id }) => id);
+  release(lease: Lease): Promise<void> {
+    return this.leases.release(lease);
+  }
+
+  async requestCancel(id: string): Promise<void> {
+    await this.db.rows('UPDATE runs SET is_cancelled = true WHERE id = $1', id);
+  }
+
+  due(now: number): Promise<Lease[]> {
+    return this.leases.due(now);
   }
 
   parked(userId: string, after: number, limit: number): ReturnType<RunStore['parked']> {
     const page = (condition: string): string =>
-      `(${SELECT}, approvals FROM runs WHERE ${condition} AND position > $2 ORDER BY position LIMIT $3)`;
-    const sql = `${page("status = 'awaiting_approval' AND user_id = $1")} UNION ${page('for_others = 1')} ORDER BY position LIMIT $3`;
-    return this.read(sql, [escaped(userId), after, limit], (row) => ({
-      ...toHeader(row),
-      approvals: JSON.parse(row.approvals!),
-    }));
+      `(${SELECT}, waiting FROM runs WHERE ${condition} AND position > $2 ORDER BY position LIMIT $3)`;
+    const sql = `${page('waiting IS NOT NULL AND ended_at IS NULL AND user_id = $1')} UNION ${page('for_others = 1')} ORDER BY position LIMIT $3`;
+    return this.read(sql, [escaped(userId), after, limit], (row) => ({ ...toHeader(row), waiting: waitingOf(row) }));
   }
 
   conversation(userId: string, id: string, before: number, limit: number): ReturnType<RunStore['conversation']> {
-    const sql = `${SELECT}, legacy FROM runs WHERE user_id = $1 AND conversation_id = $2 AND position < $3 ORDER BY position DESC LIMIT $4`;
-    return this.read(sql, [escaped(userId), id, before, limit], (row) => ({
-      ...toHeader(row),
-      legacy: row.legacy ? JSON.parse(row.legacy) : undefined,
-    }));
+    const sql = `${SELECT}, memory FROM runs WHERE user_id = $1 AND conversation_id = $2 AND position < $3 ORDER BY position DESC LIMIT $4`;
+    return this.read(sql, [escaped(userId), id, before, limit], (row) => ({ ...toHeader(row), memory: memoryOf(row) }));
   }
 
   recent(userId: string, limit: number): ReturnType<RunStore['recent']> {
@@ -128,8 +129,8 @@ export class PostgresStore implements RunStore {
   }
 
   private insert({ id, idempotencyKey }: NewRun, values: unknown[]): Promise<HeaderRow | undefined> {
-    const sql = `WITH run AS (INSERT INTO runs (user_id, conversation_id, idempotency_key, id, leased_until)
-        VALUES ($1, $2, $3, $4, ${FIRST_LEASE_END}) ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
+    const sql = `WITH run AS (INSERT INTO runs (user_id, conversation_id, idempotency_key, id, assistant, leased_until)
+        VALUES ($1, $2, $3, $4, $6, ${FIRST_LEASE_END}) ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
       first AS (INSERT INTO facts SELECT position, 1, $5 FROM run)
       SELECT * FROM run`;
     return this.db.withClient(async (client) => {
@@ -137,7 +138,7 @@ export class PostgresStore implements RunStore {
         return (await client.query(sql, values)).rows[0];
       } catch (error) {
         // One with a key stays, since the caller's retry may have been given it already.
-        if (idempotencyKey === undefined) this.cluster.disown(id);
+        if (idempotencyKey === undefined) this.coordinator.disown(id);
         throw error;
       }
     });

@@ -37,6 +37,16 @@ const MIGRATIONS = [
   CREATE INDEX runs_for_others ON runs (for_others) WHERE for_others = 1;
   CREATE INDEX runs_expiring ON runs (expires_at) WHERE expires_at IS NOT NULL;
   CREATE INDEX runs_ended ON runs (ended_at) WHERE ended_at IS NOT NULL;`,
+  // Any kind of waiting, assistants, and a parked run that need not hold its conversation. No run's text is rewritten.
+  `ALTER TABLE runs RENAME COLUMN approvals TO waiting;
+  ALTER TABLE runs RENAME COLUMN legacy TO memory;
+  ALTER TABLE runs ADD COLUMN assistant TEXT;
+  ALTER TABLE runs ADD COLUMN holds_conversation INTEGER NOT NULL DEFAULT 0;
+  UPDATE runs SET holds_conversation = 1 WHERE ended_at IS NULL;
+  DROP INDEX runs_parked;
+  CREATE INDEX runs_parked ON runs (user_id) WHERE waiting IS NOT NULL AND ended_at IS NULL;
+  CREATE UNIQUE INDEX runs_holding_conversation ON runs (user_id, conversation_id)
+    WHERE conversation_id IS NOT NULL AND holds_conversation = 1;`,
 ];
 
 const [BUSY, LOCKED, CORRUPT, FULL, NOT_A_DATABASE] = [5, 6, 11, 13, 26];

@@ -1,21 +1,15 @@
 import type { DatabaseSync, SQLInputValue, StatementSync } from 'node:sqlite';
 import { setImmediate as breathe, setTimeout as sleep } from 'node:timers/promises';
 import { aName } from '../../core/check-options.js';
-import {
-  type Commit,
-  isOpen,
-  LAST_POSITION,
-  type NewRun,
-  type RunHeader,
-  type RunStore,
-  type StoredFact,
-} from '../../durable/store.js';
-import { HEADER_COLUMNS, type HeaderRow, standingValues, toHeader } from '../rows.js';
+import type { Commit, Lease, LeaseState, NewRun, RunHeader, RunStore, StoredFact } from '../../durable/store.js';
+import { LocalLeases } from '../local-leases.js';
+import { HEADER_COLUMNS, type HeaderRow, INDEX_COLUMNS, indexValues, memoryOf, toHeader, waitingOf } from '../rows.js';
 import { explainSqliteError, lockFile, openDatabase } from './file.js';
 
 const LOCK_WAIT_MS = 2_000;
 const DELETE_BATCH = 200;
 const SELECT = `SELECT ${HEADER_COLUMNS}`;
+const UPDATE_INDEX = `UPDATE runs SET ${INDEX_COLUMNS.map((column) => `${column} = ?`).join()} WHERE position = ?`;
 
 /** Keeps runs in one SQLite file, for one process at a time. */
 export function sqliteStore(path: string): RunStore {
@@ -26,6 +20,7 @@ export function sqliteStore(path: string): RunStore {
 class SqliteStore implements RunStore {
   private db?: DatabaseSync;
   private lock?: DatabaseSync;
+  private leases = new LocalLeases();
   private readonly statements = new Map<string, StatementSync>();
 
   constructor(private readonly path: string) {}
@@ -43,23 +38,30 @@ class SqliteStore implements RunStore {
 
   async close(): Promise<void> {
     this.statements.clear();
+    this.leases = new LocalLeases();
     this.db?.close();
     this.lock?.close();
     this.db = this.lock = undefined;
   }
 
-  create({ id, userId, conversationId, idempotencyKey }: NewRun, started: StoredFact): ReturnType<RunStore['create']> {
+  create(
+    { id, userId, conversationId, idempotencyKey, assistant }: NewRun,
+    started: StoredFact,
+  ): ReturnType<RunStore['create']> {
+    const holding = `${SELECT} FROM runs WHERE user_id = ? AND conversation_id = ? AND holds_conversation = 1`;
+    const insert = `INSERT INTO runs (id, user_id, conversation_id, idempotency_key, assistant, holds_conversation)
+      VALUES (?, ?, ?, ?, ?, 1) RETURNING ${HEADER_COLUMNS}`;
     return this.transaction(() => {
       const [first] = idempotencyKey
         ? this.rows(`${SELECT} FROM runs WHERE user_id = ? AND idempotency_key = ?`, userId, idempotencyKey)
         : [];
       if (first) return { conflict: 'key', run: toHeader(first) };
-      const [latest] = conversationId ? this.conversationRows(userId!, conversationId, LAST_POSITION, 1) : [];
-      if (latest && isOpen(latest)) return { conflict: 'conversation', run: toHeader(latest) };
+      const [holder] = conversationId ? this.rows(holding, userId, conversationId) : [];
+      if (holder) return { conflict: 'conversation', run: toHeader(holder) };
 
-      const insert = `INSERT INTO runs (id, user_id, conversation_id, idempotency_key) VALUES (?, ?, ?, ?) RETURNING ${HEADER_COLUMNS}`;
-      const run = toHeader(this.rows(insert, id, userId, conversationId, idempotencyKey)[0]!);
+      const run = toHeader(this.rows(insert, id, userId, conversationId, idempotencyKey, assistant)[0]!);
       this.insertFacts(run.position, 0, [started]);
+      this.leases.grant(run);
       return { run };
     });
   }
@@ -73,50 +75,60 @@ class SqliteStore implements RunStore {
     return this.attempt(() => this.rows<{ fact: string }>(sql, id, from).map(({ fact }) => JSON.parse(fact)));
   }
 
-  append({ id, epoch, from, facts, standing }: Commit): Promise<boolean> {
-    return this.transaction(() => {
-      const [run] = this.rows<{ position: number }>('SELECT position FROM runs WHERE id = ? AND epoch = ?', id, epoch);
-      if (!run) return false;
-      this.insertFacts(run.position, from, facts);
-      if (!standing) return true;
-      const sql =
-        'UPDATE runs SET status = ?, approvals = ?, for_others = ?, expires_at = ?, legacy = ?, ended_at = ? WHERE position = ?';
-      this.rows(sql, ...standingValues(standing), isOpen(standing) ? null : facts.at(-1)!.at, run.position);
+  async append({ id, epoch, from, facts, index }: Commit): Promise<boolean> {
+    const isOurs = await this.transaction(() => {
+      const position = this.positionAt({ id, epoch });
+      if (position === undefined) return false;
+      this.insertFacts(position, from, facts);
+      if (index) this.rows(UPDATE_INDEX, ...indexValues(index), position);
       return true;
+    });
+    if (isOurs && index?.endedAt !== undefined) this.leases.forget(id);
+    else if (index) this.leases.release({ id, epoch });
+    return isOurs;
+  }
+
+  claim({ id, epoch, status }: RunHeader): Promise<LeaseState | undefined> {
+    const sql = `UPDATE runs SET epoch = epoch + 1, status = 'running', waiting = NULL, for_others = 0, expires_at = NULL
+      WHERE id = ? AND epoch = ? AND status = ? AND ended_at IS NULL RETURNING id, epoch`;
+    return this.attempt(() => {
+      const [claimed] = this.leases.isLive(id) ? [] : this.rows(sql, id, epoch, status);
+      return claimed && this.leases.grant(claimed);
     });
   }
 
-  claim({ id, epoch, status }: RunHeader): Promise<boolean> {
-    const sql = `UPDATE runs SET epoch = epoch + 1, status = 'running', approvals = NULL, for_others = 0, expires_at = NULL
-      WHERE id = ? AND epoch = ? AND status = ? AND ended_at IS NULL RETURNING id`;
-    return this.transaction(() => this.rows(sql, id, epoch, status).length > 0);
+  renew(leases: readonly Lease[]): Promise<LeaseState[]> {
+    return this.attempt(() =>
+      leases.filter((lease) => this.positionAt(lease) !== undefined).map((lease) => this.leases.renew(lease)),
+    );
   }
 
-  running(): Promise<string[]> {
-    return this.ids("SELECT id FROM runs WHERE status = 'running'");
+  async release(lease: Lease): Promise<void> {
+    this.leases.release(lease);
   }
 
-  expired(now: number, limit: number): Promise<string[]> {
-    return this.ids('SELECT id FROM runs WHERE expires_at <= ? ORDER BY expires_at LIMIT ?', now, limit);
+  async requestCancel(id: string): Promise<void> {
+    this.leases.requestCancel(id);
+  }
+
+  due(now: number): Promise<Lease[]> {
+    const sql =
+      "SELECT id, epoch FROM runs WHERE status = 'running' UNION ALL SELECT id, epoch FROM runs WHERE expires_at <= ?";
+    return this.attempt(() => this.rows<Lease>(sql, now).filter(({ id }) => !this.leases.isLive(id)));
   }
 
   parked(userId: string, after: number, limit: number): ReturnType<RunStore['parked']> {
-    const sql = `${SELECT}, approvals FROM runs INDEXED BY runs_parked WHERE status = 'awaiting_approval' AND user_id = ? AND position > ?
-      UNION ${SELECT}, approvals FROM runs INDEXED BY runs_for_others WHERE for_others = 1 AND position > ? ORDER BY position LIMIT ?`;
+    const sql = `${SELECT}, waiting FROM runs INDEXED BY runs_parked WHERE waiting IS NOT NULL AND ended_at IS NULL AND user_id = ? AND position > ?
+      UNION ${SELECT}, waiting FROM runs INDEXED BY runs_for_others WHERE for_others = 1 AND position > ? ORDER BY position LIMIT ?`;
     return this.attempt(() =>
-      this.rows(sql, userId, after, after, limit).map((row) => ({
-        ...toHeader(row),
-        approvals: JSON.parse(row.approvals!),
-      })),
+      this.rows(sql, userId, after, after, limit).map((row) => ({ ...toHeader(row), waiting: waitingOf(row) })),
     );
   }
 
   conversation(userId: string, id: string, before: number, limit: number): ReturnType<RunStore['conversation']> {
+    const sql = `${SELECT}, memory FROM runs WHERE user_id = ? AND conversation_id = ? AND position < ? ORDER BY position DESC LIMIT ?`;
     return this.attempt(() =>
-      this.conversationRows(userId, id, before, limit).map((row) => ({
-        ...toHeader(row),
-        legacy: row.legacy ? JSON.parse(row.legacy) : undefined,
-      })),
+      this.rows(sql, userId, id, before, limit).map((row) => ({ ...toHeader(row), memory: memoryOf(row) })),
     );
   }
 
@@ -140,16 +152,18 @@ class SqliteStore implements RunStore {
     const sql = `DELETE FROM runs WHERE position IN (SELECT position FROM runs WHERE ${condition} LIMIT ${DELETE_BATCH}) RETURNING id`;
     let total = 0;
     for (let count = DELETE_BATCH; count === DELETE_BATCH; await breathe()) {
-      total += count = await this.transaction(() => this.rows(sql, value).length);
+      const deleted = await this.transaction(() => this.rows(sql, value));
+      for (const { id } of deleted) this.leases.forget(id);
+      total += count = deleted.length;
     }
     // The write-ahead log still holds the deleted text.
     await this.attempt(() => this.rows('PRAGMA wal_checkpoint(TRUNCATE)'));
     return total;
   }
 
-  private conversationRows(userId: string, id: string, before: number, limit: number): HeaderRow[] {
-    const sql = `${SELECT}, legacy FROM runs WHERE user_id = ? AND conversation_id = ? AND position < ? ORDER BY position DESC LIMIT ?`;
-    return this.rows(sql, userId, id, before, limit);
+  private positionAt({ id, epoch }: Lease): number | undefined {
+    return this.rows<{ position: number }>('SELECT position FROM runs WHERE id = ? AND epoch = ?', id, epoch)[0]
+      ?.position;
   }
 
   private insertFacts(position: number, from: number, facts: readonly StoredFact[]): void {
@@ -161,10 +175,6 @@ class SqliteStore implements RunStore {
         JSON.stringify(fact),
       );
     }
-  }
-
-  private ids(sql: string, ...values: SQLInputValue[]): Promise<string[]> {
-    return this.attempt(() => this.rows(sql, ...values).map(({ id }) => id));
   }
 
   private rows<Row = HeaderRow>(sql: string, ...values: (SQLInputValue | undefined)[]): Row[] {

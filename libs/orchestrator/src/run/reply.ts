@@ -4,14 +4,11 @@ import type { AssistantMessage, MessageToolCall } from '../core/messages.js';
 import { portableName } from '../core/portable-names.js';
 import type { ModelCall, Reply } from '../model/model.js';
 import { type ReplyCall, replyCallId } from '../plan/reply-graph.js';
-import { answersFor } from '../prompt/answers.js';
 import { parseArguments } from '../schema/parse-arguments.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 import { offeredName } from '../tools/offered-name.js';
 import type { ActiveRun } from './active-run.js';
-import type { EarlyStarts } from './early-starts.js';
 import type { Replied } from './facts.js';
-import { compileTurn, runGraph } from './run-steps.js';
 
 /** The history gets a form of each call that any provider accepts again, however broken the call was. */
 export function recordReply(run: ActiveRun, { text, calls, truncated, usage, providerData }: Reply): void {
@@ -52,18 +49,7 @@ export function recordReply(run: ActiveRun, { text, calls, truncated, usage, pro
   });
 }
 
-/** Runs the calls of a recorded reply and gives each exactly one answer, in call order. False if some are left open. */
-export async function answerReply(run: ActiveRun, reply: Replied, early?: EarlyStarts): Promise<boolean> {
-  const { turn } = reply;
-  const graph = compileTurn(run, turn, callsOf(reply, run.settings.plans), early);
-  const isDone = await runGraph(run, turn, graph, early);
-  if (!isDone && run.isSuspending) return false;
-  const messages = answersFor(graph.parts, run.calls, run.settings.limits.maxResultChars);
-  run.record(isDone ? { type: 'answered', turn, messages } : { type: 'paused', messages });
-  return isDone;
-}
-
-function callsOf({ turn, message, written, truncated }: Replied, plansAreOn: boolean): ReplyCall[] {
+export function callsOf({ turn, message, written, truncated }: Replied, plansAreOn: boolean): ReplyCall[] {
   return message.tool_calls!.map(({ id, function: kept }, index, all) => {
     const call: ModelCall = written?.[index] ?? kept;
     const args = parseArguments(call.arguments, truncated === true && index === all.length - 1);

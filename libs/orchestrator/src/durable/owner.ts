@@ -1,0 +1,58 @@
+import { CallFailure } from '../core/errors.js';
+import type { RunUser } from '../core/run.js';
+import { type StopSignal, within } from '../core/stop-signal.js';
+import { quote } from '../core/text.js';
+import type { Caller } from '../core/tool-context.js';
+import { LOOKUP_MS } from '../run/assistants.js';
+import type { Started } from '../run/facts.js';
+import type { RunDefaults } from '../run/options.js';
+
+/** What code asks of any object, to see whether it is a promise or has a JSON form. */
+const PROBES = ['then', 'toJSON'];
+
+/** The names that a stored run's user will lack if there is no `loadUser`. An ORM keeps fields on the prototype. */
+export function fieldsBesideId(user: object): string[] {
+  const names = new Set<string>();
+  for (
+    let owner = user;
+    owner && (owner === user || Object.getPrototypeOf(owner));
+    owner = Object.getPrototypeOf(owner)
+  ) {
+    for (const [name, field] of Object.entries(Object.getOwnPropertyDescriptors(owner))) {
+      if (!('value' in field) || field.value !== undefined) names.add(name);
+    }
+  }
+  return [...names].filter((name) => !['id', 'constructor', ...PROBES].includes(name));
+}
+
+/** Who a run acts for when it goes on without its caller. */
+export async function loadOwner(
+  { userId: id, userFields }: Started,
+  loadUser: RunDefaults['loadUser'],
+  stop: StopSignal,
+): Promise<Caller> {
+  if (id === undefined) return { identity: 'unverified' };
+  if (!loadUser) return { user: userWithoutFields(id, userFields), identity: 'unverified' };
+  const user = await within(loadUser(id), stop, LOOKUP_MS, 'loadUser');
+  return user ? { user } : { user: { id }, identity: 'gone' };
+}
+
+/**
+ * Reading a lost field throws, since `where: { tenantId: undefined }` makes most ORMs drop the filter.
+ * If it is not known which fields the user had, every one but the id counts as lost.
+ */
+function userWithoutFields(id: RunUser['id'], lost: string[] | undefined): RunUser {
+  const refuse = (name: string): never => {
+    throw new CallFailure(
+      'forbidden',
+      `The user's ${quote(name)} is not known in a resumed or background run, since the server has no loadUser option.`,
+    );
+  };
+  const user = { id };
+  for (const name of lost ?? []) Object.defineProperty(user, name, { enumerable: true, get: () => refuse(name) });
+  if (lost) return user;
+  return new Proxy(user, {
+    get: (target, name) =>
+      typeof name === 'symbol' || name in target || PROBES.includes(name) ? Reflect.get(target, name) : refuse(name),
+  });
+}

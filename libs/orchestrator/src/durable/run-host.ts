@@ -1,0 +1,131 @@
+import { AsyncResource } from 'node:async_hooks';
+import { Injectable } from '@nestjs/common';
+import { hasExpired, waitingCalls } from '../call/waiting.js';
+import { OrchestratorError } from '../core/errors.js';
+import { logFailure } from '../core/log.js';
+import type { Run } from '../core/run.js';
+import type { ActiveRun } from '../run/active-run.js';
+import type { Listener } from '../run/events.js';
+import type { Decided } from '../run/facts.js';
+import { RunFactory } from '../run/run-factory.js';
+import { advance } from '../run/run-loop.js';
+import { RunStop } from '../run/run-stop.js';
+import { apply } from '../run/state.js';
+import { type LocalClaim, LocalClaims } from './local-claims.js';
+import { type Occasion, RunRestorer } from './run-restorer.js';
+import { StoreAccess, type StoredRun } from './store-access.js';
+import type { Lease, RunHeader } from './store.js';
+import { StoredJournal } from './stored-journal.js';
+
+// A run that brings its process down must not do so at every boot.
+const MOST_IDLE_RESUMES = 20;
+
+export interface Resumption {
+  occasion: Occasion;
+  decisions?: Decided[];
+  listener?: Listener;
+  /** This process has just created the run, so the lease on it is its own. */
+  isLeased?: boolean;
+}
+
+/** Executes runs in this process: new and stored ones, with a store and without, alone or as one of many instances. */
+@Injectable()
+export class RunHost {
+  // A resumed run acts for its owner, so it must not see the async context of whoever woke it.
+  private readonly bootContext = new AsyncResource('orchestrator-resume');
+
+  constructor(
+    private readonly access: StoreAccess,
+    private readonly claims: LocalClaims,
+    private readonly factory: RunFactory,
+    private readonly restorer: RunRestorer,
+  ) {}
+
+  /** Runs until the run ends or parks. One that a shutdown suspends is queued for another process. */
+  async execute(run: ActiveRun, { lease }: LocalClaim): Promise<Run> {
+    try {
+      return await advance(run);
+    } finally {
+      if (lease && run.stop.cause === 'shutting_down' && run.state.status === 'running')
+        await this.handOn(lease, 'first');
+    }
+  }
+
+  /** From now on the run's facts go to the store, under the lease that this process has just got. */
+  async attach(run: ActiveRun, header: RunHeader, claim: LocalClaim, waitsForStore = false): Promise<void> {
+    const journal = new StoredJournal(run, {
+      store: await this.access.store(),
+      header,
+      waitsForStore,
+      closed: this.access.closed,
+    });
+    run.journal = journal;
+    claim.lease = { id: header.id, epoch: header.epoch };
+    claim.stillWriting = () => journal.stillWriting;
+  }
+
+  /** Goes on with a run that is parked, or has no process. `undefined` if someone else got to it first. */
+  takeUp(stored: StoredRun, resumption: Resumption): Promise<Run | undefined> {
+    return this.reopen(stored, resumption, (run, claim) => this.execute(run, claim));
+  }
+
+  /** Saves the decisions on a parked run, for a worker to go on from. `undefined` if someone else got to it first. */
+  saveDecisions(stored: StoredRun, resumption: Resumption): Promise<Lease | undefined> {
+    return this.reopen(stored, resumption, async (run, { lease }) => {
+      await run.commit();
+      return lease;
+    });
+  }
+
+  /** Gives up the lease, and queues the run. If that fails the lease lapses, and a sweep finds the run. */
+  async handOn(lease: Lease, place: 'first' | 'last'): Promise<void> {
+    try {
+      await (await this.access.store()).release(lease);
+      await this.access.coordinator.enqueue([lease], place);
+    } catch (error) {
+      logFailure(`Run ${lease.id} could not be queued, and will be a little later`, error);
+    }
+  }
+
+  private async reopen<T>(
+    { header, state }: StoredRun,
+    { occasion, decisions = [], listener, isLeased }: Resumption,
+    use: (run: ActiveRun, claim: LocalClaim) => Promise<T>,
+  ): Promise<T | undefined> {
+    if (this.claims.get(header.id)) return undefined;
+    const stop = new RunStop();
+    const reopen = async (claim: LocalClaim): Promise<T | undefined> => {
+      if (isLeased) claim.lease = header;
+      const { narrowing, settingsOf } = await this.restorer.restore(state, occasion, stop);
+      if (stop.cause === 'shutting_down') throw stop.reason;
+      const lease = isLeased ? { ...header, isCancelled: false } : await (await this.access.store()).claim(header);
+      if (!lease) return undefined;
+      // Its last process may have written more before the claim shut it out.
+      for (const fact of await this.access.facts(header.id, state.factCount)) apply(state, fact);
+
+      const run = this.factory.open(state, settingsOf(state), stop, listener);
+      await this.attach(run, { ...header, epoch: lease.epoch }, claim, occasion.for === 'background');
+      run.record({ type: 'resumed', permissions: narrowing.length > 0 ? narrowing : undefined });
+      for (const decision of decisions) run.record(decision);
+      for (const { callId } of waitingCalls(run.calls).filter(hasExpired)) run.record(expiryOf(callId));
+      if (occasion.for === 'cancel' || lease.isCancelled) stop.interrupt('cancelled');
+      if (state.idleResumes > MOST_IDLE_RESUMES) {
+        stop.fail(
+          new OrchestratorError(
+            'internal',
+            `The run was taken up ${MOST_IDLE_RESUMES} times, and its process ended each time.`,
+          ),
+        );
+      }
+      return use(run, claim);
+    };
+    return this.bootContext.runInAsyncScope(() => this.claims.hold(header.id, stop, reopen));
+  }
+}
+
+const expiryOf = (id: string): Decided => ({
+  type: 'decided',
+  id,
+  approve: false,
+  reason: 'Nobody approved this call in time.',
+});

@@ -1,0 +1,159 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { CallFailure, ConfigurationError, ModelError, RefusalError } from '../core/errors.js';
+import type { RunUser } from '../core/run.js';
+import type { StopSignal } from '../core/stop-signal.js';
+import { quote } from '../core/text.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import type { Caller } from '../core/tool-context.js';
+import type { ModelOverride } from '../model/model-options.js';
+import { missingModel } from '../model/models.js';
+import type { RunSettings } from '../run/active-run.js';
+import { Assistants, type ResolvedAssistant } from '../run/assistants.js';
+import type { Started } from '../run/facts.js';
+import type { RunDefaults, RunOptions } from '../run/options.js';
+import { RunFactory } from '../run/run-factory.js';
+import { digestOfModel, restoreOptions } from '../run/saved-options.js';
+import type { RunState } from '../run/state.js';
+import { permissionsOf, type ToolPermissions } from '../tools/permissions.js';
+import { ownerKey } from './approvals.js';
+import { fieldsBesideId, loadOwner } from './owner.js';
+
+const MODEL_FIX =
+  'Give the run an assistant that has the model: that is worked out again for the owner, on any instance.';
+
+/** Why a stored run is being taken up. */
+export type Occasion =
+  /** Someone has decided on its calls, and waits for the answer. `options` are theirs. */
+  | { for: 'resume'; user: RunUser; options: Pick<RunOptions, 'model' | 'assistant' | 'tools' | 'groups'> }
+  /** Nobody waits for it. `model` is its own, if that could not be stored and is still at hand. */
+  | { for: 'background'; model?: ModelOverride }
+  /** It only settles what is open. */
+  | { for: 'cancel' };
+
+export interface Restored {
+  /** What the owner may use now. */
+  narrowing: ToolPermissions[];
+  settingsOf: (state: RunState) => RunSettings;
+}
+
+/** Works out again, for the owner, all of a stored run that the store does not keep. It changes nothing. */
+@Injectable()
+export class RunRestorer {
+  constructor(
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: RunDefaults,
+    private readonly assistants: Assistants,
+    private readonly factory: RunFactory,
+  ) {}
+
+  /** What the store must keep, so that a user's lost fields can be told from those that they never had. */
+  userFieldsOf({ caller: { user } }: RunSettings): string[] | undefined {
+    return user && !this.defaults.loadUser ? fieldsBesideId(user) : undefined;
+  }
+
+  /** Throws if a new background run could not work its assistant out once it is stored. */
+  async checkRestorable(started: Started, stop: StopSignal): Promise<void> {
+    if (!this.defaults.loadUser) await this.assistantOf(started, await loadOwner(started, undefined, stop), stop);
+  }
+
+  /** A resume that could not go through is refused here, before anything is decided or run. */
+  async restore(state: RunState, occasion: Occasion, stop: StopSignal): Promise<Restored> {
+    const started = state.started!;
+    if (occasion.for === 'cancel') return this.restored({}, standIn(started, 'The run was cancelled.'), undefined);
+
+    const caller = await loadOwner(started, this.defaults.loadUser, stop);
+    if (occasion.for === 'background') {
+      const assistant = await this.assistantOf(started, caller, stop).catch((error: unknown) => {
+        // Anything else, such as a database that is away, may pass, and the run is tried again.
+        if (error instanceof ConfigurationError) return { ...standIn(started, error.message), tools: [] };
+        throw error;
+      });
+      const lost = `The run's own model has a key or code that is not stored, and was lost with its process. ${MODEL_FIX}`;
+      return this.restored(caller, assistant, occasion.model ?? missingModel(lost));
+    }
+
+    const { user, options } = occasion;
+    const isOwner = ownerKey(user) === started.userId?.toString();
+    const assistant = await this.assistantOf(started, caller, stop);
+    const restored = this.restored(
+      caller,
+      assistant,
+      options.model,
+      isOwner ? await this.currentPermissions(started, occasion, stop) : [],
+    );
+    if (started.plan === undefined) checkModel(state, options.model, isOwner, restored);
+    return restored;
+  }
+
+  private restored(
+    caller: Caller,
+    assistant: ResolvedAssistant,
+    model: ModelOverride | undefined,
+    narrowing: ToolPermissions[] = [],
+  ): Restored {
+    return {
+      narrowing,
+      settingsOf: (state) => {
+        const own = restoreOptions(state, model);
+        return this.factory.join(caller, assistant, {
+          ...own,
+          model: assistant.isStandIn ? undefined : own.model,
+          permissions: [...own.permissions, ...narrowing],
+        });
+      },
+    };
+  }
+
+  private async assistantOf(
+    started: Started,
+    { user, identity }: Caller,
+    stop: StopSignal,
+  ): Promise<ResolvedAssistant> {
+    const name = started.options.assistant;
+    if (identity === 'gone' && this.assistants.dependsOnUser(name))
+      return { ...standIn(started, "The run's owner no longer exists."), tools: [] };
+    return this.assistants.resolve(name, user, stop).catch((error: unknown) => {
+      if (!(error instanceof CallFailure) || error.code !== 'forbidden') throw error;
+      throw new ConfigurationError(`The assistant ${quote(name!)} cannot be worked out. ${error.message}`);
+    });
+  }
+
+  /** The owner's own `tools` and `groups`, and those of the assistant that they would be given now. */
+  private async currentPermissions(
+    started: Started,
+    { user, options }: Extract<Occasion, { for: 'resume' }>,
+    stop: StopSignal,
+  ): Promise<ToolPermissions[]> {
+    const isOther = options.assistant !== undefined && options.assistant !== started.options.assistant;
+    return [options, isOther ? await this.assistants.resolve(options.assistant, user, stop) : {}].flatMap(
+      permissionsOf,
+    );
+  }
+}
+
+/** In the place of an assistant that cannot be had. Its run settles its calls, and fails when it has to ask. */
+function standIn({ options }: Started, reason: string): ResolvedAssistant {
+  return { name: options.assistant, hooks: [], model: missingModel(reason), isStandIn: true };
+}
+
+/** An approver's model would get the owner's conversation, and the approver's key would pay for it. */
+function checkModel(state: RunState, given: ModelOverride | undefined, isOwner: boolean, restored: Restored): void {
+  const { unsavedModel } = state.started!.options;
+  if (unsavedModel && !given) {
+    throw new ModelError(
+      'model_not_configured',
+      `Nothing was decided: the run's own model has a key or code that is not stored. Pass it as "model" to resume(). ${MODEL_FIX}`,
+    );
+  }
+  const model = restored.settingsOf(state).buildModel();
+  if (!unsavedModel || isOwner) return;
+  // Format 1 kept no digest, but its replies say which server wrote them.
+  const isSame =
+    unsavedModel.digest === undefined
+      ? model.info?.provider === state.reply?.message.origin?.provider
+      : unsavedModel.digest === digestOfModel(state.id, given!);
+  if (!isSame)
+    throw new RefusalError(
+      'not_allowed',
+      `Nothing was decided: the run has a model of its own, and the approver's is another. ${MODEL_FIX}`,
+    );
+}

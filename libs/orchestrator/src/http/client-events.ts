@@ -1,0 +1,64 @@
+import type { PlannedCall, Waiting } from '../core/call-record.js';
+import type { Effect } from '../core/effects.js';
+import type { Json, JsonObject } from '../core/json.js';
+import type { Message } from '../core/messages.js';
+import type { Call, CallError, Outcome, Run, RunStatus, Usage, Verdict } from '../core/run.js';
+
+// What clients are sent. A field that is optional here and not on the server is there only with `expose`.
+
+export type ClientCallError = Pick<CallError, 'code'> & Partial<CallError>;
+
+export interface ClientOutcome extends Pick<Outcome, 'status' | 'attempts' | 'result'> {
+  error?: ClientCallError;
+}
+
+export interface ClientRun extends Omit<Run, 'calls' | 'messages' | 'turns'> {
+  calls: (ClientOutcome & Omit<Call, keyof Outcome | 'args'> & { args?: JsonObject })[];
+}
+
+type OfCall = { id: string; tool: string };
+
+export type ClientChange =
+  | { type: 'started' | 'resumed' | 'writing_calls' | 'text_withdrawn' }
+  | { type: 'text_delta' | 'reasoning_delta'; text: string }
+  | { type: 'replied'; turn: number; text: string; usage?: Usage }
+  | ({ type: 'call_planned' } & Omit<PlannedCall, 'effect' | 'providerCallId' | 'parent'>)
+  | { type: 'expanded'; id: string; elements?: number; dependsOn: string[] }
+  | { type: 'joined'; id: string; outcome: ClientOutcome }
+  | ({ type: 'early_start'; args?: JsonObject } & OfCall)
+  | ({ type: 'call_started'; args?: JsonObject; startedAt?: number } & OfCall)
+  | ({ type: 'progress'; data?: Json } & OfCall)
+  | ({ type: 'retrying'; attempt: number; delayMs: number; error?: ClientCallError } & OfCall)
+  | ({ type: 'call_settled'; outcome: ClientOutcome; endedAt?: number } & OfCall)
+  | ({ type: 'call_parked'; args: JsonObject } & OfCall & Waiting)
+  | ({ type: 'decided'; id: string } & Verdict)
+  | { type: 'paused' | 'ended'; status: RunStatus; run: ClientRun };
+
+export type ClientEvent = ClientChange & { runId: string; /** Epoch milliseconds. */ at: number };
+
+/** What the inspector gets as well, in an event of the same type. */
+export interface InspectorDetails {
+  started: { input: Message[]; plan?: Json };
+  asking: { turn: number; messages: Message[]; tools: readonly { function: { name: string } }[] };
+  replied: { message: Message };
+  answered: { messages: Message[] };
+  call_planned: { effect: Effect };
+  call_settled: { args: JsonObject };
+  ended: { error?: Run['error'] };
+}
+
+type OfType<Type, Event = ClientEvent> = Event extends { type: infer Own }
+  ? Type extends Own
+    ? Omit<Event, 'type'>
+    : never
+  : never;
+type OrNothing<T> = [T] extends [never] ? unknown : T;
+
+export type InspectorEvent =
+  | {
+      [Type in ClientEvent['type'] | keyof InspectorDetails]: { type: Type; at: number; runId?: string } & OrNothing<
+        OfType<Type>
+      > &
+        (Type extends keyof InspectorDetails ? InspectorDetails[Type] : unknown);
+    }[ClientEvent['type'] | keyof InspectorDetails]
+  | { type: 'error'; error: { code: string; message: string } };

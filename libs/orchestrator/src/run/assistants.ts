@@ -1,0 +1,103 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { explained } from '../core/check-options.js';
+import { ConfigurationError } from '../core/errors.js';
+import { ownValue } from '../core/json.js';
+import type { RunUser } from '../core/run.js';
+import { type StopSignal, within } from '../core/stop-signal.js';
+import { listOf, quote } from '../core/text.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import { mergeModels } from '../model/models.js';
+import { outputValidator } from '../schema/output-schema.js';
+import { ToolRegistry } from '../tools/registry.js';
+import { HookInstances } from './hook-instances.js';
+import { type Assistant, checkAssistant, type RunDefaults } from './options.js';
+import type { RunHooks } from './run-hooks.js';
+
+export const DEFAULT_ASSISTANT = 'default';
+/** How long `loadUser`, or an assistant's function, may take. */
+export const LOOKUP_MS = 30_000;
+
+/** An assistant as it is for one user, with the module's hooks before its own. Without a name, it is the module alone. */
+export interface ResolvedAssistant extends Omit<Assistant, 'hooks'> {
+  name?: string;
+  hooks: readonly RunHooks[];
+  /** The real one cannot be had, so no model may be asked without its hooks, not even the run's own. */
+  isStandIn?: true;
+}
+
+/** Checks the module's assistants at boot, and works one out for each run. */
+@Injectable()
+export class Assistants {
+  private readonly all: NonNullable<RunDefaults['assistants']>;
+
+  constructor(
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: RunDefaults,
+    private readonly hookInstances: HookInstances,
+    private readonly registry: ToolRegistry,
+  ) {
+    this.all = defaults.assistants ?? {};
+  }
+
+  has(name: string): boolean {
+    return Object.hasOwn(this.all, name);
+  }
+
+  dependsOnUser(name: string | undefined): boolean {
+    return name !== undefined && typeof ownValue(this.all, name) === 'function';
+  }
+
+  /** The assistant of a new run that asks for this one, or for none. */
+  nameFor(asked: string | undefined): string | undefined {
+    return asked ?? (this.has(DEFAULT_ASSISTANT) ? DEFAULT_ASSISTANT : undefined);
+  }
+
+  requireKnown(name: string, place = 'The assistant'): void {
+    if (this.has(name)) return;
+    throw new ConfigurationError(
+      `${place} ${quote(name)} is not in OrchestratorModule's "assistants". Add it there, or use one of: ${listOf(Object.keys(this.all))}.`,
+    );
+  }
+
+  async resolve(name: string | undefined, user: RunUser | undefined, stop: StopSignal): Promise<ResolvedAssistant> {
+    if (name !== undefined) this.requireKnown(name);
+    let assistant = name === undefined ? {} : this.all[name]!;
+    if (typeof assistant === 'function') {
+      assistant = await within(assistant(user), stop, LOOKUP_MS, `The function of the assistant ${quote(name!)}`);
+      checkAssistant(assistant, `The result of assistants.${name}()`);
+    }
+    const hooks = [...(this.defaults.hooks ?? []), ...(assistant.hooks ?? [])];
+    return { ...assistant, name, hooks: hooks.length > 0 ? await this.hookInstances.of(hooks) : [] };
+  }
+
+  /** Finds at boot what can be known then. A misspelt group would otherwise only leave a model without its tools. */
+  async check(): Promise<void> {
+    await this.hookInstances.of(this.defaults.hooks);
+    for (const [name, assistant] of Object.entries(this.all)) {
+      if (typeof assistant === 'function') continue;
+      const { model, output, hooks } = assistant;
+      explained(`assistants.${name}.model`, () => mergeModels(this.defaults.model, model));
+      if (output) explained(`assistants.${name}.output`, () => outputValidator(output));
+      await this.hookInstances.of(hooks);
+      this.checkNames(name, assistant);
+    }
+  }
+
+  private checkNames(name: string, assistant: Assistant): void {
+    const specs = this.registry.all().map(({ spec }) => spec);
+    const awaited = [...this.registry.awaited];
+    const declared = {
+      tools: new Set(specs.map((spec) => spec.name)),
+      groups: new Set([...specs, ...awaited].flatMap(({ group }) => group ?? [])),
+    };
+    for (const kind of ['tools', 'groups'] as const) {
+      const mayCome = (tool: string): boolean =>
+        kind === 'tools' && awaited.some(({ prefix }) => tool.startsWith(prefix));
+      const unknown = assistant[kind]?.find((one) => !declared[kind].has(one) && !mayCome(one));
+      if (unknown === undefined) continue;
+      throw new ConfigurationError(
+        `assistants.${name}.${kind} has ${quote(unknown)}, which nothing declares. Correct the name, or register its tools in onModuleInit. ` +
+          `The ${kind} are: ${listOf(declared[kind])}.`,
+      );
+    }
+  }
+}

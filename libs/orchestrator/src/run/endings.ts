@@ -1,0 +1,59 @@
+import { ModelError, type OrchestratorError, RunError, type RunErrorCode, StoreError } from '../core/errors.js';
+import { logFailure } from '../core/log.js';
+import type { LimitName, Run } from '../core/run.js';
+import { describeProgress } from '../prompt/summary.js';
+import type { ActiveRun } from './active-run.js';
+import type { Ending } from './facts.js';
+import { HookError } from './run-hooks.js';
+import { STOP_MESSAGES } from './run-stop.js';
+import { toRun } from './view.js';
+
+export function limitReached({ calls }: ActiveRun, limit: LimitName): Ending {
+  return { status: 'limit_reached', limit, text: describeProgress(calls, limit) };
+}
+
+/** `undefined` if the run will go on elsewhere. */
+export function stopped(run: ActiveRun): Ending | undefined {
+  const { cause = 'cancelled', failure } = run.stop;
+  if (run.isSuspending) return undefined;
+  if (cause === 'deadline') return limitReached(run, 'deadlineMs');
+  if (cause === 'failure')
+    return { status: 'failed', text: '', error: { code: failure!.code, message: failure!.message } };
+  return { status: 'cancelled', text: '', error: { code: cause, message: STOP_MESSAGES[cause] } };
+}
+
+export function failed({ runId }: ActiveRun, error: unknown): Ending {
+  const isExplained = error instanceof ModelError || error instanceof StoreError || error instanceof HookError;
+  if (!isExplained) logFailure(`Run ${runId} failed`, error);
+  const { code, message } = isExplained
+    ? error
+    : { code: 'internal' as const, message: 'The run failed unexpectedly. See the log.' };
+  return {
+    status: 'failed',
+    text: '',
+    error: { code, message },
+    usage: error instanceof HookError ? error.usage : undefined,
+  };
+}
+
+/** For the caller of a run that was suspended, or whose end could not be saved. */
+export function unfinished({ state, stop }: ActiveRun, unsaved: OrchestratorError<RunErrorCode> | undefined): RunError {
+  if (!unsaved) {
+    return new RunError(
+      stop.cause as RunErrorCode,
+      `${stop.reason?.message} The run is saved, and will go on by itself.`,
+      toRun(state),
+    );
+  }
+  const advice = ' Its end is not saved, so the run may still go on: retry only with the same idempotencyKey.';
+  return new RunError(unsaved.code, unsaved.message + (unsaved instanceof StoreError ? advice : ''), toRun(state), {
+    cause: unsaved,
+  });
+}
+
+/** Throws for a run that failed or was cancelled. */
+export function resultOf(run: Run, cause?: unknown): Run {
+  const original = cause instanceof HookError ? cause.cause : cause;
+  if (run.error) throw new RunError(run.error.code, run.error.message, run, original ? { cause: original } : undefined);
+  return run;
+}

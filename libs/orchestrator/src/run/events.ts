@@ -1,0 +1,86 @@
+import type { CallNotice } from '../call/call-in-flight.js';
+import type { PlannedCall, Waiting } from '../core/call-record.js';
+import type { Json, JsonObject } from '../core/json.js';
+import { type AssistantMessage, type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
+import type { Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
+import type { OpenAITool, ReasoningDelta, TextDelta, Withdrawal } from '../model/model.js';
+import type { Fact, Stamped } from './facts.js';
+import type { RunState } from './state.js';
+import { toRun } from './view.js';
+
+type OfCall = { id: string; tool: string; args: JsonObject };
+
+/** Something that changed the run. With a store it is saved, and `watch()` gives it again. */
+type Change =
+  | {
+      type: 'started';
+      input: Message[];
+      plan?: Json;
+      userId?: RunUser['id'];
+      assistant?: string;
+      conversationId?: string;
+    }
+  | { type: 'replied'; turn: number; message: AssistantMessage; usage?: Usage; truncated?: true; summary?: true }
+  | ({ type: 'call_planned' } & PlannedCall)
+  | ({ type: 'call_parked' } & OfCall & Waiting)
+  | ({ type: 'decided'; id: string } & Verdict)
+  | ({ type: 'call_started'; key: string; /** Of a read that started early. */ startedAt?: number } & OfCall)
+  | ({ type: 'call_settled'; outcome: Outcome; /** Of a read that ended early. */ endedAt?: number } & OfCall)
+  | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
+  | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
+  | { type: 'answered'; turn: number; messages: ToolMessage[] }
+  | { type: 'answer_refused'; correction: string }
+  | { type: 'resumed' }
+  | { type: 'paused'; run: Run }
+  | ({ type: 'ended'; run: Run } & Pick<Run, 'status' | 'text' | 'output' | 'limit' | 'error'>);
+
+/** What is worth showing while it happens, but changes nothing in the run. */
+export type Notice =
+  | { type: 'asking'; turn: number; messages: readonly Message[]; tools: readonly OpenAITool[] }
+  | { type: 'writing_calls' }
+  | TextDelta
+  | ReasoningDelta
+  | Withdrawal
+  | ({ type: 'early_start' } & OfCall)
+  | CallNotice;
+
+export type RunEvent = Stamped<
+  (Change & { /** Its place in the run, from 1. */ seq: number }) | (Notice & { seq?: undefined })
+>;
+
+export type Listener = (event: RunEvent) => void;
+
+/** The event for a fact that has just been applied. It shares its values with the run. */
+export function eventFor(fact: Stamped<Fact>, state: RunState): RunEvent {
+  return { ...changeFor(fact, state), runId: fact.runId, at: fact.at, seq: state.factCount };
+}
+
+function changeFor(fact: Fact, state: RunState): Change {
+  switch (fact.type) {
+    case 'started': {
+      const { type, input, plan, userId, options } = fact;
+      return { type, input, plan, userId, assistant: options.assistant, conversationId: options.conversationId };
+    }
+    case 'replied': {
+      const { type, turn, message, usage, truncated, summary } = fact;
+      return { type, turn, message: toPublicMessage(message) as AssistantMessage, usage, truncated, summary };
+    }
+    case 'call_parked':
+      return { type: fact.type, id: fact.id, tool: fact.tool, args: fact.args, ...fact.waiting };
+    case 'call_started':
+    case 'call_settled': {
+      const { lent: _lent, fingerprint: _fingerprint, ...shown } = fact;
+      return shown;
+    }
+    case 'resumed':
+      return { type: fact.type };
+    case 'paused':
+      return { type: fact.type, run: toRun(state) };
+    case 'ended': {
+      const { usage: _usage, ...shown } = fact;
+      return { ...shown, run: toRun(state) };
+    }
+    default:
+      return fact;
+  }
+}

@@ -1,0 +1,36 @@
+import type { UnknownWrite } from '../call/ledger.js';
+import type { Message } from '../core/messages.js';
+import type { Listener, RunEvent } from './events.js';
+import type { Fact, Stamped } from './facts.js';
+
+/** What the earlier runs of a conversation leave to the next one. */
+export interface ConversationMemory {
+  messages: Message[];
+  unknownWrites: UnknownWrite[];
+}
+
+/** Where a run's facts go. It passes each event on once all that came before it is safe. */
+export interface Journal {
+  /** A run that stops here can go on from this journal, in another process. */
+  readonly isDurable: boolean;
+  add(fact: Stamped<Fact> | undefined, event: RunEvent | undefined): void;
+  /** Resolves once every fact so far is durable. `undefined` if there is nothing to wait for. */
+  commit(): Promise<void> | undefined;
+  /** `undefined` for a run that is no part of a conversation. */
+  loadMemory(): Promise<ConversationMemory> | undefined;
+}
+
+/** For a run without a store, which ends with its process. */
+export class UnsavedJournal implements Journal {
+  readonly isDurable = false;
+
+  constructor(private readonly emit: Listener) {}
+
+  add(_fact: unknown, event: RunEvent | undefined): void {
+    if (event) this.emit(event);
+  }
+
+  commit(): undefined {}
+
+  loadMemory(): undefined {}
+}

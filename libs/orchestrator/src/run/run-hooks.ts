@@ -1,0 +1,157 @@
+import type { CallInFlight, Result } from '../call/call-in-flight.js';
+import { outcomeOfHookError } from '../call/outcome.js';
+import { supervise } from '../call/supervise.js';
+import { gaveResult } from '../core/call-record.js';
+import { overlay } from '../core/check-options.js';
+import { CallFailure, OrchestratorError } from '../core/errors.js';
+import { deepCopy, isObject } from '../core/json.js';
+import { logFailure } from '../core/log.js';
+import type { Usage } from '../core/run.js';
+import { within } from '../core/stop-signal.js';
+import { quote } from '../core/text.js';
+import type { ToolCall } from '../core/tool-context.js';
+import { isEmptyReply, type ModelCall, type ModelRequest, type Reply } from '../model/model.js';
+import { publicMessageOf } from '../policies/classify-error.js';
+import type { AskModel, Hook, HookedRun } from './hook.js';
+import { toMessages } from './input.js';
+
+/** The run that a model hook is called for. */
+export interface RunInfo<User = any> {
+  readonly id: string;
+  readonly user: User;
+  readonly assistant?: string;
+  /** The request's number in the run, from 1. */
+  readonly turn: number;
+}
+
+export interface HookReply extends Reply {
+  /** The name of the model that answered, which may be the fallback. */
+  model?: string;
+}
+
+type MaybeChanged<T> = T | void | Promise<T | void>;
+
+/** The application's own steps in every run. Each gets a copy of what it is shown. */
+export interface RunHooks {
+  /** It may return a request with other `messages` or fewer `tools`, for this request only. Throwing ends the run. */
+  beforeModel?: (request: ModelRequest, run: RunInfo) => MaybeChanged<Partial<ModelRequest>>;
+  /** It may return a changed reply. Throwing ends the run. */
+  afterModel?: (reply: HookReply, run: RunInfo) => MaybeChanged<Partial<Reply>>;
+  /** `next()` runs the call's guards, interceptors and method. It resolves with the result, and rejects if there is none. */
+  aroundCall?: (call: ToolCall, next: () => Promise<any>) => unknown;
+}
+
+/** A model hook threw. Its message may be shown to the run's user. */
+export class HookError extends OrchestratorError<'stopped_by_hook'> {
+  constructor(
+    cause: unknown,
+    /** Of the reply that was paid for, and is not used. */ readonly usage?: Usage,
+  ) {
+    super('stopped_by_hook', publicMessageOf(cause) ?? 'A hook stopped the run.', { cause });
+  }
+}
+
+/** The application's hooks as the engine's, each limited to `maxWaitMs` and kept from the run's own data. */
+export function asHooks(all: readonly RunHooks[], maxWaitMs: number): Hook[] {
+  const aroundCalls = all
+    .filter((hooks) => hooks.aroundCall)
+    .map((hooks): Hook => ({ aroundCall: (call, next) => aroundCall(hooks, call, next) }));
+  if (!all.some((hooks) => hooks.beforeModel || hooks.afterModel)) return aroundCalls;
+  // One hook for them all, since `afterModel` too goes in the order listed, and nested ones would go in reverse.
+  return [{ aroundModel: (run, request, next) => aroundModel(all, maxWaitMs, run, request, next) }, ...aroundCalls];
+}
+
+async function aroundModel(
+  all: readonly RunHooks[],
+  maxWaitMs: number,
+  run: HookedRun,
+  request: ModelRequest,
+  next: AskModel,
+): Promise<Reply> {
+  const { id, turns, started } = run.state;
+  const info: RunInfo = Object.freeze({
+    id,
+    user: run.caller.user,
+    assistant: started!.options.assistant,
+    turn: turns + 1,
+  });
+  const guarded = async <T>(name: string, work: () => Promise<T>, usage?: Usage): Promise<T> => {
+    try {
+      return await within(work(), run.stop, maxWaitMs, `The hook ${name}`);
+    } catch (error) {
+      if (error === run.stop.reason) throw error;
+      if (publicMessageOf(error) === undefined) logFailure(`The hook ${name} failed`, error);
+      throw new HookError(error, usage);
+    }
+  };
+
+  for (const hooks of all.filter((one) => one.beforeModel)) {
+    const copy = deepCopy(request);
+    request = await guarded('beforeModel', async () =>
+      changedRequest(request, copy, await hooks.beforeModel!(copy, info)),
+    );
+  }
+  let reply = await next(request);
+  const { usage } = reply;
+  for (const hooks of all.filter((one) => one.afterModel)) {
+    const copy = { ...deepCopy(reply), model: run.model().info?.name };
+    reply = await guarded('afterModel', async () => changedReply(reply, await hooks.afterModel!(copy, info)), usage);
+  }
+  return reply;
+}
+
+/** A hook that masks its copy in place, and returns nothing, must not have the unmasked text sent. */
+function changedRequest(request: ModelRequest, copy: ModelRequest, returned: unknown): ModelRequest {
+  if (Array.isArray(returned)) throw new Error('it returned a list. Return a request: { ...request, messages }');
+  const { messages = copy.messages, tools = copy.tools } = (
+    isObject(returned) ? returned : {}
+  ) as Partial<ModelRequest>;
+  const offered = new Map(request.tools.map((tool) => [tool.function.name, tool]));
+  const kept = tools.map(({ function: { name } }) => {
+    if (!offered.has(name)) throw new Error(`it can remove tools but not add one, and added ${quote(name)}`);
+    return offered.get(name)!;
+  });
+  return { ...request, messages: toMessages(messages, 'its messages'), tools: kept };
+}
+
+/** What else a hook returns, such as the count from `push()`, is no reply. */
+function changedReply(reply: Reply, returned: unknown): Reply {
+  if (!isObject(returned) || !('text' in returned || 'calls' in returned)) return reply;
+  const changed = overlay(reply, deepCopy(returned) as Partial<Reply>);
+  const isCall = (call: ModelCall): boolean => typeof call?.name === 'string' && typeof call.arguments === 'string';
+  if (
+    typeof changed.text !== 'string' ||
+    !Array.isArray(changed.calls) ||
+    !changed.calls.every(isCall) ||
+    isEmptyReply(changed)
+  ) {
+    throw new Error('its reply needs some "text", or "calls" that each have a "name" and "arguments" as JSON text');
+  }
+  return changed;
+}
+
+/** The call's result is what came from further in, whatever the hook returns. A hook can only make it worse, by throwing. */
+async function aroundCall(hooks: RunHooks, call: CallInFlight, next: () => Promise<Result>): Promise<Result> {
+  let result: Result | undefined;
+  const hasFailed = (): boolean => !!result && !('on' in result) && !gaveResult({ outcome: result });
+  const rest = async (): Promise<unknown> => {
+    result = await next();
+    if ('on' in result) return undefined;
+    // So that a transaction around the call is rolled back.
+    if (hasFailed())
+      throw Object.assign(new CallFailure(result.error!.code, result.error!.message), { cause: call.failures.at(-1) });
+    return deepCopy(result.result);
+  };
+  try {
+    await supervise(call, 'The hook aroundCall', rest, async (proceed) => {
+      let answer: Promise<unknown> | undefined;
+      await hooks.aroundCall!({ ...call.view, args: deepCopy(call.args) }, () => (answer = proceed()));
+      if (!answer)
+        throw new Error('The hook aroundCall ended without calling next(). To refuse a call, throw a ToolError.');
+      await answer;
+    });
+    return result!;
+  } catch (error) {
+    return hasFailed() ? result! : outcomeOfHookError(call, error);
+  }
+}

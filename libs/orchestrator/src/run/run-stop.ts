@@ -1,0 +1,33 @@
+import { CallFailure, OrchestratorError, type RunErrorCode } from '../core/errors.js';
+import { StopSignal } from '../core/stop-signal.js';
+
+export const STOP_MESSAGES = {
+  cancelled: 'The run was cancelled.',
+  deadline: 'The run ran out of time.',
+  shutting_down: 'The application is shutting down.',
+  taken_over: 'The run was deleted, or another process has taken it over.',
+  failure: 'The run could not go on.',
+};
+export type StopCause = keyof typeof STOP_MESSAGES;
+
+/** Stops one run: it starts nothing new and aborts its reads. A write that has started may finish. */
+export class RunStop extends StopSignal {
+  cause?: StopCause;
+  /** The cause of a stop for `failure`. */
+  failure?: OrchestratorError<RunErrorCode>;
+
+  interrupt(cause: StopCause): void {
+    this.cause ??= cause;
+    this.stop(new CallFailure('cancelled', STOP_MESSAGES[cause]));
+  }
+
+  /** For a caller who gets no run. */
+  asError(): OrchestratorError {
+    return this.failure ?? new OrchestratorError(this.cause as RunErrorCode, this.reason!.message);
+  }
+
+  fail(failure: OrchestratorError<RunErrorCode>): void {
+    this.failure ??= failure;
+    this.interrupt('failure');
+  }
+}

@@ -1,0 +1,73 @@
+import { randomUUID } from 'node:crypto';
+import { withoutUndefined } from '../core/json.js';
+import { digestOf } from '../core/portable-names.js';
+import { isChatModel, type ModelOverride } from '../model/model-options.js';
+import type { ChatModel, ModelOptions } from '../model/model.js';
+import { permissionsOf } from '../tools/permissions.js';
+import type { RunSettings } from './active-run.js';
+import type { SavedOptions } from './facts.js';
+import type { RunOptions } from './options.js';
+import type { OwnOptions } from './run-factory.js';
+import type { RunState } from './state.js';
+
+const objectIds = new WeakMap<ChatModel, string>();
+
+export function saveOptions(runId: string, options: RunOptions, settings: RunSettings): SavedOptions {
+  const { system, model, limits = {}, output, conversationId } = options;
+  return {
+    assistant: settings.assistant,
+    system,
+    permissions: permissionsOf(options),
+    limits: mapLimits(withoutUndefined(limits), Infinity, null),
+    // A stored reply must compile to the same steps again, so this one does not follow later changes.
+    plans: settings.plans,
+    ...(model && (isStorable(model) ? { model } : { unsavedModel: { digest: digestOfModel(runId, model) } })),
+    output: output && settings.output!.schema,
+    conversationId,
+  };
+}
+
+/** `model` stands in for one that could not be saved. */
+export function restoreOptions({ started, permissions }: RunState, model: ModelOverride | undefined): OwnOptions {
+  const { system, plans, output, limits, unsavedModel, model: saved } = started!.options;
+  return {
+    system,
+    plans,
+    output,
+    permissions,
+    limits: mapLimits(limits, null, Infinity),
+    model: unsavedModel ? model : saved,
+  };
+}
+
+/** JSON has no `Infinity`. */
+function mapLimits<T>(limits: object, from: unknown, to: T): Record<string, number | T> {
+  return Object.fromEntries(Object.entries(limits).map(([name, limit]) => [name, limit === from ? to : limit]));
+}
+
+/** A model with a key or code in it cannot be stored. An address can hold a key too. */
+function isStorable(model: ModelOverride): model is Partial<ModelOptions> {
+  if (isChatModel(model)) return false;
+  const isSecret = model.apiKey || model.fetch || /[?@]/.test(`${model.baseURL} ${model.proxy}`);
+  return !isSecret && (!model.fallback || isStorable(model.fallback));
+}
+
+/** Equal for models that send a conversation to the same places, with the same keys. Code is equal only to itself. */
+export function digestOfModel(runId: string, model: ModelOverride): string {
+  if (isChatModel(model)) {
+    if (!objectIds.has(model)) objectIds.set(model, randomUUID());
+    return objectIds.get(model)!;
+  }
+  const { baseURL, name, apiKey, proxy, fallback } = model;
+  return digestOf(
+    JSON.stringify([
+      runId,
+      baseURL?.replace(/\/$/, ''),
+      name,
+      apiKey?.trim(),
+      proxy,
+      fallback && digestOfModel(runId, fallback),
+    ]),
+    32,
+  );
+}

@@ -1,0 +1,94 @@
+import type { Observable } from 'rxjs';
+import { logFailure } from '../../core/log.js';
+import { repeat } from '../../core/repeat.js';
+import type { Coordinator, Role, Signal } from '../../durable/coordinator.js';
+import type { Lease } from '../../durable/store.js';
+import { PostgresBreakers } from './breakers.js';
+import type { Channel } from './channel.js';
+import type { Address, Database } from './database.js';
+import { migrate } from './migrations.js';
+import { PostgresRates } from './rates.js';
+import { RunQueue } from './run-queue.js';
+
+const DISOWN_MS = 500;
+const TIDY_MS = 60_000;
+const QUIET_MS = 30_000;
+
+export class PostgresCoordinator implements Coordinator {
+  readonly isShared = true;
+  readonly rates: PostgresRates;
+  readonly breakers: PostgresBreakers;
+  readonly signals$: Observable<Signal>;
+  private readonly queue: RunQueue;
+  private readonly disowned = new Set<string>();
+  private chores: (() => void)[] = [];
+  private lastLoggedAt = 0;
+
+  constructor(
+    private readonly db: Database,
+    private readonly channel: Channel,
+    private readonly address: Address,
+    readonly role: Role,
+    concurrency: number,
+  ) {
+    this.signals$ = this.channel.signals$;
+    this.queue = new RunQueue(address, role === 'api' ? undefined : concurrency, this.report);
+    this.rates = new PostgresRates(db);
+    this.breakers = new PostgresBreakers(db, this.channel, this.report);
+  }
+
+  async open(): Promise<void> {
+    await this.channel.open(await this.db.withClient((client) => migrate(client, this.address.schema)));
+    await this.breakers.load();
+    await this.queue.open();
+    const tidy = (): Promise<unknown> => Promise.all([this.rates.forgetExpired(), this.breakers.forgetExpired()]);
+    this.chores = [
+      repeat(TIDY_MS, () => tidy().catch(this.report)),
+      repeat(DISOWN_MS, () => this.deleteDisowned().catch(this.report)),
+    ];
+  }
+
+  async close(): Promise<void> {
+    this.stopWork();
+    for (const stop of this.chores) stop();
+    await this.deleteDisowned().catch(this.report);
+    await this.queue.close().catch(this.report);
+    await this.channel.close();
+  }
+
+  send(signal: Signal): void {
+    this.channel.send(signal);
+  }
+
+  enqueue(runs: readonly Lease[], place: 'first' | 'last'): Promise<void> {
+    return this.queue.add(runs, place);
+  }
+
+  work(advance: (id: string) => Promise<void>): void {
+    // A run that could not be taken up is due again later, so its job need not fail.
+    this.queue.work((id) => advance(id).catch(() => undefined));
+  }
+
+  stopWork(): void {
+    this.queue.stopWork().catch(this.report);
+  }
+
+  /** The caller was told that this run failed to start, but it may have been saved. No worker must find it. */
+  disown(id: string): void {
+    this.disowned.add(id);
+  }
+
+  private async deleteDisowned(): Promise<void> {
+    const ids = [...this.disowned];
+    if (ids.length === 0) return;
+    await this.db.rows('DELETE FROM runs WHERE id = ANY ($1) AND epoch = 1', ids);
+    for (const id of ids) this.disowned.delete(id);
+  }
+
+  /** While Postgres is away everything fails at once, again and again, and one line says it all. */
+  private readonly report = (error: unknown): void => {
+    if (Date.now() - this.lastLoggedAt < QUIET_MS) return;
+    this.lastLoggedAt = Date.now();
+    logFailure('The queue or the shared limits failed, and will try again', this.db.explain(error));
+  };
+}

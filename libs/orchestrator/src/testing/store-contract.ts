@@ -1,0 +1,182 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Waiting } from '../core/call-record.js';
+import {
+  LAST_POSITION,
+  type Lease,
+  LEASE_MS,
+  type NewRun,
+  type RunHeader,
+  type RunIndex,
+  type RunMemory,
+  type RunStore,
+  type StoredFact,
+} from '../durable/store.js';
+import { assertSame, type ContractTest } from './contract.js';
+
+const fact = (text: string): StoredFact => ({ type: 'answer_refused', correction: text, runId: '', at: 1 });
+const idsOf = (runs: readonly { id: string }[]): string[] => runs.map(({ id }) => id);
+const ended = (endedAt = 1): RunIndex => ({ status: 'completed', endedAt, waiting: [], holdsConversation: false });
+const parked = (more: Partial<Waiting> = {}): RunIndex => ({
+  status: 'awaiting_approval',
+  waiting: [{ on: 'approval', callId: 'c', tool: 't', args: {}, ...more }],
+  holdsConversation: true,
+});
+
+class Fixture {
+  constructor(readonly store: RunStore) {}
+
+  readonly create = (fields: Partial<NewRun> = {}): ReturnType<RunStore['create']> =>
+    this.store.create({ id: randomUUID(), userId: 'u', ...fields }, fact('first'));
+
+  readonly stop = ({ id, epoch }: Lease, index: RunIndex): Promise<boolean> =>
+    this.store.append({ id, epoch, from: 1, facts: [fact('last')], index });
+
+  /** A run that is running or, with `index`, has stopped. */
+  readonly add = async (fields: Partial<NewRun> = {}, index?: RunIndex): Promise<RunHeader> => {
+    const { run } = await this.create(fields);
+    if (index) await this.stop(run, index);
+    return (await this.store.find(run.id))!;
+  };
+}
+
+const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
+  async 'gives facts back in order, exactly, and takes a commit twice as once'({ store, add }) {
+    const run = await add({ assistant: '客服' });
+    const commit = { ...run, from: 1, facts: [fact("上海 😀 \u0000 \ud800 '); --"), fact('third')] };
+    assertSame([await store.append(commit), await store.append(commit)], [true, true]);
+    assertSame(await store.facts(run.id, 0), [fact('first'), ...commit.facts]);
+    assertSame(await store.facts(run.id, 2), [fact('third')]);
+    assertSame([run.userId, run.assistant, run.status, run.epoch], ['u', '客服', 'running', 1]);
+    assertSame([await store.find('none'), await store.facts('none', 0)], [undefined, []]);
+  },
+
+  async 'lets nobody take a run whose lease is live'({ store, add }) {
+    const run = await add();
+    assertSame([await store.claim(run), await store.due(Date.now())], [undefined, []]);
+    await store.release({ id: run.id, epoch: 2 });
+    assertSame(await store.claim(run), undefined);
+  },
+
+  async 'gives a released run to one of many, and fences the old epoch'({ store, add, stop }) {
+    const run = await add();
+    await store.release(run);
+    await store.renew([run]);
+    const claims = await Promise.all(Array.from({ length: 10 }, () => store.claim(run)));
+    assertSame(claims.filter(Boolean), [{ id: run.id, epoch: 2, isCancelled: false }]);
+    assertSame([await stop(run, ended()), await store.facts(run.id, 1), await store.renew([run])], [false, [], []]);
+    assertSame(await store.claim({ ...run, epoch: 2 }), undefined);
+  },
+
+  async 'lets a lease lapse, unless it is renewed'({ store, add }) {
+    const [renewed, abandoned] = [await add(), await add()];
+    let due: Lease[] = [];
+    for (const end = Date.now() + 4 * LEASE_MS; due.length === 0 && Date.now() < end; await sleep(200)) {
+      await store.renew([renewed]);
+      due = await store.due(Date.now());
+    }
+    assertSame(due, [{ id: abandoned.id, epoch: 1 }]);
+    assertSame([await store.claim(renewed), (await store.claim(abandoned))?.epoch], [undefined, 2]);
+  },
+
+  async "tells a run's holder, and its next one, of a cancel"({ store, add }) {
+    const run = await add();
+    await store.requestCancel(run.id);
+    assertSame(await store.renew([run]), [{ id: run.id, epoch: 1, isCancelled: true }]);
+    await store.release(run);
+    assertSame((await store.claim(run))?.isCancelled, true);
+  },
+
+  async 'gives no claim on a run that has moved on or ended'({ store, add, stop }) {
+    const run = await add();
+    await stop(run, parked());
+    assertSame([await store.claim(run), await store.claim(await add({}, ended()))], [undefined, undefined]);
+  },
+
+  async "creates one run for a user's key"({ create }) {
+    const results = await Promise.all(
+      ['u', 'u', 'u', 'other'].map((userId) => create({ userId, idempotencyKey: 'k' })),
+    );
+    assertSame(results.filter(({ conflict }) => conflict === 'key').length, 2);
+    assertSame(new Set(results.map(({ run }) => run.id)).size, 2);
+  },
+
+  async 'lets one run hold a conversation, and lists its runs newest first'({ store, create, add, stop }) {
+    const memory: RunMemory = {
+      messages: [{ role: 'user', content: 'hi' }],
+      unknownWrites: [{ fingerprint: 'f', key: 'k' }],
+    };
+    const first = await add({ conversationId: 'c' }, { ...ended(), memory });
+    const raced = await Promise.all([1, 2, 3].map(() => create({ conversationId: 'c' })));
+    assertSame(raced.filter(({ conflict }) => conflict === 'conversation').length, 2);
+    const second = raced[0]!.run;
+    await stop(second, parked());
+    assertSame(await create({ conversationId: 'c' }), {
+      conflict: 'conversation',
+      run: { ...second, status: 'awaiting_approval' },
+    });
+    assertSame((await create({ conversationId: 'c', userId: 'other' })).conflict, undefined);
+    assertSame(idsOf(await store.conversation('u', 'c', LAST_POSITION, 1)), [second.id]);
+    assertSame(await store.conversation('u', 'c', second.position, 9), [{ ...first, memory }]);
+
+    await add({ conversationId: 'd' }, { ...parked(), holdsConversation: false });
+    assertSame((await create({ conversationId: 'd' })).conflict, undefined);
+  },
+
+  async 'lists the parked runs that may concern a user, until they are claimed'({ store, add }) {
+    const own = await add({}, parked({ expiresAt: 50 }));
+    await add({ userId: 'other' }, parked());
+    const forOthers = parked({ needsOther: true, expiresAt: 70 });
+    const open = await add({ userId: 'other' }, forOthers);
+    const both = await add({}, parked({ needsOther: true }));
+    await add({}, ended());
+    assertSame(idsOf(await store.parked('u', 0, 9)), idsOf([own, open, both]));
+    assertSame(await store.parked('u', own.position, 1), [{ ...open, waiting: forOthers.waiting }]);
+    assertSame([await store.due(49), idsOf(await store.due(50))], [[], [own.id]]);
+
+    await Promise.all([own, open].map((run) => store.claim(run)));
+    assertSame([idsOf(await store.parked('u', 0, 9)), await store.due(99)], [[both.id], []]);
+  },
+
+  async 'keeps users apart whose ids differ only in odd characters'({ store, add }) {
+    const ids = ['张三', 'a', 'A', 'a ', 'a\0', 'a\\u0000', "a'); --", 'a"'];
+    for (const userId of ids) await add({ userId, idempotencyKey: 'k' });
+    const found = await Promise.all(ids.map((userId) => store.recent(userId, 9)));
+    assertSame(
+      found.map((runs) => runs.map(({ userId }) => userId)),
+      ids.map((id) => [id]),
+    );
+  },
+
+  async "lists a user's latest runs"({ store, add }) {
+    const runs = [await add(), await add({}, ended()), await add(), await add({ userId: 'other' })];
+    assertSame(
+      await store.recent('u', 2),
+      [runs[2], runs[1]].map((run) => ({ ...run, started: fact('first') })),
+    );
+  },
+
+  async "deletes a user's runs, and old ones that have ended"({ store, add, stop }) {
+    const runs = [
+      await add({}, ended(10)),
+      await add({}, ended(20)),
+      await add({}, parked()),
+      await add({ userId: 'gone' }),
+    ];
+    assertSame([await store.deleteEndedBefore(20), await store.deleteOfUser('gone')], [1, 1]);
+    assertSame(await Promise.all(runs.map(async ({ id }) => (await store.facts(id, 0)).length)), [0, 2, 2, 0]);
+    assertSame([await stop(runs[3]!, ended()), await store.renew([runs[3]!])], [false, []]);
+  },
+};
+
+/** What every `RunStore` must do. `makeStore` gives an empty one that is not open yet. One test waits for a lease to lapse. */
+export function storeContract(makeStore: () => RunStore | Promise<RunStore>): ContractTest[] {
+  return Object.entries(TESTS).map(([name, test]) => ({
+    name,
+    run: async () => {
+      const store = await makeStore();
+      await store.open();
+      await test(new Fixture(store)).finally(() => store.close());
+    },
+  }));
+}
