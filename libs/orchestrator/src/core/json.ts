@@ -32,6 +32,13 @@ export function filterKeys<T>(object: Readonly<Record<string, T>>, keep: (key: s
   return kept;
 }
 
+/** Those of the fields that have a value. */
+export function pick<T, Key extends keyof T>(object: T, keys: readonly Key[]): Pick<T, Key> {
+  const picked = {} as Pick<T, Key>;
+  for (const key of keys) if (object[key] !== undefined) picked[key] = object[key];
+  return picked;
+}
+
 export function withoutUndefined<T extends object>(object: T): T {
   const kept: Partial<T> = {};
   for (const key in object) if (object[key] !== undefined) kept[key] = object[key];

@@ -63,7 +63,7 @@ export class StoredRuns {
     private readonly access: StoreAccess,
     private readonly claims: LocalClaims,
     private readonly host: RunHost,
-    private readonly approvals: Approvals,
+    readonly approvals: Approvals,
     private readonly follower: RunFollower,
   ) {}
 

@@ -1,8 +1,8 @@
-import { withoutUndefined } from '../core/json.js';
+import { pick } from '../core/json.js';
 import { type Message, textOf } from '../core/messages.js';
 import type { CallError, Outcome, Run } from '../core/run.js';
 import type { RunEvent } from '../run/events.js';
-import type { ClientCallError, ClientChange, ClientEvent, ClientOutcome, ClientRun } from './client-events.js';
+import type { ClientCallError, ClientEvent, ClientOutcome, ClientRun } from './client-events.js';
 
 /** A provider's own message can name hosts, accounts and keys, so a client gets these in its place. */
 export function clientMessage({ code, message }: NonNullable<Run['error']>): string {
@@ -16,6 +16,52 @@ export function clientMessage({ code, message }: NonNullable<Run['error']>): str
   return code === 'internal' ? 'The run failed unexpectedly.' : 'The model did not give an answer.';
 }
 
+// Every field that a client gets is named in this file, so that a new one is private until it is added.
+const RUN_FIELDS = ['id', 'assistant', 'status', 'text', 'output', 'usage', 'approvals', 'limit'] as const;
+const CALL_FIELDS = [
+  'id',
+  'step',
+  'element',
+  'added',
+  'decision',
+  'tool',
+  'dependsOn',
+  'layer',
+  'startedAt',
+  'endedAt',
+] as const;
+
+type FieldsByType = { [Event in RunEvent as Event['type']]?: (keyof Event)[] };
+
+/** An event that is in neither list stays on the server. */
+const PUBLIC_FIELDS: FieldsByType = {
+  started: [],
+  resumed: [],
+  writing_calls: [],
+  text_withdrawn: [],
+  paused: [],
+  ended: [],
+  text_delta: ['text'],
+  replied: ['turn', 'usage'],
+  call_planned: ['id', 'tool', 'step', 'forEach', 'element', 'added', 'turn', 'dependsOn', 'layer'],
+  expanded: ['id', 'dependsOn'],
+  joined: ['id'],
+  early_start: ['id', 'tool'],
+  call_started: ['id', 'tool', 'startedAt'],
+  progress: ['id', 'tool'],
+  retrying: ['id', 'tool', 'attempt', 'delayMs'],
+  call_settled: ['id', 'tool', 'endedAt'],
+  call_parked: ['id', 'tool', 'args', 'on', 'needsOther', 'mayRepeat', 'expiresAt'],
+  decided: ['id', 'approve', 'by', 'reason'],
+};
+// Reasoning quotes arguments, results and the system prompt.
+const EXPOSED_FIELDS: FieldsByType = {
+  early_start: ['args'],
+  call_started: ['args'],
+  progress: ['data'],
+  reasoning_delta: ['text'],
+};
+
 function errorView(error: CallError | undefined, expose: boolean): ClientCallError | undefined {
   return expose ? error : error && { code: error.code };
 }
@@ -24,37 +70,16 @@ function outcomeView({ status, attempts, error, result }: Outcome, expose: boole
   return { status, attempts, error: errorView(error, expose), ...(expose && { result }) };
 }
 
-/** Every field that a client gets is named here, so that a new one is private until it is added. */
 export function runView(run: Run, expose: boolean): ClientRun {
-  const { id, assistant, status, text, output, usage, approvals, limit, error } = run;
-  const calls = run.calls.map((call) => {
-    const { step, element, added, decision, tool, dependsOn, layer, startedAt, endedAt, args } = call;
-    return {
-      id: call.id,
-      step,
-      element,
-      added,
-      decision,
-      tool,
-      ...outcomeView(call, expose),
-      dependsOn,
-      layer,
-      startedAt,
-      endedAt,
-      ...(expose && { args }),
-    };
-  });
+  const calls = run.calls.map((call) => ({
+    ...pick(call, CALL_FIELDS),
+    ...outcomeView(call, expose),
+    ...(expose && { args: call.args }),
+  }));
   return {
-    id,
-    assistant,
-    status,
-    text,
-    output,
-    usage,
-    approvals,
+    ...pick(run, RUN_FIELDS),
     calls,
-    limit,
-    error: error && { code: error.code, message: clientMessage(error) },
+    error: run.error && { code: run.error.code, message: clientMessage(run.error) },
   };
 }
 
@@ -71,70 +96,16 @@ export function messagesView(messages: readonly Message[], expose: boolean): obj
 
 /** An event as the HTTP routes show it, for a gateway of your own. `undefined` for one that stays on the server. */
 export function clientView(event: RunEvent, { expose = false } = {}): ClientEvent | undefined {
-  const shown = shownPart(event, expose);
-  return shown && withoutUndefined({ ...shown, runId: event.runId, at: event.at });
+  const [always, exposed] = [PUBLIC_FIELDS[event.type], expose ? EXPOSED_FIELDS[event.type] : undefined];
+  if (!always && !exposed) return undefined;
+  const fields = ['type', 'runId', 'at', ...(always ?? []), ...(exposed ?? [])] as (keyof RunEvent)[];
+  return Object.assign(pick(event, fields), derivedFields(event, expose)) as ClientEvent;
 }
 
-function shownPart(event: RunEvent, expose: boolean): ClientChange | undefined {
-  const { type } = event;
-  switch (type) {
-    case 'started':
-    case 'resumed':
-    case 'writing_calls':
-    case 'text_withdrawn':
-      return { type };
-    case 'text_delta':
-      return { type, text: event.text };
-    case 'replied':
-      return { type, turn: event.turn, text: textOf(event.message.content), usage: event.usage };
-    case 'call_planned': {
-      const { id, tool, step, forEach, element, added, turn, dependsOn, layer } = event;
-      return { type, id, tool, step, forEach, element, added, turn, dependsOn, layer };
-    }
-    case 'expanded':
-      return { type, id: event.id, elements: event.items?.length, dependsOn: event.dependsOn };
-    case 'joined':
-      return { type, id: event.id, outcome: outcomeView(event.outcome, expose) };
-    case 'early_start':
-      return { type, id: event.id, tool: event.tool, ...(expose && { args: event.args }) };
-    case 'call_started':
-      return { type, id: event.id, tool: event.tool, startedAt: event.startedAt, ...(expose && { args: event.args }) };
-    case 'progress':
-      return { type, id: event.id, tool: event.tool, ...(expose && { data: event.data }) };
-    case 'retrying': {
-      const { id, tool, attempt, delayMs, error } = event;
-      return { type, id, tool, attempt, delayMs, error: errorView(error, expose) };
-    }
-    case 'call_settled':
-      return {
-        type,
-        id: event.id,
-        tool: event.tool,
-        endedAt: event.endedAt,
-        outcome: outcomeView(event.outcome, expose),
-      };
-    case 'call_parked':
-      return {
-        type,
-        id: event.id,
-        tool: event.tool,
-        args: event.args,
-        on: event.on,
-        needsOther: event.needsOther,
-        mayRepeat: event.mayRepeat,
-        expiresAt: event.expiresAt,
-      };
-    case 'decided':
-      return { type, id: event.id, approve: event.approve, by: event.by, reason: event.reason };
-    case 'paused':
-    case 'ended':
-      return { type, status: event.run.status, run: runView(event.run, expose) };
-    // Reasoning quotes arguments, results and the system prompt.
-    case 'reasoning_delta':
-      return expose ? { type, text: event.text } : undefined;
-    case 'asking':
-    case 'answer_refused':
-    case 'answered':
-      return undefined;
-  }
+function derivedFields(event: RunEvent, expose: boolean): object | undefined {
+  if ('run' in event) return { status: event.run.status, run: runView(event.run, expose) };
+  if ('outcome' in event) return { outcome: outcomeView(event.outcome, expose) };
+  if (event.type === 'retrying') return { error: errorView(event.error, expose) };
+  if (event.type === 'replied') return { text: textOf(event.message.content) };
+  return event.type === 'expanded' ? { elements: event.items?.length } : undefined;
 }

@@ -1,4 +1,4 @@
-import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 
 export interface HttpRequest {
   headers: IncomingHttpHeaders;
@@ -6,6 +6,8 @@ export interface HttpRequest {
   params: Record<string, string>;
   body?: unknown;
   user?: any;
+  /** On Fastify, Node's own request. */
+  raw?: IncomingMessage;
 }
 
 /** What Express's response and Fastify's reply have in common. */

@@ -27,6 +27,11 @@ export class RouteContext {
     return this.options.user!;
   }
 
+  /** The `:id` of the route's path. */
+  get id(): string {
+    return this.request.params.id ?? '';
+  }
+
   get expose(): boolean {
     return this.detail !== 'public';
   }

@@ -1,15 +1,12 @@
 import type { IncomingMessage } from 'node:http';
 import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createMcpHandler } from '@modelcontextprotocol/server';
-import { All, Controller, Req, Res } from '@nestjs/common';
+import { All } from '@nestjs/common';
 import { aListOf, aName, shape } from '../core/check-options.js';
 import { RefusalError } from '../core/errors.js';
-import { NewRuns } from '../durable/new-runs.js';
-import { Documented } from '../http/documented.decorator.js';
-import type { HttpRequest, HttpResponse } from '../http/exchange.js';
 import type { HttpOptions } from '../http/http-options.js';
-import { RunResponder } from '../http/run-responder.js';
-import { RunFactory } from '../run/run-factory.js';
+import { Route, Routes } from '../http/route.decorator.js';
+import type { RouteContext } from '../http/run-responder.js';
 import { createToolServer } from './tool-server.js';
 
 export interface McpServerOptions {
@@ -27,41 +24,31 @@ export function mcpServer(options: McpServerOptions = {}): NonNullable<HttpOptio
   shape({ name: aName, version: aName, origins: aListOf(aName) })(options, 'mcpServer(): options');
   const { name = 'orchestrator', version = '1.0.0', origins = [] } = options;
 
-  @Controller()
-  class McpRoutes {
-    constructor(
-      private readonly responder: RunResponder,
-      private readonly newRuns: NewRuns,
-      private readonly factory: RunFactory,
-    ) {}
-
-    @All('mcp')
-    @Documented('Model Context Protocol')
-    serve(@Req() request: HttpRequest & { raw?: IncomingMessage }, @Res() response: HttpResponse): Promise<void> {
-      return this.responder.handle(request, response, async (context) => {
-        const { exchange } = context;
-        // Otherwise any web page could reach a server on the user's machine, by rebinding its own name to it.
-        const { origin } = request.headers;
-        if (origin !== undefined && !LOCAL_ORIGIN.test(origin) && !origins.includes(origin)) {
-          throw new RefusalError('not_allowed', 'This origin is not among the "origins" of mcpServer().');
-        }
-        // One request can hold several calls, so a key in its header cannot stand for one run.
-        const own = { ...context.forNewRun(), idempotencyKey: context.options.idempotencyKey };
-        const options = { ...own, signal: AbortSignal.any([exchange.dropped, own.signal ?? []].flat()) };
-        const parts = {
-          info: { name, version },
-          newRuns: this.newRuns,
-          options,
-          settings: await this.factory.settingsFor(options),
-        };
-        const handler = createMcpHandler(() => createToolServer(parts));
-        await toNodeHandler(handler)(
-          request.raw ?? (request as unknown as IncomingMessage),
-          exchange.takeOver(),
-          request.body,
-        );
-        await handler.close();
-      });
+  class McpRoutes extends Routes {
+    @Route(All, 'mcp', 'Model Context Protocol')
+    async serve(context: RouteContext): Promise<void> {
+      const { request, exchange } = context;
+      // Otherwise any web page could reach a server on the user's machine, by rebinding its own name to it.
+      const { origin } = request.headers;
+      if (origin !== undefined && !LOCAL_ORIGIN.test(origin) && !origins.includes(origin)) {
+        throw new RefusalError('not_allowed', 'This origin is not among the "origins" of mcpServer().');
+      }
+      // One request can hold several calls, so a key in its header cannot stand for one run.
+      const own = { ...context.forNewRun(), idempotencyKey: context.options.idempotencyKey };
+      const options = { ...own, signal: AbortSignal.any([exchange.dropped, own.signal ?? []].flat()) };
+      const parts = {
+        info: { name, version },
+        newRuns: this.newRuns,
+        options,
+        settings: await this.factory.settingsFor(options),
+      };
+      const handler = createMcpHandler(() => createToolServer(parts));
+      await toNodeHandler(handler)(
+        request.raw ?? (request as unknown as IncomingMessage),
+        exchange.takeOver(),
+        request.body,
+      );
+      await handler.close();
     }
   }
   return { routes: McpRoutes };

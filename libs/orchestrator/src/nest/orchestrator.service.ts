@@ -4,7 +4,7 @@ import { rule } from '../core/check-options.js';
 import { InputError } from '../core/errors.js';
 import type { RunInput } from '../core/messages.js';
 import type { Run, RunUser } from '../core/run.js';
-import { Approvals, ownerKey, type PendingApproval } from '../durable/approvals.js';
+import { ownerKey, type PendingApproval } from '../durable/approvals.js';
 import { NewRuns } from '../durable/new-runs.js';
 import { StoreAccess } from '../durable/store-access.js';
 import {
@@ -34,7 +34,6 @@ export class OrchestratorService {
     private readonly access: StoreAccess,
     private readonly newRuns: NewRuns,
     private readonly stored: StoredRuns,
-    private readonly approvals: Approvals,
   ) {
     this.events$ = isolated(factory.events$);
   }
@@ -108,7 +107,7 @@ export class OrchestratorService {
 
   /** The calls that this user can decide on, oldest first. Default `limit`: 1,000. */
   async listApprovals({ user, limit }: AsUser & { limit?: number }): Promise<PendingApproval[]> {
-    return this.approvals.listFor(user, limit);
+    return this.stored.approvals.listFor(user, limit);
   }
 
   /** The user's own latest runs, newest first. Default `limit`: 50. */

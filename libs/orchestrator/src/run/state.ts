@@ -1,13 +1,6 @@
 import { parkedStatus } from '../call/waiting.js';
-import {
-  callOf,
-  type CallRecord,
-  elementsOf,
-  gaveResult,
-  isConditionFalse,
-  type ResolvedCall,
-} from '../core/call-record.js';
-import { withoutUndefined } from '../core/json.js';
+import { callOf, type CallRecord, elementsOf, gaveResult, isConditionFalse } from '../core/call-record.js';
+import { pick } from '../core/json.js';
 import type { ToolMessage } from '../core/messages.js';
 import type { Run, Usage } from '../core/run.js';
 import type { ToolPermissions } from '../tools/permissions.js';
@@ -34,6 +27,8 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'assistant'>
   /** How often in a row it was resumed and got nowhere. */
   idleResumes: number;
 }
+
+const RESOLVED = ['args', 'lent', 'fingerprint'] as const;
 
 export function emptyState(id: string): RunState {
   const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
@@ -69,14 +64,10 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       Object.assign(state, { status: parkedStatus(state.calls), interimAnswers: fact.messages });
       break;
     case 'call_parked':
-      Object.assign(callOf(state.calls, fact.id), resolvedPart(fact), { waiting: fact.waiting, endedAt: fact.at });
+      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED), { waiting: fact.waiting, endedAt: fact.at });
       break;
     case 'decided':
-      callOf(state.calls, fact.id).decision = withoutUndefined({
-        approve: fact.approve,
-        by: fact.by,
-        reason: fact.reason,
-      });
+      callOf(state.calls, fact.id).decision = pick(fact, ['approve', 'by', 'reason']);
       break;
     case 'replied':
       addUsage(state.usage, fact.usage);
@@ -107,13 +98,13 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       break;
     }
     case 'call_started':
-      Object.assign(callOf(state.calls, fact.id), resolvedPart(fact), {
+      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED), {
         key: fact.key,
         startedAt: fact.startedAt ?? fact.at,
       });
       break;
     case 'call_settled':
-      Object.assign(callOf(state.calls, fact.id), resolvedPart(fact), {
+      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED), {
         outcome: fact.outcome,
         endedAt: fact.endedAt ?? fact.at,
       });
@@ -127,22 +118,12 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       Object.assign(state, { reply: undefined, corrections: state.corrections + 1 });
       break;
     case 'ended':
-      Object.assign(state, {
-        status: fact.status,
-        text: fact.text,
-        output: fact.output,
-        limit: fact.limit,
-        error: fact.error,
-      });
+      Object.assign(state, pick(fact, ['status', 'text', 'output', 'limit', 'error']));
       if (fact.limit && fact.text && state.messages.at(-1)?.role === 'tool') {
         state.messages.push({ role: 'assistant', content: fact.text });
       }
       addUsage(state.usage, fact.usage);
   }
-}
-
-function resolvedPart({ args, lent, fingerprint }: ResolvedCall): ResolvedCall {
-  return { args, lent, fingerprint };
 }
 
 function addUsage(total: Usage, usage: Usage | undefined): void {

@@ -1,25 +1,18 @@
 import { listCalls } from '../call/list-calls.js';
 import { approvalsAmong, waitingCalls } from '../call/waiting.js';
+import { pick } from '../core/json.js';
 import { type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
 import type { Run } from '../core/run.js';
 import type { RunState } from './state.js';
 
 export function toRun(state: RunState): Run {
-  const { id, status, text, output, turns, limit, error } = state;
-  const assistant = state.started?.options.assistant;
   return {
-    id,
-    ...(assistant !== undefined && { assistant }),
-    status,
-    text,
+    ...pick(state, ['id', 'status', 'text', 'output', 'turns', 'limit', 'error']),
+    ...(state.started && pick(state.started.options, ['assistant'])),
     calls: listCalls(state.calls),
     messages: historyOf(state).map(toPublicMessage),
     usage: { ...state.usage },
-    turns,
     approvals: approvalsAmong(waitingCalls(state.calls)),
-    ...(output !== undefined && { output }),
-    ...(limit && { limit }),
-    ...(error && { error }),
   };
 }
 

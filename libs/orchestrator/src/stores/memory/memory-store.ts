@@ -1,3 +1,4 @@
+import { pick } from '../../core/json.js';
 import {
   type Commit,
   firstExpiry,
@@ -17,15 +18,8 @@ interface Entry extends NewRun, RunHeader, RunIndex {
 }
 
 const copy = <T>(value: T): T => (value === undefined ? value : JSON.parse(JSON.stringify(value)));
-const headerOf = ({ id, userId, conversationId, assistant, position, status, epoch }: Entry): RunHeader => ({
-  id,
-  userId,
-  conversationId,
-  assistant,
-  position,
-  status,
-  epoch,
-});
+const headerOf = (entry: Entry): RunHeader =>
+  pick(entry, ['id', 'userId', 'conversationId', 'assistant', 'position', 'status', 'epoch']);
 
 /** A store for tests. It keeps its runs when the application closes, so a second one on it plays a restart. */
 export function memoryStore(): RunStore {
