@@ -4,8 +4,10 @@ import * as common from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import * as library from 'nestjs-tool-orchestrator';
 import * as testing from 'nestjs-tool-orchestrator/testing';
+import { from } from 'rxjs';
 import ts from 'typescript';
 import { boot } from './support/boot.js';
+import { modelServer, responds } from './support/model-server.js';
 
 const PAGES = ['README.md', ...globSync('docs/*.md')];
 const textOf = (page) => readFileSync(page, 'utf8');
@@ -46,39 +48,47 @@ it('has snippets that compile', () => {
   expect(files.size).toBeGreaterThan(10);
 }, 120_000);
 
-it("runs the README's first snippet, and the test of docs/testing.md", async () => {
-  const source = `${snippetsOf('README.md')[0]}${snippetsOf('docs/testing.md')[0]}`.replace(
-    /^export |^import .*/gm,
-    '',
-  );
+/** Runs some snippets as one script, with these names in scope, and gives the value of `result`. */
+function load(source, scope, result = 'undefined') {
   const compilerOptions = {
     ...options,
     module: ts.ModuleKind.Preserve,
     moduleDetection: ts.ModuleDetectionKind.Legacy,
   };
-  const { outputText } = ts.transpileModule(source, { compilerOptions });
+  const { outputText } = ts.transpileModule(source.replace(/^export |^import .*/gm, ''), { compilerOptions });
+  const names = { ...common, ...library, ...testing, ...scope };
+  // oxlint-disable-next-line no-implied-eval
+  return new Function(...Object.keys(names), `return (async () => { ${outputText}; return ${result}; })()`)(
+    ...Object.values(names),
+  );
+}
+
+it("runs the README's first snippet, and the test of docs/testing.md", async () => {
+  const source = `${snippetsOf('README.md')[0]}${snippetsOf('docs/testing.md')[0]}`;
   const model = testing.scriptedModel([testing.callsTool('get_orders', { phone: '13800138000' }), 'One order.']);
   const db = { customerByPhone: () => ({ userId: 1 }), ordersOf: (userId) => [{ userId }] };
   const tests: any[] = [];
-  const scope = {
-    ...common,
-    ...library,
-    ...testing,
-    Test,
-    db,
-    model,
-    orchestrator: { run() {} },
-    it: (_name, test) => tests.push(test),
-  };
-  // oxlint-disable-next-line no-implied-eval
-  const load = new Function(...Object.keys(scope), `return (async () => { ${outputText}; return OrdersService; })()`);
-
-  const { orchestrator } = await boot({ model, providers: [await load(...Object.values(scope))] });
+  const scope = { Test, db, model, orchestrator: { run() {} }, it: (_name, test) => tests.push(test) };
+  const { orchestrator } = await boot({ model, providers: [await load(source, scope, 'OrdersService')] });
   expect((await orchestrator.run('Orders?')).calls.map(({ result }) => result)).toEqual([
     { userId: 1 },
     [{ userId: 1 }],
   ]);
   await tests[0]();
+});
+
+it('shows a model and a store that keep their contracts', async () => {
+  const tests: any[] = [];
+  const startMockGateway = async (scenario) =>
+    (await modelServer([scenario === 'hangs' ? () => undefined : responds(scenario === 'fails' ? 500 : 200, scenario)]))
+      .baseURL;
+  await load(snippetsOf('docs/extending.md').slice(1).join(''), {
+    from,
+    startMockGateway,
+    it: (_name, test) => tests.push(test),
+  });
+  await Promise.all(tests.map((test) => test()));
+  expect(tests).toHaveLength(17);
 });
 
 it('gives the embedder that the evaluation runs as its recipe', () => {

@@ -1,6 +1,6 @@
 // The names that a snippet in the docs may use without importing or declaring them.
 import type { CanActivate, INestApplication } from '@nestjs/common';
-import type { ModelOptions, OrchestratorService, ToolRegistry } from 'nestjs-tool-orchestrator';
+import type { ChatModel, ModelOptions, OrchestratorService, RunStore, ToolRegistry } from 'nestjs-tool-orchestrator';
 
 export * from 'nestjs-tool-orchestrator';
 export { type ToolContext } from 'nestjs-tool-orchestrator';
@@ -25,7 +25,12 @@ export declare const registry: ToolRegistry;
 export declare const model: ModelOptions;
 export declare const user: { id: string };
 export declare const app: INestApplication;
+export declare const socket: WebSocket;
 export declare const db: any;
 export declare const payments: any;
 export declare const JwtGuard: new () => CanActivate;
 export declare const OrdersService: new () => object;
+
+export declare const GatewayModel: new (url: string) => ChatModel;
+export declare const MapStore: new () => RunStore;
+export declare const startMockGateway: (scenario: unknown) => Promise<string>;
