@@ -1,5 +1,5 @@
 import { jest } from '@jest/globals';
-import { Module } from '@nestjs/common';
+import { ForbiddenException, Module } from '@nestjs/common';
 import { IsInt } from 'class-validator';
 import { OrchestratorModule } from 'nestjs-tool-orchestrator';
 import { McpClientModule, mcpServer } from 'nestjs-tool-orchestrator/mcp';
@@ -113,6 +113,11 @@ describe('an assistant', () => {
     expect((await play([])).status).toBe('completed');
   });
 
+  it('that is undefined, with no default, is refused', async () => {
+    const { play } = await boot({ ...shop().setup, assistants: { support: assistants.support } });
+    await expect(play([], { assistant: undefined })).rejects.toThrow('Use one of: support');
+  });
+
   it('whose function gives no assistant is an error', async () => {
     const { play } = await boot({ assistants: { default: () => undefined } });
     await expect(play([])).rejects.toThrow('The result of assistants.default() must be an object');
@@ -158,6 +163,52 @@ describe('when its run goes on', () => {
     const { id } = await orchestrator.run('Go.', { user: { ...user, role: 'admin' } });
     const run = await orchestrator.resume(id, { user: boss, decisions: APPROVE }).catch((error) => error.run);
     expect([run.status, statusesOf(run), refund.mock.calls]).toEqual([status, ['skipped'], []]);
+  });
+
+  it('is the default, if the run was stored before there was one', async () => {
+    const { setup, refund } = shop();
+    const before = await boot(setup);
+    const { id } = await before.orchestrator.runPlan({ steps: [{ tool: 'refund' }] }, { user });
+    await before.close();
+    const { orchestrator } = await boot({ ...setup, assistants: { default: { groups: ['orders'] } } });
+    const run = await orchestrator.resume(id, { user, decisions: APPROVE });
+    expect([statusesOf(run), refund.mock.calls]).toEqual([['skipped'], []]);
+  });
+
+  it.each([
+    ['refuses the owner', () => Promise.reject(new ForbiddenException('Demoted.')), 'Demoted.'],
+    ['gives a model with no name', () => ({ model: { apiKey: 'k' } }), 'needs a name'],
+  ])('ends a crashed run if its function now %s', async (_name, now, words) => {
+    const { setup } = shop();
+    const before = await boot({ ...setup, assistants: { default: { model: { stream: () => NEVER } } } });
+    const { id } = await before.orchestrator.runInBackground('Go.', { user });
+    await before.close();
+    const { orchestrator } = await boot({ ...setup, assistants: { default: now } });
+    expect((await endOf(orchestrator, id)).error.message).toContain(words);
+  });
+
+  it('shows no hook an owner who is gone', async () => {
+    const [beforeModel, aroundCall] = [jest.fn(), jest.fn((_call, next: any) => next())];
+    const model = scriptedModel([callsTool('refund'), 'Sorry.']);
+    const { orchestrator } = await boot({
+      ...shop(BY_BOSS).setup,
+      model,
+      loadUser: () => null,
+      hooks: [{ beforeModel, aroundCall }],
+    });
+    const { id } = await orchestrator.run('Go.', { user });
+    await expect(orchestrator.resume(id, { user: boss, decisions: APPROVE })).rejects.toThrow('no longer exists');
+    expect([beforeModel.mock.calls.length, aroundCall.mock.calls.length]).toEqual([1, 1]);
+  });
+
+  it('does not run a denied read whose approval has since been removed', async () => {
+    const [store, look] = [memoryStore(), jest.fn()];
+    const before = await boot({ store, tools: [read('look', look, { approval: true })] });
+    const { id } = await before.orchestrator.runPlan({ steps: [{ tool: 'look' }] }, { user });
+    await before.close();
+    const { orchestrator } = await boot({ store, tools: [read('look', look)] });
+    const run = await orchestrator.resume(id, { user, decisions: [{ callId: 'c1_1', approve: false }] });
+    expect([statusesOf(run), look.mock.calls]).toEqual([['denied'], []]);
   });
 
   it('after it was removed, refuses a decision, can be cancelled, and ends a crashed run without asking any model', async () => {
@@ -245,6 +296,8 @@ describe("a run's own model", () => {
     ['key', { apiKey: 'other' }, 403],
     ['name', { name: 'other' }, 403],
     ['server', { baseURL: 'http://127.0.0.1:1/v1' }, 403],
+    ['fetch', { fetch: (url, init) => fetch(url, init) }, 403],
+    ['params', { params: { seed: 1 } }, 403],
     ['fallback', { fallback: { name: 'other' } }, 403],
     ['nothing', {}, 200],
   ])("is never replaced by an approver's that differs in %s", async (_name, change, status) => {

@@ -4,7 +4,7 @@ import { ForbiddenException, Inject, Injectable, Scope } from '@nestjs/common';
 import { APP_GUARD, APP_INTERCEPTOR } from '@nestjs/core';
 import { clientView, getToolCall, ToolError } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
-import { filter, lastValueFrom, tap, toArray } from 'rxjs';
+import { filter, lastValueFrom, of, tap, toArray } from 'rxjs';
 import { boot, read, rejectionOf, statusesOf, write } from './support/boot.js';
 import { eventsOf, HeaderGuard, post } from './support/http.js';
 import { modelServer, responds, says } from './support/model-server.js';
@@ -17,6 +17,18 @@ const masked = (messages) =>
 const throwing = (error) => () => Promise.reject(error);
 
 describe('model hooks', () => {
+  it('keep a message that they stopped out of its conversation', async () => {
+    const beforeModel = ({ messages }) =>
+      messages.at(-1).content === 'secret' ? Promise.reject(new ToolError('No.')) : undefined;
+    const model = scriptedModel(['Hi.']);
+    const { orchestrator } = await boot({ model, store: memoryStore(), hooks: [{ beforeModel }] });
+    await expect(orchestrator.run('secret', { user, conversationId: 'c' })).rejects.toThrow('No.');
+    await orchestrator.run('hello', { user, conversationId: 'c' });
+    expect(model.requests[0].messages.filter(({ role }) => role === 'user')).toEqual([
+      { role: 'user', content: 'hello' },
+    ]);
+  });
+
   it("run in the order listed, the module's first, and know their run", async () => {
     const seen: any[] = [];
     const noting = (name) => ({
@@ -175,6 +187,19 @@ describe('aroundCall', () => {
     await orchestrator.resume(id, { user, decisions: [{ callId: 'c2_1', approve: true }] });
     await lastValueFrom(orchestrator.watch((await orchestrator.runInBackground('Go.', { user })).id, { user }));
     expect(seen).toEqual(['guard', 'interceptor', 'pay', 'guard', 'interceptor', 'look'].map((who) => `${who} loaded`));
+  });
+
+  it('hears of a timeout only when the write has ended, though the caller hears at once', async () => {
+    const [seen, release] = [[] as string[], Promise.withResolvers<void>()];
+    const rolledBack = Promise.withResolvers<void>();
+    const { call } = await bootAround(
+      (_call, next) => next().catch(() => rolledBack.resolve(void seen.push('rollback'))),
+      [write('move', () => release.promise.then(() => seen.push('credit')), { resilience: { timeoutMs: 5 } })],
+    );
+    expect([await call('move'), [...seen]]).toMatchObject([{ status: 'unknown', error: { code: 'timeout' } }, []]);
+    release.resolve();
+    await rolledBack.promise;
+    expect(seen).toEqual(['credit', 'rollback']);
   });
 
   it("gets getToolCall()'s call, and nests in the order listed", async () => {
@@ -358,4 +383,14 @@ describe('what the application is shown', () => {
       (await lastValueFrom(orchestrator.stream('Go.').pipe(toArray()))).map((event) => clientView(event)?.type),
     ).toEqual(['started', undefined, 'text_delta', 'replied', 'ended']);
   });
+});
+
+it.each([
+  [{ text: null, calls: [] }, 'reply.text must be a string'],
+  [{ text: 'a' }, 'reply.calls must be a list'],
+  [{ text: '', calls: [{ name: 'a', arguments: {} }] }, 'reply.calls[0].arguments must be a string'],
+  [{ text: 'a', calls: [], usage: { prompt_tokens: 1 } }, 'reply.usage.inputTokens must be a number'],
+])("says what is wrong with a ChatModel's reply %j", async (reply, words) => {
+  const { orchestrator } = await boot({ model: { stream: () => of({ type: 'reply', ...reply }) } });
+  await expect(orchestrator.run('Go.')).rejects.toThrow(words);
 });

@@ -230,3 +230,15 @@ it("keeps each caller's AsyncLocalStorage through shared queues and retries", as
   );
   expect(runs.map(({ answers }) => answers)).toEqual(users.map((user) => [user, user]));
 });
+
+it.each([Scope.DEFAULT, Scope.REQUEST])('keeps the async context that a guard enters, in scope %s', async (scope) => {
+  const storage = new AsyncLocalStorage<string>();
+  @Injectable({ scope })
+  @UseGuards({ canActivate: () => storage.enterWith('tenant') ?? true })
+  class Tenants {
+    @Tool({ effect: 'read' }) whose() {
+      return storage.getStore();
+    }
+  }
+  expect((await (await boot({ providers: [Tenants] })).call('whose')).result).toBe('tenant');
+});

@@ -27,8 +27,9 @@ describe('OpenTelemetry', () => {
     const tools = [
       read('look', () => tracer.startSpan('query').end() ?? 'secret'),
       read('bad', () => Promise.reject(new ToolError('secret'))),
+      read('strict', undefined, { parameters: { type: 'object', required: ['a'] } }),
     ];
-    const { model } = await modelServer([calls(['look', { a: 'secret' }], ['bad', {}]), last]);
+    const { model } = await modelServer([calls(['look', { a: 'secret' }], ['bad', {}], ['strict', {}]), last]);
     const { orchestrator } = await boot({ model, tools, ...options });
     await tracer.startActiveSpan('request', (span) =>
       orchestrator
@@ -61,6 +62,7 @@ describe('OpenTelemetry', () => {
       status: { code: SpanStatusCode.ERROR },
       attributes: { 'error.type': 'business_error' },
     });
+    expect(named('execute_tool strict').attributes['error.type']).toBe('invalid_arguments');
     expect(contentOf(all)).not.toContain('secret');
 
     const sums = Object.fromEntries(
@@ -68,7 +70,7 @@ describe('OpenTelemetry', () => {
     );
     expect(sums).toMatchObject({
       'gen_ai.client.token.usage': [{ sum: 7 }, { sum: 2 }],
-      'gen_ai.client.operation.duration': { length: 4 },
+      'gen_ai.client.operation.duration': { length: 5 },
     });
   });
 

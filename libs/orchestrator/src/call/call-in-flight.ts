@@ -32,6 +32,7 @@ export interface CallScope {
   readonly calls: CallRecords;
   /** The run's hooks, as one. */
   readonly aroundCall?: (call: CallInFlight, next: () => Promise<Result>) => Promise<Result>;
+  readonly traceCall?: CallScope['aroundCall'];
   /** Asks the ledger of the call's turn. */
   judge: Ledger['judge'];
   recordStart(call: CallInFlight): void;
@@ -55,6 +56,8 @@ export class CallInFlight implements GuardedCall {
   /** What really happened to the method, which an interceptor or a hook further out may hide. */
   attempts = 0;
   readonly failures: unknown[] = [];
+  /** The attempts of a write whose method has not ended, though their timeout may have. */
+  running?: Set<Promise<unknown>>;
   hasSucceeded = false;
   fellBackFrom?: { error: unknown };
 

@@ -9,8 +9,11 @@ const UNKNOWN_OWNER = {
   unverified: "The owner's current rights are not known, since the server has no loadUser option.",
 };
 
-export const runHooks: Stage = (_tool, next) => (call) =>
-  call.scope.aroundCall ? call.scope.aroundCall(call, () => next(call)) : next(call);
+export const runHooks =
+  (part: 'traceCall' | 'aroundCall'): Stage =>
+  (_tool, next) =>
+  (call) =>
+    call.scope[part]?.(call, () => next(call)) ?? next(call);
 
 export const runGuards: Stage =
   ({ policy }, next, { guard }) =>
@@ -21,7 +24,7 @@ export const runGuards: Stage =
     }
     if (!guard) return next(call);
     return within(guard(call.view, caller), call.stop, policy.maxWaitMs, 'A guard').then(
-      () => next(call),
+      (context) => context.runInAsyncScope(next, undefined, call),
       (error: unknown) => outcomeOfError(call, error),
     );
   };

@@ -6,7 +6,7 @@ import { canonicalJson, filterKeys, type JsonObject } from '../core/json.js';
 import type { Outcome } from '../core/run.js';
 import type { Tool } from '../tools/tool.js';
 import type { Stage } from './call-in-flight.js';
-import { denialOf, INTERRUPTED, refused, wasInterrupted } from './outcome.js';
+import { INTERRUPTED, refused, wasInterrupted } from './outcome.js';
 
 /** Lent arguments stand in for the values bound from them, which a fresh read may give differently. */
 export function fingerprintOf(tool: Tool, args: JsonObject, lent: JsonObject | undefined): string {
@@ -83,7 +83,6 @@ export class Ledger {
   /** Ask once for each call: an earlier result, or an earlier key, serves only one call of a reply. */
   judge(call: CallRecord, fingerprint: string): Ruling {
     const { isRepeatable } = EFFECTS[call.effect];
-    if (call.decision?.approve === false) return { action: 'refuse', reason: denialOf(call.decision) };
     if (wasInterrupted(call))
       return isRepeatable ? { action: 'run', earlierKey: call.key } : { action: 'refuse', reason: INTERRUPTED };
 
@@ -97,7 +96,7 @@ export class Ledger {
       return { action: 'run', earlierKey: unknownKey };
     }
 
-    // A person who approved this call was asked because no earlier result answered it.
+    // An approved call must run. It would not have been parked if an earlier result could answer it.
     const done = call.decision ? undefined : this.done.get(fingerprint)?.shift();
     if (done?.outcome)
       return {

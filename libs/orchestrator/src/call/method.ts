@@ -37,7 +37,13 @@ export function enterMethod({ policy }: Tool, handler: Handler): Attempt<CallInF
       policy.timeoutMs,
       call.isWrite ? undefined : call.stop,
       (context) => method(call.args, context),
-      onEntry,
+      call.isWrite ? (result) => [noteRunning(call, result), onEntry?.(result)] : onEntry,
     );
   };
+}
+
+function noteRunning(call: CallInFlight, result: Promise<unknown>): void {
+  const forget = (): boolean => call.running!.delete(result);
+  (call.running ??= new Set()).add(result);
+  result.then(forget, forget);
 }

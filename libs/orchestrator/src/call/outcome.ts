@@ -60,14 +60,11 @@ export function outcomeOfHookError(call: CallInFlight, cause: unknown): Outcome 
   return outcome.status === 'ok' ? unknown(outcome.error!, outcome.attempts) : outcome;
 }
 
-/**
- * The outcome to record, given what became of the call before this process took it up: a denial, or a crash.
- * Once this process has started the call, the record no longer tells of a crash, so the caller must have looked first.
- */
-export function finalOutcome(record: CallRecord, outcome: Outcome, wasCutOff = wasInterrupted(record)): Outcome {
+/** The outcome to record, given what became of the call before this process took it up: a denial, or a crash. */
+export function finalOutcome(record: CallRecord, outcome: Outcome, hadBeenInterrupted: boolean): Outcome {
   if (record.decision?.approve === false)
     return { status: 'denied', error: denialOf(record.decision).toJSON(), attempts: 0 };
-  if (!wasCutOff) return outcome;
+  if (!hadBeenInterrupted) return outcome;
   const hasTriedAgain = outcome.status === 'ok' || (outcome.status === 'unknown' && outcome.attempts > 0);
   return { ...(hasTriedAgain ? outcome : unknown(INTERRUPTED.toJSON(), 0)), attempts: outcome.attempts + 1 };
 }

@@ -14,13 +14,14 @@ import { outcomeOfError, outcomeOfValue } from './outcome.js';
 
 /**
  * A call's life, from the outside in. A stage gives an outcome or a reason to wait, or passes the call on.
- * The list is composed once for each tool, and a stage that the tool does not use leaves itself out.
+ * The list is composed once for each tool, and most stages leave themselves out of a tool that does not use them.
  */
 const STAGES: Stage[] = [
+  runHooks('traceCall'),
   resolveArguments, // fills in references, and repairs types
   consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
   validate,
-  runHooks,
+  runHooks('aroundCall'),
   runGuards,
   askForApproval,
   // Here `outcomeOfValue` and `outcomeOfError` decide the status, from what happened further in.
@@ -34,7 +35,7 @@ const ATTEMPT_STAGES: AttemptStage[] = [
   withBreaker,
   withRateLimit,
   withConcurrency,
-  withSharedRateLimit, // after every other wait, or its turn would no longer be in its period
+  withSharedRateLimit, // last of the waits: a slot in a period that has passed would not count
   journalAttempt, // saves a write's start before it begins, and notes how each attempt ends
   // Here `enterMethod` calls the method, under its timeout.
 ];

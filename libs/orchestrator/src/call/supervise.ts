@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { CallFailure } from '../core/errors.js';
 import { StopSignal, tookTooLong } from '../core/stop-signal.js';
 import type { CallInFlight } from './call-in-flight.js';
@@ -8,6 +9,7 @@ const ALREADY_ENDED = new CallFailure('cancelled', 'The call has already ended.'
  * Runs `wrapper`, the user's interceptors or hook, around `rest`. Whatever the wrapper does:
  * - it cannot repeat a write: once the method was entered, `proceed` gives the first answer again;
  * - it cannot hang the run: it has `maxWaitMs` before `rest` and as much after, and cannot proceed any later;
+ * - it hears that a write timed out only when the method has ended, so that it does not roll back half of it;
  * - this does not settle while the method may still answer.
  */
 export async function supervise<T>(
@@ -21,6 +23,7 @@ export async function supervise<T>(
   const hasWritten = (): boolean => call.isWrite && call.attempts > 0;
   const ended = Promise.withResolvers();
   let answer: Promise<T> | undefined;
+  let told: Promise<T> | undefined;
   let isInside = false;
 
   call.stop = stop;
@@ -35,12 +38,21 @@ export async function supervise<T>(
     if (call.stop === stop) watchdog.refresh();
   };
   const proceed = (): Promise<T> => {
-    if (answer && (isInside || hasWritten())) return answer;
+    if (told && (isInside || hasWritten())) return told;
     isInside = true;
     call.fellBackFrom = undefined;
     answer = stop.reason ? Promise.reject(stop.reason) : rest();
     answer.then(leave, leave);
-    return answer;
+    told = call.isWrite ? answer.catch(failOnceMethodHasEnded) : answer;
+    // The wrapper may never look at it.
+    told.catch(() => undefined);
+    return told;
+  };
+  const failOnceMethodHasEnded = async (error: unknown): Promise<never> => {
+    if (!call.running?.size) throw error;
+    ended.reject(error);
+    await Promise.race([Promise.allSettled(call.running), sleep(maxWaitMs, undefined, { ref: false })]);
+    throw error;
   };
 
   try {

@@ -2,11 +2,12 @@ import { Inject, Injectable } from '@nestjs/common';
 import { CallFailure, ConfigurationError, ModelError, RefusalError } from '../core/errors.js';
 import type { RunUser } from '../core/run.js';
 import type { StopSignal } from '../core/stop-signal.js';
-import { quote } from '../core/text.js';
+import { messageOf, quote } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool-context.js';
 import type { ModelOverride } from '../model/model-options.js';
 import { missingModel } from '../model/models.js';
+import { isBusinessError } from '../policies/classify-error.js';
 import type { RunSettings } from '../run/active-run.js';
 import { Assistants, type ResolvedAssistant } from '../run/assistants.js';
 import type { Started } from '../run/facts.js';
@@ -62,13 +63,20 @@ export class RunRestorer {
 
     const caller = await loadOwner(started, this.defaults.loadUser, stop);
     if (occasion.for === 'background') {
-      const assistant = await this.assistantOf(started, caller, stop).catch((error: unknown) => {
-        // Anything else, such as a database that is away, may pass, and the run is tried again.
-        if (error instanceof ConfigurationError) return { ...standIn(started, error.message), tools: [] };
-        throw error;
-      });
       const lost = `The run's own model has a key or code that is not stored, and was lost with its process. ${MODEL_FIX}`;
-      return this.restored(caller, assistant, occasion.model ?? missingModel(lost));
+      try {
+        const restored = this.restored(
+          caller,
+          await this.assistantOf(started, caller, stop),
+          occasion.model ?? missingModel(lost),
+        );
+        restored.settingsOf(state);
+        return restored;
+      } catch (error) {
+        // Anything else, such as a database that is away, may pass, and the run is tried again.
+        if (!(error instanceof ConfigurationError) && !isBusinessError(error)) throw error;
+        return this.restored(caller, { ...standIn(started, messageOf(error)), tools: [] }, undefined);
+      }
     }
 
     const { user, options } = occasion;
@@ -108,8 +116,8 @@ export class RunRestorer {
     { user, identity }: Caller,
     stop: StopSignal,
   ): Promise<ResolvedAssistant> {
-    const name = started.options.assistant;
-    if (identity === 'gone' && this.assistants.dependsOnUser(name))
+    const name = this.assistants.nameFor(started.options.assistant);
+    if (identity === 'gone' && this.assistants.readsUser(name))
       return { ...standIn(started, "The run's owner no longer exists."), tools: [] };
     return this.assistants.resolve(name, user, stop).catch((error: unknown) => {
       if (!(error instanceof CallFailure) || error.code !== 'forbidden') throw error;

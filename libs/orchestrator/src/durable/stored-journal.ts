@@ -164,8 +164,13 @@ function indexOf({ state, memory }: ActiveRun): RunIndex | undefined {
   if (isParked(status)) return { status, waiting: waitingCalls(calls), holdsConversation: true };
   const ended = { status, endedAt: lastFactAt, waiting: [], holdsConversation: false };
   if (started!.options.conversationId === undefined) return ended;
+  // A message that a hook kept from the model must not reach it with the next one.
+  const isBlocked = state.error?.code === 'stopped_by_hook' && state.turns === 0;
   return {
     ...ended,
-    memory: { messages: historyOf(state), unknownWrites: memory && unknownWritesAfter(calls, memory.unknownWrites) },
+    memory: {
+      messages: isBlocked ? [] : historyOf(state),
+      unknownWrites: memory && unknownWritesAfter(calls, memory.unknownWrites),
+    },
   };
 }

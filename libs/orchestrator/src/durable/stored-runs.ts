@@ -184,6 +184,7 @@ export class StoredRuns {
     for (const start = Date.now(); ;) {
       const run = await attempt();
       if (run) return run;
+      if (this.claims.closing.cause) throw this.claims.closing.asError();
       if (Date.now() - start > LONGEST_WAIT_MS)
         throw new RefusalError('run_busy', 'The run is still busy. Try again later.');
       await sleep(50);

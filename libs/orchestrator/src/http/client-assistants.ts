@@ -28,7 +28,7 @@ export class ClientAssistants {
     if (asked === undefined || asked === null) return this.assistants.nameFor(undefined) ?? this.offered[0];
     if (this.offered.includes(asked as string)) return asked as string;
     throw new InputError(
-      `There is no assistant ${cut(JSON.stringify(asked), 200)} to choose. The choices are: ${listOf(this.offered)}.`,
+      `There is no assistant ${cut(JSON.stringify(asked), 200)} to choose. The choices, from http.assistants, are: ${listOf(this.offered)}.`,
     );
   }
 

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 
 export interface HttpRequest {
+  query?: Record<string, unknown>;
   headers: IncomingHttpHeaders;
   method: string;
   params: Record<string, string>;

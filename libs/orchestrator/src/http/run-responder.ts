@@ -44,7 +44,8 @@ export class RouteContext {
   /** The options for a run that this request starts. `asked` is the assistant that the client names. */
   forNewRun(asked?: unknown): RunOptions {
     const idempotencyKey = this.request.headers['idempotency-key'] as string | undefined;
-    return { idempotencyKey, ...this.options, assistant: this.assistants.pick(this.options, asked) };
+    const assistant = this.assistants.pick(this.options, asked);
+    return { idempotencyKey, ...this.options, ...(assistant !== undefined && { assistant }) };
   }
 
   /** Decides on a run's calls. If the run is the caller's own, what they may use now narrows it. */

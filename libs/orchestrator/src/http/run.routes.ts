@@ -22,7 +22,7 @@ export class RunRoutes extends Routes {
 
   @Route(Get, 'tools', "List the caller's tools")
   async tools(context: RouteContext): Promise<void> {
-    const { toolset } = await this.factory.settingsFor(context.forNewRun());
+    const { toolset } = await this.factory.settingsFor(context.forNewRun(context.request.query?.assistant));
     context.json({ tools: toolset.list().map(toInfo) });
   }
 }

@@ -1,6 +1,7 @@
 import { throwError } from 'rxjs';
 import { overlay } from '../core/check-options.js';
 import { ConfigurationError, ModelError } from '../core/errors.js';
+import { withCheckedReplies } from './checked-replies.js';
 import { FallbackModel } from './fallback-model.js';
 import { isChatModel, type ModelOverride } from './model-options.js';
 import type { ChatModel, ModelOptions } from './model.js';
@@ -33,7 +34,7 @@ export function buildModel(model: ModelOptions | ChatModel | undefined, provider
       'No model is configured. Pass model: { name, baseURL, apiKey } to OrchestratorModule.forRoot(), or to the run.',
     );
   }
-  if (isChatModel(model)) return withOwnProviderData(model);
+  if (isChatModel(model)) return withOwnProviderData(withCheckedReplies(model));
   const { timeoutMs = DEFAULT_TIMEOUT_MS, maxRetries = 2, fallback } = model;
   const first = withRetries(
     withWithdrawal(withStallTimeout(provider.connect(model), timeoutMs)),

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { Injectable, type NestInterceptor, SetMetadata, type Type } from '@nestjs/common';
 import {
   ApplicationConfig,
@@ -36,8 +37,8 @@ const paramsFactory: ParamsFactory = {
 };
 
 /**
- * The innermost interceptor of every tool, which applies `@Resilient()`. The handler behind it does not call the method
- * but hands it over. So each attempt gets its own context, and nothing can start the method after its timeout.
+ * The innermost interceptor of a tool that has any. The handler behind it does not call the method, but hands it over
+ * to the stages that apply `@Resilient()`. So each attempt gets its own context, and nothing can start the method after its timeout.
  */
 const resilientInterceptor: NestInterceptor<Method> = {
   intercept: (context, next) =>
@@ -95,7 +96,7 @@ export class Enhancers implements GlobalEnhancers {
     { wrapper, methodName }: ToolHost,
     standIn: StandIn,
     part: 'guards' | 'interceptors',
-  ): (call: ToolCall, caller: Caller, proceed?: unknown) => Promise<unknown> {
+  ): (call: ToolCall, caller: Caller, proceed?: unknown) => Promise<any> {
     const creator = this.creatorFor(wrapper);
     // An HTTP exception filter would replace the real error with one of its own.
     const enhancers = { guards: false, interceptors: false, filters: false, [part]: true };
@@ -118,11 +119,14 @@ export class Enhancers implements GlobalEnhancers {
     return async (call, caller, proceed) => {
       const scope = RequestScope.of(caller);
       const args = [scope.request, scope.response, () => undefined, call, proceed];
-      if (isSingleton(wrapper)) return (forEveryone ??= build(wrapper.instance))(...args);
-
-      const moduleRef: ModuleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
-      const contextId = scope.contextId(moduleRef, wrapper.isDependencyTreeDurable());
-      return build(await moduleRef.resolve(wrapper.token, contextId, { strict: true }), contextId)(...args);
+      let handler = isSingleton(wrapper) ? (forEveryone ??= build(wrapper.instance)) : undefined;
+      if (!handler) {
+        const moduleRef: ModuleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
+        const contextId = scope.contextId(moduleRef, wrapper.isDependencyTreeDurable());
+        handler = build(await moduleRef.resolve(wrapper.token, contextId, { strict: true }), contextId);
+      }
+      const result = await handler(...args);
+      return part === 'guards' ? new AsyncResource('orchestrator-guards') : result;
     };
   }
 

@@ -9,7 +9,7 @@ import type { OutputValidator } from '../schema/output-schema.js';
 import type { Toolset } from '../tools/toolset.js';
 import { eventFor, type Listener, type Notice } from './events.js';
 import { type Fact, stamp } from './facts.js';
-import { type Hook, type HookedRun, nest } from './hook.js';
+import { asOne, type Hook, type HookedRun } from './hook.js';
 import { type ConversationMemory, type Journal, UnsavedJournal } from './journal.js';
 import type { RunStop } from './run-stop.js';
 import { apply, type RunState } from './state.js';
@@ -50,6 +50,7 @@ export class ActiveRun implements CallScope, HookedRun {
   readonly caller: Caller;
   readonly maxValueBytes: number;
   readonly aroundCall: CallScope['aroundCall'];
+  readonly traceCall?: CallScope['traceCall'];
   private ledger?: Ledger;
   private builtModel?: ChatModel;
 
@@ -64,9 +65,8 @@ export class ActiveRun implements CallScope, HookedRun {
     this.caller = settings.caller;
     this.maxValueBytes = settings.limits.maxValueBytes;
     this.journal = new UnsavedJournal(audience.emit);
-    const hooks = settings.hooks.filter((hook) => hook.aroundCall);
-    if (hooks.length > 0)
-      this.aroundCall = (call, next) => nest(hooks, next, (hook, inner) => hook.aroundCall!(call, inner));
+    this.traceCall = asOne(settings.hooks, 'traceCall');
+    this.aroundCall = asOne(settings.hooks, 'aroundCall');
   }
 
   /** The run is stopping here, but will go on from its journal. */

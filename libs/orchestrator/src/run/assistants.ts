@@ -42,11 +42,26 @@ export class Assistants {
     return Object.hasOwn(this.all, name);
   }
 
-  dependsOnUser(name: string | undefined): boolean {
-    return name !== undefined && typeof ownValue(this.all, name) === 'function';
+  /** It is a function, or its runs have hooks. */
+  readsUser(name: string | undefined): boolean {
+    const assistant = name === undefined ? undefined : ownValue(this.all, name);
+    return typeof assistant === 'function' || Boolean(assistant?.hooks?.length || this.defaults.hooks?.length);
   }
 
-  /** The assistant of a new run that asks for this one, or for none. */
+  /** `assistant: BY_ROLE[role]`, for a role that is not in the map, must not give the module's every tool. */
+  refuseUndefined(options: { assistant?: string }): void {
+    if (
+      !('assistant' in options) ||
+      this.nameFor(options.assistant) !== undefined ||
+      Object.keys(this.all).length === 0
+    )
+      return;
+    throw new ConfigurationError(
+      `The run's "assistant" is undefined, and none is named "default". Use one of: ${listOf(Object.keys(this.all))}.`,
+    );
+  }
+
+  /** The assistant of a run that asks for this one, or for none. */
   nameFor(asked: string | undefined): string | undefined {
     return asked ?? (this.has(DEFAULT_ASSISTANT) ? DEFAULT_ASSISTANT : undefined);
   }

@@ -15,7 +15,7 @@ function checkHooks(hooks: Record<string, unknown>, place: string): void {
   const methods = [hooks, Object.getPrototypeOf(hooks) ?? {}].flatMap((owner) => Object.getOwnPropertyNames(owner));
   // A class may have methods of its own, but one named like a hook is a slip, and would never run.
   const misspelt = methods.find(
-    (name) => /^(?:before|after|around)(?!Application|Init)/.test(name) && !NAMES.includes(name),
+    (name) => /^(?:before|after|around)_?(?:Mod|Call|Tool|Run|Request|Reply)/i.test(name) && !NAMES.includes(name),
   );
   if (misspelt || !NAMES.some((name) => hooks[name] !== undefined)) {
     throw new ConfigurationError(

@@ -12,6 +12,8 @@ export interface Hook {
   /** Around a run, from its start or resume until it ends or parks. */
   aroundRun?: (run: HookedRun, next: () => Promise<Run>) => Promise<Run>;
   aroundModel?: (run: HookedRun, request: ModelRequest, next: AskModel) => Promise<Reply>;
+  /** Around all of a call's stages. */
+  traceCall?: Hook['aroundCall'];
   /** Around a call's guards, interceptors, policies and method. */
   aroundCall?: (call: CallInFlight, next: () => Promise<Result>) => Promise<Result>;
 }
@@ -24,6 +26,12 @@ export interface HookedRun {
 }
 
 /** Runs `innermost` inside all the hooks, of which the first is outermost. */
-export function nest<H, T>(hooks: readonly H[], innermost: () => T, wrap: (hook: H, next: () => T) => T): T {
+export function wrapIn<H, T>(hooks: readonly H[], innermost: () => T, wrap: (hook: H, next: () => T) => T): T {
   return hooks.reduceRight((next, hook) => () => wrap(hook, next), innermost)();
+}
+
+/** `undefined` if none of the hooks has this part. */
+export function asOne(all: readonly Hook[], part: 'traceCall' | 'aroundCall'): Hook['aroundCall'] {
+  const hooks = all.filter((hook) => hook[part]);
+  return hooks.length > 0 ? (call, next) => wrapIn(hooks, next, (hook, inner) => hook[part]!(call, inner)) : undefined;
 }

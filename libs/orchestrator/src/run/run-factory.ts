@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Subject } from 'rxjs';
 import { explained, overlay } from '../core/check-options.js';
-import { ConfigurationError } from '../core/errors.js';
+import { CallFailure, ConfigurationError } from '../core/errors.js';
 import type { RunInput } from '../core/messages.js';
 import { DEFAULT_LIMITS, idOf, type RunUser } from '../core/run.js';
 import { StopSignal } from '../core/stop-signal.js';
@@ -24,7 +24,7 @@ import { toMessages } from './input.js';
 import type { RunDefaults, RunOptions } from './options.js';
 import { asHooks } from './run-hooks.js';
 import { compileGivenPlan } from './run-steps.js';
-import type { RunStop } from './run-stop.js';
+import { type RunStop, STOP_MESSAGES } from './run-stop.js';
 import { saveOptions } from './saved-options.js';
 import { emptyState, type RunState } from './state.js';
 
@@ -44,6 +44,7 @@ export type OwnOptions = Pick<RunOptions, 'system' | 'model' | 'limits' | 'outpu
 export class RunFactory {
   /** The events of every run of this process. They share their values with the runs. */
   readonly events$ = new Subject<RunEvent>();
+  private readonly closing = new StopSignal();
 
   constructor(
     @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: RunDefaults,
@@ -54,8 +55,13 @@ export class RunFactory {
     private readonly provider: ModelProvider,
   ) {}
 
+  onModuleDestroy(): void {
+    this.closing.stop(new CallFailure('cancelled', STOP_MESSAGES.shutting_down));
+  }
+
   /** The settings that a new run has, given options that have been checked. */
-  async settingsFor(options: RunOptions, stop = new StopSignal()): Promise<RunSettings> {
+  async settingsFor(options: RunOptions, stop = this.closing): Promise<RunSettings> {
+    this.assistants.refuseUndefined(options);
     const { request, user = (request as { user?: RunUser } | undefined)?.user } = options;
     const assistant = await this.assistants.resolve(this.assistants.nameFor(options.assistant), user, stop);
     const { system, model, limits, output } = options;

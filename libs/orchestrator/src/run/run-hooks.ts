@@ -25,8 +25,8 @@ export interface RunInfo<User = any> {
 }
 
 export interface HookReply extends Reply {
-  /** The name of the model that answered, which may be the fallback. */
-  model?: string;
+  /** The name of the model that answered, which may be the fallback. It is `custom` for a `ChatModel` without `info`. */
+  model: string;
 }
 
 type MaybeChanged<T> = T | void | Promise<T | void>;
@@ -47,7 +47,11 @@ export class HookError extends OrchestratorError<'stopped_by_hook'> {
     cause: unknown,
     /** Of the reply that was paid for, and is not used. */ readonly usage?: Usage,
   ) {
-    super('stopped_by_hook', publicMessageOf(cause) ?? 'A hook stopped the run.', { cause });
+    super(
+      'stopped_by_hook',
+      (cause instanceof CallFailure ? undefined : publicMessageOf(cause)) ?? 'A hook stopped the run.',
+      { cause },
+    );
   }
 }
 
@@ -80,7 +84,8 @@ async function aroundModel(
       return await within(work(), run.stop, maxWaitMs, `The hook ${name}`);
     } catch (error) {
       if (error === run.stop.reason) throw error;
-      if (publicMessageOf(error) === undefined) logFailure(`The hook ${name} failed`, error);
+      if (error instanceof CallFailure || publicMessageOf(error) === undefined)
+        logFailure(`The hook ${name} failed`, error);
       throw new HookError(error, usage);
     }
   };
@@ -94,7 +99,7 @@ async function aroundModel(
   let reply = await next(request);
   const { usage } = reply;
   for (const hooks of all.filter((one) => one.afterModel)) {
-    const copy = { ...deepCopy(reply), model: run.model().info?.name };
+    const copy = { ...deepCopy(reply), model: run.model().info?.name ?? 'custom' };
     reply = await guarded('afterModel', async () => changedReply(reply, await hooks.afterModel!(copy, info)), usage);
   }
   return reply;

@@ -15,7 +15,7 @@ import { askModel } from './ask-model.js';
 import { EarlyStarts } from './early-starts.js';
 import { failed, limitReached, resultOf, stopped, unfinished } from './endings.js';
 import type { Ending, Replied } from './facts.js';
-import { nest } from './hook.js';
+import { wrapIn } from './hook.js';
 import { callsOf, recordReply } from './reply.js';
 import { compileGivenPlan, compileTurn, runGraph } from './run-steps.js';
 import { STOP_MESSAGES } from './run-stop.js';
@@ -28,7 +28,7 @@ import { toRun } from './view.js';
  */
 export function advance(run: ActiveRun): Promise<Run> {
   return runContext.run(run.runId, () =>
-    nest(
+    wrapIn(
       run.settings.hooks,
       () => runUntilDeadline(run),
       (hook, next) => hook.aroundRun?.(run, next) ?? next(),

@@ -1,5 +1,4 @@
 import { AsyncResource } from 'node:async_hooks';
-import { from, lastValueFrom } from 'rxjs';
 import { isWaiting } from '../core/call-record.js';
 import { CallFailure, PlanError } from '../core/errors.js';
 import { compileReply, type ReplyCall, type ReplyGraph } from '../plan/reply-graph.js';
@@ -52,19 +51,18 @@ export async function runGraph(run: ActiveRun, turn: number, graph: ReplyGraph, 
 async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], early?: EarlyStarts): Promise<void> {
   recordSteps(run, turn, steps);
   early?.dropUnclaimed();
-  // Reads that are still running must get their slots before any other step, so those that they wait for settle first.
+  // Early reads that still run must count against `maxParallel` first. They can only once their dependencies are recorded.
   for (const step of early?.ended(steps) ?? []) await settleStep(run, step, early);
   const ordered = early?.runningFirst(steps) ?? steps;
 
   const settle = (step: Step): Promise<Step[] | void> => settleStep(run, step, early);
   // A step is started by whichever call finished last. It must see the caller's async context, not that call's.
   const callerContext = new AsyncResource('orchestrator-turn');
-  const settled$ = schedule(from(ordered), {
+  await schedule(ordered, {
     maxParallel: run.settings.limits.maxParallel,
     isSettled: (id) => run.state.calls.get(id)?.outcome !== undefined,
     run: (step) => callerContext.runInAsyncScope(() => Promise.resolve(step).then(settle)),
   });
-  await lastValueFrom(settled$, { defaultValue: undefined });
 }
 
 /** The graph of a plan that a program gave. For a run that has not started, an unsound one throws a `PlanError`. */

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { withoutUndefined } from '../core/json.js';
 import { digestOf } from '../core/portable-names.js';
 import { isChatModel, type ModelOverride } from '../model/model-options.js';
-import type { ChatModel, ModelOptions } from '../model/model.js';
+import type { ModelOptions } from '../model/model.js';
 import { permissionsOf } from '../tools/permissions.js';
 import type { RunSettings } from './active-run.js';
 import type { SavedOptions } from './facts.js';
@@ -10,7 +10,7 @@ import type { RunOptions } from './options.js';
 import type { OwnOptions } from './run-factory.js';
 import type { RunState } from './state.js';
 
-const objectIds = new WeakMap<ChatModel, string>();
+const objectIds = new WeakMap<object, string>();
 
 export function saveOptions(runId: string, options: RunOptions, settings: RunSettings): SavedOptions {
   const { system, model, limits = {}, output, conversationId } = options;
@@ -54,20 +54,13 @@ function isStorable(model: ModelOverride): model is Partial<ModelOptions> {
 
 /** Equal for models that send a conversation to the same places, with the same keys. Code is equal only to itself. */
 export function digestOfModel(runId: string, model: ModelOverride): string {
-  if (isChatModel(model)) {
-    if (!objectIds.has(model)) objectIds.set(model, randomUUID());
-    return objectIds.get(model)!;
-  }
-  const { baseURL, name, apiKey, proxy, fallback } = model;
-  return digestOf(
-    JSON.stringify([
-      runId,
-      baseURL?.replace(/\/$/, ''),
-      name,
-      apiKey?.trim(),
-      proxy,
-      fallback && digestOfModel(runId, fallback),
-    ]),
-    32,
-  );
+  if (isChatModel(model)) return idOfCode(model);
+  const { baseURL, name, apiKey, api, params, proxy, fetch, fallback } = model;
+  const server = [baseURL?.replace(/\/$/, ''), apiKey?.trim(), api, proxy, fetch && idOfCode(fetch)];
+  return digestOf(JSON.stringify([runId, server, name, params, fallback && digestOfModel(runId, fallback)]), 32);
+}
+
+function idOfCode(code: object): string {
+  if (!objectIds.has(code)) objectIds.set(code, randomUUID());
+  return objectIds.get(code)!;
 }

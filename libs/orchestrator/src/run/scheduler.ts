@@ -1,4 +1,4 @@
-import { mergeMap, Observable, Subject } from 'rxjs';
+import { mergeMap, Subject } from 'rxjs';
 import { type Step, waitsFor } from '../plan/step.js';
 
 export interface ScheduleOptions {
@@ -12,16 +12,12 @@ export interface ScheduleOptions {
   run(step: Step): Promise<Step[] | void>;
 }
 
-/**
- * Runs each step the moment its own dependencies have settled, and emits it once it has. A waiting step holds no
- * slot. Completes when `steps$` has completed and no step can go further.
- */
-export function schedule(steps$: Observable<Step>, options: ScheduleOptions): Observable<Step> {
-  return new Observable<Step>((subscriber) => {
+/** Runs each step the moment its own dependencies have settled. A waiting step holds no slot. It ends when no step can go further. */
+export function schedule(steps: readonly Step[], options: ScheduleOptions): Promise<void> {
+  return new Promise((resolve, reject) => {
     const ready$ = new Subject<Step>();
     const waitingOn = new Map<string, { step: Step; unsettled: number }[]>();
     let inFlight = 0;
-    let allArrived = false;
 
     const release = (step: Step): void => {
       inFlight++;
@@ -35,10 +31,9 @@ export function schedule(steps$: Observable<Step>, options: ScheduleOptions): Ob
       if (unsettled.length === 0) release(step);
     };
     const endIfIdle = (): void => {
-      if (allArrived && inFlight === 0) subscriber.complete();
+      if (inFlight === 0) resolve();
     };
     const onSettled = (step: Step): void => {
-      subscriber.next(step);
       for (const waiter of waitingOn.get(step.id) ?? []) if (--waiter.unsettled === 0) release(waiter.step);
       waitingOn.delete(step.id);
     };
@@ -51,16 +46,8 @@ export function schedule(steps$: Observable<Step>, options: ScheduleOptions): Ob
 
     // A promise settles on a fresh stack, so a long chain of instant steps cannot overflow it.
     const run = (step: Step): Promise<[Step, Step[] | void]> => options.run(step).then((steps) => [step, steps]);
-    const settled$ = ready$.pipe(mergeMap(run, options.maxParallel));
-    const fail = (error: unknown): void => subscriber.error(error);
-    subscriber.add(settled$.subscribe({ next: onRun, error: fail }));
-    return steps$.subscribe({
-      next: admit,
-      error: fail,
-      complete: () => {
-        allArrived = true;
-        endIfIdle();
-      },
-    });
+    ready$.pipe(mergeMap(run, options.maxParallel)).subscribe({ next: onRun, error: reject });
+    steps.forEach(admit);
+    endIfIdle();
   });
 }

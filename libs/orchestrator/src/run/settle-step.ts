@@ -1,6 +1,14 @@
 import { recordedArguments } from '../call/arguments.js';
 import { CallInFlight, type Result } from '../call/call-in-flight.js';
-import { finalOutcome, outcomeOfError, outcomeOfForEach, refused, skipped, wasInterrupted } from '../call/outcome.js';
+import {
+  denialOf,
+  finalOutcome,
+  outcomeOfError,
+  outcomeOfForEach,
+  refused,
+  skipped,
+  wasInterrupted,
+} from '../call/outcome.js';
 import { runCall } from '../call/stages.js';
 import { callOf, isWaiting } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
@@ -24,7 +32,7 @@ export async function settleStep(run: ActiveRun, step: Step, early?: EarlyStarts
   if (step.joins)
     return run.record({ type: 'joined', id, outcome: outcomeOfForEach(record, usesFallback(step, run.calls)) });
   if (isWaiting(record)) return;
-  const wasCutOff = wasInterrupted(record);
+  const hadBeenInterrupted = wasInterrupted(record);
 
   const read = early?.take(step);
   let call = read?.call;
@@ -48,7 +56,7 @@ export async function settleStep(run: ActiveRun, step: Step, early?: EarlyStarts
     return run.record({ type: 'call_parked', id, tool, ...resolved, waiting: withoutUndefined(result) });
   if (run.isSuspending && result.error?.code === 'cancelled' && result.status !== 'ok') return;
   if (result.status === 'ok' && usesFallback(step, run.calls)) result = { ...result, fromFallback: true };
-  const outcome = finalOutcome(record, result, wasCutOff);
+  const outcome = finalOutcome(record, result, hadBeenInterrupted);
   run.record({ type: 'call_settled', id, tool, ...resolved, outcome, endedAt: read?.endedAt });
 }
 
@@ -59,6 +67,8 @@ function obstacleTo(step: Step, { stop, calls, settings }: ActiveRun): Outcome |
     const messages = new Set(faults.slice(0, 20).map(({ message }) => message));
     return refused(new CallFailure(faults[0]!.code, [...messages].join(' ')));
   }
+  const { decision } = callOf(calls, step.id);
+  if (decision?.approve === false) return refused(denialOf(decision));
   const blocker = stop.reason ?? findBlocker(step, calls);
   if (blocker) return skipped(blocker);
   if (settings.toolset.find(toolName)?.spec === tool.spec) return undefined;
@@ -82,7 +92,7 @@ export function closeOpenCalls(run: ActiveRun, reason: CallFailure): void {
       id,
       tool,
       ...recordedArguments(call),
-      outcome: finalOutcome(call, skipped(reason)),
+      outcome: finalOutcome(call, skipped(reason), wasInterrupted(call)),
     });
   }
   for (const call of open)

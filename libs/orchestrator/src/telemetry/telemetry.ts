@@ -107,10 +107,8 @@ export class Telemetry implements Hook {
     });
   }
 
-  aroundCall(
-    { step: { id, toolName: tool }, resolved: { args } }: CallInFlight,
-    next: () => Promise<Result>,
-  ): Promise<Result> {
+  traceCall(call: CallInFlight, next: () => Promise<Result>): Promise<Result> {
+    const { id, toolName: tool } = call.step;
     let code: string | undefined;
     const labels = (): Api.Attributes => ({ 'gen_ai.tool.name': tool, ...(code && { 'error.type': code }) });
     return this.trace('execute_tool', labels, async (span) => {
@@ -126,7 +124,7 @@ export class Telemetry implements Hook {
       if (this.options.content && span.isRecording()) {
         const excerptOf = (value: unknown): string => cut(JSON.stringify(value ?? null), MOST_CONTENT_CHARS);
         span.setAttributes({
-          'gen_ai.tool.call.arguments': excerptOf(args),
+          'gen_ai.tool.call.arguments': excerptOf(call.resolved.args),
           'gen_ai.tool.call.result': excerptOf(result),
         });
       }

@@ -1,3 +1,4 @@
+import type { AsyncResource } from 'node:async_hooks';
 import type { Effect } from '../core/effects.js';
 import type { Caller, ToolCall, ToolContext } from '../core/tool-context.js';
 import type { Policy } from '../policies/policy.js';
@@ -56,8 +57,8 @@ export type Method = (args: unknown, call: ToolContext) => unknown;
 
 /** The way to a tool's method. The parts that a tool does not have are left out, and cost nothing. */
 export type Handler = {
-  /** Rejects if a guard refuses the call. */
-  guard?: (call: ToolCall, caller: Caller) => Promise<unknown>;
+  /** Rejects if a guard refuses the call. Otherwise it gives the async context that the guards have left, as by `enterWith`. */
+  guard?: (call: ToolCall, caller: Caller) => Promise<AsyncResource>;
 } & (
   | { method: Method; intercept?: undefined }
   | {

@@ -73,6 +73,7 @@ class MemoryStore implements RunStore {
     for (const [offset, fact] of facts.entries()) entry.facts[from + offset] ??= copy(fact);
     Object.assign(entry, copy(index));
     if (index) this.leases.release(entry);
+    if (index?.endedAt !== undefined) this.leases.forget(id);
     return true;
   }
 
