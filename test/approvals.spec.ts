@@ -192,11 +192,25 @@ it('runs no interceptor for a call that only parks', async () => {
   expect(intercept).toHaveBeenCalledTimes(1);
 });
 
-it.each([undefined, { id: '' }, { id: {} }])('cannot be asked for by the user %j', async (nobody) => {
+it('cannot be asked for without a user', async () => {
   const desk = await bootDesk([refund(5), 'Done.']);
-  const run = await desk.start({ user: nobody });
+  const run = await desk.start({ user: undefined });
   expect(run.calls[0].error!.code).toBe('forbidden');
-  await expect(desk.orchestrator.get(run.id, { user: nobody as any })).rejects.toMatchObject({ code: 'not_found' });
+  await expect(desk.orchestrator.get(run.id, { user: undefined as any })).rejects.toMatchObject({ code: 'not_found' });
+});
+
+it.each([{ id: '' }, { id: {} }, { name: 'a' }])(
+  'stores no run of the user %j, who could not own it',
+  async (nobody) => {
+    await expect((await bootDesk([refund(5)])).start({ user: nobody })).rejects.toThrow('no "id", "userId" or "sub"');
+  },
+);
+
+it.each([{ userId: 7 }, { sub: '7' }])('knows the owner %j', async (owner) => {
+  const desk = await bootDesk([refund(5), 'Done.']);
+  const { id } = await desk.start({ user: owner });
+  const run = await desk.orchestrator.resume(id, { user: owner, decisions: [{ callId: 'c1_1', approve: true }] });
+  expect([statusesOf(run), await desk.orchestrator.deleteUserRuns('7')]).toEqual([['ok'], 1]);
 });
 
 it('expires by itself, and refuses a late decision', async () => {

@@ -47,9 +47,9 @@ class Shipping {
     @Arg('a', { description: 'First' }) a: number,
     @Ctx() call,
     @Arg('b', { optional: true }) b: number = 10,
-    other?,
+    other = 'default',
   ) {
-    return { sum: a + b, attempt: call.attempt, gotNothingUnasked: other === undefined };
+    return { sum: a + b, attempt: call.attempt, gotNothingUnasked: other === 'default' };
   }
 
   @Tool({ effect: 'read', parameters: z.object({ query: z.string().describe('Words'), page: z.number().default(1) }) })
@@ -242,10 +242,7 @@ describe('the registry', () => {
 
 describe('a wiring mistake stops the boot', () => {
   class Bare {
-    id = 0;
-  }
-  class Loose {
-    @ValidateNested() to!: Address;
+    id = undefined;
   }
   class Duplicate {
     @Tool({ name: 'x' }) a() {}
@@ -264,8 +261,8 @@ describe('a wiring mistake stops the boot', () => {
   class NoClass {
     @Tool() a(_args: { id: number }) {}
   }
-  class NoType {
-    @Tool() a(_args: Loose) {}
+  class Unfilled {
+    @Tool() a(_page = 1, _tenantId: string, @Arg('status') _status) {}
   }
   class Retried {
     @Tool() @Resilient({ retry: { maxAttempts: 2 } }) a() {}
@@ -297,12 +294,12 @@ describe('a wiring mistake stops the boot', () => {
     [Cyclic, /a -> b -> a/],
     [NoValidators, /NoValidators\.a .* Bare\.id has no class-validator decorator/],
     [NoClass, /NoClass\.a .* yields no schema/],
-    [NoType, /Loose\.to is nested\. Add @Type/],
+    [Unfilled, /Nothing fills parameter 2 of the tool Unfilled\.a/],
     [Retried, /Retried\.a .* Add effect/],
     [FallsBack, /FallsBack\.a .* Add effect/],
     [Approved, /Approved\.a.*approval needs a store/],
     [NoTool, /NoTool\.a .* Add @Tool/],
-    [HttpBody, /HttpBody\.a has an HTTP decorator/],
+    [HttpBody, /HttpBody\.a has .* no route of a controller/],
     [BadBinding, /binds "usr" .* Its parameters are: user/],
     [LentTwice, /Bind it \(\{ id: 'args\.id' \}\)/],
   ])('%p', async (provider, message) => {

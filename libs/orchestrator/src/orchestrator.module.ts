@@ -16,9 +16,12 @@ import { createControllers } from './http/controllers.js';
 import { checkHttpOptions, HTTP_OPTIONS, type HttpOptions } from './http/http-options.js';
 import { RunResponder } from './http/run-responder.js';
 import { ModelProvider } from './model/models.js';
+import { CallContexts } from './nest/call-contexts.js';
 import { Enhancers, RegisteredTool } from './nest/enhancers.js';
 import { checkModuleOptions, type OrchestratorOptions } from './nest/options.js';
 import { OrchestratorService } from './nest/orchestrator.service.js';
+import { RequestScope } from './nest/request-scope.js';
+import { HttpRoutes } from './nest/route/http-route.js';
 import { ShutdownModule } from './nest/shutdown.module.js';
 import { ToolExplorer } from './nest/tool.explorer.js';
 import { ToolHealthIndicator } from './nest/tool.health.js';
@@ -88,6 +91,9 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     { provide: GlobalEnhancers, useExisting: Enhancers },
     { provide: ModelProvider, useClass: OpenAiProvider },
     Enhancers,
+    HttpRoutes,
+    RequestScope,
+    CallContexts,
     RegisteredTool,
     ToolExplorer,
     ToolRegistry,

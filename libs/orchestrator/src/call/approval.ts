@@ -5,14 +5,19 @@ import { idOf } from '../core/run.js';
 import { within } from '../core/stop-signal.js';
 import type { CallInFlight, Stage } from './call-in-flight.js';
 import { outcomeOfError, wasInterrupted } from './outcome.js';
+import { explainedFailure } from './refusals.js';
 
 /** A tool without `approval` has this stage too if it cannot be repeated safely, since the ledger may want to ask. */
-export const askForApproval: Stage = ({ approval, spec, policy }, next) => {
+export const askForApproval: Stage = ({ approval, spec, policy }, next, handler) => {
   if (!approval && EFFECTS[spec.effect].isRepeatable) return next;
   const { when, by, expiresMs } = approval ?? {};
 
   const waitingFor = async (call: CallInFlight): Promise<Waiting | undefined> => {
-    const { mayRepeat, args, stop, scope } = call;
+    const { mayRepeat, stop, scope } = call;
+    // A route's pipes run later. But nobody should approve a call that they will refuse, and `when` must see their defaults.
+    const args = handler.pipedArguments
+      ? await within(handler.pipedArguments(call), stop, policy.maxWaitMs, 'A pipe')
+      : call.args;
     if (!mayRepeat && when && !(await within(when(args, call.context()), stop, policy.maxWaitMs, 'approval.when')))
       return undefined;
     if (idOf(scope.caller.user) === undefined) {
@@ -34,7 +39,7 @@ export const askForApproval: Stage = ({ approval, spec, policy }, next) => {
     if (isPastApproval || !(approval || call.mayRepeat)) return next(call);
     return waitingFor(call).then(
       (waiting) => waiting ?? next(call),
-      (error: unknown) => outcomeOfError(call, error),
+      async (error: unknown) => outcomeOfError(call, await explainedFailure(call, error, handler)),
     );
   };
 };

@@ -1,6 +1,6 @@
 import { callOf, type CallRecord, type CallRecords, type ResolvedCall, type Waiting } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
-import type { Json } from '../core/json.js';
+import type { Json, JsonObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { CallError, Outcome } from '../core/run.js';
 import type { StopSignal } from '../core/stop-signal.js';
@@ -9,7 +9,7 @@ import type { Step } from '../plan/step.js';
 import type { Attempt, GuardedCall } from '../policies/attempt.js';
 import { publicMessageOf } from '../policies/classify-error.js';
 import { toJson } from '../schema/to-json.js';
-import type { Handler, Method, Tool } from '../tools/tool.js';
+import type { HandledCall, Handler, Method, Tool } from '../tools/tool.js';
 import { withLazyFields } from './context.js';
 import type { Ledger } from './ledger.js';
 import { mayHaveWritten } from './outcome.js';
@@ -42,7 +42,7 @@ export interface CallScope {
 }
 
 /** One call on its way through the stages, which fill in these fields in this order. */
-export class CallInFlight implements GuardedCall {
+export class CallInFlight implements GuardedCall, HandledCall {
   /** As the run records it. */
   resolved!: ResolvedCall;
   /** The key of an earlier try of this write, which may have taken effect. */
@@ -60,6 +60,7 @@ export class CallInFlight implements GuardedCall {
   running?: Set<Promise<unknown>>;
   hasSucceeded = false;
   fellBackFrom?: { error: unknown };
+  lastExplained?: { error: unknown; as: unknown };
 
   readonly tool: Tool;
   readonly record: CallRecord;
@@ -73,6 +74,14 @@ export class CallInFlight implements GuardedCall {
     this.tool = step.tool!;
     this.record = callOf(scope.calls, step.id);
     this.stop = scope.stop;
+  }
+
+  get caller(): Caller {
+    return this.scope.caller;
+  }
+
+  get sent(): JsonObject {
+    return this.resolved.args;
   }
 
   get isWrite(): boolean {

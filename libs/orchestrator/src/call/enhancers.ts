@@ -1,7 +1,8 @@
 import { CallFailure } from '../core/errors.js';
 import { within } from '../core/stop-signal.js';
-import type { AttemptStage, Stage } from './call-in-flight.js';
+import type { AttemptStage, CallInFlight, Stage } from './call-in-flight.js';
 import { outcomeOfError } from './outcome.js';
+import { asGuardsRefusal, asRefusal, explainedFailure, originalOf } from './refusals.js';
 import { supervise } from './supervise.js';
 
 const UNKNOWN_OWNER = {
@@ -15,31 +16,38 @@ export const runHooks =
   (call) =>
     call.scope[part]?.(call, () => next(call)) ?? next(call);
 
+export const giveOwnContext: Stage = (_tool, next, handler) => {
+  const { within: withinOwn } = handler;
+  return withinOwn ? (call) => withinOwn(() => next(call)) : next;
+};
+
 export const runGuards: Stage =
-  ({ policy }, next, { guard }) =>
+  ({ policy }, next, handler) =>
   (call) => {
-    const { caller } = call.scope;
-    if (caller.identity === 'gone' || (caller.identity && guard)) {
-      return Promise.resolve(outcomeOfError(call, new CallFailure('forbidden', UNKNOWN_OWNER[caller.identity])));
-    }
-    if (!guard) return next(call);
-    return within(guard(call.view, caller), call.stop, policy.maxWaitMs, 'A guard').then(
+    const { identity } = call.caller;
+    if (identity === 'gone' || (identity && handler.guard))
+      return Promise.resolve(outcomeOfError(call, new CallFailure('forbidden', UNKNOWN_OWNER[identity])));
+    if (!handler.guard) return next(call);
+    return within(handler.guard(call), call.stop, policy.maxWaitMs, 'A guard').then(
       (context) => context.runInAsyncScope(next, undefined, call),
-      (error: unknown) => outcomeOfError(call, error),
+      async (error: unknown) => outcomeOfError(call, asGuardsRefusal(await asRefusal(call, error, handler))),
     );
   };
 
-export const runInterceptors: AttemptStage = (_tool, next, { intercept }) => {
+export const runInterceptors: AttemptStage = (_tool, next, handler) => {
+  const { intercept } = handler;
   if (!intercept) return next;
+  const rest = (call: CallInFlight): Promise<unknown> =>
+    next(call).catch((error: unknown) => Promise.reject(originalOf(error)));
   return (call) =>
     supervise(
       call,
       'An interceptor',
-      () => next(call),
+      () => rest(call),
       (proceed) =>
-        intercept(call.view, call.scope.caller, (method) => {
+        intercept(call, (method) => {
           call.method = method;
           return proceed();
         }),
-    );
+    ).catch(async (error: unknown) => Promise.reject(await explainedFailure(call, error, handler)));
 };

@@ -1,6 +1,7 @@
 import { CallFailure } from '../core/errors.js';
 import type { Attempt } from '../policies/attempt.js';
 import { timed } from '../policies/timeout.js';
+import { requireData } from '../schema/no-data.js';
 import type { Handler, Tool } from '../tools/tool.js';
 import type { AttemptStage, CallInFlight } from './call-in-flight.js';
 
@@ -14,6 +15,8 @@ export const journalAttempt: AttemptStage = (_tool, next) => async (call, onEntr
   }
   try {
     const value = await next(call, onEntry);
+    // Before an interceptor can make `{}` of it.
+    requireData(value);
     call.hasSucceeded = true;
     return value;
   } catch (error) {

@@ -4,6 +4,7 @@ import { CallFailure } from '../core/errors.js';
 import type { CallError, Outcome, Verdict } from '../core/run.js';
 import { didItsJob, isDegraded } from '../plan/inputs.js';
 import { isBusinessError, toCallError } from '../policies/classify-error.js';
+import { NoDataError } from '../schema/no-data.js';
 import { toJson } from '../schema/to-json.js';
 import type { CallInFlight } from './call-in-flight.js';
 
@@ -37,6 +38,7 @@ export function outcomeOfValue(call: CallInFlight, value: unknown): Outcome {
     return { status: 'ok', result, attempts };
   } catch (error) {
     call.logUnexpected(error);
+    if (error instanceof NoDataError) return outcomeOfWrapperError(call, error);
     return outcomeOfError(
       call,
       error instanceof CallFailure ? error : new CallFailure('invalid_result', 'The result cannot be written as JSON.'),
@@ -54,8 +56,8 @@ export function outcomeOfError(call: CallInFlight, cause: unknown): Outcome {
   return { status: error.code === 'cancelled' && attempts === 0 ? 'skipped' : 'failed', error, attempts };
 }
 
-/** A hook that fails after its write may have undone it, as a transaction does whose COMMIT fails. */
-export function outcomeOfHookError(call: CallInFlight, cause: unknown): Outcome {
+/** A hook or an interceptor that fails after its write may have undone it, as a transaction does whose COMMIT fails. */
+export function outcomeOfWrapperError(call: CallInFlight, cause: unknown): Outcome {
   const outcome = outcomeOfError(call, cause);
   return outcome.status === 'ok' ? unknown(outcome.error!, outcome.attempts) : outcome;
 }

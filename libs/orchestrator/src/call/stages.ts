@@ -7,10 +7,11 @@ import type { Tool } from '../tools/tool.js';
 import { askForApproval } from './approval.js';
 import { resolveArguments, validate } from './arguments.js';
 import type { AttemptStage, CallInFlight, Pipeline, Result, Stage } from './call-in-flight.js';
-import { runGuards, runHooks, runInterceptors } from './enhancers.js';
+import { giveOwnContext, runGuards, runHooks, runInterceptors } from './enhancers.js';
 import { consultLedger } from './ledger.js';
 import { enterMethod, journalAttempt } from './method.js';
-import { outcomeOfError, outcomeOfValue } from './outcome.js';
+import { outcomeOfValue, outcomeOfWrapperError } from './outcome.js';
+import { recogniseRefusals } from './refusals.js';
 
 /**
  * A call's life, from the outside in. A stage gives an outcome or a reason to wait, or passes the call on.
@@ -20,6 +21,7 @@ const STAGES: Stage[] = [
   runHooks('traceCall'),
   resolveArguments, // fills in references, and repairs types
   consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
+  giveOwnContext,
   validate,
   runHooks('aroundCall'),
   runGuards,
@@ -37,6 +39,7 @@ const ATTEMPT_STAGES: AttemptStage[] = [
   withConcurrency,
   withSharedRateLimit, // last of the waits: a slot in a period that has passed would not count
   journalAttempt, // saves a write's start before it begins, and notes how each attempt ends
+  recogniseRefusals, // by `mapError` and exception filters
   // Here `enterMethod` calls the method, under its timeout.
 ];
 
@@ -54,7 +57,7 @@ function compose(tool: Tool): Pipeline {
   const conclude: Pipeline = (call) =>
     attempt(call).then(
       (value) => outcomeOfValue(call, value),
-      (error: unknown) => outcomeOfError(call, error),
+      (error: unknown) => outcomeOfWrapperError(call, error),
     );
   return STAGES.reduceRight((next, stage) => stage(tool, next, handler), conclude);
 }

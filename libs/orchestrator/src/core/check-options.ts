@@ -1,6 +1,6 @@
 import { ConfigurationError } from './errors.js';
 import { isObject, ownValue } from './json.js';
-import { cut, listOf, messageOf } from './text.js';
+import { cut, listOf, messageOf, quote } from './text.js';
 
 /** Throws a `ConfigurationError` that names `place` if the value is wrong. */
 export type Rule = (value: unknown, place: string) => void;
@@ -10,13 +10,20 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export function rule(expected: string, holds: (value: any) => boolean): Rule {
   return (value, place) => {
-    if (!holds(value)) throw new ConfigurationError(`${place} must be ${expected}, but is ${describe(value)}.`);
+    if (!holds(value)) throw new ConfigurationError(`${place} must be ${expected}, but is ${describe(value, place)}.`);
   };
 }
 
-// Text is never shown: it may be a key in the wrong place.
-function describe(value: unknown): string {
-  if (typeof value === 'string') return value ? 'some other text' : 'empty';
+const SECRET_PLACE = /(?:key|token|secret|password|headers|env)\b/i;
+/** A key in the wrong place, or an address that holds one. */
+const SECRET_TEXT = /^sk-|[A-Za-z\d]{20}|:.*@|\?.*=/;
+
+function describe(value: unknown, place: string): string {
+  if (value === '') return 'empty';
+  if (typeof value === 'string')
+    return SECRET_PLACE.test(place) || SECRET_TEXT.test(cut(value, 500))
+      ? 'text that is not shown, in case it holds a key'
+      : quote(value);
   if (typeof value === 'function') return 'a function';
   if (typeof value === 'object' && value !== null) return Array.isArray(value) ? 'a list' : 'an object';
   return String(value);

@@ -54,6 +54,18 @@ export function deepCopy<T>(value: T): T {
   return copy as T;
 }
 
+export function isPlainObject(value: unknown): value is JsonObject {
+  // Under jest, `Object.prototype` may be another realm's.
+  return isObject(value) && Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) === null;
+}
+
+/** Copies arrays and plain objects to any depth. An instance, such as an ORM's entity, is shared. */
+export function plainCopy<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(plainCopy) as T;
+  if (!isPlainObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, plainCopy(item)])) as T;
+}
+
 /** The same text for equal values, whatever the order of their keys. */
 export function canonicalJson(value: unknown): string {
   return JSON.stringify(value, (_key, item: unknown) =>

@@ -131,6 +131,9 @@ export interface RunUser {
   id: string | number;
 }
 
+/** A user as an application has it. Passport's examples name the id `userId`, and a JWT's payload `sub`. */
+export type AnyUser = RunUser | { userId: RunUser['id'] } | { sub: RunUser['id'] };
+
 export interface Limits {
   maxTurns: number;
   maxCalls: number;
@@ -154,8 +157,9 @@ export const DEFAULT_LIMITS: Limits = {
 };
 
 /** The id that a user's runs belong to. Anything else, such as an object, would make strangers share one. */
-export function idOf(user: RunUser | undefined | null): RunUser['id'] | undefined {
-  const id: unknown = user?.id;
+export function idOf(user: AnyUser | undefined | null): RunUser['id'] | undefined {
+  const given = user as Record<string, unknown> | undefined;
+  const id = given?.id ?? given?.userId ?? given?.sub;
   if (typeof id === 'bigint') return String(id);
   return (typeof id === 'string' && id.trim()) || Number.isFinite(id) ? (id as RunUser['id']) : undefined;
 }

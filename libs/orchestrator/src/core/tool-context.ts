@@ -1,5 +1,5 @@
 import type { Effect } from './effects.js';
-import type { Call, RunUser } from './run.js';
+import type { AnyUser, Call } from './run.js';
 
 /** What `@Ctx()` gives a tool. */
 export interface ToolContext<User = any> {
@@ -31,7 +31,7 @@ export interface ToolCall<Args = any, User = any> {
 
 /** Who a run acts for. One object a run, so that request-scoped providers can be keyed on it. */
 export interface Caller {
-  user?: RunUser;
+  user?: AnyUser;
   request?: object;
   /** A run that goes on without its caller knows only the owner's id (`unverified`), or finds the owner `gone`. */
   identity?: 'unverified' | 'gone';

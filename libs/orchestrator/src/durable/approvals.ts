@@ -4,7 +4,7 @@ import { aCount } from '../core/check-options.js';
 import { InputError, RefusalError } from '../core/errors.js';
 import { deepCopy, isObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
-import { type Approval, type Decision, idOf, type RunUser } from '../core/run.js';
+import { type AnyUser, type Approval, type Decision, idOf } from '../core/run.js';
 import { listOf, quote } from '../core/text.js';
 import type { Decided } from '../run/facts.js';
 import { ToolRegistry } from '../tools/registry.js';
@@ -18,7 +18,7 @@ export interface PendingApproval extends Approval {
 const PAGE = 200;
 const MOST_REASON_CHARS = 2_000;
 
-export const ownerKey = (user: RunUser | undefined): string | undefined => idOf(user)?.toString();
+export const ownerKey = (user: AnyUser | undefined): string | undefined => idOf(user)?.toString();
 
 /** Who may see a run, and who may decide on its calls. */
 @Injectable()
@@ -29,14 +29,14 @@ export class Approvals {
   ) {}
 
   /** A run that is not this user's to see is refused in the same words as one that does not exist. */
-  async loadFor(id: string, user: RunUser | undefined): Promise<StoredRun> {
+  async loadFor(id: string, user: AnyUser | undefined): Promise<StoredRun> {
     const stored = await this.access.load(id);
     if (stored && (await this.maySee(stored, user))) return stored;
     throw new RefusalError('not_found', `Run not found: ${quote(String(id))}.`);
   }
 
   /** Oldest first. */
-  async listFor(user: RunUser | undefined, limit = 1_000): Promise<PendingApproval[]> {
+  async listFor(user: AnyUser | undefined, limit = 1_000): Promise<PendingApproval[]> {
     aCount(limit, 'limit');
     const store = await this.access.store();
     const key = ownerKey(user);
@@ -55,7 +55,7 @@ export class Approvals {
   }
 
   /** The facts for these decisions. If any one of them cannot be taken, none is. */
-  async decide({ header, state }: StoredRun, user: RunUser, decisions: readonly Decision[]): Promise<Decided[]> {
+  async decide({ header, state }: StoredRun, user: AnyUser, decisions: readonly Decision[]): Promise<Decided[]> {
     for (const { callId } of decisions) {
       const call = state.calls.get(callId);
       if (call?.waiting?.on !== 'approval') {
@@ -91,7 +91,7 @@ export class Approvals {
     }));
   }
 
-  private async maySee({ header, state }: StoredRun, user: RunUser | undefined): Promise<boolean> {
+  private async maySee({ header, state }: StoredRun, user: AnyUser | undefined): Promise<boolean> {
     if (header.userId === undefined) return false;
     if (header.userId === ownerKey(user)) return true;
     for (const call of state.calls.values()) {
@@ -103,7 +103,7 @@ export class Approvals {
   private async mayDecide(
     { tool, args, needsOther }: Approval,
     ownerId: string,
-    user: RunUser | undefined,
+    user: AnyUser | undefined,
   ): Promise<boolean> {
     const key = ownerKey(user);
     const by = this.registry.find(tool)?.approval?.by;

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { Injectable } from '@nestjs/common';
 import { defer, finalize, type Observable } from 'rxjs';
 import { isParked } from '../call/waiting.js';
-import { InputError, RefusalError } from '../core/errors.js';
+import { ConfigurationError, InputError, RefusalError } from '../core/errors.js';
 import type { Run } from '../core/run.js';
 import { failOnStop } from '../core/stop-signal.js';
 import { STORABLE_NAME } from '../core/text.js';
@@ -104,6 +104,12 @@ export class NewRuns {
   ): Promise<RunHeader> {
     if (this.claims.closing.cause) throw this.claims.closing.asError();
     const userId = started.userId?.toString();
+    if (userId === undefined && run.caller.user) {
+      throw new ConfigurationError(
+        'The user has no "id", "userId" or "sub" that is text or a number, so nobody could read or delete this run. ' +
+          'Give the run a user with one: { ...user, id: String(user._id) }.',
+      );
+    }
     for (const [name, value] of Object.entries({ conversationId, idempotencyKey })) {
       if (value === undefined) continue;
       if (typeof value !== 'string' || !STORABLE_NAME.test(value))

@@ -1,6 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { CallFailure, ConfigurationError, ModelError, RefusalError } from '../core/errors.js';
-import type { RunUser } from '../core/run.js';
+import type { AnyUser } from '../core/run.js';
 import type { StopSignal } from '../core/stop-signal.js';
 import { messageOf, quote } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
@@ -25,7 +25,7 @@ const MODEL_FIX =
 /** Why a stored run is being taken up. */
 export type Occasion =
   /** Someone has decided on its calls, and waits for the answer. `options` are theirs. */
-  | { for: 'resume'; user: RunUser; options: Pick<RunOptions, 'model' | 'assistant' | 'tools' | 'groups'> }
+  | { for: 'resume'; user: AnyUser; options: Pick<RunOptions, 'model' | 'assistant' | 'tools' | 'groups'> }
   /** Nobody waits for it. `model` is its own, if that could not be stored and is still at hand. */
   | { for: 'background'; model?: ModelOverride }
   /** It only settles what is open. */

@@ -5,7 +5,7 @@ import { approvalsAmong, isParked, waitingCalls } from '../call/waiting.js';
 import { aCount, shape } from '../core/check-options.js';
 import { RefusalError, RunError } from '../core/errors.js';
 import { type Message, textOf, toPublicMessage } from '../core/messages.js';
-import type { Decision, Run, RunUser } from '../core/run.js';
+import type { AnyUser, Decision, Run, RunUser } from '../core/run.js';
 import { cut, quote, STORABLE_NAME } from '../core/text.js';
 import { aModelOverride } from '../model/model-options.js';
 import type { Listener, RunEvent } from '../run/events.js';
@@ -67,11 +67,11 @@ export class StoredRuns {
     private readonly follower: RunFollower,
   ) {}
 
-  async get(id: string, user: RunUser): Promise<Run> {
+  async get(id: string, user: AnyUser): Promise<Run> {
     return toRun((await this.approvals.loadFor(id, user)).state);
   }
 
-  watch(id: string, user: RunUser, after: number): Observable<RunEvent> {
+  watch(id: string, user: AnyUser, after: number): Observable<RunEvent> {
     return defer(() => this.approvals.loadFor(id, user)).pipe(concatMap(() => this.follower.follow(id, after)));
   }
 
@@ -101,7 +101,7 @@ export class StoredRuns {
   }
 
   /** Resolves once the writes that had started have ended. A run that has ended is returned as it is. */
-  cancel(id: string, user: RunUser): Promise<Run> {
+  cancel(id: string, user: AnyUser): Promise<Run> {
     let hasAsked = false;
     return this.whenFree(async () => {
       const stored = await this.approvals.loadFor(id, user);
@@ -129,7 +129,7 @@ export class StoredRuns {
     );
   }
 
-  async recent(user: RunUser, limit = 50): Promise<RunSummary[]> {
+  async recent(user: AnyUser, limit = 50): Promise<RunSummary[]> {
     aCount(limit, 'limit');
     const userId = ownerKey(user);
     const runs = userId === undefined ? [] : await (await this.access.store()).recent(userId, limit);
@@ -139,7 +139,7 @@ export class StoredRuns {
     });
   }
 
-  async conversation(id: string, user: RunUser): Promise<Conversation> {
+  async conversation(id: string, user: AnyUser): Promise<Conversation> {
     const store = await this.access.store();
     const userId = ownerKey(user);
     const runs: Pick<Run, 'id' | 'status' | 'messages'>[] = [];

@@ -1,5 +1,6 @@
 import { Get, HttpStatus } from '@nestjs/common';
 import { RefusalError } from '../core/errors.js';
+import { idOf } from '../core/run.js';
 import { CONTENT_SECURITY_POLICY, PAGE } from './inspector-page.generated.js';
 import { Route, Routes } from './route.decorator.js';
 import type { RouteContext } from './run-responder.js';
@@ -10,7 +11,7 @@ export class InspectorRoutes extends Routes {
     if (!(await this.responder.mayInspect(request)))
       throw new RefusalError('not_allowed', 'The inspector is not open to this user.');
     const features = [
-      this.access.isConfigured && user?.id !== undefined && 'store',
+      this.access.isConfigured && idOf(user) !== undefined && 'store',
       this.responder.http.plans && 'plans',
     ].filter(Boolean);
     exchange.send(HttpStatus.OK, PAGE.replace('data-features=""', `data-features="${features.join(' ')}"`), {

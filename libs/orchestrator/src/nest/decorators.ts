@@ -1,5 +1,7 @@
 import { NEST_KEYS } from '../core/package-internals.js';
+import type { ToolContext } from '../core/tool-context.js';
 import type { ArgDeclaration, ArgOptions } from '../schema/arg-validator.js';
+import type { StandardSchema } from '../schema/validator.js';
 import type { Dependency, ToolOptions } from '../tools/tool.js';
 
 /** What the decorators recorded about one method. */
@@ -31,7 +33,32 @@ export function toolMetadataOf(prototype: object | null): Map<string, ToolMetada
   return new Map([...toolMetadataOf(Object.getPrototypeOf(prototype)), ...own]);
 }
 
+/** For each parameter but `@Ctx()`, whether it takes these arguments. */
+type Takes<Args, Parameters extends unknown[]> = {
+  [Index in keyof Parameters]-?: [Args] extends [Parameters[Index]]
+    ? true
+    : [Parameters[Index]] extends [ToolContext | undefined]
+      ? never
+      : false;
+}[number];
+
+/** Decorates only a method that takes `Args`, or that takes no arguments. */
+type DecoratorFor<Args> = <Method extends (...parameters: any[]) => unknown>(
+  prototype: object,
+  method: string | symbol,
+  descriptor: TypedPropertyDescriptor<Method> &
+    ([Takes<Args, Parameters<Method>>] extends [never]
+      ? unknown
+      : true extends Takes<Args, Parameters<Method>>
+        ? unknown
+        : { 'no parameter of the method takes the output of its schema': Args }),
+) => void;
+
 /** Lets a model call this method. */
+export function Tool<Args>(
+  options: ToolOptions & { parameters: StandardSchema<Args> },
+): unknown extends Args ? MethodDecorator : DecoratorFor<Args>;
+export function Tool(options?: ToolOptions): MethodDecorator;
 export function Tool(options: ToolOptions = {}): MethodDecorator {
   return (prototype, method) => {
     metadataOf(prototype, method).options = options;

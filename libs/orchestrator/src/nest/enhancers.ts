@@ -1,51 +1,17 @@
-import { AsyncResource } from 'node:async_hooks';
-import { Injectable, type NestInterceptor, SetMetadata, type Type } from '@nestjs/common';
-import {
-  ApplicationConfig,
-  type ContextId,
-  DiscoveryService,
-  ExternalContextCreator,
-  ModuleRef,
-  type ParamsFactory,
-} from '@nestjs/core';
-import { switchMap } from 'rxjs';
+import { Inject, Injectable, SetMetadata, type Type } from '@nestjs/common';
+import { ApplicationConfig, DiscoveryService, ExternalContextCreator } from '@nestjs/core';
 import { ConfigurationError } from '../core/errors.js';
-import { NEST_KEYS, NEST_PARAMETERS } from '../core/package-internals.js';
-import type { Caller, ToolCall } from '../core/tool-context.js';
+import { NEST_KEYS } from '../core/package-internals.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import { isDto } from '../schema/dto-fields.js';
+import { dtoValidator } from '../schema/dto-validator.js';
+import type { ToolDeclaration } from '../tools/create-tool.js';
 import type { GlobalEnhancers } from '../tools/registry.js';
-import type { Handler, Method } from '../tools/tool.js';
-import { PROCEED_INDEX } from './get-tool-call.js';
+import type { Method } from '../tools/tool.js';
+import { CallContexts } from './call-contexts.js';
+import { NestPipeline } from './nest-pipeline.js';
 import { RequestScope } from './request-scope.js';
-
-export type ProviderWrapper = ReturnType<DiscoveryService['getProviders']>[number];
-
-/** The provider behind a tool, and the method that Nest reads the enhancers from. */
-export interface ToolHost {
-  wrapper: ProviderWrapper;
-  type: Type;
-  methodName: string;
-  origin: string;
-  /** `nestArgs` holds the values of Nest's own parameter decorators, by position. */
-  methodOf(instance: any, nestArgs: unknown[]): Method;
-}
-
-const paramsFactory: ParamsFactory = {
-  exchangeKeyForValue: (type: number, name: unknown, [request]: any[]) => {
-    if (type === NEST_PARAMETERS.request) return request;
-    return typeof name === 'string' ? request.headers?.[name.toLowerCase()] : request.headers;
-  },
-};
-
-/**
- * The innermost interceptor of a tool that has any. The handler behind it does not call the method, but hands it over
- * to the stages that apply `@Resilient()`. So each attempt gets its own context, and nothing can start the method after its timeout.
- */
-const resilientInterceptor: NestInterceptor<Method> = {
-  intercept: (context, next) =>
-    next
-      .handle()
-      .pipe(switchMap((method) => context.getArgByIndex<(method: Method) => Promise<unknown>>(PROCEED_INDEX)(method))),
-};
+import { declaredOn, isSingleton, type ProviderWrapper, type ToolHost, valueFor } from './tool-host.js';
 
 /** Stands as the class of every tool that is registered at run time, so that global enhancers apply to them too. */
 @Injectable()
@@ -54,96 +20,80 @@ export class RegisteredTool {
   handle(): void {}
 }
 
-/** Puts a tool's method behind Nest's guards, interceptors and parameter decorators. */
+/** Puts a tool's method behind those of Nest's guards, interceptors, pipes and filters that it has. */
 @Injectable()
 export class Enhancers implements GlobalEnhancers {
   private registered?: ProviderWrapper;
 
   constructor(
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: { signInGuards?: readonly Type[] },
     private readonly creator: ExternalContextCreator,
     private readonly config: ApplicationConfig,
     private readonly discovery: DiscoveryService,
+    private readonly scope: RequestScope,
+    private readonly contexts: CallContexts,
   ) {}
 
-  around(method: Method, origin: string): () => Handler {
+  around(method: Method, name: string, origin: string): ToolDeclaration['handler'] {
     const wrapper = (this.registered ??= this.discovery.getProviders().find(({ token }) => token === RegisteredTool)!);
-    return this.handlerFor({ wrapper, type: RegisteredTool, methodName: 'handle', origin, methodOf: () => method });
+    const invoke: ToolHost['invoke'] = (_instance, [args], context) => method(args, context);
+    return this.handlerFor({
+      wrapper,
+      type: RegisteredTool,
+      methodName: 'handle',
+      handlerName: name,
+      origin,
+      slots: [{ index: 0 }],
+      invoke,
+    });
   }
 
-  handlerFor(host: ToolHost): () => Handler {
-    this.refuseSkippedEnhancers(host);
-    return () => {
+  handlerFor(declared: Omit<ToolHost, 'names'>): ToolDeclaration['handler'] {
+    this.refuseSkippedEnhancers(declared);
+    return (validator) => {
       const { config } = this;
-      const { wrapper, type, methodName } = host;
-      const standIn = standInFor(host);
-      const guards = [
-        declaredOn(host, NEST_KEYS.guards),
-        config.getGlobalGuards(),
-        config.getGlobalRequestGuards(),
-      ].flat();
-      const interceptors = [declaredOn(host, NEST_KEYS.interceptors), config.getGlobalInterceptors()].flat();
-      const guard = guards.length > 0 ? this.throughNest(host, standIn, 'guards') : undefined;
-      return interceptors.length > 0 ||
+      const { wrapper, type, methodName, route } = declared;
+      const slots = declared.slots.map((slot) => ({
+        ...slot,
+        validator: slot.name === undefined ? validator : isDto(slot.type) ? dtoValidator(slot.type) : undefined,
+      }));
+      const host = { ...declared, slots, names: Object.keys(validator.schema.properties ?? {}) };
+      const pipeline = new NestPipeline(host, this.creator, this.scope, this.options.signInGuards ?? []);
+      const has = (key: string, ...global: object[][]): boolean => [declaredOn(host, key), ...global].flat().length > 0;
+
+      const parts = {
+        within: this.contexts.within,
+        guard: has(NEST_KEYS.guards, config.getGlobalGuards(), config.getGlobalRequestGuards())
+          ? pipeline.guard.bind(pipeline)
+          : undefined,
+        filter: has(NEST_KEYS.filters, config.getGlobalFilters(), config.getGlobalRequestFilters())
+          ? pipeline.filter.bind(pipeline)
+          : undefined,
+        pipedArguments: host.parameters && pipeline.pipedArguments.bind(pipeline),
+      };
+      const needsNest =
+        route ||
+        has(NEST_KEYS.interceptors, config.getGlobalInterceptors()) ||
+        (slots.length > 0 && has(NEST_KEYS.pipes, config.getGlobalPipes())) ||
         !isSingleton(wrapper) ||
-        Reflect.hasMetadata(NEST_KEYS.routeArguments, type, methodName)
-        ? { guard, intercept: this.throughNest(host, standIn, 'interceptors') }
-        : { guard, method: host.methodOf(wrapper.instance, []) };
+        Reflect.hasMetadata(NEST_KEYS.routeArguments, type, methodName);
+      if (needsNest) return { ...parts, intercept: pipeline.intercept.bind(pipeline) };
+      const method: Method = (args, context) => {
+        const values: unknown[] = [];
+        for (const slot of slots) values[slot.index] = valueFor(slot, args);
+        return host.invoke(wrapper.instance, values, context);
+      };
+      return { ...parts, method };
     };
-  }
-
-  /** Guards and interceptors run apart, so that a call can wait for approval between them. */
-  private throughNest(
-    { wrapper, methodName }: ToolHost,
-    standIn: StandIn,
-    part: 'guards' | 'interceptors',
-  ): (call: ToolCall, caller: Caller, proceed?: unknown) => Promise<any> {
-    const creator = this.creatorFor(wrapper);
-    // An HTTP exception filter would replace the real error with one of its own.
-    const enhancers = { guards: false, interceptors: false, filters: false, [part]: true };
-    // Nest finds the parameter decorators by the method's name. Without one, it does not run them for the guards too.
-    const name = part === 'guards' ? '' : methodName;
-    const build = (instance: object, contextId?: ContextId): ((...args: unknown[]) => Promise<unknown>) =>
-      creator.create(
-        instance,
-        standIn,
-        name,
-        NEST_KEYS.routeArguments,
-        paramsFactory,
-        contextId,
-        wrapper.id,
-        enhancers,
-        'tool',
-      );
-
-    let forEveryone: ReturnType<typeof build> | undefined;
-    return async (call, caller, proceed) => {
-      const scope = RequestScope.of(caller);
-      const args = [scope.request, scope.response, () => undefined, call, proceed];
-      let handler = isSingleton(wrapper) ? (forEveryone ??= build(wrapper.instance)) : undefined;
-      if (!handler) {
-        const moduleRef: ModuleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
-        const contextId = scope.contextId(moduleRef, wrapper.isDependencyTreeDurable());
-        handler = build(await moduleRef.resolve(wrapper.token, contextId, { strict: true }), contextId);
-      }
-      const result = await handler(...args);
-      return part === 'guards' ? new AsyncResource('orchestrator-guards') : result;
-    };
-  }
-
-  /**
-   * Nest takes enhancer classes from the host's module, and skips them if it cannot find that module. Nest 11 looks
-   * only among providers, so it never finds a controller's. We know the module, and answer in its place.
-   */
-  private creatorFor({ host }: ProviderWrapper): ExternalContextCreator {
-    const moduleKey = (): string => host!.token;
-    return Object.assign(Object.create(this.creator), { getContextModuleKey: moduleKey, getHostModuleKey: moduleKey });
   }
 
   /** Nest passes over, without a word, an enhancer that it has not attached to the provider. */
-  private refuseSkippedEnhancers(host: ToolHost): void {
+  private refuseSkippedEnhancers(host: Omit<ToolHost, 'names'>): void {
     const { wrapper, type, origin } = host;
     const attached = wrapper.getEnhancersMetadata() ?? [];
-    const declared = [NEST_KEYS.guards, NEST_KEYS.interceptors].flatMap((key) => declaredOn(host, key));
+    const declared = [NEST_KEYS.guards, NEST_KEYS.interceptors, NEST_KEYS.pipes].flatMap((key) =>
+      declaredOn(host, key),
+    );
     const skipped: { name?: unknown } | undefined =
       declared.find(
         (enhancer) => typeof enhancer === 'function' && !attached.some(({ token }) => token === enhancer),
@@ -156,31 +106,4 @@ export class Enhancers implements GlobalEnhancers {
         `List the class itself in "providers" (an alias can use useExisting), not useFactory or useValue.`,
     );
   }
-}
-
-const isSingleton = (wrapper: ProviderWrapper): boolean => wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
-
-/** The enhancers of the class, and then those of the method. */
-function declaredOn({ type, methodName }: ToolHost, key: string): object[] {
-  return [type, type.prototype[methodName]].flatMap((target) => Reflect.getMetadata(key, target) ?? []);
-}
-
-type StandIn = (...nestArgs: unknown[]) => Method;
-
-/** What enhancers get from `getHandler()`: the method's name and metadata, plus the one interceptor of our own. */
-function standInFor(host: ToolHost): StandIn {
-  const method = host.type.prototype[host.methodName];
-  const handler = function (this: object, ...nestArgs: unknown[]): Method {
-    return host.methodOf(this, nestArgs);
-  };
-  Object.defineProperty(handler, 'name', { value: host.methodName });
-  for (const key of Reflect.getMetadataKeys(method)) {
-    Reflect.defineMetadata(key, Reflect.getMetadata(key, method), handler);
-  }
-  Reflect.defineMetadata(
-    NEST_KEYS.interceptors,
-    [...(Reflect.getMetadata(NEST_KEYS.interceptors, handler) ?? []), resilientInterceptor],
-    handler,
-  );
-  return handler;
 }

@@ -1,44 +1,85 @@
 import type { Type } from '@nestjs/common';
+import { overlay } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
-import { ownValue } from '../core/json.js';
-import { NEST_KEYS, NEST_PARAMETERS } from '../core/package-internals.js';
+import { NEST_KEYS } from '../core/package-internals.js';
 import { argValidator } from '../schema/arg-validator.js';
 import { schemaOfPrimitive } from '../schema/dto-converters.js';
 import { NO_PARAMETERS, parametersValidator } from '../schema/read-schema.js';
-import type { DtoClass, Validator } from '../schema/validator.js';
+import type { Validator } from '../schema/validator.js';
 import type { ToolDeclaration } from '../tools/create-tool.js';
-import type { Method } from '../tools/tool.js';
+import type { ToolOptions } from '../tools/tool.js';
 import type { ToolMetadata } from './decorators.js';
-import type { Enhancers, ProviderWrapper } from './enhancers.js';
+import type { Enhancers } from './enhancers.js';
 import { resilienceOf } from './resilient.decorator.js';
+import type { HttpRoute } from './route/http-route.js';
+import { RouteParameters } from './route/route-parameters.js';
+import { defaultsOfRoute, swaggerParametersOf } from './route/swagger-operation.js';
+import { positionsWithDefaults } from './signature.js';
+import {
+  type ArgumentSlot,
+  isSource,
+  type NestParameter,
+  nestParametersOf,
+  type ProviderWrapper,
+  type ToolHost,
+} from './tool-host.js';
+
+/** A decorated method, and where it was found. */
+export interface ToolMethod {
+  wrapper: ProviderWrapper;
+  type: Type;
+  methodName: string;
+  metadata: ToolMetadata;
+  route?: HttpRoute;
+  /** The global, class and method ones. */
+  pipes: readonly object[];
+}
 
 /** Reads a decorated method's signature: where its arguments are described, and what each parameter receives. */
-export function declareMethod(
-  wrapper: ProviderWrapper,
-  type: Type,
-  methodName: string,
-  metadata: ToolMetadata,
-  enhancers: Enhancers,
-): ToolDeclaration {
-  const { options, args: named, contextIndexes, dependsOn } = metadata;
+export function declareMethod(found: ToolMethod, enhancers: Enhancers): ToolDeclaration {
+  const { wrapper, type, methodName, metadata, route } = found;
+  const { args: named, contextIndexes, dependsOn } = metadata;
   const origin = `${type.name}.${methodName}`;
-  if (!options)
+  if (!metadata.options)
     throw new ConfigurationError(`${origin} uses @DependsOn(), @Arg() or @Ctx() but is no tool. Add @Tool().`);
+  const method: Function = type.prototype[methodName];
+  const options = overlay<ToolOptions & { name: string }>(
+    { name: methodName },
+    route && defaultsOfRoute(route, method),
+    metadata.options,
+  );
 
-  const types: unknown[] = Reflect.getMetadata('design:paramtypes', type.prototype, methodName) ?? [];
-  const nestIndexes = nestParameters(type, methodName, origin);
-  const taken = new Set([...nestIndexes, ...contextIndexes, ...named.map(({ index }) => index)]);
-  let argsIndex = 0;
-  while (taken.has(argsIndex)) argsIndex++;
-  const takesArgsObject =
-    named.length === 0 &&
-    (!!options.parameters || argsIndex < Math.max(types.length, type.prototype[methodName].length));
+  const types: Type[] = Reflect.getMetadata('design:paramtypes', type.prototype, methodName) ?? [];
+  const decorated = nestParametersOf(type, methodName);
+  for (const parameter of decorated) refuseUnfillable(parameter, found, origin);
+  const taken = new Set([...decorated, ...named].map(({ index }) => index).concat(contextIndexes));
+  const count = Math.max(types.length, method.length);
+  const free = Array.from({ length: count + 1 }, (_, index) => index).filter((index) => !taken.has(index));
+
+  const hasOwnArguments =
+    named.length > 0 ||
+    (!decorated.some(({ kind }) => isSource(kind)) && (free[0]! < count || (!route && !!options.parameters)));
+  const parameters =
+    route && !hasOwnArguments
+      ? new RouteParameters(route, decorated, swaggerParametersOf(method), found.pipes)
+      : undefined;
+  const argsIndex = hasOwnArguments && named.length === 0 ? free.shift()! : undefined;
+  const withDefaults = positionsWithDefaults(method, count);
+  const unfilled = free.find((index) => index < count && !withDefaults.has(index));
+  if (unfilled !== undefined) {
+    throw new ConfigurationError(
+      `Nothing fills parameter ${unfilled + 1} of the tool ${origin}, so it would be undefined. ` +
+        "Give it a decorator, such as @Arg('name') or @Ctx(), or a default value.",
+    );
+  }
 
   function createValidator(): Validator {
-    if (options?.parameters) return parametersValidator(options.parameters);
+    const given = options.parameters && parametersValidator(options.parameters);
+    if (parameters) return parameters.createValidator(given);
+    if (given) return given;
     if (named.length > 0) return argValidator(named, types);
-    if (!takesArgsObject) return parametersValidator(NO_PARAMETERS);
-    const declared = types[argsIndex] as DtoClass | undefined;
+    if (argsIndex === undefined) return parametersValidator(NO_PARAMETERS);
+    const declared = types[argsIndex];
     if (declared && declared.name !== 'Object' && !schemaOfPrimitive(declared)) return parametersValidator(declared);
     throw new Error(
       `parameter ${argsIndex + 1} yields no schema. Mark it with @Arg('name'), type it as a class-validator DTO ` +
@@ -46,36 +87,52 @@ export function declareMethod(
     );
   }
 
-  const methodOf =
-    (instance: any, nestArgs: unknown[]): Method =>
-    (args, call) => {
-      const values: unknown[] = [];
-      for (const index of nestIndexes) values[index] = nestArgs[index];
-      for (const index of contextIndexes) values[index] = call;
-      for (const { index, name } of named) values[index] = ownValue(args as Record<string, unknown>, name);
-      if (takesArgsObject) values[argsIndex] = args;
-      return instance[methodName](...values);
-    };
-
+  const slots: ArgumentSlot[] =
+    argsIndex === undefined
+      ? named.map(({ index, name }) => ({ index, name, type: types[index] }))
+      : [{ index: argsIndex }];
+  const invoke: ToolHost['invoke'] = (instance, values, context) => {
+    for (const index of contextIndexes) values[index] = context;
+    return instance[methodName](...values);
+  };
   return {
     origin,
-    options: { ...options, name: options.name ?? methodName },
+    options,
     dependsOn,
     resilience: { class: resilienceOf(type), method: resilienceOf(type, methodName) },
     createValidator,
-    handler: enhancers.handlerFor({ wrapper, type, methodName, origin, methodOf }),
+    handler: enhancers.handlerFor({
+      wrapper,
+      type,
+      methodName,
+      handlerName: methodName,
+      origin,
+      slots,
+      route,
+      parameters,
+      invoke,
+    }),
   };
 }
 
-/** The positions that Nest's own parameter decorators fill. */
-function nestParameters(type: Type, methodName: string, origin: string): number[] {
-  const declared: Record<string, { index: number; factory?: unknown }> =
-    Reflect.getMetadata(NEST_KEYS.routeArguments, type, methodName) ?? {};
-  return Object.entries(declared).map(([key, { index, factory }]) => {
-    if (factory || Object.values(NEST_PARAMETERS).includes(Number.parseInt(key))) return index;
-    throw new ConfigurationError(
-      `Parameter ${index + 1} of the tool ${origin} has an HTTP decorator such as @Body(), which a tool call cannot fill. ` +
-        'Use a plain DTO parameter or @Arg(). @Req(), @Headers() and custom decorators work.',
+function refuseUnfillable(
+  { kind, index }: NestParameter,
+  { type, methodName, route, metadata }: ToolMethod,
+  origin: string,
+): void {
+  const refuse = (reason: string): never => {
+    throw new ConfigurationError(`Parameter ${index + 1} of the tool ${origin} ${reason}`);
+  };
+  if (kind === 'unsupported')
+    refuse(
+      "takes an upload, a cookie, the raw body, the host or next(), which a tool call does not have. Put @Tool() on a service's method instead.",
     );
-  });
+  if (kind === 'response' && !Reflect.getMetadata(NEST_KEYS.passthrough, type, methodName))
+    refuse('is @Res(), so the method gives no result. Write @Res({ passthrough: true }), and return the result.');
+  if (isSource(kind) && !route)
+    refuse(
+      'has @Param(), @Query() or @Body(), but the method is no route of a controller. Use a plain DTO parameter or @Arg().',
+    );
+  if (isSource(kind) && metadata.args.length > 0)
+    refuse('has @Param(), @Query() or @Body(), and another has @Arg(). Use one kind.');
 }

@@ -1,4 +1,5 @@
-import { aBoolean, aCount, notAnOption, orFalse, shape } from '../core/check-options.js';
+import type { CanActivate, Type } from '@nestjs/common';
+import { aBoolean, aCount, aListOf, notAnOption, orFalse, rule, shape } from '../core/check-options.js';
 import { aStore, type RunStore } from '../durable/store.js';
 import { CONNECTION_RULES } from '../model/model-options.js';
 import { DEFAULTS_RULES, type RunDefaults } from '../run/options.js';
@@ -15,12 +16,15 @@ export interface OrchestratorOptions extends RunDefaults {
   telemetry?: TelemetryOptions | false;
   /** Keeps runs, for approvals, conversations and recovery after a crash. */
   store?: RunStore;
+  /** The guards that only establish who the user is. A run that has a user but no request passes them. */
+  signInGuards?: readonly Type<CanActivate>[];
 }
 
 export const checkModuleOptions = shape({
   ...DEFAULTS_RULES,
   routing: routingRule(CONNECTION_RULES),
   store: aStore,
+  signInGuards: aListOf(rule('a guard class', (guard) => typeof guard === 'function')),
   workers: shape({ maxThreads: aCount }),
   telemetry: orFalse(shape({ content: aBoolean })),
   http: notAnOption('cannot come from the factory, since routes are made before it runs. Put it beside useFactory.'),

@@ -1,10 +1,14 @@
 import { Injectable, type OnApplicationBootstrap, type OnModuleInit, type Type } from '@nestjs/common';
-import { DiscoveryService } from '@nestjs/core';
+import { DiscoveryService, ModulesContainer } from '@nestjs/core';
 import { Assistants } from '../run/assistants.js';
 import { ToolRegistry } from '../tools/registry.js';
+import { CallContexts } from './call-contexts.js';
 import { toolMetadataOf } from './decorators.js';
-import { Enhancers, type ProviderWrapper } from './enhancers.js';
+import { Enhancers } from './enhancers.js';
 import { declareMethod } from './method-tool.js';
+import { HttpRoutes } from './route/http-route.js';
+import { refuseSkippedMiddleware, type RouteHost } from './route/middleware-check.js';
+import type { ProviderWrapper } from './tool-host.js';
 
 /** Finds the `@Tool()` methods of every provider and controller at boot. */
 @Injectable()
@@ -14,9 +18,14 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
     private readonly registry: ToolRegistry,
     private readonly enhancers: Enhancers,
     private readonly assistants: Assistants,
+    private readonly routes: HttpRoutes,
+    private readonly contexts: CallContexts,
+    private readonly modules: ModulesContainer,
   ) {}
 
-  onModuleInit(): void {
+  async onModuleInit(): Promise<void> {
+    await this.contexts.find();
+    const needingMiddleware: RouteHost[] = [];
     const wrappers = [...this.discovery.getProviders(), ...this.discovery.getControllers()];
     const seen = new Set<unknown>();
     // One instance can be provided under several tokens. Its own class knows its guards, so that comes first.
@@ -25,9 +34,15 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
       if (!type || wrapper.isAlias || seen.has(wrapper.instance ?? wrapper)) continue;
       seen.add(wrapper.instance ?? wrapper);
       for (const [methodName, metadata] of toolMetadataOf(type.prototype)) {
-        this.registry.add(declareMethod(wrapper, type, methodName, metadata, this.enhancers));
+        const route = this.routes.of(wrapper, type, methodName);
+        const pipes = this.routes.pipesOf(type, methodName);
+        const declaration = declareMethod({ wrapper, type, methodName, metadata, route, pipes }, this.enhancers);
+        this.registry.add(declaration);
+        if (route && !declaration.options.middleware)
+          needingMiddleware.push({ type, route, origin: declaration.origin });
       }
     }
+    await refuseSkippedMiddleware(this.modules, needingMiddleware);
     this.registry.hasDecoratedTools = true;
   }
 

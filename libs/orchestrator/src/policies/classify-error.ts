@@ -1,6 +1,11 @@
+import { STATUS_CODES } from 'node:http';
 import { CallFailure, ToolError } from '../core/errors.js';
-import { isObject } from '../core/json.js';
+import { filterKeys, isObject } from '../core/json.js';
 import type { CallError } from '../core/run.js';
+import { cut } from '../core/text.js';
+import { toJson } from '../schema/to-json.js';
+
+const MOST_BODY_CHARS = 4_000;
 
 type HeaderBag = { get?: (name: string) => unknown } & Record<string, unknown>;
 
@@ -22,7 +27,7 @@ function isNestException(error: unknown): error is NestException {
   return isObject(error) && typeof error.getStatus === 'function' && typeof error.getResponse === 'function';
 }
 
-function clientStatusOf(error: unknown): number | undefined {
+export function clientStatusOf(error: unknown): number | undefined {
   if (!isObject(error)) return undefined;
   const { status, statusCode, response } = error as HttpLike;
   const found = [status, statusCode, response?.status, response?.statusCode].find((code) => typeof code === 'number');
@@ -39,8 +44,26 @@ export function isBusinessError(error: unknown): boolean {
 export function publicMessageOf(error: unknown): string | undefined {
   if (error instanceof ToolError || error instanceof CallFailure) return error.message;
   if (!isNestException(error) || !clientStatusOf(error)) return undefined;
-  const response = error.getResponse();
-  return isObject(response) && Array.isArray(response.message) ? response.message.join('; ') : error.message;
+  const body = error.getResponse();
+  if (!isObject(body)) return cut(typeof body === 'string' ? body : jsonText(body), MOST_BODY_CHARS);
+  const { message, ...rest } = body;
+  const words = [message].flat().every((part) => typeof part === 'string') ? [message].flat().join('; ') : undefined;
+  // Nest adds the status to every body, as a number and as its name.
+  const isStatus = (key: string): boolean =>
+    rest[key] === error.getStatus() ||
+    (key === 'error' && String(rest[key]).toLowerCase() === STATUS_CODES[error.getStatus()]?.toLowerCase());
+  const details = { ...(words === undefined && { message }), ...filterKeys(rest, (key) => !isStatus(key)) };
+  const text = jsonText(details);
+  return cut([words ?? error.message, ...(text === '{}' ? [] : [text])].join(' '), MOST_BODY_CHARS);
+}
+
+/** An exception's body may hold entities, whose hidden fields stay hidden. */
+function jsonText(body: unknown): string {
+  try {
+    return JSON.stringify(toJson(body, Infinity));
+  } catch {
+    return '{}';
+  }
 }
 
 export function toCallError(error: unknown): CallError {

@@ -50,6 +50,8 @@ export interface ResilienceOptions {
   concurrency?: Partial<ConcurrencyOptions>;
   /** The longest wait for a queue, a guard or a `Retry-After`. Default: 60,000. */
   maxWaitMs?: number;
+  /** Returns a `ToolError` for an error that means "no, and nothing happened", such as an ORM's "not found". */
+  mapError?: (error: any) => unknown;
 }
 
 export type BreakerSettings = Required<Omit<BreakerOptions, 'key'>> & Pick<BreakerOptions, 'key'>;
@@ -64,6 +66,7 @@ export const checkResilience = shape({
   retry: orFalse(shape({ maxAttempts: aCount, delayMs: aDelay, when: aFunction })),
   breaker: orFalse(shape({ failureRate: aShare, window: aCount, minCalls: aCount, openMs: aDuration, key: aFunction })),
   fallback: anything,
+  mapError: aFunction,
   rateLimit: shape(RATE_LIMIT),
   concurrency: shape(CONCURRENCY),
 });

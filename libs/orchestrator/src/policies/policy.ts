@@ -1,6 +1,6 @@
 import { overlay, shape } from '../core/check-options.js';
 import { type Effect, EFFECTS } from '../core/effects.js';
-import { ConfigurationError } from '../core/errors.js';
+import { ConfigurationError, ToolError } from '../core/errors.js';
 import { Breaker, type SharedBreakers } from './breaker.js';
 import {
   type BreakerOptions,
@@ -26,6 +26,7 @@ export interface Policy {
   maxWaitMs: number;
   retry?: Required<RetryOptions>;
   breaker?: Breaker;
+  mapError?: (error: unknown) => Promise<unknown>;
   fallback?: ResilienceOptions['fallback'];
   rateLimit?: RateLimitOptions & { pool: Pool; shared?: SharedRates };
   concurrency?: ConcurrencyOptions & { pool: Pool };
@@ -71,6 +72,7 @@ export function createPolicy(
     retry: declared && resolveRetry(declared, layers),
     breaker: breaker && new Breaker(breaker, name, breakers),
     fallback: declared && fallback,
+    mapError: mergeMappers(all.flatMap((layer) => layer?.mapError ?? []).reverse()),
     rateLimit: rate && {
       ...rate,
       pool: pools.join(user, 'rate limit', rate.name, rate.calls, `${rate.calls} in ${rate.perMs} ms`),
@@ -80,6 +82,18 @@ export function createPolicy(
       ...concurrency,
       pool: pools.join(user, 'concurrency pool', concurrency.name, concurrency.limit),
     },
+  };
+}
+
+/** A method's own `mapError` does not hide the module's: each is asked, until one knows the error. */
+function mergeMappers(mappers: NonNullable<ResilienceOptions['mapError']>[]): Policy['mapError'] {
+  if (mappers.length === 0) return undefined;
+  return async (error) => {
+    for (const mapper of mappers) {
+      const mapped = await mapper(error);
+      if (mapped instanceof ToolError) return mapped;
+    }
+    return undefined;
   };
 }
 

@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { explained } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
 import { ownValue } from '../core/json.js';
-import type { RunUser } from '../core/run.js';
+import type { AnyUser } from '../core/run.js';
 import { type StopSignal, within } from '../core/stop-signal.js';
 import { listOf, quote } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
@@ -73,7 +73,7 @@ export class Assistants {
     );
   }
 
-  async resolve(name: string | undefined, user: RunUser | undefined, stop: StopSignal): Promise<ResolvedAssistant> {
+  async resolve(name: string | undefined, user: AnyUser | undefined, stop: StopSignal): Promise<ResolvedAssistant> {
     if (name !== undefined) this.requireKnown(name);
     let assistant = name === undefined ? {} : this.all[name]!;
     if (typeof assistant === 'function') {

@@ -11,7 +11,7 @@ import {
   type Rule,
   shape,
 } from '../core/check-options.js';
-import type { Limits, RunUser } from '../core/run.js';
+import type { AnyUser, Limits } from '../core/run.js';
 import { quote, STORABLE_NAME } from '../core/text.js';
 import { aModel, aModelOverride, type ModelOverride } from '../model/model-options.js';
 import type { ChatModel, ModelOptions } from '../model/model.js';
@@ -58,7 +58,7 @@ export interface RunOptions<Output extends ResultSchema = ResultSchema> extends 
   /** The name of one of the module's `assistants`. The run's own `tools` and `groups` can only narrow that one's. */
   assistant?: string;
   /** Who the run acts for. Default: `request.user`. */
-  user?: RunUser & Record<string, any>;
+  user?: AnyUser & Record<string, any>;
   /** What guards, interceptors and request-scoped providers see as the request. */
   request?: object;
   signal?: AbortSignal;

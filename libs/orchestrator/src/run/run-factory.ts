@@ -3,7 +3,7 @@ import { Subject } from 'rxjs';
 import { explained, overlay } from '../core/check-options.js';
 import { CallFailure, ConfigurationError } from '../core/errors.js';
 import type { RunInput } from '../core/messages.js';
-import { DEFAULT_LIMITS, idOf, type RunUser } from '../core/run.js';
+import { type AnyUser, DEFAULT_LIMITS, idOf } from '../core/run.js';
 import { StopSignal } from '../core/stop-signal.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool-context.js';
@@ -62,7 +62,7 @@ export class RunFactory {
   /** The settings that a new run has, given options that have been checked. */
   async settingsFor(options: RunOptions, stop = this.closing): Promise<RunSettings> {
     this.assistants.refuseUndefined(options);
-    const { request, user = (request as { user?: RunUser } | undefined)?.user } = options;
+    const { request, user = (request as { user?: AnyUser } | undefined)?.user } = options;
     const assistant = await this.assistants.resolve(this.assistants.nameFor(options.assistant), user, stop);
     const { system, model, limits, output } = options;
     return this.join({ user, request }, assistant, {
@@ -127,7 +127,7 @@ export class RunFactory {
     return {
       assistant: assistant.name,
       caller,
-      toolset: new Toolset(registry, this.search, permits(assistant, ...own.permissions), forced),
+      toolset: new Toolset(registry, this.search, permits(assistant, ...own.permissions), caller.user, forced),
       limits: overlay(DEFAULT_LIMITS, defaults.limits, assistant.limits, own.limits),
       system: own.system ?? assistant.system ?? defaults.system,
       plans: own.plans ?? assistant.plans ?? defaults.plans ?? true,

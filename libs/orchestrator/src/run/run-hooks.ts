@@ -1,5 +1,5 @@
 import type { CallInFlight, Result } from '../call/call-in-flight.js';
-import { outcomeOfHookError } from '../call/outcome.js';
+import { outcomeOfWrapperError } from '../call/outcome.js';
 import { supervise } from '../call/supervise.js';
 import { gaveResult } from '../core/call-record.js';
 import { overlay } from '../core/check-options.js';
@@ -157,6 +157,6 @@ async function aroundCall(hooks: RunHooks, call: CallInFlight, next: () => Promi
     });
     return result!;
   } catch (error) {
-    return hasFailed() ? result! : outcomeOfHookError(call, error);
+    return hasFailed() ? result! : outcomeOfWrapperError(call, error);
   }
 }

@@ -1,6 +1,6 @@
 import { filterKeys, isObject, type JsonObject } from '../core/json.js';
 import { schemaOfPrimitive } from './dto-converters.js';
-import { isDto } from './dto-schema.js';
+import { isDto } from './dto-fields.js';
 import { dtoValidator } from './dto-validator.js';
 import { jsonSchemaValidator } from './json-schema.js';
 import type { JsonSchema, Problem, Validator } from './validator.js';

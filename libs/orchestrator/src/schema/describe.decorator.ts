@@ -1,5 +1,3 @@
-import { SWAGGER_KEYS } from '../core/package-internals.js';
-
 const DESCRIPTION = Symbol('description');
 
 /** Tells the model what a DTO's field means. */
@@ -8,8 +6,5 @@ export function Describe(description: string): PropertyDecorator {
 }
 
 export function descriptionOf(prototype: object, field: string): string | undefined {
-  return (
-    Reflect.getMetadata(DESCRIPTION, prototype, field) ??
-    Reflect.getMetadata(SWAGGER_KEYS.property, prototype, field)?.description
-  );
+  return Reflect.getMetadata(DESCRIPTION, prototype, field);
 }

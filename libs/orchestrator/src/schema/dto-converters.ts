@@ -29,7 +29,7 @@ export function schemaOfPrimitive(type: unknown): JsonSchema | undefined {
   }
 }
 
-function enumOf(values: unknown[]): JsonSchema {
+export function enumOf(values: unknown[]): JsonSchema {
   const types = new Set(values.map((value) => (value === null ? 'null' : typeof value)));
   return { ...(types.size === 1 && { type: [...types][0] }), enum: values };
 }
@@ -48,6 +48,10 @@ export const CORRECTED_CONVERTERS: Record<string, JsonSchema | ((constraint: Con
   [cv.IS_NOT_EMPTY]: {},
   [cv.IS_ENUM]: ({ constraints }) => enumOf(valuesOfEnum(constraints[0])),
   [cv.IS_IN]: ({ constraints }) => enumOf([...constraints[0]]),
+  [cv.IS_NUMBER]: ({ constraints }) => {
+    const places: number | undefined = constraints[0]?.maxDecimalPlaces;
+    return { type: 'number', ...(places !== undefined && { multipleOf: Number(`1e-${places}`) }) };
+  },
   [cv.MIN]: ({ constraints }) => ({ minimum: constraints[0] }),
   [cv.MAX]: ({ constraints }) => ({ maximum: constraints[0] }),
   [cv.IS_POSITIVE]: { exclusiveMinimum: 0 },

@@ -1,139 +1,151 @@
 import { TransformationType } from 'class-transformer';
-import { getMetadataStorage, ValidationTypes } from 'class-validator';
+import { ValidationTypes } from 'class-validator';
 import { targetConstructorToSchema } from 'class-validator-jsonschema';
 import { transformations } from '../core/package-internals.js';
 import { descriptionOf } from './describe.decorator.js';
-import { CORRECTED_CONVERTERS, schemaOfPrimitive } from './dto-converters.js';
+import { CORRECTED_CONVERTERS, enumOf, schemaOfPrimitive } from './dto-converters.js';
+import { defaultsOf, type DtoField, dtoFieldsOf, hasRule, isDto } from './dto-fields.js';
+import { allowsNull, isRequiredField } from './dto-presence.js';
+import { notesOnRules } from './rule-notes.js';
+import { swaggerNotesOf, swaggerTypeOf, swaggerValueOf } from './swagger.js';
+import { rescales } from './text-forms.js';
 import type { DtoClass, JsonSchema } from './validator.js';
 
-type Use = 'parameters' | 'returns';
+/** `route`: the route's own pipes validate it. */
+export type DtoUse = 'parameters' | 'route' | 'returns';
 
-export function rulesOf(
-  dto: Function,
-): ReturnType<ReturnType<typeof getMetadataStorage>['getTargetValidationMetadatas']> {
-  return getMetadataStorage().getTargetValidationMetadatas(dto, '', true, false);
+export interface DtoReading {
+  use: DtoUse;
+  /** The pipe removes every field that has no class-validator decorator. */
+  whitelist?: boolean;
+  /** Nothing checks these fields, or not in every case, so any may be left out. */
+  isLenient?: boolean;
 }
 
-export function isDto(type: unknown): type is DtoClass {
-  return typeof type === 'function' && rulesOf(type).length > 0;
-}
+type Visit = (nested: DtoClass, reading: DtoReading) => JsonSchema;
 
 /** One class at a time, with nested ones written in place, since two classes may have the same name. */
-export function dtoSchema(root: DtoClass, use: Use): JsonSchema {
+export function dtoSchema(root: DtoClass, rootReading: DtoReading): JsonSchema {
   const open = new Set<DtoClass>();
   const recursive = new Map<DtoClass, string>();
   const $defs: Record<string, JsonSchema> = {};
 
-  function visit(dto: DtoClass): JsonSchema {
+  function visit(dto: DtoClass, reading: DtoReading): JsonSchema {
     if (open.has(dto)) {
       if (!recursive.has(dto)) recursive.set(dto, `${dto.name}${recursive.size + 1}`);
       return { $ref: `#/$defs/${recursive.get(dto)}` };
     }
     open.add(dto);
-    const schema = classSchema(dto, use, visit);
+    const schema = classSchema(dto, reading, visit);
     open.delete(dto);
     const name = recursive.get(dto);
     if (name) $defs[name] = schema;
     return schema;
   }
 
-  const schema = visit(root);
-  return recursive.size ? { ...schema, $defs } : schema;
+  const schema = visit(root, rootReading);
+  if (Object.keys(schema.properties!).length === 0)
+    throw new Error(`${root.name} yields no schema. Give its fields class-validator decorators, such as @IsString()`);
+  return JSON.parse(JSON.stringify(recursive.size ? { ...schema, $defs } : schema));
 }
 
-function classSchema(dto: DtoClass, use: Use, visit: (nested: DtoClass) => JsonSchema): JsonSchema {
+function classSchema(dto: DtoClass, reading: DtoReading, visit: Visit): JsonSchema {
+  const { use, isLenient } = reading;
   const converted = targetConstructorToSchema(dto, {
     classTransformerMetadataStorage: transformations as never,
     additionalConverters: CORRECTED_CONVERTERS as never,
   }) as JsonSchema;
-  const defaults = defaultsOf(dto);
-  const decorated = new Set(rulesOf(dto).map(({ propertyName }) => propertyName));
-  const properties: Record<string, JsonSchema> = {};
-  const required: string[] = [];
-
-  for (const field of new Set([...Object.keys(defaults), ...decorated])) {
-    if (isExcluded(dto, field, use)) continue;
-    if (use === 'parameters' && !decorated.has(field)) {
-      throw new Error(
-        `${dto.name}.${field} has no class-validator decorator, so it would never be filled. ` +
-          'Add one, such as @IsString(), or hide the field with @Exclude()',
-      );
-    }
-    const name = transformations.findExposeMetadata(dto, field)?.options.name ?? field;
-    const schema = { ...converted.properties?.[name] };
-    properties[name] = Object.assign(schema, typePart(dto, field, schema, use, visit));
-
-    const description = descriptionOf(dto.prototype, field);
-    if (description) schema.description = description;
-    const hasDefault = use === 'parameters' && defaults[field] !== undefined;
-    if (hasDefault && isConstant(dto, field, defaults[field])) schema.default = defaults[field];
-    if (!hasDefault && (converted.required?.includes(name) || !decorated.has(field))) required.push(name);
-  }
-
-  if (Object.keys(properties).length === 0) {
-    throw new Error(`${dto.name} yields no schema. Give its fields class-validator decorators, such as @IsString()`);
-  }
+  const fields = [...dtoFieldsOf(dto).values()].filter((field) => isShown(field, reading));
+  const required = fields.filter((field) => !isLenient && isRequiredField(field, use)).map(({ name }) => name);
   return {
     type: 'object',
     ...(converted.description && { description: converted.description }),
-    properties,
+    properties: Object.fromEntries(
+      fields.map((field) => [field.name, fieldSchema(field, converted.properties?.[field.name] ?? {}, reading, visit)]),
+    ),
     ...((required.length > 0 || use === 'returns') && { required }),
-    ...(use === 'parameters' && { additionalProperties: false }),
+    ...(use !== 'returns' && { additionalProperties: false }),
   };
 }
 
-function defaultsOf(dto: DtoClass): Record<string, unknown> {
-  try {
-    return { ...new dto() };
-  } catch {
-    // A result's class may need constructor arguments.
-    return {};
-  }
-}
-
-/** A default such as a fresh id differs each time, and showing one would invite the model to send it. */
-function isConstant(dto: DtoClass, field: string, value: unknown): boolean {
-  return typeof value !== 'object' && defaultsOf(dto)[field] === value;
-}
-
-function isExcluded(dto: DtoClass, field: string, use: Use): boolean {
-  const direction = use === 'parameters' ? TransformationType.PLAIN_TO_CLASS : TransformationType.CLASS_TO_PLAIN;
-  if (transformations.getExcludedProperties(dto, direction).includes(field)) return true;
-  return transformations.getStrategy(dto) === 'excludeAll' && !transformations.findExposeMetadata(dto, field);
-}
-
-/** What the field's TypeScript type and `@Type()` add to what its validators say. */
-function typePart(
-  dto: DtoClass,
-  field: string,
-  schema: JsonSchema,
-  use: Use,
-  visit: (nested: DtoClass) => JsonSchema,
-): JsonSchema {
-  const declared: unknown = Reflect.getMetadata('design:type', dto.prototype, field);
-  const target: unknown = transformations.findTypeMetadata(dto, field)?.typeFunction?.();
-  const own = schemaOfPrimitive(declared);
-  const isList = own?.type === 'array' || schema.type === 'array';
-  const isNested = rulesOf(dto).some(
-    ({ propertyName, type }) => propertyName === field && type === ValidationTypes.NESTED_VALIDATION,
+function isShown({ dto, property, rules, declared, swagger, initial }: DtoField, reading: DtoReading): boolean {
+  const { use, whitelist, isLenient } = reading;
+  const direction = use === 'returns' ? TransformationType.CLASS_TO_PLAIN : TransformationType.PLAIN_TO_CLASS;
+  if (isExcluded(dto, property, direction)) return false;
+  if (rules.length > 0 || use === 'returns') return true;
+  if (use === 'route' || isLenient || declared || swagger) return !whitelist;
+  if (initial !== undefined) return false;
+  throw new Error(
+    `${dto.name}.${property} has no class-validator decorator, so it would never be filled. ` +
+      'Add one, such as @IsString(), or hide the field with @Exclude()',
   );
-  const isTransformed =
-    transformations.findTransformMetadatas(dto, field, TransformationType.PLAIN_TO_CLASS).length > 0;
-  const hasSubtypes = transformations.findTypeMetadata(dto, field)?.options?.discriminator !== undefined;
-  const nested = isDto(target) ? target : use === 'returns' && isDto(declared) ? declared : undefined;
+}
 
-  if (use === 'parameters' && !isTransformed && !hasSubtypes) {
-    const place = `${dto.name}.${field}`;
-    if (isNested && !nested) throw new Error(`${place} is nested. Add @Type(() => ItsClass), a class with validators`);
-    if (nested && !isNested) throw new Error(`${place} would not be validated. Add @ValidateNested()`);
-    if (own?.format === 'date-time' && !target) throw new Error(`${place} would stay a string. Add @Type(() => Date)`);
-  }
-  if (hasSubtypes) return isList ? { type: 'array', items: { type: 'object' } } : { type: 'object' };
-  if (nested) {
-    const inner = visit(nested);
-    if ((declared as Function | undefined)?.name === 'Map') return { type: 'object', additionalProperties: inner };
-    return isList ? { type: 'array', items: inner } : { type: undefined, ...inner };
-  }
-  if (isList) return { type: 'array', items: { ...schemaOfPrimitive(target), ...schema.items } };
-  return schema.type || schema.enum ? {} : (own ?? schemaOfPrimitive(target) ?? {});
+export function isExcluded(dto: Function, property: string, direction: TransformationType): boolean {
+  if (transformations.getExcludedProperties(dto, direction).includes(property)) return true;
+  return transformations.getStrategy(dto) === 'excludeAll' && !transformations.findExposeMetadata(dto, property);
+}
+
+function fieldSchema(field: DtoField, fromRules: JsonSchema, reading: DtoReading, visit: Visit): JsonSchema {
+  const { dto, property, swagger = {}, initial } = field;
+  // The rules judge what a transform gives. If that is cents for yuan, they say nothing of what is sent.
+  const own =
+    reading.use !== 'returns' && rescales(field)
+      ? { type: 'number' }
+      : { ...fromRules, ...typePart(field, fromRules, reading, visit) };
+  const schema: JsonSchema = { ...own, ...swaggerNotesOf(swagger) };
+  schema.description = descriptionOf(dto.prototype, property) ?? schema.description;
+  if (reading.use === 'returns') return swagger.nullable ? orNull(schema) : schema;
+
+  schema.description = [schema.description ?? [], notesOnRules(field, schema)].flat().join('; ') || undefined;
+  // A default such as a fresh id differs each time, and showing one would invite the model to send it.
+  if (typeof initial !== 'object' && defaultsOf(dto)[property] === initial) schema.default = initial;
+  return allowsNull(field) ? orNull(schema) : schema;
+}
+
+/** What the field's TypeScript type, `@Type()` and Swagger add to what its validators say. */
+function typePart(field: DtoField, fromRules: JsonSchema, reading: DtoReading, visit: Visit): JsonSchema {
+  const { declared, target, swagger = {} } = field;
+  const isList = declared?.name === 'Array' || fromRules.type === 'array' || swaggerTypeOf(swagger).isList;
+  const inner = nestedPart(field, reading, visit);
+  if (inner && declared?.name === 'Map') return { type: 'object', additionalProperties: inner };
+  if (inner) return isList ? { type: 'array', items: inner } : { type: undefined, ...inner };
+
+  const ruled = (isList ? fromRules.items : fromRules) ?? {};
+  const typed = (isList ? undefined : schemaOfPrimitive(declared)) ?? schemaOfPrimitive(target);
+  const documented = swaggerValueOf(swagger);
+  const value = ruled.enum ? ruled : { ...(!ruled.type && { ...documented, ...typed }), ...ruled };
+  // Swagger's enum for a field of another type, such as the names of a numeric enum, is not what is accepted.
+  if (documented.enum && documented.type === String(value.type).replace('integer', 'number'))
+    value.enum ??= documented.enum;
+  return isList ? { type: 'array', items: value } : value;
+}
+
+function nestedPart(field: DtoField, outer: DtoReading, visit: Visit): JsonSchema | undefined {
+  const { nested, subtypes } = field;
+  const isValidated = outer.use === 'returns' || hasRule(field, ValidationTypes.NESTED_VALIDATION);
+  const reading = isValidated ? outer : { use: outer.use, isLenient: true };
+  if (!subtypes) return nested && !isBuiltFromScalar(field) ? visit(nested, reading) : undefined;
+  const { property: tag, subTypes } = subtypes;
+  const anyOf = subTypes.map(({ name, value }) => {
+    const { properties, required = [], ...rest } = visit(value, reading);
+    if (rest.$ref) return { type: 'object' };
+    return {
+      ...rest,
+      properties: { ...properties, [tag]: enumOf([name]) },
+      required: [...new Set([tag, ...required])],
+    };
+  });
+  return { anyOf };
+}
+
+/** Such as an entity that a transform makes from an id. */
+function isBuiltFromScalar({ transforms, target, swagger = {} }: DtoField): boolean {
+  return transforms.length > 0 && !isDto(target) && !isDto(swaggerTypeOf(swagger).type);
+}
+
+function orNull({ description, ...schema }: JsonSchema): JsonSchema {
+  if (schema.$ref ?? schema.anyOf) return { description, anyOf: [...(schema.anyOf ?? [schema]), { type: 'null' }] };
+  const type = schema.type && [...new Set([schema.type, 'null'].flat())];
+  return { ...schema, description, type, enum: schema.enum && [...new Set([...schema.enum, null])] };
 }

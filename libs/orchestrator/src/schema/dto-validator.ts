@@ -1,22 +1,58 @@
 import { plainToInstance } from 'class-transformer';
 import * as cv from 'class-validator';
-import type { Path } from '../core/json.js';
-import { dtoSchema, rulesOf } from './dto-schema.js';
+import { type JsonObject, type Path, plainCopy } from '../core/json.js';
+import { conditionsOf, dtoFieldsOf, hasRule, rulesOf } from './dto-fields.js';
+import { type DtoReading, dtoSchema } from './dto-schema.js';
+import { BUILT_IN_RULES } from './rule-notes.js';
+import { inTransformsForm, learnForms } from './text-forms.js';
 import type { DtoClass, Problem, Validator } from './validator.js';
 
-const BUILT_IN_RULES = new Set<unknown>(Object.values(cv).filter((value) => typeof value === 'string'));
+// As in Nest's ValidationPipe. Otherwise a class without rules is refused whole.
+const OPTIONS = { forbidUnknownValues: false };
 
 /** Types, missing fields and unknown ones are judged by the schema, which catches what class-validator lets through. */
-export function dtoValidator(dto: DtoClass): Validator {
+export function dtoValidator(dto: DtoClass, reading: DtoReading = { use: 'parameters' }): Validator {
+  const schema = dtoSchema(dto, reading);
+  const targetMaps = impliedTypes(dto);
+  const instanceOf = (args: JsonObject, problems: Problem[]): object | undefined => {
+    const input = inTransformsForm(dto, args, problems);
+    return problems.length ? undefined : plainToInstance(dto, input, { targetMaps });
+  };
   return {
-    schema: JSON.parse(JSON.stringify(dtoSchema(dto, 'parameters'))),
+    schema,
+    dto,
     validate: async (args) => {
-      const value = plainToInstance(dto, args);
-      const problems = problemsOf(await cv.validate(value), []);
+      const unwritable: Problem[] = [];
+      const value = instanceOf(args, unwritable);
+      const problems = value ? problemsOf(await cv.validate(value, OPTIONS), []) : unwritable;
       return problems.length ? { problems } : { value };
     },
-    preview: (args) => problemsOf(cv.validateSync(plainToInstance(dto, args)), []),
+    preview: (args) => {
+      const unwritable: Problem[] = [];
+      const value = instanceOf(plainCopy(args), unwritable);
+      return value ? problemsOf(cv.validateSync(value, OPTIONS), []) : unwritable;
+    },
   };
+}
+
+/** A date or a nested class without `@Type()` gets its declared type, as under implicit conversion. */
+function impliedTypes(root: DtoClass): { target: Function; properties: Record<string, Function> }[] {
+  const classes = new Set([root]);
+  const maps = [];
+  for (const target of classes) {
+    const properties: Record<string, Function> = {};
+    for (const field of dtoFieldsOf(target).values()) {
+      const { nested, subtypes, declared, transforms, property } = field;
+      learnForms(field);
+      for (const inner of [nested ?? [], subtypes?.subTypes.map(({ value }) => value) ?? []].flat()) classes.add(inner);
+      const implied = nested ?? (declared?.name === 'Date' || hasRule(field, cv.IS_DATE) ? Date : undefined);
+      const staysText =
+        hasRule(field, cv.IS_DATE_STRING) || hasRule(field, cv.IS_ISO8601) || hasRule(field, cv.IS_STRING);
+      if (implied && !staysText && transforms.length === 0) properties[property] = implied;
+    }
+    if (Object.keys(properties).length > 0) maps.push({ target, properties });
+  }
+  return maps;
 }
 
 function problemsOf(errors: cv.ValidationError[], parent: Path): Problem[] {
@@ -31,10 +67,7 @@ function problemsOf(errors: cv.ValidationError[], parent: Path): Problem[] {
   });
 }
 
-/** `@ValidateIf()`, as opposed to `@IsOptional()`, which looks only at the field itself. */
 function hasCondition(target: object | undefined, field: string): boolean {
-  return rulesOf(target?.constructor ?? Object).some(
-    ({ propertyName, type, name }) =>
-      propertyName === field && type === cv.ValidationTypes.CONDITIONAL_VALIDATION && name !== 'isOptional',
-  );
+  const rules = rulesOf(target?.constructor ?? Object).filter(({ propertyName }) => propertyName === field);
+  return conditionsOf({ rules }).length > 0;
 }

@@ -49,6 +49,11 @@ export function typesOf(schema: JsonSchema): readonly string[] | undefined {
   return types && schema.nullable === true ? [...types, 'null'] : types;
 }
 
+export function itemSchema({ prefixItems, items }: JsonSchema, index: number): unknown {
+  if (Array.isArray(items)) return items[index];
+  return (Array.isArray(prefixItems) && prefixItems[index]) || items;
+}
+
 const MOST_SHAPE_CHARS = 600;
 
 /** One compact line such as `{id:number,items:{sku:string}[]}`. Deep levels are dropped until it is short. */
@@ -65,6 +70,8 @@ export function shapeOf(root: JsonSchema): string {
         const item = describe(schema.items, depth - 0.5);
         return /^[{\w][^|]*$|^\{.*\}$/.test(item) ? `${item}[]` : `(${item})[]`;
       }
+      if (type === 'object' && !schema.properties && isObject(schema.additionalProperties) && depth > 0)
+        return `{[key]:${describe(schema.additionalProperties, depth - 1)}}`;
       if (type !== 'object' || !schema.properties || depth <= 0) return type === 'integer' ? 'number' : type;
       const fields = Object.entries(schema.properties).map(([key, field]) => {
         const optional = schema.required?.includes(key) === false ? '?' : '';

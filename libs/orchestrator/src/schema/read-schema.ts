@@ -37,7 +37,8 @@ export function resultSchema(schema: ResultSchema): JsonSchema {
     return { type: 'array', items, ...($defs && { $defs }) };
   }
   if (isStandardSchema(schema)) return standardJsonSchema(schema, 'output');
-  if (typeof schema === 'function') return schemaOfPrimitive(schema) ?? dtoSchema(schema as DtoClass, 'returns');
+  if (typeof schema === 'function')
+    return schemaOfPrimitive(schema) ?? dtoSchema(schema as DtoClass, { use: 'returns' });
   if (isObject(schema)) return withoutDialect(schema);
   throw new Error(`it must be ${FORMS}, or one of them in a list`);
 }

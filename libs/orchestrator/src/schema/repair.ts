@@ -2,7 +2,7 @@ import { isObject, type JsonObject, ownValue, type Path, setOwn } from '../core/
 import { portableField } from '../core/portable-names.js';
 import { cut, listOf } from '../core/text.js';
 import { convertScalar, Lossy } from './convert-scalar.js';
-import { alternativesOf, constantsOf, jsonTypeOf, typesOf } from './inspect.js';
+import { alternativesOf, constantsOf, itemSchema, jsonTypeOf, typesOf } from './inspect.js';
 import { isJsonObject, MAX_DEPTH, parseJson, WrittenNumber } from './parse-arguments.js';
 import type { JsonSchema, Problem } from './validator.js';
 
@@ -109,11 +109,6 @@ function onlyBranchFor(value: JsonObject | unknown[], alternatives: JsonSchema[]
     );
   }
   return fitting.length === 1 ? fitting[0]! : {};
-}
-
-function itemSchema({ prefixItems, items }: JsonSchema, index: number): unknown {
-  if (Array.isArray(items)) return items[index];
-  return (Array.isArray(prefixItems) && prefixItems[index]) || items;
 }
 
 const TYPE_NAMES: Record<string, string> = {

@@ -9,19 +9,22 @@ interface StandardIssue {
 type StandardResult = { readonly value?: unknown; readonly issues?: readonly StandardIssue[] };
 
 /** The part of https://standardschema.dev that is used. */
-export interface StandardSchema {
+export interface StandardSchema<Output = unknown> {
   readonly '~standard': {
     readonly vendor: string;
+    readonly types?: { readonly output: Output } | undefined;
     readonly validate: (value: unknown) => StandardResult | Promise<StandardResult>;
     readonly jsonSchema?: Record<'input' | 'output', (options: any) => Record<string, unknown>>;
   };
 }
 
-export type Schema = DtoClass | StandardSchema | JsonSchema;
+export type Schema<Output = unknown> = DtoClass | StandardSchema<Output> | JsonSchema;
 
 /** Checks arguments whose types have already been repaired, and builds what the method receives. */
 export interface Validator {
   schema: JsonSchema;
+  /** The class that it builds, if it is a DTO's. */
+  dto?: DtoClass;
   /** It may keep or change `args`. */
   validate(args: JsonObject): Validation | Promise<Validation>;
   /** Leaves out the rules that need I/O. */

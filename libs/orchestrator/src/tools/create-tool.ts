@@ -18,7 +18,7 @@ import { createPolicy, type ResilienceLayers, type SharedLimits } from '../polic
 import type { SharedPools } from '../policies/shared-pools.js';
 import { resultSchema } from '../schema/read-schema.js';
 import type { Validator } from '../schema/validator.js';
-import type { Dependency, ToolOptions, ToolSpec, UnlinkedTool } from './tool.js';
+import type { Dependency, Handler, ToolOptions, ToolSpec, UnlinkedTool } from './tool.js';
 
 /** A tool as it was declared, by decorators or at run time. */
 export interface ToolDeclaration {
@@ -27,7 +27,7 @@ export interface ToolDeclaration {
   dependsOn: readonly Dependency[];
   resilience: Omit<ResilienceLayers, 'module'>;
   createValidator(): Validator;
-  handler: UnlinkedTool['handler'];
+  handler(validator: Validator): Handler;
 }
 
 export const RUN_PLAN = 'run_plan';
@@ -47,6 +47,8 @@ const checkOptions = shape(
     effect: oneOf(...Object.keys(EFFECTS)),
     group: aName,
     examples: aListOf(aString),
+    available: aFunction,
+    middleware: oneOf('skip'),
     approval: (value, place) => typeof value === 'boolean' || checkApproval(value, place),
   },
   ['name'],
@@ -96,7 +98,8 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     validator,
     policy,
     approval: approval === true ? {} : approval || undefined,
-    handler: declaration.handler,
+    available: options.available,
+    handler: () => declaration.handler(validator),
   };
 }
 

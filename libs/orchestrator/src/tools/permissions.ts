@@ -1,4 +1,5 @@
 import { aListOf, aString } from '../core/check-options.js';
+import { logFailure } from '../core/log.js';
 import type { Tool } from './tool.js';
 
 export interface ToolPermissions {
@@ -29,3 +30,17 @@ export function permits(...all: ToolPermissions[]): (tool: Tool) => boolean {
 }
 
 export const everyTool = (): boolean => true;
+
+/** A function that throws, or that answers with a promise, has not said yes. */
+export function isAvailable({ available, spec }: Tool, user: unknown): boolean {
+  try {
+    const answer: unknown = available!(user);
+    if (!(answer instanceof Promise)) return Boolean(answer);
+    answer.catch(() => undefined);
+    throw new Error('It must not be async. Put a check that needs I/O in a guard.');
+  } catch (error) {
+    // `({ role }) => …` throws for a run without a user, and means no.
+    if (user) logFailure(`"available" of ${spec.origin} failed`, error);
+    return false;
+  }
+}

@@ -9,6 +9,7 @@ import { type BreakerState, breakerStateOf } from '../policies/breaker.js';
 import type { ResilienceOptions } from '../policies/options.js';
 import { SharedPools } from '../policies/shared-pools.js';
 import { NO_PARAMETERS, parametersValidator } from '../schema/read-schema.js';
+import type { Schema } from '../schema/validator.js';
 import { Aliases } from './aliases.js';
 import { createTool, type ToolDeclaration, type ToolDefaults } from './create-tool.js';
 import { linkTool } from './depends-on.js';
@@ -17,6 +18,7 @@ import type { Dependency, Method, Tool, ToolOptions, ToolSpec, UnlinkedTool } fr
 
 export interface ToolDefinition<Args = any> extends ToolOptions {
   name: string;
+  parameters?: Schema<Args>;
   dependsOn?: readonly Dependency[];
   resilience?: ResilienceOptions;
   handler: (args: Args, call: ToolContext) => unknown;
@@ -29,7 +31,7 @@ export interface ToolInfo extends Omit<ToolSpec, 'origin'> {
 
 /** Puts a plain function behind the application's global guards and interceptors. */
 export abstract class GlobalEnhancers {
-  abstract around(method: Method, origin: string): UnlinkedTool['handler'];
+  abstract around(method: Method, name: string, origin: string): ToolDeclaration['handler'];
 }
 
 /** Every tool of the application. Tools can be added, removed and listed at any time. */
@@ -37,6 +39,8 @@ export abstract class GlobalEnhancers {
 export class ToolRegistry {
   /** @internal The `@Tool()` methods have been added, so runs can start. */
   hasDecoratedTools = false;
+  /** @internal Some tool has had an `available` function, so not every user may have them all. */
+  dependsOnUser = false;
   /** @internal The servers that have not listed their tools yet. */
   readonly awaited = new Set<{ group: string; prefix: string }>();
   private readonly tools = new Map<string, UnlinkedTool>();
@@ -66,7 +70,11 @@ export class ToolRegistry {
       dependsOn,
       resilience: { method: resilience },
       createValidator: () => parametersValidator(options.parameters ?? NO_PARAMETERS),
-      handler: this.enhancers.around((args, call) => handler.call(definition, args as Args, call), origin),
+      handler: this.enhancers.around(
+        (args, call) => handler.call(definition, args as Args, call),
+        options.name,
+        origin,
+      ),
     });
   }
 
@@ -110,6 +118,7 @@ export class ToolRegistry {
     try {
       const tool = createTool(declaration, this.defaults, this.pools);
       this.tools.set(name, tool);
+      this.dependsOnUser ||= tool.available !== undefined;
       for (const { tool: needed } of tool.spec.dependsOn) {
         this.dependants.set(needed, (this.dependants.get(needed) ?? new Set<string>()).add(name));
       }
@@ -174,9 +183,9 @@ export class ToolRegistry {
           `Correct the name, or add its provider to a module. The tools are: ${listOf(this.tools.keys())}.`,
       );
     }
-    if (tool.approval && !this.defaults.loadUser && tool.handler().guard) {
+    if (tool.approval && !this.defaults.loadUser && (tool.available || tool.handler().guard)) {
       throw new ConfigurationError(
-        `Tool "${name}" (${origin}) has approval and a guard, which must check the owner again once the call is approved. ` +
+        `Tool "${name}" (${origin}) has approval and ${tool.available ? '"available"' : 'a guard'}, which must check the owner again once the call is approved. ` +
           'Add loadUser: (id) => ... to OrchestratorModule.',
       );
     }

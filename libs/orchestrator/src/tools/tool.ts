@@ -1,5 +1,6 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { Effect } from '../core/effects.js';
+import type { JsonObject } from '../core/json.js';
 import type { Caller, ToolCall, ToolContext } from '../core/tool-context.js';
 import type { Policy } from '../policies/policy.js';
 import type { ResultSchema } from '../schema/read-schema.js';
@@ -37,6 +38,10 @@ export interface ToolOptions {
   examples?: readonly string[];
   /** Parks a call until a person decides. It needs a `store`. */
   approval?: boolean | ApprovalOptions;
+  /** A run whose user this is false for is not offered the tool, and cannot call it. */
+  available?: (user: any) => boolean;
+  /** Says that a route's calls may do without the middleware that is bound to it. */
+  middleware?: 'skip';
 }
 
 export interface ToolSpec {
@@ -55,15 +60,30 @@ export interface ToolSpec {
 
 export type Method = (args: unknown, call: ToolContext) => unknown;
 
+/** What a `Handler` needs of a call. */
+export interface HandledCall {
+  readonly view: ToolCall;
+  readonly caller: Caller;
+  /** The arguments before any transform. */
+  readonly sent: JsonObject;
+  readonly idempotencyKey: string;
+}
+
 /** The way to a tool's method. The parts that a tool does not have are left out, and cost nothing. */
 export type Handler = {
+  /** Gives a call an async context of its own. */
+  within?: <T>(work: () => Promise<T>) => Promise<T>;
   /** Rejects if a guard refuses the call. Otherwise it gives the async context that the guards have left, as by `enterWith`. */
-  guard?: (call: ToolCall, caller: Caller) => Promise<AsyncResource>;
+  guard?: (call: HandledCall) => Promise<AsyncResource>;
+  /** The arguments as a route's pipes make them. */
+  pipedArguments?: (call: HandledCall) => Promise<unknown>;
+  /** What the exception filters would answer to this error, if anything. */
+  filter?: (call: HandledCall, error: unknown) => Promise<unknown>;
 } & (
   | { method: Method; intercept?: undefined }
   | {
       /** Runs the interceptors around `next`, which is given the method with Nest's parameters filled in. */
-      intercept: (call: ToolCall, caller: Caller, next: (method: Method) => Promise<unknown>) => Promise<unknown>;
+      intercept: (call: HandledCall, next: (method: Method) => Promise<unknown>) => Promise<unknown>;
       method?: undefined;
     }
 );
@@ -75,6 +95,7 @@ export interface UnlinkedTool {
   validator: Validator;
   policy: Policy;
   approval?: ApprovalOptions;
+  available?: ToolOptions['available'];
   /** Asked late, since an application can add global guards after its tools are known. */
   handler(): Handler;
 }

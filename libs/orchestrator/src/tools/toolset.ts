@@ -3,12 +3,12 @@ import { type Message, textOf } from '../core/messages.js';
 import type { OpenAITool } from '../model/model.js';
 import { breakerStateOf } from '../policies/breaker.js';
 import { RUN_PLAN } from './create-tool.js';
-import { everyTool } from './permissions.js';
+import { everyTool, isAvailable } from './permissions.js';
 import type { ToolRegistry } from './registry.js';
 import { MOST_TOOLS } from './search/options.js';
 import { type Search, SEARCH_TOOLS, type SearchResult, searchTool } from './search/search-tool.js';
 import type { ToolSearch } from './search/tool-search.js';
-import type { Tool } from './tool.js';
+import type { Tool, ToolSpec } from './tool.js';
 
 const FOUND_BY_WORDS = 8;
 const EARLIER_REQUESTS = 2;
@@ -32,13 +32,15 @@ export class Toolset {
   private permitted?: { of: readonly Tool[]; own: readonly Tool[] };
   /** Chosen once, so that each request starts as the one before and the provider's prompt cache holds. */
   private chosen?: string[];
+  private available?: WeakMap<ToolSpec, boolean>;
   private offered: readonly Tool[] = [];
 
   /** `forced` is a tool that must be among those offered. */
   constructor(
     private readonly registry: ToolRegistry,
     private readonly search: ToolSearch,
-    private readonly isPermitted: (tool: Tool) => boolean,
+    private readonly permits: (tool: Tool) => boolean,
+    private readonly user: unknown,
     private readonly forced?: string,
   ) {}
 
@@ -55,8 +57,8 @@ export class Toolset {
   /** The same list until a tool is added or removed. */
   list(): readonly Tool[] {
     const all = this.registry.all();
-    if (this.isPermitted === everyTool) return all;
-    if (this.permitted?.of !== all) this.permitted = { of: all, own: all.filter(this.isPermitted) };
+    if (this.permits === everyTool && !this.registry.dependsOnUser) return all;
+    if (this.permitted?.of !== all) this.permitted = { of: all, own: all.filter((tool) => this.isPermitted(tool)) };
     return this.permitted.own;
   }
 
@@ -121,6 +123,14 @@ export class Toolset {
   private findOwn(name: string): Tool | undefined {
     const tool = this.registry.find(name);
     return tool && this.isPermitted(tool) ? tool : undefined;
+  }
+
+  private isPermitted(tool: Tool): boolean {
+    if (!this.permits(tool)) return false;
+    if (!tool.available) return true;
+    this.available ??= new WeakMap();
+    if (!this.available.has(tool.spec)) this.available.set(tool.spec, isAvailable(tool, this.user));
+    return this.available.get(tool.spec)!;
   }
 
   private allows(tool: Tool): boolean {

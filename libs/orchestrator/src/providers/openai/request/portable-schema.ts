@@ -19,6 +19,7 @@ const HINTS = [
   'maxItems',
   'uniqueItems',
   'default',
+  'examples',
 ];
 const MOST_LEVELS = 8;
 const MOST_NODES = 2_000;
@@ -50,17 +51,30 @@ export function portableSchema(root: JsonSchema): JsonSchema {
         : described({}, schema, []);
     }
     open.add(identity);
-    const branches = (schema.anyOf ?? schema.oneOf ?? []).map((branch) => resolve(branch));
+    // `null` is told in words. As a branch it would have no type, and would make the union allow anything.
+    const declared = (schema.anyOf ?? schema.oneOf ?? []).filter((branch) => resolve(branch).type !== 'null');
+    const branches = declared.map((branch) => resolve(branch));
     const portable =
       level === 0 || (schema.properties && branches.length > 0)
         ? ofType('object', branches.length ? merged([merged(branches, 'every'), schema], 'some') : schema, level)
         : union(
             branches.length
-              ? (schema.anyOf ?? schema.oneOf)!.map((branch) => visit(withType(branch, schema), level + 1))
+              ? declared.map((branch) => visit(withType(branch, schema), level + 1))
               : typesIn(schema).map((type) => ofType(type, schema, level)),
           );
+    const hints = [...hintsOf(schema, portable), ...recordHints(schema, level)];
     open.delete(identity);
-    return described(portable, schema, hintsOf(schema, portable));
+    return described(portable, schema, hints);
+  }
+
+  /** Some providers refuse `additionalProperties`, so a record's keys and values are told in words. */
+  function recordHints({ propertyNames: keys, additionalProperties: values }: JsonSchema, level: number): string[] {
+    return Object.entries({ keys, values }).flatMap(([name, part]) => {
+      const text = isObject(part) ? JSON.stringify(visit(part, level + 1)) : '{}';
+      return text === '{}' || (name === 'keys' && text === '{"type":"string"}')
+        ? []
+        : `its ${name} are ${cut(text, 2_000)}`;
+    });
   }
 
   function ofType(type: string, schema: JsonSchema, level: number): JsonSchema {

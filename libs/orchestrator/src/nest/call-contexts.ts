@@ -1,0 +1,42 @@
+import { Injectable } from '@nestjs/common';
+import { DiscoveryService } from '@nestjs/core';
+import { isObject } from '../core/json.js';
+import { wrapIn } from '../run/hook.js';
+
+type Within = <T>(work: () => Promise<T>) => Promise<T>;
+
+// In a variable, since the package is there only if the application uses it.
+const MIKRO_ORM = '@mikro-orm/core';
+
+/**
+ * Some packages keep one object for each HTTP request in the async context. The calls of a run would all share that of
+ * the chat's request, so each gets a copy of its own.
+ */
+@Injectable()
+export class CallContexts {
+  /** `undefined` if the application has none of these packages. */
+  within?: Within;
+
+  constructor(private readonly discovery: DiscoveryService) {}
+
+  async find(): Promise<void> {
+    const instances = [...new Set(this.discovery.getProviders().map(({ instance }) => instance))];
+    const named = (name: string): any[] => instances.filter((instance) => extendsClass(instance, name));
+    const wrappers: Within[] = named('ClsService')
+      .filter((cls) => 'runWith' in cls && 'isActive' in cls)
+      .map((cls) => (work) => cls.run({ ifNested: 'inherit' }, work));
+
+    // In a shared unit of work, the next call's flush() saves a change that this one made and then refused.
+    const managers = named('MikroORM').map(({ em }) => em);
+    if (managers.length > 0) {
+      const { RequestContext } = await import(MIKRO_ORM);
+      wrappers.push((work) => RequestContext.create(managers, work));
+    }
+    if (wrappers.length > 0) this.within = (work) => wrapIn(wrappers, work, (wrapper, next) => wrapper(next));
+  }
+}
+
+function extendsClass(instance: unknown, name: string): boolean {
+  const prototype: object | null = isObject(instance) ? Object.getPrototypeOf(instance) : null;
+  return !!prototype && (prototype.constructor?.name === name || extendsClass(prototype, name));
+}

@@ -1,0 +1,85 @@
+import { EFFECTS } from '../core/effects.js';
+import { filterKeys, isObject, type JsonObject } from '../core/json.js';
+import { NEST_KEYS, REQUEST_CONTEXT_ID } from '../core/package-internals.js';
+import { idOf } from '../core/run.js';
+import type { Caller } from '../core/tool-context.js';
+import { asQueryText } from '../schema/text-forms.js';
+import type { HandledCall } from '../tools/tool.js';
+import { urlOf } from './route/http-route.js';
+import type { PlacedArguments } from './route/route-parameters.js';
+import type { ToolHost } from './tool-host.js';
+
+/** What enhancers get as a call's request. */
+export type CallRequest = Record<PropertyKey, any>;
+
+/** The caller's headers and user, with the call's own method, address and arguments. Nothing in the caller's request is changed. */
+export function requestFor(host: ToolHost, call: HandledCall): CallRequest {
+  const { route, parameters } = host;
+  const chat: CallRequest = call.caller.request ?? requestlessFor(call.caller);
+  const placed = parameters?.place(call.sent) ?? placeEverywhere(call.view.args);
+  const names = host.names;
+  const inherited = filterKeys(chat.params ?? {}, (name) => !names.includes(name) && !Object.hasOwn(call.sent, name));
+
+  const url = addressOf(host, call, placed);
+  const path = url.split('?')[0]!;
+  const pattern = route?.path ?? path;
+  const own = {
+    // An interceptor that answers a known key from its record would otherwise give every call the first one's result.
+    headers: { ...chat.headers, 'idempotency-key': call.idempotencyKey },
+    user: call.caller.user,
+    method: route?.verb ?? 'POST',
+    url,
+    originalUrl: url,
+    query: placed.query,
+    body: placed.body,
+    rawBody: undefined,
+    ...(route && { [REQUEST_CONTEXT_ID]: undefined }),
+  };
+  if (!EFFECTS[call.view.effect].isWrite) delete own.headers['idempotency-key'];
+  return over(chat, {
+    ...own,
+    params: { ...inherited, ...placed.params },
+    path,
+    baseUrl: '',
+    route: { path: pattern },
+    file: undefined,
+    files: undefined,
+    // Fastify keeps Node's request beside its own.
+    ...(chat.raw && { raw: over(chat.raw, own) }),
+    ...(!chat.route && { routeOptions: { url: pattern, method: own.method, config: {} } }),
+  });
+}
+
+/** Stands for the request of a run that has none. Its `ip` names the user, so that a throttler tells users apart. */
+export function requestlessFor({ user }: Caller): CallRequest {
+  const ip = `user ${encodeURIComponent(String(idOf(user) ?? '').toWellFormed())}`;
+  function header(this: CallRequest, name: string): unknown {
+    return this.headers[name.toLowerCase()];
+  }
+  return { headers: {}, user, ip, ips: [], socket: { remoteAddress: ip }, cookies: {}, get: header, header };
+}
+
+/** Express and Fastify define many of these as getters, which an assignment would not replace. */
+export function over(base: object, fields: CallRequest): CallRequest {
+  return Object.create(base, Object.getOwnPropertyDescriptors(fields));
+}
+
+function placeEverywhere(args: unknown): PlacedArguments {
+  const text = (): JsonObject => (isObject(args) ? (asQueryText(args) as JsonObject) : {});
+  return { params: text(), query: text(), body: args };
+}
+
+/** A cache keys on the address. Where that does not tell the result, it names the call, so that no two are the same. */
+function addressOf(
+  { route, parameters, names, type, methodName }: ToolHost,
+  call: HandledCall,
+  placed: PlacedArguments,
+): string {
+  const { tool, effect, runId, callId } = call.view;
+  const unique = { call: `${runId}:${callId}` };
+  if (!route) return `/tools/${encodeURIComponent(tool)}?${new URLSearchParams(unique).toString()}`;
+  const hasFixedKey = Reflect.hasMetadata(NEST_KEYS.cacheKey, type.prototype[methodName]);
+  const isTold = names.length === 0 || (parameters && placed.body === undefined && !hasFixedKey);
+  const mayBeCached = route.verb === 'GET' && (!isTold || EFFECTS[effect].isWrite);
+  return urlOf(route, placed.params, { ...(parameters && placed.query), ...(mayBeCached && unique) });
+}

@@ -1,0 +1,202 @@
+import { AsyncResource } from 'node:async_hooks';
+import {
+  ClassSerializerInterceptor,
+  HttpException,
+  type NestInterceptor,
+  type PipeTransform,
+  type Type,
+} from '@nestjs/common';
+import { type ContextId, type ExternalContextCreator, ModuleRef, type ParamsFactory } from '@nestjs/core';
+import { ownValue } from '../core/json.js';
+import { logFailure } from '../core/log.js';
+import { NEST_KEYS } from '../core/package-internals.js';
+import { mendedPlain } from '../schema/class-rules.js';
+import { requireData } from '../schema/no-data.js';
+import type { HandledCall, Method } from '../tools/tool.js';
+import { type CallRequest, requestFor } from './call-request.js';
+import { CallResponse } from './call-response.js';
+import { answerOfFilters, refusalIn } from './filters.js';
+import { parameterFiller } from './pipes.js';
+import type { RequestScope } from './request-scope.js';
+import { standInFor } from './stand-in.js';
+import { isSingleton, kindOfParameter, type ToolHost } from './tool-host.js';
+
+type Part = 'guards' | 'guardsAfterSignIn' | 'pipes' | 'interceptors';
+type NestHandler = (...args: unknown[]) => Promise<any>;
+
+const paramsFactory: ParamsFactory = {
+  exchangeKeyForValue: (type: number, key: unknown, [request, response]: any[]) => {
+    const kind = kindOfParameter(type)!;
+    if (kind === 'request' || kind === 'response') return kind === 'request' ? request : response;
+    const value = request[kind === 'param' ? 'params' : kind];
+    if (typeof key !== 'string' || !key || kind === 'session') return value;
+    return ownValue(value, kind === 'headers' ? key.toLowerCase() : key);
+  },
+};
+
+/** What Nest sees of one call, the same in each part of its pipeline. */
+interface NestCall {
+  request: CallRequest;
+  response: CallResponse;
+  scoped?: Promise<{ instance: object; contextId: ContextId }>;
+}
+
+const nestCalls = new WeakMap<HandledCall, NestCall>();
+
+/** One tool's way through Nest. The parts run apart, so that a call can wait for approval after its guards. */
+export class NestPipeline {
+  private readonly forEveryone = new Map<Part, NestHandler>();
+  private readonly standIn: ReturnType<typeof standInFor>;
+
+  constructor(
+    private readonly host: ToolHost,
+    private readonly creator: ExternalContextCreator,
+    private readonly scope: RequestScope,
+    private readonly signInGuards: readonly Type[],
+  ) {
+    this.standIn = standInFor(
+      host,
+      (instance, values): Method =>
+        (_args, call) =>
+          host.invoke(instance, values, call),
+    );
+  }
+
+  /** A run without a request has no token to show. If its user is known all the same, it need not sign in. */
+  async guard(call: HandledCall): Promise<AsyncResource> {
+    const { request, user, identity } = call.caller;
+    const isSignedIn = !request && !!user && !identity;
+    const handler = await this.handler(isSignedIn ? 'guardsAfterSignIn' : 'guards', call);
+    try {
+      await handler(...this.argsFor(call));
+    } catch (error) {
+      if (isSignedIn && error instanceof HttpException && error.getStatus() === 401)
+        logFailure(
+          `A guard of ${this.host.origin} wants a request, and this run has none. If it only signs users in, list it in "signInGuards"`,
+          error,
+        );
+      throw error;
+    }
+    return new AsyncResource('orchestrator-guards');
+  }
+
+  async intercept(call: HandledCall, next: (method: Method) => Promise<unknown>): Promise<unknown> {
+    const { response } = this.nestCall(call);
+    // With `@Res({ passthrough: true })`, a method refuses by setting a status.
+    const checked =
+      (method: Method): Method =>
+      async (args, context) => {
+        response.status(200);
+        const result = await method(args, context);
+        const refusal = refusalIn(response, result);
+        if (refusal) throw refusal;
+        return result;
+      };
+    return (await this.handler('interceptors', call))(...this.argsFor(call), (method: Method) =>
+      next(this.host.route ? checked(method) : method),
+    );
+  }
+
+  async pipedArguments(call: HandledCall): Promise<unknown> {
+    const values: unknown[] = await (await this.handler('pipes', call))(...this.argsFor(call));
+    return this.host.parameters?.flatten(call.sent, values) ?? call.view.args;
+  }
+
+  async filter(call: HandledCall, error: unknown): Promise<unknown> {
+    const { wrapper } = this.host;
+    const { instance, contextId } = isSingleton(wrapper)
+      ? { instance: wrapper.instance, contextId: undefined }
+      : await this.scoped(call);
+    const { filters } = (this.creator as any).filtersContextCreator.create(
+      instance,
+      this.standIn,
+      wrapper.host!.token,
+      contextId,
+      wrapper.id,
+    );
+    return answerOfFilters(filters, error, this.nestCall(call).request);
+  }
+
+  private nestCall(call: HandledCall): NestCall {
+    if (!nestCalls.has(call)) {
+      const request = requestFor(this.host, call);
+      nestCalls.set(call, { request, response: new CallResponse(request) });
+    }
+    return nestCalls.get(call)!;
+  }
+
+  private argsFor(call: HandledCall): unknown[] {
+    const { request, response } = this.nestCall(call);
+    return [request, response, () => undefined, call];
+  }
+
+  private async handler(part: Part, call: HandledCall): Promise<NestHandler> {
+    const { wrapper } = this.host;
+    if (!isSingleton(wrapper)) {
+      const { instance, contextId } = await this.scoped(call);
+      return this.build(part, instance, contextId);
+    }
+    if (!this.forEveryone.has(part)) this.forEveryone.set(part, this.build(part, wrapper.instance));
+    return this.forEveryone.get(part)!;
+  }
+
+  private scoped(call: HandledCall): NonNullable<NestCall['scoped']> {
+    const { wrapper, route } = this.host;
+    const nestCall = this.nestCall(call);
+    const resolve = async (): NonNullable<NestCall['scoped']> => {
+      const isDurable = wrapper.isDependencyTreeDurable();
+      const contextId = route
+        ? this.scope.ofCall(nestCall.request, call.caller, isDurable)
+        : this.scope.ofRun(call.caller, isDurable);
+      const moduleRef: ModuleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
+      return { contextId, instance: await moduleRef.resolve(wrapper.token, contextId, { strict: true }) };
+    };
+    return (nestCall.scoped ??= resolve());
+  }
+
+  private build(part: Part, instance: object, contextId?: ContextId): NestHandler {
+    const { host } = this;
+    const guards = part === 'guards' || part === 'guardsAfterSignIn';
+    return this.adaptedCreator(part).create(
+      instance,
+      part === 'pipes' ? standInFor(host, (_instance, values) => values) : this.standIn,
+      // Nest finds the parameter decorators by the method's name. Without one, it does not run them for the guards too.
+      guards ? '' : host.methodName,
+      NEST_KEYS.routeArguments,
+      paramsFactory,
+      contextId,
+      host.wrapper.id,
+      // A filter would replace the real error with one of its own.
+      { guards, interceptors: part === 'interceptors', filters: false },
+      host.route ? 'http' : 'tool',
+    );
+  }
+
+  private adaptedCreator(part: Part): ExternalContextCreator {
+    const { host, signInGuards } = this;
+    const creator: any = this.creator;
+    // Nest skips enhancer classes if it cannot find their module, and Nest 11 never finds a controller's.
+    const moduleKey = (): string => host.wrapper.host!.token;
+    const isKept = (guard: object): boolean => part === 'guards' || !signInGuards.includes(guard.constructor as Type);
+    return Object.assign(Object.create(creator), {
+      getContextModuleKey: moduleKey,
+      getHostModuleKey: moduleKey,
+      createGuardsFn: (guards: object[], ...rest: unknown[]) => creator.createGuardsFn(guards.filter(isKept), ...rest),
+      createPipesFn: (pipes: PipeTransform[], parameters: never[]) =>
+        part === 'pipes' || part === 'interceptors' ? parameterFiller(host, pipes, parameters) : null,
+      interceptorsContextCreator: {
+        create: (...all: unknown[]) => creator.interceptorsContextCreator.create(...all).map(withMapsSerialized),
+      },
+    });
+  }
+}
+
+/** Nest's serializer shows what the values of a Map exclude, and takes a stream or a generator for data. */
+function withMapsSerialized(interceptor: NestInterceptor): NestInterceptor {
+  if (!(interceptor instanceof ClassSerializerInterceptor)) return interceptor;
+  const transformToPlain = (source: unknown, options: object): unknown => {
+    requireData(source);
+    return mendedPlain(interceptor.transformToPlain(source, options), source, options);
+  };
+  return Object.assign(Object.create(interceptor), { transformToPlain });
+}

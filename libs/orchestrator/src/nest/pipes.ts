@@ -1,0 +1,115 @@
+import { type ArgumentMetadata, type PipeTransform, type Type, ValidationPipe } from '@nestjs/common';
+import type { ClassTransformOptions } from 'class-transformer';
+import type { ValidatorOptions } from 'class-validator';
+import { thrownByPipes } from '../call/refusals.js';
+import { deepCopy, filterKeys, isObject, isPlainObject, type JsonObject, plainCopy } from '../core/json.js';
+import { keepingBooleans } from '../schema/booleans.js';
+import { schemaOfPrimitive } from '../schema/dto-converters.js';
+import { isDto } from '../schema/dto-fields.js';
+import { invalidArguments } from '../schema/problems.js';
+import { inTransformsForm } from '../schema/text-forms.js';
+import type { HandledCall } from '../tools/tool.js';
+import { CALL_INDEX } from './get-tool-call.js';
+import { type ArgumentSlot, isSource, kindOfParameter, type ToolHost, valueFor } from './tool-host.js';
+
+interface PipeSettings {
+  isTransformEnabled: boolean;
+  validatorOptions: ValidatorOptions;
+  transformOptions?: ClassTransformOptions;
+  expectedType?: Type;
+}
+
+/** A parameter as Nest's `ExternalContextCreator` prepares it. */
+interface PreparedParameter {
+  index: number;
+  type: unknown;
+  data?: any;
+  metatype?: any;
+  schema?: unknown;
+  pipes: PipeTransform[];
+  extractValue: (...args: unknown[]) => unknown;
+}
+
+export const settingsOfPipe = (pipe: object): PipeSettings | undefined =>
+  pipe instanceof ValidationPipe ? (pipe as unknown as PipeSettings) : undefined;
+
+/**
+ * Takes the place of Nest's `createPipesFn`. That one is for GraphQL: it pipes `@Req()` too, and does not tell a pipe
+ * where a value is from. This follows the HTTP router, and pipes a tool's own arguments as a body.
+ */
+export function parameterFiller(
+  { slots, route }: ToolHost,
+  shared: PipeTransform[],
+  parameters: PreparedParameter[],
+): (values: unknown[], ...args: unknown[]) => Promise<void> {
+  async function fromRequest(parameter: PreparedParameter, args: unknown[]): Promise<unknown> {
+    const { type, data, metatype, schema, extractValue } = parameter;
+    const kind = kindOfParameter(type);
+    let value = extractValue(...args);
+    if (kind && !isSource(kind)) return value;
+    // The chat controller's own path parameters are for guards. A strict pipe would refuse them.
+    if (kind === 'param' && !data) value = filterKeys(value as JsonObject, (name) => route!.pathParameters.has(name));
+    const pipes = [...shared, ...parameter.pipes];
+    const metadata = { type: kind ?? 'custom', metatype, data, schema } as ArgumentMetadata;
+    if (!kind) return through(pipes, await value, metadata);
+    // A retry starts from the same request, whatever the method did to its arguments.
+    const piped = await withBooleansKept(pipes, plainCopy(value), metatype, (copy) => through(pipes, copy, metadata));
+    return metatype?.name === 'Boolean' && (piped === 'true' || piped === 'false') ? piped === 'true' : piped;
+  }
+
+  async function fromCall(slot: ArgumentSlot, { view, sent }: HandledCall): Promise<unknown> {
+    const { validator, name, type } = slot;
+    const validated = deepCopy(valueFor(slot, view.args));
+    if (shared.length === 0) return validated;
+    const metadata: ArgumentMetadata = {
+      type: 'body',
+      data: name,
+      metatype: validator?.dto ?? (name !== undefined && schemaOfPrimitive(type) ? type : Object),
+    };
+    if (!validator?.dto) return through(shared, validated, metadata);
+    if (validated === undefined) return validated;
+
+    // The pipes start from what was sent, since a transform must not run on its own result.
+    const input = inTransformsForm(validator.dto, plainCopy(valueFor(slot, sent)) as JsonObject, []);
+    const pipes = shared.map((pipe) => (settingsOfPipe(pipe)?.isTransformEnabled === false ? onlyJudging(pipe) : pipe));
+    const piped = await withBooleansKept(pipes, input, validator.dto, (copy) => through(pipes, copy, metadata));
+    if (!isPlainObject(piped)) return piped;
+    const checked = await validator.validate(piped);
+    if (checked.problems) throw invalidArguments(checked.problems);
+    return checked.value;
+  }
+
+  return async (values, ...args) => {
+    const call = args[CALL_INDEX] as HandledCall;
+    await Promise.all([
+      ...parameters.map(async (parameter) => (values[parameter.index] = await fromRequest(parameter, args))),
+      ...slots.map(async (slot) => (values[slot.index] = await fromCall(slot, call))),
+    ]);
+  };
+}
+
+async function through(pipes: readonly PipeTransform[], value: unknown, metadata: ArgumentMetadata): Promise<unknown> {
+  try {
+    for (const pipe of pipes) value = await pipe.transform(value, metadata);
+    return value;
+  } catch (error) {
+    if (isObject(error)) thrownByPipes.add(error);
+    throw error;
+  }
+}
+
+function withBooleansKept(
+  pipes: object[],
+  value: unknown,
+  type: unknown,
+  pipe: (value: unknown) => Promise<unknown>,
+): Promise<unknown> {
+  if (!isPlainObject(value) || !isDto(type)) return pipe(value);
+  const isImplicit = pipes.some((one) => settingsOfPipe(one)?.transformOptions?.enableImplicitConversion);
+  return keepingBooleans(type, value, isImplicit, pipe);
+}
+
+/** Without `transform`, a ValidationPipe may still hand on transformed values, as a plain object. */
+const onlyJudging = (pipe: PipeTransform): PipeTransform => ({
+  transform: async (value, metadata) => (await pipe.transform(plainCopy(value), metadata), value),
+});

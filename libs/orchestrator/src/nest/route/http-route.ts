@@ -1,0 +1,112 @@
+import { Injectable, RequestMethod, type Type } from '@nestjs/common';
+import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
+import { ConfigurationError } from '../../core/errors.js';
+import { NEST_KEYS, RoutePathFactory } from '../../core/package-internals.js';
+import { declaredOn, type ProviderWrapper } from '../tool-host.js';
+
+/** A controller's method as HTTP sees it. */
+export interface HttpRoute {
+  verb: string;
+  /** Such as `/api/v1/orders/:id`. */
+  path: string;
+  /** Each of its paths without the global prefix, with and without its version, as middleware names them. */
+  localPaths: string[];
+  /** The parameters in `path`, and whether each may be left out. */
+  pathParameters: Map<string, { isOptional: boolean }>;
+}
+
+/** `:id`, `:id?`, `:id(\d+)` and `*rest`. */
+const PATH_PARAMETER = /[:*]([\p{ID_Start}_$][\p{ID_Continue}$]*)(?:\([^)]*\))?(\?)?/gu;
+const OPTIONAL_PART = /\{([^}]*)\}/g;
+
+const NOT_DATA = { sse: '@Sse()', render: '@Render()', redirect: '@Redirect()' } as const;
+
+/** Reads what Nest's router knows of a method. */
+@Injectable()
+export class HttpRoutes {
+  constructor(
+    private readonly config: ApplicationConfig,
+    private readonly modules: ModulesContainer,
+  ) {}
+
+  /** `undefined` if the method is no route. */
+  of(wrapper: ProviderWrapper, type: Type, methodName: string): HttpRoute | undefined {
+    const method = type.prototype[methodName];
+    const verb: RequestMethod | undefined = Reflect.getMetadata(NEST_KEYS.verb, method);
+    if (verb === undefined || !wrapper.host?.controllers.has(type)) return undefined;
+    refuseUnkept(type, methodName);
+
+    const { config } = this;
+    const module = wrapper.host.metatype;
+    const versioningOptions = config.getVersioning();
+    const local = {
+      modulePath:
+        Reflect.getMetadata(NEST_KEYS.modulePath + this.modules.applicationId, module) ??
+        Reflect.getMetadata(NEST_KEYS.modulePath, module),
+      ctrlPath: Reflect.getMetadata(NEST_KEYS.path, type),
+      methodPath: Reflect.getMetadata(NEST_KEYS.path, method),
+    };
+    const versioned = {
+      ...local,
+      versioningOptions,
+      controllerVersion: Reflect.getMetadata(NEST_KEYS.version, type) ?? versioningOptions?.defaultVersion,
+      methodVersion: Reflect.getMetadata(NEST_KEYS.version, method),
+    };
+    const factory = new RoutePathFactory(config);
+    const paths = factory.create({ ...versioned, globalPrefix: config.getGlobalPrefix() }, verb);
+    const path = paths.toSorted((a, b) => parametersIn(b).size - parametersIn(a).size)[0]!;
+    return {
+      verb: verb === RequestMethod.ALL ? 'POST' : RequestMethod[verb],
+      path,
+      localPaths: [...factory.create(local), ...factory.create(versioned)],
+      pathParameters: parametersIn(path),
+    };
+  }
+
+  /** Those that apply to each of a route's parameters. One that is made for each request is only its provider here. */
+  pipesOf(type: Type, methodName: string): object[] {
+    const { config } = this;
+    return [
+      ...config.getGlobalPipes(),
+      ...config.getGlobalRequestPipes(),
+      ...declaredOn({ type, methodName }, NEST_KEYS.pipes),
+    ];
+  }
+}
+
+function refuseUnkept(type: Type, methodName: string): void {
+  const [, unkept = Reflect.getMetadata(NEST_KEYS.host, type) && 'a "host" on its controller'] =
+    Object.entries(NOT_DATA).find(([key]) =>
+      Reflect.getMetadata(NEST_KEYS[key as keyof typeof NOT_DATA], type.prototype[methodName]),
+    ) ?? [];
+  if (!unkept) return;
+  throw new ConfigurationError(
+    `The route ${type.name}.${methodName} has ${unkept}, which a tool call cannot keep. Put @Tool() on a service's method instead.`,
+  );
+}
+
+function parametersIn(path: string): HttpRoute['pathParameters'] {
+  const always = new Set(Array.from(path.replace(OPTIONAL_PART, '').matchAll(PATH_PARAMETER), ([, name]) => name));
+  return new Map(
+    Array.from(path.matchAll(PATH_PARAMETER), ([, name, mark]) => [name!, { isOptional: !!mark || !always.has(name) }]),
+  );
+}
+
+/** The address that a client would ask for. */
+export function urlOf({ path }: HttpRoute, params: Record<string, unknown>, query: Record<string, unknown>): string {
+  const encoded = (value: unknown): string => encodeURIComponent(String(value).toWellFormed());
+  const isGiven = (part: string): boolean => [...parametersIn(part).keys()].every((name) => params[name] !== undefined);
+  const filled = path
+    .replace(OPTIONAL_PART, (_all, part: string) => (isGiven(part) ? part : ''))
+    .replace(PATH_PARAMETER, (_all, name: string) => [params[name] ?? []].flat().map(encoded).join('/'));
+  // Different values must make different addresses, since a cache keys on them.
+  const pairsOf = (key: string, value: unknown): string[] => {
+    if (typeof value !== 'object' || value === null) return [`${key}=${encoded(value ?? '')}`];
+    const entries = Object.entries(value);
+    if (entries.length === 0) return [`${key}[]`];
+    const isRepeated = Array.isArray(value) && value.length > 1 && value.every((item) => typeof item === 'string');
+    return entries.flatMap(([name, item]) => pairsOf(isRepeated ? key : `${key}[${encoded(name)}]`, item));
+  };
+  const pairs = Object.entries(query).flatMap(([name, value]) => pairsOf(encoded(name), value));
+  return pairs.length > 0 ? `${filled}?${pairs.join('&')}` : filled;
+}

@@ -1,0 +1,48 @@
+import * as cv from 'class-validator';
+import type { JsonObject, Path } from '../core/json.js';
+import { dtoFieldsOf, hasRule, mapNested } from './dto-fields.js';
+import { BOOLEAN_FORMS, keepsBooleans, learnForms, transformed } from './text-forms.js';
+import type { DtoClass } from './validator.js';
+
+const BOOLEANS = new Map(BOOLEAN_FORMS.flatMap((form) => [true, false].map((value) => [form(value), value] as const)));
+
+/**
+ * Runs `pipe` over a DTO's arguments so that no boolean comes out flipped. `@Type(() => Boolean)` and implicit
+ * conversion both make `true` of the text "false", and so does every `if`.
+ */
+export async function keepingBooleans(
+  dto: DtoClass,
+  args: JsonObject,
+  isImplicit: boolean,
+  pipe: (args: JsonObject) => Promise<unknown>,
+): Promise<unknown> {
+  const corrections: { path: Path; wrong: unknown; right: boolean }[] = [];
+
+  function prepare(type: DtoClass, object: JsonObject, parent: Path): JsonObject {
+    const copy: Record<string, any> = { ...object };
+    for (const field of dtoFieldsOf(type).values()) {
+      const { name, property, declared, target } = field;
+      if (!Object.hasOwn(object, name)) continue;
+      const [value, path] = [object[name], [...parent, property]];
+      copy[name] = mapNested(field, value, (nested, item, at) => prepare(nested, item, [...path, ...at]));
+      const right = BOOLEANS.get(value);
+      const isBoolean = (target ?? declared)?.name === 'Boolean' || hasRule(field, cv.IS_BOOLEAN);
+      if (right === undefined || !isBoolean || hasRule(field, cv.IS_BOOLEAN_STRING)) continue;
+
+      corrections.push({ path, wrong: String(right), right });
+      if (transformed(field, value, isImplicit) !== !right) continue;
+      const form = BOOLEAN_FORMS.find((one) => keepsBooleans(field, one, isImplicit));
+      if (form) copy[name] = form(right);
+      // After implicit conversion, `value === 'true'` is false for every input.
+      else if (learnForms(field).boolean) corrections.push({ path, wrong: !right, right });
+    }
+    return copy;
+  }
+
+  const piped = await pipe(prepare(dto, args, []));
+  for (const { path, wrong, right } of corrections) {
+    const owner = path.slice(0, -1).reduce((value: any, key) => value?.[key], piped);
+    if (owner?.[path.at(-1)!] === wrong) owner[path.at(-1)!] = right;
+  }
+  return piped;
+}

@@ -1,0 +1,27 @@
+import * as cv from 'class-validator';
+import type { DtoField } from './dto-fields.js';
+import type { JsonSchema } from './validator.js';
+
+export const BUILT_IN_RULES = new Set<unknown>(Object.values(cv).filter((value) => typeof value === 'string'));
+
+/** The rules that a JSON Schema keyword says in full. */
+const HAVE_KEYWORDS =
+  /^(?:is(?:Defined|Optional|NotEmpty|String|Int|Number|Boolean|Array|Object|Date|DateString|Iso8601|Enum|In|Positive|Negative|DivisibleBy|Length|Email|Url|Uuid)|m(?:in|ax)(?:Length)?|array(?:MinSize|MaxSize|NotEmpty|Unique)|equals)$/;
+
+/** The other rules of a field in class-validator's own words, such as "must be a valid phone number". */
+export function notesOnRules({ rules, dto, property }: DtoField, schema: JsonSchema): string[] {
+  const hasPattern = (schema.items ?? schema).pattern !== undefined;
+  return rules
+    .filter(
+      ({ name }) => BUILT_IN_RULES.has(name) && !HAVE_KEYWORDS.test(name!) && !(name === cv.MATCHES && hasPattern),
+    )
+    .map(({ constraintCls, constraints: given }) => {
+      const constraints = (given as unknown[] | undefined) ?? [];
+      const [{ instance }] = cv.getMetadataStorage().getTargetValidatorConstraints(constraintCls) as [any];
+      const message: string = instance.defaultMessage({ constraints, property, targetName: dto.name, object: {} });
+      const shown = constraints.map((one: any) => String(typeof one === 'function' ? one() : one));
+      const hasRegion = !message.includes('$constraint') && typeof constraints[0] === 'string';
+      const words = message.replace(/\$constraint(\d)/g, (_all, n: number) => shown[n - 1] ?? '');
+      return words.replace(/^\$property /, '').replace('$property', 'it') + (hasRegion ? ` (${shown[0]})` : '');
+    });
+}

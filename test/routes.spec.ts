@@ -1,0 +1,530 @@
+import { jest } from '@jest/globals';
+import {
+  Body,
+  Catch,
+  Controller,
+  DefaultValuePipe,
+  Delete,
+  ForbiddenException,
+  Get,
+  Headers,
+  HttpException,
+  Inject,
+  Injectable,
+  Module,
+  NotFoundException,
+  Param,
+  ParseIntPipe,
+  Patch,
+  Post,
+  Query,
+  Redirect,
+  Req,
+  RequestMethod,
+  Res,
+  Scope,
+  Sse,
+  UnauthorizedException,
+  UnprocessableEntityException,
+  UploadedFile,
+  UseFilters,
+  UseGuards,
+  UseInterceptors,
+  UsePipes,
+  ValidationPipe,
+  VersioningType,
+} from '@nestjs/common';
+import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, APP_PIPE, REQUEST } from '@nestjs/core';
+import { Transform, Type } from 'class-transformer';
+import { IsBoolean, IsEmail, IsInt, IsOptional, IsString, Max } from 'class-validator';
+import { Arg, getToolCall, OrchestratorService, Resilient, Tool, ToolError } from 'nestjs-tool-orchestrator';
+import { callsTool, memoryStore } from 'nestjs-tool-orchestrator/testing';
+import { catchError, map, throwError } from 'rxjs';
+import { z } from 'zod';
+import { boot, fields, read, statusesOf, write } from './support/boot.js';
+import { HeaderGuard, jsonOf, PLATFORMS, post } from './support/http.js';
+
+const user = { id: 'u1' };
+const piping = (options) => ({ provide: APP_PIPE, useValue: new ValidationPipe(options) });
+const requestOf = (context) => context.switchToHttp().getRequest();
+
+describe("a route's parameters", () => {
+  class Change {
+    @IsOptional() @IsInt() id?: number;
+    @IsString() title!: string;
+  }
+
+  it('are one flat object, and its verb gives its effect', async () => {
+    @Controller('orgs/:org/notes')
+    class Notes {
+      @Tool() @Get() list(
+        @Query('q') q: string,
+        @Query('page', ParseIntPipe) page: number,
+        @Query('size', new DefaultValuePipe(20), ParseIntPipe) size: number,
+      ) {
+        return [q, page, size];
+      }
+      @Tool() @Patch(':id') change(@Param('id', ParseIntPipe) id: number, @Body() body: Change) {
+        return [id, body];
+      }
+      @Tool() @Post() addAll(@Body() titles: string[]) {
+        return titles;
+      }
+      @Tool({ parameters: z.object({ org: z.string(), text: z.string().min(2) }) }) @Post('raw') raw(
+        @Body() body: object,
+      ) {
+        return body;
+      }
+    }
+    const { registry, call } = await boot({ controllers: [Notes] });
+    expect(
+      registry
+        .list()
+        .slice(0, 2)
+        .map(({ effect, parameters }) => [effect, parameters]),
+    ).toEqual([
+      [
+        'read',
+        fields(
+          { org: 'string', q: 'string', page: 'integer', size: { type: 'integer', default: 20 } },
+          { required: ['org', 'page'] },
+        ),
+      ],
+      ['write', fields({ id: 'integer', org: 'string', title: 'string' })],
+    ]);
+    expect((await call('list', { org: 'o', page: '2' })).result).toEqual([null, 2, 20]);
+    expect((await call('change', { org: 'o', id: 1, title: 't' })).result).toEqual([1, { title: 't' }]);
+    expect((await call('addAll', { org: 'o', items: ['a'] })).result).toEqual(['a']);
+    expect((await call('raw', { org: 'o', text: 'ab' })).result).toEqual({ text: 'ab' });
+    await expect(call('raw', { org: 'o', text: 'a' })).rejects.toThrow('text is not valid');
+    expect((await call('list', { org: '', page: 1 })).error.message).toContain('org must not be empty');
+  });
+
+  it.each<[string, any[], any[]]>([
+    ['"title" is in both the query and the body', [Post()], [Query('title'), Body()]],
+    ['"title" is in both the path and the body', [Post(':title')], [Param('title'), Body()]],
+    ['which is not in the path /x', [Get()], [Param('id'), Query()]],
+    ['the body, yields no schema', [Post()], [Body(), Req()]],
+    ['Write @Res({ passthrough: true })', [Get()], [Res(), Query()]],
+    ['takes an upload', [Post()], [UploadedFile(), Body()]],
+    ['has @Sse()', [Sse()], [Req(), Query()]],
+    ['has @Redirect()', [Get(), Redirect('/')], [Req(), Query()]],
+    ['Nothing fills parameter 1', [Post()], [() => undefined, Body()]],
+  ])('stop the boot: %s', async (words, onMethod, onParameters) => {
+    @Controller('x')
+    class Broken {
+      @Tool() act(_first: string, _second: Change) {}
+    }
+    onParameters.forEach((decorate, index) => decorate(Broken.prototype, 'act', index));
+    for (const decorate of onMethod)
+      decorate(Broken.prototype, 'act', Object.getOwnPropertyDescriptor(Broken.prototype, 'act'));
+    await expect(boot({ controllers: [Broken] })).rejects.toThrow(words);
+  });
+
+  class Flags {
+    @IsOptional() @IsBoolean() bare?: boolean;
+    @IsOptional() @Type(() => Boolean) @IsBoolean() typed?: boolean;
+    @IsOptional() @Transform(({ value }) => value === 'true') @IsBoolean() compared?: boolean;
+    @IsOptional() @Transform(({ value }) => value === '1') @IsBoolean() digit?: boolean;
+  }
+  @Controller()
+  class Flagged {
+    @Tool() @Get() byQuery(@Query() flags: Flags, @Query('own') own: boolean) {
+      return { ...(flags as object), own };
+    }
+    @Tool() @Post() byBody(@Body() flags: Flags, @Query('own') own: boolean) {
+      return { ...(flags as object), own };
+    }
+    @Tool() byCall(flags: Flags) {
+      return { ...(flags as object) };
+    }
+  }
+
+  it.each([true, false])('never arrive flipped, with implicit conversion %p', async (enableImplicitConversion) => {
+    const { call } = await boot({
+      controllers: [Flagged],
+      providers: [piping({ transform: true, transformOptions: { enableImplicitConversion } })],
+    });
+    for (const value of [true, false]) {
+      const flags = { ...(enableImplicitConversion && { bare: value }), typed: value, compared: value, digit: value };
+      for (const tool of ['byQuery', 'byBody'])
+        expect((await call(tool, { ...flags, own: value })).result).toEqual({ ...flags, own: value });
+      expect((await call('byCall', flags)).result).toEqual(flags);
+    }
+  });
+
+  it('are checked by their rules even where no pipe does it', async () => {
+    class Order {
+      @IsInt() @Max(5) count!: number;
+    }
+    @Controller()
+    class Orders {
+      @Tool() @Post() order(@Body() _order: Order) {}
+    }
+    expect((await (await boot({ controllers: [Orders] })).call('order', { count: 6 })).error.code).toBe(
+      'invalid_arguments',
+    );
+  });
+});
+
+describe('pipes', () => {
+  class Price {
+    @Transform(({ value }) => value * 100) @IsInt() cents!: number;
+    @IsOptional() @IsString() note?: string;
+  }
+  const shouting = {
+    transform: (value) =>
+      typeof value === 'string' ? value.toUpperCase() : { ...value, ...(value.note && { note: `${value.note}!` }) },
+  };
+
+  it.each([{ transform: true }, { whitelist: true }, {}])(
+    'run on every tool, and transform a DTO once under %j',
+    async (options) => {
+      @Injectable()
+      class Prices {
+        @Tool() set(price: Price) {
+          return [price instanceof Price, { ...(price as object) }];
+        }
+        @Tool() @UsePipes({ transform: (value) => `${value}?` }) say(@Arg('word') word: string) {
+          return word;
+        }
+      }
+      const { call } = await boot({
+        providers: [Prices, { provide: APP_PIPE, useValue: shouting }, piping(options)],
+        tools: [read('echo')],
+      });
+      expect((await call('set', { cents: 1.5, note: 'a' })).result).toEqual([true, { cents: 150, note: 'a!' }]);
+      expect([(await call('say', { word: 'a' })).result, (await call('echo', { note: 'a' })).result]).toEqual([
+        'A?',
+        { note: 'a!' },
+      ]);
+    },
+  );
+
+  it('give each attempt what the first one got', async () => {
+    const seen: number[] = [];
+    @Controller()
+    class Prices {
+      @Tool({ effect: 'idempotent-write' }) @Resilient({ retry: { delayMs: 0 } }) @Post() set(
+        @Body() price: Price,
+        @Headers('idempotency-key') key: string,
+      ) {
+        if (seen.push(price.cents++) < 3) throw new Error('reset');
+        return key;
+      }
+    }
+    const { call } = await boot({ controllers: [Prices], providers: [piping({ transform: true })] });
+    expect([(await call('set', { cents: 2 })).result, seen]).toEqual([expect.stringMatching(/:c1/), [200, 200, 200]]);
+  });
+
+  it("show approval their defaults, and refuse a route's call before anyone is asked", async () => {
+    class Gift {
+      @IsEmail() to!: string;
+      @IsInt() yuan: number = 1_000;
+    }
+    @Controller()
+    class Gifts {
+      @Tool({ approval: { when: ({ yuan }) => yuan > 100 } }) @Post() give(@Body() _gift: Gift) {}
+    }
+    const { call } = await boot({
+      controllers: [Gifts],
+      providers: [piping({ transform: true })],
+      store: memoryStore(),
+    });
+    expect((await call('give', { to: 'a@example.com' }, { user })).status).toBe('awaiting_approval');
+    expect((await call('give', { to: 'a' }, { user })).error).toEqual({
+      code: 'invalid_arguments',
+      message: 'Invalid arguments: to must be an email',
+    });
+  });
+});
+
+describe.each(PLATFORMS)("a call's request, on %s", (platform) => {
+  @Injectable({ scope: Scope.REQUEST })
+  class Tenant {
+    name?: string;
+  }
+  @Injectable()
+  class SetsTenant {
+    constructor(private readonly tenant: Tenant) {}
+    canActivate() {
+      return !!(this.tenant.name = 'north');
+    }
+  }
+  @Controller('orgs/:org/chat/:id')
+  class Chat {
+    constructor(private readonly orchestrator: OrchestratorService) {}
+    @Post() @UseGuards(HeaderGuard, SetsTenant) async chat(@Req() request) {
+      return (await this.orchestrator.runPlan({ steps: request.body.steps }, { request })).calls.map(
+        ({ result }) => result,
+      );
+    }
+  }
+  const viewOf = ({ method, url, params, query, body, user: who, headers }) => ({
+    method,
+    url,
+    params,
+    query,
+    body,
+    who,
+    header: headers['x-user'],
+  });
+  @Controller({ path: 'notes', version: '2' })
+  class Notes {
+    constructor(
+      @Inject(REQUEST) private readonly request,
+      private readonly tenant: Tenant,
+    ) {}
+    @Tool({ effect: 'read' }) @Delete(':id') remove(@Param('id') _id: string, @Query('n') _n: number) {
+      return { ...viewOf(this.request), tenant: this.tenant.name };
+    }
+  }
+  @Injectable()
+  class Service {
+    @Tool({ effect: 'read' }) look(@Req() request, @Arg('id') _id: number) {
+      return viewOf(request);
+    }
+  }
+
+  it("has the call's own address and arguments", async () => {
+    const types: unknown[] = [];
+    const { app } = await boot({
+      platform,
+      controllers: [Chat, Notes],
+      providers: [
+        Tenant,
+        Service,
+        {
+          provide: APP_GUARD,
+          useValue: { canActivate: (context) => types.push([context.getType(), getToolCall(context)?.tool]) },
+        },
+      ],
+      configure: (one) => one.setGlobalPrefix('api').enableVersioning({ type: VersioningType.URI }),
+    });
+    const steps = [
+      { tool: 'remove', args: { id: 'a/b', n: 1 } },
+      { tool: 'remove', args: { id: 'c' } },
+      { tool: 'look', args: { id: 2 } },
+    ];
+    const caller = { who: user, header: 'u1' };
+    expect(await jsonOf(post(`${await app.getUrl()}/api/orgs/acme/chat/9?id=1&secret=1`, { steps, id: 1 }))).toEqual([
+      {
+        ...caller,
+        method: 'DELETE',
+        url: '/api/v2/notes/a%2Fb?n=1',
+        params: { org: 'acme', id: 'a/b' },
+        query: { n: '1' },
+        tenant: 'north',
+      },
+      {
+        ...caller,
+        method: 'DELETE',
+        url: '/api/v2/notes/c',
+        params: { org: 'acme', id: 'c' },
+        query: {},
+        tenant: 'north',
+      },
+      {
+        ...caller,
+        method: 'POST',
+        url: expect.stringMatching(/^\/tools\/look\?/),
+        params: { org: 'acme', id: '2' },
+        query: { id: '2' },
+        body: { id: 2 },
+      },
+    ]);
+    expect(types).toEqual(
+      expect.arrayContaining([
+        ['http', undefined],
+        ['http', 'remove'],
+        ['tool', 'look'],
+      ]),
+    );
+  });
+});
+
+it('gives an interceptor an address in a run without a request', async () => {
+  const intercept = (context, next) => next.handle().pipe(map(() => requestOf(context).url.split('?')[0]));
+  const { call } = await boot({
+    providers: [{ provide: APP_INTERCEPTOR, useValue: { intercept } }],
+    tools: [read('look')],
+  });
+  expect((await call('look')).result).toBe('/tools/look');
+});
+
+describe('signInGuards', () => {
+  class SignIn {
+    canActivate(): boolean {
+      throw new UnauthorizedException();
+    }
+  }
+  class SignInAsAdmin extends SignIn {}
+  @Controller()
+  class Routes {
+    @Tool() @Get() @UseGuards(SignIn) member() {}
+    @Tool() @Get() @UseGuards(SignInAsAdmin) admin() {}
+  }
+
+  it.each([
+    ['member', { user }, 'ok'],
+    ['member', {}, 'failed'],
+    ['member', { user, request: { headers: {} } }, 'failed'],
+    ['admin', { user }, 'failed'],
+  ])('on %s with %j: %s', async (tool, options, status) => {
+    expect((await (await boot({ controllers: [Routes], signInGuards: [SignIn] })).call(tool, {}, options)).status).toBe(
+      status,
+    );
+  });
+});
+
+describe('middleware', () => {
+  function bootWith(bind, options = {}) {
+    @Controller('orders')
+    class Orders {
+      @Tool(options) @Delete(':id') remove() {}
+    }
+    const audit = (_request, _response, next) => next();
+    @Module({ controllers: [Orders] })
+    class Shop {
+      configure(consumer) {
+        bind(consumer.apply(audit), Orders);
+      }
+    }
+    return boot({ imports: [Shop] });
+  }
+  const { ALL, DELETE, GET } = RequestMethod;
+
+  it.each([
+    (proxy, Orders) => proxy.forRoutes(Orders),
+    (proxy) => proxy.forRoutes('Orders'),
+    (proxy) => proxy.forRoutes('orders/*rest'),
+    (proxy) => proxy.forRoutes({ path: 'orders/:orderId', method: DELETE }),
+    (proxy) => proxy.forRoutes({ path: '{*all}', method: DELETE }),
+    (proxy) => proxy.exclude('health', 'orders/1').forRoutes('{*all}'),
+  ])('of the route stops the boot, until it is skipped: %#', async (bind) => {
+    await expect(bootWith(bind)).rejects.toThrow('Shop binds the middleware audit to the route Orders.remove');
+    await bootWith(bind, { middleware: 'skip' });
+  });
+
+  it.each([
+    (proxy) => proxy.forRoutes('{*all}'),
+    (proxy) => proxy.forRoutes('/'),
+    (proxy) => proxy.forRoutes({ path: '*all', method: ALL }),
+    (proxy) => proxy.forRoutes('users', 'orders/:id/lines'),
+    (proxy) => proxy.forRoutes({ path: 'orders/:id', method: GET }),
+    (proxy, Orders) => proxy.exclude({ path: 'orders/:id', method: DELETE }).forRoutes(Orders),
+  ])('of every route, or of others, does not: %#', async (bind) => {
+    expect((await bootWith(bind)).registry.has('remove')).toBe(true);
+  });
+});
+
+describe('errors', () => {
+  class Missing extends Error {}
+  const answering = (status) => (_error, host) =>
+    host.switchToHttp().getResponse().status(status).json({ message: 'Gone.' });
+  function filterOf(types, handle) {
+    @Catch(...types)
+    class Filter {
+      catch = handle;
+    }
+    return Filter;
+  }
+
+  it.each([
+    ['a 404', [Missing], answering(404), ['failed', 'business_error', 1]],
+    ['a thrown 403', [Missing], () => Promise.reject(new ForbiddenException()), ['failed', 'forbidden', 1]],
+    ['a 500', [Missing], answering(500), ['unknown', 'internal', 3]],
+    ['a 404 to everything', [], answering(404), ['unknown', 'internal', 3]],
+    ['a 404 to every Error', [Error], answering(404), ['unknown', 'internal', 3]],
+  ])('that a filter answers with %s', async (_name, types, handle, expected) => {
+    const seen: unknown[] = [];
+    const intercept = (_context, next) =>
+      next.handle().pipe(catchError((error) => throwError(() => seen.push(error) && error)));
+    @Controller()
+    class Routes {
+      @Tool({ effect: 'idempotent-write' })
+      @Resilient({ retry: { delayMs: 0 } })
+      @Post()
+      @UseFilters(filterOf(types, handle))
+      @UseInterceptors({ intercept })
+      act() {
+        throw new Missing('SELECT secret');
+      }
+    }
+    const { status, error, attempts } = await (await boot({ controllers: [Routes] })).call('act');
+    expect([status, error.code, attempts, error.message.includes('secret'), seen]).toEqual([
+      ...expected,
+      false,
+      [expect.any(Missing)],
+    ]);
+  });
+
+  it("are business errors for a provider's tool too, by a global filter or by any layer's mapError", async () => {
+    const failing = (error) => () => Promise.reject(error);
+    const mapping = (type) => (error) => error instanceof type && new ToolError(type.name);
+    const { call } = await boot({
+      providers: [{ provide: APP_FILTER, useClass: filterOf([Missing], answering(404)) }],
+      resilience: { mapError: mapping(RangeError) },
+      tools: [Missing, RangeError, TypeError].map((type) =>
+        write(type.name, failing(new type()), { resilience: { mapError: mapping(TypeError) } }),
+      ),
+    });
+    const calls = await Promise.all(['Missing', 'RangeError', 'TypeError'].map((tool) => call(tool)));
+    expect(calls.map(({ status, error }) => [status, error.message])).toEqual(
+      ['Gone.', 'RangeError', 'TypeError'].map((words) => ['failed', words]),
+    );
+  });
+
+  it.each([
+    [
+      new UnprocessableEntityException({ errors: { email: 'taken' } }),
+      'Unprocessable Entity Exception {"errors":{"email":"taken"}}',
+    ],
+    [new NotFoundException('No order.'), 'No order.'],
+    [new HttpException({ message: '余额不足', code: 'E42', statusCode: 409 }, 409), '余额不足 {"code":"E42"}'],
+    [new HttpException({ secret: 1 }, 500), 'The tool failed unexpectedly.'],
+  ])('show the body of a 4xx: %s', async (error, message) => {
+    expect((await (await boot({ tools: [write('act', () => Promise.reject(error))] })).call('act')).error.message).toBe(
+      message,
+    );
+  });
+
+  it('count a status that the method sets', async () => {
+    @Controller()
+    class Routes {
+      @Tool() @Post() act(@Res({ passthrough: true }) response) {
+        response.status(409).cookie('a', 'b');
+        return { message: 'Sold out.' };
+      }
+    }
+    expect(await (await boot({ controllers: [Routes] })).call('act')).toMatchObject({
+      status: 'failed',
+      error: { message: 'Sold out.' },
+    });
+  });
+
+  it('make a write unknown if its commit fails, so that nothing is built on it', async () => {
+    const charge = jest.fn();
+    const intercept = (_context, next) => next.handle().pipe(map(() => JSON.parse('COMMIT')));
+    const { orchestrator } = await boot({
+      providers: [{ provide: APP_INTERCEPTOR, useValue: { intercept } }],
+      tools: [write('reserve'), write('charge', charge)],
+    });
+    const run = await orchestrator.runPlan({ steps: [{ tool: 'reserve' }, { tool: 'charge' }] });
+    expect([statusesOf(run), charge.mock.calls]).toEqual([['unknown', 'skipped'], []]);
+  });
+});
+
+it.each([
+  [{ id: 1, role: 'admin' }, ['look', 'drop'], 'ok'],
+  [{ id: 2, role: 'clerk' }, ['look'], 'failed'],
+  [undefined, ['look'], 'failed'],
+])('offers a tool only where it is available: %j', async (who, offered, status) => {
+  const tools = [
+    read('look'),
+    write('drop', undefined, { available: ({ role }) => role === 'admin' }),
+    write('late', undefined, { available: async () => false }),
+  ];
+  const { model, calls } = await (await boot({ tools, plans: false })).play([callsTool('drop')], { user: who });
+  expect([model.requests[0].tools.map((tool) => tool.function.name), calls[0].status]).toEqual([offered, status]);
+});
