@@ -22,6 +22,7 @@ export const SYSTEM =
         system: SYSTEM,
         store: databaseUrl ? postgresStore(databaseUrl) : sqliteStore(runStore),
         loadUser: (id: string) => staff.find(id),
+        signInGuards: [SignInGuard],
       }),
       http: { guards: [SignInGuard], expose: true, plans: true, inspector: true },
     }),

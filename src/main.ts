@@ -1,5 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { RunLogger } from 'nestjs-tool-orchestrator';
 import { AppModule } from './app.module.js';
 import { runCommand } from './cli/command.js';
@@ -9,6 +10,8 @@ await runCommand(async () => {
   const app = await NestFactory.create(AppModule, { abortOnError: false, logger: false });
   app.useLogger(new RunLogger({ logLevels: ['log', 'warn', 'error'] }));
   app.enableShutdownHooks();
+  const api = new DocumentBuilder().setTitle('Shop').addBasicAuth().build();
+  SwaggerModule.setup('api', app, () => SwaggerModule.createDocument(app, api));
   const { port, model } = app.get(Settings);
   await app.listen(port, '127.0.0.1').catch(async (error: unknown) => {
     // With Postgres, it would stay alive as a worker.

@@ -55,6 +55,20 @@ describe('the shop', () => {
     });
   });
 
+  it('serves the same routes to people, and holds an agent to small refunds there', async () => {
+    const url = await (await bootShop([])).getUrl();
+    const as = (name) => ({ authorization: `Basic ${btoa(`${name}:${name}-demo`)}` });
+    const refund = async (name, amount) => (await post(`${url}/orders/so-1003/refunds`, { amount }, as(name))).status;
+    expect([
+      await refund('nobody', 1),
+      await refund('agent', 101),
+      await refund('agent', -1),
+      await refund('agent', 1),
+      await refund('supervisor', 101),
+    ]).toEqual([401, 403, 400, 201, 201]);
+    expect((await jsonOf(fetch(`${url}/orders/SO-1003`, { headers: as('agent') }))).refunded).toBe(102);
+  });
+
   it.each(['13800138000', '+86 138-0013-8000', '１３８００１３８０００', 13800138000])(
     'finds the orders of %s',
     async (phone) => {

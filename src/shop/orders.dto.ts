@@ -1,34 +1,30 @@
+import { ApiProperty, ApiPropertyOptional } from '@nestjs/swagger';
 import { Transform } from 'class-transformer';
-import { IsIn, IsInt, IsNumber, IsOptional, IsPositive, IsString } from 'class-validator';
-import { Describe } from 'nestjs-tool-orchestrator';
+import { IsNumber, IsOptional, IsPositive, IsString } from 'class-validator';
 
 export class OrderRef {
-  @Describe('Such as SO-1234')
+  @ApiProperty({ description: 'Such as SO-1234' })
   @Transform(({ value }: { value: string }) => value.normalize('NFKC').trim().toUpperCase())
   @IsString()
   orderId!: string;
 }
 
-export class ListOrdersDto {
-  @IsInt() userId!: number;
-}
-
-export class RefundDto extends OrderRef {
-  @Describe('In yuan')
+export class RefundDto {
+  @ApiProperty({ description: 'In yuan' })
   @IsNumber({ maxDecimalPlaces: 2 })
   @IsPositive()
   amount!: number;
 
-  @IsOptional() @IsString() reason?: string;
+  @ApiPropertyOptional() @IsOptional() @IsString() reason?: string;
 }
 
 export class Order {
-  @IsString() orderId!: string;
-  @IsString() item!: string;
-  @IsNumber() total!: number;
-  @IsIn(['paid', 'shipped', 'late', 'delivered']) status!: string;
+  @ApiProperty() orderId!: string;
+  @ApiProperty() item!: string;
+  @ApiProperty() total!: number;
+  @ApiProperty({ enum: ['paid', 'shipped', 'late', 'delivered'] }) status!: string;
 }
 
 export class OrderDetails extends Order {
-  @IsNumber() refunded!: number;
+  @ApiProperty() refunded!: number;
 }

@@ -9,6 +9,8 @@ export class SignInGuard implements CanActivate {
 
   async canActivate(context: ExecutionContext): Promise<boolean> {
     const request = context.switchToHttp().getRequest();
+    // A tool call has the user whom the chat's request signed in, and hashing the password again is slow.
+    if (request.user) return true;
     const [scheme = '', value = ''] = String(request.headers.authorization).split(' ');
     const [id = '', ...password] = (/^basic$/i.test(scheme) ? Buffer.from(value, 'base64').toString() : value).split(
       ':',
@@ -20,10 +22,14 @@ export class SignInGuard implements CanActivate {
   }
 }
 
+export const MOST_WITHOUT_APPROVAL = 100;
+
+/** An agent's larger refund needs a supervisor, whom only a tool call can wait for. */
 @Injectable()
 export class MayRefundGuard implements CanActivate {
   canActivate(context: ExecutionContext): boolean {
-    const role = getToolCall<unknown, Staff | undefined>(context)?.user?.role;
-    return role === 'agent' || role === 'supervisor';
+    const { user, body } = context.switchToHttp().getRequest<{ user: Staff; body?: { amount?: number } }>();
+    const isLarge = Number(body?.amount) > MOST_WITHOUT_APPROVAL;
+    return user.role === 'supervisor' || (user.role === 'agent' && (!isLarge || getToolCall(context) !== undefined));
   }
 }

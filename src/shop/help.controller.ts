@@ -1,23 +1,24 @@
-import { Injectable } from '@nestjs/common';
+import { Controller, Get, Query } from '@nestjs/common';
+import { ApiOperation, ApiProperty } from '@nestjs/swagger';
+import { Length } from 'class-validator';
 import { Tool } from 'nestjs-tool-orchestrator';
-import { z } from 'zod';
 import { ShopDatabase } from './database.js';
 
-const search = z.object({ query: z.string().min(1).max(200) });
+class HelpQuery {
+  @ApiProperty() @Length(1, 200) query!: string;
+}
+
 // English words, and overlapping pairs of Chinese characters.
 const TERM = /(\w{4,})|(?=(\p{Script=Han}{2}))/gu;
 
-@Injectable()
-export class HelpService {
+@Controller('help')
+export class HelpController {
   constructor(private readonly db: ShopDatabase) {}
 
-  @Tool({
-    name: 'search_help',
-    description: 'Search the help articles on returns, refunds, shipping and invoices',
-    parameters: search,
-    effect: 'read',
-  })
-  search({ query }: z.infer<typeof search>): unknown[] {
+  @Tool({ name: 'search_help' })
+  @Get()
+  @ApiOperation({ summary: 'Search the help articles on returns, refunds, shipping and invoices' })
+  search(@Query() { query }: HelpQuery): unknown[] {
     const terms = Array.from(query.toLowerCase().matchAll(TERM), ([, word, pair]) => pair ?? word?.replace(/s$/, ''));
     return this.db.all(
       `SELECT title, body FROM articles, json_each(?) AS term WHERE instr(lower(title || ' ' || body), term.value)
