@@ -30,7 +30,8 @@ function completed(snippet) {
 
 it('has snippets that compile', () => {
   const files = new Map(
-    PAGES.flatMap((page) =>
+    // That page needs packages of its own, and runs in test/consumers.
+    PAGES.filter((page) => !page.endsWith('existing-app.md')).flatMap((page) =>
       snippetsOf(page).map(
         (code, index) => [resolve('test', `${page.replace(/\W/g, '-')}-${index}.ts`), completed(code)] as const,
       ),
@@ -63,12 +64,23 @@ function load(source, scope, result = 'undefined') {
   );
 }
 
-it("runs the README's first snippet, and the test of docs/testing.md", async () => {
-  const source = `${snippetsOf('README.md')[0]}${snippetsOf('docs/testing.md')[0]}`;
+it("runs the README's route", async () => {
+  const JwtGuard = class {
+    canActivate = (context) => context.switchToHttp().getRequest().headers.authorization === 'yes';
+  };
+  const model = testing.scriptedModel([]);
+  const scope = { JwtGuard, model, db: { order: (id) => ({ id }) }, request: {}, orchestrator: { run() {} } };
+  const { call } = await boot({ controllers: [await load(snippetsOf('README.md')[0], scope, 'OrdersController')] });
+  const as = (authorization) => call('getOrder', { id: 1001 }, { request: { headers: { authorization } } });
+  expect([(await as('yes')).result, (await as('no')).error.code]).toEqual([{ id: 1001 }, 'forbidden']);
+});
+
+it("runs the README's service, and the test of docs/testing.md", async () => {
+  const source = `${snippetsOf('README.md')[1]}${snippetsOf('docs/testing.md')[0]}`;
   const model = testing.scriptedModel([testing.callsTool('get_orders', { phone: '13800138000' }), 'One order.']);
   const db = { customerByPhone: () => ({ userId: 1 }), ordersOf: (userId) => [{ userId }] };
   const tests: any[] = [];
-  const scope = { Test, db, model, orchestrator: { run() {} }, it: (_name, test) => tests.push(test) };
+  const scope = { Test, db, model, it: (_name, test) => tests.push(test) };
   const { orchestrator } = await boot({ model, providers: [await load(source, scope, 'OrdersService')] });
   expect((await orchestrator.run('Orders?')).calls.map(({ result }) => result)).toEqual([
     { userId: 1 },

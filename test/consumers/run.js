@@ -1,9 +1,17 @@
-// Installs the packed library into two applications outside the checkout, and runs the main job in each.
+// Installs the packed library into applications outside the checkout, and runs their tests.
 // An argument replaces the tarball with another source, such as a git URL.
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+
+/** Each application, with the folder of its sources. */
+const APPS = {
+  'nest12-esm': 'src',
+  'nest11-cjs': 'src',
+  'existing-nest12': 'existing-src',
+  'existing-nest11': 'existing-src',
+};
 
 const folder = mkdtempSync(join(tmpdir(), 'consumers-'));
 const npm = (cwd, ...args) =>
@@ -14,12 +22,17 @@ function pack() {
   return join(folder, readdirSync(folder)[0]);
 }
 
+const manual = readFileSync('docs/existing-app.md', 'utf8')
+  .match(/(?<=^```ts\n)[^]*?(?=^```)/gm)
+  .join('\n');
+
 try {
   const source = process.argv[2] ?? pack();
-  for (const name of ['nest12-esm', 'nest11-cjs']) {
+  for (const [name, sources] of Object.entries(APPS)) {
     const app = join(folder, name);
     cpSync(join(import.meta.dirname, name), app, { recursive: true });
-    cpSync(join(import.meta.dirname, 'src'), join(app, 'src'), { recursive: true });
+    cpSync(join(import.meta.dirname, sources), join(app, 'src'), { recursive: true });
+    if (sources === 'existing-src') writeFileSync(join(app, 'src', 'manual.ts'), manual);
     npm(app, 'install', '--no-audit', '--no-fund', '--loglevel=error', source);
     npm(app, 'test');
   }

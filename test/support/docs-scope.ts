@@ -12,8 +12,11 @@ export {
   Get,
   Injectable,
   Module,
+  Param,
+  ParseIntPipe,
   Post,
   Res,
+  UseGuards,
 } from '@nestjs/common';
 export { ConfigService } from '@nestjs/config';
 export { Test } from '@nestjs/testing';
@@ -24,6 +27,8 @@ export declare const orchestrator: OrchestratorService;
 export declare const registry: ToolRegistry;
 export declare const model: ModelOptions;
 export declare const user: { id: string };
+export declare const request: object;
+export declare const EntityNotFoundError: ErrorConstructor;
 export declare const app: INestApplication;
 export declare const socket: WebSocket;
 export declare const db: any;
