@@ -8,18 +8,23 @@ import {
   Param,
   Post,
   Query,
+  SerializeOptions,
   StreamableFile,
+  UseInterceptors,
   ValidationPipe,
 } from '@nestjs/common';
-import { APP_INTERCEPTOR, APP_PIPE } from '@nestjs/core';
+import { APP_PIPE } from '@nestjs/core';
 import { ApiOkResponse, ApiOperation, ApiParam, ApiProperty, ApiPropertyOptional, ApiQuery } from '@nestjs/swagger';
-import { Exclude, Transform, Type } from 'class-transformer';
+import { Exclude, Expose, instanceToPlain, Transform, Type } from 'class-transformer';
 import {
   Allow,
   IsArray,
+  IsBoolean,
   IsDate,
+  IsEnum,
   IsInt,
   IsNumber,
+  IsObject,
   IsOptional,
   IsPhoneNumber,
   IsString,
@@ -70,10 +75,11 @@ describe('a DTO that ValidationPipe accepts', () => {
       @IsOptional() @ApiPropertyOptional({ nullable: true }) @IsString() documented?: string;
       @ValidateIf((_change, value) => value !== null) @IsString() checked!: string;
       @IsOptional() @IsString() plain?: string;
+      @IsOptional() @IsObject() record?: Record<string, string>;
     }
     const { send, schema } = await toolWith(Change);
     const cleared = { typed: null, documented: null, checked: null };
-    expect([await send({ ...cleared, plain: null }), schema.required]).toEqual([cleared, ['checked']]);
+    expect([await send({ ...cleared, plain: null, record: null }), schema.required]).toEqual([cleared, ['checked']]);
   });
 
   it('parses text from the form that its schema shows', async () => {
@@ -88,6 +94,28 @@ describe('a DTO that ValidationPipe accepts', () => {
     const args = { ids: [1, 2], tags: ['a,b', 'c'], sort: [{ by: 'id' }], near: { city: 'x' }, price: 1.5 };
     expect(await send(args)).toEqual(args);
     expect(await send({ tags: ['a;b'] })).toContain('tags needs at least one item, and none may hold ";"');
+  });
+
+  it("takes an enum's names, if its transform reads those", async () => {
+    enum Status {
+      Draft,
+      Live,
+    }
+    class Search {
+      @Transform(({ value }) => Status[value]) @IsEnum(Status) status!: Status;
+    }
+    const { send, schema } = await toolWith(Search);
+    expect([schema.properties!.status.enum, await send({ status: 'Live' })]).toEqual([
+      ['Draft', 'Live'],
+      { status: 1 },
+    ]);
+  });
+
+  it('is refused a true that its transform would make false', async () => {
+    class Purge {
+      @Transform(({ value }) => value === 'certainly') @IsBoolean() dryRun!: boolean;
+    }
+    expect(await (await toolWith(Purge)).send({ dryRun: true })).toContain('dryRun cannot be true');
   });
 
   it("shows a route's model no field that the pipe would remove", async () => {
@@ -262,6 +290,8 @@ describe('a result', () => {
     { a: { item } },
     new Map([['k', item]]),
     new Set([item]),
+    new Map([['k', [{ item }]]]),
+    { toJSON: () => new Box(item) },
     new Map([['k', [new Map([['k', item]])]]]),
   ];
 
@@ -278,10 +308,59 @@ describe('a result', () => {
     }
   });
 
-  it("hides a Map's excluded fields under ClassSerializerInterceptor too", async () => {
-    const providers = [{ provide: APP_INTERCEPTOR, useClass: ClassSerializerInterceptor }];
-    const { call } = await boot({ providers, tools: [read('get', () => new Box(new Map([['k', new Token()]])))] });
-    expect((await call('get')).result).toEqual({ held: { k: { id: 1 } } });
+  it('hides them under ClassSerializerInterceptor too, which keeps its groups and its type', async () => {
+    class Member {
+      @Expose({ groups: ['admin'] }) email = 'e';
+      toJSON() {
+        return instanceToPlain(this);
+      }
+    }
+    class Row {
+      get id() {
+        return 1;
+      }
+      get password() {
+        return 'secret';
+      }
+      toJSON() {
+        return { id: this.id, password: this.password };
+      }
+    }
+    class PublicRow {
+      @Expose() id!: number;
+    }
+    @Controller()
+    @UseInterceptors(ClassSerializerInterceptor)
+    class Routes {
+      @Tool() @Get() @SerializeOptions({ groups: ['admin'] }) box() {
+        return new Box([new Map([['k', [new Token()]]]), new Login(), new Member()]);
+      }
+      @Tool() @Get() @SerializeOptions({ type: PublicRow, excludeExtraneousValues: true }) row() {
+        return new Row();
+      }
+    }
+    const { call } = await boot({ controllers: [Routes] });
+    expect([(await call('box')).result, (await call('row')).result]).toEqual([
+      { held: [{ k: [{ id: 1 }] }, { name: 'a' }, { email: 'e' }] },
+      { id: 1 },
+    ]);
+  });
+
+  it('of a route is not transformed again, but hides what its class hides', async () => {
+    class Echo extends Token {
+      @Transform(({ value }) => value.split(',')) tags = ['a'];
+      subscribe() {}
+    }
+    @Controller()
+    class Routes {
+      @Tool() @Get() echo() {
+        return [new Echo(), new Both()];
+      }
+    }
+    expect((await (await boot({ controllers: [Routes] })).call('echo')).result).toEqual([
+      { id: 1, tags: ['a'] },
+      { id: 1, phone: '138****' },
+    ]);
   });
 
   it.each([

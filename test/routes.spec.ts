@@ -8,6 +8,7 @@ import {
   ForbiddenException,
   Get,
   Headers,
+  HttpCode,
   HttpException,
   Inject,
   Injectable,
@@ -35,8 +36,8 @@ import {
   VersioningType,
 } from '@nestjs/common';
 import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, APP_PIPE, REQUEST } from '@nestjs/core';
-import { Transform, Type } from 'class-transformer';
-import { IsBoolean, IsEmail, IsInt, IsOptional, IsString, Max } from 'class-validator';
+import { plainToInstance, Transform, Type } from 'class-transformer';
+import { IsBoolean, IsEmail, IsInt, IsOptional, IsString, Max, ValidateNested } from 'class-validator';
 import { Arg, getToolCall, OrchestratorService, Resilient, Tool, ToolError } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore } from 'nestjs-tool-orchestrator/testing';
 import { catchError, map, throwError } from 'rxjs';
@@ -126,6 +127,8 @@ describe("a route's parameters", () => {
     @IsOptional() @Type(() => Boolean) @IsBoolean() typed?: boolean;
     @IsOptional() @Transform(({ value }) => value === 'true') @IsBoolean() compared?: boolean;
     @IsOptional() @Transform(({ value }) => value === '1') @IsBoolean() digit?: boolean;
+    @IsOptional() @Transform(({ value }) => value === 'yes') @IsBoolean() word?: boolean;
+    @IsOptional() @Type(() => Boolean) @IsBoolean({ each: true }) list?: boolean[];
   }
   @Controller()
   class Flagged {
@@ -146,11 +149,110 @@ describe("a route's parameters", () => {
       providers: [piping({ transform: true, transformOptions: { enableImplicitConversion } })],
     });
     for (const value of [true, false]) {
-      const flags = { ...(enableImplicitConversion && { bare: value }), typed: value, compared: value, digit: value };
+      const flags = {
+        ...(enableImplicitConversion && { bare: value }),
+        typed: value,
+        compared: value,
+        digit: value,
+        word: value,
+        list: [value, !value],
+      };
       for (const tool of ['byQuery', 'byBody'])
         expect((await call(tool, { ...flags, own: value })).result).toEqual({ ...flags, own: value });
       expect((await call('byCall', flags)).result).toEqual(flags);
     }
+  });
+
+  it("reach the route's own pipes and its raw request as a client would send them", async () => {
+    const coercing = {
+      schema: z.object({ all: z.coerce.boolean() }),
+      transform: (value) => coercing.schema.parse(value),
+    };
+    @Controller()
+    class Routes {
+      @Tool() @Get('a') zod(@Query(coercing) query: object) {
+        return query;
+      }
+      @Tool() @Get('b') split(@Query('ids', { transform: (text) => text.split(',') }) ids: string[]) {
+        return ids;
+      }
+      @Tool({ parameters: fields({ name: 'string' }) }) @Post('users\\:batch') raw(@Req() request) {
+        return [request.url, request.body, request.res.status(200).statusCode];
+      }
+    }
+    const { call } = await boot({ controllers: [Routes] });
+    const calls = [
+      await call('zod', { all: false }),
+      await call('split', { ids: 'a,b' }),
+      await call('raw', { name: 'a' }),
+    ];
+    expect(calls.map(({ result }) => result)).toEqual([
+      { all: false },
+      ['a', 'b'],
+      ['/users:batch', { name: 'a' }, 200],
+    ]);
+  });
+
+  it('are written as the text that a query DTO parses', async () => {
+    class Sort {
+      @IsString() by!: string;
+    }
+    const parsed = (type) => Transform(({ value }) => (value ? plainToInstance(type, JSON.parse(value)) : undefined));
+    class Search {
+      @IsOptional() @parsed(Sort) @ValidateNested({ each: true }) @Type(() => Sort) sort?: Sort[] | null;
+      @IsOptional() @parsed(Sort) @ValidateNested() @Type(() => Sort) filter?: Sort | null;
+      @IsOptional()
+      @Transform(({ value }) => (typeof value === 'string' ? value.split(',').map(Number) : value))
+      @IsInt({ each: true })
+      ids?: number[];
+      @IsOptional()
+      @Transform(({ value }) =>
+        String(value)
+          .split(',')
+          .map((one) => ({ by: one.split(':')[0] })),
+      )
+      order?: Sort[];
+    }
+    @Controller()
+    class Routes {
+      @Tool() @Get() search(@Query() search: Search) {
+        return search;
+      }
+      @Tool() @Delete() @HttpCode(204) remove() {
+        return 'never sent';
+      }
+    }
+    const { call } = await boot({ controllers: [Routes], providers: [piping({ transform: true })] });
+    const args = { sort: [{ by: 'a' }], filter: { by: 'b' }, ids: [1, 2] };
+    expect((await call('search', { ...args, order: 'c:asc' })).result).toEqual({ ...args, order: [{ by: 'c' }] });
+    expect([(await call('search', { ids: [], sort: null })).result, (await call('remove')).result]).toEqual([
+      { ids: [] },
+      null,
+    ]);
+  });
+
+  it("keep a path's pattern", async () => {
+    @Controller()
+    class Routes {
+      @Tool() @Get(':id(^\\d{2}$)') one(@Param('id') id: string) {
+        return id;
+      }
+    }
+    const { call } = await boot({ controllers: [Routes], platform: 'fastify' });
+    expect([(await call('one', { id: '12' })).result, (await call('one', { id: 'ab' })).error.code]).toEqual([
+      '12',
+      'invalid_arguments',
+    ]);
+  });
+
+  it('stop the boot if an approved call would lose one', async () => {
+    @Controller()
+    class Routes {
+      @Tool({ approval: true }) @Post() purge(@Headers('x-tenant') _tenant: string) {}
+    }
+    await expect(boot({ controllers: [Routes], store: memoryStore() })).rejects.toThrow(
+      'which an approved call no longer has',
+    );
   });
 
   it('are checked by their rules even where no pipe does it', async () => {
@@ -200,6 +302,17 @@ describe('pipes', () => {
       ]);
     },
   );
+
+  it('keep what a guard wrote into the body', async () => {
+    @Injectable()
+    class Prices {
+      @Tool() @UseGuards({ canActivate: (context) => !!(requestOf(context).body.note = 'mine') }) set(price: Price) {
+        return [price.cents, price.note];
+      }
+    }
+    const { call } = await boot({ providers: [Prices, piping({ transform: true })] });
+    expect((await call('set', { cents: 1, note: 'other' })).result).toEqual([100, 'mine']);
+  });
 
   it('give each attempt what the first one got', async () => {
     const seen: number[] = [];
@@ -352,6 +465,26 @@ it('gives an interceptor an address in a run without a request', async () => {
   expect((await call('look')).result).toBe('/tools/look');
 });
 
+it("shows a request-scoped guard of a provider's tool the call's arguments", async () => {
+  let made = 0;
+  @Injectable()
+  class OwnsFirst {
+    constructor(@Inject(REQUEST) private readonly request) {}
+    canActivate() {
+      return this.request.query.id === '1';
+    }
+  }
+  @Injectable({ scope: Scope.REQUEST })
+  class Notes {
+    readonly number = ++made;
+    @Tool({ effect: 'read' }) @UseGuards(OwnsFirst) look(@Arg('id') _id: number) {}
+  }
+  const { orchestrator } = await boot({ providers: [Notes] });
+  const steps = [1, 2].map((id) => ({ tool: 'look', args: { id } }));
+  const run = await orchestrator.runPlan({ steps }, { request: { user, query: { id: '1' } } });
+  expect([statusesOf(run), made]).toEqual([['ok', 'failed'], 1]);
+});
+
 describe('signInGuards', () => {
   class SignIn {
     canActivate(): boolean {
@@ -398,6 +531,7 @@ describe('middleware', () => {
     (proxy, Orders) => proxy.forRoutes(Orders),
     (proxy) => proxy.forRoutes('Orders'),
     (proxy) => proxy.forRoutes('orders/*rest'),
+    (proxy) => proxy.forRoutes('ord*rest'),
     (proxy) => proxy.forRoutes({ path: 'orders/:orderId', method: DELETE }),
     (proxy) => proxy.forRoutes({ path: '{*all}', method: DELETE }),
     (proxy) => proxy.exclude('health', 'orders/1').forRoutes('{*all}'),
@@ -410,7 +544,7 @@ describe('middleware', () => {
     (proxy) => proxy.forRoutes('{*all}'),
     (proxy) => proxy.forRoutes('/'),
     (proxy) => proxy.forRoutes({ path: '*all', method: ALL }),
-    (proxy) => proxy.forRoutes('users', 'orders/:id/lines'),
+    (proxy) => proxy.forRoutes('users', 'admin*rest', 'orders/:id/lines'),
     (proxy) => proxy.forRoutes({ path: 'orders/:id', method: GET }),
     (proxy, Orders) => proxy.exclude({ path: 'orders/:id', method: DELETE }).forRoutes(Orders),
   ])('of every route, or of others, does not: %#', async (bind) => {
@@ -478,7 +612,7 @@ describe('errors', () => {
   it.each([
     [
       new UnprocessableEntityException({ errors: { email: 'taken' } }),
-      'Unprocessable Entity Exception {"errors":{"email":"taken"}}',
+      'Unprocessable Entity {"errors":{"email":"taken"}}',
     ],
     [new NotFoundException('No order.'), 'No order.'],
     [new HttpException({ message: '余额不足', code: 'E42', statusCode: 409 }, 409), '余额不足 {"code":"E42"}'],

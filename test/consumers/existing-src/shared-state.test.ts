@@ -5,9 +5,21 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { EntitySchema, MikroORM, RequestContext } from '@mikro-orm/core';
 import { NodeSqliteDialect, SqliteDriver } from '@mikro-orm/sql';
 import { CacheInterceptor, CacheKey, CacheModule } from '@nestjs/cache-manager';
-import { ConflictException, Controller, Get, Injectable, Module, Param, Query, Req, UseGuards } from '@nestjs/common';
+import {
+  ConflictException,
+  Controller,
+  Get,
+  Injectable,
+  Module,
+  Param,
+  Post,
+  Query,
+  Req,
+  UseGuards,
+} from '@nestjs/common';
 import { APP_INTERCEPTOR } from '@nestjs/core';
-import { ClsModule, ClsService } from 'nestjs-cls';
+import { CLS_REQ, ClsModule, ClsService } from 'nestjs-cls';
+import { I18nContext, I18nLoader, I18nModule, QueryResolver } from 'nestjs-i18n';
 import { Arg, Ctx, OrchestratorModule, OrchestratorService, Tool } from 'nestjs-tool-orchestrator';
 import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { PLATFORMS, serve } from './serve.js';
@@ -17,11 +29,16 @@ const Account = new EntitySchema<any>({
   properties: { id: { type: 'number', primary: true }, cents: { type: 'number' } },
 });
 
+class Greetings extends I18nLoader {
+  languages = async () => ['en', 'zh'];
+  load = async () => ({ en: { hi: 'Hello' }, zh: { hi: '你好' } });
+}
+
 @Injectable()
 class RememberName {
   constructor(private readonly cls: ClsService) {}
-  canActivate(context) {
-    this.cls.set('name', context.switchToHttp().getRequest().params.name);
+  canActivate() {
+    this.cls.set('name', this.cls.get(CLS_REQ).params.name);
     return true;
   }
 }
@@ -51,12 +68,20 @@ class Routes {
     private readonly cls: ClsService,
   ) {}
 
+  @Tool() @Post('greet') greet() {
+    return I18nContext.current()!.t('hi');
+  }
+
+  @Get('hello/admin') admin() {
+    return ['secret'];
+  }
+
   @Tool() @Get('hello/:name') @UseGuards(RememberName) async hello(@Param('name') _name: string) {
     await sleep(5);
     return [this.cls.get('name'), this.cls.get('fromMiddleware')];
   }
 
-  @Tool({ effect: 'write' }) @Get('visit') visit() {
+  @Tool({ effect: 'write' }) @Get('visit') @CacheKey('visit') visit() {
     return ++this.visits;
   }
 
@@ -98,6 +123,12 @@ for (const platform of PLATFORMS) {
           global: true,
           middleware: { mount: true, setup: (cls) => cls.set('fromMiddleware', 'kept') },
         }),
+        I18nModule.forRoot({
+          fallbackLanguage: 'en',
+          loader: Greetings,
+          loaderOptions: {},
+          resolvers: [new QueryResolver(['user'])],
+        }),
         OrchestratorModule.forRoot(),
       ],
       controllers: [Routes],
@@ -127,6 +158,9 @@ for (const platform of PLATFORMS) {
     );
     assert.deepEqual(await run('a', ['whoami'], ['echo', { word: 'x' }], ['visit']), ['a', 'x', 1]);
     assert.deepEqual(await run('b', ['whoami'], ['echo', { word: 'y' }], ['visit']), ['b', 'y', 2]);
+    await send('admin', 'GET', '/hello/admin');
+    assert.deepEqual(await run('a', ['hello', { name: 'admin' }]), [['admin', 'kept']]);
+    assert.deepEqual(await run('zh', ['greet']), ['你好']);
     const withdrawals = await run('a', ['withdraw', { id: 1, cents: 50 }], ['withdraw', { id: 2, cents: 3 }]);
     assert.deepEqual(withdrawals, ['Not enough money.', 7]);
     assert.deepEqual(

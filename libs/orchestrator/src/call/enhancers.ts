@@ -16,10 +16,8 @@ export const runHooks =
   (call) =>
     call.scope[part]?.(call, () => next(call)) ?? next(call);
 
-export const giveOwnContext: Stage = (_tool, next, handler) => {
-  const { within: withinOwn } = handler;
-  return withinOwn ? (call) => withinOwn(() => next(call)) : next;
-};
+export const giveOwnContext: Stage = (_tool, next, { inOwnContext }) =>
+  inOwnContext ? (call) => inOwnContext(() => next(call)) : next;
 
 export const runGuards: Stage =
   ({ policy }, next, handler) =>

@@ -27,13 +27,13 @@ export function mayHaveWritten({ isWrite, hasSucceeded, earlierKey, failures }: 
 /** A write that has no outcome and is not running here: its process ended after its start was saved. */
 export const wasInterrupted = ({ effect, key }: CallRecord): boolean => EFFECTS[effect].isWrite && key !== undefined;
 
-export function outcomeOfValue(call: CallInFlight, value: unknown): Outcome {
+export function outcomeOfValue(call: CallInFlight, value: unknown, isRoute?: boolean): Outcome {
   const { attempts, fellBackFrom } = call;
   // An interceptor cannot turn a write that did not succeed into one that did.
   if (mayHaveWritten(call) || (call.isWrite && attempts > 0 && !call.hasSucceeded))
     return outcomeOfError(call, call.failures.at(-1) ?? INTERRUPTED);
   try {
-    const result = toJson(value, call.scope.maxValueBytes);
+    const result = toJson(value, call.scope.maxValueBytes, isRoute);
     if (fellBackFrom) return { status: 'fallback', result, error: toCallError(fellBackFrom.error), attempts };
     return { status: 'ok', result, attempts };
   } catch (error) {

@@ -22,7 +22,7 @@ export async function asRefusal(call: CallInFlight, error: unknown, { filter }: 
   if (call.lastExplained && call.lastExplained.error === error) return call.lastExplained.as;
   const explain = async (): Promise<unknown> => {
     const mapped = await mapError?.(error);
-    return mapped instanceof ToolError ? mapped : filter?.(call, error);
+    return mapped ?? filter?.(call, error);
   };
   const answer = await within(explain(), new StopSignal(), maxWaitMs, 'mapError or an exception filter').catch(
     (thrown: unknown) => {

@@ -56,7 +56,7 @@ function compose(tool: Tool): Pipeline {
   const attempt = ATTEMPT_STAGES.reduceRight((next, stage) => stage(tool, next, handler), enterMethod(tool, handler));
   const conclude: Pipeline = (call) =>
     attempt(call).then(
-      (value) => outcomeOfValue(call, value),
+      (value) => outcomeOfValue(call, value, handler.isRoute),
       (error: unknown) => outcomeOfWrapperError(call, error),
     );
   return STAGES.reduceRight((next, stage) => stage(tool, next, handler), conclude);

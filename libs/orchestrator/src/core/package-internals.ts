@@ -15,6 +15,7 @@ export const NEST_KEYS = {
   version: '__version__',
   modulePath: '__module_path__',
   passthrough: '__responsePassthrough__',
+  status: '__httpCode__',
   sse: '__sse__',
   render: '__renderTemplate__',
   redirect: '__redirect__',

@@ -15,16 +15,26 @@ const MIKRO_ORM = '@mikro-orm/core';
 @Injectable()
 export class CallContexts {
   /** `undefined` if the application has none of these packages. */
-  within?: Within;
+  inOwnContext?: Within;
+  private clsServices: any[] = [];
 
   constructor(private readonly discovery: DiscoveryService) {}
+
+  /** nestjs-cls keeps the request too, and a guard may read the arguments from there. */
+  show(request: object, response: object): void {
+    for (const store of this.clsServices.map((cls) => cls.get() ?? {})) {
+      for (const key of Object.getOwnPropertySymbols(store)) {
+        if (/CLS_REQ(?:UEST)?$/.test(key.description ?? '')) store[key] = request;
+        if (/CLS_RES(?:PONSE)?$/.test(key.description ?? '')) store[key] = response;
+      }
+    }
+  }
 
   async find(): Promise<void> {
     const instances = [...new Set(this.discovery.getProviders().map(({ instance }) => instance))];
     const named = (name: string): any[] => instances.filter((instance) => extendsClass(instance, name));
-    const wrappers: Within[] = named('ClsService')
-      .filter((cls) => 'runWith' in cls && 'isActive' in cls)
-      .map((cls) => (work) => cls.run({ ifNested: 'inherit' }, work));
+    this.clsServices = named('ClsService').filter((cls) => 'runWith' in cls && 'isActive' in cls);
+    const wrappers: Within[] = this.clsServices.map((cls) => (work) => cls.run({ ifNested: 'inherit' }, work));
 
     // In a shared unit of work, the next call's flush() saves a change that this one made and then refused.
     const managers = named('MikroORM').map(({ em }) => em);
@@ -32,7 +42,7 @@ export class CallContexts {
       const { RequestContext } = await import(MIKRO_ORM);
       wrappers.push((work) => RequestContext.create(managers, work));
     }
-    if (wrappers.length > 0) this.within = (work) => wrapIn(wrappers, work, (wrapper, next) => wrapper(next));
+    if (wrappers.length > 0) this.inOwnContext = (work) => wrapIn(wrappers, work, (wrapper, next) => wrapper(next));
   }
 }
 

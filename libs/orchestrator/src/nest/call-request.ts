@@ -1,6 +1,6 @@
 import { EFFECTS } from '../core/effects.js';
-import { filterKeys, isObject, type JsonObject } from '../core/json.js';
-import { NEST_KEYS, REQUEST_CONTEXT_ID } from '../core/package-internals.js';
+import { filterKeys, isObject, isPlainObject, type JsonObject } from '../core/json.js';
+import { NEST_KEYS } from '../core/package-internals.js';
 import { idOf } from '../core/run.js';
 import type { Caller } from '../core/tool-context.js';
 import { asQueryText } from '../schema/text-forms.js';
@@ -15,7 +15,7 @@ export type CallRequest = Record<PropertyKey, any>;
 /** The caller's headers and user, with the call's own method, address and arguments. Nothing in the caller's request is changed. */
 export function requestFor(host: ToolHost, call: HandledCall): CallRequest {
   const { route, parameters } = host;
-  const chat: CallRequest = call.caller.request ?? requestlessFor(call.caller);
+  const chat: CallRequest = call.caller.request ?? blankRequestFor(call.caller);
   const placed = parameters?.place(call.sent) ?? placeEverywhere(call.view.args);
   const names = host.names;
   const inherited = filterKeys(chat.params ?? {}, (name) => !names.includes(name) && !Object.hasOwn(call.sent, name));
@@ -33,10 +33,9 @@ export function requestFor(host: ToolHost, call: HandledCall): CallRequest {
     query: placed.query,
     body: placed.body,
     rawBody: undefined,
-    ...(route && { [REQUEST_CONTEXT_ID]: undefined }),
   };
   if (!EFFECTS[call.view.effect].isWrite) delete own.headers['idempotency-key'];
-  return over(chat, {
+  return viewOver(chat, {
     ...own,
     params: { ...inherited, ...placed.params },
     path,
@@ -45,13 +44,13 @@ export function requestFor(host: ToolHost, call: HandledCall): CallRequest {
     file: undefined,
     files: undefined,
     // Fastify keeps Node's request beside its own.
-    ...(chat.raw && { raw: over(chat.raw, own) }),
+    ...(chat.raw && { raw: viewOver(chat.raw, own) }),
     ...(!chat.route && { routeOptions: { url: pattern, method: own.method, config: {} } }),
   });
 }
 
 /** Stands for the request of a run that has none. Its `ip` names the user, so that a throttler tells users apart. */
-export function requestlessFor({ user }: Caller): CallRequest {
+export function blankRequestFor({ user }: Caller): CallRequest {
   const ip = `user ${encodeURIComponent(String(idOf(user) ?? '').toWellFormed())}`;
   function header(this: CallRequest, name: string): unknown {
     return this.headers[name.toLowerCase()];
@@ -60,8 +59,8 @@ export function requestlessFor({ user }: Caller): CallRequest {
 }
 
 /** Express and Fastify define many of these as getters, which an assignment would not replace. */
-export function over(base: object, fields: CallRequest): CallRequest {
-  return Object.create(base, Object.getOwnPropertyDescriptors(fields));
+export function viewOver(base: object, fields: CallRequest): CallRequest {
+  return isPlainObject(base) ? { ...base, ...fields } : Object.create(base, Object.getOwnPropertyDescriptors(fields));
 }
 
 function placeEverywhere(args: unknown): PlacedArguments {
@@ -70,16 +69,17 @@ function placeEverywhere(args: unknown): PlacedArguments {
 }
 
 /** A cache keys on the address. Where that does not tell the result, it names the call, so that no two are the same. */
-function addressOf(
-  { route, parameters, names, type, methodName }: ToolHost,
-  call: HandledCall,
-  placed: PlacedArguments,
-): string {
-  const { tool, effect, runId, callId } = call.view;
+function addressOf(host: ToolHost, call: HandledCall, placed: PlacedArguments): string {
+  const { route, parameters, names, isWrite, type, methodName } = host;
+  const { tool, runId, callId } = call.view;
   const unique = { call: `${runId}:${callId}` };
   if (!route) return `/tools/${encodeURIComponent(tool)}?${new URLSearchParams(unique).toString()}`;
+  const query = { ...(parameters && placed.query) };
+  const url = urlOf(route, placed.params, query);
+  if (route.verb !== 'GET') return url;
+
   const hasFixedKey = Reflect.hasMetadata(NEST_KEYS.cacheKey, type.prototype[methodName]);
-  const isTold = names.length === 0 || (parameters && placed.body === undefined && !hasFixedKey);
-  const mayBeCached = route.verb === 'GET' && (!isTold || EFFECTS[effect].isWrite);
-  return urlOf(route, placed.params, { ...(parameters && placed.query), ...(mayBeCached && unique) });
+  const holdsAllArguments = names.length === 0 || (parameters && placed.body === undefined && !hasFixedKey);
+  const mayShareCache = holdsAllArguments && !isWrite && !route.isAnothers(url.split('?')[0]!);
+  return mayShareCache ? url : urlOf(route, placed.params, { ...query, ...unique });
 }

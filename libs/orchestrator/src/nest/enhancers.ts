@@ -1,5 +1,6 @@
 import { Inject, Injectable, SetMetadata, type Type } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService, ExternalContextCreator } from '@nestjs/core';
+import { EFFECTS } from '../core/effects.js';
 import { ConfigurationError } from '../core/errors.js';
 import { NEST_KEYS } from '../core/package-internals.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
@@ -12,6 +13,8 @@ import { CallContexts } from './call-contexts.js';
 import { NestPipeline } from './nest-pipeline.js';
 import { RequestScope } from './request-scope.js';
 import { declaredOn, isSingleton, type ProviderWrapper, type ToolHost, valueFor } from './tool-host.js';
+
+type DeclaredHost = Omit<ToolHost, 'names' | 'isWrite'>;
 
 /** Stands as the class of every tool that is registered at run time, so that global enhancers apply to them too. */
 @Injectable()
@@ -48,21 +51,27 @@ export class Enhancers implements GlobalEnhancers {
     });
   }
 
-  handlerFor(declared: Omit<ToolHost, 'names'>): ToolDeclaration['handler'] {
+  handlerFor(declared: DeclaredHost): ToolDeclaration['handler'] {
     this.refuseSkippedEnhancers(declared);
-    return (validator) => {
+    return (validator, effect) => {
       const { config } = this;
       const { wrapper, type, methodName, route } = declared;
       const slots = declared.slots.map((slot) => ({
         ...slot,
         validator: slot.name === undefined ? validator : isDto(slot.type) ? dtoValidator(slot.type) : undefined,
       }));
-      const host = { ...declared, slots, names: Object.keys(validator.schema.properties ?? {}) };
-      const pipeline = new NestPipeline(host, this.creator, this.scope, this.options.signInGuards ?? []);
+      const host = {
+        ...declared,
+        slots,
+        isWrite: EFFECTS[effect].isWrite,
+        names: Object.keys(validator.schema.properties ?? {}),
+      };
+      const pipeline = new NestPipeline(host, this.creator, this.scope, this.contexts, this.options.signInGuards ?? []);
       const has = (key: string, ...global: object[][]): boolean => [declaredOn(host, key), ...global].flat().length > 0;
 
       const parts = {
-        within: this.contexts.within,
+        isRoute: route !== undefined,
+        inOwnContext: this.contexts.inOwnContext,
         guard: has(NEST_KEYS.guards, config.getGlobalGuards(), config.getGlobalRequestGuards())
           ? pipeline.guard.bind(pipeline)
           : undefined,
@@ -88,7 +97,7 @@ export class Enhancers implements GlobalEnhancers {
   }
 
   /** Nest passes over, without a word, an enhancer that it has not attached to the provider. */
-  private refuseSkippedEnhancers(host: Omit<ToolHost, 'names'>): void {
+  private refuseSkippedEnhancers(host: DeclaredHost): void {
     const { wrapper, type, origin } = host;
     const attached = wrapper.getEnhancersMetadata() ?? [];
     const declared = [NEST_KEYS.guards, NEST_KEYS.interceptors, NEST_KEYS.pipes].flatMap((key) =>

@@ -4,7 +4,7 @@ import { ExecutionContextHost } from '../core/package-internals.js';
 import type { CallRequest } from './call-request.js';
 import { CallResponse } from './call-response.js';
 
-/** An exception filter as Nest prepares it. The last one declared comes first. */
+/** An exception filter as Nest prepares it. */
 export interface PreparedFilter {
   func: (error: unknown, host: ArgumentsHost) => unknown;
   exceptionMetatypes: Type[];

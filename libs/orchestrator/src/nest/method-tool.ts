@@ -73,6 +73,19 @@ export function declareMethod(found: ToolMethod, enhancers: Enhancers): ToolDecl
     );
   }
 
+  const header = decorated.find(
+    ({ kind, key, index }) =>
+      (kind === 'headers' || kind === 'session') &&
+      key?.toLowerCase() !== 'idempotency-key' &&
+      !withDefaults.has(index),
+  );
+  if (route && options.approval && header) {
+    throw new ConfigurationError(
+      `Parameter ${header.index + 1} of the tool ${origin} is from the request's ${header.kind!}, which an approved call no longer has. ` +
+        'Take the value from the user, or give the parameter a default.',
+    );
+  }
+
   function createValidator(): Validator {
     const given = options.parameters && parametersValidator(options.parameters);
     if (parameters) return parameters.createValidator(given);

@@ -1,23 +1,17 @@
 import { AsyncResource } from 'node:async_hooks';
-import {
-  ClassSerializerInterceptor,
-  HttpException,
-  type NestInterceptor,
-  type PipeTransform,
-  type Type,
-} from '@nestjs/common';
-import { type ContextId, type ExternalContextCreator, ModuleRef, type ParamsFactory } from '@nestjs/core';
+import { HttpException, type PipeTransform, type Type } from '@nestjs/common';
+import type { ContextId, ExternalContextCreator, ParamsFactory } from '@nestjs/core';
 import { ownValue } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import { NEST_KEYS } from '../core/package-internals.js';
-import { mendedPlain } from '../schema/class-rules.js';
-import { requireData } from '../schema/no-data.js';
 import type { HandledCall, Method } from '../tools/tool.js';
+import type { CallContexts } from './call-contexts.js';
 import { type CallRequest, requestFor } from './call-request.js';
 import { CallResponse } from './call-response.js';
 import { answerOfFilters, refusalIn } from './filters.js';
-import { parameterFiller } from './pipes.js';
-import type { RequestScope } from './request-scope.js';
+import { parameterFiller, rememberArguments } from './pipes.js';
+import type { RequestScope, ScopedHost } from './request-scope.js';
+import { withMendedSerializer } from './serializer.js';
 import { standInFor } from './stand-in.js';
 import { isSingleton, kindOfParameter, type ToolHost } from './tool-host.js';
 
@@ -38,7 +32,7 @@ const paramsFactory: ParamsFactory = {
 interface NestCall {
   request: CallRequest;
   response: CallResponse;
-  scoped?: Promise<{ instance: object; contextId: ContextId }>;
+  scoped?: Promise<ScopedHost>;
 }
 
 const nestCalls = new WeakMap<HandledCall, NestCall>();
@@ -52,6 +46,7 @@ export class NestPipeline {
     private readonly host: ToolHost,
     private readonly creator: ExternalContextCreator,
     private readonly scope: RequestScope,
+    private readonly contexts: CallContexts,
     private readonly signInGuards: readonly Type[],
   ) {
     this.standIn = standInFor(
@@ -92,9 +87,11 @@ export class NestPipeline {
         if (refusal) throw refusal;
         return result;
       };
-    return (await this.handler('interceptors', call))(...this.argsFor(call), (method: Method) =>
-      next(this.host.route ? checked(method) : method),
-    );
+    const { route, type, methodName } = this.host;
+    const handler = await this.handler('interceptors', call);
+    const result = await handler(...this.argsFor(call), (method: Method) => next(route ? checked(method) : method));
+    // No client has ever seen what such a method returns.
+    return Reflect.getMetadata(NEST_KEYS.status, type.prototype[methodName]) === 204 ? null : result;
   }
 
   async pipedArguments(call: HandledCall): Promise<unknown> {
@@ -120,7 +117,11 @@ export class NestPipeline {
   private nestCall(call: HandledCall): NestCall {
     if (!nestCalls.has(call)) {
       const request = requestFor(this.host, call);
-      nestCalls.set(call, { request, response: new CallResponse(request) });
+      const response = new CallResponse(request);
+      Object.defineProperty(request, 'res', { value: response, configurable: true, enumerable: false });
+      nestCalls.set(call, { request, response });
+      this.contexts.show(request, response);
+      if (this.host.slots.some(({ validator }) => validator?.dto)) rememberArguments(call);
     }
     return nestCalls.get(call)!;
   }
@@ -140,18 +141,9 @@ export class NestPipeline {
     return this.forEveryone.get(part)!;
   }
 
-  private scoped(call: HandledCall): NonNullable<NestCall['scoped']> {
-    const { wrapper, route } = this.host;
+  private scoped(call: HandledCall): Promise<ScopedHost> {
     const nestCall = this.nestCall(call);
-    const resolve = async (): NonNullable<NestCall['scoped']> => {
-      const isDurable = wrapper.isDependencyTreeDurable();
-      const contextId = route
-        ? this.scope.ofCall(nestCall.request, call.caller, isDurable)
-        : this.scope.ofRun(call.caller, isDurable);
-      const moduleRef: ModuleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
-      return { contextId, instance: await moduleRef.resolve(wrapper.token, contextId, { strict: true }) };
-    };
-    return (nestCall.scoped ??= resolve());
+    return (nestCall.scoped ??= this.scope.resolve(this.host, nestCall.request, call.caller));
   }
 
   private build(part: Part, instance: object, contextId?: ContextId): NestHandler {
@@ -185,18 +177,8 @@ export class NestPipeline {
       createPipesFn: (pipes: PipeTransform[], parameters: never[]) =>
         part === 'pipes' || part === 'interceptors' ? parameterFiller(host, pipes, parameters) : null,
       interceptorsContextCreator: {
-        create: (...all: unknown[]) => creator.interceptorsContextCreator.create(...all).map(withMapsSerialized),
+        create: (...all: unknown[]) => creator.interceptorsContextCreator.create(...all).map(withMendedSerializer),
       },
     });
   }
-}
-
-/** Nest's serializer shows what the values of a Map exclude, and takes a stream or a generator for data. */
-function withMapsSerialized(interceptor: NestInterceptor): NestInterceptor {
-  if (!(interceptor instanceof ClassSerializerInterceptor)) return interceptor;
-  const transformToPlain = (source: unknown, options: object): unknown => {
-    requireData(source);
-    return mendedPlain(interceptor.transformToPlain(source, options), source, options);
-  };
-  return Object.assign(Object.create(interceptor), { transformToPlain });
 }

@@ -1,14 +1,16 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type ArgumentMetadata, type PipeTransform, type Type, ValidationPipe } from '@nestjs/common';
 import type { ClassTransformOptions } from 'class-transformer';
 import type { ValidatorOptions } from 'class-validator';
 import { thrownByPipes } from '../call/refusals.js';
 import { deepCopy, filterKeys, isObject, isPlainObject, type JsonObject, plainCopy } from '../core/json.js';
-import { keepingBooleans } from '../schema/booleans.js';
+import { keepingBooleans, keepingFalse } from '../schema/booleans.js';
 import { schemaOfPrimitive } from '../schema/dto-converters.js';
 import { isDto } from '../schema/dto-fields.js';
 import { invalidArguments } from '../schema/problems.js';
 import { inTransformsForm } from '../schema/text-forms.js';
 import type { HandledCall } from '../tools/tool.js';
+import type { CallRequest } from './call-request.js';
 import { CALL_INDEX } from './get-tool-call.js';
 import { type ArgumentSlot, isSource, kindOfParameter, type ToolHost, valueFor } from './tool-host.js';
 
@@ -29,6 +31,11 @@ interface PreparedParameter {
   pipes: PipeTransform[];
   extractValue: (...args: unknown[]) => unknown;
 }
+
+const untouched = new WeakMap<HandledCall, unknown>();
+
+/** So that what a guard or an interceptor then writes into a DTO can be told, and kept. */
+export const rememberArguments = (call: HandledCall): unknown => untouched.set(call, deepCopy(call.view.args));
 
 export const settingsOfPipe = (pipe: object): PipeSettings | undefined =>
   pipe instanceof ValidationPipe ? (pipe as unknown as PipeSettings) : undefined;
@@ -57,9 +64,9 @@ export function parameterFiller(
     return metatype?.name === 'Boolean' && (piped === 'true' || piped === 'false') ? piped === 'true' : piped;
   }
 
-  async function fromCall(slot: ArgumentSlot, { view, sent }: HandledCall): Promise<unknown> {
+  async function fromCall(slot: ArgumentSlot, call: HandledCall, { body }: CallRequest): Promise<unknown> {
     const { validator, name, type } = slot;
-    const validated = deepCopy(valueFor(slot, view.args));
+    const validated: any = deepCopy(valueFor(slot, body));
     if (shared.length === 0) return validated;
     const metadata: ArgumentMetadata = {
       type: 'body',
@@ -70,20 +77,25 @@ export function parameterFiller(
     if (validated === undefined) return validated;
 
     // The pipes start from what was sent, since a transform must not run on its own result.
-    const input = inTransformsForm(validator.dto, plainCopy(valueFor(slot, sent)) as JsonObject, []);
-    const pipes = shared.map((pipe) => (settingsOfPipe(pipe)?.isTransformEnabled === false ? onlyJudging(pipe) : pipe));
+    const input = inTransformsForm(validator.dto, plainCopy(valueFor(slot, call.sent)) as JsonObject, []);
+    const pipes = shared.map((pipe) =>
+      settingsOfPipe(pipe)?.isTransformEnabled === false ? withoutItsOutput(pipe) : pipe,
+    );
     const piped = await withBooleansKept(pipes, input, validator.dto, (copy) => through(pipes, copy, metadata));
-    if (!isPlainObject(piped)) return piped;
-    const checked = await validator.validate(piped);
+    const checked = isPlainObject(piped) ? await validator.validate(piped) : { value: piped, problems: undefined };
     if (checked.problems) throw invalidArguments(checked.problems);
-    return checked.value;
+
+    const [before, result] = [valueFor(slot, untouched.get(call)), checked.value] as any[];
+    for (const key of isObject(result) ? Object.keys({ ...before, ...validated }) : [])
+      if (!isDeepStrictEqual(before?.[key], validated[key])) result[key] = validated[key];
+    return result;
   }
 
   return async (values, ...args) => {
     const call = args[CALL_INDEX] as HandledCall;
     await Promise.all([
       ...parameters.map(async (parameter) => (values[parameter.index] = await fromRequest(parameter, args))),
-      ...slots.map(async (slot) => (values[slot.index] = await fromCall(slot, call))),
+      ...slots.map(async (slot) => (values[slot.index] = await fromCall(slot, call, args[0] as CallRequest))),
     ]);
   };
 }
@@ -104,12 +116,12 @@ function withBooleansKept(
   type: unknown,
   pipe: (value: unknown) => Promise<unknown>,
 ): Promise<unknown> {
-  if (!isPlainObject(value) || !isDto(type)) return pipe(value);
+  if (!isPlainObject(value) || !isDto(type)) return keepingFalse(value, pipe);
   const isImplicit = pipes.some((one) => settingsOfPipe(one)?.transformOptions?.enableImplicitConversion);
   return keepingBooleans(type, value, isImplicit, pipe);
 }
 
 /** Without `transform`, a ValidationPipe may still hand on transformed values, as a plain object. */
-const onlyJudging = (pipe: PipeTransform): PipeTransform => ({
+const withoutItsOutput = (pipe: PipeTransform): PipeTransform => ({
   transform: async (value, metadata) => (await pipe.transform(plainCopy(value), metadata), value),
 });

@@ -2,8 +2,13 @@ import { Injectable } from '@nestjs/common';
 import { type ContextId, ContextIdFactory, DiscoveryService, ModuleRef, REQUEST } from '@nestjs/core';
 import { REQUEST_CONTEXT_ID } from '../core/package-internals.js';
 import type { Caller } from '../core/tool-context.js';
-import { type CallRequest, over, requestlessFor } from './call-request.js';
-import type { ProviderWrapper } from './tool-host.js';
+import { blankRequestFor, type CallRequest, viewOver } from './call-request.js';
+import type { ProviderWrapper, ToolHost } from './tool-host.js';
+
+export interface ScopedHost {
+  instance: object;
+  contextId: ContextId;
+}
 
 /** Gives a call its request-scoped providers. */
 @Injectable()
@@ -16,13 +21,35 @@ export class RequestScope {
     private readonly moduleRef: ModuleRef,
   ) {}
 
-  /** A provider's tool has those of its run, which are those of the caller's own request, if there is one. */
-  ofRun(caller: Caller, isDurable: boolean): ContextId {
+  /**
+   * A route's controller, and every enhancer that injects `REQUEST`, is made for the call and gets its view. A provider
+   * that is a tool is made once a run.
+   */
+  async resolve({ wrapper, route }: ToolHost, request: CallRequest, caller: Caller): Promise<ScopedHost> {
+    const isDurable = wrapper.isDependencyTreeDurable();
+    const moduleRef: ModuleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
+    const resolveIn = async (contextId: ContextId): Promise<ScopedHost> => ({
+      contextId,
+      instance: await moduleRef.resolve(wrapper.token, contextId, { strict: true }),
+    });
+    if (route) {
+      const chat = caller.request as CallRequest | undefined;
+      return resolveIn(
+        this.ofCall(request, chat && chat.user === caller.user ? attachedTo(chat) : undefined, isDurable),
+      );
+    }
+    const ofRun = await resolveIn(this.ofRun(caller, isDurable));
+    if (!wrapper.getEnhancersMetadata()?.some(injectsRequest)) return ofRun;
+    return resolveIn(this.ofCall(request, ofRun.contextId, isDurable, wrapper));
+  }
+
+  /** That of the caller's own request, if there is one. */
+  private ofRun(caller: Caller, isDurable: boolean): ContextId {
     if (this.ofRuns.has(caller)) return this.ofRuns.get(caller)!;
     const { user } = caller;
-    const given = caller.request ?? requestlessFor(caller);
+    const given = caller.request ?? blankRequestFor(caller);
     // The caller's object is not changed: it may be shared with runs of other users.
-    const request = (given as CallRequest).user === user ? given : over(given, { user });
+    const request = (given as CallRequest).user === user ? given : viewOver(given, { user });
     const attached = attachedTo(request);
     const id =
       attached && request === given
@@ -32,22 +59,26 @@ export class RequestScope {
     return id;
   }
 
-  /**
-   * A route's call has its own, which get its own view as `REQUEST`. But a provider that the caller's request already
-   * has, and that does not inject it, is kept: middleware may have put the tenant there.
-   */
-  ofCall(request: CallRequest, { user, request: chat }: Caller, isDurable: boolean): ContextId {
-    const id = (request[REQUEST_CONTEXT_ID] ??= this.register(request, undefined, isDurable));
-    const chatId = chat && (chat as CallRequest).user === user && attachedTo(chat);
-    if (!chatId) return id;
+  /** It keeps what the `outer` context has already made without `REQUEST`: middleware may have put the tenant there. */
+  private ofCall(
+    request: CallRequest,
+    outer: ContextId | undefined,
+    isDurable: boolean,
+    ...kept: ProviderWrapper[]
+  ): ContextId {
+    // The view inherits the chat request's context.
+    for (const one of [request, request.raw ?? {}])
+      Object.defineProperty(one, REQUEST_CONTEXT_ID, { value: undefined, writable: true });
+    const id = (request[REQUEST_CONTEXT_ID] = this.register(request, undefined, isDurable));
+    if (!outer) return id;
     this.shareable ??= this.discovery
       .getProviders()
       .filter(
         (one) =>
           !one.isDependencyTreeStatic() && !one.isTransient && !one.isDependencyTreeDurable() && !injectsRequest(one),
       );
-    for (const provider of this.shareable) {
-      const made = provider.getInstanceByContextId(chatId);
+    for (const provider of [...this.shareable, ...kept]) {
+      const made = provider.getInstanceByContextId(outer);
       if (made.isResolved) provider.setInstanceByContextId(id, made);
     }
     return id;

@@ -37,7 +37,7 @@ export function standInFor(host: ToolHost, handling: Handling): (...values: unkn
   };
   Object.defineProperty(handler, 'name', { value: host.handlerName });
   // A fixed cache key is the same for all arguments and users.
-  const dropped = host.route && host.names.length === 0 ? undefined : NEST_KEYS.cacheKey;
+  const dropped = host.route && !host.isWrite && host.names.length === 0 ? undefined : NEST_KEYS.cacheKey;
   for (const key of Reflect.getMetadataKeys(method))
     if (key !== dropped) Reflect.defineMetadata(key, Reflect.getMetadata(key, method), handler);
   Reflect.defineMetadata(

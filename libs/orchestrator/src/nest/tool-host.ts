@@ -30,6 +30,7 @@ export interface ToolHost {
   route?: HttpRoute;
   /** Set if a route takes its arguments by `@Param()`, `@Query()` and `@Body()`. */
   parameters?: RouteParameters;
+  isWrite: boolean;
   /** The names of its arguments. */
   names: readonly string[];
   /** `values` holds the method's parameters by position, all but `@Ctx()`. */

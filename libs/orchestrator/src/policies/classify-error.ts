@@ -54,7 +54,10 @@ export function publicMessageOf(error: unknown): string | undefined {
     (key === 'error' && String(rest[key]).toLowerCase() === STATUS_CODES[error.getStatus()]?.toLowerCase());
   const details = { ...(words === undefined && { message }), ...filterKeys(rest, (key) => !isStatus(key)) };
   const text = jsonText(details);
-  return cut([words ?? error.message, ...(text === '{}' ? [] : [text])].join(' '), MOST_BODY_CHARS);
+  return cut(
+    [words ?? STATUS_CODES[error.getStatus()] ?? error.message, ...(text === '{}' ? [] : [text])].join(' '),
+    MOST_BODY_CHARS,
+  );
 }
 
 /** An exception's body may hold entities, whose hidden fields stay hidden. */

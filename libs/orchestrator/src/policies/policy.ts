@@ -1,7 +1,8 @@
 import { overlay, shape } from '../core/check-options.js';
 import { type Effect, EFFECTS } from '../core/effects.js';
-import { ConfigurationError, ToolError } from '../core/errors.js';
+import { ConfigurationError } from '../core/errors.js';
 import { Breaker, type SharedBreakers } from './breaker.js';
+import { isBusinessError } from './classify-error.js';
 import {
   type BreakerOptions,
   type BreakerSettings,
@@ -91,7 +92,7 @@ function mergeMappers(mappers: NonNullable<ResilienceOptions['mapError']>[]): Po
   return async (error) => {
     for (const mapper of mappers) {
       const mapped = await mapper(error);
-      if (mapped instanceof ToolError) return mapped;
+      if (isBusinessError(mapped)) return mapped;
     }
     return undefined;
   };

@@ -1,5 +1,5 @@
 import * as cv from 'class-validator';
-import type { JsonObject, Path } from '../core/json.js';
+import { isPlainObject, type JsonObject, type Path, plainCopy } from '../core/json.js';
 import { dtoFieldsOf, hasRule, mapNested } from './dto-fields.js';
 import { BOOLEAN_FORMS, keepsBooleans, learnForms, transformed } from './text-forms.js';
 import type { DtoClass } from './validator.js';
@@ -25,6 +25,8 @@ export async function keepingBooleans(
       if (!Object.hasOwn(object, name)) continue;
       const [value, path] = [object[name], [...parent, property]];
       copy[name] = mapNested(field, value, (nested, item, at) => prepare(nested, item, [...path, ...at]));
+      if (target?.name === 'Boolean' && Array.isArray(value))
+        copy[name] = value.map((item) => BOOLEANS.get(item) ?? item);
       const right = BOOLEANS.get(value);
       const isBoolean = (target ?? declared)?.name === 'Boolean' || hasRule(field, cv.IS_BOOLEAN);
       if (right === undefined || !isBoolean || hasRule(field, cv.IS_BOOLEAN_STRING)) continue;
@@ -45,4 +47,19 @@ export async function keepingBooleans(
     if (owner?.[path.at(-1)!] === wrong) owner[path.at(-1)!] = right;
   }
   return piped;
+}
+
+/** The same without a DTO, as for `z.coerce.boolean()`: if the text "false" came out as `true`, `pipe` gets `false` itself. */
+export async function keepingFalse(value: unknown, pipe: (value: unknown) => Promise<unknown>): Promise<unknown> {
+  let isFlipped = false;
+  const typed = (sent: any, piped: any): unknown => {
+    if (sent === 'false' && piped === true) return !(isFlipped = true);
+    if (Array.isArray(sent)) return sent.map((item, index) => typed(item, piped?.[index]));
+    return isPlainObject(sent)
+      ? Object.fromEntries(Object.entries(sent).map(([key, item]) => [key, typed(item, piped?.[key])]))
+      : sent;
+  };
+  const piped = await pipe(plainCopy(value));
+  const corrected = typed(value, piped);
+  return isFlipped ? pipe(corrected) : piped;
 }

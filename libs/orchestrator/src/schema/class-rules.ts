@@ -1,6 +1,6 @@
-import { types } from 'node:util';
+import { isDeepStrictEqual, types } from 'node:util';
 import { type ClassTransformOptions, instanceToPlain, TransformationType } from 'class-transformer';
-import { filterKeys, isObject, isPlainObject } from '../core/json.js';
+import { isObject, isPlainObject } from '../core/json.js';
 import { transformations } from '../core/package-internals.js';
 import { isExcluded } from './dto-schema.js';
 import { requireData } from './no-data.js';
@@ -21,59 +21,96 @@ export function hasClassRules(value: object): boolean {
   return false;
 }
 
-/** An instance as both its `toJSON()` and its class-transformer decorators allow. `json` is what the first gave, if it has one. */
-export function underClassRules(source: Fields, json: unknown): unknown {
-  return typeof source.toJSON === 'function'
-    ? withoutHidden(json, source)
-    : mendedPlain(instanceToPlain(source), source);
+/**
+ * An instance as both its `toJSON()` and its class-transformer decorators allow. `json` is what the first gave, if it has
+ * one. With `onlyHides`, nothing else of the decorators applies, as for a route without a serializer.
+ */
+export function underClassRules(source: Fields, json: unknown, onlyHides: boolean): unknown {
+  if (onlyHides || typeof source.toJSON === 'function') return withoutHidden(json, source, onlyHides);
+  return mendedPlain(instanceToPlain(source), source);
 }
 
-function withoutHidden(json: unknown, source: Fields): unknown {
+function withoutHidden(json: unknown, source: Fields, onlyHides = false, options: ClassTransformOptions = {}): unknown {
   if (!isObject(json)) return json;
-  const type = source.constructor;
+  const type = source.constructor ?? Object;
   const isHidden = (key: string): boolean =>
     key in source &&
-    (isExcluded(type, key, TO_PLAIN) || !!transformations.findExposeMetadata(type, key)?.options.groups?.length);
+    (isExcluded(type, key, TO_PLAIN) || !isInGroups(transformations.findExposeMetadata(type, key)?.options, options));
   const shown = Object.entries(json).filter(([key]) => !isHidden(key));
-  return Object.fromEntries(shown.map(([key, value]) => [key, value === source[key] ? fieldOf(source, key) : value]));
+  return Object.fromEntries(
+    shown.map(([key, value]) => [
+      key,
+      value === source[key] ? transformedField(source, key, value, options, onlyHides) : value,
+    ]),
+  );
 }
 
-function fieldOf(source: Fields, key: string, options: ClassTransformOptions = {}): unknown {
+const isInGroups = (rule: { groups?: string[] } | undefined, { groups = [] }: ClassTransformOptions): boolean =>
+  !rule?.groups?.length || rule.groups.some((group) => groups.includes(group));
+
+/** A transform for both directions is mostly meant for input, while one that is `toPlainOnly` may be a mask. */
+function transformedField(
+  source: Fields,
+  key: string,
+  field: unknown,
+  options: ClassTransformOptions,
+  onlyHides = false,
+): unknown {
   return transformations
     .findTransformMetadatas(source.constructor, key, TO_PLAIN)
-    .filter(({ options: { groups } }) => !groups?.length || groups.some((group) => options.groups?.includes(group)))
-    .reduce((value, { transformFn }) => transformFn({ value, key, obj: source, type: TO_PLAIN, options }), source[key]);
+    .filter((rule) => isInGroups(rule.options, options) && (!onlyHides || rule.options.toPlainOnly))
+    .reduce((value, { transformFn }) => transformFn({ value, key, obj: source, type: TO_PLAIN, options }), field);
 }
 
-/**
- * Mends what class-transformer made of `source`. It ignores `toJSON()`, and the decorators of a Map's values.
- * With `serializer`, the options of Nest's ClassSerializerInterceptor, `toJSON()` stays ignored, as it is over HTTP.
- */
-export function mendedPlain(plain: any, source: any, serializer?: ClassTransformOptions): unknown {
-  if (typeof plain !== 'object' || !plain || typeof source !== 'object' || !source) return plain;
+/** Mends what class-transformer made of `source`, since it ignores `toJSON()`, and the decorators of all that is in a Map. */
+export function mendedPlain(made: any, source: any, options: ClassTransformOptions = {}, isInMap = false): unknown {
+  if (typeof made !== 'object' || !made || typeof source !== 'object' || !source) return made;
   requireData(source);
-  if (types.isSet(source)) return mendedPlain([...plain], [...source], serializer);
+  const plain = isInMap && hasClassRules(source) ? instanceToPlain(source, options) : made;
+  if (types.isSet(source)) return mendedPlain([...plain], [...source], options, isInMap);
   if (types.isMap(source)) {
-    const valueOf = ([key, value]: [unknown, unknown]): unknown[] => {
-      const own = isObject(value) && hasClassRules(value) ? instanceToPlain(value, serializer) : undefined;
-      return [key, mendedPlain(own ?? (types.isMap(plain) ? plain.get(key) : plain[String(key)]), value, serializer)];
-    };
-    return Object.fromEntries(Array.from(source, valueOf));
-  }
-  if (!serializer && typeof source.toJSON === 'function') {
-    const json = withoutHidden(source.toJSON(), source);
-    // The parent's `@Type()` may hide more.
-    return isObject(json) ? filterKeys(json, (key) => key in plain || !Object.hasOwn(source, key)) : json;
-  }
-  const type = source.constructor ?? Object;
-  for (const name of Object.keys(plain)) {
-    if (typeof plain[name] !== 'object') continue;
-    const key = transformations.findExposeMetadataByCustomName(type, name)?.propertyName ?? name;
-    plain[name] = mendedPlain(
-      plain[name],
-      isPlainObject(source) ? source[key] : fieldOf(source, key, serializer),
-      serializer,
+    const madeOf = (key: unknown): unknown => (types.isMap(plain) ? plain.get(key) : plain[String(key)]);
+    return Object.fromEntries(
+      Array.from(source, ([key, value]) => [key, mendedPlain(madeOf(key), value, options, true)]),
     );
   }
-  return plain;
+  if (types.isDate(source)) return plain;
+  const mendedField = (name: string): unknown => {
+    if (typeof plain[name] !== 'object') return plain[name];
+    const key =
+      transformations.findExposeMetadataByCustomName(source.constructor ?? Object, name)?.propertyName ?? name;
+    const field: unknown = typeof source[key] === 'function' ? source[key]() : source[key];
+    const isInstance = !Array.isArray(source) && !isPlainObject(source);
+    return mendedPlain(
+      plain[name],
+      isInstance ? transformedField(source, key, field, options) : field,
+      options,
+      isInMap && !hasClassRules(source),
+    );
+  };
+  const given: unknown = typeof source.toJSON === 'function' ? source.toJSON() : undefined;
+  const json =
+    isObject(given) && given !== source && hasClassRules(given) ? underClassRules(given, given, false) : given;
+  // `toJSON() { return instanceToPlain(this); }` hides nothing of its own, and must not undo a serializer's groups.
+  if (json === undefined || (options.groups && isDeepStrictEqual(json, instanceToPlain(source)))) {
+    for (const name of Object.keys(plain)) plain[name] = mendedField(name);
+    return plain;
+  }
+  if (!isObject(json)) return json;
+
+  // Another class may have said what to show: the serializer's `type`, or a parent's `@Type()`.
+  const isShaped =
+    'type' in options ||
+    !!options.excludeExtraneousValues ||
+    Object.keys(plain).some((key) => !Object.hasOwn(source, key));
+  const shown = Object.entries(withoutHidden(json, source, false, options) as Fields).filter(
+    ([key]) => key in plain || !(isShaped || Object.hasOwn(source, key)),
+  );
+  return Object.fromEntries([
+    ...Object.entries(plain).filter(([key]) => !(key in source) && !hasClassRules(source)),
+    ...shown.map(([key, value]) => [
+      key,
+      key in plain && (isShaped || json[key] === source[key]) ? mendedField(key) : value,
+    ]),
+  ]);
 }

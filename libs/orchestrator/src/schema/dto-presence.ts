@@ -18,7 +18,7 @@ function isChecked(field: DtoField, value: unknown): boolean | undefined {
 /** `@IsOptional()` alone is not enough: a model writes `null` for "not given", and that must not clear a field. */
 export function allowsNull(field: DtoField): boolean {
   if (isChecked(field, null) === false) return true;
-  const isDeclared = field.swagger?.nullable ?? field.declared?.name === 'Object';
+  const isDeclared = field.swagger?.nullable ?? isUnionWithNull(field);
   const needsObject = hasRule(field, NESTED_VALIDATION);
   return (
     isDeclared &&
@@ -40,4 +40,10 @@ export function isRequiredField(field: DtoField, use: DtoUse): boolean {
 
 function needsValue({ rules }: DtoField): boolean {
   return rules.some(({ type, name }) => (type === CUSTOM_VALIDATION || type === IS_DEFINED) && name !== cv.IS_EMPTY);
+}
+
+/** TypeScript records `string | null` as `Object`, as it does a `Record` or an interface. The rules tell them apart. */
+function isUnionWithNull(field: DtoField): boolean {
+  const isObjectType = hasRule(field, cv.IS_OBJECT) || hasRule(field, cv.IS_NOT_EMPTY_OBJECT);
+  return field.declared?.name === 'Object' && !field.subtypes && (field.nested !== undefined || !isObjectType);
 }

@@ -8,7 +8,7 @@ import { defaultsOf, type DtoField, dtoFieldsOf, hasRule, isDto } from './dto-fi
 import { allowsNull, isRequiredField } from './dto-presence.js';
 import { notesOnRules } from './rule-notes.js';
 import { swaggerNotesOf, swaggerTypeOf, swaggerValueOf } from './swagger.js';
-import { rescales } from './text-forms.js';
+import { schemaBeforeTransforms } from './text-forms.js';
 import type { DtoClass, JsonSchema } from './validator.js';
 
 /** `route`: the route's own pipes validate it. */
@@ -88,11 +88,10 @@ export function isExcluded(dto: Function, property: string, direction: Transform
 
 function fieldSchema(field: DtoField, fromRules: JsonSchema, reading: DtoReading, visit: Visit): JsonSchema {
   const { dto, property, swagger = {}, initial } = field;
-  // The rules judge what a transform gives. If that is cents for yuan, they say nothing of what is sent.
-  const own =
-    reading.use !== 'returns' && rescales(field)
-      ? { type: 'number' }
-      : { ...fromRules, ...typePart(field, fromRules, reading, visit) };
+  const own = (reading.use === 'returns' ? undefined : schemaBeforeTransforms(field)) ?? {
+    ...fromRules,
+    ...typePart(field, fromRules, reading, visit),
+  };
   const schema: JsonSchema = { ...own, ...swaggerNotesOf(swagger) };
   schema.description = descriptionOf(dto.prototype, property) ?? schema.description;
   if (reading.use === 'returns') return swagger.nullable ? orNull(schema) : schema;

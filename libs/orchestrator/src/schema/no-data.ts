@@ -29,7 +29,8 @@ export function requireData(value: unknown): void {
     throw new NoDataError('a stream');
   }
   if (types.isNativeError(value) || value instanceof Error) throw new NoDataError('an Error that it had not thrown');
-  if (typeof value.subscribe === 'function') throw new NoDataError('an Observable inside its result');
+  if (typeof value.subscribe === 'function' && typeof value.pipe === 'function')
+    throw new NoDataError('an Observable inside its result');
   const tag = Object.prototype.toString.call(value);
   if (OPAQUE.test(tag) || Symbol.asyncIterator in value)
     throw new NoDataError(`a value of the type ${tag.slice(8, -1)}`);

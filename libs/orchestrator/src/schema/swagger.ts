@@ -42,6 +42,7 @@ export function swaggerTypeOf({ type, isArray }: SwaggerField): { type: unknown;
 /** What Swagger says of one value or, for a list, of each item. */
 export function swaggerValueOf(field: SwaggerField): JsonSchema {
   const { items, schema, format, enum: given } = field;
+  if (items?.type === 'array') return { type: 'array', items: swaggerValueOf(items) };
   if (items ?? schema) return swaggerValueOf((items ?? schema)!);
   const values: unknown = typeof given === 'function' ? given() : given;
   if (values) return enumOf(valuesOfEnum(values));

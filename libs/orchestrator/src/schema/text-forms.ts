@@ -1,23 +1,45 @@
 import { isObject, type JsonObject, ownValue, type Path, plainCopy } from '../core/json.js';
 import { messageOf } from '../core/text.js';
+import { enumOf } from './dto-converters.js';
 import { type DtoField, dtoFieldsOf, mapNested } from './dto-fields.js';
 import { jsonTypeOf } from './inspect.js';
-import type { DtoClass, Problem } from './validator.js';
+import type { DtoClass, JsonSchema, Problem } from './validator.js';
 
 /** Writes a value as a field's transforms expect it. */
 type Form = (value: any) => unknown;
 type Kind = 'boolean' | 'number' | 'array' | 'object';
 
+interface Forms extends Partial<Record<Kind, Form>> {
+  /** For a transform that takes a value both as it is and as text. In a query it must get the text, to convert what is inside. */
+  inQuery?: Partial<Record<Kind, Form>>;
+  /** It makes objects from text in a syntax of its own, such as `name:asc`, which no form can write. */
+  hasOwnSyntax?: boolean;
+}
+
 const AS_IT_IS: Form = (value) => value;
 const AS_JSON: Form = (value) => JSON.stringify(value);
-export const BOOLEAN_FORMS: Form[] = [AS_IT_IS, String, (value) => String(Number(value)), Number];
+const BOOLEAN_WORDS = ['true false', '1 0', 'yes no', 'y n', 'Y N', 'on off', '是 否'];
+export const BOOLEAN_FORMS: Form[] = [
+  AS_IT_IS,
+  ...BOOLEAN_WORDS.map(
+    (pair): Form =>
+      (value) =>
+        pair.split(' ')[value ? 0 : 1],
+  ),
+  Number,
+];
+const NEVER_TRUE: Form = (value) => {
+  if (value) throw new Error('cannot be true, since its transform makes false of every known form of that');
+  return value;
+};
 const LIST_FORMS = [AS_IT_IS, joinedBy(','), AS_JSON, ...[';', '|', ' '].map(joinedBy)];
 const CASTS: Record<string, Form> = { Boolean, Number, String };
 
-const learnt = new WeakMap<DtoField, Partial<Record<Kind, Form>>>();
+const learnt = new WeakMap<DtoField, Forms>();
 
 function joinedBy(separator: string): Form {
   return (items: unknown[]) => {
+    if (items.some(isObject)) throw new Error('must be a list of texts or numbers');
     if (items.length > 0 && !items.some((item) => String(item).includes(separator))) return items.join(separator);
     throw new Error(`needs at least one item, and none may hold "${separator}"`);
   };
@@ -42,7 +64,7 @@ export const keepsBooleans = (field: DtoField, form: Form, isImplicit?: boolean)
  * A DTO that was written for a query string parses text, as with `split(',')`, while its schema shows the list that
  * comes out. Only running a transform tells which text it reads, so each is tried on samples, once.
  */
-export function learnForms(field: DtoField): Partial<Record<Kind, Form>> {
+export function learnForms(field: DtoField): Forms {
   if (learnt.has(field)) return learnt.get(field)!;
   const type = field.transforms.length > 0 ? (field.declared?.name ?? 'Object') : 'String';
   const best = (forms: Form[], sample: unknown, ...tests: ((result: any) => boolean)[]): Form | undefined => {
@@ -50,22 +72,55 @@ export function learnForms(field: DtoField): Partial<Record<Kind, Form>> {
     return forms[tests.map((test) => results.findIndex(test)).find((index) => index >= 0) ?? -1];
   };
   const mayBe = (name: string): boolean => type === name || type === 'Object';
-  const forms: Partial<Record<Kind, Form>> = {};
+  const forms: Forms = {};
   if (mayBe('Boolean')) forms.boolean = BOOLEAN_FORMS.find((form) => keepsBooleans(field, form));
+  const isAlwaysFalse = (form: Form): boolean =>
+    [true, false].every((value) => transformed(field, form(value)) === false);
+  if (type === 'Boolean' && BOOLEAN_FORMS.every(isAlwaysFalse)) forms.boolean = NEVER_TRUE;
   if (mayBe('Number')) forms.number = best([AS_IT_IS, String], 1, Number.isFinite);
+  const [isPair, isKept] = [(list: unknown) => Array.isArray(list) && list.length === 2, (made: any) => made?.a === 1];
+  const [pair, listForms] = field.nested
+    ? [
+        [{}, {}],
+        [AS_IT_IS, AS_JSON],
+      ]
+    : [['1', '2'], LIST_FORMS];
+  forms.inQuery = {};
   if (mayBe('Array')) {
-    const sample = field.nested ? [{}, {}] : ['1', '2'];
-    forms.array = best(LIST_FORMS, sample, (list) => Array.isArray(list) && list.length === 2, Array.isArray);
+    forms.array = best(listForms, pair, isPair, Array.isArray);
+    forms.inQuery.array = best(listForms.slice(1), pair, isPair);
   }
-  if (type === 'Object' || field.nested)
-    forms.object = best([AS_IT_IS, AS_JSON], { a: 1 }, (made) => made?.a === 1, isObject);
+  if (type === 'Object' || (field.nested && type !== 'String')) {
+    forms.object = best([AS_IT_IS, AS_JSON], { a: 1 }, isKept, isObject);
+    forms.inQuery.object = best([AS_JSON], { a: 1 }, isKept);
+  }
+  if (type !== 'String' && type !== 'Date') {
+    const made = transformed(field, 'a:b,c:d');
+    const sample = Array.isArray(made) ? [{ a: 1 }] : { a: 1 };
+    const keepsObjects = [AS_IT_IS, AS_JSON].some((form) =>
+      isKept([transformed(field, form(plainCopy(sample)))].flat()[0]),
+    );
+    const isList = Array.isArray(made) && isObject(made[0]);
+    forms.hasOwnSyntax = !keepsObjects && (isList || (isObject(made) && transformed(field, sample) === undefined));
+  }
   learnt.set(field, forms);
   return forms;
 }
 
-export function rescales(field: DtoField): boolean {
+/** The rules judge what a transform gives. If that is cents for yuan, or an enum's value for its name, this is what to send. */
+export function schemaBeforeTransforms(field: DtoField): JsonSchema | undefined {
+  if (learnForms(field).hasOwnSyntax) return { type: 'string' };
+  const entity: Record<string, unknown> | undefined = field.rules.find(({ name }) => name === 'isEnum')?.constraints[0];
+  if (entity && field.transforms.length > 0) {
+    const names = Object.keys(entity).filter((name) => Number.isNaN(Number(name)));
+    const gives = (sent: (name: string) => unknown): boolean =>
+      names.every((name) => transformed(field, sent(name)) === entity[name]);
+    if (names.length > 0 && !gives((name) => entity[name]) && gives((name) => name)) return enumOf(names);
+  }
   const form = learnForms(field).number;
-  return !!form && [1, 7, 100].every((sample) => transformed(field, form(sample)) !== sample);
+  return form && [1, 7, 100].every((sample) => transformed(field, form(sample)) !== sample)
+    ? { type: 'number' }
+    : undefined;
 }
 
 /** As a query string brings values: every scalar is text, and nothing is `null`. */
@@ -78,7 +133,13 @@ export function asQueryText(value: unknown): unknown {
 }
 
 /** A copy of a DTO's arguments, with each value in the form that its transforms read. */
-export function inTransformsForm(dto: DtoClass, args: JsonObject, problems: Problem[], parent: Path = []): JsonObject {
+export function inTransformsForm(
+  dto: DtoClass,
+  args: JsonObject,
+  problems: Problem[],
+  parent: Path = [],
+  isQuery = false,
+): JsonObject {
   const fields = dtoFieldsOf(dto);
   const write = (name: string, value: unknown): any => {
     const field = fields.get(name);
@@ -87,12 +148,17 @@ export function inTransformsForm(dto: DtoClass, args: JsonObject, problems: Prob
     const inner = mapNested(field, value, (nested, item, at) =>
       inTransformsForm(nested, item, problems, [...path, ...at]),
     );
-    try {
-      return (learnForms(field)[jsonTypeOf(value) as Kind] ?? AS_IT_IS)(inner);
-    } catch (error) {
-      problems.push({ path, message: messageOf(error) });
-      return inner;
+    const [forms, kind] = [learnForms(field), jsonTypeOf(value) as Kind];
+    let fault: unknown;
+    for (const form of [(isQuery && forms.inQuery![kind]) || [], forms[kind] ?? AS_IT_IS].flat()) {
+      try {
+        return form(inner);
+      } catch (error) {
+        fault = error;
+      }
     }
+    problems.push({ path, message: messageOf(fault) });
+    return inner;
   };
   return Object.fromEntries(Object.entries(args).map(([name, value]) => [name, write(name, value)]));
 }

@@ -4,20 +4,26 @@ import { isObject, type Json } from '../core/json.js';
 import { hasClassRules, underClassRules } from './class-rules.js';
 import { requireData } from './no-data.js';
 
-function replacer(this: Record<string, unknown>, key: string, value: unknown): unknown {
-  if (typeof value === 'bigint') return value.toString();
-  const original = this[key];
-  if (!isObject(original)) return value;
-  requireData(original);
-  // Only for classes that ask for it: class-transformer is slow, and calls any function that it finds in a field.
-  if (hasClassRules(original)) return underClassRules(original, value);
-  if (types.isMap(value)) return Object.fromEntries(value);
-  return types.isSet(value) ? [...value] : value;
-}
+const replacerFor = (onlyHides: boolean): ((key: string, json: unknown) => unknown) =>
+  function (this: Record<string, unknown>, key: string, json: unknown): unknown {
+    if (typeof json === 'bigint') return json.toString();
+    const original = this[key];
+    if (!isObject(original)) return json;
+    requireData(original);
+    // `toJSON()` may have given another instance.
+    const value =
+      json !== original && isObject(json) && hasClassRules(json) ? underClassRules(json, json, onlyHides) : json;
+    // Only for classes that ask for it: class-transformer is slow, and calls any function that it finds in a field.
+    if (hasClassRules(original)) return underClassRules(original, value, onlyHides);
+    if (types.isMap(value)) return Object.fromEntries(value);
+    return types.isSet(value) ? [...value] : value;
+  };
 
-/** The only form in which anyone sees a tool's value. */
-export function toJson(value: unknown, maxBytes: number): Json {
-  const text = JSON.stringify(value, replacer) ?? 'null';
+const [FOR_TOOLS, FOR_ROUTES] = [replacerFor(false), replacerFor(true)];
+
+/** The only form in which anyone sees a tool's value. A route's is what HTTP would send, without what its classes hide. */
+export function toJson(value: unknown, maxBytes: number, isRoute = false): Json {
+  const text = JSON.stringify(value, isRoute ? FOR_ROUTES : FOR_TOOLS) ?? 'null';
   if (Buffer.byteLength(text) > maxBytes) {
     throw new CallFailure('too_large', `The result is over the limit of ${maxBytes} bytes. Ask for less.`);
   }

@@ -1,7 +1,7 @@
 import { fullFormats } from 'ajv-formats/dist/formats.js';
 import { formatPath, isObject, type JsonObject, ownValue, type Path } from '../core/json.js';
 import { quote } from '../core/text.js';
-import { alternativesOf, itemSchema, typesOf } from './inspect.js';
+import { alternativesOf, constantsOf, itemSchema, typesOf } from './inspect.js';
 import type { JsonSchema, Problem } from './validator.js';
 
 /** Marks the schema of a value that JSON holds as text. */
@@ -46,7 +46,9 @@ export function reviveFromText(args: JsonObject, root: JsonSchema, problems: Pro
   function visit(value: unknown, schemas: unknown[], path: Path): unknown {
     const all = schemas.flatMap((schema) => alternativesOf(schema, root)).flatMap((one) => [one, ...(one.allOf ?? [])]);
     if (typeof value === 'string') {
-      const forText = all.filter((schema) => typesOf(schema)?.includes('string'));
+      const forText = all.filter(
+        (schema) => typesOf(schema)?.includes('string') && constantsOf(schema)?.includes(value) !== false,
+      );
       const kinds = forText.map((schema) => ownValue(FROM_TEXT, String(schema[MADE_FROM_TEXT])));
       if (kinds.length === 0 || kinds.includes(undefined)) return value;
       const made = kinds.map((kind) => kind!.make(value)).find((one) => one !== undefined);

@@ -10,7 +10,7 @@ import {
   rule,
   shape,
 } from '../core/check-options.js';
-import { EFFECTS } from '../core/effects.js';
+import { type Effect, EFFECTS } from '../core/effects.js';
 import { ConfigurationError } from '../core/errors.js';
 import { inWords } from '../core/text.js';
 import { checkResilience, type ResilienceOptions } from '../policies/options.js';
@@ -27,7 +27,7 @@ export interface ToolDeclaration {
   dependsOn: readonly Dependency[];
   resilience: Omit<ResilienceLayers, 'module'>;
   createValidator(): Validator;
-  handler(validator: Validator): Handler;
+  handler(validator: Validator, effect: Effect): Handler;
 }
 
 export const RUN_PLAN = 'run_plan';
@@ -99,7 +99,7 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     policy,
     approval: approval === true ? {} : approval || undefined,
     available: options.available,
-    handler: () => declaration.handler(validator),
+    handler: () => declaration.handler(validator, policy.effect),
   };
 }
 

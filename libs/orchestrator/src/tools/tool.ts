@@ -71,8 +71,9 @@ export interface HandledCall {
 
 /** The way to a tool's method. The parts that a tool does not have are left out, and cost nothing. */
 export type Handler = {
+  isRoute?: boolean;
   /** Gives a call an async context of its own. */
-  within?: <T>(work: () => Promise<T>) => Promise<T>;
+  inOwnContext?: <T>(work: () => Promise<T>) => Promise<T>;
   /** Rejects if a guard refuses the call. Otherwise it gives the async context that the guards have left, as by `enterWith`. */
   guard?: (call: HandledCall) => Promise<AsyncResource>;
   /** The arguments as a route's pipes make them. */

@@ -1,5 +1,5 @@
 import { Injectable, RequestMethod, type Type } from '@nestjs/common';
-import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
+import { ApplicationConfig, MetadataScanner, ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../core/errors.js';
 import { NEST_KEYS, RoutePathFactory } from '../../core/package-internals.js';
 import { declaredOn, type ProviderWrapper } from '../tool-host.js';
@@ -11,19 +11,23 @@ export interface HttpRoute {
   path: string;
   /** Each of its paths without the global prefix, with and without its version, as middleware names them. */
   localPaths: string[];
-  /** The parameters in `path`, and whether each may be left out. */
-  pathParameters: Map<string, { isOptional: boolean }>;
+  /** The parameters in `path`. */
+  pathParameters: Map<string, { isOptional: boolean; pattern?: string }>;
+  /** Whether the router may give this address to another `GET` route, as it does `/users/me` beside `/users/:id`. */
+  isAnothers(address: string): boolean;
 }
 
 /** `:id`, `:id?`, `:id(\d+)` and `*rest`. */
-const PATH_PARAMETER = /[:*]([\p{ID_Start}_$][\p{ID_Continue}$]*)(?:\([^)]*\))?(\?)?/gu;
-const OPTIONAL_PART = /\{([^}]*)\}/g;
+const PATH_PARAMETER = /(?<![\\:])[:*]([\p{ID_Start}_$][\p{ID_Continue}$]*)(?:\(((?:[^()]|\([^()]*\))*)\))?(\?)?/gu;
+const OPTIONAL_PART = /\{(?![\d,]+\})([^}]*)\}/g;
 
-const NOT_DATA = { sse: '@Sse()', render: '@Render()', redirect: '@Redirect()' } as const;
+const OWN_RESPONSES = { sse: '@Sse()', render: '@Render()', redirect: '@Redirect()' } as const;
 
 /** Reads what Nest's router knows of a method. */
 @Injectable()
 export class HttpRoutes {
+  private gets?: { type: Type; methodName: string; segments: string[] }[];
+
   constructor(
     private readonly config: ApplicationConfig,
     private readonly modules: ModulesContainer,
@@ -34,10 +38,53 @@ export class HttpRoutes {
     const method = type.prototype[methodName];
     const verb: RequestMethod | undefined = Reflect.getMetadata(NEST_KEYS.verb, method);
     if (verb === undefined || !wrapper.host?.controllers.has(type)) return undefined;
-    refuseUnkept(type, methodName);
+    refuseUnsupported(type, methodName);
 
+    const { paths, localPaths } = this.pathsOf(wrapper.host.metatype, type, method, verb);
+    const path = paths.toSorted((a, b) => parametersIn(b).size - parametersIn(a).size)[0]!;
+    const own = path.toLowerCase().split('/');
+    const others = this.allGets().filter(
+      (one) => (one.type !== type || one.methodName !== methodName) && one.segments.length === own.length,
+    );
+    const isFixed = (segment: string): boolean => !/[:*]/.test(segment);
+    // A route with fewer fixed parts is the fallback, and this one wins.
+    const rivals = others.filter(({ segments }) => segments.filter(isFixed).length >= own.filter(isFixed).length);
+    const isAnothers = (address: string): boolean => {
+      const given = address.split('/').map((segment) => decodeURIComponent(segment).toLowerCase());
+      return rivals.some(({ segments }) =>
+        segments.every((segment, index) => !isFixed(segment) || segment === given[index]),
+      );
+    };
+    return {
+      verb: verb === RequestMethod.ALL ? 'POST' : RequestMethod[verb],
+      path,
+      localPaths,
+      pathParameters: parametersIn(path),
+      isAnothers,
+    };
+  }
+
+  private allGets(): NonNullable<HttpRoutes['gets']> {
+    return (this.gets ??= [...this.modules.values()].flatMap(({ metatype: module, controllers }) =>
+      [...controllers.keys()].flatMap((token) => {
+        const type = token as Type;
+        return new MetadataScanner().getAllMethodNames(type.prototype).flatMap((methodName) => {
+          const method = type.prototype[methodName];
+          if (Reflect.getMetadata(NEST_KEYS.verb, method) !== RequestMethod.GET) return [];
+          const { paths } = this.pathsOf(module, type, method, RequestMethod.GET);
+          return paths.map((path) => ({ type, methodName, segments: path.toLowerCase().split('/') }));
+        });
+      }),
+    ));
+  }
+
+  private pathsOf(
+    module: Type,
+    type: Type,
+    method: Function,
+    verb: RequestMethod,
+  ): { paths: string[]; localPaths: string[] } {
     const { config } = this;
-    const module = wrapper.host.metatype;
     const versioningOptions = config.getVersioning();
     const local = {
       modulePath:
@@ -53,13 +100,9 @@ export class HttpRoutes {
       methodVersion: Reflect.getMetadata(NEST_KEYS.version, method),
     };
     const factory = new RoutePathFactory(config);
-    const paths = factory.create({ ...versioned, globalPrefix: config.getGlobalPrefix() }, verb);
-    const path = paths.toSorted((a, b) => parametersIn(b).size - parametersIn(a).size)[0]!;
     return {
-      verb: verb === RequestMethod.ALL ? 'POST' : RequestMethod[verb],
-      path,
+      paths: factory.create({ ...versioned, globalPrefix: config.getGlobalPrefix() }, verb),
       localPaths: [...factory.create(local), ...factory.create(versioned)],
-      pathParameters: parametersIn(path),
     };
   }
 
@@ -74,21 +117,24 @@ export class HttpRoutes {
   }
 }
 
-function refuseUnkept(type: Type, methodName: string): void {
-  const [, unkept = Reflect.getMetadata(NEST_KEYS.host, type) && 'a "host" on its controller'] =
-    Object.entries(NOT_DATA).find(([key]) =>
-      Reflect.getMetadata(NEST_KEYS[key as keyof typeof NOT_DATA], type.prototype[methodName]),
+function refuseUnsupported(type: Type, methodName: string): void {
+  const [, unsupported = Reflect.getMetadata(NEST_KEYS.host, type) && 'a "host" on its controller'] =
+    Object.entries(OWN_RESPONSES).find(([key]) =>
+      Reflect.getMetadata(NEST_KEYS[key as keyof typeof OWN_RESPONSES], type.prototype[methodName]),
     ) ?? [];
-  if (!unkept) return;
+  if (!unsupported) return;
   throw new ConfigurationError(
-    `The route ${type.name}.${methodName} has ${unkept}, which a tool call cannot keep. Put @Tool() on a service's method instead.`,
+    `The route ${type.name}.${methodName} has ${unsupported}, which a tool call cannot keep. Put @Tool() on a service's method instead.`,
   );
 }
 
 function parametersIn(path: string): HttpRoute['pathParameters'] {
   const always = new Set(Array.from(path.replace(OPTIONAL_PART, '').matchAll(PATH_PARAMETER), ([, name]) => name));
   return new Map(
-    Array.from(path.matchAll(PATH_PARAMETER), ([, name, mark]) => [name!, { isOptional: !!mark || !always.has(name) }]),
+    Array.from(path.matchAll(PATH_PARAMETER), ([, name, pattern, mark]) => [
+      name!,
+      { isOptional: !!mark || !always.has(name), pattern },
+    ]),
   );
 }
 
@@ -98,7 +144,8 @@ export function urlOf({ path }: HttpRoute, params: Record<string, unknown>, quer
   const isGiven = (part: string): boolean => [...parametersIn(part).keys()].every((name) => params[name] !== undefined);
   const filled = path
     .replace(OPTIONAL_PART, (_all, part: string) => (isGiven(part) ? part : ''))
-    .replace(PATH_PARAMETER, (_all, name: string) => [params[name] ?? []].flat().map(encoded).join('/'));
+    .replace(PATH_PARAMETER, (_all, name: string) => [params[name] ?? []].flat().map(encoded).join('/'))
+    .replace(/\\(.)|:(:)/g, '$1$2');
   // Different values must make different addresses, since a cache keys on them.
   const pairsOf = (key: string, value: unknown): string[] => {
     if (typeof value !== 'object' || value === null) return [`${key}=${encoded(value ?? '')}`];

@@ -1,6 +1,7 @@
 import { type MiddlewareConsumer, RequestMethod, type Type } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../core/errors.js';
+import { messageOf } from '../../core/text.js';
 import type { HttpRoute } from './http-route.js';
 
 type Target = string | Type | { path: string; method?: RequestMethod };
@@ -19,7 +20,7 @@ interface MiddlewareBinding {
 }
 
 /** `*`, `*path`, `{*path}` and `(.*)`. */
-const WILDCARD = /\*/;
+const WILDCARD = /^\{?(?:\*\w*|\(\.\*\)|:\w+\*)\}?$/;
 
 /** A call passes through no middleware, so one that protects a route would protect nothing. */
 export async function refuseSkippedMiddleware(modules: ModulesContainer, hosts: readonly RouteHost[]): Promise<void> {
@@ -44,6 +45,9 @@ async function bindingsOf(modules: ModulesContainer): Promise<MiddlewareBinding[
   const bindings: MiddlewareBinding[] = [];
   for (const { instance, name: module, middlewares } of modules.values()) {
     const consumer = {
+      // Some modules, such as nestjs-i18n, mount things on the server from here. That must not happen twice.
+      httpAdapter: { getInstance: (): object => ({}) },
+      getHttpAdapter: (): object => consumer.httpAdapter,
       apply: (...all: Function[]): object => {
         const names = all.flat().map(({ name }) => name || 'function');
         const excluded: Target[] = [];
@@ -55,10 +59,15 @@ async function bindingsOf(modules: ModulesContainer): Promise<MiddlewareBinding[
       },
     };
     try {
-      await instance.configure?.(consumer as MiddlewareConsumer);
+      await instance.configure?.(consumer as unknown as MiddlewareConsumer);
     } catch (error) {
       // Some modules cannot be configured without an HTTP server, and then Nest has not bound their middleware either.
-      if (middlewares.size > 0) throw error;
+      if (middlewares.size === 0) continue;
+      throw new ConfigurationError(
+        `${module}.configure() failed when asked which routes its middleware is for: ${messageOf(error)}. ` +
+          "If their calls do not need it, give the routes' tools { middleware: 'skip' }.",
+        { cause: error },
+      );
     }
   }
   return bindings;
@@ -88,7 +97,7 @@ function reaches(target: Target, { type, route }: RouteHost, share: 'some' | 'ev
   // A bare path binds all that is under it too, but excludes only itself.
   const isPrefix = share === 'some' && !verb;
   const pattern = segmentsOf(path);
-  const wildcard = pattern.findIndex((segment) => WILDCARD.test(segment));
+  const wildcard = pattern.findIndex((segment) => segment.includes('*'));
   const fixed = wildcard < 0 ? pattern : pattern.slice(0, wildcard);
 
   return route.localPaths.map(segmentsOf).some((own) => {
@@ -96,7 +105,13 @@ function reaches(target: Target, { type, route }: RouteHost, share: 'some' | 'ev
       index < own.length &&
       (segment === own[index] || segment.includes(':') || (share === 'some' && /[:*]/.test(own[index]!)));
     if (!fixed.every(fits)) return false;
-    if (wildcard >= 0) return own.length > fixed.length || pattern[wildcard]!.startsWith('{');
+    if (wildcard >= 0) {
+      // `admin*path` takes in what starts with "admin".
+      const start = pattern[wildcard]!.replace(/[*{(:].*/, '');
+      const next = own[wildcard];
+      if (next === undefined) return pattern[wildcard]!.startsWith('{');
+      return next.startsWith(start) || (share === 'some' && /[:*]/.test(next));
+    }
     return isPrefix || own.length === fixed.length || (share === 'some' && /[{?]/.test(own[fixed.length]!));
   });
 }

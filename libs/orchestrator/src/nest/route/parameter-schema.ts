@@ -72,13 +72,25 @@ export function describeParameter(
   )[0];
   const fallback = pipes.find((pipe) => pipe instanceof DefaultValuePipe) as { defaultValue?: unknown } | undefined;
   // In `@Param('id', UserByIdPipe) user: User`, the type is that of what the pipe makes.
-  const isMade = key !== undefined && (kind === 'param' || pipes.some((pipe) => !isPipe(pipe, ValidationPipe)));
-  const dto = isDto(type) && !isMade ? type : undefined;
+  const isMadeByPipe = key !== undefined && (kind === 'param' || pipes.some((pipe) => !isPipe(pipe, ValidationPipe)));
+  const dto = isDto(type) && !isMadeByPipe ? type : undefined;
 
   const { type: documentedType, isList } = swaggerTypeOf(swagger);
   const documented = isDto(documentedType) ? dtoSchema(documentedType, reading) : swaggerValueOf(swagger);
   let schema =
     standardSchemaOf(parameter) ?? parser?.schema ?? (dto ? dtoSchema(dto, reading) : schemaOfPrimitive(type));
+  // A query's list or object that only the route's own pipe can make starts as text.
+  const isOwnPipe = (pipe: object): boolean => ![ValidationPipe, DefaultValuePipe].some((known) => isPipe(pipe, known));
+  if (
+    kind === 'query' &&
+    key &&
+    !parser &&
+    !isList &&
+    !standardSchemaOf(parameter) &&
+    type?.name === 'Array' &&
+    pipes.some(isOwnPipe)
+  )
+    schema = undefined;
   if (isList || schema?.type === 'array')
     schema = { ...schema, type: 'array', items: { ...documented, ...schema?.items } };
   else if (documented.type && (!schema || documented.enum)) schema = { ...documented, ...schema };

@@ -26,6 +26,7 @@ interface RouteField {
 }
 
 const LIST_BODY = 'items';
+const WITHOUT_BODY = /^(?:GET|HEAD|DELETE)$/;
 const PLACES = { param: 'the path', query: 'the query', body: 'the body' };
 
 /** Joins a route's path, query and body into one flat object of parameters, and takes a call's arguments apart again. */
@@ -35,6 +36,7 @@ export class RouteParameters {
   private readonly $defs: Record<string, JsonSchema> = {};
   /** Where the fields go that only the tool's `parameters` option names. */
   private rest?: Source;
+  private readonly untyped = new Set<Source>();
 
   constructor(
     private readonly route: HttpRoute,
@@ -44,7 +46,7 @@ export class RouteParameters {
     private readonly pipes: readonly object[],
   ) {}
 
-  /** It judges only what the schema of `given` says, or what no pipe would. The rest is for the route's pipes, after its guards. */
+  /** `given` is from the tool's `parameters`. Most rules are left to the route's pipes, which run after its guards. */
   createValidator(given: Validator | undefined): Validator {
     for (const source of ['param', 'query', 'body'] as const) this.read(source, given !== undefined);
     const names = [...this.fields.keys()];
@@ -58,6 +60,13 @@ export class RouteParameters {
     };
     const lacking = required.find((name) => !ownValue(schema.properties, name));
     if (lacking) throw new Error(`"parameters" lacks ${quote(lacking)}, which the route needs`);
+
+    const unplaced = Object.keys(schema.properties ?? {}).find((name) => !this.fields.has(name));
+    if (unplaced && this.untyped.size > 1)
+      throw new Error(
+        `${quote(unplaced)} could be in the query or in the body. Type one of them as a DTO, or name the query's with @ApiQuery()`,
+      );
+    this.rest = [...this.untyped][0] ?? (WITHOUT_BODY.test(this.route.verb) ? 'query' : 'body');
 
     const unpiped = this.dtos.filter((one) => one.unpiped);
     return {
@@ -83,15 +92,21 @@ export class RouteParameters {
     for (const [name, value] of Object.entries(plainCopy(args))) {
       const source = this.fields.get(name)?.source ?? this.rest;
       if (source) setOwn(parts[source], name, value);
-      if (source === 'param' && value === '') problems.push({ path: [name], message: 'must not be empty' });
+      if (source !== 'param' || value === null) continue;
+      const { pattern = '[^]+' } = this.route.pathParameters.get(name)!;
+      if (!new RegExp(`^(?:${pattern})$`).test([value].flat().map(String).join('/')))
+        problems.push({ path: [name], message: value === '' ? 'must not be empty' : `must match ${pattern}` });
     }
     for (const { kind, key, dto } of this.dtos) {
-      if (key === undefined) parts[kind] = inTransformsForm(dto, parts[kind], problems);
+      if (key === undefined) parts[kind] = inTransformsForm(dto, parts[kind], problems, [], kind !== 'body');
       else if (isPlainObject(parts[kind][key]))
-        parts[kind][key] = inTransformsForm(dto, parts[kind][key], problems, [key]);
+        parts[kind][key] = inTransformsForm(dto, parts[kind][key], problems, [key], kind !== 'body');
     }
     const written = (part: JsonObject): Record<string, unknown> => (asText ? (asQueryText(part) as JsonObject) : part);
-    const hasBody = this.parameters.some(({ kind }) => kind === 'body') || Object.keys(parts.body).length > 0;
+    const hasBody =
+      !WITHOUT_BODY.test(this.route.verb) ||
+      this.parameters.some(({ kind }) => kind === 'body') ||
+      Object.keys(parts.body).length > 0;
     const body = this.fields.get(LIST_BODY)?.isWhole ? parts.body[LIST_BODY] : parts.body;
     return { params: written(parts.param), query: written(parts.query), body: hasBody ? body : undefined };
   }
@@ -149,7 +164,8 @@ export class RouteParameters {
             'decorators (not an interface or an "import type"), or pass "parameters" to @Tool()',
         );
       }
-      if (key === undefined && source !== 'param' && hasGivenSchema) this.rest = source;
+      if (key === undefined && source !== 'param' && !schema.properties && !documented.some(({ name }) => name))
+        this.untyped.add(source);
     }
 
     // A guard or a custom decorator may read these, though the method has no parameter for them.
