@@ -96,18 +96,19 @@ describe('a DTO that ValidationPipe accepts', () => {
     expect(await send({ tags: ['a;b'] })).toContain('tags needs at least one item, and none may hold ";"');
   });
 
-  it("takes an enum's names, if its transform reads those", async () => {
+  it("takes an enum's names or a number of seconds, if its transform reads those", async () => {
     enum Status {
       Draft,
       Live,
     }
     class Search {
       @Transform(({ value }) => Status[value]) @IsEnum(Status) status!: Status;
+      @IsOptional() @Transform(({ value }) => new Date(value * 1_000)) @IsDate() since?: Date;
     }
     const { send, schema } = await toolWith(Search);
-    expect([schema.properties!.status.enum, await send({ status: 'Live' })]).toEqual([
+    expect([schema.properties!.status.enum, await send({ status: 'Live', since: 2 })]).toEqual([
       ['Draft', 'Live'],
-      { status: 1 },
+      { status: 1, since: new Date(2_000) },
     ]);
   });
 

@@ -110,6 +110,11 @@ export function learnForms(field: DtoField): Forms {
 /** The rules judge what a transform gives. If that is cents for yuan, or an enum's value for its name, this is what to send. */
 export function schemaBeforeTransforms(field: DtoField): JsonSchema | undefined {
   if (learnForms(field).hasOwnSyntax) return { type: 'string' };
+  const makesDateOf = (sent: unknown): boolean =>
+    Number.isFinite((transformed(field, sent) as Date | undefined)?.getTime?.());
+  // Such as seconds since 1970.
+  if (field.declared?.name === 'Date' && !makesDateOf('2027-03-04T10:00:00Z') && makesDateOf(1_800_000_000))
+    return { type: 'number' };
   const entity: Record<string, unknown> | undefined = field.rules.find(({ name }) => name === 'isEnum')?.constraints[0];
   if (entity && field.transforms.length > 0) {
     const names = Object.keys(entity).filter((name) => Number.isNaN(Number(name)));
