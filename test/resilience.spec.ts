@@ -2,7 +2,7 @@ import { jest } from '@jest/globals';
 import { Injectable, InternalServerErrorException, NotFoundException } from '@nestjs/common';
 import { Resilient, Tool, ToolError } from 'nestjs-tool-orchestrator';
 import { callsTool } from 'nestjs-tool-orchestrator/testing';
-import { boot, read, statusesOf } from './support/boot.js';
+import { boot, write, read, statusesOf } from './support/boot.js';
 import { advance, elapse, freezeTime, never, sleep } from './support/time.js';
 
 const httpError = (status, headers = {}) => Object.assign(new Error('secret'), { response: { status, headers } });
@@ -197,4 +197,13 @@ it.each([
   const look = (_args, context) => [derive(context).signal.aborted, derive(context).calls];
   const { call } = await boot({ tools: [read('look', look)] });
   expect((await call('look')).result).toEqual([false, []]);
+});
+
+it.each([
+  [false, 1],
+  [true, 3],
+])('awaits a retry.when that resolves with %p', async (verdict, attempts) => {
+  const resilience = { retry: { delayMs: 0, when: async () => verdict } };
+  const { call } = await boot({ tools: [write('pay', () => Promise.reject(new Error('reset')), { resilience })] });
+  expect(await call('pay')).toMatchObject({ status: 'unknown', attempts });
 });

@@ -11,7 +11,7 @@ export interface RetryOptions {
   /** The first wait. Each later one doubles, and all get up to 50% of jitter. Default: 100. */
   delayMs?: number;
   /** Narrows what a read or an idempotent write retries. For a `write`, names the errors that are safe to retry. */
-  when?: (error: any) => boolean;
+  when?: (error: any) => boolean | Promise<boolean>;
 }
 
 export interface BreakerOptions {

@@ -1,8 +1,8 @@
-import { defer, lastValueFrom, type Observable, retry, throwError, timer } from 'rxjs';
+import { defer, lastValueFrom, mergeMap, type Observable, retry, throwError, timer } from 'rxjs';
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import { deepCopy } from '../core/json.js';
-import { failOnStop } from '../core/stop-signal.js';
+import { failOnStop, within } from '../core/stop-signal.js';
 import type { PolicyStage } from './attempt.js';
 import { isOutage, retryAfterMs, toCallError } from './classify-error.js';
 import type { Policy } from './policy.js';
@@ -17,8 +17,7 @@ export const withRetry: PolicyStage = ({ policy }, next) => {
     isOutage(error) &&
     // An attempt that timed out may still be running, whatever `when` says.
     (isRepeatable || !(error instanceof CallFailure)) &&
-    (retryAfterMs(error) ?? 0) <= policy.maxWaitMs &&
-    when(error);
+    (retryAfterMs(error) ?? 0) <= policy.maxWaitMs;
 
   return (call) => {
     // A method may change its arguments, so a retry gets a copy of what the first attempt got.
@@ -30,13 +29,16 @@ export const withRetry: PolicyStage = ({ policy }, next) => {
         call.args = deepCopy(untouched);
         return next(call);
       });
-      const delay = (error: unknown, failures: number): Observable<unknown> => {
-        if (!mayRetry(error)) throw error;
+      const pause = async (error: unknown, failures: number): Promise<number> => {
+        // A promise is truthy whatever it says, so an async `when` must be awaited.
+        if (!mayRetry(error) || !(await within(when(error), call.stop, policy.maxWaitMs, 'retry.when'))) throw error;
         if (call.stop.reason) throw call.stop.reason;
         const delayMs = delayAfter(failures, error, policy);
         call.reportRetry({ attempt: failures + 1, delayMs, error: toCallError(error) });
-        return timer(delayMs).pipe(failOnStop(call.stop));
+        return delayMs;
       };
+      const delay = (error: unknown, failures: number): Observable<unknown> =>
+        defer(() => pause(error, failures)).pipe(mergeMap((delayMs) => timer(delayMs).pipe(failOnStop(call.stop))));
       return lastValueFrom(attempts$.pipe(retry({ count: maxAttempts - 1, delay })));
     });
   };
