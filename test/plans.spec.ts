@@ -449,3 +449,9 @@ describe.each(PLATFORMS)('POST /plans on %s', (platform) => {
     ]);
   });
 });
+
+it('takes an operator in any letter case', async () => {
+  const { orchestrator } = await boot({ tools: [read('look')] });
+  const steps: any = ['IN', 'Contains'].map((op) => ({ tool: 'look', when: [{ left: 'a', op, right: 'ab' }] }));
+  expect(statusesOf(await orchestrator.runPlan({ steps }))).toEqual(['ok', 'skipped']);
+});

@@ -49,6 +49,8 @@ function isEmpty(value: unknown): boolean | undefined {
 
 function equals(left: unknown, right: unknown): boolean | undefined {
   if (left === null || right === null) return left === right;
+  // As numbers, version "1.10" would be "1.1", and the code "12e3" would be "12000".
+  if (typeof left === 'string' && typeof right === 'string') return left === right;
   const order = compare(left, right);
   if (order !== undefined) return order === 0;
   const isNumber = left instanceof WrittenNumber || right instanceof WrittenNumber;

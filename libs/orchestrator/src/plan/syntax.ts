@@ -158,7 +158,12 @@ function readCondition(condition: Json, report: Report): NonNullable<CallRequest
   const op = OPERATORS.find(
     (name) =>
       name === written ||
-      (typeof written === 'string' && name === written.replace(/^(?:===?|=)$/, '==').replace('!==', '!=')),
+      (typeof written === 'string' &&
+        name ===
+          written
+            .toLowerCase()
+            .replace(/^(?:===?|=)$/, '==')
+            .replace('!==', '!=')),
   );
   const keys = Object.keys(operands).filter((key) => !(key === 'right' && op?.endsWith('empty') && !operands.right));
   if (op && keys.sort().join() === (op.endsWith('empty') ? 'left' : 'left,right')) return [{ op, operands }];
