@@ -178,6 +178,11 @@ describe('the client', () => {
     expect([registry.has('s_refuse'), logs]).toEqual([false, [expect.stringContaining('"broken"')]]);
   });
 
+  it("keeps a write's result that is off the server's own schema", async () => {
+    const { status, result } = await (await using({ s: CHANGING })).call('s_ticket');
+    expect([status, result]).toEqual(['ok', { id: 'T-1', link: '/T-1' }]);
+  });
+
   it('reports a write that the server died on as unknown, starts it again, and ends it at shutdown', async () => {
     const { call, close } = await using({ s: CHANGING });
     const first = (await call('s_pid')).result.pid;

@@ -30,6 +30,7 @@ export class Connection {
   private client?: Promise<Client>;
   private connecting?: Client;
   private timer?: NodeJS.Timeout;
+  private tools = new Map<string, Tool>();
   private failures = 0;
   private listings = 0;
   private reported = 0;
@@ -62,8 +63,13 @@ export class Connection {
     });
     try {
       const { signal, progress } = context;
+      // The SDK would refuse a result that is off its schema as InvalidParams, though the call has taken effect.
+      const toolDefinition = { name, inputSchema: this.tools.get(name)?.inputSchema ?? { type: 'object' as const } };
       return valueOf(
-        await client.callTool({ name, arguments: args }, { signal, timeout: 2 ** 31 - 1, onprogress: progress }),
+        await client.callTool(
+          { name, arguments: args },
+          { signal, timeout: 2 ** 31 - 1, onprogress: progress, toolDefinition },
+        ),
       );
     } catch (error) {
       if (error instanceof ToolError || context.signal.aborted) throw error;
@@ -109,7 +115,10 @@ export class Connection {
       client = await this.connected();
       const { tools } = await client.listTools(undefined, { cacheMode: 'refresh', timeout: CONNECT_TIMEOUT_MS });
       // Listings can overtake each other.
-      if (listing > this.reported) this.onTools(tools);
+      if (listing > this.reported) {
+        this.tools = new Map(tools.map((tool) => [tool.name, tool]));
+        this.onTools(tools);
+      }
       this.reported = Math.max(this.reported, listing);
       this.failures = 0;
       this.checkIn(CHECK_MS);
