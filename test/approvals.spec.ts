@@ -199,7 +199,7 @@ it('cannot be asked for without a user', async () => {
   await expect(desk.orchestrator.get(run.id, { user: undefined as any })).rejects.toMatchObject({ code: 'not_found' });
 });
 
-it.each([{ id: '' }, { id: {} }, { name: 'a' }])(
+it.each([{ id: '' }, { id: {} }, { name: 'a' }, { id: 'a\ud800' }])(
   'stores no run of the user %j, who could not own it',
   async (nobody) => {
     await expect((await bootDesk([refund(5)])).start({ user: nobody })).rejects.toThrow('no "id", "userId" or "sub"');

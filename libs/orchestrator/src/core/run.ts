@@ -161,5 +161,8 @@ export function idOf(user: AnyUser | undefined | null): RunUser['id'] | undefine
   const given = user as Record<string, unknown> | undefined;
   const id = given?.id ?? given?.userId ?? given?.sub;
   if (typeof id === 'bigint') return String(id);
-  return (typeof id === 'string' && id.trim()) || Number.isFinite(id) ? (id as RunUser['id']) : undefined;
+  // A store keeps text as UTF-8, in which all lone surrogates are one character.
+  return (typeof id === 'string' && id.trim() && id.isWellFormed()) || Number.isFinite(id)
+    ? (id as RunUser['id'])
+    : undefined;
 }

@@ -22,7 +22,7 @@ export function readRunRequest(body: unknown): RunRequest {
     );
   if (typeof background !== 'boolean') throw new InputError('"background" must be true or false.');
   return {
-    input: clientMessages(input),
+    input: conversationId === undefined || conversationId === null ? clientMessages(input) : userMessages(input),
     assistant,
     conversationId: (conversationId ?? undefined) as string | undefined,
     background,
@@ -31,6 +31,16 @@ export function readRunRequest(body: unknown): RunRequest {
 
 /** Only the fields and roles that a client may set. */
 export const clientMessages = (input: unknown): Message[] => toMessages(input).map(fromClient);
+
+/** What is added to a conversation is stored, and from then on counts as the server's own record. */
+export function userMessages(input: unknown): Message[] {
+  const messages = clientMessages(input);
+  const index = messages.findIndex(({ role }) => role !== 'user');
+  if (index < 0) return messages;
+  throw new InputError(
+    `input[${index}] is no user message. With "conversationId", the server has the earlier ones, so send only what is new.`,
+  );
+}
 
 function fromClient(message: Message, index: number): Message {
   const { content } = message;

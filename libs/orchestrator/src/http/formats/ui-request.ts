@@ -2,7 +2,7 @@ import { InputError } from '../../core/errors.js';
 import { isObject } from '../../core/json.js';
 import type { Message } from '../../core/messages.js';
 import type { Decision } from '../../core/run.js';
-import { clientMessages } from '../run-request.js';
+import { clientMessages, userMessages } from '../run-request.js';
 
 interface UiPart {
   type: string;
@@ -37,7 +37,7 @@ export function readUiRequest(body: unknown, expose: boolean): UiRequest {
     return { input: clientMessages(messages.flatMap((message, index) => toMessages(message, index, expose))) };
   if (trigger === 'regenerate-message')
     throw new InputError('A conversation on the server cannot be regenerated. Send a new message.');
-  return { input: clientMessages(toMessages(last, 0, expose)), conversationId: conversationId as string };
+  return { input: userMessages(toMessages(last, 0, expose)), conversationId: conversationId as string };
 }
 
 function readDecisions({ parts }: UiMessage): UiRequest {
