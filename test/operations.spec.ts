@@ -10,6 +10,7 @@ import {
 } from '@opentelemetry/sdk-metrics';
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { RunLogger, ToolError, ToolHealthIndicator } from 'nestjs-tool-orchestrator';
+import { from } from 'rxjs';
 import { boot, onTestEnd, read } from './support/boot.js';
 import { calls, chunk, modelServer, responds, streams } from './support/model-server.js';
 
@@ -72,6 +73,21 @@ describe('OpenTelemetry', () => {
       'gen_ai.client.token.usage': [{ sum: 7 }, { sum: 2 }],
       'gen_ai.client.operation.duration': { length: 5 },
     });
+  });
+
+  it('has a span for a read that starts early', async () => {
+    const entered = Promise.withResolvers<void>();
+    async function* reply({ messages }) {
+      if (messages.at(-1).role === 'tool') return yield { type: 'reply', text: 'Done.', calls: [] };
+      yield { type: 'call_delta', index: 0, name: 'early', arguments: '{"n":1}' };
+      await entered.promise;
+      yield { type: 'reply', text: '', calls: [{ name: 'early', arguments: '{"n":1}' }] };
+    }
+    const options = {
+      model: { stream: (request) => from(reply(request)) },
+      tools: [read('early', () => entered.resolve())],
+    };
+    expect((await traced(answer, options)).all.map(({ name }) => name)).toContain('execute_tool early');
   });
 
   it('marks a failed run with its code alone', async () => {

@@ -31,8 +31,8 @@ export interface CallScope {
   readonly stop: StopSignal;
   readonly calls: CallRecords;
   /** The run's hooks, as one. */
-  readonly aroundCall?: (call: CallInFlight, next: () => Promise<Result>) => Promise<Result>;
-  readonly traceCall?: CallScope['aroundCall'];
+  readonly aroundCall: ((call: CallInFlight, next: () => Promise<Result>) => Promise<Result>) | undefined;
+  readonly traceCall: CallScope['aroundCall'];
   /** Asks the ledger of the call's turn. */
   judge: Ledger['judge'];
   recordStart(call: CallInFlight): void;

@@ -50,7 +50,7 @@ export class ActiveRun implements CallScope, HookedRun {
   readonly caller: Caller;
   readonly maxValueBytes: number;
   readonly aroundCall: CallScope['aroundCall'];
-  readonly traceCall?: CallScope['traceCall'];
+  readonly traceCall: CallScope['traceCall'];
   private ledger?: Ledger;
   private builtModel?: ChatModel;
 

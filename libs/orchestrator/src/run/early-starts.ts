@@ -122,13 +122,14 @@ export class EarlyStarts {
 
   private async start(step: Step, calls: CallRecords): Promise<void> {
     const { run } = this;
-    const { runId, caller, maxValueBytes, aroundCall } = run;
+    const { runId, caller, maxValueBytes, aroundCall, traceCall } = run;
     const [stop, news$] = [new StopSignal(), new ReplaySubject<number | CallNotice>()];
     const call = new CallInFlight(step, {
       runId,
       caller,
       maxValueBytes,
       aroundCall,
+      traceCall,
       stop,
       calls,
       judge: (...args) => run.judge(...args),
