@@ -1,4 +1,3 @@
-import { EFFECTS } from '../core/effects.js';
 import { filterKeys, isObject, isPlainObject, type JsonObject } from '../core/json.js';
 import { NEST_KEYS } from '../core/package-internals.js';
 import { idOf } from '../core/run.js';
@@ -14,10 +13,9 @@ export type CallRequest = Record<PropertyKey, any>;
 
 /** The caller's headers and user, with the call's own method, address and arguments. Nothing in the caller's request is changed. */
 export function requestFor(host: ToolHost, call: HandledCall): CallRequest {
-  const { route, parameters } = host;
+  const { route, parameters, names } = host;
   const chat: CallRequest = call.caller.request ?? blankRequestFor(call.caller);
   const placed = parameters?.place(call.sent) ?? placeEverywhere(call.view.args);
-  const names = host.names;
   const inherited = filterKeys(chat.params ?? {}, (name) => !names.includes(name) && !Object.hasOwn(call.sent, name));
 
   const url = addressOf(host, call, placed);
@@ -34,7 +32,7 @@ export function requestFor(host: ToolHost, call: HandledCall): CallRequest {
     body: placed.body,
     rawBody: undefined,
   };
-  if (!EFFECTS[call.view.effect].isWrite) delete own.headers['idempotency-key'];
+  if (!host.isWrite) delete own.headers['idempotency-key'];
   return viewOver(chat, {
     ...own,
     params: { ...inherited, ...placed.params },

@@ -96,7 +96,7 @@ export class NestPipeline {
 
   async pipedArguments(call: HandledCall): Promise<unknown> {
     const values: unknown[] = await (await this.handler('pipes', call))(...this.argsFor(call));
-    return this.host.parameters?.flatten(call.sent, values) ?? call.view.args;
+    return this.host.parameters!.flatten(call.sent, values);
   }
 
   async filter(call: HandledCall, error: unknown): Promise<unknown> {

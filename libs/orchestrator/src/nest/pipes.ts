@@ -59,8 +59,7 @@ export function parameterFiller(
     const pipes = [...shared, ...parameter.pipes];
     const metadata = { type: kind ?? 'custom', metatype, data, schema } as ArgumentMetadata;
     if (!kind) return through(pipes, await value, metadata);
-    // A retry starts from the same request, whatever the method did to its arguments.
-    const piped = await withBooleansKept(pipes, plainCopy(value), metatype, (copy) => through(pipes, copy, metadata));
+    const piped = await withBooleansKept(pipes, value, metatype, (copy) => through(pipes, copy, metadata));
     return metatype?.name === 'Boolean' && (piped === 'true' || piped === 'false') ? piped === 'true' : piped;
   }
 
@@ -77,7 +76,7 @@ export function parameterFiller(
     if (validated === undefined) return validated;
 
     // The pipes start from what was sent, since a transform must not run on its own result.
-    const input = inTransformsForm(validator.dto, plainCopy(valueFor(slot, call.sent)) as JsonObject, []);
+    const input = inTransformsForm(validator.dto, valueFor(slot, call.sent) as JsonObject, []);
     const pipes = shared.map((pipe) =>
       settingsOfPipe(pipe)?.isTransformEnabled === false ? withoutItsOutput(pipe) : pipe,
     );
@@ -110,6 +109,7 @@ async function through(pipes: readonly PipeTransform[], value: unknown, metadata
   }
 }
 
+/** `pipe` gets a copy, so a retry starts from the same value, whatever the method did to its arguments. */
 function withBooleansKept(
   pipes: object[],
   value: unknown,
@@ -118,7 +118,7 @@ function withBooleansKept(
 ): Promise<unknown> {
   if (!isPlainObject(value) || !isDto(type)) return keepingFalse(value, pipe);
   const isImplicit = pipes.some((one) => settingsOfPipe(one)?.transformOptions?.enableImplicitConversion);
-  return keepingBooleans(type, value, isImplicit, pipe);
+  return keepingBooleans(type, plainCopy(value), isImplicit, pipe);
 }
 
 /** Without `transform`, a ValidationPipe may still hand on transformed values, as a plain object. */

@@ -65,9 +65,10 @@ export type Source = 'param' | 'query' | 'body';
 export const isSource = (kind: NestParameter['kind']): kind is Source =>
   kind === 'param' || kind === 'query' || kind === 'body';
 
+const KINDS = new Map(Object.entries(NEST_PARAMETERS).map(([kind, type]) => [type, kind as NestParameter['kind']]));
+
 export function kindOfParameter(type: unknown): NestParameter['kind'] {
-  if (!/^\d+$/.test(String(type))) return undefined;
-  return (Object.entries(NEST_PARAMETERS).find(([, number]) => number === Number(type))?.[0] as never) ?? 'unsupported';
+  return /^\d+$/.test(String(type)) ? (KINDS.get(Number(type)) ?? 'unsupported') : undefined;
 }
 
 export function nestParametersOf(type: Type, methodName: string): NestParameter[] {

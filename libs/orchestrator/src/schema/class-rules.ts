@@ -30,6 +30,11 @@ export function underClassRules(source: Fields, json: unknown, onlyHides: boolea
   return mendedPlain(instanceToPlain(source), source);
 }
 
+/** `toJSON()` may give another instance than `source`, with decorators of its own. */
+export function underOwnRules(json: unknown, source: object, onlyHides: boolean): unknown {
+  return json !== source && isObject(json) && hasClassRules(json) ? underClassRules(json, json, onlyHides) : json;
+}
+
 function withoutHidden(json: unknown, source: Fields, onlyHides = false, options: ClassTransformOptions = {}): unknown {
   if (!isObject(json)) return json;
   const type = source.constructor ?? Object;
@@ -88,9 +93,7 @@ export function mendedPlain(made: any, source: any, options: ClassTransformOptio
       isInMap && !hasClassRules(source),
     );
   };
-  const given: unknown = typeof source.toJSON === 'function' ? source.toJSON() : undefined;
-  const json =
-    isObject(given) && given !== source && hasClassRules(given) ? underClassRules(given, given, false) : given;
+  const json = typeof source.toJSON === 'function' ? underOwnRules(source.toJSON(), source, false) : undefined;
   // `toJSON() { return instanceToPlain(this); }` hides nothing of its own, and must not undo a serializer's groups.
   if (json === undefined || (options.groups && isDeepStrictEqual(json, instanceToPlain(source)))) {
     for (const name of Object.keys(plain)) plain[name] = mendedField(name);

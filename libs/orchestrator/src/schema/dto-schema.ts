@@ -98,7 +98,8 @@ function fieldSchema(field: DtoField, fromRules: JsonSchema, reading: DtoReading
 
   schema.description = [schema.description ?? [], notesOnRules(field, schema)].flat().join('; ') || undefined;
   // A default such as a fresh id differs each time, and showing one would invite the model to send it.
-  if (typeof initial !== 'object' && defaultsOf(dto)[property] === initial) schema.default = initial;
+  if (initial !== undefined && typeof initial !== 'object' && defaultsOf(dto)[property] === initial)
+    schema.default = initial;
   return allowsNull(field) ? orNull(schema) : schema;
 }
 

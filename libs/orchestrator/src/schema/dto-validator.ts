@@ -4,7 +4,7 @@ import { type JsonObject, type Path, plainCopy } from '../core/json.js';
 import { conditionsOf, dtoFieldsOf, hasRule, rulesOf } from './dto-fields.js';
 import { type DtoReading, dtoSchema } from './dto-schema.js';
 import { BUILT_IN_RULES } from './rule-notes.js';
-import { inTransformsForm, learnForms } from './text-forms.js';
+import { inTransformsForm } from './text-forms.js';
 import type { DtoClass, Problem, Validator } from './validator.js';
 
 // As in Nest's ValidationPipe. Otherwise a class without rules is refused whole.
@@ -43,7 +43,6 @@ function impliedTypes(root: DtoClass): { target: Function; properties: Record<st
     const properties: Record<string, Function> = {};
     for (const field of dtoFieldsOf(target).values()) {
       const { nested, subtypes, declared, transforms, property } = field;
-      learnForms(field);
       for (const inner of [nested ?? [], subtypes?.subTypes.map(({ value }) => value) ?? []].flat()) classes.add(inner);
       const implied = nested ?? (declared?.name === 'Date' || hasRule(field, cv.IS_DATE) ? Date : undefined);
       const staysText =

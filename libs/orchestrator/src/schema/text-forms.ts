@@ -11,7 +11,7 @@ type Kind = 'boolean' | 'number' | 'array' | 'object';
 
 interface Forms extends Partial<Record<Kind, Form>> {
   /** For a transform that takes a value both as it is and as text. In a query it must get the text, to convert what is inside. */
-  inQuery?: Partial<Record<Kind, Form>>;
+  inQuery: Partial<Record<Kind, Form>>;
   /** It makes objects from text in a syntax of its own, such as `name:asc`, which no form can write. */
   hasOwnSyntax?: boolean;
 }
@@ -72,7 +72,7 @@ export function learnForms(field: DtoField): Forms {
     return forms[tests.map((test) => results.findIndex(test)).find((index) => index >= 0) ?? -1];
   };
   const mayBe = (name: string): boolean => type === name || type === 'Object';
-  const forms: Forms = {};
+  const forms: Forms = { inQuery: {} };
   if (mayBe('Boolean')) forms.boolean = BOOLEAN_FORMS.find((form) => keepsBooleans(field, form));
   const isAlwaysFalse = (form: Form): boolean =>
     [true, false].every((value) => transformed(field, form(value)) === false);
@@ -85,7 +85,6 @@ export function learnForms(field: DtoField): Forms {
         [AS_IT_IS, AS_JSON],
       ]
     : [['1', '2'], LIST_FORMS];
-  forms.inQuery = {};
   if (mayBe('Array')) {
     forms.array = best(listForms, pair, isPair, Array.isArray);
     forms.inQuery.array = best(listForms.slice(1), pair, isPair);
@@ -155,7 +154,7 @@ export function inTransformsForm(
     );
     const [forms, kind] = [learnForms(field), jsonTypeOf(value) as Kind];
     let fault: unknown;
-    for (const form of [(isQuery && forms.inQuery![kind]) || [], forms[kind] ?? AS_IT_IS].flat()) {
+    for (const form of [(isQuery && forms.inQuery[kind]) || [], forms[kind] ?? AS_IT_IS].flat()) {
       try {
         return form(inner);
       } catch (error) {

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { CallFailure } from '../core/errors.js';
 import { isObject, type Json } from '../core/json.js';
-import { hasClassRules, underClassRules } from './class-rules.js';
+import { hasClassRules, underClassRules, underOwnRules } from './class-rules.js';
 import { requireData } from './no-data.js';
 
 const replacerFor = (onlyHides: boolean): ((key: string, json: unknown) => unknown) =>
@@ -10,9 +10,7 @@ const replacerFor = (onlyHides: boolean): ((key: string, json: unknown) => unkno
     const original = this[key];
     if (!isObject(original)) return json;
     requireData(original);
-    // `toJSON()` may have given another instance.
-    const value =
-      json !== original && isObject(json) && hasClassRules(json) ? underClassRules(json, json, onlyHides) : json;
+    const value = underOwnRules(json, original, onlyHides);
     // Only for classes that ask for it: class-transformer is slow, and calls any function that it finds in a field.
     if (hasClassRules(original)) return underClassRules(original, value, onlyHides);
     if (types.isMap(value)) return Object.fromEntries(value);

@@ -21,7 +21,11 @@ export interface HttpRoute {
 const PATH_PARAMETER = /(?<![\\:])[:*]([\p{ID_Start}_$][\p{ID_Continue}$]*)(?:\(((?:[^()]|\([^()]*\))*)\))?(\?)?/gu;
 const OPTIONAL_PART = /\{(?![\d,]+\})([^}]*)\}/g;
 
-const OWN_RESPONSES = { sse: '@Sse()', render: '@Render()', redirect: '@Redirect()' } as const;
+const OWN_RESPONSES = [
+  [NEST_KEYS.sse, '@Sse()'],
+  [NEST_KEYS.render, '@Render()'],
+  [NEST_KEYS.redirect, '@Redirect()'],
+];
 
 /** Reads what Nest's router knows of a method. */
 @Injectable()
@@ -43,7 +47,7 @@ export class HttpRoutes {
     const { paths, localPaths } = this.pathsOf(wrapper.host.metatype, type, method, verb);
     const path = paths.toSorted((a, b) => parametersIn(b).size - parametersIn(a).size)[0]!;
     const own = path.toLowerCase().split('/');
-    const others = this.allGets().filter(
+    const others = (verb === RequestMethod.GET ? this.allGets() : []).filter(
       (one) => (one.type !== type || one.methodName !== methodName) && one.segments.length === own.length,
     );
     const isFixed = (segment: string): boolean => !/[:*]/.test(segment);
@@ -118,10 +122,8 @@ export class HttpRoutes {
 }
 
 function refuseUnsupported(type: Type, methodName: string): void {
-  const [, unsupported = Reflect.getMetadata(NEST_KEYS.host, type) && 'a "host" on its controller'] =
-    Object.entries(OWN_RESPONSES).find(([key]) =>
-      Reflect.getMetadata(NEST_KEYS[key as keyof typeof OWN_RESPONSES], type.prototype[methodName]),
-    ) ?? [];
+  const own = OWN_RESPONSES.find(([key]) => Reflect.getMetadata(key, type.prototype[methodName]))?.[1];
+  const unsupported = own ?? (Reflect.getMetadata(NEST_KEYS.host, type) && 'a "host" on its controller');
   if (!unsupported) return;
   throw new ConfigurationError(
     `The route ${type.name}.${methodName} has ${unsupported}, which a tool call cannot keep. Put @Tool() on a service's method instead.`,

@@ -77,20 +77,11 @@ export function describeParameter(
 
   const { type: documentedType, isList } = swaggerTypeOf(swagger);
   const documented = isDto(documentedType) ? dtoSchema(documentedType, reading) : swaggerValueOf(swagger);
-  let schema =
-    standardSchemaOf(parameter) ?? parser?.schema ?? (dto ? dtoSchema(dto, reading) : schemaOfPrimitive(type));
-  // A query's list or object that only the route's own pipe can make starts as text.
-  const isOwnPipe = (pipe: object): boolean => ![ValidationPipe, DefaultValuePipe].some((known) => isPipe(pipe, known));
-  if (
-    kind === 'query' &&
-    key &&
-    !parser &&
-    !isList &&
-    !standardSchemaOf(parameter) &&
-    type?.name === 'Array' &&
-    pipes.some(isOwnPipe)
-  )
-    schema = undefined;
+  const hasOwnPipe = pipes.some((pipe) => ![ValidationPipe, DefaultValuePipe].some((known) => isPipe(pipe, known)));
+  // A query's list that only the route's own pipe can make starts as text.
+  const isText = kind === 'query' && key && type?.name === 'Array' && hasOwnPipe && !isList;
+  let schema = standardSchemaOf(parameter) ?? parser?.schema;
+  if (!isText) schema ??= dto ? dtoSchema(dto, reading) : schemaOfPrimitive(type);
   if (isList || schema?.type === 'array')
     schema = { ...schema, type: 'array', items: { ...documented, ...schema?.items } };
   else if (documented.type && (!schema || documented.enum)) schema = { ...documented, ...schema };

@@ -1,9 +1,8 @@
 import { isPlainObject, type JsonObject, ownValue, plainCopy, setOwn } from '../../core/json.js';
 import { quote } from '../../core/text.js';
-import { dtoFieldsOf } from '../../schema/dto-fields.js';
 import { dtoValidator } from '../../schema/dto-validator.js';
 import { type SwaggerField, swaggerNotesOf } from '../../schema/swagger.js';
-import { asQueryText, inTransformsForm, learnForms } from '../../schema/text-forms.js';
+import { asQueryText, inTransformsForm } from '../../schema/text-forms.js';
 import type { DtoClass, JsonSchema, Problem, Validator } from '../../schema/validator.js';
 import { isSource, type NestParameter, type Source } from '../tool-host.js';
 import type { HttpRoute } from './http-route.js';
@@ -35,7 +34,7 @@ export class RouteParameters {
   private readonly dtos: (NestParameter & { kind: Source; dto: DtoClass; unpiped?: Validator })[] = [];
   private readonly $defs: Record<string, JsonSchema> = {};
   /** Where the fields go that only the tool's `parameters` option names. */
-  private rest?: Source;
+  private rest!: Source;
   private readonly untyped = new Set<Source>();
 
   constructor(
@@ -91,7 +90,7 @@ export class RouteParameters {
     const parts: Record<Source, JsonObject> = { param: {}, query: {}, body: {} };
     for (const [name, value] of Object.entries(plainCopy(args))) {
       const source = this.fields.get(name)?.source ?? this.rest;
-      if (source) setOwn(parts[source], name, value);
+      setOwn(parts[source], name, value);
       if (source !== 'param' || value === null) continue;
       const { pattern = '[^]+' } = this.route.pathParameters.get(name)!;
       if (!new RegExp(`^(?:${pattern})$`).test([value].flat().map(String).join('/')))
@@ -150,7 +149,10 @@ export class RouteParameters {
           dto,
           unpiped: pipes.length === 0 ? dtoValidator(dto, reading) : undefined,
         });
-      for (const field of dto ? dtoFieldsOf(dto).values() : []) learnForms(field);
+
+      const isUntyped =
+        key === undefined && source !== 'param' && !schema.properties && !documented.some(({ name }) => name);
+      if (isUntyped) this.untyped.add(source);
 
       if (key !== undefined) this.addKeyed(source, key, schema, swaggerOf(key), isRequired);
       else if (schema.type === 'array' && source === 'body')
@@ -158,14 +160,12 @@ export class RouteParameters {
       else if (schema.properties) {
         for (const [name, field] of Object.entries(schema.properties))
           this.add(name, { source, schema: field, isRequired: schema.required?.includes(name) ?? false });
-      } else if (source !== 'param' && !hasGivenSchema && !documented.some(({ name }) => name)) {
+      } else if (isUntyped && !hasGivenSchema) {
         throw new Error(
           `parameter ${index + 1}, ${PLACES[source]}, yields no schema. Type it as a class with class-validator or Swagger ` +
             'decorators (not an interface or an "import type"), or pass "parameters" to @Tool()',
         );
       }
-      if (key === undefined && source !== 'param' && !schema.properties && !documented.some(({ name }) => name))
-        this.untyped.add(source);
     }
 
     // A guard or a custom decorator may read these, though the method has no parameter for them.
