@@ -2,11 +2,11 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { Controller, Post, Res } from '@nestjs/common';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
-import { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from 'ai';
 import { OrchestratorService, writeChatCompletion, writeRunEvents, writeUiMessages } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { OpenAI } from 'openai';
 import { boot, read, write } from './support/boot.js';
+import { chatAt } from './support/chat.js';
 import { eventsOf, HeaderGuard, PLATFORMS, post } from './support/http.js';
 import { chunk, modelServer, says, streams } from './support/model-server.js';
 import { never, until } from './support/time.js';
@@ -24,26 +24,6 @@ const TOOLS = [
   write('refund', () => 'refunded', { approval: true }),
   write('wire', undefined, { approval: { by: () => true } }),
 ];
-
-/** `useChat` without React. */
-function chatAt(url, body?) {
-  const seen: string[] = [];
-  const state = {
-    status: 'ready',
-    messages: [] as any[],
-    pushMessage: (message) => state.messages.push(message),
-    popMessage: () => state.messages.pop(),
-    replaceMessage: (index, message) => seen.push(JSON.stringify((state.messages[index] = structuredClone(message)))),
-    snapshot: (value) => structuredClone(value),
-  };
-  const transport = new DefaultChatTransport({ api: `${url}/chat`, headers, body });
-  const chat = new (class extends AbstractChat<any> {})({
-    state: state as any,
-    transport,
-    sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
-  });
-  return { chat, seen, parts: () => chat.lastMessage.parts.filter(({ type }) => type !== 'step-start') };
-}
 
 describe.each(PLATFORMS)('on %s', (platform) => {
   async function serve(turns, http = {}, more = {}) {

@@ -90,7 +90,7 @@ describe('references', () => {
     ['#${source.result.id} ${source.result.tags}', '#7 ["a","b"]'],
     [{ deep: ['${source.result.id}'] }, { deep: [7] }],
     ['${source.result.note}', '${tool_1.result.id}'],
-    ['${HOME} $${source.result.id} $5', '${HOME} ${source.result.id} $5'],
+    ['${HOME} $${source.result.id} $5', '${HOME} $7 $5'],
   ])('resolves %j', async (written, value) => {
     const { play } = await boot({ tools });
     expect((await play([[callsTool('source', {}, 'call_x'), callsTool('echo', { v: written })]])).answers[1]).toEqual({

@@ -83,7 +83,7 @@ describe.each([
         );
         const isParked = prefix.at(-1).type === 'paused';
         const runIndex = isParked ? { status: 'awaiting_approval', waiting: [] } : undefined;
-        await store.create({ id, userId: user.id }, prefix[0]);
+        await store.create({ id, userId: user.id }, [prefix[0]]);
         await store.append({ id, epoch: 1, from: 1, facts: prefix.slice(1), index: runIndex });
         await store.release({ id, epoch: 1 });
         const run = await finish(await endOf(orchestrator, id));
@@ -235,10 +235,10 @@ it('gives up on a run that keeps bringing its process down, and refuses a newer 
   const { orchestrator } = await boot({ store, model: scriptedModel(['Hi.']) });
   const [started] = await store.facts((await orchestrator.run('Go.', { user })).id, 0);
   const [poisoned, newer] = [randomUUID(), randomUUID()];
-  await store.create({ id: poisoned, userId: user.id }, started);
+  await store.create({ id: poisoned, userId: user.id }, [started]);
   await store.append({ id: poisoned, epoch: 1, from: 1, facts: Array(20).fill({ type: 'resumed', at: 0 }) });
   await store.release({ id: poisoned, epoch: 1 });
-  await store.create({ id: newer, userId: user.id }, { ...started, version: 99 });
+  await store.create({ id: newer, userId: user.id }, [{ ...started, version: 99 }]);
   expect((await endOf(orchestrator, poisoned)).error.message).toContain('20 times');
   await expect(orchestrator.get(newer, { user })).rejects.toMatchObject({ code: 'store_version' });
 });

@@ -26,7 +26,7 @@ it('migrates once when eight replicas start together', async () => {
 it("keeps the runs of two schemas apart, and the URL's own options", async () => {
   const url = `${await postgres.newDatabase()}?options=-c%20work_mem%3D8MB`;
   const [first, second] = [await opened(url), await opened(url, { schema: 'user' })];
-  await first.create({ id: 'a' }, { type: 'started' } as any);
+  await first.create({ id: 'a' }, [{ type: 'started' } as any]);
   expect([(await first.find('a'))?.id, await second.find('a')]).toEqual(['a', undefined]);
   await expect(opened(url.replace('8MB', 'plenty'))).rejects.toThrow('work_mem');
 });

@@ -50,7 +50,10 @@ export async function recoverKilledFixture(store, runsFile) {
   for (const name of ['finished', 'unknown', 'parked', 'ownModel']) {
     expect(await orchestrator.get(saved[name].id, { user })).toEqual(saved[name]);
   }
-  expect((await orchestrator.run('Other.', { user, idempotencyKey: 'k' })).id).toBe(saved.finished.id);
+  const { conversationId } = (await orchestrator.listRuns({ user })).find(({ id }) => id === saved.finished.id)!;
+  const withKey = { user, idempotencyKey: 'k', conversationId };
+  expect((await orchestrator.run(saved.finished.messages[0].content, withKey)).id).toBe(saved.finished.id);
+  await expect(orchestrator.run('Other.', withKey)).rejects.toMatchObject({ code: 'key_reused' });
   expect((await orchestrator.listApprovals({ user: boss })).map(({ args }) => args)).toEqual([{ n: 1 }, { n: 2 }]);
 
   const { run: recovered } = await lastValueFrom<any>(orchestrator.watch(saved.killed.id, { user }));

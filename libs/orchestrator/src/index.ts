@@ -1,4 +1,4 @@
-export type { UnknownWrite } from './call/ledger.js';
+export type { UnknownWrite } from './call/ledger/unknown-writes.js';
 export type { WaitingCall } from './call/waiting.js';
 export type { Effect } from './core/effects.js';
 export {

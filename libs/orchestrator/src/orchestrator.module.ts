@@ -6,6 +6,8 @@ import { Approvals } from './durable/approvals.js';
 import { LiveEvents } from './durable/live-events.js';
 import { NewRuns } from './durable/new-runs.js';
 import { Recovery } from './durable/recovery.js';
+import { RecentRequests } from './durable/retries/recent-requests.js';
+import { StoredRequests } from './durable/retries/stored-requests.js';
 import { RunFollower } from './durable/run-follower.js';
 import { RunHost } from './durable/run-host.js';
 import { RunRestorer } from './durable/run-restorer.js';
@@ -111,6 +113,8 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     Approvals,
     RunFollower,
     StoredRuns,
+    StoredRequests,
+    RecentRequests,
     NewRuns,
     OrchestratorService,
   ],

@@ -1,18 +1,19 @@
-import type { CallRecord, ResolvedCall } from '../core/call-record.js';
-import { EFFECTS } from '../core/effects.js';
-import { deepCopy, type JsonObject } from '../core/json.js';
+import { type CallRecord, RESOLVED_FIELDS, type ResolvedCall } from '../core/call-record.js';
+import { deepCopy, isSameJson, type JsonObject, pick } from '../core/json.js';
 import { within } from '../core/stop-signal.js';
 import { lentArguments, resolve } from '../plan/inputs.js';
 import type { Step } from '../plan/step.js';
 import { invalidArguments } from '../schema/problems.js';
 import { repair } from '../schema/repair.js';
-import type { Stage } from './call-in-flight.js';
-import { fingerprintOf } from './ledger.js';
+import { earlierValues, validatedAsJson } from '../schema/validated.js';
+import type { CallInFlight, Stage } from './call-in-flight.js';
+import { isInLedger, outcomeFromLedger } from './ledger/consult.js';
+import { fingerprintOf, validatedFingerprintOf } from './ledger/sameness.js';
 import { outcomeOfError } from './outcome.js';
 
 export const resolveArguments: Stage = (tool, next) => {
-  const { spec, offered, approval } = tool;
-  const isInLedger = EFFECTS[spec.effect].isWrite || approval !== undefined;
+  const { spec, offered } = tool;
+  const isJudged = isInLedger(tool);
 
   return (call) => {
     const { step, record, scope } = call;
@@ -32,7 +33,7 @@ export const resolveArguments: Stage = (tool, next) => {
         throw invalidArguments(problems);
       }
       const lent = lentArguments(step, tool, scope.calls);
-      call.resolved = { args, lent, fingerprint: isInLedger ? fingerprintOf(tool, args, lent) : undefined };
+      call.resolved = { args, lent, fingerprint: isJudged ? fingerprintOf(tool, args, lent) : undefined };
     } catch (error) {
       call.resolved ??= recordedArguments(record, step);
       return Promise.resolve(outcomeOfError(call, error));
@@ -41,9 +42,11 @@ export const resolveArguments: Stage = (tool, next) => {
   };
 };
 
-export const validate: Stage =
-  ({ validator, policy }, next) =>
-  async (call) => {
+export const validate: Stage = (tool, next, { isRoute }) => {
+  const { validator, policy } = tool;
+  const isJudged = isInLedger(tool);
+
+  return async (call) => {
     try {
       // The run's record keeps the resolved arguments, so the method gets its own copy.
       const checking = validator.validate(deepCopy(call.resolved.args));
@@ -51,15 +54,32 @@ export const validate: Stage =
         'then' in checking ? await within(checking, call.stop, policy.maxWaitMs, 'A validator') : checking;
       if (checked.problems) throw invalidArguments(checked.problems);
       call.args = checked.value;
+      if (isJudged && !call.record.args) noteValidated(call, isRoute);
+      else if (isJudged && !isRoute) Object.assign(call.args as object, pinRecorded(call, call.args));
     } catch (error) {
-      return outcomeOfError(call, error);
+      // A write that is done can make its own arguments invalid, as under a rule that a name be free.
+      return (isJudged && outcomeFromLedger(call)) || outcomeOfError(call, error);
     }
     return next(call);
   };
+};
+
+/** A route's values are recorded only if it parks, since its pipes run later. */
+function noteValidated({ tool, resolved, args }: CallInFlight, isRoute = false): void {
+  const validated = validatedAsJson(tool.validator.transformed?.(resolved.args) ?? args, resolved.args);
+  resolved.validatedFingerprint = validatedFingerprintOf(tool, resolved, validated);
+  if (!isRoute && !isSameJson(validated, resolved.args)) resolved.validated = validated;
+}
+
+/** Keeps the values on record, for a call that goes on after an approval or a crash. `validated` are those of now. */
+export function pinRecorded(call: CallInFlight, validated: unknown): Record<string, unknown> | undefined {
+  return (call.pinned = call.resolved.validated && earlierValues(validated, call.resolved.validated));
+}
 
 /** What the run has on record for a call or, if it never got that far, what was written. */
-export function recordedArguments({ args, lent, fingerprint }: CallRecord, step?: Step): ResolvedCall {
-  return args ? { args, lent, fingerprint } : { args: step ? asPlainJson(step.template.args) : {} };
+export function recordedArguments(record: CallRecord, step?: Step): ResolvedCall {
+  if (record.args) return pick(record, RESOLVED_FIELDS) as ResolvedCall;
+  return { args: step ? asPlainJson(step.template.args) : {} };
 }
 
 /** Arguments that were not repaired may still hold the stand-ins for long numbers and composed text. */

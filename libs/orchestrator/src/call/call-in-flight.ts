@@ -11,7 +11,7 @@ import { publicMessageOf } from '../policies/classify-error.js';
 import { toJson } from '../schema/to-json.js';
 import type { HandledCall, Handler, Method, Tool } from '../tools/tool.js';
 import { withLazyFields } from './context.js';
-import type { Ledger } from './ledger.js';
+import type { EarlierTry, Ruling } from './ledger/ledger.js';
 import { mayHaveWritten } from './outcome.js';
 
 export type Result = Outcome | Waiting;
@@ -34,7 +34,7 @@ export interface CallScope {
   readonly aroundCall: ((call: CallInFlight, next: () => Promise<Result>) => Promise<Result>) | undefined;
   readonly traceCall: CallScope['aroundCall'];
   /** Asks the ledger of the call's turn. */
-  judge: Ledger['judge'];
+  judge(call: CallInFlight): Ruling;
   recordStart(call: CallInFlight): void;
   /** Resolves once all that was recorded would survive a crash. `undefined` if the run is not saved. */
   commit(): Promise<void> | undefined;
@@ -45,11 +45,13 @@ export interface CallScope {
 export class CallInFlight implements GuardedCall, HandledCall {
   /** As the run records it. */
   resolved!: ResolvedCall;
-  /** The key of an earlier try of this write, which may have taken effect. */
-  earlierKey?: string;
+  args: unknown;
+  /** The values that an approver saw, or a first try had, of the arguments that have come out differently this time. */
+  pinned?: Record<string, unknown>;
+  /** A try of this write that may have taken effect. */
+  earlierTry?: EarlierTry;
   /** That try was in an earlier run, so a person must decide whether to risk another. */
   mayRepeat = false;
-  args: unknown;
   stop: StopSignal;
   /** Set if Nest had to prepare the method for this call. */
   method?: Method;
@@ -93,7 +95,7 @@ export class CallInFlight implements GuardedCall, HandledCall {
   }
 
   get idempotencyKey(): string {
-    return this.earlierKey ?? `${this.scope.runId}:${this.step.id}`;
+    return this.earlierTry?.key ?? `${this.scope.runId}:${this.step.id}`;
   }
 
   /** What `getToolCall()` gives. */

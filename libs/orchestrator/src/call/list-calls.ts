@@ -1,4 +1,4 @@
-import { callOf, type CallRecord, type CallRecords, elementsOf } from '../core/call-record.js';
+import { callOf, type CallRecord, type CallRecords, elementsOf, inWrittenOrder } from '../core/call-record.js';
 import { withoutUndefined } from '../core/json.js';
 import type { Call } from '../core/run.js';
 import { outcomeSoFar } from './waiting.js';
@@ -20,14 +20,12 @@ export function listCalls(records: CallRecords): Call[] {
   };
 
   const calls: Call[] = [];
-  const add = (call: CallRecord): void => {
+  for (const call of inWrittenOrder(records)) {
     const { id, step, element, tool, args = {}, added, decision, layer, endedAt = 0, startedAt = endedAt } = call;
     const outcome = outcomeSoFar(call);
-    call.children?.forEach(add);
-    if (!outcome || call.items) return;
+    if (!outcome) continue;
     const marks = withoutUndefined({ step, element, added, decision });
     calls.push({ id, ...marks, tool, args, ...outcome, dependsOn: callIds(call.dependsOn), layer, startedAt, endedAt });
-  };
-  for (const call of records.values()) if (!call.parent) add(call);
+  }
   return calls;
 }

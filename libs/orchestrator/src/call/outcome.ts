@@ -3,7 +3,7 @@ import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import type { CallError, Outcome, Verdict } from '../core/run.js';
 import { didItsJob, isDegraded } from '../plan/inputs.js';
-import { isBusinessError, toCallError } from '../policies/classify-error.js';
+import { isBusinessError, isForeignRefusal, toCallError } from '../policies/classify-error.js';
 import { NoDataError } from '../schema/no-data.js';
 import { toJson } from '../schema/to-json.js';
 import type { CallInFlight } from './call-in-flight.js';
@@ -20,8 +20,8 @@ export const refused = (reason: CallFailure): Outcome => ({ status: 'failed', er
  * What makes a write `unknown`: a try ended with neither a result nor a clear no (a business error), and no later try
  * gave a result. That try may be an attempt of this call, or an earlier call whose key this one has taken over.
  */
-export function mayHaveWritten({ isWrite, hasSucceeded, earlierKey, failures }: CallInFlight): boolean {
-  return isWrite && !hasSucceeded && (earlierKey !== undefined || !failures.every(isBusinessError));
+export function mayHaveWritten({ isWrite, hasSucceeded, earlierTry, failures }: CallInFlight): boolean {
+  return isWrite && !hasSucceeded && ((!!earlierTry && !earlierTry.hasFailed) || !failures.every(isBusinessError));
 }
 
 /** A write that has no outcome and is not running here: its process ended after its start was saved. */
@@ -53,6 +53,8 @@ export function outcomeOfError(call: CallInFlight, cause: unknown): Outcome {
   if (mayHaveWritten(call)) return unknown(error, attempts);
   // The write is done, whatever became of its result.
   if (call.isWrite && call.hasSucceeded) return { status: 'ok', error, attempts };
+  if (call.isWrite && call.failures.some(isForeignRefusal))
+    return { status: 'failed', error, attempts, mayBePartial: true };
   return { status: error.code === 'cancelled' && attempts === 0 ? 'skipped' : 'failed', error, attempts };
 }
 

@@ -8,7 +8,7 @@ import { askForApproval } from './approval.js';
 import { resolveArguments, validate } from './arguments.js';
 import type { AttemptStage, CallInFlight, Pipeline, Result, Stage } from './call-in-flight.js';
 import { giveOwnContext, runGuards, runHooks, runInterceptors } from './enhancers.js';
-import { consultLedger } from './ledger.js';
+import { consultLedger } from './ledger/consult.js';
 import { enterMethod, journalAttempt } from './method.js';
 import { outcomeOfValue, outcomeOfWrapperError } from './outcome.js';
 import { recogniseRefusals } from './refusals.js';
@@ -20,9 +20,9 @@ import { recogniseRefusals } from './refusals.js';
 const STAGES: Stage[] = [
   runHooks('traceCall'),
   resolveArguments, // fills in references, and repairs types
-  consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
   giveOwnContext,
   validate,
+  consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
   runHooks('aroundCall'),
   runGuards,
   askForApproval,

@@ -20,8 +20,8 @@ export function waitingCalls(calls: CallRecords): WaitingCall[] {
   return [...calls.values()].filter(isWaiting).map(asWaitingCall);
 }
 
-export function asWaitingCall({ id, tool, args, waiting }: CallRecord): WaitingCall {
-  return { callId: id, tool, args: args!, ...waiting! };
+export function asWaitingCall({ id, tool, args, validated, waiting }: CallRecord): WaitingCall {
+  return { callId: id, tool, args: validated ?? args!, ...waiting! };
 }
 
 export function approvalsAmong(waiting: readonly WaitingCall[]): Approval[] {

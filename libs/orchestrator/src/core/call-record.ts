@@ -9,6 +9,10 @@ export interface PlannedCall {
   tool: string;
   effect: Effect;
   step?: string;
+  /** The id of the plan that this is a step of. */
+  plan?: string;
+  /** A write only because its server's word that it reads is not trusted. It is never taken for a repeat. */
+  claimsToRead?: true;
   providerCallId?: string;
   added?: true;
   /** A step that stands for one call for each element of a list. Once `expanded`, it is no call itself. */
@@ -20,13 +24,23 @@ export interface PlannedCall {
   layer: number;
 }
 
-export interface ResolvedCall {
+/** Two calls are the same if either of these is equal. */
+export interface Fingerprints {
+  /** Of the tool and its arguments as they were sent. */
+  fingerprint?: string;
+  /** The same, after the schema's defaults and transforms. */
+  validatedFingerprint?: string;
+}
+
+export interface ResolvedCall extends Fingerprints {
   args: JsonObject;
   /** The arguments that went to the calls this one binds from. */
   lent?: JsonObject;
-  /** Equal for writes that count as the same call. */
-  fingerprint?: string;
+  /** What defaults and transforms made of `args`, if they changed any. Only for writes and calls that need approval. */
+  validated?: JsonObject;
 }
+
+export const RESOLVED_FIELDS = ['args', 'lent', 'validated', 'fingerprint', 'validatedFingerprint'] as const;
 
 /** Why a call has no outcome yet, although nothing is running for it. */
 export type Waiting = { on: 'approval' } & Omit<Approval, 'callId' | 'tool' | 'args'>;
@@ -65,4 +79,15 @@ export const isWaiting = ({ waiting, decision, outcome }: CallRecord): boolean =
 /** The calls of a `forEach`, without their prerequisites. */
 export function elementsOf({ children = [] }: CallRecord): CallRecord[] {
   return children.filter(({ element }) => element);
+}
+
+/** In the order they were written, with each `forEach` replaced by its calls, and each call after those added for it. */
+export function inWrittenOrder(records: CallRecords): CallRecord[] {
+  const calls: CallRecord[] = [];
+  for (const call of records.values()) {
+    if (call.parent) continue;
+    for (const child of call.children ?? []) calls.push(child);
+    if (!call.items) calls.push(call);
+  }
+  return calls;
 }

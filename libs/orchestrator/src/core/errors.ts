@@ -23,7 +23,15 @@ export type RunErrorCode =
   | 'stopped_by_hook'
   | 'internal';
 export type RefusalErrorCode =
-  'not_found' | 'not_allowed' | 'already_decided' | 'approval_expired' | 'run_ended' | 'run_busy' | 'conversation_busy';
+  | 'not_found'
+  | 'not_allowed'
+  | 'already_decided'
+  | 'approval_expired'
+  | 'run_ended'
+  | 'run_busy'
+  | 'conversation_busy'
+  | 'key_reused'
+  | 'already_ran';
 export type ErrorCode = RunErrorCode | RefusalErrorCode | 'invalid_configuration' | 'invalid_input' | 'invalid_plan';
 
 /** The base of every error that this library throws. Codes are stable; messages are not. */

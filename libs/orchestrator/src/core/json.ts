@@ -73,6 +73,17 @@ export function canonicalJson(value: unknown): string {
   );
 }
 
+/** Whatever the order of their keys. */
+export function isSameJson(one: unknown, other: unknown): boolean {
+  if (typeof one !== 'object' || typeof other !== 'object' || !one || !other) return one === other;
+  const keys = Object.keys(one);
+  return (
+    Array.isArray(one) === Array.isArray(other) &&
+    keys.length === Object.keys(other).length &&
+    keys.every((key) => isSameJson((one as JsonObject)[key], ownValue(other as JsonObject, key)))
+  );
+}
+
 export function formatPath(path: Path): string {
   return path.map((key, index) => (typeof key === 'number' ? `[${key}]` : index ? `.${key}` : key)).join('');
 }

@@ -43,6 +43,8 @@ export interface ToolMessage {
   role: 'tool';
   tool_call_id: string;
   content: string | ContentPart[];
+  /** In `Run.messages`: the writes that are still `unknown`, so that a run which is given them does not repeat one. It is not sent. */
+  unknownWrites?: readonly object[];
 }
 
 export type Message = PromptMessage | AssistantMessage | ToolMessage;
@@ -70,6 +72,10 @@ export function toPublicMessage(message: Message): Message {
 }
 
 export function fromPublicMessage(message: Message): Message {
+  if ('unknownWrites' in message) {
+    const { unknownWrites: _unknownWrites, ...rest } = message;
+    return rest;
+  }
   if (!('provider' in message)) return message;
   const { provider, ...rest } = message;
   return provider === undefined ? rest : { ...rest, origin: { provider } };

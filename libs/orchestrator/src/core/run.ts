@@ -25,6 +25,8 @@ export type CallErrorCode =
   | 'circuit_open'
   | 'wait_timeout'
   | 'repeat_refused'
+  | 'ambiguous_repeat'
+  | 'too_many_repeats'
   | 'too_many_calls'
   | 'too_large'
   | 'invalid_result'
@@ -46,6 +48,8 @@ export interface Outcome {
   attempts: number;
   /** The call ran on a value that came, directly or not, from a fallback. */
   fromFallback?: true;
+  /** On a `failed` write: another system refused one of its requests, and those before it may have taken effect. */
+  mayBePartial?: true;
   /** The id of the earlier, identical write whose result this is. Nothing ran. */
   repeatOf?: string;
 }
@@ -77,6 +81,7 @@ export interface Call extends Omit<Outcome, 'result'> {
 export interface Approval {
   callId: string;
   tool: string;
+  /** After the schema's defaults and transforms. These values run. */
   args: JsonObject;
   /** Only someone whom the tool's `by` accepts can decide. Otherwise the run's owner does. */
   needsOther?: true;

@@ -1,59 +1,87 @@
-import type { UnknownWrite } from '../call/ledger.js';
+import { type UnknownWrite, unknownWritesAfter } from '../call/ledger/unknown-writes.js';
 import { RefusalError } from '../core/errors.js';
-import { type Message, textOf } from '../core/messages.js';
-import { cut, quote } from '../core/text.js';
+import type { Message } from '../core/messages.js';
+import type { RunStatus } from '../core/run.js';
+import { quote } from '../core/text.js';
+import { History, withoutEnd, withoutImages } from '../prompt/history.js';
 import type { ConversationMemory } from '../run/journal.js';
+import type { RunState } from '../run/state.js';
+import { historyOf } from '../run/view.js';
 import { LAST_POSITION, type NewRun, type RunHeader, type RunMemory, type RunStore } from './store.js';
 
 const PAGE = 20;
-const sizeOf = (messages: readonly Message[]): number => JSON.stringify(messages).length;
 
-/** The runs of a conversation before `position`, newest first. It reads only as far as the caller goes. */
+/** The runs of a conversation before `position`, newest first, without those that a retry has replaced. It reads only as far as the caller goes. */
 export async function* runsBefore(
   store: RunStore,
-  userId: string,
-  id: string,
-  position: number,
+  { userId, conversationId, position }: Pick<RunHeader, 'userId' | 'conversationId' | 'position'>,
+  retryOf?: string,
 ): AsyncGenerator<RunHeader & { memory?: RunMemory }> {
+  const replaced = new Set([retryOf]);
   for (let before: number | undefined = position; before !== undefined;) {
-    const page = await store.conversation(userId, id, before, PAGE);
-    yield* page;
+    const page = await store.conversation(userId!, conversationId!, before, PAGE);
+    for (const run of page) {
+      replaced.add(run.memory?.retryOf);
+      if (!replaced.has(run.id)) yield run;
+    }
     before = page[PAGE - 1]?.position;
   }
 }
 
-/** The latest whole runs that fit in `maxChars`. If even the last does not, its question and its last exchanges. */
-export async function loadMemory(
-  store: RunStore,
-  { userId, conversationId, position }: RunHeader,
-  maxChars: number,
-): Promise<ConversationMemory> {
-  const kept: Message[][] = [];
-  let unknownWrites: UnknownWrite[] | undefined;
-  let room = maxChars;
-  for await (const { memory } of runsBefore(store, userId!, conversationId!, position)) {
-    if (!memory) continue;
-    unknownWrites ??= memory.unknownWrites;
-    room -= sizeOf(memory.messages);
-    if (room >= 0 || kept.length === 0) kept.push(room >= 0 ? memory.messages : shortened(memory.messages, maxChars));
-    if (room < 0 && unknownWrites) break;
-  }
-  return { messages: kept.reverse().flat(), unknownWrites: unknownWrites ?? [] };
+/** What a run that has ended leaves to its conversation. `loaded` is what it was given, if it got that far. */
+export function memoryAfter(state: RunState, loaded: ConversationMemory | undefined): RunMemory {
+  const { error, turns, calls, started } = state;
+  const messages = historyOf(state);
+  const unknownWrites = unknownWritesAfter(calls, loaded?.unknownWrites ?? []);
+  const lastReply = turns === 0 ? 0 : messages.findLastIndex(({ role }) => role === 'assistant');
+  return {
+    // A message that a hook kept from the model must not reach it with the next one.
+    messages: error?.code === 'stopped_by_hook' && turns === 0 ? [] : messages,
+    ...(loaded ? { unknownWrites } : { ownUnknownWrites: unknownWrites }),
+    retryOf: started!.retryOf,
+    refusedFrom: error?.code === 'model_rejected' ? lastReply : undefined,
+    needsCaution: turns > 0 ? loaded?.needsCaution : undefined,
+  };
 }
 
-function shortened(messages: Message[], maxChars: number): Message[] {
-  const asked = messages.findLastIndex(({ role }) => role === 'user');
-  const text = textOf(messages[asked]?.content);
-  const question: Message = { role: 'user', content: cut(text, Math.floor(maxChars / 8)) };
-  let room = maxChars - sizeOf([question]);
-  if (room < 0 || asked < 0) return [];
+export async function loadMemory(
+  store: RunStore,
+  header: RunHeader,
+  retryOf: string | undefined,
+  maxChars: number,
+): Promise<ConversationMemory> {
+  const [history, safer] = [new History(maxChars), new History(maxChars)];
+  const unknownWrites: UnknownWrite[] = [];
+  let hasAllWrites = false;
+  let needsCaution = false;
+  let hasSafer = false;
+  for await (const { memory, status } of runsBefore(store, header, retryOf)) {
+    if (!memory) continue;
+    if (!hasAllWrites) unknownWrites.push(...(memory.unknownWrites ?? memory.ownUnknownWrites ?? []));
+    hasAllWrites ||= memory.unknownWrites !== undefined;
 
-  let start = messages.length;
-  for (let index = start - 1; index > asked && (room -= sizeOf([messages[index]!])) >= 0; index--) {
-    // An answer goes only with its call.
-    if (messages[index]!.role !== 'tool') start = index;
+    const usual = usualPart(memory, status);
+    const safe = safePart(usual, status === 'completed' || memory.refusedFrom !== undefined);
+    hasSafer ||= !needsCaution && !history.isFull && safe !== usual;
+    history.addEarlier(needsCaution ? safe : usual);
+    safer.addEarlier(safe);
+    needsCaution ||= memory.needsCaution === true;
+    if (history.isFull && hasAllWrites) break;
   }
-  return [question, ...messages.slice(start)];
+  return { messages: history.messages(), saferMessages: hasSafer ? safer.messages() : undefined, unknownWrites };
+}
+
+/** A server that cannot take images may fail in any way, so those of a run that failed at once are left out too. */
+function usualPart({ messages, refusedFrom }: RunMemory, status: RunStatus): Message[] {
+  if (refusedFrom !== undefined) return withoutEnd(messages, refusedFrom);
+  return status === 'failed' && messages.every(({ role }) => role === 'user') ? withoutImages(messages) : messages;
+}
+
+/** Without images, and without the end of a run that was cut off, which no provider has yet been seen to take. */
+function safePart(messages: Message[], wasAllTaken: boolean): Message[] {
+  if (wasAllTaken || messages.length === 0) return withoutImages(messages);
+  const lastReply = messages.findLastIndex((message) => message.role === 'assistant' && message.tool_calls);
+  return withoutImages(withoutEnd(messages, Math.max(0, lastReply)));
 }
 
 /** Another assistant may have another provider and fewer tools, and must not be shown what this one's were. */

@@ -1,4 +1,4 @@
-import type { UnknownWrite } from '../call/ledger.js';
+import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import type { WaitingCall } from '../call/waiting.js';
 import { StoreError } from '../core/errors.js';
 import { withoutUndefined } from '../core/json.js';
@@ -19,6 +19,8 @@ export function upgradeFact(fact: StoredFact): StoredFact {
     const { needsOther, mayRepeat, expiresAt, ...rest } = fact as typeof fact & Approval;
     return { ...rest, waiting: withoutUndefined({ on: 'approval', needsOther, mayRepeat, expiresAt }) };
   }
+  if (fact.type === 'call_planned' && !fact.plan && !fact.providerCallId && !fact.added)
+    return { ...fact, plan: /^c\d+_\d+(?=_\d)/.exec(fact.id)?.[0] };
   if (fact.type !== 'started' || fact.version === FACTS_VERSION) return fact;
   if (fact.version > FACTS_VERSION) {
     throw new StoreError(
@@ -35,10 +37,6 @@ export function upgradeWaiting(stored: (WaitingCall | Approval)[]): WaitingCall[
   return stored.map((call) => ({ on: 'approval', ...call }));
 }
 
-export function upgradeMemory({
-  messages,
-  doubts,
-  unknownWrites = doubts,
-}: RunMemory & { doubts?: UnknownWrite[] }): RunMemory {
-  return { messages, unknownWrites };
+export function upgradeMemory({ doubts, ...memory }: RunMemory & { doubts?: UnknownWrite[] }): RunMemory {
+  return doubts ? { ...memory, unknownWrites: doubts } : memory;
 }

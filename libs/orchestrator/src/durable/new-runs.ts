@@ -3,32 +3,35 @@ import { Injectable } from '@nestjs/common';
 import { defer, finalize, type Observable } from 'rxjs';
 import { isParked } from '../call/waiting.js';
 import { ConfigurationError, InputError, RefusalError } from '../core/errors.js';
+import { pick } from '../core/json.js';
 import type { Run } from '../core/run.js';
-import { failOnStop } from '../core/stop-signal.js';
+import type { StopSignal } from '../core/stop-signal.js';
 import { STORABLE_NAME } from '../core/text.js';
+import type { Caller } from '../core/tool-context.js';
 import type { ActiveRun } from '../run/active-run.js';
 import { DEFAULT_ASSISTANT } from '../run/assistants.js';
 import { eventFor, type Listener, type RunEvent } from '../run/events.js';
-import { stamp, type Started } from '../run/facts.js';
+import { stamp, type Stamped, type Started } from '../run/facts.js';
 import { checkRunOptions, type RunOptions } from '../run/options.js';
 import { RunFactory, type Task } from '../run/run-factory.js';
 import { RunStop } from '../run/run-stop.js';
-import { apply } from '../run/state.js';
+import { apply, type RunState } from '../run/state.js';
 import { refuseOtherAssistant } from './conversations.js';
-import { eventsOf, resultAfter } from './event-streams.js';
-import { LocalClaims } from './local-claims.js';
+import { eventsOf } from './event-streams.js';
+import { type LocalClaim, LocalClaims } from './local-claims.js';
 import { Recovery } from './recovery.js';
-import { RunFollower } from './run-follower.js';
+import type { ClientRequest } from './retries/client-request.js';
+import { retell } from './retries/progress.js';
+import { RecentRequests } from './retries/recent-requests.js';
+import { Retry } from './retries/retry.js';
+import { StoredRequests } from './retries/stored-requests.js';
 import { RunHost } from './run-host.js';
 import { RunRestorer } from './run-restorer.js';
 import { StoreAccess } from './store-access.js';
-import type { RunHeader } from './store.js';
+import type { NewRun, RunHeader, RunStore, StoredFact } from './store.js';
 import { StoredRuns } from './stored-runs.js';
 
-interface Prepared {
-  run: ActiveRun;
-  started: Started;
-}
+export type ClientTask = Task & { client?: ClientRequest };
 
 /** Starts runs. Its events share their values with the run, so they are not for code that may change them. */
 @Injectable()
@@ -41,10 +44,11 @@ export class NewRuns {
     private readonly host: RunHost,
     private readonly recovery: Recovery,
     private readonly stored: StoredRuns,
-    private readonly follower: RunFollower,
+    private readonly storedRequests: StoredRequests,
+    private readonly recentRequests: RecentRequests,
   ) {}
 
-  run(task: Task, options: RunOptions, listener?: Listener, stop = new RunStop()): Promise<Run> {
+  run(task: ClientTask, options: RunOptions, listener?: Listener, stop = new RunStop()): Promise<Run> {
     const id = randomUUID();
     return this.claims.hold(id, stop, async (claim) => {
       checkRunOptions(options, 'options');
@@ -54,97 +58,147 @@ export class NewRuns {
       signal?.addEventListener('abort', cancel);
       try {
         const { run, started } = await this.factory.create(id, task, options, stop, listener);
-        if (this.access.isConfigured) {
-          const header = await this.save({ run, started }, options);
-          // A repeated request gets the events and the end of the first. Leaving does not cancel that run.
-          if (header.id !== id)
-            return await resultAfter(this.follower.follow(header.id, 0).pipe(failOnStop(stop)), listener);
-          await this.host.attach(run, header, claim);
-        } else {
-          refuseWithoutStore(options);
-          run.record(started);
-        }
-        return await this.host.execute(run, claim);
+        const retry = this.retryOf(run, started, task, options);
+        return await (this.access.isConfigured
+          ? this.runStored(run, retry, options, claim, listener)
+          : this.runUnsaved(run, retry, claim, listener));
       } finally {
         signal?.removeEventListener('abort', cancel);
       }
     });
   }
 
-  /** Each subscription starts a run, and unsubscribing cancels it. */
-  stream(task: Task, options: RunOptions): Observable<RunEvent> {
+  /** Each subscription starts a run. Unsubscribing cancels it, unless it has a key by which its caller can come back. */
+  stream(task: ClientTask, options: RunOptions): Observable<RunEvent> {
     return defer(() => {
       const stop = new RunStop();
       return eventsOf((listener) => this.run(task, options, listener, stop)).pipe(
-        finalize(() => stop.interrupt('cancelled')),
+        finalize(() => options?.idempotencyKey === undefined && stop.interrupt('cancelled')),
       );
     });
   }
 
-  async runInBackground(task: Task, options: RunOptions): Promise<Pick<Run, 'id' | 'status'>> {
+  async runInBackground(task: ClientTask, options: RunOptions): Promise<Pick<Run, 'id' | 'status'>> {
     const id = randomUUID();
-    const { header, isPinned } = await this.claims.hold(id, new RunStop(), async ({ stop }) => {
+    const { admission, isPinned } = await this.claims.hold(id, new RunStop(), async ({ stop }) => {
       checkRunOptions(options, 'options');
       const { run, started } = await this.factory.create(id, task, options, stop);
       if (started.userId === undefined)
         throw new InputError('A background run needs a user with an id, who can read it later.');
-      return { header: await this.save({ run, started }, options, true), isPinned: !!started.options.unsavedModel };
+      const retry = this.retryOf(run, started, task, options);
+      await this.restorer.checkRestorable(started, stop);
+      return { admission: await this.save(run, retry, options), isPinned: !!started.options.unsavedModel };
     });
+    if ('answer' in admission) return pick(admission.answer, ['id', 'status']);
     // A model that could not be stored is only in this process, so its run cannot go through the queue.
-    if (header.id === id && isPinned) this.recovery.takeUp(id, options.model).catch(() => undefined);
-    else if (header.id === id) await this.host.handOn(header, 'last');
-    return { id: header.id, status: header.status };
+    if (isPinned) this.recovery.takeUp(id, options.model).catch(() => undefined);
+    else await this.host.handOn(admission, 'last');
+    return pick(admission, ['id', 'status']);
   }
 
-  /** Saves the run's first fact. It returns another run's header if that one has the idempotency key. */
-  private async save(
-    { run, started }: Prepared,
-    { conversationId, idempotencyKey }: RunOptions,
-    isBackground = false,
-  ): Promise<RunHeader> {
-    if (this.claims.closing.cause) throw this.claims.closing.asError();
-    const userId = started.userId?.toString();
-    if (userId === undefined && run.caller.user) {
-      throw new ConfigurationError(
-        'The user has no "id", "userId" or "sub" that is text or a number, so nobody could read or delete this run. ' +
-          'Give the run a user with one: { ...user, id: String(user._id) }.',
-      );
-    }
-    for (const [name, value] of Object.entries({ conversationId, idempotencyKey })) {
-      if (value === undefined) continue;
-      if (typeof value !== 'string' || !STORABLE_NAME.test(value))
-        throw new InputError(`${name} must be text of 1 to 200 characters.`);
-      if (userId === undefined) throw new InputError(`${name} needs a user with an id, to whom it belongs.`);
-    }
-    const store = await this.access.store();
-    const newRun = {
-      id: run.runId,
-      userId,
-      conversationId,
-      idempotencyKey,
-      assistant: run.settings.assistant ?? DEFAULT_ASSISTANT,
+  /** Completes the run's first fact, and checks that the run can be kept as its options ask. */
+  private retryOf(run: ActiveRun, started: Started, { client }: ClientTask, options: RunOptions): Retry {
+    if (this.access.isConfigured) {
+      checkStorable(started, run.caller, options);
+      started.userFields = this.restorer.userFieldsOf(run.settings);
+    } else refuseWithoutStore(options);
+    started.route = client?.route;
+    return new Retry(stamp(started, run.runId) as Stamped<Started>, options.idempotencyKey, client);
+  }
+
+  private async runUnsaved(run: ActiveRun, retry: Retry, claim: LocalClaim, listener?: Listener): Promise<Run> {
+    const { recentRequests: log } = this;
+    const { request } = retry;
+    const execute = (facts: StoredFact[]): Promise<Run> => {
+      begin(run, facts, listener);
+      return this.host.execute(run, claim);
     };
-    started.userFields = this.restorer.userFieldsOf(run.settings);
-    if (isBackground) await this.restorer.checkRestorable(started, run.stop);
+    if (request === undefined) return execute([retry.started]);
+    for (;;) {
+      const earlier = retry.isNew ? undefined : await log.latest(request);
+      const course = await retry.courseAfter(earlier, run.stop, listener);
+      if ('answer' in course) return retry.answered(course.answer, log);
+      if (!retry.isNew && !log.isLatest(request, earlier?.id)) continue;
+      return retry.answered(run.state, log, await log.track(request, run, course.facts, () => execute(course.facts)));
+    }
+  }
+
+  private async runStored(
+    run: ActiveRun,
+    retry: Retry,
+    options: RunOptions,
+    claim: LocalClaim,
+    listener?: Listener,
+  ): Promise<Run> {
+    const admission = await this.save(run, retry, options, run.stop, listener);
+    if ('answer' in admission) return retry.answered(admission.answer, this.storedRequests);
+    await this.host.attach(run, admission, claim);
+    return retry.answered(run.state, this.storedRequests, await this.host.execute(run, claim));
+  }
+
+  /** Saves the run's first facts, unless an earlier run answers its request. With a `stop`, it waits for that one. */
+  private async save(
+    run: ActiveRun,
+    retry: Retry,
+    { conversationId }: RunOptions,
+    stop?: StopSignal,
+    listener?: Listener,
+  ): Promise<RunHeader | { answer: RunState }> {
+    if (this.claims.closing.cause) throw this.claims.closing.asError();
+    const store = await this.access.store();
+    const { request, started } = retry;
+    const assistant = run.settings.assistant ?? DEFAULT_ASSISTANT;
+    const newRun = { id: run.runId, userId: started.userId?.toString(), conversationId, assistant, request };
     if (conversationId !== undefined) await refuseOtherAssistant(store, newRun);
 
-    const fact = stamp(started, run.runId);
-    let created = await store.create(newRun, fact);
+    let earlier = retry.isNew ? undefined : await this.storedRequests.latest(request!);
+    for (;;) {
+      const course = await retry.courseAfter(earlier, stop, listener);
+      if ('answer' in course) return course;
+      const created = await this.create({ ...newRun, idempotencyKey: retry.keyAfter(earlier) }, course.facts, started);
+      if (!created.conflict) {
+        begin(run, course.facts, listener);
+        return created.run;
+      }
+      earlier = this.storedRequests.earlierRun(created.run);
+    }
+  }
+
+  /** A new message ends a parked run of its conversation, and is refused beside one that is running. */
+  private async create(run: NewRun, facts: StoredFact[], { userId }: Started): ReturnType<RunStore['create']> {
+    const store = await this.access.store();
+    let created = await store.create(run, facts);
     if (created.conflict === 'conversation' && isParked(created.run.status)) {
-      await this.stored.supersede(created.run.id, started.userId!);
-      created = await store.create(newRun, fact);
+      await this.stored.supersede(created.run.id, userId!);
+      created = await store.create(run, facts);
     }
-    if (created.conflict === 'conversation') {
-      throw new RefusalError(
-        'conversation_busy',
-        `Run ${created.run.id} of this conversation is still running. Wait for it, or cancel it.`,
-      );
-    }
-    if (!created.conflict) {
-      apply(run.state, fact);
-      run.audience.emit(eventFor(fact, run.state));
-    }
-    return created.run;
+    if (created.conflict !== 'conversation') return created;
+    throw new RefusalError(
+      'conversation_busy',
+      `Run ${created.run.id} of this conversation is still running. Wait for it, or cancel it.`,
+    );
+  }
+}
+
+/** What a run takes over from an earlier one is told only to its caller, since `events$` has had it already. */
+function begin({ state, audience }: ActiveRun, [started, ...inherited]: StoredFact[], listener?: Listener): void {
+  apply(state, started!);
+  if (audience.hasListeners()) audience.emit(eventFor(started!, state));
+  if (inherited.length > 0) retell(state, inherited, listener);
+}
+
+function checkStorable({ userId }: Started, { user }: Caller, { conversationId, idempotencyKey }: RunOptions): void {
+  if (userId === undefined && user) {
+    throw new ConfigurationError(
+      'The user has no "id", "userId" or "sub" that is text or a number, so nobody could read or delete this run. ' +
+        'Give the run a user with one: { ...user, id: String(user._id) }.',
+    );
+  }
+  for (const [name, value] of Object.entries({ conversationId, idempotencyKey })) {
+    if (value === undefined) continue;
+    if (typeof value !== 'string' || !STORABLE_NAME.test(value))
+      throw new InputError(`${name} must be text of 1 to 200 characters.`);
+    if (userId === undefined) throw new InputError(`${name} needs a user with an id, to whom it belongs.`);
   }
 }
 

@@ -1,9 +1,10 @@
+import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import { isParked, type WaitingCall } from '../call/waiting.js';
 import type { Waiting } from '../core/call-record.js';
 import { aFunction, type Rule, rule } from '../core/check-options.js';
+import type { Message } from '../core/messages.js';
 import type { RunStatus } from '../core/run.js';
 import type { Fact, Stamped } from '../run/facts.js';
-import type { ConversationMemory } from '../run/journal.js';
 import type { Coordinator } from './coordinator.js';
 
 /** How long a lease lasts if it is not renewed. */
@@ -18,6 +19,8 @@ export interface NewRun {
   conversationId?: string;
   idempotencyKey?: string;
   assistant?: string;
+  /** A digest that a request shares with its retries, and with no other user's. */
+  request?: string;
 }
 
 /** A run, at the epoch at which one process has it. Only the holder of the current epoch can add facts. */
@@ -32,14 +35,26 @@ export interface LeaseState extends Lease {
   isCancelled: boolean;
 }
 
-export interface RunHeader extends Lease, Omit<NewRun, 'idempotencyKey'> {
+export interface RunHeader extends Lease, Omit<NewRun, 'idempotencyKey' | 'request'> {
   /** Grows with each new run. */
   position: number;
   status: RunStatus;
 }
 
-/** What a run leaves to its conversation. `unknownWrites` are those of all its runs so far, if this one could read them. */
-export type RunMemory = Pick<ConversationMemory, 'messages'> & Partial<ConversationMemory>;
+/** What a run leaves to its conversation. */
+export interface RunMemory {
+  messages: Message[];
+  /** Those of all the conversation's runs so far, if this one could read them. */
+  unknownWrites?: UnknownWrite[];
+  /** Otherwise, this run's. */
+  ownUnknownWrites?: UnknownWrite[];
+  /** The run whose place this one has taken. */
+  retryOf?: string;
+  /** The provider refused a request, which had these messages in it for the first time. */
+  refusedFrom?: number;
+  /** The provider took the earlier runs only without their images, and without what it had never answered. */
+  needsCaution?: true;
+}
 
 /** How a run stands when it parks or ends. It repeats what the facts say, so that a store can search by it. */
 export interface RunIndex {
@@ -69,9 +84,13 @@ export interface RunStore {
   readonly coordinator?: Coordinator;
   open(): Promise<void>;
   close(): Promise<void>;
-  /** Adds a running, leased run at epoch 1. If its user has one with that key, or one that holds that conversation, it gives that one. */
-  create(run: NewRun, started: StoredFact): Promise<{ conflict?: 'key' | 'conversation'; run: RunHeader }>;
+  /** Adds a running, leased run at epoch 1, with its first facts. If its user has one with that key, or one that holds that conversation, it gives that one. */
+  create(run: NewRun, facts: readonly StoredFact[]): Promise<{ conflict?: 'key' | 'conversation'; run: RunHeader }>;
   find(id: string): Promise<RunHeader | undefined>;
+  /** The newest run that was created with this `request`. */
+  latestOf(request: string): Promise<(RunHeader & { isAnswered: boolean }) | undefined>;
+  /** Notes that a caller has been given the run's answer. */
+  markAnswered(id: string): Promise<void>;
   /** In order, without the first `from`. */
   facts(id: string, from: number): Promise<StoredFact[]>;
   /** False if the epoch is stale, or the run is gone. Sending a commit again changes nothing. */
@@ -104,7 +123,7 @@ export interface RunStore {
 }
 
 const METHODS =
-  'open close create find facts append claim renew release requestCancel due parked conversation recent deleteOfUser deleteEndedBefore';
+  'open close create find latestOf markAnswered facts append claim renew release requestCancel due parked conversation recent deleteOfUser deleteEndedBefore';
 
 export const aStore: Rule = (store, place) => {
   rule("a store such as sqliteStore('runs.sqlite')", (value) => typeof value?.append === 'function')(store, place);

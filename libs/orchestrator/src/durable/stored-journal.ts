@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defer, firstValueFrom, type Observable, retry, throwError, timer } from 'rxjs';
-import { unknownWritesAfter } from '../call/ledger.js';
 import { isParked, waitingCalls } from '../call/waiting.js';
 import { OrchestratorError, type RunErrorCode, StoreError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
@@ -10,8 +9,7 @@ import type { ActiveRun } from '../run/active-run.js';
 import type { RunEvent } from '../run/events.js';
 import type { ConversationMemory, Journal } from '../run/journal.js';
 import { STOP_MESSAGES } from '../run/run-stop.js';
-import { historyOf } from '../run/view.js';
-import { loadMemory } from './conversations.js';
+import { loadMemory, memoryAfter } from './conversations.js';
 import type { RunHeader, RunIndex, RunStore, StoredFact } from './store.js';
 
 export interface JournalOptions {
@@ -78,7 +76,9 @@ export class StoredJournal implements Journal {
   loadMemory(): Promise<ConversationMemory> | undefined {
     const { store, header, waitsForStore } = this.options;
     if (header.conversationId === undefined) return undefined;
-    const memory$ = defer(() => loadMemory(store, header, this.run.settings.limits.maxHistoryChars));
+    const memory$ = defer(() =>
+      loadMemory(store, header, this.run.state.started!.retryOf, this.run.settings.limits.maxHistoryChars),
+    );
     const isAway = (error: unknown): boolean => error instanceof StoreError && error.code === 'store_unavailable';
     const delay = (error: unknown): Observable<unknown> =>
       waitsForStore && isAway(error) ? timer(1_000).pipe(failOnStop(this.run.stop)) : throwError(() => error);
@@ -164,13 +164,5 @@ function indexOf({ state, memory }: ActiveRun): RunIndex | undefined {
   if (isParked(status)) return { status, waiting: waitingCalls(calls), holdsConversation: true };
   const ended = { status, endedAt: lastFactAt, waiting: [], holdsConversation: false };
   if (started!.options.conversationId === undefined) return ended;
-  // A message that a hook kept from the model must not reach it with the next one.
-  const isBlocked = state.error?.code === 'stopped_by_hook' && state.turns === 0;
-  return {
-    ...ended,
-    memory: {
-      messages: isBlocked ? [] : historyOf(state),
-      unknownWrites: memory && unknownWritesAfter(calls, memory.unknownWrites),
-    },
-  };
+  return { ...ended, memory: memoryAfter(state, memory) };
 }

@@ -144,7 +144,7 @@ export class StoredRuns {
     const userId = ownerKey(user);
     const runs: Pick<Run, 'id' | 'status' | 'messages'>[] = [];
     for await (const { id: runId, status, memory } of userId !== undefined && STORABLE_NAME.test(id)
-      ? runsBefore(store, userId, id, LAST_POSITION)
+      ? runsBefore(store, { userId, conversationId: id, position: LAST_POSITION })
       : []) {
       const open = memory ? undefined : await this.access.load(runId);
       runs.push({ id: runId, status, messages: memory?.messages ?? (open ? toRun(open.state).messages : []) });

@@ -1,6 +1,9 @@
-import { Get, Post } from '@nestjs/common';
+import { Get, Inject, Post } from '@nestjs/common';
 import { throwError } from 'rxjs';
+import { EFFECTS } from '../core/effects.js';
 import { InputError } from '../core/errors.js';
+import { pick } from '../core/json.js';
+import { ToolRegistry } from '../tools/registry.js';
 import { completionFormat, MODEL_NAME, readCompletionRequest } from './formats/chat-completion.js';
 import { UiMessageFormat } from './formats/ui-messages.js';
 import { readUiRequest } from './formats/ui-request.js';
@@ -9,6 +12,8 @@ import type { RouteContext } from './run-responder.js';
 
 /** The protocols of other people's clients. */
 export class ClientRoutes extends Routes {
+  @Inject() private readonly registry!: ToolRegistry;
+
   @Route(Post, 'v1/chat/completions', 'Ask the assistant, as an OpenAI client', {
     messages: OBJECTS,
     model: TEXT,
@@ -20,8 +25,9 @@ export class ClientRoutes extends Routes {
       const { input, ...options } = readCompletionRequest(request.body);
       // A client must send some model's name, which is ignored unless there are assistants to choose among.
       const isChoice = choices.length > 0 && (options.model !== MODEL_NAME || choices.includes(MODEL_NAME));
-      const events$ = this.newRuns.stream({ input }, context.forNewRun(isChoice ? options.model : undefined));
-      return context.deliver(events$, completionFormat(options));
+      const runOptions = context.forNewRun(isChoice ? options.model : undefined);
+      const client = context.asClient('completions', runOptions, input);
+      return context.deliver(this.newRuns.stream({ input, client }, runOptions), completionFormat(options));
     } catch (error) {
       const failure$ = throwError(() => error);
       return context.deliver(failure$, completionFormat({}));
@@ -44,15 +50,21 @@ export class ClientRoutes extends Routes {
   })
   chat(context: RouteContext): Promise<void> {
     const { request, expose } = context;
-    const asked = readUiRequest(request.body, expose);
+    const asked = readUiRequest(request.body, { expose, isWrite: (name) => this.isWrite(name) });
     if ('input' in asked) {
       const options = {
         conversationId: asked.conversationId,
         ...context.forNewRun((request.body as { assistant?: unknown }).assistant),
       };
-      return context.deliver(this.newRuns.stream(asked, options), new UiMessageFormat(expose));
+      const client = { ...context.asClient('chat', options, asked.identity), ...pick(asked, ['mark', 'isPrivate']) };
+      return context.deliver(this.newRuns.stream({ input: asked.input, client }, options), new UiMessageFormat(expose));
     }
     if (!this.access.isConfigured) throw new InputError('Approvals need a store, and none is configured.');
     return context.deliver(context.resume(this.stored, asked.runId, asked.decisions), new UiMessageFormat(expose));
+  }
+
+  private isWrite(name: string): boolean {
+    const tool = this.registry.find(name);
+    return tool !== undefined && EFFECTS[tool.spec.effect].isWrite;
   }
 }

@@ -1,10 +1,10 @@
 import { HttpStatus } from '@nestjs/common';
 import { fromEvent, type Observable, takeUntil } from 'rxjs';
-import { EFFECTS } from '../core/effects.js';
 import type { Run } from '../core/run.js';
 import type { RunEvent } from '../run/events.js';
 import type { Exchange, Frame } from './exchange.js';
 import { describeFailure, type Failure } from './failures.js';
+import { WritesSeen } from './writes-seen.js';
 
 /** How one protocol shows a run. */
 export interface Format {
@@ -24,8 +24,7 @@ export async function deliver(
   format: Format,
   expose: boolean,
 ): Promise<void> {
-  const writes = new Set<string>();
-  let mayHaveWritten = false;
+  const writes = new WritesSeen();
   let run: Run | undefined;
   let failure: Failure | undefined;
   const write = (frames: Frame[]): void => {
@@ -36,14 +35,13 @@ export async function deliver(
   try {
     if (exchange.dropped.aborted) return;
     await events$.pipe(takeUntil(fromEvent(exchange.dropped, 'abort'))).forEach((event) => {
-      if (event.type === 'call_planned' && EFFECTS[event.effect].isWrite) writes.add(event.id);
-      if (event.type === 'resumed' || (event.type === 'call_started' && writes.has(event.id))) mayHaveWritten = true;
+      writes.hear(event);
       if ('run' in event) run = event.run;
       if (!format.whole) write(format.frames(event));
     });
     if (run && format.whole) exchange.send(HttpStatus.OK, format.whole(run));
   } catch (error) {
-    failure = describeFailure(error, mayHaveWritten, expose);
+    failure = describeFailure(error, expose, writes);
     if (!exchange.isStreaming)
       exchange.send(failure.status, format.errorBody?.(failure.body) ?? failure.body, failure.headers);
   } finally {

@@ -4,6 +4,7 @@ export interface HttpRequest {
   query?: Record<string, unknown>;
   headers: IncomingHttpHeaders;
   method: string;
+  url: string;
   params: Record<string, string>;
   body?: unknown;
   user?: any;

@@ -11,6 +11,7 @@ import {
 } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
 import { clientMessage, runView } from './client-view.js';
+import type { WritesSeen } from './writes-seen.js';
 
 export class UnsupportedBody extends InputError {
   constructor() {
@@ -24,6 +25,8 @@ export interface Failure {
   headers?: Record<string, string>;
 }
 
+const NO_RETRY = { 'x-should-retry': 'false' };
+
 function statusOf(code: ErrorCode): HttpStatus {
   if (code === 'not_found') return HttpStatus.NOT_FOUND;
   if (code === 'not_allowed' || code === 'stopped_by_hook') return HttpStatus.FORBIDDEN;
@@ -36,7 +39,7 @@ function statusOf(code: ErrorCode): HttpStatus {
 }
 
 /** The response to one of the library's own errors. Any other is thrown on, to the application's exception filters. */
-export function describeFailure(error: unknown, mayHaveWritten: boolean, expose: boolean): Failure {
+export function describeFailure(error: unknown, expose: boolean, writes?: WritesSeen): Failure {
   if (!(error instanceof OrchestratorError) || error instanceof ConfigurationError) throw error;
   const { code, message } = error as OrchestratorError;
   const status = statusOf(code);
@@ -49,17 +52,20 @@ export function describeFailure(error: unknown, mayHaveWritten: boolean, expose:
     return {
       status: status === HttpStatus.SERVICE_UNAVAILABLE ? HttpStatus.CONFLICT : status,
       body: { error: { code, message } },
+      // OpenAI's clients repeat a request that got a 409.
+      ...((code === 'key_reused' || code === 'already_ran') && { headers: NO_RETRY }),
     };
   }
 
   if (/^(?:model|store)_/.test(code))
     logFailure(error instanceof RunError ? `Run ${error.run.id} failed` : 'A request failed', error);
-  const body = { error: { code, message: clientMessage({ code: code as RunErrorCode, message }) } };
+  const words = [clientMessage({ code: code as RunErrorCode, message }), writes?.describe()].filter(Boolean).join(' ');
+  const body = { error: { code, message: words } };
   if (!(error instanceof RunError)) return { status, body };
   const failure = { status, body: { ...runView(error.run, expose), ...body } };
   // OpenAI's clients and many proxies repeat a request that got a 5xx, and a saved run may go on by itself.
   const mayGoOn = error.run.status === 'running' || code.startsWith('store_');
-  return mayHaveWritten || mayGoOn
-    ? { ...failure, status: HttpStatus.FAILED_DEPENDENCY, headers: { 'x-should-retry': 'false' } }
+  return writes?.mayHaveWritten || mayGoOn
+    ? { ...failure, status: HttpStatus.FAILED_DEPENDENCY, headers: NO_RETRY }
     : failure;
 }

@@ -2,6 +2,7 @@ import { HttpStatus, Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { RefusalError } from '../core/errors.js';
 import type { Decision } from '../core/run.js';
+import type { ClientRequest } from '../durable/retries/client-request.js';
 import { StoreAccess } from '../durable/store-access.js';
 import type { StoredRuns } from '../durable/stored-runs.js';
 import type { RunEvent } from '../run/events.js';
@@ -12,6 +13,7 @@ import { Exchange, type HttpRequest, type HttpResponse } from './exchange.js';
 import { describeFailure, UnsupportedBody } from './failures.js';
 import { type Detail, runFormat } from './formats/run-events.js';
 import { HTTP_OPTIONS, type HttpOptions } from './http-options.js';
+import { digestOfRequest } from './request-digest.js';
 
 /** One request, with the run options and the detail that it is entitled to. */
 export class RouteContext {
@@ -46,6 +48,18 @@ export class RouteContext {
     const idempotencyKey = this.request.headers['idempotency-key'] as string | undefined;
     const assistant = this.assistants.pick(this.options, asked);
     return { idempotencyKey, ...this.options, ...(assistant !== undefined && { assistant }) };
+  }
+
+  /** This request, for a run with these options. A retry of it has the same `asked`, without which only a key makes one. */
+  asClient(route: string, options: RunOptions, asked?: unknown): ClientRequest {
+    const { request, exchange } = this;
+    return {
+      route,
+      digest: asked === undefined ? undefined : digestOfRequest(request, options, asked),
+      // The official OpenAI clients count their tries.
+      mark: Number(request.headers['x-stainless-retry-count']) > 0 ? 'retry' : undefined,
+      isWaiting: () => !exchange.dropped.aborted,
+    };
   }
 
   /** Decides on a run's calls. If the run is the caller's own, what they may use now narrows it. */
@@ -99,7 +113,7 @@ export class RunResponder {
         throw new UnsupportedBody();
       await route(context);
     } catch (error) {
-      const { status, body, headers } = describeFailure(error, false, context.expose);
+      const { status, body, headers } = describeFailure(error, context.expose);
       exchange.send(status, body, headers);
     }
   }

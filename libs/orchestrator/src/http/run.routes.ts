@@ -1,5 +1,6 @@
 import { Get, HttpStatus, Post } from '@nestjs/common';
 import { InputError } from '../core/errors.js';
+import { isTooDeep } from '../schema/parse-arguments.js';
 import { toInfo } from '../tools/registry.js';
 import { OBJECTS, Route, Routes, TEXT } from './route.decorator.js';
 import { readRunRequest } from './run-request.js';
@@ -15,9 +16,11 @@ export class RunRoutes extends Routes {
   async run(context: RouteContext): Promise<void> {
     const { input, assistant, conversationId, background } = readRunRequest(context.request.body);
     const options = { conversationId, ...context.forNewRun(assistant) };
-    if (!background) return context.deliver(this.newRuns.stream({ input }, options));
+    // A background run's answer is its id, which is given at once, so the same body again is a new request.
+    const client = context.asClient('runs', options, background ? undefined : input);
+    if (!background) return context.deliver(this.newRuns.stream({ input, client }, options));
     if (!this.access.isConfigured) throw new InputError('"background" needs a store, and none is configured.');
-    context.json(await this.newRuns.runInBackground({ input }, options), HttpStatus.ACCEPTED);
+    context.json(await this.newRuns.runInBackground({ input, client }, options), HttpStatus.ACCEPTED);
   }
 
   @Route(Get, 'tools', "List the caller's tools")
@@ -31,8 +34,9 @@ export class PlanRoutes extends Routes {
   @Route(Post, 'plans', 'Run a plan', { steps: OBJECTS })
   runPlan(context: RouteContext): Promise<void> {
     if (!context.expose) context.detail = 'exposed';
-    return context.deliver(
-      this.newRuns.stream({ plan: context.request.body }, { ...context.forNewRun(), conversationId: undefined }),
-    );
+    const [plan, options] = [context.request.body, { ...context.forNewRun(), conversationId: undefined }];
+    // A plan that is nested too deeply to write out is refused before it runs.
+    const client = context.asClient('plans', options, isTooDeep(plan) ? undefined : plan);
+    return context.deliver(this.newRuns.stream({ plan, client }, options));
   }
 }

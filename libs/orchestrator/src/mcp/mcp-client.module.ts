@@ -58,7 +58,7 @@ export class McpClientModule extends ConfigurableModuleClass implements OnModule
       try {
         const changes = source.configure?.(tool);
         if (changes === false) return undefined;
-        this.registry.register({
+        const declaration = this.registry.declare({
           description: tool.description ?? tool.title,
           parameters: tool.inputSchema as JsonSchema,
           returns: tool.outputSchema as JsonSchema | undefined,
@@ -68,6 +68,9 @@ export class McpClientModule extends ConfigurableModuleClass implements OnModule
           name,
           handler: (args, call) => connection.call(tool.name, args, call),
         });
+        // A status that is polled must be asked for anew each time.
+        const claimsToRead = (tool.annotations?.readOnlyHint && !changes?.effect) || undefined;
+        this.registry.add({ ...declaration, claimsToRead });
         return name;
       } catch (error) {
         logger.warn(`The tool "${tool.name}" of the MCP server "${key}" is left out: ${messageOf(error)}`);

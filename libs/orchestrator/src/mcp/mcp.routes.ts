@@ -4,9 +4,11 @@ import { createMcpHandler } from '@modelcontextprotocol/server';
 import { All } from '@nestjs/common';
 import { aListOf, aName, shape } from '../core/check-options.js';
 import { RefusalError } from '../core/errors.js';
+import type { ClientRequest } from '../durable/retries/client-request.js';
 import type { HttpOptions } from '../http/http-options.js';
 import { Route, Routes } from '../http/route.decorator.js';
 import type { RouteContext } from '../http/run-responder.js';
+import { OpenCalls } from './open-calls.js';
 import { createToolServer } from './tool-server.js';
 
 export interface McpServerOptions {
@@ -25,6 +27,8 @@ export function mcpServer(options: McpServerOptions = {}): NonNullable<HttpOptio
   const { name = 'orchestrator', version = '1.0.0', origins = [] } = options;
 
   class McpRoutes extends Routes {
+    private readonly openCalls = new OpenCalls();
+
     @Route(All, 'mcp', 'Model Context Protocol')
     async serve(context: RouteContext): Promise<void> {
       const { request, exchange } = context;
@@ -35,20 +39,23 @@ export function mcpServer(options: McpServerOptions = {}): NonNullable<HttpOptio
       }
       // One request can hold several calls, so a key in its header cannot stand for one run.
       const own = { ...context.forNewRun(), idempotencyKey: context.options.idempotencyKey };
-      const options = { ...own, signal: AbortSignal.any([exchange.dropped, own.signal ?? []].flat()) };
-      const parts = {
-        info: { name, version },
-        newRuns: this.newRuns,
-        options,
-        settings: await this.factory.settingsFor(options),
-      };
-      const handler = createMcpHandler(() => createToolServer(parts));
-      await toNodeHandler(handler)(
-        request.raw ?? (request as unknown as IncomingMessage),
-        exchange.takeOver(),
-        request.body,
-      );
-      await handler.close();
+      const dropped = own.idempotencyKey === undefined ? exchange.dropped : [];
+      const options = { ...own, signal: AbortSignal.any([dropped, own.signal ?? []].flat()) };
+      const settings = await this.factory.settingsFor(options);
+      await this.openCalls.during(options.user, request.body, async (isAbandoned) => {
+        const clientOf = (asked: unknown): ClientRequest => ({
+          ...context.asClient('mcp', options, asked),
+          isWaiting: () => !exchange.dropped.aborted && !isAbandoned(),
+        });
+        const parts = { info: { name, version }, newRuns: this.newRuns, options, settings, clientOf };
+        const handler = createMcpHandler(() => createToolServer(parts));
+        await toNodeHandler(handler)(
+          request.raw ?? (request as unknown as IncomingMessage),
+          exchange.takeOver(),
+          request.body,
+        );
+        await handler.close();
+      });
     }
   }
   return { routes: McpRoutes };

@@ -7,17 +7,26 @@ import {
   type Tool,
 } from '@modelcontextprotocol/server';
 import { EFFECTS } from '../core/effects.js';
-import { ConfigurationError, OrchestratorError, PlanError, RunError, type RunErrorCode } from '../core/errors.js';
-import { isObject } from '../core/json.js';
+import {
+  ConfigurationError,
+  OrchestratorError,
+  PlanError,
+  RefusalError,
+  RunError,
+  type RunErrorCode,
+} from '../core/errors.js';
+import { canonicalJson } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { Run } from '../core/run.js';
 import type { NewRuns } from '../durable/new-runs.js';
+import type { ClientRequest } from '../durable/retries/client-request.js';
 import { clientMessage } from '../http/client-view.js';
-import type { Plan } from '../plan/syntax.js';
 import { PLAN_TOOL } from '../prompt/plan-tool.js';
 import type { RunSettings } from '../run/active-run.js';
 import type { RunEvent } from '../run/events.js';
 import type { RunOptions } from '../run/options.js';
+import type { GivenPlan } from '../run/run-steps.js';
+import { isTooDeep } from '../schema/parse-arguments.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 import { SEARCH_TOOLS } from '../tools/search/search-tool.js';
 import { callResult, planResult, refusal } from './results.js';
@@ -28,6 +37,7 @@ export interface ServerParts {
   /** The caller's, and the settings that they give. */
   options: RunOptions;
   settings: RunSettings;
+  clientOf(asked: unknown): ClientRequest;
 }
 
 const DIALECT = 'https://json-schema.org/draft/2020-12/schema';
@@ -60,46 +70,35 @@ export function createToolServer(parts: ServerParts): Server {
 
   server.setRequestHandler('tools/call', ({ params: { name, arguments: args = {} } }, context) => {
     if (plans && name === RUN_PLAN)
-      return run(parts, args as unknown as Plan, context, (ended) => planResult(ended, args.steps));
+      return run(parts, { plan: args, author: 'model' }, context, (ended) => planResult(ended, args.steps));
     if (name === SEARCH_TOOLS || !toolset.find(name))
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `Unknown tool: ${name}`);
-    return run(
-      parts,
-      { steps: [{ tool: name, args: asLiteral(args) as Record<string, unknown> }] },
-      context,
-      callResult,
-    );
+    return run(parts, { plan: { steps: [{ tool: name, args }] }, author: 'client' }, context, callResult);
   });
   return server;
 }
 
-/** In a single call, `${...}` is only text. */
-function asLiteral(value: unknown, levels = 70): unknown {
-  if (typeof value === 'string') return value.split('${').join('$${');
-  if (levels === 0) return value;
-  if (Array.isArray(value)) return value.map((item) => asLiteral(item, levels - 1));
-  return isObject(value)
-    ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, asLiteral(item, levels - 1)]))
-    : value;
-}
-
 async function run(
-  { newRuns, options }: ServerParts,
-  plan: Plan,
+  { newRuns, options, clientOf }: ServerParts,
+  task: GivenPlan & { plan: unknown },
   context: ServerContext,
   answer: (run: Run) => CallToolResult,
 ): Promise<CallToolResult> {
-  const signal = AbortSignal.any([context.mcpReq.signal, options.signal ?? []].flat());
+  const left = options.idempotencyKey === undefined ? context.mcpReq.signal : [];
+  const signal = AbortSignal.any([left, options.signal ?? []].flat());
+  // A client's model may write the same arguments in another order.
+  const client = clientOf(isTooDeep(task.plan) ? undefined : canonicalJson(task.plan));
   let ended: Run | undefined;
   let reports = 0;
   try {
-    await newRuns.stream({ plan }, { ...options, signal, conversationId: undefined }).forEach((event) => {
+    await newRuns.stream({ ...task, client }, { ...options, signal, conversationId: undefined }).forEach((event) => {
       if (event.type === 'progress') report(event, ++reports, context).catch(() => undefined);
       if ('run' in event) ended = event.run;
     });
     return answer(ended!);
   } catch (error) {
     if (error instanceof PlanError) return refusal(error.faults.join('\n'));
+    if (error instanceof RefusalError) return refusal(error.message);
     const isKnown = error instanceof OrchestratorError && !(error instanceof ConfigurationError);
     if (!isKnown || error.code.startsWith('store_')) logFailure('An MCP call failed', error);
     const warning =

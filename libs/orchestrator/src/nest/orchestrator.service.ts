@@ -47,7 +47,7 @@ export class OrchestratorService {
   }
 
   /**
-   * Each subscription starts a run, and unsubscribing cancels it. The last event is `ended` or `paused`, with the run;
+   * Each subscription starts a run, and unsubscribing cancels it unless it has an `idempotencyKey`. The last event is `ended` or `paused`, with the run;
    * after it the Observable completes, or errors as `run()` would reject.
    */
   stream(input: RunInput, options: RunOptions = {}): Observable<RunEvent> {

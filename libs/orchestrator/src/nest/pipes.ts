@@ -60,7 +60,8 @@ export function parameterFiller(
     const metadata = { type: kind ?? 'custom', metatype, data, schema } as ArgumentMetadata;
     if (!kind) return through(pipes, await value, metadata);
     const piped = await withBooleansKept(pipes, value, metatype, (copy) => through(pipes, copy, metadata));
-    return metatype?.name === 'Boolean' && (piped === 'true' || piped === 'false') ? piped === 'true' : piped;
+    const isBooleanText = metatype?.name === 'Boolean' && (piped === 'true' || piped === 'false');
+    return withPinned(isBooleanText ? piped === 'true' : piped, data || undefined, args[CALL_INDEX] as HandledCall);
   }
 
   async function fromCall(slot: ArgumentSlot, call: HandledCall, { body }: CallRequest): Promise<unknown> {
@@ -84,7 +85,7 @@ export function parameterFiller(
     const checked = isPlainObject(piped) ? await validator.validate(piped) : { value: piped, problems: undefined };
     if (checked.problems) throw invalidArguments(checked.problems);
 
-    const [before, result] = [valueFor(slot, untouched.get(call)), checked.value] as any[];
+    const [before, result] = [valueFor(slot, untouched.get(call)), withPinned(checked.value, name, call)] as any[];
     for (const key of isObject(result) ? Object.keys({ ...before, ...validated }) : [])
       if (!isDeepStrictEqual(before?.[key], validated[key])) result[key] = validated[key];
     return result;
@@ -97,6 +98,13 @@ export function parameterFiller(
       ...slots.map(async (slot) => (values[slot.index] = await fromCall(slot, call, args[0] as CallRequest))),
     ]);
   };
+}
+
+/** `name` is that of the one argument which the value is. Without it, the value is an object of arguments. */
+function withPinned(value: unknown, name: string | undefined, { pinned }: HandledCall): unknown {
+  if (!pinned) return value;
+  if (name !== undefined) return Object.hasOwn(pinned, name) ? deepCopy(pinned[name]) : value;
+  return isObject(value) ? Object.assign(value, deepCopy(filterKeys(pinned, (key) => key in value))) : value;
 }
 
 async function through(pipes: readonly PipeTransform[], value: unknown, metadata: ArgumentMetadata): Promise<unknown> {

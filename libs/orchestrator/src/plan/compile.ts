@@ -1,4 +1,3 @@
-import type { CallRecords } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import type { Json, JsonObject } from '../core/json.js';
@@ -9,16 +8,13 @@ import type { Tool } from '../tools/tool.js';
 import type { Toolset } from '../tools/toolset.js';
 import type { Operator } from './conditions.js';
 import { breakCycles } from './cycles.js';
-import { Directory, handleOf } from './directory.js';
+import { Directory, type DirectoryContext, handleOf } from './directory.js';
 import { Prerequisites, type Written } from './prerequisites.js';
 import { type CallNames, whileResolving } from './references.js';
 import { type Control, isWrite, linkReferences, newStep, type Step } from './step.js';
 import { parseCallTemplate, parseTemplate } from './template.js';
 
-export interface TurnContext {
-  turn: number;
-  toolset: Toolset;
-  history: CallRecords;
+export interface TurnContext extends DirectoryContext {
   /** What is left of `maxCalls`. */
   callsLeft: number;
 }
@@ -38,6 +34,7 @@ export interface CallRequest {
   forEach?: Json;
   when?: { op: Operator; operands: JsonObject }[];
   show?: string[];
+  again?: boolean;
 }
 
 /** A step that was asked for, with the prerequisites that were added for it. */
@@ -51,11 +48,7 @@ export interface Compiled {
 
 /** Turns the calls of one reply into steps with edges. Whatever is wrong with a call becomes a fault of its step. */
 export function compile(requests: readonly CallRequest[], context: TurnContext): Compiled[] {
-  const directory = new Directory(
-    context.turn,
-    context.history,
-    (name) => context.toolset.find(name)?.spec.name ?? name,
-  );
+  const directory = new Directory(context);
   const written = declare(requests, directory, context.toolset);
   const prerequisites = new Prerequisites(directory, written, (name) => context.toolset.find(name) !== undefined);
   written.forEach((call, index) => {
@@ -99,9 +92,17 @@ function dryRunRules(step: Step, control: Control): Step[] {
 function declare(requests: readonly CallRequest[], directory: Directory, toolset: Toolset): Written[] {
   let knownTools: string | undefined;
   let writesSoFar = 0;
-  return requests.map(({ id, toolName, providerCallId, label, plan, nth, forEach }) => {
+  return requests.map(({ id, toolName, providerCallId, label, plan, again, nth, forEach }) => {
     const tool = toolset.find(toolName);
-    const step = newStep({ id, toolName: tool?.spec.name ?? toolName, tool, providerCallId, label });
+    const step = newStep({
+      id,
+      toolName: tool?.spec.name ?? toolName,
+      tool,
+      providerCallId,
+      label,
+      plan: plan?.id,
+      again,
+    });
     if (!step.tool) {
       knownTools ??= listOf(
         toolset
@@ -149,7 +150,7 @@ function readArguments(call: Written, { args, after = [] }: CallRequest, names: 
   step.after = [...call.after];
   if (args instanceof CallFailure) return void faults.push(args);
 
-  step.template = call.template = parseCallTemplate(args, tool?.offered, names, (fault) => faults.push(fault));
+  step.template = call.template = parseCallTemplate(args, tool, names, (fault) => faults.push(fault));
   if (!tool) return;
 
   const overridden = [...tool.boundNames].filter((name) => !tool.lent.has(name) && (args[name] ?? null) !== null);

@@ -2,7 +2,8 @@ import type { CallRecords } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import { listOf, looseName, quote } from '../core/text.js';
 import { dereference } from '../schema/inspect.js';
-import type { CallNames } from './references.js';
+import type { Toolset } from '../tools/toolset.js';
+import type { Author, CallNames } from './references.js';
 import type { Step } from './step.js';
 
 /** A call that the model or the plan's author wrote, and can name. */
@@ -44,6 +45,13 @@ class Index {
   }
 }
 
+export interface DirectoryContext {
+  turn: number;
+  toolset: Toolset;
+  history: CallRecords;
+  author: Author;
+}
+
 /** The calls that a reply can refer to: its own and those of earlier turns. Added calls are not among them. */
 export class Directory {
   private readonly current = new Index();
@@ -53,15 +61,11 @@ export class Directory {
   private earlierIndex?: Index;
   private byReturnedField?: Map<string, { entry: Entry; field: string }[]>;
 
-  constructor(
-    private readonly turn: number,
-    private readonly history: CallRecords,
-    private readonly realToolName: (name: string) => string,
-  ) {}
+  constructor(private readonly context: DirectoryContext) {}
 
   add(step: Step, place: Pick<Entry, 'plan' | 'nth' | 'forEach'>): Entry {
     const { id, toolName: tool, label, providerCallId } = step;
-    const entry = { id, turn: this.turn, tool, label, providerCallId, position: this.entries.length, ...place };
+    const entry = { id, turn: this.context.turn, tool, label, providerCallId, position: this.entries.length, ...place };
     if (place.nth) this.byNth.set(place.nth, [entry]);
     this.entries.push(entry);
     this.stepOf.set(entry, step);
@@ -75,6 +79,8 @@ export class Directory {
 
   namesFor(from: Entry): CallNames {
     return {
+      author: this.context.author,
+      isTool: (name) => this.context.toolset.find(name) !== undefined,
       item: from.plan && (from.forEach ? 'bound' : 'unbound'),
       has: (name) => this.candidates(name, from).length > 0,
       isForEach: (name) => this.candidates(name, from).some(({ forEach }) => forEach),
@@ -113,9 +119,9 @@ export class Directory {
   private get earlier(): Index {
     if (this.earlierIndex) return this.earlierIndex;
     const index = new Index();
-    for (const call of this.history.values()) {
+    for (const call of this.context.history.values()) {
       const { id, turn, tool, step: label, providerCallId, forEach } = call;
-      if (turn >= this.turn) break;
+      if (turn >= this.context.turn) break;
       if (!call.added && !call.element) index.add({ id, turn, tool, label, providerCallId, forEach });
       else pushTo(index.byId, id, { id, turn, tool });
     }
@@ -147,6 +153,10 @@ export class Directory {
       if (found?.length) return found;
     }
     return [];
+  }
+
+  private realToolName(name: string): string {
+    return this.context.toolset.find(name)?.spec.name ?? name;
   }
 
   private describeChoices(from: Entry): string {

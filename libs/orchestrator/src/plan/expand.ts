@@ -97,12 +97,14 @@ class Expander {
 
   /** The element's prerequisites, and then its call. */
   private callsFor(item: Json, index: number): Step[] {
-    const { id, toolName, tool, label, needs, template } = this.step;
+    const { id, toolName, tool, label, plan, again, needs, template } = this.step;
     const call = newStep({
       id: `${id}_i${index}`,
       toolName,
       tool,
       label,
+      plan,
+      again,
       needs: [...needs],
       element: { of: id, index },
     });
@@ -121,9 +123,9 @@ class Expander {
 }
 
 /** If one element is invalid, none starts. */
-function withheld({ id, toolName, tool, label, element, template, faults, skip }: Step, invalid: number): Step {
+function withheld({ id, toolName, tool, label, plan, element, template, faults, skip }: Step, invalid: number): Step {
   skip ??= new CallFailure('dependency_failed', `Not run, because element ${invalid} is invalid.`);
-  return newStep({ id, toolName, tool, label, element, template, faults, skip });
+  return newStep({ id, toolName, tool, label, plan, element, template, faults, skip });
 }
 
 /** Writes go one by one, and stop at the first that does not succeed. */

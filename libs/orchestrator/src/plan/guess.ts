@@ -5,7 +5,7 @@ import { parseArguments } from '../schema/parse-arguments.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 import type { Toolset } from '../tools/toolset.js';
 import type { CallRequest } from './compile.js';
-import type { CallNames } from './references.js';
+import type { Author, CallNames } from './references.js';
 import { linkReferences, newStep, type Step, waitsFor } from './step.js';
 import { StreamedObjects } from './streamed-json.js';
 import { StepReader } from './syntax.js';
@@ -23,6 +23,7 @@ export class CallGuesser {
     private readonly id: string,
     name: string,
     private readonly toolset: Toolset,
+    private readonly author: Author,
     plansAreOn: boolean,
   ) {
     this.plan = plansAreOn && name === RUN_PLAN ? new StepReader(id) : undefined;
@@ -57,8 +58,15 @@ export class CallGuesser {
     let isSound = true;
     // A step that waits for a call that was not guessed never starts early.
     const resolve = (name: string): string => this.labels.get(name) ?? '';
-    const names: CallNames = { resolve, has: () => true, isForEach: () => false, item: this.plan && 'unbound' };
-    const template = parseCallTemplate(args, tool.offered, names, () => (isSound = false));
+    const names: CallNames = {
+      author: this.author,
+      resolve,
+      has: () => true,
+      isTool: () => true,
+      isForEach: () => false,
+      item: this.plan && 'unbound',
+    };
+    const template = parseCallTemplate(args, tool, names, () => (isSound = false));
     const step = newStep({ id, toolName: tool.spec.name, tool, label, template, after: after.map(resolve) });
     if (!isSound) return undefined;
     linkReferences(step);

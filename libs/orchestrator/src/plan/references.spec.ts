@@ -4,6 +4,8 @@ import { readPath } from '../schema/path.js';
 import { splitReferences } from './references.js';
 
 const names = {
+  author: { is: 'program' as const },
+  isTool: () => true,
   has: (name) => name === 'a',
   resolve: (name) => name,
   isForEach: (name) => name === 'a',

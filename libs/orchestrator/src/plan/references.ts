@@ -3,6 +3,7 @@ import { cut } from '../core/text.js';
 import { closingBracket, parsePath, type ValuePath } from '../schema/path.js';
 
 const MAX_REFERENCE_CHARS = 1_000;
+const UP_TO_FIRST_BRACE = /\$\{(?:(?!\$\{)[^}]){0,1000}\}?/g;
 
 export interface Reference {
   /** The id of the call that is read. Empty for `item`, the current element of a `forEach`. */
@@ -13,11 +14,22 @@ export interface Reference {
   text: string;
 }
 
+/** Who wrote some arguments, which decides what in their text is a reference. */
+export type Author =
+  /** Only a program has the escape `$${`. To a model, that is a dollar sign and what follows it. */
+  | { is: 'program' }
+  /** `hasSeen` tells of a reference that stands in a result or in a user's message, so that the model only copies it. */
+  | { is: 'model'; hasSeen(reference: string): boolean }
+  /** A caller who knows nothing of references. */
+  | { is: 'client' };
+
 export interface CallNames {
+  author: Author;
   /** The id of the one call that has this name. Throws if there is none, or several. */
   resolve(name: string): string;
   has(name: string): boolean;
   isForEach(name: string): boolean;
+  isTool(name: string): boolean;
   /** In a plan, `${item}` is either the current element or a mistake. Elsewhere it is plain text. */
   item?: 'bound' | 'unbound';
 }
@@ -35,10 +47,10 @@ export function whileResolving<T>(text: string, read: () => T): T {
   }
 }
 
-/** Splits text into literal pieces and references. Other `${...}` text stays literal, and `$${` gives `${`. */
+/** Splits text into references, and the pieces between them. Any other `${...}` stays as it is. */
 export function splitReferences(text: string, names: CallNames): (string | Reference)[] {
   const parts: (string | Reference)[] = [];
-  const opening = /\$\$\{|\$\{\s*([^\s${}[\]]*)/g;
+  const opening = names.author.is === 'program' ? /\$\$\{|\$\{\s*([^\s${}[\]]*)/g : /\$\{\s*([^\s${}[\]]*)/g;
   let literal = '';
   let at = 0;
   for (let match = opening.exec(text); match; match = opening.exec(text)) {
@@ -59,6 +71,11 @@ export function splitReferences(text: string, names: CallNames): (string | Refer
   return literal || parts.length === 0 ? [...parts, literal] : parts;
 }
 
+/** All that looks like a reference in a text, in a form that is the same however it is spaced. */
+export function likelyReferences(text: string): string[] {
+  return Array.from(text.matchAll(UP_TO_FIRST_BRACE), ([found]) => found.replace(/\s+/g, ''));
+}
+
 function readReference(
   text: string,
   index: number,
@@ -66,12 +83,21 @@ function readReference(
   head: string,
   names: CallNames,
 ): Reference | undefined {
+  const window = text.slice(index, index + MAX_REFERENCE_CHARS);
+  const { author } = names;
+  if (
+    author.is === 'model' &&
+    author.hasSeen(likelyReferences(window.slice(0, window.indexOf('}') + 1 || undefined))[0]!)
+  )
+    return undefined;
   const target = targetOf(head, names);
   if (!target) return undefined;
   const { name, source } = target;
-  const window = text.slice(index, index + MAX_REFERENCE_CHARS);
   const pathStart = start.length - head.length + (source === 'item' ? source : `${name}.${source}`).length;
   const end = closingBrace(window, pathStart);
+  // Code is full of such text: `${response.result.id}`.
+  const isInProse = !names.item && text.trim().length !== end + 1;
+  if (isInProse && !names.has(name) && !names.isTool(name) && !/^tool_\d+$/.test(name)) return undefined;
   if (end < 0) throw referenceFailure(window, `it is not closed, or is over ${MAX_REFERENCE_CHARS} characters long`);
   const written = window.slice(0, end + 1);
   return whileResolving(written, () => ({
@@ -87,7 +113,7 @@ function targetOf(head: string, names: CallNames): { name: string; source: Refer
   const words = head.slice(0, MAX_REFERENCE_CHARS).split('.');
   const [first = ''] = words;
   const fail = (reason: string): CallFailure =>
-    referenceFailure(`\${${head}}`, `${reason}, or $\${ for the literal text`);
+    referenceFailure(`\${${head}}`, names.author.is === 'program' ? `${reason}, or $\${ for the literal text` : reason);
   if (first === 'item' && names.item === 'bound') return { name: '', source: 'item' };
   if (words[1] === 'items' && names.isForEach(first)) return { name: first, source: 'items' };
 

@@ -37,6 +37,10 @@ export interface Step {
   tool?: Tool;
   /** The id that a plan gave it. */
   label?: string;
+  /** The id of its plan. */
+  plan?: string;
+  /** It runs even if it repeats a write that is done. */
+  again?: boolean;
   providerCallId?: string;
   added?: true;
   template: Template;

@@ -24,6 +24,8 @@ export interface PlanStep {
   after?: readonly string[];
   /** The fields of the result that go back to the model. Default: all. */
   show?: readonly string[];
+  /** Runs a write even if it repeats one that the run has done. */
+  again?: boolean;
 }
 
 export interface Plan {
@@ -37,7 +39,7 @@ export interface ParsedPlan {
 
 type Report = (problem: string) => void;
 
-const STEP_KEYS = ['id', 'tool', 'args', 'forEach', 'when', 'after', 'show'];
+const STEP_KEYS = ['id', 'tool', 'args', 'forEach', 'when', 'after', 'show', 'again'];
 const MOST_SHOWN = 100;
 const STEP_ID = /^[\p{L}\p{M}\p{N}_-]{1,100}$/u;
 
@@ -102,6 +104,7 @@ export class StepReader {
       when: [decoded(step.when) ?? []].flat().flatMap((condition) => readCondition(condition, report)),
       after: readNames(step.after, '"after" must be a list of step ids.', report),
       show: readShow(step.show, report),
+      again: readAgain(step.again, report),
     };
   }
 
@@ -178,6 +181,12 @@ function readShow(show: Json | undefined, report: Report): string[] | undefined 
   const fields = readNames(show || [], '"show" must be a list of field names.', report);
   if (fields.length > MOST_SHOWN) report(`"show" may name at most ${MOST_SHOWN} fields.`);
   return fields.includes('*') ? undefined : fields;
+}
+
+function readAgain(again: Json | undefined, report: Report): boolean {
+  const word = typeof again === 'string' ? again.toLowerCase() : JSON.stringify(again ?? false);
+  if (!['true', 'false', ''].includes(word)) report('"again" must be true or false.');
+  return word === 'true';
 }
 
 function readNames(value: Json | undefined, problem: string, report: Report): string[] {

@@ -4,6 +4,7 @@ import { quote } from '../core/text.js';
 import { ComposedText, isJsonObject } from '../schema/parse-arguments.js';
 import { repair } from '../schema/repair.js';
 import type { JsonSchema } from '../schema/validator.js';
+import type { Tool } from '../tools/tool.js';
 import { type CallNames, type Reference, refuseMiswritten, splitReferences } from './references.js';
 
 /** A place in the arguments that is filled from other calls. */
@@ -28,11 +29,12 @@ function mentionsReference(value: unknown): boolean {
 /** The template of a tool's arguments. A list sent as JSON text is decoded first, so that its references are found in place. */
 export function parseCallTemplate(
   args: JsonObject,
-  schema: JsonSchema | undefined,
+  tool: Tool | undefined,
   names: CallNames,
   onFault: (fault: CallFailure) => void,
 ): Template {
-  if (mentionsReference(args)) return parseTemplate(schema ? repair(args, schema).args : args, names, onFault);
+  if (names.author.is === 'client' || (!names.item && tool?.references === false)) return { args, slots: [] };
+  if (mentionsReference(args)) return parseTemplate(tool ? repair(args, tool.offered).args : args, names, onFault);
   return names.item ? parseTemplate(args, names, onFault) : { args, slots: [] };
 }
 

@@ -40,6 +40,10 @@ export function isBusinessError(error: unknown): boolean {
   return error instanceof ToolError || (status !== undefined && status !== 408 && status !== 429);
 }
 
+/** The no of a system that the tool called. Unlike the tool's own, it says nothing of what the tool did before. */
+export const isForeignRefusal = (error: unknown): boolean =>
+  isBusinessError(error) && !(error instanceof ToolError) && !isNestException(error);
+
 /** The error's own message, if it was written to be shown. */
 export function publicMessageOf(error: unknown): string | undefined {
   if (error instanceof ToolError || error instanceof CallFailure) return error.message;

@@ -1,4 +1,4 @@
-import { Ledger } from '../call/ledger.js';
+import { Ledger } from '../call/ledger/ledger.js';
 import { outcomeSoFar } from '../call/waiting.js';
 import {
   callOf,
@@ -10,7 +10,7 @@ import {
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import type { Json } from '../core/json.js';
-import type { ToolMessage } from '../core/messages.js';
+import { textOf, type ToolMessage } from '../core/messages.js';
 import { cut } from '../core/text.js';
 import type { CallRequest } from '../plan/compile.js';
 import type { Part } from '../plan/reply-graph.js';
@@ -22,8 +22,12 @@ const FALLBACK = 'The tool is unavailable, so this is a fallback value and not r
 const FROM_FALLBACK = 'This call ran on a fallback value, not on real data.';
 const UNKNOWN = 'It may or may not have taken effect. Do not send it again: check with a read, or tell the user.';
 const UNKNOWN_BUT_REPEATABLE = 'It may or may not have taken effect. It is safe to send the same call again.';
+const PARTIAL = 'Part of it may have taken effect. Do not send it again unchanged.';
+const REPEAT = 'Nothing ran: this call was already done, and this is its result. To really run it once more,';
 const RESULT_LOST = 'The call took effect, but its result is not available. Do not repeat it.';
 const REUSE = 'To go on, send only the steps still to do. They can refer to the steps that are ok.';
+const ANSWER_HEAD =
+  /^\{"status":"(fallback|failed|skipped|unknown|denied|incomplete|awaiting_approval)","(?:note|error)":/;
 const MOST_ERROR_CHARS = 4_000;
 
 /** What the model is told about each call of its reply. */
@@ -106,16 +110,19 @@ class AnswerWriter {
     };
   }
 
-  private noteFor({ outcome, effect, fingerprint, turn }: CallRecord): string | undefined {
+  private noteFor(call: CallRecord): string | undefined {
+    const { outcome, effect, plan, turn, claimsToRead } = call;
     if (!outcome) return undefined;
-    const { status, repeatOf, fromFallback, result } = outcome;
+    const { status, repeatOf, fromFallback, mayBePartial, result } = outcome;
+    const isRepeatable = EFFECTS[effect].isRepeatable || claimsToRead;
     if (status === 'fallback') return FALLBACK;
-    if (status === 'unknown') return EFFECTS[effect].isRepeatable ? UNKNOWN_BUT_REPEATABLE : UNKNOWN;
+    if (status === 'unknown') return isRepeatable ? UNKNOWN_BUT_REPEATABLE : UNKNOWN;
     if (status === 'denied') return 'Do not send it again. Tell the user.';
+    if (mayBePartial && !isRepeatable) return PARTIAL;
+    if (repeatOf && plan) return `${REPEAT} put "again": true on its step.`;
     if (repeatOf) {
-      const timesDone = (this.ledger ??= new Ledger(this.calls, turn + 1)).timesDone(fingerprint!);
-      const times = timesDone > 1 ? `${timesDone + 1} times` : 'twice';
-      return `Nothing ran: this call was already done, and this is its result. To really run it once more, send it ${times} in one reply.`;
+      const timesDone = (this.ledger ??= new Ledger(this.calls, turn + 1)).timesDone(call);
+      return `${REPEAT} send it ${timesDone > 1 ? `${timesDone + 1} times` : 'twice'} in one reply.`;
     }
     if (fromFallback) return FROM_FALLBACK;
     return status === 'ok' && result === undefined ? RESULT_LOST : undefined;
@@ -125,4 +132,9 @@ class AnswerWriter {
 function shownPart({ outcome }: CallRecord, show: string[] | undefined): { shown?: Json; note?: string } {
   if (outcome?.result === undefined || show?.length === 0) return {};
   return show ? pickFields(outcome.result, show) : { shown: outcome.result };
+}
+
+/** The status that an answer gives its call or plan. A bare result is `ok`. */
+export function statusIn({ content }: ToolMessage): string {
+  return ANSWER_HEAD.exec(textOf(content))?.[1] ?? 'ok';
 }

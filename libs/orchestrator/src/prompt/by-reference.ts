@@ -13,6 +13,8 @@ export interface Answer {
   canBeBare?: boolean;
 }
 
+export const HOW_TO_REFER = 'To use it, write the reference, with a path or not, as an argument.';
+
 // A reference with its note is about this long, so replacing less would save nothing.
 const LEAST_CHARS = 300;
 
@@ -36,7 +38,7 @@ export function fitToPrompt(answers: readonly Answer[], maxChars: number): strin
 
 function byReference({ head, value, reference }: Answer, chars: number, share: number): string {
   if (value === undefined) return JSON.stringify(head);
-  const tooLarge = `Only the start of ${chars} characters is shown. To use it, write the reference, with a path or not, as an argument.`;
+  const tooLarge = `Only the start of ${chars} characters is shown. ${HOW_TO_REFER}`;
   const frame = { ...head, tooLarge, reference, shape: cut(shapeOfValue(value), Math.min(600, share / 5)) };
   // A request escapes this text once more, which can double it.
   const room = (share - JSON.stringify(frame).length) / 3;

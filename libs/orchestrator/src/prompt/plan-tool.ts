@@ -39,6 +39,7 @@ export const PLAN_TOOL: OpenAITool = {
               },
               after: names,
               show: { ...names, description: 'Result fields that you need to see. Default: all' },
+              again: { type: 'boolean', description: 'Only if told to' },
             },
             required: ['id', 'tool', 'args'],
           },

@@ -1,6 +1,6 @@
 import { listCalls } from '../call/list-calls.js';
 import type { CallRecords } from '../core/call-record.js';
-import type { LimitName } from '../core/run.js';
+import type { Call, CallStatus, LimitName } from '../core/run.js';
 import { listOf } from '../core/text.js';
 
 export const SUMMARY_INSTRUCTION =
@@ -15,4 +15,13 @@ export function describeProgress(calls: CallRecords, limit: LimitName): string {
   }
   const lines = Array.from(counts, ([line, count]) => (count > 1 ? `${line} (${count} calls)` : line));
   return `Stopped before finishing, at the limit ${limit}. Calls made: ${listOf(lines)}.`;
+}
+
+/** Says which writes took effect or may have, for someone who cannot be shown more. Empty if there are none. */
+export function writesNote(writes: readonly Pick<Call, 'tool' | 'status'>[]): string {
+  const sentence = (wanted: CallStatus, words: string): string[] => {
+    const tools = new Set(writes.flatMap(({ tool, status }) => (status === wanted ? tool : [])));
+    return tools.size > 0 ? [`${words}: ${listOf(tools)}.`] : [];
+  };
+  return [...sentence('ok', 'Already done'), ...sentence('unknown', 'May have been done')].join(' ');
 }

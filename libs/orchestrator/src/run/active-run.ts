@@ -1,6 +1,6 @@
 import type { CallInFlight, CallScope } from '../call/call-in-flight.js';
-import { Ledger, type Ruling } from '../call/ledger.js';
-import type { CallRecord, CallRecords } from '../core/call-record.js';
+import type { Ruling } from '../call/ledger/ledger.js';
+import type { CallRecords } from '../core/call-record.js';
 import type { Limits } from '../core/run.js';
 import type { Caller } from '../core/tool-context.js';
 import type { ChatModel } from '../model/model.js';
@@ -13,6 +13,7 @@ import { asOne, type Hook, type HookedRun } from './hook.js';
 import { type ConversationMemory, type Journal, UnsavedJournal } from './journal.js';
 import type { RunStop } from './run-stop.js';
 import { apply, type RunState } from './state.js';
+import type { TurnLedger } from './turn-ledger.js';
 
 /** A run's options, over its assistant's, over the module's. */
 export interface RunSettings {
@@ -43,6 +44,8 @@ export class ActiveRun implements CallScope, HookedRun {
   memory?: ConversationMemory;
   /** The graph of a plan that a program gave, once it has been compiled. */
   plan?: ReplyGraph;
+  /** Of the turn whose calls are running. */
+  ledger?: TurnLedger;
   /** The answer as its schema made it, such as a DTO's instance. The facts hold it as JSON. */
   output?: unknown;
   readonly runId: string;
@@ -51,7 +54,6 @@ export class ActiveRun implements CallScope, HookedRun {
   readonly maxValueBytes: number;
   readonly aroundCall: CallScope['aroundCall'];
   readonly traceCall: CallScope['traceCall'];
-  private ledger?: Ledger;
   private builtModel?: ChatModel;
 
   constructor(
@@ -90,9 +92,8 @@ export class ActiveRun implements CallScope, HookedRun {
     this.journal.add(undefined, { ...notice, runId: this.runId, at: Date.now() });
   }
 
-  judge(call: CallRecord, fingerprint: string): Ruling {
-    if (this.ledger?.turn !== call.turn) this.ledger = new Ledger(this.calls, call.turn, this.memory?.unknownWrites);
-    return this.ledger.judge(call, fingerprint);
+  judge(call: CallInFlight): Ruling {
+    return this.ledger!.judge(call);
   }
 
   recordStart({ step, idempotencyKey, resolved }: CallInFlight, startedAt?: number): void {

@@ -16,7 +16,20 @@ interface Question {
 }
 
 /** One request, with the run's history. Rejects with a `ModelError`, a hook's failure, or the reason that the run stopped. */
-export function askModel(run: ActiveRun, { tools, instruction, early }: Question): Promise<Reply> {
+export function askModel(run: ActiveRun, question: Question): Promise<Reply> {
+  const { memory } = run;
+  if (!memory?.saferMessages) return askOnce(run, question);
+  return askOnce(run, question).catch((error: unknown) => {
+    // Some providers answer 403 to what their moderation flags.
+    if (!(error instanceof ModelError) || !/^model_(?:rejected|unauthorized)$/.test(error.code)) throw error;
+    run.memory = { messages: memory.saferMessages!, unknownWrites: memory.unknownWrites, needsCaution: true };
+    question.early?.dropAll();
+    run.notify({ type: 'text_withdrawn' });
+    return askOnce(run, question);
+  });
+}
+
+function askOnce(run: ActiveRun, { tools, instruction, early }: Question): Promise<Reply> {
   const { system, limits, hooks } = run.settings;
   const content = [system, instruction].filter(Boolean).join('\n\n');
   const prompt: Message[] = content ? [{ role: 'system', content }] : [];

@@ -13,6 +13,7 @@ import { type Step, waitsFor } from '../plan/step.js';
 import { Pool } from '../policies/pool.js';
 import type { ActiveRun } from './active-run.js';
 import { plannedFact } from './record-steps.js';
+import { modelAsAuthor } from './run-steps.js';
 
 const DROPPED = new CallFailure('cancelled', 'The finished reply does not hold this call.');
 
@@ -98,7 +99,10 @@ export class EarlyStarts {
     for (const delta of this.unread.splice(0)) {
       const { index, name } = delta;
       if (!this.guessers.has(index))
-        this.guessers.set(index, new CallGuesser(replyCallId(this.turn, index), name, toolset, plans));
+        this.guessers.set(
+          index,
+          new CallGuesser(replyCallId(this.turn, index), name, toolset, modelAsAuthor(this.run), plans),
+        );
       for (const step of this.guessers.get(index)!.push(delta)) {
         if (this.run.state.callCount + this.ends.size >= limits.maxCalls) return;
         this.ends.set(step.id, this.startWhenReady(step).catch(this.report));

@@ -66,10 +66,10 @@ function changeFor(fact: Fact, state: RunState): Change {
       return { type, turn, message: toPublicMessage(message) as AssistantMessage, usage, truncated, summary };
     }
     case 'call_parked':
-      return { type: fact.type, id: fact.id, tool: fact.tool, args: fact.args, ...fact.waiting };
+      return { type: fact.type, id: fact.id, tool: fact.tool, args: fact.validated ?? fact.args, ...fact.waiting };
     case 'call_started':
     case 'call_settled': {
-      const { lent: _lent, fingerprint: _fingerprint, ...shown } = fact;
+      const { lent: _l, validated: _v, fingerprint: _f, validatedFingerprint: _vf, ...shown } = fact;
       return shown;
     }
     case 'resumed':

@@ -1,8 +1,10 @@
+import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import type { PlannedCall, ResolvedCall, Waiting } from '../core/call-record.js';
 import type { Json } from '../core/json.js';
 import type { AssistantMessage, Message, ToolMessage } from '../core/messages.js';
 import type { Limits, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
 import type { ModelCall, ModelOptions } from '../model/model.js';
+import type { Author } from '../plan/references.js';
 import type { JsonSchema } from '../schema/validator.js';
 import type { ToolPermissions } from '../tools/permissions.js';
 
@@ -37,6 +39,13 @@ export interface Started {
   input: Message[];
   /** What `runPlan()` was given. */
   plan?: Json;
+  author?: Author['is'];
+  /** The writes that the input shows as `unknown`. */
+  unknownWrites?: UnknownWrite[];
+  /** The HTTP route that it came by. */
+  route?: string;
+  /** The earlier run of the same request, whose place it takes. */
+  retryOf?: string;
   userId?: RunUser['id'];
   /** The names of the user's other fields, if there is no `loadUser` to bring those back. */
   userFields?: string[];

@@ -1,4 +1,4 @@
-import type { UnknownWrite } from '../call/ledger.js';
+import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import type { Message } from '../core/messages.js';
 import type { Listener, RunEvent } from './events.js';
 import type { Fact, Stamped } from './facts.js';
@@ -6,6 +6,10 @@ import type { Fact, Stamped } from './facts.js';
 /** What the earlier runs of a conversation leave to the next one. */
 export interface ConversationMemory {
   messages: Message[];
+  /** The same without all that a provider may refuse, if there is any such thing. */
+  saferMessages?: Message[];
+  /** `messages` were refused, and are now the safer ones. */
+  needsCaution?: true;
   unknownWrites: UnknownWrite[];
 }
 
@@ -24,9 +28,14 @@ export interface Journal {
 export class UnsavedJournal implements Journal {
   readonly isDurable = false;
 
-  constructor(private readonly emit: Listener) {}
+  constructor(
+    private readonly emit: Listener,
+    /** Gets the facts, if a retry may need them. */
+    private readonly kept?: Stamped<Fact>[],
+  ) {}
 
-  add(_fact: unknown, event: RunEvent | undefined): void {
+  add(fact: Stamped<Fact> | undefined, event: RunEvent | undefined): void {
+    if (fact) this.kept?.push(fact);
     if (event) this.emit(event);
   }
 

@@ -72,7 +72,7 @@ export interface RunOptions<Output extends ResultSchema = ResultSchema> extends 
   output?: Output;
   /** Goes on with this conversation of the user, or starts it. It needs a store. */
   conversationId?: string;
-  /** A second run of the user with this key is the first one. It needs a store. */
+  /** A second run of the user with this key is the first one, or goes on from it if the model failed. It needs a store. */
   idempotencyKey?: string;
 }
 

@@ -15,6 +15,8 @@ export function plannedFact(step: Step, turn: number, layer: number): Extract<Fa
     tool: cut(step.toolName, 200),
     effect: step.tool?.spec.effect ?? 'read',
     step: label,
+    plan: step.plan,
+    claimsToRead: step.tool?.claimsToRead,
     providerCallId,
     added,
     forEach: step.control?.forEach && true,

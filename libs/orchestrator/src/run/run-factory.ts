@@ -22,8 +22,9 @@ import { FACTS_VERSION, type Started } from './facts.js';
 import type { Hook } from './hook.js';
 import { toMessages } from './input.js';
 import type { RunDefaults, RunOptions } from './options.js';
+import { unknownWritesIn } from './passed-on.js';
 import { asHooks } from './run-hooks.js';
-import { compileGivenPlan } from './run-steps.js';
+import { compileGivenPlan, type GivenPlan } from './run-steps.js';
 import { type RunStop, STOP_MESSAGES } from './run-stop.js';
 import { saveOptions } from './saved-options.js';
 import { emptyState, type RunState } from './state.js';
@@ -31,7 +32,7 @@ import { emptyState, type RunState } from './state.js';
 export const TELEMETRY = Symbol('TELEMETRY');
 
 /** What a new run is to do. */
-export type Task = { input: RunInput } | { plan: unknown };
+export type Task = { input: RunInput } | (GivenPlan & { plan: unknown });
 
 /** What a run sets for itself. */
 export type OwnOptions = Pick<RunOptions, 'system' | 'model' | 'limits' | 'output'> & {
@@ -88,7 +89,7 @@ export class RunFactory {
     if ('input' in task) run.model();
     else if (options.conversationId !== undefined)
       throw new ConfigurationError('A plan is no part of a conversation. Remove conversationId.');
-    else run.plan = compileGivenPlan(run, task.plan);
+    else run.plan = compileGivenPlan(run, task);
 
     const plan = 'plan' in task ? JSON.parse(JSON.stringify(task.plan)) : undefined;
     const userId = idOf(settings.caller.user);
@@ -99,6 +100,8 @@ export class RunFactory {
         version: FACTS_VERSION,
         input,
         plan,
+        author: 'plan' in task ? task.author : undefined,
+        unknownWrites: 'input' in task ? unknownWritesIn(task.input, settings.toolset) : undefined,
         userId,
         options: saveOptions(id, options, settings),
       },

@@ -17,7 +17,7 @@ import { failed, limitReached, resultOf, stopped, unfinished } from './endings.j
 import type { Ending, Replied } from './facts.js';
 import { wrapIn } from './hook.js';
 import { callsOf, recordReply } from './reply.js';
-import { compileGivenPlan, compileTurn, runGraph } from './run-steps.js';
+import { compileGivenPlan, compileTurn, modelAsAuthor, runGraph } from './run-steps.js';
 import { STOP_MESSAGES } from './run-stop.js';
 import { closeOpenCalls } from './settle-step.js';
 import { toRun } from './view.js';
@@ -100,7 +100,7 @@ async function toolsToOffer({ settings, state, memory, stop }: ActiveRun): Promi
 /** Runs the calls of a reply, and gives each exactly one answer, in call order. False if some are left open. */
 async function answerCalls(run: ActiveRun, reply: Replied, early?: EarlyStarts): Promise<boolean> {
   const { turn } = reply;
-  const graph = compileTurn(run, turn, callsOf(reply, run.settings.plans), early);
+  const graph = compileTurn(run, turn, callsOf(reply, run.settings.plans), modelAsAuthor(run), early);
   const isDone = await runGraph(run, turn, graph, early);
   if (!isDone && run.isSuspending) return false;
   const messages = answersFor(graph.parts, run.calls, run.settings.limits.maxResultChars);
@@ -152,7 +152,7 @@ async function summarise(run: ActiveRun): Promise<Ending> {
 
 /** A program's plan is one turn, with no model. */
 async function runGivenPlan(run: ActiveRun): Promise<Ending | undefined> {
-  const graph = run.plan ?? compileGivenPlan(run, run.state.started!.plan);
+  const graph = run.plan ?? compileGivenPlan(run, run.state.started!);
   if (await runGraph(run, 1, graph)) return run.stop.cause ? stopped(run) : { status: 'completed', text: '' };
   if (!run.isSuspending) run.record({ type: 'paused', messages: [] });
   return undefined;

@@ -1,30 +1,44 @@
 import { AsyncResource } from 'node:async_hooks';
 import { isWaiting } from '../core/call-record.js';
 import { CallFailure, PlanError } from '../core/errors.js';
+import type { Message } from '../core/messages.js';
+import type { Author } from '../plan/references.js';
 import { compileReply, type ReplyCall, type ReplyGraph } from '../plan/reply-graph.js';
 import type { Step } from '../plan/step.js';
 import { planToJson } from '../plan/syntax.js';
+import { referencesSeenIn } from '../prompt/seen-references.js';
 import type { ActiveRun } from './active-run.js';
 import type { EarlyStarts } from './early-starts.js';
 import { matchesRecord, recordSteps } from './record-steps.js';
 import { schedule } from './scheduler.js';
 import { closeOpenCalls, settleStep } from './settle-step.js';
+import { TurnLedger } from './turn-ledger.js';
 
 const TOOLS_CHANGED = new CallFailure(
   'interrupted',
   'Not run, because the tools that this run may use changed while it waited.',
 );
 
+/** The run's model, with what it has been shown so far. */
+export function modelAsAuthor({ state, memory }: ActiveRun): Author {
+  // Format 1 gave models a program's syntax, and a stored reply must compile to the same steps again.
+  if (state.started!.version === 1) return { is: 'program' };
+  let seen: Set<string> | undefined;
+  const shown = (): Message[] => [...(memory?.messages ?? []), ...state.messages];
+  return { is: 'model', hasSeen: (reference) => (seen ??= referencesSeenIn(shown())).has(reference) };
+}
+
 /** The graph of a turn. A resumed run compiles its turn again, and gets the same steps. */
 export function compileTurn(
   { settings, state }: ActiveRun,
   turn: number,
   calls: readonly ReplyCall[],
+  author: Author,
   early?: EarlyStarts,
 ): ReplyGraph {
   let callsLeft = settings.limits.maxCalls;
   for (const call of state.calls.values()) if (call.turn < turn && !call.items) callsLeft--;
-  const context = { turn, toolset: settings.toolset, history: state.calls, callsLeft };
+  const context = { turn, toolset: settings.toolset, history: state.calls, author, callsLeft };
   return compileReply(calls, context, (step) => (early ? early.claim(step) : state.calls.has(step.id)));
 }
 
@@ -40,6 +54,7 @@ export async function runGraph(run: ActiveRun, turn: number, graph: ReplyGraph, 
     return true;
   }
 
+  run.ledger = new TurnLedger(run, turn, graph);
   await runSteps(run, turn, graph.steps, early);
   const open = [...calls.values()].filter(({ outcome }) => !outcome);
   if (open.length === 0) return true;
@@ -65,11 +80,23 @@ async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], ea
   });
 }
 
+/** A plan that comes from outside the run. */
+export interface GivenPlan {
+  plan?: unknown;
+  /** Default: a program. */
+  author?: Author['is'];
+}
+
 /** The graph of a plan that a program gave. For a run that has not started, an unsound one throws a `PlanError`. */
-export function compileGivenPlan(run: ActiveRun, plan: unknown): ReplyGraph {
+export function compileGivenPlan(run: ActiveRun, { plan, author: is = 'program' }: GivenPlan): ReplyGraph {
   const json = planToJson(plan, run.settings.limits.maxValueBytes);
   if ('fault' in json) throw new PlanError([json.fault]);
-  const graph = compileTurn(run, 1, [{ id: 'c1', plan: json.value }]);
+  const graph = compileTurn(
+    run,
+    1,
+    [{ id: 'c1', plan: json.value }],
+    is === 'model' ? { is, hasSeen: () => false } : { is },
+  );
   const { faults } = graph.parts[0]!;
   if (faults.length > 0 && run.state.factCount === 0) throw new PlanError(faults);
   return graph;

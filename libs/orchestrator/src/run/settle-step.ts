@@ -79,6 +79,7 @@ function expandStep(step: Step, run: ActiveRun): Step[] | Outcome {
   const expansion = expand(step, step.control!, run.state, run.settings.limits);
   if (!expansion) return skipped(CONDITION_FALSE);
   recordExpansion(run, expansion);
+  run.ledger!.noteExpansion(expansion);
   return [...expansion.calls, expansion.rest];
 }
 

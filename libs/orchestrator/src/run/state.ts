@@ -1,5 +1,12 @@
 import { parkedStatus } from '../call/waiting.js';
-import { callOf, type CallRecord, elementsOf, gaveResult, isConditionFalse } from '../core/call-record.js';
+import {
+  callOf,
+  type CallRecord,
+  elementsOf,
+  gaveResult,
+  isConditionFalse,
+  RESOLVED_FIELDS,
+} from '../core/call-record.js';
 import { pick } from '../core/json.js';
 import type { ToolMessage } from '../core/messages.js';
 import type { Run, Usage } from '../core/run.js';
@@ -27,8 +34,6 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'assistant'>
   /** How often in a row it was resumed and got nowhere. */
   idleResumes: number;
 }
-
-const RESOLVED = ['args', 'lent', 'fingerprint'] as const;
 
 export function emptyState(id: string): RunState {
   const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
@@ -64,7 +69,10 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       Object.assign(state, { status: parkedStatus(state.calls), interimAnswers: fact.messages });
       break;
     case 'call_parked':
-      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED), { waiting: fact.waiting, endedAt: fact.at });
+      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED_FIELDS), {
+        waiting: fact.waiting,
+        endedAt: fact.at,
+      });
       break;
     case 'decided':
       callOf(state.calls, fact.id).decision = pick(fact, ['approve', 'by', 'reason']);
@@ -98,13 +106,13 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       break;
     }
     case 'call_started':
-      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED), {
+      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED_FIELDS), {
         key: fact.key,
         startedAt: fact.startedAt ?? fact.at,
       });
       break;
     case 'call_settled':
-      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED), {
+      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED_FIELDS), {
         outcome: fact.outcome,
         endedAt: fact.endedAt ?? fact.at,
       });

@@ -3,6 +3,7 @@ import { approvalsAmong, waitingCalls } from '../call/waiting.js';
 import { pick } from '../core/json.js';
 import { type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
 import type { Run } from '../core/run.js';
+import { withUnknownWrites } from './passed-on.js';
 import type { RunState } from './state.js';
 
 export function toRun(state: RunState): Run {
@@ -10,7 +11,7 @@ export function toRun(state: RunState): Run {
     ...pick(state, ['id', 'status', 'text', 'output', 'turns', 'limit', 'error']),
     ...(state.started && pick(state.started.options, ['assistant'])),
     calls: listCalls(state.calls),
-    messages: historyOf(state).map(toPublicMessage),
+    messages: withUnknownWrites(historyOf(state).map(toPublicMessage), state),
     usage: { ...state.usage },
     approvals: approvalsAmong(waitingCalls(state.calls)),
   };

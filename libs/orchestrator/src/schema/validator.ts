@@ -27,6 +27,8 @@ export interface Validator {
   dto?: DtoClass;
   /** It may keep or change `args`. */
   validate(args: JsonObject): Validation | Promise<Validation>;
+  /** The arguments after defaults and transforms, if `validate` leaves those to a pipe. */
+  transformed?(args: JsonObject): unknown;
   /** Leaves out the rules that need I/O. */
   preview(args: JsonObject): Problem[];
 }

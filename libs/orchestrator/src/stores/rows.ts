@@ -17,6 +17,7 @@ export interface HeaderRow {
   waiting?: string;
   fact?: string;
   memory?: string | null;
+  is_answered?: number | boolean;
 }
 
 export function toHeader({ position, id, user_id, conversation_id, assistant, status, epoch }: HeaderRow): RunHeader {
@@ -31,6 +32,7 @@ export function toHeader({ position, id, user_id, conversation_id, assistant, st
   };
 }
 
+export const isAnswered = (row: HeaderRow): boolean => Boolean(row.is_answered);
 export const waitingOf = (row: HeaderRow): WaitingCall[] => upgradeWaiting(JSON.parse(row.waiting!));
 export const memoryOf = ({ memory }: HeaderRow): RunMemory | undefined =>
   memory ? upgradeMemory(JSON.parse(memory)) : undefined;

@@ -27,7 +27,7 @@ class Fixture {
   constructor(readonly store: RunStore) {}
 
   readonly create = (fields: Partial<NewRun> = {}): ReturnType<RunStore['create']> =>
-    this.store.create({ id: randomUUID(), userId: 'u', ...fields }, fact('first'));
+    this.store.create({ id: randomUUID(), userId: 'u', ...fields }, [fact('first')]);
 
   readonly stop = ({ id, epoch }: Lease, index: RunIndex): Promise<boolean> =>
     this.store.append({ id, epoch, from: 1, facts: [fact('last')], index });
@@ -49,6 +49,16 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     assertSame(await store.facts(run.id, 2), [fact('third')]);
     assertSame([run.userId, run.assistant, run.status, run.epoch], ['u', '客服', 'running', 1]);
     assertSame([await store.find('none'), await store.facts('none', 0)], [undefined, []]);
+  },
+
+  async 'finds the newest run of a request, with all its first facts, and whether it was answered'({ store, add }) {
+    const [older] = [await add({ request: 'r' }, ended()), await add({ request: 'other' })];
+    const facts = [fact('first'), fact('second')];
+    const { run } = await store.create({ id: randomUUID(), idempotencyKey: '\tkey', request: 'r' }, facts);
+    await store.markAnswered(older.id);
+    assertSame([await store.latestOf('r'), await store.latestOf('none')], [{ ...run, isAnswered: false }, undefined]);
+    await store.markAnswered(run.id);
+    assertSame([(await store.latestOf('r'))?.isAnswered, await store.facts(run.id, 0)], [true, facts]);
   },
 
   async 'lets nobody take a run whose lease is live'({ store, add }) {

@@ -1,4 +1,5 @@
 import {
+  aBoolean,
   aFunction,
   aListOf,
   aName,
@@ -24,6 +25,7 @@ import type { Dependency, Handler, ToolOptions, ToolSpec, UnlinkedTool } from '.
 export interface ToolDeclaration {
   origin: string;
   options: ToolOptions & { name: string };
+  claimsToRead?: true;
   dependsOn: readonly Dependency[];
   resilience: Omit<ResilienceLayers, 'module'>;
   createValidator(): Validator;
@@ -48,6 +50,7 @@ const checkOptions = shape(
     group: aName,
     examples: aListOf(aString),
     available: aFunction,
+    references: aBoolean,
     middleware: oneOf('skip'),
     approval: (value, place) => typeof value === 'boolean' || checkApproval(value, place),
   },
@@ -99,6 +102,8 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     policy,
     approval: approval === true ? {} : approval || undefined,
     available: options.available,
+    claimsToRead: declaration.claimsToRead,
+    references: options.references,
     handler: () => declaration.handler(validator, policy.effect),
   };
 }

@@ -60,11 +60,16 @@ export class ToolRegistry {
 
   /** Throws a `ConfigurationError`, and changes nothing, if the definition is wrong or the name is taken. */
   register<Args = any>(definition: ToolDefinition<Args>): void {
+    this.add(this.declare(definition));
+  }
+
+  /** @internal */
+  declare<Args>(definition: ToolDefinition<Args>): ToolDeclaration {
     anObject(definition, 'The definition given to register()');
     const { handler, dependsOn = [], resilience, ...options } = definition;
     const origin = `register("${options.name}")`;
     aFunction(handler, `${origin}: handler`);
-    this.add({
+    return {
       origin,
       options,
       dependsOn,
@@ -75,7 +80,7 @@ export class ToolRegistry {
         options.name,
         origin,
       ),
-    });
+    };
   }
 
   /** Calls that have started finish. Tools that depend on this one cannot run until it is registered again. */

@@ -40,6 +40,8 @@ export interface ToolOptions {
   approval?: boolean | ApprovalOptions;
   /** A run whose user this is false for is not offered the tool, and cannot call it. */
   available?: (user: any) => boolean;
+  /** With `false`, no `${...}` in a native call of the tool is a reference, as suits a tool that takes code. */
+  references?: boolean;
   /** Says that a route's calls may do without the middleware that is bound to it. */
   middleware?: 'skip';
 }
@@ -66,6 +68,8 @@ export interface HandledCall {
   readonly caller: Caller;
   /** The arguments before any transform. */
   readonly sent: JsonObject;
+  /** Values that must reach the method, whatever a default or a pipe gives now. */
+  readonly pinned?: Record<string, unknown>;
   readonly idempotencyKey: string;
 }
 
@@ -97,6 +101,9 @@ export interface UnlinkedTool {
   policy: Policy;
   approval?: ApprovalOptions;
   available?: ToolOptions['available'];
+  /** It is treated as a write only because its server is not trusted. */
+  claimsToRead?: true;
+  references?: ToolOptions['references'];
   /** Asked late, since an application can add global guards after its tools are known. */
   handler(): Handler;
 }

@@ -1,7 +1,9 @@
 import { InputError } from '../../core/errors.js';
-import { isObject } from '../../core/json.js';
+import { isObject, isSameJson } from '../../core/json.js';
 import type { Message } from '../../core/messages.js';
-import type { Decision } from '../../core/run.js';
+import type { CallStatus, Decision } from '../../core/run.js';
+import type { ClientRequest } from '../../durable/retries/client-request.js';
+import { writesNote } from '../../prompt/summary.js';
 import { clientMessages, userMessages } from '../run-request.js';
 
 interface UiPart {
@@ -9,6 +11,7 @@ interface UiPart {
   text?: string;
   url?: string;
   state?: string;
+  preliminary?: boolean;
   input?: unknown;
   output?: unknown;
   errorText?: string;
@@ -16,28 +19,77 @@ interface UiPart {
 }
 
 interface UiMessage {
+  id?: unknown;
   role: string;
   parts: UiPart[];
+  metadata?: { runId?: unknown; status?: unknown };
 }
 
-export type UiRequest = { input: Message[]; conversationId?: string } | { runId: string; decisions: Decision[] };
+export interface UiQuestion extends Pick<ClientRequest, 'mark' | 'isPrivate'> {
+  input: Message[];
+  conversationId?: string;
+  /** The same for every try at one message. */
+  identity: unknown;
+}
+
+export type UiRequest = UiQuestion | { runId: string; decisions: Decision[] };
+
+export interface UiReading {
+  expose: boolean;
+  isWrite(tool: string): boolean;
+}
+
+/** The length of the random ids that the AI SDK gives its messages. */
+const RANDOM_ID_CHARS = 16;
 
 const isUiMessage = (message: unknown): message is UiMessage =>
   isObject(message) && Array.isArray(message.parts) && message.parts.every((part) => typeof part?.type === 'string');
 
 /** Reads what `useChat` posts: a new message, or the answers to approvals. */
-export function readUiRequest(body: unknown, expose: boolean): UiRequest {
-  const { messages, conversationId, trigger } = isObject(body) ? body : ({} as Record<string, unknown>);
+export function readUiRequest(body: unknown, reading: UiReading): UiRequest {
+  const { id, messages, conversationId, trigger } = isObject(body) ? body : ({} as Record<string, unknown>);
   if (!Array.isArray(messages) || messages.length === 0 || !messages.every(isUiMessage)) {
     throw new InputError('The body must have "messages", each with "role" and "parts", as useChat sends them.');
   }
   const last = messages.at(-1)!;
-  if (last.role === 'assistant') return readDecisions(last);
-  if (conversationId === undefined)
-    return { input: clientMessages(messages.flatMap((message, index) => toMessages(message, index, expose))) };
-  if (trigger === 'regenerate-message')
-    throw new InputError('A conversation on the server cannot be regenerated. Send a new message.');
-  return { input: userMessages(toMessages(last, 0, expose)), conversationId: conversationId as string };
+  if (last.role === 'assistant' && !(isBrokenOff(last) && messages.length > 1)) return readDecisions(last);
+
+  const asked = upToFirstTry(messages);
+  const question = asked.at(-1)!;
+  const history = (): unknown[] => messages.flatMap((message, index) => toMessages(message, index, reading));
+  return {
+    input: conversationId === undefined ? clientMessages(history()) : userMessages(toMessages(question, 0, reading)),
+    conversationId: conversationId as string | undefined,
+    identity: [
+      typeof id === 'string' && id,
+      asked.map((message) => [typeof message.id === 'string' && message.id, saidIn(message)]),
+    ],
+    mark: trigger === 'regenerate-message' ? 'regenerate' : asked.length < messages.length ? 'retry' : undefined,
+    isPrivate: typeof question.id === 'string' && question.id.length >= RANDOM_ID_CHARS,
+  };
+}
+
+/** An answer that was started and never finished. */
+const isBrokenOff = ({ role, metadata, parts }: UiMessage): boolean =>
+  role === 'assistant' &&
+  metadata?.runId !== undefined &&
+  metadata.status === undefined &&
+  !parts.some(({ state }) => state === 'approval-responded');
+
+const saidIn = ({ parts }: UiMessage): string[] =>
+  parts.flatMap(({ text, url }) => [text, url].filter((said) => typeof said === 'string'));
+
+/** A user who got no answer may type the same words again, which is a retry too. */
+function upToFirstTry(messages: UiMessage[]): UiMessage[] {
+  let first: number | undefined;
+  for (let index = messages.length - 1; index >= 0; index--) {
+    const message = messages[index]!;
+    if (isBrokenOff(message)) continue;
+    if (first !== undefined && (message.role !== 'user' || !isSameJson(saidIn(message), saidIn(messages[first]!))))
+      break;
+    first = index;
+  }
+  return messages.slice(0, (first ?? 0) + 1);
 }
 
 function readDecisions({ parts }: UiMessage): UiRequest {
@@ -55,7 +107,7 @@ function readDecisions({ parts }: UiMessage): UiRequest {
   };
 }
 
-function toMessages({ role, parts }: UiMessage, position: number, expose: boolean): unknown[] {
+function toMessages({ role, parts }: UiMessage, position: number, reading: UiReading): unknown[] {
   if (role !== 'assistant') {
     const content = parts.flatMap(({ type, text, url }): object[] =>
       type === 'text' ? [{ type, text }] : type === 'file' ? [{ type: 'image_url', image_url: { url } }] : [],
@@ -63,21 +115,41 @@ function toMessages({ role, parts }: UiMessage, position: number, expose: boolea
     return [{ role, content }];
   }
   // Without `expose`, the client never had a call's real arguments or result.
-  const finished = parts.filter(
-    ({ type, state }) => expose && type.startsWith('tool-') && state?.startsWith('output-'),
-  );
-  const calls = finished.map(({ type, input }, index) => ({
+  const isWhole = ({ state, preliminary }: UiPart): boolean =>
+    reading.expose && String(state).startsWith('output-') && !preliminary;
+  const tools = parts.filter(({ type }) => type.startsWith('tool-'));
+  const finished = tools.filter(isWhole);
+  const writes = tools.filter((part) => !isWhole(part) && reading.isWrite(toolOf(part)));
+  const calls = finished.map((part, index) => ({
     id: `u${position.toString(36).padStart(4, '0')}${index.toString(36).padStart(4, '0')}`,
-    function: { name: type.slice('tool-'.length), arguments: JSON.stringify(input ?? {}) },
+    function: { name: toolOf(part), arguments: JSON.stringify(part.input ?? {}) },
   }));
-  const answers = finished.map(({ output, errorText, state }, index) => ({
+  const answers = finished.map((part, index) => ({
     role: 'tool',
     tool_call_id: calls[index]!.id,
-    content: JSON.stringify(output ?? errorText ?? state),
+    content: JSON.stringify(
+      statusOfPart(part) === 'unknown'
+        ? { status: 'unknown', error: part.errorText }
+        : (part.output ?? part.errorText ?? part.state),
+    ),
   }));
-  const text = parts.flatMap((part) => (part.type === 'text' ? [part.text] : [])).join('\n');
+  const note = writesNote(writes.map((part) => ({ tool: toolOf(part), status: statusOfPart(part) })));
+  const text = [
+    ...parts.flatMap((part) => (part.type === 'text' ? [part.text] : [])),
+    ...(note ? [`(${note})`] : []),
+  ].join('\n');
   return [
     ...(calls.length ? [{ role, tool_calls: calls }, ...answers] : []),
     ...(text ? [{ role, content: text }] : []),
   ];
+}
+
+const toolOf = ({ type }: UiPart): string => type.slice('tool-'.length);
+
+/** A call that the client saw start, and not end, may have taken effect. */
+function statusOfPart({ state, preliminary, output, errorText }: UiPart): CallStatus {
+  if (state === 'output-error') return String(errorText).startsWith('unknown') ? 'unknown' : 'failed';
+  if (state === 'output-available' && !preliminary)
+    return isObject(output) && output.status === 'fallback' ? 'fallback' : 'ok';
+  return state === 'output-denied' ? 'denied' : state === 'approval-requested' ? 'awaiting_approval' : 'unknown';
 }

@@ -1,9 +1,11 @@
+import { plainToInstance } from 'class-transformer';
 import { isPlainObject, type JsonObject, ownValue, plainCopy, setOwn } from '../../core/json.js';
 import { quote } from '../../core/text.js';
 import { dtoValidator } from '../../schema/dto-validator.js';
 import { type SwaggerField, swaggerNotesOf } from '../../schema/swagger.js';
 import { asQueryText, inTransformsForm } from '../../schema/text-forms.js';
 import type { DtoClass, JsonSchema, Problem, Validator } from '../../schema/validator.js';
+import { settingsOfPipe } from '../pipes.js';
 import { isSource, type NestParameter, type Source } from '../tool-host.js';
 import type { HttpRoute } from './http-route.js';
 import { describeParameter, readingOf } from './parameter-schema.js';
@@ -31,7 +33,12 @@ const PLACES = { param: 'the path', query: 'the query', body: 'the body' };
 /** Joins a route's path, query and body into one flat object of parameters, and takes a call's arguments apart again. */
 export class RouteParameters {
   private readonly fields = new Map<string, RouteField>();
-  private readonly dtos: (NestParameter & { kind: Source; dto: DtoClass; unpiped?: Validator })[] = [];
+  private readonly dtos: (NestParameter & {
+    kind: Source;
+    dto: DtoClass;
+    isTransformed: boolean;
+    unpiped?: Validator;
+  })[] = [];
   private readonly $defs: Record<string, JsonSchema> = {};
   /** Where the fields go that only the tool's `parameters` option names. */
   private rest!: Source;
@@ -71,6 +78,7 @@ export class RouteParameters {
     return {
       schema: JSON.parse(JSON.stringify(schema)),
       preview: (args) => given?.preview(args) ?? [],
+      transformed: (args) => this.transformed(args),
       validate: async (args) => {
         const problems: Problem[] = [];
         const placed = this.place(args, problems, false);
@@ -110,6 +118,25 @@ export class RouteParameters {
     return { params: written(parts.param), query: written(parts.query), body: hasBody ? body : undefined };
   }
 
+  /** The arguments as a `ValidationPipe` with `transform` will make them, without any other pipe. */
+  private transformed(args: JsonObject): Record<string, unknown> {
+    const dtos = this.dtos.filter(({ isTransformed }) => isTransformed);
+    if (dtos.length === 0) return args;
+    const { params, ...placed } = this.place(args);
+    const values: unknown[] = [];
+    try {
+      for (const { kind, key, index } of this.parameters) {
+        const part: any = kind === 'param' ? params : kind === 'query' || kind === 'body' ? placed[kind] : undefined;
+        values[index] = key === undefined ? part : part?.[key];
+      }
+      for (const { dto, index } of dtos) values[index] &&= plainToInstance(dto, values[index]);
+      return this.flatten(args, values);
+    } catch {
+      // The pipe will meet the same error, and report it.
+      return args;
+    }
+  }
+
   /** The flat arguments again, from what the pipes made of each parameter. */
   flatten(args: JsonObject, values: readonly unknown[]): Record<string, unknown> {
     const flat: Record<string, unknown> = {};
@@ -147,6 +174,7 @@ export class RouteParameters {
           ...parameter,
           kind: source,
           dto,
+          isTransformed: pipes.some((pipe) => settingsOfPipe(pipe)?.isTransformEnabled),
           unpiped: pipes.length === 0 ? dtoValidator(dto, reading) : undefined,
         });
 

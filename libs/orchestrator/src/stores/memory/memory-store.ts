@@ -15,6 +15,7 @@ import { LocalLeases } from '../local-leases.js';
 
 interface Entry extends NewRun, RunHeader, RunIndex {
   facts: StoredFact[];
+  isAnswered?: boolean;
 }
 
 const copy = <T>(value: T): T => (value === undefined ? value : JSON.parse(JSON.stringify(value)));
@@ -35,7 +36,7 @@ class MemoryStore implements RunStore {
 
   async close(): Promise<void> {}
 
-  async create(run: NewRun, started: StoredFact): ReturnType<RunStore['create']> {
+  async create(run: NewRun, facts: readonly StoredFact[]): ReturnType<RunStore['create']> {
     const own = this.where(({ userId }) => userId === run.userId);
     const first = own.find(({ idempotencyKey }) => run.idempotencyKey && idempotencyKey === run.idempotencyKey);
     if (first) return { conflict: 'key', run: headerOf(first) };
@@ -51,7 +52,7 @@ class MemoryStore implements RunStore {
       epoch: 1,
       waiting: [],
       holdsConversation: true,
-      facts: [copy(started)],
+      facts: copy([...facts]),
     };
     this.runs.set(run.id, entry);
     this.leases.grant(entry);
@@ -61,6 +62,16 @@ class MemoryStore implements RunStore {
   async find(id: string): Promise<RunHeader | undefined> {
     const entry = this.runs.get(id);
     return entry && headerOf(entry);
+  }
+
+  async latestOf(request: string): ReturnType<RunStore['latestOf']> {
+    const entry = this.where((run) => run.request === request).at(-1);
+    return entry && { ...headerOf(entry), isAnswered: entry.isAnswered ?? false };
+  }
+
+  async markAnswered(id: string): Promise<void> {
+    const entry = this.runs.get(id);
+    if (entry) entry.isAnswered = true;
   }
 
   async facts(id: string, from: number): Promise<StoredFact[]> {

@@ -52,6 +52,9 @@ const MIGRATIONS = [
   CREATE INDEX runs_parked ON runs (user_id, position) WHERE waiting IS NOT NULL AND ended_at IS NULL;
   CREATE UNIQUE INDEX runs_holding_conversation ON runs (user_id, conversation_id)
     WHERE conversation_id IS NOT NULL AND holds_conversation = 1;`,
+  // A client's retries.
+  `ALTER TABLE runs ADD COLUMN request text, ADD COLUMN is_answered boolean NOT NULL DEFAULT false;
+  CREATE INDEX runs_of_request ON runs (request, position) WHERE request IS NOT NULL;`,
 ];
 
 // "NTOR"

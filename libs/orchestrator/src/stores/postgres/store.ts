@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { STORABLE_NAME } from '../../core/text.js';
 import type { Commit, Lease, LeaseState, NewRun, RunHeader, RunStore, StoredFact } from '../../durable/store.js';
 import {
   HEADER_COLUMNS,
   type HeaderRow,
   INDEX_COLUMNS,
   indexValues,
+  isAnswered,
   memoryOf,
   toHeader as toSharedHeader,
   waitingOf,
@@ -46,14 +48,15 @@ export class PostgresStore implements RunStore {
     await Promise.race([closed, sleep(CLOSE_MS, undefined, { ref: false })]);
   }
 
-  async create(run: NewRun, started: StoredFact): ReturnType<RunStore['create']> {
+  async create(run: NewRun, facts: readonly StoredFact[]): ReturnType<RunStore['create']> {
     const owner = [escaped(run.userId), run.conversationId, run.idempotencyKey];
     const conflicts = `${SELECT}, idempotency_key = $3 AS "hasKey" FROM runs
       WHERE user_id = $1 AND (idempotency_key = $3 OR conversation_id = $2 AND holds_conversation = 1)
       ORDER BY "hasKey" DESC NULLS LAST LIMIT 1`;
+    const texts = facts.map((fact) => JSON.stringify(fact));
     // The run that was in the way can end or go before we have read it.
     for (;;) {
-      const created = await this.insert(run, [...owner, run.id, JSON.stringify(started), run.assistant]);
+      const created = await this.insert(run, [...owner, run.id, texts, run.assistant, run.request]);
       if (created) return { run: toHeader(created) };
       const [other] = await this.db.rows<HeaderRow & { hasKey: boolean | null }>(conflicts, ...owner);
       if (other) return { conflict: other.hasKey ? 'key' : 'conversation', run: toHeader(other) };
@@ -62,6 +65,15 @@ export class PostgresStore implements RunStore {
 
   async find(id: string): Promise<RunHeader | undefined> {
     return (await this.db.rows<HeaderRow>(`${SELECT} FROM runs WHERE id = $1`, id)).map(toHeader)[0];
+  }
+
+  async latestOf(request: string): ReturnType<RunStore['latestOf']> {
+    const sql = `${SELECT}, is_answered FROM runs WHERE request = $1 ORDER BY position DESC LIMIT 1`;
+    return (await this.read(sql, [request], (row) => ({ ...toHeader(row), isAnswered: isAnswered(row) })))[0];
+  }
+
+  async markAnswered(id: string): Promise<void> {
+    await this.db.rows('UPDATE runs SET is_answered = true WHERE id = $1', id);
   }
 
   facts(id: string, from: number): Promise<StoredFact[]> {
@@ -129,16 +141,16 @@ export class PostgresStore implements RunStore {
   }
 
   private insert({ id, idempotencyKey }: NewRun, values: unknown[]): Promise<HeaderRow | undefined> {
-    const sql = `WITH run AS (INSERT INTO runs (user_id, conversation_id, idempotency_key, id, assistant, leased_until)
-        VALUES ($1, $2, $3, $4, $6, ${FIRST_LEASE_END}) ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
-      first AS (INSERT INTO facts SELECT position, 1, $5 FROM run)
+    const sql = `WITH run AS (INSERT INTO runs (user_id, conversation_id, idempotency_key, id, assistant, request, leased_until)
+        VALUES ($1, $2, $3, $4, $6, $7, ${FIRST_LEASE_END}) ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
+      first AS (INSERT INTO facts SELECT position, n, fact FROM run, unnest($5::text[]) WITH ORDINALITY AS batch (fact, n))
       SELECT * FROM run`;
     return this.db.withClient(async (client) => {
       try {
         return (await client.query(sql, values)).rows[0];
       } catch (error) {
-        // One with a key stays, since the caller's retry may have been given it already.
-        if (idempotencyKey === undefined) this.coordinator.disown(id);
+        // One with the caller's own key stays, since the caller's retry may have been given it already.
+        if (idempotencyKey === undefined || !STORABLE_NAME.test(idempotencyKey)) this.coordinator.disown(id);
         throw error;
       }
     });

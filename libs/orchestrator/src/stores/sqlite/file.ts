@@ -47,6 +47,10 @@ const MIGRATIONS = [
   CREATE INDEX runs_parked ON runs (user_id) WHERE waiting IS NOT NULL AND ended_at IS NULL;
   CREATE UNIQUE INDEX runs_holding_conversation ON runs (user_id, conversation_id)
     WHERE conversation_id IS NOT NULL AND holds_conversation = 1;`,
+  // A client's retries.
+  `ALTER TABLE runs ADD COLUMN request TEXT;
+  ALTER TABLE runs ADD COLUMN is_answered INTEGER NOT NULL DEFAULT 0;
+  CREATE INDEX runs_of_request ON runs (request) WHERE request IS NOT NULL;`,
 ];
 
 const [BUSY, LOCKED, CORRUPT, FULL, NOT_A_DATABASE] = [5, 6, 11, 13, 26];

@@ -3,7 +3,16 @@ import { setImmediate as breathe, setTimeout as sleep } from 'node:timers/promis
 import { aName } from '../../core/check-options.js';
 import type { Commit, Lease, LeaseState, NewRun, RunHeader, RunStore, StoredFact } from '../../durable/store.js';
 import { LocalLeases } from '../local-leases.js';
-import { HEADER_COLUMNS, type HeaderRow, INDEX_COLUMNS, indexValues, memoryOf, toHeader, waitingOf } from '../rows.js';
+import {
+  HEADER_COLUMNS,
+  type HeaderRow,
+  INDEX_COLUMNS,
+  indexValues,
+  isAnswered,
+  memoryOf,
+  toHeader,
+  waitingOf,
+} from '../rows.js';
 import { explainSqliteError, lockFile, openDatabase } from './file.js';
 
 const LOCK_WAIT_MS = 2_000;
@@ -45,12 +54,12 @@ class SqliteStore implements RunStore {
   }
 
   create(
-    { id, userId, conversationId, idempotencyKey, assistant }: NewRun,
-    started: StoredFact,
+    { id, userId, conversationId, idempotencyKey, assistant, request }: NewRun,
+    facts: readonly StoredFact[],
   ): ReturnType<RunStore['create']> {
     const holding = `${SELECT} FROM runs WHERE user_id = ? AND conversation_id = ? AND holds_conversation = 1`;
-    const insert = `INSERT INTO runs (id, user_id, conversation_id, idempotency_key, assistant, holds_conversation)
-      VALUES (?, ?, ?, ?, ?, 1) RETURNING ${HEADER_COLUMNS}`;
+    const insert = `INSERT INTO runs (id, user_id, conversation_id, idempotency_key, assistant, request, holds_conversation)
+      VALUES (?, ?, ?, ?, ?, ?, 1) RETURNING ${HEADER_COLUMNS}`;
     return this.transaction(() => {
       const [first] = idempotencyKey
         ? this.rows(`${SELECT} FROM runs WHERE user_id = ? AND idempotency_key = ?`, userId, idempotencyKey)
@@ -59,8 +68,8 @@ class SqliteStore implements RunStore {
       const [holder] = conversationId ? this.rows(holding, userId, conversationId) : [];
       if (holder) return { conflict: 'conversation', run: toHeader(holder) };
 
-      const run = toHeader(this.rows(insert, id, userId, conversationId, idempotencyKey, assistant)[0]!);
-      this.insertFacts(run.position, 0, [started]);
+      const run = toHeader(this.rows(insert, id, userId, conversationId, idempotencyKey, assistant, request)[0]!);
+      this.insertFacts(run.position, 0, facts);
       this.leases.grant(run);
       return { run };
     });
@@ -68,6 +77,17 @@ class SqliteStore implements RunStore {
 
   find(id: string): Promise<RunHeader | undefined> {
     return this.attempt(() => this.rows(`${SELECT} FROM runs WHERE id = ?`, id).map(toHeader)[0]);
+  }
+
+  latestOf(request: string): ReturnType<RunStore['latestOf']> {
+    const sql = `${SELECT}, is_answered FROM runs WHERE request = ? ORDER BY position DESC LIMIT 1`;
+    return this.attempt(
+      () => this.rows(sql, request).map((row) => ({ ...toHeader(row), isAnswered: isAnswered(row) }))[0],
+    );
+  }
+
+  async markAnswered(id: string): Promise<void> {
+    await this.attempt(() => this.rows('UPDATE runs SET is_answered = 1 WHERE id = ?', id));
   }
 
   facts(id: string, from: number): Promise<StoredFact[]> {

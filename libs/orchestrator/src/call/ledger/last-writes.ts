@@ -1,0 +1,161 @@
+import { type CallRecord, type Fingerprints, isConditionFalse } from '../../core/call-record.js';
+import { CallFailure } from '../../core/errors.js';
+import { listOf } from '../../core/text.js';
+import { didItsJob } from '../../plan/inputs.js';
+import type { ExpectedWrite, ReplyWrites } from '../../plan/reply-writes.js';
+import type { Step } from '../../plan/step.js';
+import { fingerprintOf, fingerprintsOf, mayBeSameWrite, WriteIndex } from './sameness.js';
+import { isJudgedWrite } from './unknown-writes.js';
+
+/** Writes that happened one after another: those of a plan, or one native call. Only the last can be `unknown`. */
+interface Series {
+  writes: CallRecord[];
+  /** Of a plan: every step did its job. */
+  isFinished: boolean;
+}
+
+interface Place extends Fingerprints {
+  series: Series;
+  index: number;
+}
+
+/** How far one plan of the new reply has got. */
+interface Progress {
+  /** It is being answered from a series, and this write of the series must come next. */
+  next?: Omit<Place, keyof Fingerprints>;
+  hasWritten?: boolean;
+}
+
+const writeAt = ({ series, index }: NonNullable<Progress['next']>): CallRecord => series.writes[index]!;
+const isLast = ({ series, index }: Place): boolean => index === series.writes.length - 1;
+/** The single write of a call or a finished plan means something new after another write, as in on, off, on. */
+const isPartOfMore = ({ series }: Place): boolean => series.writes.length > 1 || !series.isFinished;
+
+/**
+ * The writes of the last reply that changed anything. Only they can answer a write that is sent again, and only if
+ * what followed them is sent again too, since otherwise running it could leave another state.
+ */
+export class LastWrites {
+  /** Those that are `ok`, and have not answered a call of the new reply yet. */
+  private readonly unused = new WriteIndex<Place>();
+  private readonly done: WriteIndex<Place>;
+  private readonly plans = new Map<string | undefined, Progress>();
+  private readonly resentFrom = new Map<Series, number>();
+
+  /** `calls` are all those of that reply, in order. */
+  constructor(calls: readonly CallRecord[]) {
+    for (const own of Map.groupBy(calls, ({ plan, id }) => plan ?? id).values()) {
+      const series = {
+        writes: own.filter((call) => isJudgedWrite(call) && /^(?:ok|unknown)$/.test(call.outcome?.status ?? '')),
+        isFinished: own.every((call) => didItsJob(call) || isConditionFalse(call)),
+      };
+      for (const [index, write] of series.writes.entries())
+        if (write.outcome!.status === 'ok') this.unused.add({ ...fingerprintsOf(write), series, index });
+    }
+    this.done = new WriteIndex(this.unused.all());
+  }
+
+  /** How many native calls, equal to this one, would be answered. */
+  timesDone(call: Fingerprints): number {
+    return this.done.sameAs(call).length;
+  }
+
+  /** The earlier write that answers this one, why it cannot be told whether it should run, or nothing if it should. */
+  answerTo(step: Step, call: Fingerprints, reply: ReplyWrites): CallRecord | CallFailure | undefined {
+    const places = step.again ? [] : this.unused.sameAs(call);
+    if (!step.plan)
+      return this.use(
+        step,
+        places.find((place) => isLast(place) || place.index >= this.startOfResent(place.series, reply)),
+      );
+
+    const { next, hasWritten } = this.plans.get(step.plan) ?? {};
+    const place = next
+      ? places.find(({ series, index }) => series === next.series && index === next.index)
+      : hasWritten
+        ? undefined
+        : startsAmong(places).find(({ series, index }) => sendsAll(reply.after(step), series.writes.slice(index + 1)));
+    if (place) return this.use(step, place);
+    // Looking ahead before the plan's first write, so that none of them runs.
+    const repeatsSome =
+      next ||
+      places.some(isPartOfMore) ||
+      (!hasWritten && this.hasParts() && [...reply.after(step)].some(this.isSureToRepeatPart));
+    return repeatsSome ? this.ambiguous() : undefined;
+  }
+
+  /** In a resumed turn, for a call that was answered before. */
+  noteAnswered(call: CallRecord): void {
+    const isSource = (place: Place): boolean =>
+      (writeAt(place).outcome!.repeatOf ?? writeAt(place).id) === call.outcome!.repeatOf;
+    this.use(call, this.unused.sameAs(call).find(isSource));
+  }
+
+  noteRun({ plan }: Pick<Step, 'plan'>): void {
+    this.plans.set(plan, { hasWritten: true });
+  }
+
+  private use({ plan }: Pick<Step, 'plan'>, place: Place | undefined): CallRecord | undefined {
+    if (!place) return undefined;
+    this.unused.delete(place);
+    this.plans.set(plan, isLast(place) ? {} : { next: { series: place.series, index: place.index + 1 } });
+    return writeAt(place);
+  }
+
+  /** From which write on the reply's native calls hold all of a series. They have no order, so the series' will do. */
+  private startOfResent(series: Series, reply: ReplyWrites): number {
+    if (!this.resentFrom.has(series)) {
+      const sent = reply.native();
+      const isMissing = (write: CallRecord): boolean => !sent.some((one) => mayBeSameWrite(one, write));
+      this.resentFrom.set(series, series.writes.findLastIndex(isMissing) + 1);
+    }
+    return this.resentFrom.get(series)!;
+  }
+
+  private hasParts(): boolean {
+    return this.unused.all().some(isPartOfMore);
+  }
+
+  private readonly isSureToRepeatPart = ({ step, args, hasAllArgs, isOpen }: ExpectedWrite): boolean =>
+    hasAllArgs &&
+    !isOpen &&
+    !step.again &&
+    this.unused.sameAs({ fingerprint: fingerprintOf(step.tool!, args, undefined) }).some(isPartOfMore);
+
+  private ambiguous(): CallFailure {
+    const series = new Set(
+      [...this.unused.all().filter(isPartOfMore), ...[...this.plans.values()].flatMap(({ next }) => next ?? [])].map(
+        (place) => place.series,
+      ),
+    );
+    const done = new Set(
+      [...series].flatMap(({ writes }) =>
+        writes.map(({ step, tool }) => (step && step !== tool ? `${tool} (${step})` : tool)),
+      ),
+    );
+    return new CallFailure(
+      'ambiguous_repeat',
+      `Not run, nor any write after it: this plan repeats only some of an earlier plan's writes (${listOf(done)}), or in another order. ` +
+        'Send it again without the steps that are done, or put "again": true on each step that must run once more.',
+    );
+  }
+}
+
+/** Where a plan may take up a series: at its start, at its last write or, if it was not finished, anywhere. */
+function startsAmong(places: Place[]): Place[] {
+  const late = places.findLast((place) => place.index > 0 && (isLast(place) || !place.series.isFinished));
+  return [...places.filter(({ index }) => index === 0), ...(late ? [late] : [])];
+}
+
+/** False if it is known already that the next writes of a plan are not these. */
+function sendsAll(upcoming: Iterable<ExpectedWrite>, writes: readonly CallRecord[]): boolean {
+  let matched = 0;
+  for (const expected of writes.length > 0 ? upcoming : []) {
+    const before = matched;
+    const most = expected.step.again ? matched : expected.isOpen ? writes.length : matched + 1;
+    while (matched < most && mayBeSameWrite(expected, writes[matched]!)) matched++;
+    if (matched === writes.length) break;
+    if (matched === before && !expected.isOpen) return false;
+  }
+  return matched === writes.length;
+}

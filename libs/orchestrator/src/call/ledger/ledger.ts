@@ -1,0 +1,154 @@
+import { type CallRecord, type CallRecords, type Fingerprints, inWrittenOrder } from '../../core/call-record.js';
+import { EFFECTS } from '../../core/effects.js';
+import { CallFailure } from '../../core/errors.js';
+import type { Outcome } from '../../core/run.js';
+import type { ReplyWrites } from '../../plan/reply-writes.js';
+import type { Step } from '../../plan/step.js';
+import type { CallInFlight } from '../call-in-flight.js';
+import { INTERRUPTED, wasInterrupted } from '../outcome.js';
+import { LastWrites } from './last-writes.js';
+import { fingerprintsOf, WriteIndex } from './sameness.js';
+import { isJudgedWrite, type UnknownWrite } from './unknown-writes.js';
+
+export type Ruling =
+  /** With `earlier`, it is another try of a write, and takes over its key. */
+  | { action: 'run'; earlier?: EarlierTry }
+  /** Nothing runs, and the call has the outcome of an earlier one. */
+  | { action: 'replay'; outcome: Outcome }
+  | { action: 'refuse'; reason: CallFailure }
+  /** Only a person can say whether it should run again. */
+  | { action: 'ask' };
+
+export interface EarlierTry extends UnknownWrite {
+  /** It is not `unknown`: it failed, but some of it may have happened. */
+  hasFailed?: boolean;
+}
+
+/** The writes that were `unknown` before the run began. */
+export interface EarlierRuns {
+  inConversation: readonly UnknownWrite[];
+  inMessages: readonly UnknownWrite[];
+}
+
+const MOST_EQUAL_WRITES = 2;
+
+const MAY_HAVE_HAPPENED = new CallFailure(
+  'repeat_refused',
+  'Not run: the same call may already have taken effect. Check with a read, or tell the user.',
+);
+const MAY_HAVE_PARTLY_HAPPENED = new CallFailure(
+  'repeat_refused',
+  'Not run: the same call was refused by another service, and part of it may have taken effect. Check with a read, or tell the user.',
+);
+const tooManyRepeats = (tool: string): CallFailure =>
+  new CallFailure(
+    'too_many_repeats',
+    `Not run: your reply asks for the same ${tool} more than twice. If you meant it once, send it once. If you meant them all, send the same reply again.`,
+  );
+
+/** What the earlier calls of a run, and the runs before it, mean for the calls of one reply. It does no I/O. */
+export class Ledger {
+  private readonly denied = new WriteIndex<CallRecord>();
+  private readonly unsettled = new WriteIndex<EarlierTry>();
+  private readonly unknownInConversation: WriteIndex<UnknownWrite>;
+  private readonly lastWrites: LastWrites;
+  /** How often each write of the reply has come up so far. */
+  private readonly counts = new Map<string | undefined, number>();
+
+  constructor(
+    records: CallRecords,
+    turn: number,
+    { inConversation = [], inMessages = [] }: Partial<EarlierRuns> = {},
+    /** The model was told that it asks for a write too often, and has sent the same reply again. */
+    private readonly isConfirmed = false,
+  ) {
+    const calls = inWrittenOrder(records);
+    const earlier = calls.filter((call) => call.turn < turn);
+    for (const write of inMessages) this.unsettled.add(write);
+    for (const call of earlier) this.addEarlier(call);
+    const lastTurn = earlier.findLast(mayHaveChangedState)?.turn;
+    this.lastWrites = new LastWrites(earlier.filter((call) => call.turn === lastTurn));
+
+    const keys = new Set(calls.map(({ key }) => key));
+    this.unknownInConversation = new WriteIndex(inConversation.filter(({ key }) => !keys.has(key)));
+    // In a resumed turn, the calls that have been judged have used up what they were given.
+    for (const call of calls.slice(earlier.length).filter(isJudgedWrite)) {
+      if (call.outcome?.repeatOf) this.lastWrites.noteAnswered(call);
+      else if (call.key ?? call.waiting) this.lastWrites.noteRun(call);
+      this.forgetTry(call);
+    }
+  }
+
+  /** Ask once for each call: an earlier result, or an earlier key, serves only one call of a reply. */
+  judge({ record, step, resolved }: CallInFlight, reply: ReplyWrites): Ruling {
+    const { isRepeatable, isWrite } = EFFECTS[record.effect];
+    if (wasInterrupted(record))
+      return isRepeatable ? { action: 'run', earlier: { key: record.key } } : refuse(INTERRUPTED);
+    const [denied] = this.denied.sameAs(resolved);
+    if (denied) return { action: 'replay', outcome: denied.outcome! };
+    if (!isWrite || record.claimsToRead) return { action: 'run' };
+
+    const [earlier] = this.unsettled.sameAs(resolved);
+    if (earlier && !(isRepeatable && earlier.key))
+      return refuse(earlier.hasFailed ? MAY_HAVE_PARTLY_HAPPENED : MAY_HAVE_HAPPENED);
+    // An approved call must run. It would not have been parked if these had had anything to say.
+    if (!record.decision) {
+      if (this.isStuttered(step, resolved, reply)) return refuse(tooManyRepeats(step.toolName));
+      const answer = earlier ? undefined : this.lastWrites.answerTo(step, resolved, reply);
+      if (answer instanceof CallFailure) return refuse(answer);
+      if (answer) return { action: 'replay', outcome: asRepeat(answer) };
+    }
+
+    this.lastWrites.noteRun(step);
+    if (earlier) {
+      this.unsettled.delete(earlier);
+      return { action: 'run', earlier };
+    }
+    const [old] = this.unknownInConversation.sameAs(resolved);
+    if (old && !isRepeatable) return { action: 'ask' };
+    if (old) this.unknownInConversation.delete(old);
+    return { action: 'run', earlier: old };
+  }
+
+  /** How many equal calls in one reply would be answered from earlier ones. */
+  timesDone(call: Fingerprints): number {
+    return this.lastWrites.timesDone(call);
+  }
+
+  /** Writes whose references turn out equal cannot be counted beforehand, so they are counted as they come too. */
+  private isStuttered(step: Step, call: Fingerprints, reply: ReplyWrites): boolean {
+    if (this.isConfirmed || step.again) return false;
+    const key = call.validatedFingerprint ?? call.fingerprint;
+    const before = this.counts.get(key) ?? 0;
+    this.counts.set(key, before + 1);
+    const times = Math.max(before + 1, reply.timesAskedFor(step));
+    // One more than are done is how the model is told to run a write once more.
+    return times > MOST_EQUAL_WRITES && times > this.lastWrites.timesDone(call) + 1;
+  }
+
+  private addEarlier(call: CallRecord): void {
+    const { outcome, key, fingerprint } = call;
+    if (outcome?.status === 'denied' && fingerprint !== undefined) this.denied.add(call);
+    if (!isJudgedWrite(call) || key === undefined) return;
+    const isOpen = outcome?.status === 'unknown' || outcome?.mayBePartial;
+    if (isOpen || outcome?.status === 'ok') this.forgetTry(call);
+    if (isOpen) this.unsettled.add({ ...fingerprintsOf(call), key, hasFailed: outcome.mayBePartial });
+  }
+
+  private forgetTry(call: CallRecord): void {
+    if (call.key === undefined) return;
+    for (const earlier of this.unsettled.sameAs(call)) if (earlier.key === call.key) this.unsettled.delete(earlier);
+  }
+}
+
+const refuse = (reason: CallFailure): Ruling => ({ action: 'refuse', reason });
+
+const asRepeat = ({ id, outcome }: CallRecord): Outcome => ({
+  ...outcome!,
+  attempts: 0,
+  repeatOf: outcome!.repeatOf ?? id,
+});
+
+const mayHaveChangedState = (call: CallRecord): boolean =>
+  isJudgedWrite(call) &&
+  (call.outcome?.status === 'unknown' || (call.outcome?.status === 'ok' && !call.outcome.repeatOf));

@@ -1,0 +1,37 @@
+import type { StopSignal } from '../../core/stop-signal.js';
+import type { Listener } from '../../run/events.js';
+import type { StoredFact } from '../store.js';
+
+/** How long after its last sign of life a request without a key can be retried. */
+export const RETRY_WINDOW_MS = 600_000;
+
+/** What a route knows of the request that a run is for. */
+export interface ClientRequest {
+  route: string;
+  /** Equal for the same user's same request. Without it, only an idempotency key makes a retry. */
+  digest?: string;
+  /** The client says that this is a retry, or asks for another answer to the same message. */
+  mark?: 'retry' | 'regenerate';
+  /** It holds something that no other caller can guess, which stands in for a user's id. */
+  isPrivate?: boolean;
+  /** False once the client has gone, so that it will not get the answer. */
+  isWaiting(): boolean;
+}
+
+/** The latest run of a request. */
+export interface EarlierRun {
+  id: string;
+  isAnswered: boolean;
+  /** `undefined` for a run that wrote, and was too large to keep. */
+  load(): Promise<readonly StoredFact[] | undefined>;
+  /** Resolves once it has ended or is parked. `listener` hears its events. */
+  join(stop: StopSignal, listener?: Listener): Promise<unknown>;
+  /** Its conversation has had another run since. */
+  isOvertaken?(): Promise<boolean>;
+}
+
+/** Where runs are found by their requests: a store, or this process's memory. */
+export interface RequestLog {
+  latest(request: string): Promise<EarlierRun | undefined>;
+  markAnswered(request: string, id: string): Promise<void>;
+}

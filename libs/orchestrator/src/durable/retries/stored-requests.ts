@@ -1,0 +1,42 @@
+import { Injectable } from '@nestjs/common';
+import { failOnStop } from '../../core/stop-signal.js';
+import { RunFollower } from '../run-follower.js';
+import { StoreAccess } from '../store-access.js';
+import { LAST_POSITION, type RunHeader } from '../store.js';
+import type { EarlierRun, RequestLog } from './client-request.js';
+
+/** Finds the runs of a request in the store, whichever process has them. */
+@Injectable()
+export class StoredRequests implements RequestLog {
+  constructor(
+    private readonly access: StoreAccess,
+    private readonly follower: RunFollower,
+  ) {}
+
+  async latest(request: string): Promise<EarlierRun | undefined> {
+    const header = await (await this.access.store()).latestOf(request);
+    return header && this.earlierRun(header, header.isAnswered);
+  }
+
+  async markAnswered(_request: string, id: string): Promise<void> {
+    await (await this.access.store()).markAnswered(id);
+  }
+
+  earlierRun({ id, userId, conversationId }: RunHeader, isAnswered = false): EarlierRun {
+    return {
+      id,
+      isAnswered,
+      load: () => this.access.facts(id, 0),
+      join: (stop, listener) =>
+        this.follower
+          .follow(id, listener ? 0 : Infinity)
+          .pipe(failOnStop(stop))
+          .forEach((event) => listener?.(event)),
+      isOvertaken: async () => {
+        if (conversationId === undefined) return false;
+        const [latest] = await (await this.access.store()).conversation(userId!, conversationId, LAST_POSITION, 1);
+        return latest?.id !== id;
+      },
+    };
+  }
+}

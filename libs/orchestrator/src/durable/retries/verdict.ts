@@ -1,0 +1,62 @@
+import { isJudgedWrite } from '../../call/ledger/unknown-writes.js';
+import { isParked } from '../../call/waiting.js';
+import { isWaiting } from '../../core/call-record.js';
+import { RefusalError } from '../../core/errors.js';
+import { isSameJson } from '../../core/json.js';
+import type { Started } from '../../run/facts.js';
+import type { RunState } from '../../run/state.js';
+import { type ClientRequest, RETRY_WINDOW_MS } from './client-request.js';
+
+/** What becomes of a request, given the latest run of one like it, which has ended or is parked. */
+export type RetryVerdict =
+  | 'new'
+  /** A new run takes the earlier one's place, and goes on from its calls. */
+  | 'go on'
+  /** The same, from the start: the earlier one wrote nothing, and what it read may be stale. */
+  | 'start over'
+  | 'answer';
+
+/** The run has made a write, or still may. */
+export const hasWrites = ({ calls }: RunState): boolean =>
+  [...calls.values()].some((call) => isJudgedWrite(call) && (call.key !== undefined || isWaiting(call)));
+
+/** No model reads a given plan's outcome for its caller, so a write in doubt is no answer, and sending it again is a retry. */
+export const leavesDoubt = ({ started, calls }: RunState): boolean =>
+  started!.plan !== undefined &&
+  [...calls.values()].some(({ outcome }) => outcome?.status === 'unknown' || outcome?.mayBePartial);
+
+/** A cancel or a hook's refusal was meant, so it is the key's answer. */
+export function verdictByKey({ error }: RunState): RetryVerdict {
+  return error && /^(?:model_|store_|invalid_output)/.test(error.code) ? 'go on' : 'answer';
+}
+
+/** `hasJoined`: the earlier run was still going when this request came. */
+export function verdictByBody(
+  state: RunState,
+  { mark }: ClientRequest,
+  { isAnswered, hasJoined }: { isAnswered: boolean; hasJoined: boolean },
+): RetryVerdict {
+  if (mark !== 'regenerate' && state.lastFactAt < Date.now() - RETRY_WINDOW_MS) return 'new';
+  const wantsOther = !!state.error || (mark === 'regenerate' && isAnswered && !isParked(state.status));
+  if (hasWrites(state)) return wantsOther ? 'go on' : 'answer';
+  if (hasJoined && !wantsOther) return 'answer';
+  return mark || state.error ? 'start over' : 'new';
+}
+
+/** A key must not reveal, or stand for, a run that its caller did not ask for in the same way. */
+export function refuseOtherUseOfKey(first: Started, now: Started): void {
+  const asked = ({ input, plan, options }: Started): unknown =>
+    JSON.parse(JSON.stringify({ input, plan, conversationId: options.conversationId }));
+  const isSameRoute = !first.route || !now.route || first.route === now.route;
+  if (isSameRoute && isSameJson(asked(first), asked(now))) return;
+  throw new RefusalError(
+    'key_reused',
+    `This idempotency key belongs to a request ${isSameRoute ? 'with other input' : 'on another route'}. Use a new key for each new request.`,
+  );
+}
+
+export const alreadyRan = (why: string): RefusalError =>
+  new RefusalError(
+    'already_ran',
+    `The same request has already made changes, and is not run again. Its answer cannot be given, since ${why}.`,
+  );

@@ -1,0 +1,109 @@
+import { type CallRecords, gaveResult } from '../core/call-record.js';
+import { CallFailure } from '../core/errors.js';
+import { canonicalJson, filterKeys, type JsonObject } from '../core/json.js';
+import { repair } from '../schema/repair.js';
+import type { Expansion } from './expand.js';
+import { resolve } from './inputs.js';
+import type { Reference } from './references.js';
+import type { ReplyGraph } from './reply-graph.js';
+import { isWrite, type Step } from './step.js';
+import { keyOfTemplate, referencesOf } from './template.js';
+
+/** A write of the reply, as far as it is known before its turn comes. */
+export interface ExpectedWrite {
+  step: Step;
+  /** Without those that rest on a result which is still to come. */
+  args: JsonObject;
+  hasAllArgs: boolean;
+  /** Its `when` or `forEach` is still to be worked out, so it may make no call, or many. */
+  isOpen: boolean;
+}
+
+/** The writes that one reply asks for, so that a call can be judged together with those beside and after it. */
+export class ReplyWrites {
+  /** In the order written, by their plan's id. Native calls have none. */
+  private readonly byPlan: Map<string | undefined, Step[]>;
+  private readonly expanded = new Map<string, Step[]>();
+  private counts?: Map<string, number>;
+  private readonly keys = new Map<string, string>();
+
+  constructor(
+    private readonly graph: ReplyGraph,
+    private readonly calls: CallRecords,
+    private readonly maxValueBytes: number,
+  ) {
+    this.byPlan = Map.groupBy(graph.steps.filter(mayWrite), ({ plan }) => plan);
+  }
+
+  noteExpansion({ calls, rest, items }: Expansion): void {
+    const writes = (items ? calls : [rest]).filter(mayWrite);
+    this.expanded.set(rest.id, writes);
+    if (this.counts) for (const step of writes) this.count(step);
+  }
+
+  /** How often the reply is sure to ask for this write: in equal calls, or in copies of its plan. */
+  timesAskedFor({ id, plan }: Step): number {
+    const isAlone = this.graph.steps.length === 1 && this.expanded.size === 0;
+    if (isAlone) return 1;
+    const counts = this.counts ?? this.countAll();
+    return Math.max(...[id, plan].map((name) => counts.get(this.keys.get(name!)!) ?? 1));
+  }
+
+  /** The writes that follow this one in its plan. */
+  *after({ id, plan }: Step): Generator<ExpectedWrite> {
+    let isPast = false;
+    for (const step of this.stepsOf(plan)) {
+      if (isPast) yield this.expect(step);
+      isPast ||= step.id === id;
+    }
+  }
+
+  native(): ExpectedWrite[] {
+    return this.stepsOf(undefined).map((step) => this.expect(step));
+  }
+
+  private stepsOf(plan: string | undefined): Step[] {
+    return (this.byPlan.get(plan) ?? []).flatMap((step) => this.expanded.get(step.id) ?? step);
+  }
+
+  private countAll(): Map<string, number> {
+    this.counts = new Map();
+    for (const plan of this.byPlan.keys()) for (const step of this.stepsOf(plan)) this.count(step);
+    const plans = this.graph.parts.flatMap(({ call }) => ('plan' in call ? call : []));
+    if (plans.length > 1) for (const { id, plan } of plans) this.add(id, canonicalJson(plan));
+    return this.counts;
+  }
+
+  private count({ id, tool, template, control, again }: Step): void {
+    if (!control && !again) this.add(id, `${tool!.spec.name} ${keyOfTemplate(template, tool!.offered)}`);
+  }
+
+  private add(id: string, key: string): void {
+    this.keys.set(id, key);
+    this.counts!.set(key, (this.counts!.get(key) ?? 0) + 1);
+  }
+
+  private expect(step: Step): ExpectedWrite {
+    const { spec, offered, links } = step.tool!;
+    const { args, slots } = step.template;
+    const open = new Set<unknown>(step.tool!.boundNames);
+    for (const slot of slots) if (!referencesOf([slot]).every(this.isReadable)) open.add(slot.path[0]);
+    const known = {
+      args: filterKeys(args, (name) => !open.has(name)),
+      slots: slots.filter(({ path }) => !open.has(path[0])),
+    };
+    const isOpen = step.control !== undefined;
+    try {
+      const filled = repair(resolve(known, this.calls, this.maxValueBytes), spec.parameters, offered).args;
+      return { step, args: filled, hasAllArgs: open.size === 0 && !links.some(({ lends }) => lends), isOpen };
+    } catch (error) {
+      // The step will fail for the same reason.
+      if (!(error instanceof CallFailure)) throw error;
+      return { step, args: {}, hasAllArgs: false, isOpen };
+    }
+  }
+
+  private readonly isReadable = ({ callId }: Reference): boolean => gaveResult(this.calls.get(callId) ?? {});
+}
+
+const mayWrite = (step: Step): boolean => isWrite(step) && step.faults.length === 0 && !step.skip;

@@ -1,0 +1,118 @@
+import { parseOrUndefined } from '../core/json.js';
+import { type ContentPart, type Message, type MessageToolCall, textOf } from '../core/messages.js';
+import { cut, listOf } from '../core/text.js';
+import { parsePlan } from '../plan/syntax.js';
+import { RUN_PLAN } from '../tools/create-tool.js';
+import { statusIn } from './answers.js';
+
+const MOST_IMAGES = 3;
+const IMAGE_LEFT_OUT: ContentPart = { type: 'text', text: '(An attachment is left out here.)' };
+
+const isAttachment = ({ type }: ContentPart): boolean => type !== 'text';
+const attachmentsIn = ({ content }: Message): number =>
+  Array.isArray(content) ? content.filter(isAttachment).length : 0;
+
+/** An image is many characters and few tokens, so images are limited by their number. */
+const sizeOf = (messages: readonly Message[]): number => JSON.stringify(withoutImages(messages as Message[])).length;
+
+/**
+ * Gathers the earlier runs of a conversation, newest first, for as long as they fit. A run that would take over half of
+ * the room is cut down first, and gets only what the runs before it leave, so that it does not hide them.
+ */
+export class History {
+  isFull = false;
+  private readonly runs: { all: Message[]; shown: Message[] }[] = [];
+  private room: number;
+  private imagesLeft = MOST_IMAGES;
+
+  constructor(private readonly maxChars: number) {
+    this.room = maxChars;
+  }
+
+  addEarlier(messages: Message[]): void {
+    if (this.isFull || messages.length === 0) return;
+    const { maxChars, runs } = this;
+    const all = this.imagesLeft > 0 ? messages : withoutImages(messages);
+    const size = sizeOf(all);
+    const shown = size > maxChars / 2 ? shortened(all, maxChars / (runs.length === 0 ? 2 : 8)) : all;
+    const shownSize = shown === all ? size : sizeOf(shown);
+    this.isFull = shownSize > this.room;
+    if (this.isFull) return;
+    runs.push({ all, shown });
+    this.room -= shownSize;
+    for (const message of all) this.imagesLeft -= attachmentsIn(message);
+  }
+
+  messages(): Message[] {
+    let { room } = this;
+    const runs = this.runs.map(({ all, shown }) => {
+      if (shown === all) return all;
+      room += sizeOf(shown);
+      const more = sizeOf(all) <= room ? all : shortened(all, room);
+      room -= sizeOf(more);
+      return more;
+    });
+    return runs.reverse().flat();
+  }
+}
+
+/** The run's question, and as many of its last exchanges as fit. A call is never parted from its answer. */
+function shortened(messages: Message[], maxChars: number): Message[] {
+  const asked = messages.findLastIndex(({ role }) => role === 'user');
+  if (asked < 0) return [];
+  const question = withTextCut(messages[asked]!, maxChars / 4);
+  let room = maxChars - sizeOf([question]);
+  if (room < 0) return [];
+
+  let start = messages.length;
+  for (let index = start - 1; index > asked && (room -= sizeOf([messages[index]!])) >= 0; index--) {
+    if (messages[index]!.role !== 'tool') start = index;
+  }
+  const kept = [question, ...messages.slice(start)];
+  if (start < messages.length || start === asked + 1) return kept;
+  const rest = messages.slice(asked + 1);
+  const said = [callsNote(rest), rest.at(-1)!.role === 'assistant' ? textOf(rest.at(-1)!.content) : '']
+    .join(' ')
+    .trim();
+  const withEnd = [question, withTextCut({ role: 'assistant', content: said }, maxChars / 4)];
+  return said && sizeOf(withEnd) <= maxChars ? withEnd : kept;
+}
+
+function withTextCut(message: Message, maxChars: number): Message {
+  const text = cut(textOf(message.content), Math.floor(maxChars));
+  const images = Array.isArray(message.content) ? message.content.filter(isAttachment) : [];
+  return { role: message.role, content: images.length > 0 ? [{ type: 'text', text }, ...images] : text } as Message;
+}
+
+/** The same list, if it has none. */
+export function withoutImages(messages: Message[]): Message[] {
+  if (!messages.some(attachmentsIn)) return messages;
+  const asText = (parts: ContentPart[]): string =>
+    textOf(parts.map((part) => (isAttachment(part) ? IMAGE_LEFT_OUT : part)));
+  return messages.map((message) =>
+    attachmentsIn(message) ? { ...message, content: asText(message.content as ContentPart[]) } : message,
+  );
+}
+
+/** The messages before `from`, and a note of the calls in the rest, since those may have been writes. */
+export function withoutEnd(messages: Message[], from: number): Message[] {
+  if (from === 0) return [];
+  const note = ['(What came next is left out.)', callsNote(messages.slice(from))].join(' ').trim();
+  return [...messages.slice(0, from), { role: 'assistant', content: note }];
+}
+
+function callsNote(messages: readonly Message[]): string {
+  const names = new Map<string, string>();
+  const lines = new Set<string>();
+  for (const message of messages) {
+    if (message.role === 'tool') lines.add(`${names.get(message.tool_call_id)}: ${statusIn(message)}`);
+    for (const call of (message.role === 'assistant' && message.tool_calls) || []) names.set(call.id, nameOfCall(call));
+  }
+  return lines.size > 0 ? `(Calls made: ${listOf(lines)}.)` : '';
+}
+
+function nameOfCall({ function: { name, arguments: args } }: MessageToolCall): string {
+  if (name !== RUN_PLAN) return name;
+  const { requests } = parsePlan(parseOrUndefined(args), '', Infinity);
+  return `${name} of ${[...new Set(requests.map(({ toolName }) => toolName))].join(' + ')}`;
+}

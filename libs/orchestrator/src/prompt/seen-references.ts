@@ -1,0 +1,42 @@
+import { isObject, type JsonObject, parseOrUndefined } from '../core/json.js';
+import { type Message, textOf } from '../core/messages.js';
+import { likelyReferences } from '../plan/references.js';
+import { HOW_TO_REFER } from './by-reference.js';
+
+const cache = new WeakMap<Message, string[]>();
+
+/** What looks like a reference in the results and the users' messages of a history. */
+export function referencesSeenIn(messages: readonly Message[]): Set<string> {
+  return new Set(messages.flatMap(referencesIn));
+}
+
+function referencesIn(message: Message): string[] {
+  const text = message.role === 'user' || message.role === 'tool' ? textOf(message.content) : '';
+  if (!text.includes('${')) return [];
+  if (!cache.has(message)) {
+    const answer = message.role === 'tool' ? parseOrUndefined(text) : undefined;
+    cache.set(message, foreignTexts(answer ?? text).flatMap(likelyReferences));
+  }
+  return cache.get(message)!;
+}
+
+function foreignTexts(answer: unknown): string[] {
+  const texts: string[] = [];
+  for (const pending = [answer]; pending.length > 0;) {
+    const value = pending.pop();
+    if (typeof value === 'string') texts.push(value);
+    if (typeof value !== 'object' || value === null) continue;
+    for (const [key, part] of Object.entries(value)) if (!isOurNote(value as JsonObject, key)) pending.push(key, part);
+  }
+  return texts;
+}
+
+/** The engine names a reference to a large result, and quotes the model's own in its errors. */
+function isOurNote({ status, error, tooLarge }: JsonObject, key: string): boolean {
+  if (key === 'reference') return typeof tooLarge === 'string' && tooLarge.endsWith(HOW_TO_REFER);
+  if (key !== 'error' && key !== 'faults') return false;
+  const isOutcome = (status === 'failed' || status === 'skipped') && isObject(error) && typeof error.code === 'string';
+  return (
+    isOutcome && /^(?:invalid_(?:reference|plan|condition|arguments)|dependency_failed)$/.test(error.code as string)
+  );
+}

@@ -1,0 +1,60 @@
+import { fingerprintOf, validatedFingerprintOf } from '../call/ledger/sameness.js';
+import { type UnknownWrite, unknownWritesAfter } from '../call/ledger/unknown-writes.js';
+import { EFFECTS } from '../core/effects.js';
+import { CallFailure } from '../core/errors.js';
+import { deepCopy, filterKeys, isObject } from '../core/json.js';
+import type { Message, MessageToolCall, RunInput, ToolMessage } from '../core/messages.js';
+import { statusIn } from '../prompt/answers.js';
+import { parseArguments } from '../schema/parse-arguments.js';
+import { repair } from '../schema/repair.js';
+import type { Toolset } from '../tools/toolset.js';
+import type { RunState } from './state.js';
+
+// A run's messages may be the next run's input, which then must know of the writes that were `unknown`.
+
+/** The messages for a caller. If a write is or was `unknown`, the last answer lists those that still are. */
+export function withUnknownWrites(messages: Message[], { calls, started }: RunState): Message[] {
+  const earlier = started?.unknownWrites ?? [];
+  if (earlier.length === 0 && ![...calls.values()].some(({ outcome }) => outcome?.status === 'unknown'))
+    return messages;
+  const last = messages.findLastIndex(({ role }) => role === 'tool');
+  // A run of format 1 opens just as it was.
+  if (last < 0 || started!.version === 1) return messages;
+  return messages.with(last, { ...(messages[last] as ToolMessage), unknownWrites: unknownWritesAfter(calls, earlier) });
+}
+
+/** The writes that a valid input shows as `unknown`. */
+export function unknownWritesIn(input: RunInput, toolset: Toolset): UnknownWrite[] | undefined {
+  if (typeof input === 'string') return undefined;
+  const listed = input.findLastIndex((message) => message.role === 'tool' && Array.isArray(message.unknownWrites));
+  const writes = ((input[listed] as ToolMessage | undefined)?.unknownWrites ?? []).filter(isUnknownWrite);
+  const all = [...writes, ...unknownNativeCalls(input.slice(listed + 1), toolset)];
+  return all.length > 0 ? deepCopy(all) : undefined;
+}
+
+const isUnknownWrite = (write: unknown): write is UnknownWrite =>
+  isObject(write) && 'fingerprint' in write && Object.values(write).every((field) => typeof field === 'string');
+
+/** An application or a client that keeps only the standard fields of a message has lost the list, but not the answers. */
+function unknownNativeCalls(messages: readonly Message[], toolset: Toolset): UnknownWrite[] {
+  const writes = new Map<string, UnknownWrite>();
+  let calls = new Map<string, MessageToolCall>();
+  for (const message of messages) {
+    if (message.role === 'assistant') calls = new Map(message.tool_calls?.map((call) => [call.id, call]));
+    if (message.role !== 'tool') continue;
+    const status = statusIn(message);
+    if (status !== 'unknown' && (status !== 'ok' || writes.size === 0)) continue;
+
+    const { name, arguments: text } = calls.get(message.tool_call_id)!.function;
+    const [tool, written] = [toolset.find(name), parseArguments(text, false)];
+    if (!tool || !EFFECTS[tool.spec.effect].isWrite || written instanceof CallFailure) continue;
+    const { args } = repair(written, tool.offered);
+    const lent = filterKeys(args, (key) => tool.lent.has(key));
+    const own = filterKeys(args, (key) => !tool.lent.has(key));
+    const resolved = { args: own, lent, fingerprint: fingerprintOf(tool, own, lent) };
+    const { fingerprint } = resolved;
+    if (status === 'ok') writes.delete(fingerprint);
+    else writes.set(fingerprint, { fingerprint, validatedFingerprint: validatedFingerprintOf(tool, resolved, own) });
+  }
+  return [...writes.values()];
+}
