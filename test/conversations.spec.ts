@@ -1,7 +1,9 @@
+import { jest } from '@jest/globals';
 import fc from 'fast-check';
+import { ModelError, StoreError } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { boot, idempotent, read, statusesOf, write } from './support/boot.js';
-import { until } from './support/time.js';
+import { never, until } from './support/time.js';
 
 const user = { id: 'u1' };
 
@@ -106,4 +108,103 @@ it('deletes old runs only when asked', async () => {
     await orchestrator.deleteOldRuns({ olderThanMs: 0 }),
   ]).toEqual([0, 1]);
   await expect(orchestrator.deleteOldRuns({} as any)).rejects.toThrow('olderThanMs must be');
+});
+
+describe('what a provider refuses, or is large,', () => {
+  const owner = { user: { id: 'ann' }, conversationId: 'c' };
+  const photo = (name, bytes = 46_000) => ({
+    role: 'user',
+    content: [
+      { type: 'text', text: name },
+      { type: 'image_url', image_url: { url: `data:image/png;base64,${'A'.repeat(bytes * 1.4)}` } },
+    ],
+  });
+
+  /** The provider refuses a request that matches `server.refuses`. Its model calls the tool that a message names. */
+  async function talking() {
+    const server = { refuses: /FLAGGED/, isDown: false };
+    const turn = ({ messages }) => {
+      if (server.isDown) return new ModelError('model_unavailable', 'Down.', { isRetryable: false });
+      if (server.refuses.test(JSON.stringify(messages))) return new ModelError('model_rejected', 'Content risk.');
+      const { content } = messages.at(-1);
+      return content === 'pay' ? callsTool(content) : 'Fine.';
+    };
+    const model = scriptedModel(Array(40).fill(turn));
+    const tools = [write('pay', () => 'FLAGGED receipt')];
+    const { orchestrator } = await boot({ store: memoryStore(), model, tools });
+    const say = (input): Promise<string> =>
+      orchestrator.run(typeof input === 'string' ? input : [input], owner).then(
+        ({ status }) => status,
+        ({ code }) => code,
+      );
+    await say('My name is Ann.');
+    return { orchestrator, server, model, say, sent: () => JSON.stringify(model.requests.at(-1)!.messages) };
+  }
+
+  it.each([
+    ['a message', 'Summarise FLAGGED.', 'My name is Ann.'],
+    ['an image', photo('FLAGGED'), 'My name is Ann.'],
+    ['a result', 'pay', 'pay: ok'],
+  ])('is not sent again: %s', async (_name, input, kept) => {
+    const { say, sent, model, orchestrator } = await talking();
+    expect(await say(input)).toBe('model_rejected');
+    const before = model.requests.length;
+    expect([await say('Next.'), model.requests.length - before]).toEqual(['completed', 1]);
+    expect(sent()).toContain(kept);
+    expect(JSON.stringify(await orchestrator.getConversation('c', owner))).toContain('FLAGGED');
+  });
+
+  it('costs one more request, once, if it was first sent while the provider was down', async () => {
+    const { say, sent, server, model } = await talking();
+    server.isDown = true;
+    await say('Summarise FLAGGED.');
+    server.isDown = false;
+    expect([await say('Next.'), await say('More.'), model.requests.length]).toEqual(['completed', 'completed', 5]);
+    expect(sent()).toMatch(/My name is Ann.*Next.*More/);
+  });
+
+  it('is left out if a later model takes no images', async () => {
+    const { say, sent, server } = await talking();
+    await say(photo('My cat.'));
+    server.refuses = /image_url/;
+    expect([await say('Next.'), sent()]).toEqual(['completed', expect.stringMatching(/Ann.*My cat/)]);
+  });
+
+  it('hides nothing as photos, of which the last three are sent', async () => {
+    const { say, sent } = await talking();
+    for (const n of [1, 2, 3, 4, 5]) await say(photo(`Photo ${n}.`));
+    await say('Next.');
+    expect([sent().match(/data:image/g)!.length, sent()]).toEqual([3, expect.stringMatching(/Ann.*Photo 1.*Photo 5/)]);
+  });
+
+  it.each([45_000, 59_900, 500_000])('hides nothing as texts of %i characters', async (chars) => {
+    const { say, sent } = await talking();
+    for (const letter of 'xyz') await say(letter.repeat(chars));
+    await say('Next.');
+    expect(sent()).toMatch(/Ann.*xxx.*yyy.*zzz.*Next/);
+    expect(sent().length).toBeLessThan(60_100);
+  });
+
+  it('does not lose the unknown write of a run that could not read its conversation', async () => {
+    const store = memoryStore();
+    const tools = [write('lose', never, { resilience: { timeoutMs: 20 } })];
+    // The first process dies in the write: its facts so far are all that the next one finds.
+    const first = await boot({ store, tools, model: scriptedModel([callsTool('lose'), 'Fine.']) });
+    const { id } = await first.orchestrator.run('lose', owner);
+    const facts = await store.facts(id, 0);
+    const crashed = memoryStore();
+    const { run } = await crashed.create(
+      { id, userId: 'ann', conversationId: 'c' },
+      facts.slice(
+        0,
+        facts.findIndex(({ type }) => type === 'call_settled'),
+      ),
+    );
+    await Promise.all([crashed.requestCancel(id), crashed.release(run)]);
+    jest.spyOn(crashed, 'conversation').mockRejectedValueOnce(new StoreError('store_corrupt', 'Unreadable.'));
+
+    const next = await boot({ store: crashed, tools, model: scriptedModel([callsTool('lose')]) });
+    await until(async () => (await crashed.find(id))!.status !== 'running');
+    expect((await next.orchestrator.run('lose', owner)).approvals).toMatchObject([{ mayRepeat: true }]);
+  });
 });

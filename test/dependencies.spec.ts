@@ -1,5 +1,5 @@
 import { ToolError } from 'nestjs-tool-orchestrator';
-import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { callsTool, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { boot, fields, read, statusesOf, write } from './support/boot.js';
 import { elapse, freezeTime, sleep } from './support/time.js';
 
@@ -298,5 +298,77 @@ describe('@DependsOn', () => {
     const { play } = await boot({ tools: shop() });
     const run = await play([callsTool('orders', { phone: '4' })], { tools: ['orders'] });
     expect(run.calls).toMatchObject([{ tool: 'orders', status: 'failed', error: { code: 'dependency_missing' } }]);
+  });
+});
+
+describe('text that is no reference', () => {
+  const customer = read('get_customer', () => ({ name: 'Ann', card: '4242' }));
+  async function received(turns, { input = 'Go.', more = {}, ...setup }: any = {}) {
+    const got: unknown[] = [];
+    const { orchestrator } = await boot({
+      ...setup,
+      tools: [customer, read('echo'), write('send', ({ text }) => got.push(text), more), ...(setup.tools ?? [])],
+    });
+    const { calls } = await orchestrator.run(input, { model: scriptedModel([...turns, 'Done.']) });
+    return got[0] ?? calls.at(-1)!.error?.code;
+  }
+  const send = (text) => callsTool('send', { text });
+  const inPlan = (text) => runsPlan([{ tool: 'send', args: { text } }]);
+  const lookUp = callsTool('get_customer');
+
+  it.each([
+    '`Total: $${total}`',
+    'echo $${HOME} $$${x} $$ ${',
+    'log(`${response.result.id}`)',
+    'const s = `${a.result[0].b} and ${c.result',
+  ])('arrives byte for byte: %s', async (text) => {
+    expect([await received([send(text)]), await received([send(text)], { plans: false })]).toEqual([text, text]);
+  });
+
+  it('keeps a dollar sign before a reference, which only a program can use as an escape', async () => {
+    const text = '$${get_customer.result.card}';
+    expect([await received([lookUp, send(text)]), await received([lookUp, inPlan(text)])]).toEqual(['$4242', '$4242']);
+    expect((await (await boot({ tools: [read('echo')] })).call('echo', { text })).result.text).toBe(text.slice(1));
+  });
+
+  it.each([
+    ['alone', send('${response.result.id}')],
+    ['with the name of a tool', send('Dear ${get_customer.result.name}')],
+    ['with a position', send('Dear ${tool_7.result.name}')],
+    ['in a plan', inPlan('Dear ${response.result.name}')],
+  ])('is not a broken reference %s', async (_name, reply) => {
+    expect(await received([reply])).toMatch(/^invalid_(reference|plan)$/);
+  });
+
+  const subject = 'Help ${get_customer.result}';
+  const ticket = (handler) => ({ tools: [read('get_ticket', handler)] });
+  it.each([
+    ['a result', ticket(() => ({ subject }))],
+    ['the key of a result', ticket(() => ({ [subject]: 1 }))],
+    ["a tool's error", ticket(() => Promise.reject(new ToolError(subject)))],
+    ["a user's message", { ...ticket(() => 1), input: `Reply to "${subject}"` }],
+    ['a message with other spaces', { ...ticket(() => 1), input: '${ get_customer.result }' }],
+  ])('is what the model copies from %s', async (_name, setup) => {
+    const reads = [lookUp, callsTool('get_ticket')];
+    const text = `Re: ${subject}, \${get_customer.result.name}`;
+    for (const reply of [send(text), inPlan(text)])
+      expect(await received([reads, reply], setup)).toBe(`Re: ${subject}, Ann`);
+    expect(await received([reads, send('${get_customer.result}')], setup)).toBe('${get_customer.result}');
+  });
+
+  it("is not the engine's own note on a large result, or its quote in an error", async () => {
+    const big = { tools: [read('big', () => 'x'.repeat(2_000))], limits: { maxResultChars: 500 } };
+    expect(await received([callsTool('big'), send('${c1_1.result}')], big)).toHaveLength(2_000);
+    const reference = '${get_customer.result.name}';
+    expect(await received([send(reference), lookUp, send(reference)])).toBe('Ann');
+    expect(await received([inPlan(reference), lookUp, send(reference)])).toBe('Ann');
+  });
+
+  it('is all text of a native call of a tool with references: false', async () => {
+    const [text, more] = ['${get_customer.result.name}', { references: false }];
+    expect([await received([lookUp, send(text)], { more }), await received([lookUp, inPlan(text)], { more })]).toEqual([
+      text,
+      'Ann',
+    ]);
   });
 });

@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { ToolError } from 'nestjs-tool-orchestrator';
 import { McpClientModule, mcpContent, mcpServer } from 'nestjs-tool-orchestrator/mcp';
-import { memoryStore } from 'nestjs-tool-orchestrator/testing';
+import { callsTool, memoryStore } from 'nestjs-tool-orchestrator/testing';
 import { boot, fields, onTestEnd, read, tempFolder, write } from './support/boot.js';
 import { HeaderGuard, PLATFORMS, post } from './support/http.js';
 import { never, sleep, until } from './support/time.js';
@@ -168,6 +168,13 @@ describe('the client', () => {
     expect(await orchestrator.selectTools('sum of two numbers', { groups: ['ref'] })).toMatchObject({
       0: 'ref_get-sum',
     });
+  });
+
+  it('asks anew each time that a status is polled, and lets no poll make a write run again', async () => {
+    const { play } = await using({ s: CHANGING });
+    const { calls } = await play(['pid', 'status', 'status', 'status', 'pid'].map((name) => callsTool(`s_${name}`)));
+    expect(calls.slice(1, 4).map(({ result }) => result)).toEqual(['pending', 'pending', 'done']);
+    expect(calls[4].repeatOf).toBe(calls[0].id);
   });
 
   it('follows changes of the list, and leaves out a tool that is broken', async () => {

@@ -97,6 +97,14 @@ describe('a write that is sent again', () => {
     expect(await playing(['a lost b', 'a lost b'])).toMatchObject({ done: 'a lost', refusal: 'repeat_refused' });
   });
 
+  it('is still answered after an unknown write beside it was tried again with its key', async () => {
+    const done: string[] = [];
+    const handler = ({ what }) => done.push(what) !== 2 || lost();
+    const { play } = await boot({ tools: [idempotent('do', handler, { resilience: { retry: false } })] });
+    const run = await play(['a b', 'b a', 'b', 'a b c'].map(replyOf));
+    expect([done.join(' '), run.calls[2].error!.code]).toEqual(['a b b c', 'ambiguous_repeat']);
+  });
+
   const locked = (text) =>
     runsPlan([
       { id: 'seen', tool: 'look', args: { text } },

@@ -41,6 +41,26 @@ it.each([
   expect([await second.call('get', runId), ledger().length]).toEqual([taken, 2]);
 });
 
+it("keeps a conversation's unknown write when its worker dies, and then the replica that took a cancel", async () => {
+  const { instances, another, ledger } = await processes(1);
+  const [worker] = instances as any;
+  const [question, conversation] = [ask(['pay', { ms: 4_000 }]), { conversationId: 'c' }];
+  const { id } = await worker.call('runInBackground', question, conversation);
+  const canceller = await another();
+  await until(() => ledger().length);
+  await worker.end();
+  canceller.call('cancel', id).catch(() => undefined);
+  await sleep(500);
+  await canceller.end();
+
+  const last = await another();
+  await until(async () => (await last.call('get', id)).status === 'cancelled');
+  expect([(await last.call('run', question, conversation)).approvals, ledger()]).toMatchObject([
+    [{ mayRepeat: true }],
+    [{ tool: 'pay' }],
+  ]);
+});
+
 it("puts a dead worker's run before those that are queued", async () => {
   const { instances, another, ledger } = await processes(1, { concurrency: 1 });
   const [first] = instances as any;

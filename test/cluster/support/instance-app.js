@@ -43,8 +43,11 @@ const tools = [
 /** The question is the calls to make, as JSON pairs of a name and arguments. */
 const model = {
   stream({ messages }) {
-    if (messages.length > 1) return of({ type: 'reply', text: 'Done.', calls: [] });
-    const calls = JSON.parse(messages[0].content).map(([name, args]) => ({ name, arguments: JSON.stringify(args) }));
+    if (messages.at(-1).role !== 'user') return of({ type: 'reply', text: 'Done.', calls: [] });
+    const calls = JSON.parse(messages.at(-1).content).map(([name, args]) => ({
+      name,
+      arguments: JSON.stringify(args),
+    }));
     return of({ type: 'reply', text: '', calls });
   },
 };

@@ -1,11 +1,12 @@
 import { type CallRecord, type Fingerprints, isConditionFalse } from '../../core/call-record.js';
 import { CallFailure } from '../../core/errors.js';
+import { pick } from '../../core/json.js';
 import { listOf } from '../../core/text.js';
 import { didItsJob } from '../../plan/inputs.js';
 import type { ExpectedWrite, ReplyWrites } from '../../plan/reply-writes.js';
 import type { Step } from '../../plan/step.js';
 import { fingerprintOf, fingerprintsOf, mayBeSameWrite, WriteIndex } from './sameness.js';
-import { isJudgedWrite } from './unknown-writes.js';
+import { mayHaveTakenEffect } from './unknown-writes.js';
 
 /** Writes that happened one after another: those of a plan, or one native call. Only the last can be `unknown`. */
 interface Series {
@@ -42,11 +43,11 @@ export class LastWrites {
   private readonly plans = new Map<string | undefined, Progress>();
   private readonly resentFrom = new Map<Series, number>();
 
-  /** `calls` are all those of that reply, in order. */
+  /** `calls` are those of all earlier replies, in order. */
   constructor(calls: readonly CallRecord[]) {
-    for (const own of Map.groupBy(calls, ({ plan, id }) => plan ?? id).values()) {
+    for (const own of Map.groupBy(lastReplyThatWrote(calls), ({ plan, id }) => plan ?? id).values()) {
       const series = {
-        writes: own.filter((call) => isJudgedWrite(call) && /^(?:ok|unknown)$/.test(call.outcome?.status ?? '')),
+        writes: own.filter(mayHaveTakenEffect),
         isFinished: own.every((call) => didItsJob(call) || isConditionFalse(call)),
       };
       for (const [index, write] of series.writes.entries())
@@ -60,9 +61,17 @@ export class LastWrites {
     return this.done.sameAs(call).length;
   }
 
-  /** The earlier write that answers this one, why it cannot be told whether it should run, or nothing if it should. */
-  answerTo(step: Step, call: Fingerprints, reply: ReplyWrites): CallRecord | CallFailure | undefined {
-    const places = step.again ? [] : this.unused.sameAs(call);
+  /**
+   * The earlier write that answers this one, why it cannot be told whether it should run, or nothing if it should.
+   * Nothing answers a call that takes over `earlierKey`, since it is sent to settle that try.
+   */
+  answerTo(
+    step: Step,
+    call: Fingerprints,
+    reply: ReplyWrites,
+    earlierKey?: string,
+  ): CallRecord | CallFailure | undefined {
+    const places = step.again || earlierKey ? [] : this.unused.sameAs(call);
     if (!step.plan)
       return this.use(
         step,
@@ -78,7 +87,7 @@ export class LastWrites {
     if (place) return this.use(step, place);
     // Looking ahead before the plan's first write, so that none of them runs.
     const repeatsSome =
-      next ||
+      (next && !(earlierKey && writeAt(next).key === earlierKey)) ||
       places.some(isPartOfMore) ||
       (!hasWritten && this.hasParts() && [...reply.after(step)].some(this.isSureToRepeatPart));
     return repeatsSome ? this.ambiguous() : undefined;
@@ -139,6 +148,24 @@ export class LastWrites {
         'Send it again without the steps that are done, or put "again": true on each step that must run once more.',
     );
   }
+}
+
+/** A reply that only tries the `unknown` writes of the last one again belongs to that one, and gives them their outcome. */
+function lastReplyThatWrote(calls: readonly CallRecord[]): CallRecord[] {
+  let last: CallRecord[] = [];
+  for (const reply of Map.groupBy(calls, ({ turn }) => turn).values()) {
+    const tried = new Map(
+      reply.filter((call) => mayHaveTakenEffect(call) && !call.outcome!.repeatOf).map((call) => [call.key, call]),
+    );
+    if (tried.size === 0) continue;
+    const isOnlyRetry = last.filter(({ key }) => key !== undefined && tried.has(key)).length === tried.size;
+    const settled = (call: CallRecord): CallRecord => ({
+      ...call,
+      ...pick(tried.get(call.key) ?? call, ['id', 'outcome']),
+    });
+    last = isOnlyRetry ? last.map(settled) : reply;
+  }
+  return last;
 }
 
 /** Where a plan may take up a series: at its start, at its last write or, if it was not finished, anywhere. */

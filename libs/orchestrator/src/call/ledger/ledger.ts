@@ -66,8 +66,7 @@ export class Ledger {
     const earlier = calls.filter((call) => call.turn < turn);
     for (const write of inMessages) this.unsettled.add(write);
     for (const call of earlier) this.addEarlier(call);
-    const lastTurn = earlier.findLast(mayHaveChangedState)?.turn;
-    this.lastWrites = new LastWrites(earlier.filter((call) => call.turn === lastTurn));
+    this.lastWrites = new LastWrites(earlier);
 
     const keys = new Set(calls.map(({ key }) => key));
     this.unknownInConversation = new WriteIndex(inConversation.filter(({ key }) => !keys.has(key)));
@@ -94,7 +93,7 @@ export class Ledger {
     // An approved call must run. It would not have been parked if these had had anything to say.
     if (!record.decision) {
       if (this.isStuttered(step, resolved, reply)) return refuse(tooManyRepeats(step.toolName));
-      const answer = earlier ? undefined : this.lastWrites.answerTo(step, resolved, reply);
+      const answer = this.lastWrites.answerTo(step, resolved, reply, earlier?.key);
       if (answer instanceof CallFailure) return refuse(answer);
       if (answer) return { action: 'replay', outcome: asRepeat(answer) };
     }
@@ -148,7 +147,3 @@ const asRepeat = ({ id, outcome }: CallRecord): Outcome => ({
   attempts: 0,
   repeatOf: outcome!.repeatOf ?? id,
 });
-
-const mayHaveChangedState = (call: CallRecord): boolean =>
-  isJudgedWrite(call) &&
-  (call.outcome?.status === 'unknown' || (call.outcome?.status === 'ok' && !call.outcome.repeatOf));

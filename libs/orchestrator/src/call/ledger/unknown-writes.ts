@@ -12,12 +12,15 @@ export interface UnknownWrite extends Fingerprints {
 export const isJudgedWrite = ({ effect, fingerprint, claimsToRead }: CallRecord): boolean =>
   EFFECTS[effect].isWrite && fingerprint !== undefined && !claimsToRead;
 
+export const mayHaveTakenEffect = (call: CallRecord): boolean =>
+  isJudgedWrite(call) && (call.outcome?.status === 'ok' || call.outcome?.status === 'unknown');
+
 /** The writes that are still `unknown` after one more run. */
 export function unknownWritesAfter(calls: CallRecords, earlier: readonly UnknownWrite[]): UnknownWrite[] {
   const writes = new WriteIndex(earlier);
   for (const call of calls.values()) {
     const { key, outcome, waiting } = call;
-    if (!isJudgedWrite(call) || key === undefined || !/^(?:ok|unknown)$/.test(outcome?.status ?? '')) continue;
+    if (!mayHaveTakenEffect(call) || key === undefined) continue;
     // An equal call settles a write if it was sent to repeat it: with its key, or with a person's approval.
     // Any other equal call was a second write.
     for (const write of writes.sameAs(call))

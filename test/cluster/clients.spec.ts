@@ -1,0 +1,143 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { rmSync, writeFileSync } from 'node:fs';
+import { connect, createServer, type Socket } from 'node:net';
+import { join } from 'node:path';
+import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
+import { OpenAI } from 'openai';
+import { onTestEnd, tempFolder } from '../support/boot.js';
+import { chatAt } from '../support/chat.js';
+import { calls, modelServer, responds, says } from '../support/model-server.js';
+import { sleep, until } from '../support/time.js';
+import { readLedger } from './support/instance.js';
+import { postgres } from './support/setup.js';
+
+/** Each client asks for one payment. Called again, it does what its user would after an error. */
+const CLIENTS = {
+  async openai(url, timeout) {
+    const openai = new OpenAI({ baseURL: `${url}/v1`, apiKey: 'unused' });
+    return async (isFirst) => {
+      const body = { model: 'm', messages: [{ role: 'user' as const, content: 'openai' }] };
+      return (await openai.chat.completions.create(body, isFirst && timeout ? { timeout } : {})).choices[0].message
+        .content;
+    };
+  },
+  async useChat(url, timeout) {
+    const { chat } = chatAt(url);
+    return async (isFirst) => {
+      if (isFirst && timeout) setTimeout(() => void chat.stop(), timeout);
+      await (isFirst ? chat.sendMessage({ text: 'useChat' }) : chat.regenerate());
+      if (!chat.lastMessage.metadata?.status) throw new Error('No answer.');
+      return chat.lastMessage.parts.at(-1).text;
+    };
+  },
+  async mcp(url, timeout) {
+    const client = new Client({ name: 'test', version: '1' });
+    await client.connect(new StreamableHTTPClientTransport(new URL(`${url}/mcp`)));
+    onTestEnd(() => client.close());
+    return async (isFirst) => {
+      // This client does not notice a stream that breaks, and waits for its timeout.
+      const options = { timeout: isFirst ? (timeout ?? 3_000) : 30_000 };
+      const { isError, content }: any = await client.callTool({ name: 'pay', arguments: { to: 'mcp' } }, options);
+      if (isError && !content[0].text.startsWith('It may or may not')) throw new Error(content[0].text);
+      return isError ? 'unknown' : content[0].text;
+    };
+  },
+};
+
+/** A server behind a proxy, whose address stays the same when the server is started again. */
+async function openShop(url) {
+  const folder = tempFolder();
+  const provider = { isDown: false };
+  const { model } = await modelServer([
+    (response, { body }) => {
+      const { role, content } = body.messages.at(-1);
+      if (role === 'user') return calls(['pay', { to: content }])(response);
+      return (provider.isDown ? responds(503, 'Down.') : says(JSON.parse(content).status ?? 'paid'))(response);
+    },
+  ]);
+  const server: any = {};
+  const start = async () => {
+    const settings = JSON.stringify({ folder, url, model: { ...model, maxRetries: 0 } });
+    const child = fork('test/cluster/support/shop-app.js', [settings], { execArgv: [] });
+    const exited = once(child, 'exit');
+    const end = (signal) => (child.kill(signal), exited);
+    onTestEnd(() => end('SIGKILL'));
+    Object.assign(server, { end, port: (await once(child, 'message'))[0] });
+  };
+  await start();
+
+  const sockets = new Set<Socket>();
+  const dropConnections = () => sockets.forEach((socket) => socket.destroy());
+  const proxy = createServer((client) => {
+    const upstream = connect(server.port, '127.0.0.1');
+    for (const socket of [client, upstream])
+      sockets.add(socket.on('error', () => [client.destroy(), upstream.destroy()]));
+    client.pipe(upstream).pipe(client);
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  onTestEnd(() => (dropConnections(), proxy.close()));
+  writeFileSync(join(folder, 'hold'), '');
+  return {
+    url: `http://127.0.0.1:${(proxy.address() as any).port}/orchestrator`,
+    provider,
+    server,
+    start,
+    dropConnections,
+    finishPayments: () => rmSync(join(folder, 'hold')),
+    ledger: () => readLedger(join(folder, 'ledger')).sort(),
+  };
+}
+
+/** Each happens while all three payments have taken effect, and have not answered yet. */
+const MISHAPS = {
+  async 'a timeout'({ finishPayments }) {
+    await sleep(1_200);
+    finishPayments();
+  },
+  async 'a dropped connection'({ dropConnections, finishPayments }) {
+    dropConnections();
+    await sleep(200);
+    finishPayments();
+  },
+  async 'a failure of the model'({ provider, finishPayments }) {
+    provider.isDown = true;
+    finishPayments();
+  },
+  async SIGTERM({ server, start, finishPayments }) {
+    const ended = server.end('SIGTERM');
+    await sleep(200);
+    finishPayments();
+    await ended;
+    await start();
+  },
+  async SIGKILL({ server, start, finishPayments }) {
+    await server.end('SIGKILL');
+    finishPayments();
+    await start();
+  },
+};
+
+describe.each(['SQLite', 'Postgres'])('on %s', (store) => {
+  it.each(Object.keys(MISHAPS))('every client pays once and gets its answer, through %s', async (mishap) => {
+    const shop = await openShop(store === 'Postgres' ? await postgres.newDatabase() : undefined);
+    const timeout = mishap === 'a timeout' ? 1_000 : undefined;
+    const clients = await Promise.all(Object.values(CLIENTS).map((open) => open(shop.url, timeout)));
+    const firstTries = Promise.allSettled(clients.map((ask) => ask(true)));
+    await until(() => shop.ledger().length === 3);
+    await MISHAPS[mishap](shop);
+    const tries = await firstTries;
+    shop.provider.isDown = false;
+
+    const answers = await Promise.all(
+      tries.map((one, index) => (one.status === 'fulfilled' ? one.value : clients[index](false))),
+    );
+    // The openai package may have retried by itself, and an MCP call asks no model.
+    expect(tries.slice(1).map(({ status }) => status)).toEqual([
+      'rejected',
+      mishap === 'a failure of the model' ? 'fulfilled' : 'rejected',
+    ]);
+    expect(answers).toEqual(Array(3).fill(mishap === 'SIGKILL' ? 'unknown' : 'paid'));
+    expect(shop.ledger()).toEqual(['mcp', 'openai', 'useChat']);
+  });
+});
