@@ -100,7 +100,7 @@ it('shows a model and a store that keep their contracts', async () => {
     it: (_name, test) => tests.push(test),
   });
   await Promise.all(tests.map((test) => test()));
-  expect(tests).toHaveLength(17);
+  expect(tests).toHaveLength(18);
 });
 
 it('gives the embedder that the evaluation runs as its recipe', () => {

@@ -304,7 +304,7 @@ describe('an approver', () => {
       @Query('percent', new DefaultValuePipe(100)) percent: number,
       @Body() body: TaggedDto,
     ) {
-      got.push({ ...body, percent, customer: (customer as any).id });
+      got.push(Object.assign(body, { percent, customer: (customer as any).id }));
     }
   }
   const piped = { configure: (app) => app.useGlobalPipes(new ValidationPipe({ transform: true })) };

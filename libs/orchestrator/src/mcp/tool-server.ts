@@ -37,7 +37,7 @@ export interface ServerParts {
   /** The caller's, and the settings that they give. */
   options: RunOptions;
   settings: RunSettings;
-  clientOf(asked: unknown): ClientRequest;
+  clientOf: (asked: unknown) => ClientRequest;
 }
 
 const DIALECT = 'https://json-schema.org/draft/2020-12/schema';
