@@ -163,6 +163,17 @@ describe('what a provider refuses, or is large,', () => {
     expect(sent()).toMatch(/My name is Ann.*Next.*More/);
   });
 
+  it("is left out after one refusal, if it is the model's own answer", async () => {
+    const { say, sent, server } = await talking();
+    server.refuses = /Ann\."\},\{"role":"assistant","content":"Fine/;
+    expect([await say('One.'), await say('Two.'), await say('Three.')]).toEqual([
+      'model_rejected',
+      'completed',
+      'completed',
+    ]);
+    expect(sent()).toMatch(/Ann.*Two.*Three/);
+  });
+
   it('is left out if a later model takes no images', async () => {
     const { say, sent, server } = await talking();
     await say(photo('My cat.'));

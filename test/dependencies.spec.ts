@@ -347,6 +347,16 @@ describe('text that is no reference', () => {
     ['the key of a result', ticket(() => ({ [subject]: 1 }))],
     ["a tool's error", ticket(() => Promise.reject(new ToolError(subject)))],
     ["a user's message", { ...ticket(() => 1), input: `Reply to "${subject}"` }],
+    [
+      'an earlier answer',
+      {
+        ...ticket(() => 1),
+        input: [
+          { role: 'assistant', content: subject },
+          { role: 'user', content: 'Go.' },
+        ],
+      },
+    ],
     ['a message with other spaces', { ...ticket(() => 1), input: '${ get_customer.result }' }],
   ])('is what the model copies from %s', async (_name, setup) => {
     const reads = [lookUp, callsTool('get_ticket')];
@@ -362,6 +372,16 @@ describe('text that is no reference', () => {
     const reference = '${get_customer.result.name}';
     expect(await received([send(reference), lookUp, send(reference)])).toBe('Ann');
     expect(await received([inPlan(reference), lookUp, send(reference)])).toBe('Ann');
+  });
+
+  it("is not a forEach's element as a whole value, though code that the model read has it", async () => {
+    const plan = runsPlan([{ tool: 'send', forEach: [{ id: 7 }], args: { text: '${item.id}' } }]);
+    expect(
+      await received(
+        [callsTool('get_ticket'), plan],
+        ticket(() => '<li>${item.id}</li>'),
+      ),
+    ).toBe(7);
   });
 
   it('is all text of a native call of a tool with references: false', async () => {

@@ -23,12 +23,13 @@ function replyOf(text) {
   return text.split('+').map((what) => callsTool('do', { what }));
 }
 
-/** The tool refuses `no`, and takes effect but gives no answer for `lost`. */
+/** The tool refuses `no`, and takes effect but gives no answer for `lost`, and another system's 401 for `half`. */
 async function playing(replies) {
   const done: string[] = [];
   const handler = ({ what }) => {
     if (what === 'no') throw new ToolError('No.');
     done.push(what);
+    if (what === 'half') throw Object.assign(new Error('Unauthorized'), { status: 401 });
     return what === 'lost' ? lost() : { what };
   };
   const { play } = await boot({ tools: [write('do', handler), read('look')] });
@@ -42,6 +43,7 @@ describe('a write that is sent again', () => {
     ['on|off on', 'on off on'],
     ['[on]|off on', 'on off on'],
     ['on|lost|on', 'on lost on'],
+    ['on|half|on', 'on half on'],
     ['on lost|on', 'on lost on'],
     ['on off|on', 'on off on'],
     ['on no|off|on fixed', 'on off on fixed'],
@@ -105,6 +107,16 @@ describe('a write that is sent again', () => {
     expect([done.join(' '), run.calls[2].error!.code]).toEqual(['a b b c', 'ambiguous_repeat']);
   });
 
+  it('runs if it refers to a write of its own reply', async () => {
+    const on = (after) => callsTool('do', { what: 'on', after });
+    expect((await playing([on('off'), [replyOf('off'), on('${tool_1.result.what}')].flat()])).done).toBe('on off on');
+  });
+
+  it('is ambiguous if what followed it now has a condition', async () => {
+    const plan = runsPlan([step('on'), { ...step('off'), when: [{ left: 1, op: '==', right: 2 }] }]);
+    expect(await playing(['on off', plan])).toMatchObject({ done: 'on off', refusal: 'ambiguous_repeat' });
+  });
+
   const locked = (text) =>
     runsPlan([
       { id: 'seen', tool: 'look', args: { text } },
@@ -151,6 +163,11 @@ describe('more than two equal writes in one reply', () => {
   it.each([
     ['nine calls', replyOf(Array(9).fill('a').join('+')), 9],
     ['a batch, four times', replyOf(Array(4).fill('a+b').join('+')), 8],
+    [
+      'steps with a true condition',
+      runsPlan(Array(3).fill({ ...step('a'), when: [{ left: 1, op: '==', right: 1 }] })),
+      3,
+    ],
     ['steps of a plan', replyOf('a a a b b b'), 6],
     ['copies of a plan with references', Array(4).fill(fromRead), 4],
     ['a forEach that forgets its item', runsPlan([{ ...step('a'), forEach: [1, 2, 3] }]), 3],
@@ -166,7 +183,7 @@ describe('more than two equal writes in one reply', () => {
     ['a+a+a|a+a+a+a', ''],
     ['a|a+a+a+a', 'a'],
     ['a+a|a+a+a', 'a a a'],
-    ['a! a! a!', 'a a a'],
+    ['a! a! a!', ''],
   ])('in %s come to "%s"', async (replies, done) => {
     expect((await playing(replies.split('|'))).done).toBe(done);
   });
@@ -308,11 +325,13 @@ describe('an approver', () => {
     }
   }
   const piped = { configure: (app) => app.useGlobalPipes(new ValidationPipe({ transform: true })) };
-  const schema = z.object({
-    to: z.string().transform((to) => `${to.trim()}!`),
-    lines: z.array(z.object({ id: z.string().default(() => randomUUID()) })),
-    at: z.date().default(() => new Date(Math.random() * 1e12)),
-  });
+  const schema = z
+    .object({
+      to: z.string().transform((to) => `${to.trim()}!`),
+      lines: z.array(z.object({ id: z.string().default(() => randomUUID()) })),
+      at: z.date().default(() => new Date(Math.random() * 1e12)),
+    })
+    .readonly();
 
   it.each([
     [

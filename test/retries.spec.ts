@@ -5,7 +5,7 @@ import { mcpServer } from 'nestjs-tool-orchestrator/mcp';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { callsTool, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { OpenAI } from 'openai';
-import { boot, onTestEnd, read, write } from './support/boot.js';
+import { boot, idempotent, onTestEnd, read, write } from './support/boot.js';
 import { chatAt } from './support/chat.js';
 import { eventsOf, get, HeaderGuard, jsonOf, post } from './support/http.js';
 import { sleep, until } from './support/time.js';
@@ -17,6 +17,7 @@ const REPLIES = {
   Transfer: runsPlan(TRANSFER),
   Look: callsTool('look'),
   Refund: callsTool('refund'),
+  Both: runsPlan([{ tool: 'debit' }, { tool: 'refund' }]),
   Lose: callsTool('lose'),
 };
 
@@ -79,6 +80,14 @@ async function openShop(setup: any = {}) {
   const failOnce = () => failures.push(new ModelError('model_unavailable', 'Down.', { isRetryable: false }));
   return { ...app, model, ledger, events, ask, hold, dropping, ended, failOnce };
 }
+async function mcpClientAt(url, mode: any = 'legacy') {
+  const client = new Client({ name: 'test', version: '1' }, { versionNegotiation: { mode } });
+  await client.connect(
+    new StreamableHTTPClientTransport(new URL(`${url}/mcp`), { requestInit: { headers: { 'x-user': 'u1' } } }),
+  );
+  onTestEnd(() => client.close());
+  return client;
+}
 const stored = (more = {}) => openShop({ store: sqliteStore(':memory:'), ...more });
 const textOf = (chat) => chat.lastMessage.parts.flatMap(({ text }) => text ?? []).join('');
 
@@ -139,20 +148,36 @@ describe.each([
       expect(ledger).toHaveLength(10);
     });
 
+    it.each([
+      [{ tenant: { slug: 'a' } }, { tenant: { slug: 'b' } }],
+      [
+        { orgId: 1, teamId: 2 },
+        { orgId: 2, teamId: 1 },
+      ],
+      [{ host: 'a.example' }, { host: 'b.example' }],
+    ])('is never answered with the run of %j for %j', async (...tenants) => {
+      const { ask, failOnce, ledger } = await open({
+        http: { user: ({ headers }) => ({ id: 1, ...JSON.parse(headers['x-who']) }) },
+      });
+      for (const { host = 'same.example', ...who } of tenants as any[]) {
+        failOnce();
+        await ask('Transfer', { 'x-who': JSON.stringify(who), 'x-forwarded-host': host });
+      }
+      expect(ledger).toHaveLength(4);
+    });
+
     it('reads afresh if the first run wrote nothing', async () => {
       const { ask, failOnce, ledger } = await open();
       failOnce();
       expect([(await ask('Look')).status, (await ask('Look')).status, ledger]).toEqual([502, 200, ['look', 'look']]);
     });
 
-    it('finishes a plan, and does not run one again whose write is unknown', async () => {
+    it('finishes a plan', async () => {
       const { dropping, ledger, url } = await open();
       const send = (steps, signal?) => post(`${url}/plans`, { steps }, {}, signal);
       (await dropping((signal) => send(TRANSFER, signal)))();
       expect((await jsonOf(send(TRANSFER))).calls.map(({ result }) => result)).toEqual(['debit done', 'credit done']);
-      await send([{ tool: 'lose' }]);
-      expect((await jsonOf(send([{ tool: 'lose' }]))).calls[0].status).toBe('unknown');
-      expect(ledger).toEqual(['debit', 'credit', 'lose']);
+      expect(ledger).toEqual(['debit', 'credit']);
     });
   });
 
@@ -258,11 +283,7 @@ describe.each([
 
   it.each(['legacy', 'auto'])('pays once for an MCP client that times out and calls again (%s)', async (mode: any) => {
     const { url, hold, ledger, ended } = await open();
-    const client = new Client({ name: 'test', version: '1' }, { versionNegotiation: { mode } });
-    await client.connect(
-      new StreamableHTTPClientTransport(new URL(`${url}/mcp`), { requestInit: { headers: { 'x-user': 'u1' } } }),
-    );
-    onTestEnd(() => client.close());
+    const client = await mcpClientAt(url, mode);
     const call = { name: 'debit', arguments: { a: 1, b: 2 } };
     const release = hold();
     await expect(client.callTool(call, { timeout: 200 })).rejects.toThrow('timed out');
@@ -275,6 +296,20 @@ describe.each([
     ]);
     await client.callTool(call);
     expect(ledger).toHaveLength(2);
+  });
+
+  it('tries an MCP call that was unknown again only if it is idempotent, and then with its key', async () => {
+    const { url, registry, ledger } = await open();
+    const keys: string[] = [];
+    const handler = (_args, call) => keys.push(call.idempotencyKey) > 1 || Promise.reject(new Error('reset'));
+    registry.register(idempotent('book', handler, { resilience: { retry: false } }));
+    const client = await mcpClientAt(url);
+    const plan = { name: 'run_plan', arguments: { steps: [{ tool: 'debit' }, { tool: 'book' }, { tool: 'credit' }] } };
+    for (const call of [{ name: 'lose' }, { name: 'lose' }, plan, plan]) await client.callTool(call);
+    expect([ledger, keys]).toEqual([
+      ['lose', 'debit', 'credit'],
+      [keys[0], keys[0]],
+    ]);
   });
 });
 
@@ -342,6 +377,7 @@ describe('with an idempotency key', () => {
     await ask('Transfer', key);
     for (const response of await Promise.all([
       ask('Look', key),
+      ask('Transfer', { ...key, 'x-tenant-id': 'other' }),
       ask('Transfer', key, undefined, { conversationId: 'c' }),
       post(`${url}/plans`, { steps: TRANSFER }, key),
       post(`${url}/v1/chat/completions`, { messages: [{ role: 'user', content: 'Transfer' }] }, key),
@@ -384,7 +420,10 @@ describe('in a conversation', () => {
     expect(ledger).toHaveLength(4);
   });
 
-  it('Retry after an approved write neither asks nor pays again', async () => {
+  it.each([
+    ['Retry', (chat) => chat.regenerate()],
+    ['typing the same words', (chat) => chat.sendMessage({ text: 'Refund' })],
+  ])('%s after an approved write neither asks nor pays again', async (_how, retry) => {
     const { url, failOnce, ledger } = await stored();
     const { chat, parts } = chatAt(url, { conversationId: 'c' });
     await chat.sendMessage({ text: 'Refund' });
@@ -393,7 +432,45 @@ describe('in a conversation', () => {
     await chat.addToolApprovalResponse({ id: parts()[0].approval.id, approved: true });
     await until(() => chat.error);
     expect(chat.error!.message).toContain('Already done: refund.');
-    await chat.regenerate();
+    await retry(chat);
     expect([parts(), ledger]).toMatchObject([[{ state: 'output-available' }, { text: 'Answer 1.' }], ['refund']]);
   });
+});
+
+describe('after an approval', () => {
+  it('a run that fails names all its writes, and the same body goes on from them', async () => {
+    const { ask, url, failOnce, ledger } = await stored();
+    const { id, approvals } = await jsonOf(ask('Both'));
+    failOnce();
+    const decisions = [{ callId: approvals[0].callId, approve: true }];
+    expect((await jsonOf(post(`${url}/runs/${id}/resume`, { decisions }))).error.message).toContain(
+      'done: debit, refund.',
+    );
+    expect([(await jsonOf(ask('Both'))).text, ledger]).toEqual(['Answer 1.', ['debit', 'refund']]);
+  });
+
+  it('an MCP client that sends its waiting call again asks nobody twice, and gets the result', async () => {
+    const { url, orchestrator, ledger } = await stored();
+    const client = await mcpClientAt(url);
+    const refund = async () => ((await client.callTool({ name: 'refund' })).content[0] as any).text;
+    expect(await refund()).toBe(await refund());
+    const [{ runId, callId }, ...others] = await orchestrator.listApprovals({ user });
+    await orchestrator.resume(runId, { user, decisions: [{ callId, approve: true }] });
+    expect([others, await refund(), ledger]).toEqual([[], 'refund done', ['refund']]);
+  });
+});
+
+it("takes useChat's same words for a retry, past a message that never started a run", async () => {
+  const { url, hold, ledger, ended } = await stored();
+  const { chat } = chatAt(url, { conversationId: 'c' });
+  const release = hold();
+  const stopped = chat.sendMessage({ text: 'Transfer' });
+  await until(() => ledger.length && chat.lastMessage.role === 'assistant');
+  await Promise.all([chat.stop(), stopped]);
+  await chat.sendMessage({ text: 'Hello?' });
+  expect(chat.error!.message).toContain('conversation_busy');
+  release();
+  await ended();
+  await chat.sendMessage({ text: 'Transfer' });
+  expect([textOf(chat), ledger]).toEqual(['Answer 1.', ['debit', 'credit']]);
 });

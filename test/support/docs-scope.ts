@@ -39,3 +39,5 @@ export declare const OrdersService: new () => object;
 export declare const GatewayModel: new (url: string) => ChatModel;
 export declare const MapStore: new () => RunStore;
 export declare const startMockGateway: (scenario: unknown) => Promise<string>;
+
+export { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';

@@ -55,7 +55,9 @@ export const validate: Stage = (tool, next, { isRoute }) => {
       if (checked.problems) throw invalidArguments(checked.problems);
       call.args = checked.value;
       if (isJudged && !call.record.args) noteValidated(call, isRoute);
-      else if (isJudged && !isRoute) Object.assign(call.args as object, pinRecorded(call, call.args));
+      // A copy, since a schema may freeze its result.
+      else if (isJudged && !isRoute && pinRecorded(call, call.args))
+        call.args = Object.assign(deepCopy(call.args as object), call.pinned);
     } catch (error) {
       // A write that is done can make its own arguments invalid, as under a rule that a name be free.
       return (isJudged && outcomeFromLedger(call)) || outcomeOfError(call, error);

@@ -55,13 +55,19 @@ export async function loadMemory(
   let hasAllWrites = false;
   let needsCaution = false;
   let hasSafer = false;
+  /** The next run's answer has been in no request but one that was refused. */
+  let isAnswerSuspect = false;
   for await (const { memory, status } of runsBefore(store, header, retryOf)) {
     if (!memory) continue;
     if (!hasAllWrites) unknownWrites.push(...(memory.unknownWrites ?? memory.ownUnknownWrites ?? []));
     hasAllWrites ||= memory.unknownWrites !== undefined;
 
     const usual = usualPart(memory, status);
-    const safe = safePart(usual, status === 'completed' || memory.refusedFrom !== undefined);
+    const safe = safePart(
+      isAnswerSuspect ? withoutAnswer(usual) : usual,
+      status === 'completed' || memory.refusedFrom !== undefined,
+    );
+    isAnswerSuspect = memory.refusedFrom === 0 && (history.isEmpty || needsCaution);
     hasSafer ||= !needsCaution && !history.isFull && safe !== usual;
     history.addEarlier(needsCaution ? safe : usual);
     safer.addEarlier(safe);
@@ -76,6 +82,9 @@ function usualPart({ messages, refusedFrom }: RunMemory, status: RunStatus): Mes
   if (refusedFrom !== undefined) return withoutEnd(messages, refusedFrom);
   return status === 'failed' && messages.every(({ role }) => role === 'user') ? withoutImages(messages) : messages;
 }
+
+const withoutAnswer = (messages: Message[]): Message[] =>
+  messages.at(-1)?.role === 'assistant' ? withoutEnd(messages, messages.length - 1) : messages;
 
 /** Without images, and without the end of a run that was cut off, which no provider has yet been seen to take. */
 function safePart(messages: Message[], wasAllTaken: boolean): Message[] {

@@ -84,7 +84,7 @@ export interface RunStore {
   readonly coordinator?: Coordinator;
   open(): Promise<void>;
   close(): Promise<void>;
-  /** Adds a running, leased run at epoch 1, with its first facts. If its user has one with that key, or one that holds that conversation, it gives that one. */
+  /** Adds a running, leased run at epoch 1, with its first facts. If its user has one with that key (runs without a user count as one user's), or one that holds that conversation, it gives that one. */
   create(run: NewRun, facts: readonly StoredFact[]): Promise<{ conflict?: 'key' | 'conversation'; run: RunHeader }>;
   find(id: string): Promise<RunHeader | undefined>;
   /** The newest run that was created with this `request`. */

@@ -4,7 +4,6 @@ import type { Run } from '../core/run.js';
 import type { RunEvent } from '../run/events.js';
 import type { Exchange, Frame } from './exchange.js';
 import { describeFailure, type Failure } from './failures.js';
-import { WritesSeen } from './writes-seen.js';
 
 /** How one protocol shows a run. */
 export interface Format {
@@ -24,7 +23,6 @@ export async function deliver(
   format: Format,
   expose: boolean,
 ): Promise<void> {
-  const writes = new WritesSeen();
   let run: Run | undefined;
   let failure: Failure | undefined;
   const write = (frames: Frame[]): void => {
@@ -35,13 +33,12 @@ export async function deliver(
   try {
     if (exchange.dropped.aborted) return;
     await events$.pipe(takeUntil(fromEvent(exchange.dropped, 'abort'))).forEach((event) => {
-      writes.hear(event);
       if ('run' in event) run = event.run;
       if (!format.whole) write(format.frames(event));
     });
     if (run && format.whole) exchange.send(HttpStatus.OK, format.whole(run));
   } catch (error) {
-    failure = describeFailure(error, expose, writes);
+    failure = describeFailure(error, expose);
     if (!exchange.isStreaming)
       exchange.send(failure.status, format.errorBody?.(failure.body) ?? failure.body, failure.headers);
   } finally {

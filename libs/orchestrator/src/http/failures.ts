@@ -10,8 +10,9 @@ import {
   type RunErrorCode,
 } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
+import { writesNote } from '../prompt/summary.js';
+import { startedWritesOf } from '../run/view.js';
 import { clientMessage, runView } from './client-view.js';
-import type { WritesSeen } from './writes-seen.js';
 
 export class UnsupportedBody extends InputError {
   constructor() {
@@ -39,7 +40,7 @@ function statusOf(code: ErrorCode): HttpStatus {
 }
 
 /** The response to one of the library's own errors. Any other is thrown on, to the application's exception filters. */
-export function describeFailure(error: unknown, expose: boolean, writes?: WritesSeen): Failure {
+export function describeFailure(error: unknown, expose: boolean): Failure {
   if (!(error instanceof OrchestratorError) || error instanceof ConfigurationError) throw error;
   const { code, message } = error as OrchestratorError;
   const status = statusOf(code);
@@ -59,13 +60,14 @@ export function describeFailure(error: unknown, expose: boolean, writes?: Writes
 
   if (/^(?:model|store)_/.test(code))
     logFailure(error instanceof RunError ? `Run ${error.run.id} failed` : 'A request failed', error);
-  const words = [clientMessage({ code: code as RunErrorCode, message }), writes?.describe()].filter(Boolean).join(' ');
+  const writes = error instanceof RunError ? startedWritesOf(error.run) : [];
+  const words = [clientMessage({ code: code as RunErrorCode, message }), writesNote(writes)].filter(Boolean).join(' ');
   const body = { error: { code, message: words } };
   if (!(error instanceof RunError)) return { status, body };
   const failure = { status, body: { ...runView(error.run, expose), ...body } };
   // OpenAI's clients and many proxies repeat a request that got a 5xx, and a saved run may go on by itself.
   const mayGoOn = error.run.status === 'running' || code.startsWith('store_');
-  return writes?.mayHaveWritten || mayGoOn
+  return writes.length > 0 || mayGoOn
     ? { ...failure, status: HttpStatus.FAILED_DEPENDENCY, headers: NO_RETRY }
     : failure;
 }

@@ -1,6 +1,7 @@
 import { HttpStatus, Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { RefusalError } from '../core/errors.js';
+import { digestOf } from '../core/portable-names.js';
 import type { Decision } from '../core/run.js';
 import type { ClientRequest } from '../durable/retries/client-request.js';
 import { StoreAccess } from '../durable/store-access.js';
@@ -13,7 +14,7 @@ import { Exchange, type HttpRequest, type HttpResponse } from './exchange.js';
 import { describeFailure, UnsupportedBody } from './failures.js';
 import { type Detail, runFormat } from './formats/run-events.js';
 import { HTTP_OPTIONS, type HttpOptions } from './http-options.js';
-import { digestOfRequest } from './request-digest.js';
+import { digestOfRequest, tenantOf } from './request-digest.js';
 
 /** One request, with the run options and the detail that it is entitled to. */
 export class RouteContext {
@@ -53,12 +54,13 @@ export class RouteContext {
   /** This request, for a run with these options. A retry of it has the same `asked`, without which only a key makes one. */
   asClient(route: string, options: RunOptions, asked?: unknown): ClientRequest {
     const { request, exchange } = this;
+    const tenant = tenantOf(request, options.user);
     return {
-      route,
-      digest: asked === undefined ? undefined : digestOfRequest(request, options, asked),
+      route: tenant ? `${route} ${digestOf(tenant, 16)}` : route,
+      digest: asked === undefined ? undefined : digestOfRequest(request.url, tenant, options, asked),
       // The official OpenAI clients count their tries.
       mark: Number(request.headers['x-stainless-retry-count']) > 0 ? 'retry' : undefined,
-      isWaiting: () => !exchange.dropped.aborted,
+      getsAnswer: () => !exchange.dropped.aborted,
     };
   }
 

@@ -9,6 +9,7 @@ import type { HttpOptions } from '../http/http-options.js';
 import { Route, Routes } from '../http/route.decorator.js';
 import type { RouteContext } from '../http/run-responder.js';
 import { OpenCalls } from './open-calls.js';
+import { isSettled } from './results.js';
 import { createToolServer } from './tool-server.js';
 
 export interface McpServerOptions {
@@ -38,16 +39,21 @@ export function mcpServer(options: McpServerOptions = {}): NonNullable<HttpOptio
         throw new RefusalError('not_allowed', 'This origin is not among the "origins" of mcpServer().');
       }
       // One request can hold several calls, so a key in its header cannot stand for one run.
-      const own = { ...context.forNewRun(), idempotencyKey: context.options.idempotencyKey };
-      const dropped = own.idempotencyKey === undefined ? exchange.dropped : [];
-      const options = { ...own, signal: AbortSignal.any([dropped, own.signal ?? []].flat()) };
+      const options = { ...context.forNewRun(), idempotencyKey: context.options.idempotencyKey };
       const settings = await this.factory.settingsFor(options);
       await this.openCalls.during(options.user, request.body, async (isAbandoned) => {
         const clientOf = (asked: unknown): ClientRequest => ({
           ...context.asClient('mcp', options, asked),
-          isWaiting: () => !exchange.dropped.aborted && !isAbandoned(),
+          getsAnswer: (run) => !exchange.dropped.aborted && !isAbandoned() && isSettled(run),
         });
-        const parts = { info: { name, version }, newRuns: this.newRuns, options, settings, clientOf };
+        const parts = {
+          info: { name, version },
+          newRuns: this.newRuns,
+          options,
+          settings,
+          clientOf,
+          dropped: exchange.dropped,
+        };
         const handler = createMcpHandler(() => createToolServer(parts));
         await toNodeHandler(handler)(
           request.raw ?? (request as unknown as IncomingMessage),

@@ -20,14 +20,21 @@ function success(value: unknown): CallToolResult {
 const waiting = ({ id }: Run): string =>
   `Not run yet: it waits for a person's approval, in run ${id}. Do not send it again.`;
 
+/** The client's model will send a call again that waits or is `unknown`, and that must count as a retry. */
+export const isSettled = ({ calls }: Run): boolean =>
+  !calls.some(({ status }) => status === 'unknown' || status === 'awaiting_approval');
+
 /** The answer to a run of one call. */
 export function callResult(run: Run): CallToolResult {
   if (run.approvals.length > 0) return refusal(waiting(run));
-  const { status, result, error, fromFallback } = run.calls.at(-1)!;
+  const { status, result, error, fromFallback, mayBePartial } = run.calls.at(-1)!;
   if (status === 'unknown')
-    return refusal(`It may or may not have taken effect. Check before you send it again. ${error?.message}`);
+    return refusal(
+      `It may or may not have taken effect. Check with a read: for ten minutes, the same call counts as a retry of this one. ${error?.message}`,
+    );
   if (status === 'fallback' || fromFallback)
     return success({ status: 'fallback', note: 'This is not real data.', result });
+  if (mayBePartial) return refusal(`${error?.message} Part of the call may have taken effect.`);
   if (status !== 'ok') return refusal(error?.message ?? status);
   return Array.isArray(result?.mcpContent) ? { content: result.mcpContent } : success(result);
 }

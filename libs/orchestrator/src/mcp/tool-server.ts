@@ -37,6 +37,8 @@ export interface ServerParts {
   /** The caller's, and the settings that they give. */
   options: RunOptions;
   settings: RunSettings;
+  /** Aborts if the client's connection ends. */
+  dropped: AbortSignal;
   clientOf: (asked: unknown) => ClientRequest;
 }
 
@@ -79,12 +81,12 @@ export function createToolServer(parts: ServerParts): Server {
 }
 
 async function run(
-  { newRuns, options, clientOf }: ServerParts,
+  { newRuns, options, clientOf, dropped }: ServerParts,
   task: GivenPlan & { plan: unknown },
   context: ServerContext,
   answer: (run: Run) => CallToolResult,
 ): Promise<CallToolResult> {
-  const left = options.idempotencyKey === undefined ? context.mcpReq.signal : [];
+  const left = options.idempotencyKey === undefined ? [context.mcpReq.signal, dropped] : [];
   const signal = AbortSignal.any([left, options.signal ?? []].flat());
   // A client's model may write the same arguments in another order.
   const client = clientOf(isTooDeep(task.plan) ? undefined : canonicalJson(task.plan));

@@ -3,7 +3,7 @@ import { cut } from '../core/text.js';
 import { closingBracket, parsePath, type ValuePath } from '../schema/path.js';
 
 const MAX_REFERENCE_CHARS = 1_000;
-const UP_TO_FIRST_BRACE = /\$\{(?:(?!\$\{)[^}]){0,1000}\}?/g;
+const UP_TO_FIRST_BRACE = /\$\{(?:(?!\$\{)[^}]){0,1000}\}?/;
 
 export interface Reference {
   /** The id of the call that is read. Empty for `item`, the current element of a `forEach`. */
@@ -71,9 +71,20 @@ export function splitReferences(text: string, names: CallNames): (string | Refer
   return literal || parts.length === 0 ? [...parts, literal] : parts;
 }
 
+const unspaced = (reference: string): string => reference.replace(/\s+/g, '');
+
 /** All that looks like a reference in a text, in a form that is the same however it is spaced. */
 export function likelyReferences(text: string): string[] {
-  return Array.from(text.matchAll(UP_TO_FIRST_BRACE), ([found]) => found.replace(/\s+/g, ''));
+  return (text.match(new RegExp(UP_TO_FIRST_BRACE, 'g')) ?? []).map(unspaced);
+}
+
+/** Whether what starts `window` only copies someone else's words. */
+function isCopied(text: string, window: string, { author, item }: CallNames): boolean {
+  if (author.is !== 'model') return false;
+  const [written] = UP_TO_FIRST_BRACE.exec(window)!;
+  // Much code has `${item.id}` in it. As a whole value in a `forEach`, it is still the element.
+  const isElement = item === 'bound' && written === text && /^\$\{\s*item\b/.test(written);
+  return !isElement && author.hasSeen(unspaced(written));
 }
 
 function readReference(
@@ -84,12 +95,7 @@ function readReference(
   names: CallNames,
 ): Reference | undefined {
   const window = text.slice(index, index + MAX_REFERENCE_CHARS);
-  const { author } = names;
-  if (
-    author.is === 'model' &&
-    author.hasSeen(likelyReferences(window.slice(0, window.indexOf('}') + 1 || undefined))[0]!)
-  )
-    return undefined;
+  if (!head || isCopied(text, window, names)) return undefined;
   const target = targetOf(head, names);
   if (!target) return undefined;
   const { name, source } = target;

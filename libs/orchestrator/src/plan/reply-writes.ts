@@ -2,6 +2,7 @@ import { type CallRecords, gaveResult } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import { canonicalJson, filterKeys, type JsonObject } from '../core/json.js';
 import { repair } from '../schema/repair.js';
+import { withSchemaDefaults } from '../schema/validated.js';
 import type { Expansion } from './expand.js';
 import { resolve } from './inputs.js';
 import type { Reference } from './references.js';
@@ -38,7 +39,7 @@ export class ReplyWrites {
   noteExpansion({ calls, rest, items }: Expansion): void {
     const writes = (items ? calls : [rest]).filter(mayWrite);
     this.expanded.set(rest.id, writes);
-    if (this.counts) for (const step of writes) this.count(step);
+    if (this.counts && items) for (const step of writes) this.count(step);
   }
 
   /** How often the reply is sure to ask for this write: in equal calls, or in copies of its plan. */
@@ -68,14 +69,19 @@ export class ReplyWrites {
 
   private countAll(): Map<string, number> {
     this.counts = new Map();
-    for (const plan of this.byPlan.keys()) for (const step of this.stepsOf(plan)) this.count(step);
+    for (const step of [...this.byPlan.values()].flat())
+      for (const one of (step.control?.forEach && this.expanded.get(step.id)) || [step]) this.count(one);
     const plans = this.graph.parts.flatMap(({ call }) => ('plan' in call ? call : []));
     if (plans.length > 1) for (const { id, plan } of plans) this.add(id, canonicalJson(plan));
     return this.counts;
   }
 
-  private count({ id, tool, template, control, again }: Step): void {
-    if (!control && !again) this.add(id, `${tool!.spec.name} ${keyOfTemplate(template, tool!.offered)}`);
+  private count({ id, tool, template, control }: Step): void {
+    const { spec, offered } = tool!;
+    const args = withSchemaDefaults(template.args, offered, offered) as JsonObject;
+    const conditions = control?.when.map(({ op, operands }) => op + keyOfTemplate(operands, {}));
+    if (!control?.forEach)
+      this.add(id, `${spec.name} ${keyOfTemplate({ ...template, args }, offered)} ${conditions?.join() ?? ''}`);
   }
 
   private add(id: string, key: string): void {

@@ -1,4 +1,4 @@
-import { Ledger } from '../call/ledger/ledger.js';
+import { LastWrites } from '../call/ledger/last-writes.js';
 import { outcomeSoFar } from '../call/waiting.js';
 import {
   callOf,
@@ -6,6 +6,7 @@ import {
   type CallRecords,
   elementsOf,
   gaveResult,
+  inWrittenOrder,
   isConditionFalse,
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
@@ -59,7 +60,7 @@ function planAnswer({ requests, faults }: Part, steps: string[], calls: CallReco
 }
 
 class AnswerWriter {
-  private ledger?: Ledger;
+  private lastWrites?: LastWrites;
 
   constructor(private readonly calls: CallRecords) {}
 
@@ -111,7 +112,7 @@ class AnswerWriter {
   }
 
   private noteFor(call: CallRecord): string | undefined {
-    const { outcome, effect, plan, turn, claimsToRead } = call;
+    const { outcome, effect, plan, claimsToRead } = call;
     if (!outcome) return undefined;
     const { status, repeatOf, fromFallback, mayBePartial, result } = outcome;
     const isRepeatable = EFFECTS[effect].isRepeatable || claimsToRead;
@@ -121,7 +122,7 @@ class AnswerWriter {
     if (mayBePartial && !isRepeatable) return PARTIAL;
     if (repeatOf && plan) return `${REPEAT} put "again": true on its step.`;
     if (repeatOf) {
-      const timesDone = (this.ledger ??= new Ledger(this.calls, turn + 1)).timesDone(call);
+      const timesDone = (this.lastWrites ??= new LastWrites(inWrittenOrder(this.calls))).timesDone(call);
       return `${REPEAT} send it ${timesDone > 1 ? `${timesDone + 1} times` : 'twice'} in one reply.`;
     }
     if (fromFallback) return FROM_FALLBACK;

@@ -29,6 +29,10 @@ export class History {
     this.room = maxChars;
   }
 
+  get isEmpty(): boolean {
+    return this.runs.length === 0;
+  }
+
   addEarlier(messages: Message[]): void {
     if (this.isFull || messages.length === 0) return;
     const { maxChars, runs } = this;

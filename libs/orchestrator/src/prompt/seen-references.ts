@@ -5,13 +5,16 @@ import { HOW_TO_REFER } from './by-reference.js';
 
 const cache = new WeakMap<Message, string[]>();
 
-/** What looks like a reference in the results and the users' messages of a history. */
+/** What looks like a reference in the results, the users' messages and the answers of a history. */
 export function referencesSeenIn(messages: readonly Message[]): Set<string> {
   return new Set(messages.flatMap(referencesIn));
 }
 
 function referencesIn(message: Message): string[] {
-  const text = message.role === 'user' || message.role === 'tool' ? textOf(message.content) : '';
+  // An earlier answer may quote a result that is no longer in the history.
+  const isOwn =
+    message.role === 'assistant' ? !!message.tool_calls : message.role !== 'user' && message.role !== 'tool';
+  const text = isOwn ? '' : textOf(message.content);
   if (!text.includes('${')) return [];
   if (!cache.has(message)) {
     const answer = message.role === 'tool' ? parseOrUndefined(text) : undefined;

@@ -45,7 +45,7 @@ function unknownNativeCalls(messages: readonly Message[], toolset: Toolset): Unk
     const status = statusIn(message);
     if (status !== 'unknown' && (status !== 'ok' || writes.size === 0)) continue;
 
-    const { name, arguments: text } = calls.get(message.tool_call_id)!.function;
+    const { name, arguments: text } = calls.get(message.tool_call_id)?.function ?? { name: '', arguments: '{}' };
     const [tool, written] = [toolset.find(name), parseArguments(text, false)];
     if (!tool || !EFFECTS[tool.spec.effect].isWrite || written instanceof CallFailure) continue;
     const { args } = repair(written, tool.offered);

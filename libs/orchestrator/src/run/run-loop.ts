@@ -57,7 +57,7 @@ async function runUntilDeadline(run: ActiveRun): Promise<Run> {
   const unsaved = await run.commit()?.catch((error: OrchestratorError<RunErrorCode>) => error);
   clearTimeout(deadline);
   if (unsaved || state.status === 'running') throw unfinished(run, unsaved ?? undefined);
-  return resultOf({ ...toRun(state), ...(run.output !== undefined && { output: run.output }) }, cause);
+  return resultOf(Object.assign(toRun(state), run.output !== undefined && { output: run.output }), cause);
 }
 
 /** Asks the model, runs its calls, and asks again. `undefined` is a run that is parked or suspended. */

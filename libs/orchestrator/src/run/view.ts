@@ -1,13 +1,19 @@
 import { listCalls } from '../call/list-calls.js';
 import { approvalsAmong, waitingCalls } from '../call/waiting.js';
+import { EFFECTS } from '../core/effects.js';
 import { pick } from '../core/json.js';
 import { type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
-import type { Run } from '../core/run.js';
+import type { Call, Run } from '../core/run.js';
 import { withUnknownWrites } from './passed-on.js';
 import type { RunState } from './state.js';
 
+const startedWrites = new WeakMap<Run, Pick<Call, 'tool' | 'status'>[]>();
+
+/** For a run that failed, or was cut off. A `Call` does not tell whether it is a write. */
+export const startedWritesOf = (run: Run): Pick<Call, 'tool' | 'status'>[] => startedWrites.get(run) ?? [];
+
 export function toRun(state: RunState): Run {
-  return {
+  const run = {
     ...pick(state, ['id', 'status', 'text', 'output', 'turns', 'limit', 'error']),
     ...(state.started && pick(state.started.options, ['assistant'])),
     calls: listCalls(state.calls),
@@ -15,6 +21,14 @@ export function toRun(state: RunState): Run {
     usage: { ...state.usage },
     approvals: approvalsAmong(waitingCalls(state.calls)),
   };
+  if (state.error || state.status === 'running') {
+    const writes = [...state.calls.values()].filter(({ effect, key }) => EFFECTS[effect].isWrite && key !== undefined);
+    startedWrites.set(
+      run,
+      writes.map(({ tool, outcome }) => ({ tool, status: outcome?.status ?? 'unknown' })),
+    );
+  }
+  return run;
 }
 
 export const historyOf = (state: RunState): Message[] => state.messages.concat(interimAnswers(state));

@@ -55,6 +55,7 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     const [older] = [await add({ request: 'r' }, ended()), await add({ request: 'other' })];
     const facts = [fact('first'), fact('second')];
     const { run } = await store.create({ id: randomUUID(), idempotencyKey: '\tkey', request: 'r' }, facts);
+    assertSame(await store.create({ id: randomUUID(), idempotencyKey: '\tkey' }, facts), { conflict: 'key', run });
     await store.markAnswered(older.id);
     assertSame([await store.latestOf('r'), await store.latestOf('none')], [{ ...run, isAnswered: false }, undefined]);
     await store.markAnswered(run.id);

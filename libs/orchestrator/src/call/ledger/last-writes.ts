@@ -4,7 +4,7 @@ import { pick } from '../../core/json.js';
 import { listOf } from '../../core/text.js';
 import { didItsJob } from '../../plan/inputs.js';
 import type { ExpectedWrite, ReplyWrites } from '../../plan/reply-writes.js';
-import type { Step } from '../../plan/step.js';
+import { type Step, waitsFor } from '../../plan/step.js';
 import { fingerprintOf, fingerprintsOf, mayBeSameWrite, WriteIndex } from './sameness.js';
 import { mayHaveTakenEffect } from './unknown-writes.js';
 
@@ -41,6 +41,8 @@ export class LastWrites {
   private readonly unused = new WriteIndex<Place>();
   private readonly done: WriteIndex<Place>;
   private readonly plans = new Map<string | undefined, Progress>();
+  /** The ids of the new reply's writes that were let run. */
+  private readonly ran = new Set<string>();
   private readonly resentFrom = new Map<Series, number>();
 
   /** `calls` are those of all earlier replies, in order. */
@@ -72,25 +74,17 @@ export class LastWrites {
     earlierKey?: string,
   ): CallRecord | CallFailure | undefined {
     const places = step.again || earlierKey ? [] : this.unused.sameAs(call);
-    if (!step.plan)
-      return this.use(
-        step,
-        places.find((place) => isLast(place) || place.index >= this.startOfResent(place.series, reply)),
-      );
+    if (!step.plan) return this.use(step, this.placeOfNative(step, places, reply));
+    const place = this.placeInPlan(step, places, reply);
+    if (place) return this.use(step, place);
 
     const { next, hasWritten } = this.plans.get(step.plan) ?? {};
-    const place = next
-      ? places.find(({ series, index }) => series === next.series && index === next.index)
-      : hasWritten
-        ? undefined
-        : startsAmong(places).find(({ series, index }) => sendsAll(reply.after(step), series.writes.slice(index + 1)));
-    if (place) return this.use(step, place);
-    // Looking ahead before the plan's first write, so that none of them runs.
-    const repeatsSome =
-      (next && !(earlierKey && writeAt(next).key === earlierKey)) ||
-      places.some(isPartOfMore) ||
-      (!hasWritten && this.hasParts() && [...reply.after(step)].some(this.isSureToRepeatPart));
-    return repeatsSome ? this.ambiguous() : undefined;
+    const leavesSeries = next && !(earlierKey && writeAt(next).key === earlierKey);
+    // Asked before the plan's first write, so that none of them runs.
+    const willRepeatPart = (): boolean => this.hasParts() && [...reply.after(step)].some(this.isSureToRepeatPart);
+    return leavesSeries || places.some(isPartOfMore) || (!hasWritten && willRepeatPart())
+      ? this.ambiguous()
+      : undefined;
   }
 
   /** In a resumed turn, for a call that was answered before. */
@@ -100,8 +94,21 @@ export class LastWrites {
     this.use(call, this.unused.sameAs(call).find(isSource));
   }
 
-  noteRun({ plan }: Pick<Step, 'plan'>): void {
+  noteRun({ id, plan }: Pick<Step, 'id' | 'plan'>): void {
+    this.ran.add(id);
     this.plans.set(plan, { hasWritten: true });
+  }
+
+  private placeOfNative(step: Step, places: Place[], reply: ReplyWrites): Place | undefined {
+    if (places.length === 0 || waitsFor(step).some((id) => this.ran.has(id))) return undefined;
+    return places.find((place) => isLast(place) || place.index >= this.startOfResent(place.series, reply));
+  }
+
+  private placeInPlan(step: Step, places: Place[], reply: ReplyWrites): Place | undefined {
+    const { next, hasWritten } = this.plans.get(step.plan) ?? {};
+    if (next) return places.find(({ series, index }) => series === next.series && index === next.index);
+    if (hasWritten) return undefined;
+    return startsAmong(places).find(({ series, index }) => sendsAll(step, reply, series.writes.slice(index + 1)));
   }
 
   private use({ plan }: Pick<Step, 'plan'>, place: Place | undefined): CallRecord | undefined {
@@ -157,8 +164,12 @@ function lastReplyThatWrote(calls: readonly CallRecord[]): CallRecord[] {
     const tried = new Map(
       reply.filter((call) => mayHaveTakenEffect(call) && !call.outcome!.repeatOf).map((call) => [call.key, call]),
     );
-    if (tried.size === 0) continue;
-    const isOnlyRetry = last.filter(({ key }) => key !== undefined && tried.has(key)).length === tried.size;
+    const mayHaveUndone = reply.some(
+      ({ tool, outcome }) => outcome?.mayBePartial && last.some((call) => call.tool === tool),
+    );
+    if (tried.size === 0 && !mayHaveUndone) continue;
+    const isOnlyRetry =
+      !mayHaveUndone && last.filter(({ key }) => key !== undefined && tried.has(key)).length === tried.size;
     const settled = (call: CallRecord): CallRecord => ({
       ...call,
       ...pick(tried.get(call.key) ?? call, ['id', 'outcome']),
@@ -174,10 +185,12 @@ function startsAmong(places: Place[]): Place[] {
   return [...places.filter(({ index }) => index === 0), ...(late ? [late] : [])];
 }
 
-/** False if it is known already that the next writes of a plan are not these. */
-function sendsAll(upcoming: Iterable<ExpectedWrite>, writes: readonly CallRecord[]): boolean {
+/** False if it is known already that the writes after `step` are not these. */
+function sendsAll(step: Step, reply: ReplyWrites, writes: readonly CallRecord[]): boolean {
   let matched = 0;
-  for (const expected of writes.length > 0 ? upcoming : []) {
+  for (const expected of writes.length > 0 ? reply.after(step) : []) {
+    // In on, off, it would be wrong to answer "on" and then find that the condition of "off" is false.
+    if (expected.isOpen && expected.step.tool === step.tool) return false;
     const before = matched;
     const most = expected.step.again ? matched : expected.isOpen ? writes.length : matched + 1;
     while (matched < most && mayBeSameWrite(expected, writes[matched]!)) matched++;

@@ -109,14 +109,9 @@ export class Ledger {
     return { action: 'run', earlier: old };
   }
 
-  /** How many equal calls in one reply would be answered from earlier ones. */
-  timesDone(call: Fingerprints): number {
-    return this.lastWrites.timesDone(call);
-  }
-
   /** Writes whose references turn out equal cannot be counted beforehand, so they are counted as they come too. */
   private isStuttered(step: Step, call: Fingerprints, reply: ReplyWrites): boolean {
-    if (this.isConfirmed || step.again) return false;
+    if (this.isConfirmed) return false;
     const key = call.validatedFingerprint ?? call.fingerprint;
     const before = this.counts.get(key) ?? 0;
     this.counts.set(key, before + 1);

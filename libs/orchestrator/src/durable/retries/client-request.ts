@@ -1,3 +1,4 @@
+import type { Run } from '../../core/run.js';
 import type { StopSignal } from '../../core/stop-signal.js';
 import type { Listener } from '../../run/events.js';
 import type { StoredFact } from '../store.js';
@@ -7,6 +8,7 @@ export const RETRY_WINDOW_MS = 600_000;
 
 /** What a route knows of the request that a run is for. */
 export interface ClientRequest {
+  /** With a digest of the tenant, if the request names one. */
   route: string;
   /** Equal for the same user's same request. Without it, only an idempotency key makes a retry. */
   digest?: string;
@@ -14,8 +16,8 @@ export interface ClientRequest {
   mark?: 'retry' | 'regenerate';
   /** It holds something that no other caller can guess, which stands in for a user's id. */
   isPrivate?: boolean;
-  /** False once the client has gone, so that it will not get the answer. */
-  isWaiting(): boolean;
+  /** False if the client has gone, or if this run tells it only to come back. */
+  getsAnswer(run: Run): boolean;
 }
 
 /** The latest run of a request. */

@@ -1,23 +1,24 @@
+import { callOf, type CallRecord } from '../../core/call-record.js';
 import { eventFor, type Listener } from '../../run/events.js';
 import { apply, type RunState } from '../../run/state.js';
 import type { StoredFact } from '../store.js';
+import { isToSettle } from './verdict.js';
 
-const wasCutOff = (fact: StoredFact): fact is StoredFact & { id: string } =>
-  fact.type === 'call_settled' &&
-  fact.outcome.error?.code === 'cancelled' &&
-  (fact.outcome.status === 'skipped' || fact.outcome.status === 'failed');
+const decidedIn = (facts: readonly StoredFact[]): Set<string> =>
+  new Set(facts.flatMap((fact) => (fact.type === 'decided' ? fact.id : [])));
 
-const idsOf = (facts: readonly StoredFact[], type: 'decided' | 'call_settled'): Set<string> =>
-  new Set(facts.flatMap((fact) => (fact.type === type ? fact.id : [])));
+const wasCutOff = ({ outcome }: CallRecord): boolean =>
+  outcome?.error?.code === 'cancelled' && (outcome.status === 'skipped' || outcome.status === 'failed');
 
 /**
  * The facts that another run can go on from: every call that has an outcome of its own, and no final answer.
  * The calls that were cut off are open again. Tokens stay with the run that paid for them.
  */
-export function progressOf(facts: readonly StoredFact[], runId: string): StoredFact[] {
-  const firstCut = facts.findIndex(wasCutOff);
-  const cutOff = idsOf(facts.filter(wasCutOff), 'call_settled');
-  const decided = idsOf(facts, 'decided');
+export function progressOf(facts: readonly StoredFact[], state: RunState, runId: string): StoredFact[] {
+  const isOpenAgain = (id: string): boolean =>
+    wasCutOff(callOf(state.calls, id)) || isToSettle(state, callOf(state.calls, id));
+  const firstCut = facts.findIndex((fact) => fact.type === 'call_settled' && isOpenAgain(fact.id));
+  const decided = decidedIn(facts);
   const isKept = (fact: StoredFact, index: number): boolean => {
     switch (fact.type) {
       case 'replied':
@@ -29,8 +30,9 @@ export function progressOf(facts: readonly StoredFact[], runId: string): StoredF
       case 'call_parked':
         return decided.has(fact.id);
       case 'call_started':
+        return !wasCutOff(callOf(state.calls, fact.id));
       case 'call_settled':
-        return !cutOff.has(fact.id);
+        return firstCut < 0 || index < firstCut || !(isOpenAgain(fact.id) || fact.outcome.status === 'skipped');
       case 'joined':
       case 'answered':
         return firstCut < 0 || index < firstCut;
@@ -43,7 +45,7 @@ export function progressOf(facts: readonly StoredFact[], runId: string): StoredF
 
 /** Applies facts that a caller has missed, and tells them of each, apart from the waits that are over. */
 export function retell(state: RunState, facts: readonly StoredFact[], listener: Listener | undefined): RunState {
-  const decided = idsOf(facts, 'decided');
+  const decided = decidedIn(facts);
   for (const fact of facts) {
     apply(state, fact);
     const isOver =

@@ -10,7 +10,7 @@ import { toRun } from '../../run/view.js';
 import type { StoredFact } from '../store.js';
 import type { ClientRequest, EarlierRun, RequestLog } from './client-request.js';
 import { progressOf, retell } from './progress.js';
-import { alreadyRan, hasWrites, leavesDoubt, refuseOtherUseOfKey, verdictByBody, verdictByKey } from './verdict.js';
+import { alreadyRan, hasWrites, refuseOtherUseOfKey, verdictByBody, verdictByKey } from './verdict.js';
 
 /** How a request is to be served. */
 export type Course =
@@ -73,14 +73,17 @@ export class Retry {
     if (verdict === 'answer') return { answer: retell(emptyState(earlier.id), facts, listener) };
     if (verdict === 'start over') return { facts: [{ ...started, retryOf: earlier.id }] };
     const { input, unknownWrites } = state.started!;
-    return { facts: [{ ...started, input, unknownWrites, retryOf: earlier.id }, ...progressOf(facts, started.runId)] };
+    return {
+      facts: [{ ...started, input, unknownWrites, retryOf: earlier.id }, ...progressOf(facts, state, started.runId)],
+    };
   }
 
-  /** The caller's result. Once they have it, the same words are a new request. */
-  async answered(state: RunState, log: RequestLog, run = resultOf(toRun(state))): Promise<Run> {
+  /** The caller's result, which rejects if the run failed. Once they have it, the same words are a new request. */
+  async answered(state: RunState, log: RequestLog, own?: Run): Promise<Run> {
+    const run = own ?? resultOf(toRun(state));
     const { request, key, client } = this;
     // A run that wrote nothing needs no mark, since its request is just run again.
-    if (request && key === undefined && client!.isWaiting() && hasWrites(state) && !leavesDoubt(state)) {
+    if (request && key === undefined && client!.getsAnswer(run) && hasWrites(state)) {
       await log
         .markAnswered(request, state.id)
         .catch((error: unknown) => logFailure(`Cannot note that run ${state.id} was answered`, error));

@@ -15,7 +15,10 @@ export class StoredRequests implements RequestLog {
 
   async latest(request: string): Promise<EarlierRun | undefined> {
     const header = await (await this.access.store()).latestOf(request);
-    return header && this.earlierRun(header, header.isAnswered);
+    // The answer that a run gave when it parked no longer stands once it has gone on and not finished.
+    return (
+      header && this.earlierRun(header, header.isAnswered && !/^(?:running|failed|cancelled)$/.test(header.status))
+    );
   }
 
   async markAnswered(_request: string, id: string): Promise<void> {

@@ -1,6 +1,7 @@
 import { isJudgedWrite } from '../../call/ledger/unknown-writes.js';
 import { isParked } from '../../call/waiting.js';
-import { isWaiting } from '../../core/call-record.js';
+import { type CallRecord, isWaiting } from '../../core/call-record.js';
+import { EFFECTS } from '../../core/effects.js';
 import { RefusalError } from '../../core/errors.js';
 import { isSameJson } from '../../core/json.js';
 import type { Started } from '../../run/facts.js';
@@ -20,10 +21,12 @@ export type RetryVerdict =
 export const hasWrites = ({ calls }: RunState): boolean =>
   [...calls.values()].some((call) => isJudgedWrite(call) && (call.key !== undefined || isWaiting(call)));
 
-/** No model reads a given plan's outcome for its caller, so a write in doubt is no answer, and sending it again is a retry. */
-export const leavesDoubt = ({ started, calls }: RunState): boolean =>
-  started!.plan !== undefined &&
-  [...calls.values()].some(({ outcome }) => outcome?.status === 'unknown' || outcome?.mayBePartial);
+/** In a given plan, no model is there to send an `unknown` write again where that is safe. */
+export const isToSettle = ({ started }: RunState, { effect, outcome }: CallRecord): boolean =>
+  started!.plan !== undefined && outcome?.status === 'unknown' && EFFECTS[effect].isRepeatable;
+
+const hasWriteToSettle = (state: RunState): boolean =>
+  [...state.calls.values()].some((call) => isToSettle(state, call));
 
 /** A cancel or a hook's refusal was meant, so it is the key's answer. */
 export function verdictByKey({ error }: RunState): RetryVerdict {
@@ -37,7 +40,8 @@ export function verdictByBody(
   { isAnswered, hasJoined }: { isAnswered: boolean; hasJoined: boolean },
 ): RetryVerdict {
   if (mark !== 'regenerate' && state.lastFactAt < Date.now() - RETRY_WINDOW_MS) return 'new';
-  const wantsOther = !!state.error || (mark === 'regenerate' && isAnswered && !isParked(state.status));
+  const wantsOther =
+    !!state.error || hasWriteToSettle(state) || (mark === 'regenerate' && isAnswered && !isParked(state.status));
   if (hasWrites(state)) return wantsOther ? 'go on' : 'answer';
   if (hasJoined && !wantsOther) return 'answer';
   return mark || state.error ? 'start over' : 'new';
@@ -47,11 +51,13 @@ export function verdictByBody(
 export function refuseOtherUseOfKey(first: Started, now: Started): void {
   const asked = ({ input, plan, options }: Started): unknown =>
     JSON.parse(JSON.stringify({ input, plan, conversationId: options.conversationId }));
-  const isSameRoute = !first.route || !now.route || first.route === now.route;
+  // A program's run has no route, and one of format 1 has no assistant.
+  const agree = (one?: string, other?: string): boolean => !one || !other || one === other;
+  const isSameRoute = agree(first.route, now.route) && agree(first.options.assistant, now.options.assistant);
   if (isSameRoute && isSameJson(asked(first), asked(now))) return;
   throw new RefusalError(
     'key_reused',
-    `This idempotency key belongs to a request ${isSameRoute ? 'with other input' : 'on another route'}. Use a new key for each new request.`,
+    `This idempotency key belongs to a request ${isSameRoute ? 'with other input' : 'for another route, assistant or tenant'}. Use a new key for each new request.`,
   );
 }
 

@@ -34,7 +34,7 @@ export class UiMessageFormat implements Format {
     switch (event.type) {
       case 'started':
       case 'resumed':
-        return [{ type: 'start', messageMetadata: { runId: event.runId } }];
+        return [{ type: 'start', messageMetadata: { runId: event.runId, status: 'running' } }];
       case 'asking':
         return this.endStep();
       case 'reasoning_delta':

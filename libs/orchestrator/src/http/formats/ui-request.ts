@@ -22,7 +22,7 @@ interface UiMessage {
   id?: unknown;
   role: string;
   parts: UiPart[];
-  metadata?: { runId?: unknown; status?: unknown };
+  metadata?: { status?: unknown };
 }
 
 export interface UiQuestion extends Pick<ClientRequest, 'mark' | 'isPrivate'> {
@@ -42,8 +42,11 @@ export interface UiReading {
 /** The length of the random ids that the AI SDK gives its messages. */
 const RANDOM_ID_CHARS = 16;
 
+const isUiPart = (part: any): boolean =>
+  typeof part?.type === 'string' &&
+  [part.text, part.errorText, part.state].every((field) => typeof (field ?? '') === 'string');
 const isUiMessage = (message: unknown): message is UiMessage =>
-  isObject(message) && Array.isArray(message.parts) && message.parts.every((part) => typeof part?.type === 'string');
+  isObject(message) && Array.isArray(message.parts) && message.parts.every(isUiPart);
 
 /** Reads what `useChat` posts: a new message, or the answers to approvals. */
 export function readUiRequest(body: unknown, reading: UiReading): UiRequest {
@@ -52,7 +55,9 @@ export function readUiRequest(body: unknown, reading: UiReading): UiRequest {
     throw new InputError('The body must have "messages", each with "role" and "parts", as useChat sends them.');
   }
   const last = messages.at(-1)!;
-  if (last.role === 'assistant' && !(isBrokenOff(last) && messages.length > 1)) return readDecisions(last);
+  const isRetry =
+    isBrokenOff(last) && messages.length > 1 && !last.parts.some(({ state }) => state === 'approval-responded');
+  if (last.role === 'assistant' && !isRetry) return readDecisions(last);
 
   const asked = upToFirstTry(messages);
   const question = asked.at(-1)!;
@@ -70,26 +75,24 @@ export function readUiRequest(body: unknown, reading: UiReading): UiRequest {
 }
 
 /** An answer that was started and never finished. */
-const isBrokenOff = ({ role, metadata, parts }: UiMessage): boolean =>
-  role === 'assistant' &&
-  metadata?.runId !== undefined &&
-  metadata.status === undefined &&
-  !parts.some(({ state }) => state === 'approval-responded');
+const isBrokenOff = ({ role, metadata }: UiMessage): boolean => role === 'assistant' && metadata?.status === 'running';
 
 const saidIn = ({ parts }: UiMessage): string[] =>
   parts.flatMap(({ text, url }) => [text, url].filter((said) => typeof said === 'string'));
 
 /** A user who got no answer may type the same words again, which is a retry too. */
 function upToFirstTry(messages: UiMessage[]): UiMessage[] {
-  let first: number | undefined;
-  for (let index = messages.length - 1; index >= 0; index--) {
+  let first = messages.findLastIndex((message) => !isBrokenOff(message));
+  const words = saidIn(messages[Math.max(0, first)]!);
+  for (let index = first - 1; index >= 0; index--) {
     const message = messages[index]!;
     if (isBrokenOff(message)) continue;
-    if (first !== undefined && (message.role !== 'user' || !isSameJson(saidIn(message), saidIn(messages[first]!))))
-      break;
-    first = index;
+    if (message.role !== 'user') break;
+    if (isSameJson(saidIn(message), words)) first = index;
+    // Other words in between count only if a run began for them.
+    else if (messages[index + 1]!.role === 'assistant') break;
   }
-  return messages.slice(0, (first ?? 0) + 1);
+  return messages.slice(0, Math.max(0, first) + 1);
 }
 
 function readDecisions({ parts }: UiMessage): UiRequest {

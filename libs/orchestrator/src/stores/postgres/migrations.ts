@@ -54,7 +54,8 @@ const MIGRATIONS = [
     WHERE conversation_id IS NOT NULL AND holds_conversation = 1;`,
   // A client's retries.
   `ALTER TABLE runs ADD COLUMN request text, ADD COLUMN is_answered boolean NOT NULL DEFAULT false;
-  CREATE INDEX runs_of_request ON runs (request, position) WHERE request IS NOT NULL;`,
+  CREATE INDEX runs_of_request ON runs (request, position) WHERE request IS NOT NULL;
+  CREATE UNIQUE INDEX runs_by_key_alone ON runs (idempotency_key) WHERE user_id IS NULL AND idempotency_key IS NOT NULL;`,
 ];
 
 // "NTOR"

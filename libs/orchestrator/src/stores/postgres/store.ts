@@ -52,6 +52,7 @@ export class PostgresStore implements RunStore {
     const owner = [escaped(run.userId), run.conversationId, run.idempotencyKey];
     const conflicts = `${SELECT}, idempotency_key = $3 AS "hasKey" FROM runs
       WHERE user_id = $1 AND (idempotency_key = $3 OR conversation_id = $2 AND holds_conversation = 1)
+        OR $1 IS NULL AND user_id IS NULL AND idempotency_key = $3
       ORDER BY "hasKey" DESC NULLS LAST LIMIT 1`;
     const texts = facts.map((fact) => JSON.stringify(fact));
     // The run that was in the way can end or go before we have read it.

@@ -62,7 +62,11 @@ class SqliteStore implements RunStore {
       VALUES (?, ?, ?, ?, ?, ?, 1) RETURNING ${HEADER_COLUMNS}`;
     return this.transaction(() => {
       const [first] = idempotencyKey
-        ? this.rows(`${SELECT} FROM runs WHERE user_id = ? AND idempotency_key = ?`, userId, idempotencyKey)
+        ? this.rows(
+            `${SELECT} FROM runs INDEXED BY runs_by_key WHERE user_id IS ? AND idempotency_key = ?`,
+            userId,
+            idempotencyKey,
+          )
         : [];
       if (first) return { conflict: 'key', run: toHeader(first) };
       const [holder] = conversationId ? this.rows(holding, userId, conversationId) : [];
