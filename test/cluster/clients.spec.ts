@@ -27,7 +27,7 @@ const CLIENTS = {
     return async (isFirst) => {
       if (isFirst && timeout) setTimeout(() => void chat.stop(), timeout);
       await (isFirst ? chat.sendMessage({ text: 'useChat' }) : chat.regenerate());
-      if (!chat.lastMessage.metadata?.status) throw new Error('No answer.');
+      if (chat.lastMessage.metadata?.status !== 'completed') throw new Error('No answer.');
       return chat.lastMessage.parts.at(-1).text;
     };
   },

@@ -83,7 +83,7 @@ describe('when the answer to a new run is lost', () => {
     const { url, close } = await failedOnce(options);
     await close();
     const { orchestrator } = await boot({ store: postgresStore(url), tools: [write('pay')] });
-    expect((await orchestrator.runPlan({ steps: [{ tool: 'pay' }] }, options)).calls).toMatchObject(steps);
+    expect((await orchestrator.runPlan({ steps }, options)).calls).toMatchObject(steps);
   });
 });
 
