@@ -3,13 +3,14 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { criticalPath } from './cases/critical-path.js';
+import { limits } from './cases/limits.js';
 import { OURS, SIDE_BY_SIDE } from './cases/side-by-side.js';
 import { soak } from './cases/soak.js';
 import { workers } from './cases/workers.js';
 import { chartOf, figure } from './support/chart.js';
 import { startMockModel } from './support/mock-model.js';
 
-const CASES = { ...SIDE_BY_SIDE, graphs: criticalPath, workers, soak };
+const CASES = { ...SIDE_BY_SIDE, graphs: criticalPath, workers, soak, limits };
 const { values: options, positionals } = parseArgs({ allowPositionals: true, options: { chart: { type: 'string' } } });
 const names = positionals.length ? positionals : Object.keys(CASES);
 const unknown = names.find((name) => !Object.hasOwn(CASES, name));

@@ -136,6 +136,8 @@ it('tells Terminus of an open breaker', async () => {
   const check = (chosen?) =>
     app.get(HealthCheckService).check([() => app.get(ToolHealthIndicator).check('tools', chosen)]);
   await call('flaky');
+  expect((await check()).status).toBe('ok');
+  await call('flaky');
   await expect(check()).rejects.toMatchObject({ response: { error: { tools: { status: 'down', open: ['flaky'] } } } });
   expect((await check({ tools: ['fine'] })).status).toBe('ok');
 });

@@ -216,6 +216,7 @@ it('runs no write after a write that only fell back', async () => {
   const resilience = { fallback: 'queued', breaker: { minCalls: 1 } };
   const { runSteps } = await bootShop({}, [write('charge', () => Promise.reject(new Error('down')), { resilience })]);
   await runSteps({ tool: 'charge' });
+  await runSteps({ tool: 'charge' });
   expect(statusesOf(await runSteps({ tool: 'charge' }, { tool: 'note' }))).toEqual(['fallback', 'skipped']);
 });
 

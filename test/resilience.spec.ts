@@ -112,6 +112,7 @@ describe('the breaker', () => {
   it('is not closed by a cancelled probe', async () => {
     const { once, call, registry } = await bootTool(flaky, { retry: false, breaker: { minCalls: 1, openMs: 100 } });
     await once({ down: true });
+    await once({ down: true });
     await advance(100);
     const controller = new AbortController();
     setTimeout(() => controller.abort(), 5);
@@ -122,6 +123,7 @@ describe('the breaker', () => {
 
   it('splits by key', async () => {
     const { once } = await bootTool(flaky, { retry: false, breaker: { minCalls: 1, key: ({ tenant }) => tenant } });
+    await once({ tenant: 'a', down: true });
     await once({ tenant: 'a', down: true });
     expect([(await once({ tenant: 'a' })).status, (await once({ tenant: 'b' })).status]).toEqual(['failed', 'ok']);
   });

@@ -36,13 +36,16 @@ export type {
 } from './core/run.js';
 export type { ToolCall, ToolContext } from './core/tool-context.js';
 export type { PendingApproval } from './durable/approvals.js';
+export type { CapacityOptions } from './durable/capacity.js';
 export type { Coordinator, Signal } from './durable/coordinator.js';
 export {
   type Commit,
+  type DueRun,
   type Lease,
   LEASE_MS,
   type LeaseState,
   type NewRun,
+  PAGE_BYTES,
   type RunHeader,
   type RunIndex,
   type RunMemory,

@@ -3,6 +3,8 @@ import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from './core/errors.js';
 import { ORCHESTRATOR_OPTIONS } from './core/tokens.js';
 import { Approvals } from './durable/approvals.js';
+import { Approvers } from './durable/approvers.js';
+import { Capacity } from './durable/capacity.js';
 import { LiveEvents } from './durable/live-events.js';
 import { NewRuns } from './durable/new-runs.js';
 import { Recovery } from './durable/recovery.js';
@@ -33,6 +35,7 @@ import { OpenAiProvider } from './providers/openai/openai-model.js';
 import { Assistants } from './run/assistants.js';
 import { HookInstances } from './run/hook-instances.js';
 import { RunFactory, TELEMETRY } from './run/run-factory.js';
+import { speedUpWideObjects } from './schema/wide-objects.js';
 import { loadTelemetry, type Telemetry } from './telemetry/telemetry.js';
 import { GlobalEnhancers, ToolRegistry } from './tools/registry.js';
 import type { Embedder } from './tools/search/options.js';
@@ -55,6 +58,7 @@ function checked(options: OrchestratorOptions, modules: ModulesContainer): Orche
     );
   }
   checkModuleOptions(options, 'OrchestratorModule: options');
+  speedUpWideObjects();
   return options;
 }
 
@@ -106,10 +110,12 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     Assistants,
     RunFactory,
     StoreAccess,
+    Capacity,
     RunRestorer,
     RunHost,
     Recovery,
     LiveEvents,
+    Approvers,
     Approvals,
     RunFollower,
     StoredRuns,

@@ -1,12 +1,17 @@
 import { type CallRecord, RESOLVED_FIELDS, type ResolvedCall } from '../core/call-record.js';
-import { deepCopy, isSameJson, type JsonObject, pick } from '../core/json.js';
+import { deepCopy, isSameJson, type Json, type JsonObject, pick } from '../core/json.js';
+import { inSlices, pauseIfDue } from '../core/pace.js';
+import type { Outcome } from '../core/run.js';
+import { bytesOf, notedSizeOf, noteSize } from '../core/sizes.js';
 import { within } from '../core/stop-signal.js';
-import { lentArguments, resolve } from '../plan/inputs.js';
+import { type Filled, Filler, withoutFilling } from '../plan/filler.js';
+import { lentArguments } from '../plan/inputs.js';
 import type { Step } from '../plan/step.js';
+import { ComposedText, WrittenNumber } from '../schema/parse-arguments.js';
 import { invalidArguments } from '../schema/problems.js';
 import { repair } from '../schema/repair.js';
 import { earlierValues, validatedAsJson } from '../schema/validated.js';
-import type { CallInFlight, Stage } from './call-in-flight.js';
+import type { CallInFlight, Result, Stage } from './call-in-flight.js';
 import { isInLedger, outcomeFromLedger } from './ledger/consult.js';
 import { fingerprintOf, validatedFingerprintOf } from './ledger/sameness.js';
 import { outcomeOfError } from './outcome.js';
@@ -15,19 +20,11 @@ export const resolveArguments: Stage = (tool, next) => {
   const { spec, offered } = tool;
   const isJudged = isInLedger(tool);
 
-  return (call) => {
-    const { step, record, scope } = call;
-    // A call that was approved, or had started, runs exactly as it was recorded.
-    if (record.args) {
-      call.resolved = recordedArguments(record);
-      return next(call);
-    }
+  const goOn = (call: CallInFlight, filled: Filled): Promise<Result> => {
+    const { step, scope } = call;
     try {
-      const { args, problems } = repair(
-        resolve(step.template, scope.calls, scope.maxValueBytes),
-        spec.parameters,
-        offered,
-      );
+      call.bytes = scope.bytes.addArguments(filled.ownBytes);
+      const { args, problems } = repair(filled.args, spec.parameters, offered);
       if (problems.length > 0) {
         call.resolved = { args: asPlainJson(args) };
         throw invalidArguments(problems);
@@ -35,11 +32,52 @@ export const resolveArguments: Stage = (tool, next) => {
       const lent = lentArguments(step, tool, scope.calls);
       call.resolved = { args, lent, fingerprint: isJudged ? fingerprintOf(tool, args, lent) : undefined };
     } catch (error) {
-      call.resolved ??= recordedArguments(record, step);
-      return Promise.resolve(outcomeOfError(call, error));
+      return unresolved(call, error);
     }
     return next(call);
   };
+
+  return (call) => {
+    const { step, record, scope } = call;
+    // A call that was approved, or had started, runs exactly as it was recorded.
+    if (record.args) {
+      call.resolved = recordedArguments(record);
+      return next(call);
+    }
+    let filled: Filled | Promise<Filled>;
+    try {
+      filled =
+        step.template.slots.length === 0
+          ? withoutFilling(step.template, scope.maxValueBytes)
+          : inSlices(new Filler(scope.calls, scope.maxValueBytes).fill(step.template), call.stop);
+    } catch (error) {
+      return unresolved(call, error);
+    }
+    return 'then' in filled
+      ? filled.then(
+          (late) => goOn(call, late),
+          (error: unknown) => unresolved(call, error),
+        )
+      : goOn(call, filled);
+  };
+};
+
+function unresolved(call: CallInFlight, error: unknown): Promise<Outcome> {
+  call.resolved ??= recordedArguments(call.record, call.step);
+  return Promise.resolve(outcomeOfError(call, error));
+}
+
+const HEAVY_BYTES = 1024 * 1024;
+/** Text is not copied. */
+const isHeavy = (value: Json): boolean => typeof value === 'object' && bytesOf(value, HEAVY_BYTES) > HEAVY_BYTES;
+
+/** Each method gets a copy of its arguments, and a run's 32 copies of a very large one would fill the heap. */
+export const takeTurnsIfLarge: Stage = (_tool, next) => (call) => {
+  if (!Object.values(call.resolved.args).some(isHeavy)) return next(call);
+  const slots = call.scope.heavyCalls();
+  return Promise.resolve(slots.take())
+    .then(() => next(call))
+    .finally(() => slots.release());
 };
 
 export const validate: Stage = (tool, next, { isRoute }) => {
@@ -47,6 +85,8 @@ export const validate: Stage = (tool, next, { isRoute }) => {
   const isJudged = isInLedger(tool);
 
   return async (call) => {
+    const pause = pauseIfDue();
+    if (pause) await pause;
     try {
       // The run's record keeps the resolved arguments, so the method gets its own copy.
       const checking = validator.validate(deepCopy(call.resolved.args));
@@ -85,4 +125,20 @@ export function recordedArguments(record: CallRecord, step?: Step): ResolvedCall
 }
 
 /** Arguments that were not repaired may still hold the stand-ins for long numbers and composed text. */
-const asPlainJson = (args: JsonObject): JsonObject => JSON.parse(JSON.stringify(args));
+function asPlainJson(args: JsonObject): JsonObject {
+  const plain = (value: unknown): Json => {
+    // A large value may be in a thousand calls, and stays one value.
+    if (typeof value !== 'object' || value === null) return value as Json;
+    if (value instanceof ComposedText || value instanceof WrittenNumber) return value.toJSON();
+    if (known.has(value)) return known.get(value)!;
+    const json = Array.isArray(value)
+      ? value.map(plain)
+      : Object.fromEntries(Object.entries(value).map(([key, part]) => [key, plain(part)]));
+    if (notedSizeOf(value) !== undefined)
+      known.set(value, isSameJson(json, value) ? (value as Json) : (noteSize(json), json));
+    return known.get(value) ?? json;
+  };
+  return plain(args) as JsonObject;
+}
+
+const known = new WeakMap<object, Json>();

@@ -2,7 +2,9 @@ import { callOf, type CallRecord, type CallRecords, type ResolvedCall, type Wait
 import { EFFECTS } from '../core/effects.js';
 import type { Json, JsonObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
+import type { RunBytes } from '../core/run-bytes.js';
 import type { CallError, Outcome } from '../core/run.js';
+import type { Seat, Slots } from '../core/slots.js';
 import type { StopSignal } from '../core/stop-signal.js';
 import type { Caller, ToolCall, ToolContext } from '../core/tool-context.js';
 import type { Step } from '../plan/step.js';
@@ -27,9 +29,16 @@ export type CallNotice =
 export interface CallScope {
   readonly runId: string;
   readonly caller: Caller;
+  /** Whose turn it takes at a limit. Each run without a user counts as a user of its own. */
+  readonly userKey: string;
   readonly maxValueBytes: number;
   readonly stop: StopSignal;
   readonly calls: CallRecords;
+  /** Those of `calls` that have an outcome, in the order that they got it. */
+  readonly settled: readonly CallRecord[];
+  readonly bytes: RunBytes;
+  /** For the calls with very large arguments. */
+  readonly heavyCalls: () => Slots;
   /** The run's hooks, as one. */
   readonly aroundCall: ((call: CallInFlight, next: () => Promise<Result>) => Promise<Result>) | undefined;
   readonly traceCall: CallScope['aroundCall'];
@@ -53,6 +62,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
   /** That try was in an earlier run, so a person must decide whether to risk another. */
   mayRepeat = false;
   stop: StopSignal;
+  /** What its arguments and its result add to the run's memory. */
+  bytes = 0;
   /** Set if Nest had to prepare the method for this call. */
   method?: Method;
   /** What really happened to the method, which an interceptor or a hook further out may hide. */
@@ -72,6 +83,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
   constructor(
     readonly step: Step,
     readonly scope: CallScope,
+    /** Its place among the run's `maxParallel` calls, if it may have to wait for a limit. */
+    private readonly seat?: Seat,
   ) {
     this.tool = step.tool!;
     this.record = callOf(scope.calls, step.id);
@@ -84,6 +97,10 @@ export class CallInFlight implements GuardedCall, HandledCall {
 
   get sent(): JsonObject {
     return this.resolved.args;
+  }
+
+  get userKey(): string {
+    return this.scope.userKey;
   }
 
   get isWrite(): boolean {
@@ -118,11 +135,25 @@ export class CallInFlight implements GuardedCall, HandledCall {
     const progress = (data: unknown): void => {
       // A method can go on after its timeout, but its call has ended.
       if (this.record.outcome) return;
-      scope.notify({ type: 'progress', id: step.id, tool: step.toolName, data: toJson(data, scope.maxValueBytes) });
+      try {
+        scope.notify({ type: 'progress', id: step.id, tool: step.toolName, data: toJson(data, scope.maxValueBytes) });
+      } catch (error) {
+        // It is often called from a timer or a listener, where throwing would end the process.
+        logFailure(`The progress of ${step.toolName} cannot be written as JSON, and is left out`, error);
+      }
     };
     const attempt = Math.max(1, this.attempts);
     const fields = { attempt, idempotencyKey, runId: scope.runId, callId: step.id, user: scope.caller.user, progress };
-    return withLazyFields(fields, controller, scope.calls);
+    return withLazyFields(fields, controller, scope);
+  }
+
+  async whileQueued<T>(wait: Promise<T>): Promise<T> {
+    this.seat?.leave();
+    try {
+      return await wait;
+    } finally {
+      await this.seat?.take();
+    }
   }
 
   reportRetry(retry: { attempt: number; delayMs: number; error: CallError }): void {

@@ -5,6 +5,11 @@ import { outcomeSoFar } from './waiting.js';
 
 /** In the order they were written, with each `forEach` replaced by its calls. */
 export function listCalls(records: CallRecords): Call[] {
+  return inWrittenOrder(records).filter(outcomeSoFar).map(callMaker(records));
+}
+
+/** Gives the function that makes the public form of a call, which has an outcome or waits. */
+export function callMaker(records: CallRecords): (call: CallRecord) => Call {
   // The calls of one `forEach` share their list, which can hold all the calls of another.
   const flattened = new Map<string, string[]>();
   const callIds = (ids: string[]): string[] => {
@@ -19,13 +24,19 @@ export function listCalls(records: CallRecords): Call[] {
     return flattened.get(key)!;
   };
 
-  const calls: Call[] = [];
-  for (const call of inWrittenOrder(records)) {
+  return (call) => {
     const { id, step, element, tool, args = {}, added, decision, layer, endedAt = 0, startedAt = endedAt } = call;
-    const outcome = outcomeSoFar(call);
-    if (!outcome) continue;
     const marks = withoutUndefined({ step, element, added, decision });
-    calls.push({ id, ...marks, tool, args, ...outcome, dependsOn: callIds(call.dependsOn), layer, startedAt, endedAt });
-  }
-  return calls;
+    return {
+      id,
+      ...marks,
+      tool,
+      args,
+      ...outcomeSoFar(call)!,
+      dependsOn: callIds(call.dependsOn),
+      layer,
+      startedAt,
+      endedAt,
+    };
+  };
 }

@@ -2,6 +2,7 @@ import { type CallRecord, elementsOf, isConditionFalse } from '../core/call-reco
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import type { CallError, Outcome, Verdict } from '../core/run.js';
+import { bytesOf } from '../core/sizes.js';
 import { didItsJob, isDegraded } from '../plan/inputs.js';
 import { isBusinessError, isForeignRefusal, toCallError } from '../policies/classify-error.js';
 import { NoDataError } from '../schema/no-data.js';
@@ -34,6 +35,7 @@ export function outcomeOfValue(call: CallInFlight, value: unknown, isRoute?: boo
     return outcomeOfError(call, call.failures.at(-1) ?? INTERRUPTED);
   try {
     const result = toJson(value, call.scope.maxValueBytes, isRoute);
+    call.bytes += call.scope.bytes.add(bytesOf(result));
     if (fellBackFrom) return { status: 'fallback', result, error: toCallError(fellBackFrom.error), attempts };
     return { status: 'ok', result, attempts };
   } catch (error) {

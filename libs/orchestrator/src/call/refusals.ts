@@ -1,6 +1,6 @@
 import { CallFailure, ToolError } from '../core/errors.js';
 import { isObject } from '../core/json.js';
-import { StopSignal, within } from '../core/stop-signal.js';
+import { withinGrace } from '../core/stop-signal.js';
 import { clientStatusOf, isBusinessError, publicMessageOf } from '../policies/classify-error.js';
 import type { Handler } from '../tools/tool.js';
 import type { AttemptStage, CallInFlight } from './call-in-flight.js';
@@ -24,7 +24,7 @@ export async function asRefusal(call: CallInFlight, error: unknown, { filter }: 
     const mapped = await mapError?.(error);
     return mapped ?? filter?.(call, error);
   };
-  const answer = await within(explain(), new StopSignal(), maxWaitMs, 'mapError or an exception filter').catch(
+  const answer = await withinGrace(explain(), call.scope.stop, maxWaitMs, 'mapError or an exception filter').catch(
     (thrown: unknown) => {
       if (thrown instanceof ToolError) return thrown;
       if (thrown !== error) call.logUnexpected(thrown);

@@ -1,3 +1,6 @@
+import { isPlainObject } from '../core/json.js';
+import { pauseIfDue } from '../core/pace.js';
+import type { Outcome } from '../core/run.js';
 import { withBreaker } from '../policies/breaker.js';
 import { withConcurrency } from '../policies/concurrency.js';
 import { withFallback } from '../policies/fallback.js';
@@ -5,7 +8,7 @@ import { withRateLimit, withSharedRateLimit } from '../policies/rate-limit.js';
 import { withRetry } from '../policies/retry.js';
 import type { Tool } from '../tools/tool.js';
 import { askForApproval } from './approval.js';
-import { resolveArguments, validate } from './arguments.js';
+import { resolveArguments, takeTurnsIfLarge, validate } from './arguments.js';
 import type { AttemptStage, CallInFlight, Pipeline, Result, Stage } from './call-in-flight.js';
 import { giveOwnContext, runGuards, runHooks, runInterceptors } from './enhancers.js';
 import { consultLedger } from './ledger/consult.js';
@@ -20,6 +23,7 @@ import { recogniseRefusals } from './refusals.js';
 const STAGES: Stage[] = [
   runHooks('traceCall'),
   resolveArguments, // fills in references, and repairs types
+  takeTurnsIfLarge,
   giveOwnContext,
   validate,
   consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
@@ -56,8 +60,18 @@ function compose(tool: Tool): Pipeline {
   const attempt = ATTEMPT_STAGES.reduceRight((next, stage) => stage(tool, next, handler), enterMethod(tool, handler));
   const conclude: Pipeline = (call) =>
     attempt(call).then(
-      (value) => outcomeOfValue(call, value, handler.isRoute),
+      (value) => {
+        const outcome = (): Outcome => outcomeOfValue(call, value, handler.isRoute);
+        // Only for a long result: one that holds a rejected promise must be looked at before the event loop turns.
+        return (looksLong(value) && pauseIfDue()?.then(outcome)) || outcome();
+      },
       (error: unknown) => outcomeOfWrapperError(call, error),
     );
   return STAGES.reduceRight((next, stage) => stage(tool, next, handler), conclude);
+}
+
+function looksLong(value: unknown, levels = 2): boolean {
+  if (typeof value === 'string') return value.length > 100_000;
+  if (Array.isArray(value)) return value.length > 200;
+  return levels > 0 && isPlainObject(value) && Object.values(value).some((field) => looksLong(field, levels - 1));
 }

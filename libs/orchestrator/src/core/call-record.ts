@@ -47,6 +47,8 @@ export type Waiting = { on: 'approval' } & Omit<Approval, 'callId' | 'tool' | 'a
 
 /** All that a run knows of one call. */
 export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
+  /** How many calls were planned before it. */
+  position: number;
   /** The idempotency key, once the method has been entered. */
   key?: string;
   outcome?: Outcome;

@@ -31,7 +31,8 @@ export type RefusalErrorCode =
   | 'run_busy'
   | 'conversation_busy'
   | 'key_reused'
-  | 'already_ran';
+  | 'already_ran'
+  | 'overloaded';
 export type ErrorCode = RunErrorCode | RefusalErrorCode | 'invalid_configuration' | 'invalid_input' | 'invalid_plan';
 
 /** The base of every error that this library throws. Codes are stable; messages are not. */
@@ -89,8 +90,16 @@ export class ModelError extends OrchestratorError<ModelErrorCode> {
 /** The store cannot be read or written. */
 export class StoreError extends OrchestratorError<StoreErrorCode> {}
 
-/** What was asked of a stored run is not for this user, or not possible now. Nothing changed. */
-export class RefusalError extends OrchestratorError<RefusalErrorCode> {}
+/** What was asked is not for this user, or not possible now. Nothing changed. */
+export class RefusalError extends OrchestratorError<RefusalErrorCode> {
+  /** For `overloaded`: when to try again. */
+  declare readonly retryAfterMs?: number;
+
+  constructor(code: RefusalErrorCode, message: string, more: { retryAfterMs?: number } = {}) {
+    super(code, message);
+    Object.assign(this, more);
+  }
+}
 
 /** A run that failed or was cancelled. */
 export class RunError extends OrchestratorError<RunErrorCode> {

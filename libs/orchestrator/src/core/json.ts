@@ -47,6 +47,7 @@ export function withoutUndefined<T extends object>(object: T): T {
 
 /** Copies arrays and objects to any depth, keeping each object's class. Dates, maps and the like are shared. */
 export function deepCopy<T>(value: T): T {
+  if (typeof value !== 'object') return value;
   if (Array.isArray(value)) return value.map(deepCopy) as T;
   if (!isObject(value) || Object.prototype.toString.call(value) !== '[object Object]') return value;
   const copy: object = Object.create(Object.getPrototypeOf(value));
@@ -66,16 +67,10 @@ export function plainCopy<T>(value: T): T {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, plainCopy(item)])) as T;
 }
 
-/** The same text for equal values, whatever the order of their keys. */
-export function canonicalJson(value: unknown): string {
-  return JSON.stringify(value, (_key, item: unknown) =>
-    isObject(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
-  );
-}
-
 /** Whatever the order of their keys. */
 export function isSameJson(one: unknown, other: unknown): boolean {
-  if (typeof one !== 'object' || typeof other !== 'object' || !one || !other) return one === other;
+  if (one === other) return true;
+  if (typeof one !== 'object' || typeof other !== 'object' || !one || !other) return false;
   const keys = Object.keys(one);
   return (
     Array.isArray(one) === Array.isArray(other) &&
@@ -86,4 +81,19 @@ export function isSameJson(one: unknown, other: unknown): boolean {
 
 export function formatPath(path: Path): string {
   return path.map((key, index) => (typeof key === 'number' ? `[${key}]` : index ? `.${key}` : key)).join('');
+}
+
+/** With `copied`, it first copies each container along the path that is not among them, so that the originals stay as they are. */
+export function setAt(root: object, path: Path, value: unknown, copied?: Set<unknown>): void {
+  let parent = root as Record<string, unknown>;
+  for (const key of path.slice(0, -1)) {
+    let child = parent[key] as object;
+    if (copied && !copied.has(child)) {
+      child = Array.isArray(child) ? [...child] : { ...child };
+      copied.add(child);
+      setOwn(parent, key, child);
+    }
+    parent = child as Record<string, unknown>;
+  }
+  setOwn(parent, path.at(-1)!, value);
 }

@@ -3,6 +3,7 @@ export { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-hos
 export { REQUEST_CONTEXT_ID } from '@nestjs/core/router/request/request-constants.js';
 export { RoutePathFactory } from '@nestjs/core/router/route-path-factory.js';
 export { defaultMetadataStorage as transformations } from 'class-transformer/cjs/storage.js';
+export { TransformOperationExecutor } from 'class-transformer/cjs/TransformOperationExecutor.js';
 
 export const NEST_KEYS = {
   guards: '__guards__',

@@ -147,6 +147,7 @@ export interface Limits {
   maxTokens: number;
   maxResultChars: number;
   maxValueBytes: number;
+  maxRunBytes: number;
   maxHistoryChars: number;
 }
 
@@ -158,6 +159,7 @@ export const DEFAULT_LIMITS: Limits = {
   maxTokens: Infinity,
   maxResultChars: 20_000,
   maxValueBytes: 32 * 1024 * 1024,
+  maxRunBytes: 256 * 1024 * 1024,
   maxHistoryChars: 60_000,
 };
 

@@ -5,11 +5,11 @@ import { CallFailure } from './errors.js';
  * Tells work to stop, and why. It stands in for `AbortSignal` inside the engine,
  * where adding a listener to one would cost time for each listener already there.
  */
-export class StopSignal {
-  reason: CallFailure | undefined;
-  private readonly listeners = new Set<(reason: CallFailure) => void>();
+export class StopSignal<Reason extends Error = CallFailure> {
+  reason: Reason | undefined;
+  private readonly listeners = new Set<(reason: Reason) => void>();
 
-  stop(reason: CallFailure): void {
+  stop(reason: Reason): void {
     if (this.reason) return;
     this.reason = reason;
     for (const listener of this.listeners) listener(reason);
@@ -17,7 +17,7 @@ export class StopSignal {
   }
 
   /** Calls `listener` at once if already stopped. Returns the function that removes it. */
-  onStop(listener: (reason: CallFailure) => void): () => void {
+  onStop(listener: (reason: Reason) => void): () => void {
     if (this.reason) listener(this.reason);
     else this.listeners.add(listener);
     return () => void this.listeners.delete(listener);
@@ -41,6 +41,21 @@ export async function within<T>(work: T | PromiseLike<T>, signal: StopSignal, ms
   Promise.resolve(work).then(resolve, reject);
   try {
     return await promise;
+  } finally {
+    clearTimeout(timer);
+    ignoreStop();
+  }
+}
+
+const GRACE_MS = 1_000;
+
+/** As `within`, for code that tells what became of a write, and so gets a moment more once `signal` has stopped. */
+export async function withinGrace<T>(work: PromiseLike<T>, signal: StopSignal, ms: number, what: string): Promise<T> {
+  const late = new StopSignal();
+  let timer: NodeJS.Timeout | undefined;
+  const ignoreStop = signal.onStop((reason) => (timer = setTimeout(() => late.stop(reason), GRACE_MS)));
+  try {
+    return await within(work, late, ms, what);
   } finally {
     clearTimeout(timer);
     ignoreStop();

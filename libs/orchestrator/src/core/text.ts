@@ -19,8 +19,17 @@ export function listOf(names: Iterable<string>, most = 40): string {
   return shown.join(', ') || 'none';
 }
 
+/** For reading what someone else has thrown, whose getters may throw too. */
+export function orUndefined<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
 export function messageOf(error: unknown): string {
-  const message = (error as { message?: unknown } | undefined)?.message;
+  const message: unknown = orUndefined(() => (error as Error).message);
   if (typeof message === 'string') return message;
   return typeof error === 'string' ? error : 'unknown error';
 }

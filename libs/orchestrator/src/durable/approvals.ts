@@ -2,13 +2,15 @@ import { Injectable } from '@nestjs/common';
 import { approvalsAmong, asWaitingCall, hasExpired, waitingCalls } from '../call/waiting.js';
 import { aCount } from '../core/check-options.js';
 import { InputError, RefusalError } from '../core/errors.js';
-import { deepCopy, isObject } from '../core/json.js';
-import { logFailure } from '../core/log.js';
+import { isObject } from '../core/json.js';
 import { type AnyUser, type Approval, type Decision, idOf } from '../core/run.js';
 import { listOf, quote } from '../core/text.js';
 import type { Decided } from '../run/facts.js';
-import { ToolRegistry } from '../tools/registry.js';
+import { Approvers } from './approvers.js';
+import { RunFollower } from './run-follower.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
+import type { UserStore } from './store-queue.js';
+import type { RunHeader } from './store.js';
 
 export interface PendingApproval extends Approval {
   runId: string;
@@ -25,33 +27,32 @@ export const ownerKey = (user: AnyUser | undefined): string | undefined => idOf(
 export class Approvals {
   constructor(
     private readonly access: StoreAccess,
-    private readonly registry: ToolRegistry,
+    private readonly approvers: Approvers,
+    private readonly follower: RunFollower,
   ) {}
 
   /** A run that is not this user's to see is refused in the same words as one that does not exist. */
   async loadFor(id: string, user: AnyUser | undefined): Promise<StoredRun> {
-    const stored = await this.access.load(id);
+    const stored = await this.access.load(id, ownerKey(user));
     if (stored && (await this.maySee(stored, user))) return stored;
-    throw new RefusalError('not_found', `Run not found: ${quote(String(id))}.`);
+    throw notFound(id);
+  }
+
+  /** As `loadFor`, without a copy of the run of its own. */
+  async headerFor(id: string, user: AnyUser | undefined): Promise<RunHeader> {
+    const header = await this.access.find(id, ownerKey(user));
+    if (header?.userId !== undefined && header.userId === ownerKey(user)) return header;
+    const stored = header && (await this.follower.peek(header));
+    if (stored && (await this.maySee(stored, user))) return stored.header;
+    throw notFound(id);
   }
 
   /** Oldest first. */
   async listFor(user: AnyUser | undefined, limit = 1_000): Promise<PendingApproval[]> {
     aCount(limit, 'limit');
-    const store = await this.access.store();
     const key = ownerKey(user);
-    const found: PendingApproval[] = [];
-    for (let after: number | undefined = 0; key !== undefined && after !== undefined;) {
-      const page = await store.parked(key, after, PAGE);
-      for (const { id: runId, userId: ownerId = '', waiting } of page) {
-        for (const approval of approvalsAmong(waiting).filter((one) => !hasExpired(one))) {
-          if ((await this.mayDecide(approval, ownerId, user)) && found.push({ runId, ownerId, ...approval }) === limit)
-            return found;
-        }
-      }
-      after = page[PAGE - 1]?.position;
-    }
-    return found;
+    const store = await this.access.storeFor(key);
+    return key === undefined ? [] : this.approvers.decidableAmong(pendingIn(store, key), user!, limit);
   }
 
   /** The facts for these decisions. If any one of them cannot be taken, none is. */
@@ -66,7 +67,7 @@ export class Approvals {
       }
       const { decision, outcome } = call;
       const approval = asWaitingCall(call);
-      if (!(await this.mayDecide(approval, header.userId!, user))) {
+      if (!(await this.approvers.mayDecide(approval, header.userId!, user))) {
         const who = approval.needsOther
           ? "someone other than the run's owner, whom the tool accepts"
           : "the run's owner";
@@ -95,26 +96,20 @@ export class Approvals {
     if (header.userId === undefined) return false;
     if (header.userId === ownerKey(user)) return true;
     for (const call of state.calls.values()) {
-      if (call.waiting && (await this.mayDecide(asWaitingCall(call), header.userId, user))) return true;
+      if (call.waiting && (await this.approvers.mayDecide(asWaitingCall(call), header.userId, user))) return true;
     }
     return false;
   }
+}
 
-  private async mayDecide(
-    { tool, args, needsOther }: Approval,
-    ownerId: string,
-    user: AnyUser | undefined,
-  ): Promise<boolean> {
-    const key = ownerKey(user);
-    const by = this.registry.find(tool)?.approval?.by;
-    if (!by && !needsOther) return key === ownerId;
-    if (!by || key === undefined || key === ownerId) return false;
-    try {
-      return !!(await by(user, { tool, args: deepCopy(args), ownerId }));
-    } catch (error) {
-      logFailure(`approval.by of ${tool} failed`, error);
-      return false;
-    }
+const notFound = (id: unknown): RefusalError => new RefusalError('not_found', `Run not found: ${quote(String(id))}.`);
+
+async function* pendingIn(store: UserStore, userId: string): AsyncGenerator<PendingApproval> {
+  for (let after: number | undefined = 0; after !== undefined;) {
+    const page = await store.parked(userId, after, PAGE);
+    for (const { id: runId, userId: ownerId = '', waiting } of page)
+      for (const approval of approvalsAmong(waiting)) if (!hasExpired(approval)) yield { runId, ownerId, ...approval };
+    after = page[PAGE - 1]?.position;
   }
 }
 

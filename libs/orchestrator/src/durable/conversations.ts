@@ -7,13 +7,14 @@ import { History, withoutEnd, withoutImages } from '../prompt/history.js';
 import type { ConversationMemory } from '../run/journal.js';
 import type { RunState } from '../run/state.js';
 import { historyOf } from '../run/view.js';
-import { LAST_POSITION, type NewRun, type RunHeader, type RunMemory, type RunStore } from './store.js';
+import type { UserStore } from './store-queue.js';
+import { LAST_POSITION, type NewRun, type RunHeader, type RunMemory } from './store.js';
 
 const PAGE = 20;
 
 /** The runs of a conversation before `position`, newest first, without those that a retry has replaced. It reads only as far as the caller goes. */
 export async function* runsBefore(
-  store: RunStore,
+  store: UserStore,
   { userId, conversationId, position }: Pick<RunHeader, 'userId' | 'conversationId' | 'position'>,
   retryOf?: string,
 ): AsyncGenerator<RunHeader & { memory?: RunMemory }> {
@@ -45,7 +46,7 @@ export function memoryAfter(state: RunState, loaded: ConversationMemory | undefi
 }
 
 export async function loadMemory(
-  store: RunStore,
+  store: UserStore,
   header: RunHeader,
   retryOf: string | undefined,
   maxChars: number,
@@ -95,7 +96,7 @@ function safePart(messages: Message[], wasAllTaken: boolean): Message[] {
 
 /** Another assistant may have another provider and fewer tools, and must not be shown what this one's were. */
 export async function refuseOtherAssistant(
-  store: RunStore,
+  store: UserStore,
   { userId, conversationId, assistant }: NewRun,
 ): Promise<void> {
   const [latest] = await store.conversation(userId!, conversationId!, LAST_POSITION, 1);

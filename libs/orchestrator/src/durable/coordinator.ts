@@ -3,7 +3,7 @@ import type { SharedBreakers } from '../policies/breaker.js';
 import type { SharedRates } from '../policies/rate-limit.js';
 import type { Notice } from '../run/events.js';
 import type { Stamped } from '../run/facts.js';
-import type { Lease } from './store.js';
+import type { DueRun } from './store.js';
 
 export type Role = 'both' | 'api' | 'worker';
 
@@ -25,54 +25,31 @@ export interface Coordinator {
   /** What the other instances send. One can be lost, so nothing depends on a signal alone. */
   readonly signals$: Observable<Signal>;
   send(signal: Signal): void;
-  enqueue(runs: readonly Lease[], place: 'first' | 'last'): Promise<void>;
+  /** It may leave a `last` run to `due()`, if its user has `perUser` others ahead of it. `due` runs have come from there. */
+  enqueue(runs: readonly DueRun[], place: 'first' | 'last' | 'due', perUser: number): Promise<void>;
   /** Takes runs from the queue, until `stopWork()`. */
-  work(advance: (id: string) => Promise<void>): void;
+  work(advance: (run: Pick<DueRun, 'id' | 'userId'>) => Promise<void>): void;
   stopWork(): void;
 }
 
-const MOST_AT_ONCE = 200;
-const REST_MS = 10_000;
-
-/** For a store that has no coordinator: a queue in this process, and nobody to signal. */
+/** For a store that has no coordinator. It has no queue of its own, since runs wait for this process's capacity. */
 export class LocalCoordinator implements Coordinator {
   readonly role = 'both';
   readonly isShared = false;
   readonly signals$ = NEVER;
-  private readonly queued = new Set<string>();
-  private readonly active = new Set<string>();
-  /** A run that could not be taken up is due again at once, and would fill the log. */
-  private readonly restsUntil = new Map<string, number>();
-  private advance?: (id: string) => Promise<void>;
+  private advance?: Parameters<Coordinator['work']>[0];
 
   send(): void {}
 
-  async enqueue(runs: readonly Lease[]): Promise<void> {
-    for (const [id, until] of this.restsUntil) if (until <= Date.now()) this.restsUntil.delete(id);
-    for (const { id } of runs) if (!this.active.has(id) && !this.restsUntil.has(id)) this.queued.add(id);
-    this.startQueued();
+  async enqueue(runs: readonly DueRun[]): Promise<void> {
+    for (const run of runs) void this.advance?.(run);
   }
 
-  work(advance: (id: string) => Promise<void>): void {
+  work(advance: Parameters<Coordinator['work']>[0]): void {
     this.advance = advance;
-    this.startQueued();
   }
 
   stopWork(): void {
     this.advance = undefined;
-  }
-
-  private startQueued(): void {
-    for (const id of this.queued) {
-      if (!this.advance || this.active.size >= MOST_AT_ONCE) return;
-      this.queued.delete(id);
-      this.active.add(id);
-      void this.advance(id)
-        .catch(() => this.restsUntil.set(id, Date.now() + REST_MS))
-        .then(() => {
-          this.active.delete(id);
-          this.startQueued();
-        });
-    }
   }
 }

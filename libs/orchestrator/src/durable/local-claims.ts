@@ -1,12 +1,12 @@
 import { Injectable } from '@nestjs/common';
 import { RunStop } from '../run/run-stop.js';
-import type { Lease } from './store.js';
+import type { DueRun } from './store.js';
 
 /** This process's claim on a run, from before it asks the store until the last fact is written. */
 export interface LocalClaim {
   stop: RunStop;
   /** What the heartbeat renews. */
-  lease?: Lease;
+  lease?: DueRun;
   /** A failed write is tried again after its run has ended. */
   stillWriting?: () => Promise<void> | undefined;
 }

@@ -12,10 +12,12 @@ import type { ActiveRun } from '../run/active-run.js';
 import { DEFAULT_ASSISTANT } from '../run/assistants.js';
 import { eventFor, type Listener, type RunEvent } from '../run/events.js';
 import { stamp, type Stamped, type Started } from '../run/facts.js';
-import { checkRunOptions, type RunOptions } from '../run/options.js';
+import { checkRunOptions, type RunOptions, userOf } from '../run/options.js';
 import { RunFactory, type Task } from '../run/run-factory.js';
 import { RunStop } from '../run/run-stop.js';
 import { apply, type RunState } from '../run/state.js';
+import { ownerKey } from './approvals.js';
+import { Capacity, type RunSeat } from './capacity.js';
 import { refuseOtherAssistant } from './conversations.js';
 import { eventsOf } from './event-streams.js';
 import { type LocalClaim, LocalClaims } from './local-claims.js';
@@ -27,7 +29,9 @@ import { Retry } from './retries/retry.js';
 import { StoredRequests } from './retries/stored-requests.js';
 import { RunHost } from './run-host.js';
 import { RunRestorer } from './run-restorer.js';
+import { SharedValues } from './shared-values.js';
 import { StoreAccess } from './store-access.js';
+import type { UserStore } from './store-queue.js';
 import type { NewRun, RunHeader, RunStore, StoredFact } from './store.js';
 import { StoredRuns } from './stored-runs.js';
 
@@ -39,6 +43,7 @@ export class NewRuns {
   constructor(
     private readonly access: StoreAccess,
     private readonly claims: LocalClaims,
+    private readonly capacity: Capacity,
     private readonly factory: RunFactory,
     private readonly restorer: RunRestorer,
     private readonly host: RunHost,
@@ -56,13 +61,17 @@ export class NewRuns {
       const cancel = (): void => stop.interrupt('cancelled');
       if (signal?.aborted) cancel();
       signal?.addEventListener('abort', cancel);
+      const seat = this.capacity.forCaller(ownerKey(userOf(options)), stop);
       try {
+        const wait = seat.take();
+        if (wait) await wait;
         const { run, started } = await this.factory.create(id, task, options, stop, listener);
-        const retry = this.retryOf(run, started, task, options);
+        const retry = this.retryOf(run, started, task, options, seat);
         return await (this.access.isConfigured
           ? this.runStored(run, retry, options, claim, listener)
           : this.runUnsaved(run, retry, claim, listener));
       } finally {
+        seat.leave();
         signal?.removeEventListener('abort', cancel);
       }
     });
@@ -91,19 +100,25 @@ export class NewRuns {
     });
     if ('answer' in admission) return pick(admission.answer, ['id', 'status']);
     // A model that could not be stored is only in this process, so its run cannot go through the queue.
-    if (isPinned) this.recovery.takeUp(id, options.model).catch(() => undefined);
-    else await this.host.handOn(admission, 'last');
-    return pick(admission, ['id', 'status']);
+    if (isPinned) void this.recovery.takeUpOwn(admission.header, options.model!);
+    else await this.host.handOn(admission.header, 'last');
+    return pick(admission.header, ['id', 'status']);
   }
 
   /** Completes the run's first fact, and checks that the run can be kept as its options ask. */
-  private retryOf(run: ActiveRun, started: Started, { client }: ClientTask, options: RunOptions): Retry {
+  private retryOf(
+    run: ActiveRun,
+    started: Started,
+    { client }: ClientTask,
+    options: RunOptions,
+    seat?: RunSeat,
+  ): Retry {
     if (this.access.isConfigured) {
       checkStorable(started, run.caller, options);
       started.userFields = this.restorer.userFieldsOf(run.settings);
     } else refuseWithoutStore(options);
     started.route = client?.route;
-    return new Retry(stamp(started, run.runId) as Stamped<Started>, options.idempotencyKey, client);
+    return new Retry(stamp(started, run.runId) as Stamped<Started>, options.idempotencyKey, client, seat);
   }
 
   private async runUnsaved(run: ActiveRun, retry: Retry, claim: LocalClaim, listener?: Listener): Promise<Run> {
@@ -143,30 +158,36 @@ export class NewRuns {
     { conversationId }: RunOptions,
     stop?: StopSignal,
     listener?: Listener,
-  ): Promise<RunHeader | { answer: RunState }> {
+  ): Promise<{ header: RunHeader; values: SharedValues } | { answer: RunState }> {
     if (this.claims.closing.cause) throw this.claims.closing.asError();
-    const store = await this.access.store();
     const { request, started } = retry;
+    const store = await this.access.storeFor(started.userId?.toString());
     const assistant = run.settings.assistant ?? DEFAULT_ASSISTANT;
     const newRun = { id: run.runId, userId: started.userId?.toString(), conversationId, assistant, request };
     if (conversationId !== undefined) await refuseOtherAssistant(store, newRun);
 
-    let earlier = retry.isNew ? undefined : await this.storedRequests.latest(request!);
+    let earlier = retry.isNew ? undefined : await this.storedRequests.latest(request!, newRun.userId);
     for (;;) {
       const course = await retry.courseAfter(earlier, stop, listener);
       if ('answer' in course) return course;
-      const created = await this.create({ ...newRun, idempotencyKey: retry.keyAfter(earlier) }, course.facts, started);
+      const values = new SharedValues();
+      const facts = course.facts.map((fact) => values.pack(fact));
+      const created = await this.create(store, { ...newRun, idempotencyKey: retry.keyAfter(earlier) }, facts, started);
       if (!created.conflict) {
         begin(run, course.facts, listener);
-        return created.run;
+        return { header: created.run, values };
       }
       earlier = this.storedRequests.earlierRun(created.run);
     }
   }
 
   /** A new message ends a parked run of its conversation, and is refused beside one that is running. */
-  private async create(run: NewRun, facts: StoredFact[], { userId }: Started): ReturnType<RunStore['create']> {
-    const store = await this.access.store();
+  private async create(
+    store: UserStore,
+    run: NewRun,
+    facts: StoredFact[],
+    { userId }: Started,
+  ): ReturnType<RunStore['create']> {
     let created = await store.create(run, facts);
     if (created.conflict === 'conversation' && isParked(created.run.status)) {
       await this.stored.supersede(created.run.id, userId!);
@@ -181,10 +202,14 @@ export class NewRuns {
 }
 
 /** What a run takes over from an earlier one is told only to its caller, since `events$` has had it already. */
-function begin({ state, audience }: ActiveRun, [started, ...inherited]: StoredFact[], listener?: Listener): void {
+function begin(
+  { state, audience, bytes }: ActiveRun,
+  [started, ...inherited]: StoredFact[],
+  listener?: Listener,
+): void {
   apply(state, started!);
   if (audience.hasListeners()) audience.emit(eventFor(started!, state));
-  if (inherited.length > 0) retell(state, inherited, listener);
+  if (inherited.length > 0) bytes.take(retell(state, inherited, listener).bytes);
 }
 
 function checkStorable({ userId }: Started, { user }: Caller, { conversationId, idempotencyKey }: RunOptions): void {

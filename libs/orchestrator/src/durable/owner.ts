@@ -3,7 +3,7 @@ import type { RunUser } from '../core/run.js';
 import { type StopSignal, within } from '../core/stop-signal.js';
 import { quote } from '../core/text.js';
 import type { Caller } from '../core/tool-context.js';
-import { LOOKUP_MS } from '../run/assistants.js';
+import { maxWaitOf } from '../policies/policy.js';
 import type { Started } from '../run/facts.js';
 import type { RunDefaults } from '../run/options.js';
 
@@ -28,12 +28,13 @@ export function fieldsBesideId(user: object): string[] {
 /** Who a run acts for when it goes on without its caller. */
 export async function loadOwner(
   { userId: id, userFields }: Started,
-  loadUser: RunDefaults['loadUser'],
+  defaults: RunDefaults,
   stop: StopSignal,
 ): Promise<Caller> {
+  const { loadUser } = defaults;
   if (id === undefined) return { identity: 'unverified' };
   if (!loadUser) return { user: userWithoutFields(id, userFields), identity: 'unverified' };
-  const user = await within(loadUser(id), stop, LOOKUP_MS, 'loadUser');
+  const user = await within(loadUser(id), stop, maxWaitOf(defaults), 'loadUser');
   return user ? { user } : { user: { id }, identity: 'gone' };
 }
 

@@ -1,26 +1,49 @@
+import { AsyncResource } from 'node:async_hooks';
 import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
 import { hasExpired, waitingCalls } from '../call/waiting.js';
-import { OrchestratorError } from '../core/errors.js';
+import { OrchestratorError, RunError, StoreError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
 import { repeat } from '../core/repeat.js';
 import type { ModelOverride } from '../model/model-options.js';
+import { RunStop } from '../run/run-stop.js';
+import { Capacity } from './capacity.js';
 import { LocalClaims } from './local-claims.js';
-import { RunHost } from './run-host.js';
+import { type Resumption, RunHost } from './run-host.js';
+import { RunRestorer } from './run-restorer.js';
 import { StoreAccess } from './store-access.js';
-import type { RunStore } from './store.js';
+import type { DueRun, RunHeader, RunStore } from './store.js';
 
 const SWEEP_MS = 500;
 const HEARTBEAT_MS = 1_000;
+/** A run that could not be taken up is due again at once, and would fill the log. */
+const REST_MS = 10_000;
+/** A worker's slot is not kept longer than this for a run whose owner is still being loaded. */
+const SLOW_LOOKUP_MS = 1_000;
+const FORGET_MS = 600_000;
+
+/** A run that could not be taken up. */
+interface Trouble {
+  restsUntil: number;
+  /** Its deadline, whose time runs from the first try. */
+  endsAt: number;
+}
 
 /** Keeps this process's leases alive, and keeps runs going that nobody waits for: background, abandoned and expired ones. */
 @Injectable()
 export class Recovery implements OnApplicationBootstrap {
   private isFailing = false;
+  /** Those that wait for a seat here, or have one. */
+  private readonly takenUp = new Set<string>();
+  private readonly troubles = new Map<string, Trouble>();
+  // A run that was queued by a request or a tool is no part of it.
+  private readonly bootContext = new AsyncResource('orchestrator-queue');
 
   constructor(
     private readonly access: StoreAccess,
     private readonly claims: LocalClaims,
+    private readonly capacity: Capacity,
     private readonly host: RunHost,
+    private readonly restorer: RunRestorer,
   ) {}
 
   async onApplicationBootstrap(): Promise<void> {
@@ -37,7 +60,7 @@ export class Recovery implements OnApplicationBootstrap {
     );
     if (coordinator.role === 'api') return;
 
-    coordinator.work((id) => this.takeUp(id));
+    coordinator.work((run) => this.bootContext.runInAsyncScope(() => this.takeUp(run)));
     const stopSweeping = repeat(SWEEP_MS, () => this.sweep(store));
     this.claims.closing.onStop(() => {
       stopSweeping();
@@ -45,17 +68,73 @@ export class Recovery implements OnApplicationBootstrap {
     });
   }
 
-  /** `model` is that of a run which this process has just created and, since the model cannot be stored, must keep. */
-  async takeUp(id: string, model?: ModelOverride): Promise<void> {
+  /** For a run that this process has just created and, since its model cannot be stored, must keep. */
+  async takeUpOwn(header: RunHeader, model: ModelOverride): Promise<void> {
+    const stop = new RunStop();
+    const seat = this.capacity.forBackground(header.userId, stop);
     try {
-      const stored = await this.access.load(id);
-      if (stored && (stored.header.status === 'running' || waitingCalls(stored.state.calls).some(hasExpired))) {
-        await this.host.takeUp(stored, { occasion: { for: 'background', model }, isLeased: !!model });
-      }
+      await this.claims.hold(header.id, stop, async (claim) => {
+        claim.lease = header;
+        await seat.take();
+      });
+      await this.advance(header, { occasion: { for: 'background', model }, isLeased: true });
+    } catch {
+      // It was cancelled while it waited, or the process is closing. Whoever claims it next ends it.
+      await this.access
+        .store()
+        .then((store) => store.release(header))
+        .catch(() => undefined);
+    } finally {
+      seat.leave();
+    }
+  }
+
+  /** Resolves when the coordinator may give its slot to another run. */
+  private async takeUp(run: Pick<DueRun, 'id' | 'userId'>): Promise<void> {
+    const { id, userId } = run;
+    if (this.claims.closing.cause || this.takenUp.has(id) || (this.troubles.get(id)?.restsUntil ?? 0) > Date.now())
+      return;
+    const seat = this.capacity.forBackground(userId, this.claims.closing);
+    const slotIsFree = Promise.withResolvers<void>();
+    const advance = async (): Promise<void> => {
+      await seat.take();
+      const isSlow = setTimeout(() => this.claims.get(id)?.lease ?? slotIsFree.resolve(), SLOW_LOOKUP_MS);
+      await this.advance(run, { occasion: { for: 'background' } }).finally(() => clearTimeout(isSlow));
+    };
+    this.takenUp.add(id);
+    void advance()
+      .catch(() => undefined)
+      .then(() => {
+        this.takenUp.delete(id);
+        seat.leave();
+        slotIsFree.resolve();
+      });
+    return slotIsFree.promise;
+  }
+
+  /** A run whose owner cannot be loaded is tried again, until its deadline. */
+  private async advance({ id, userId }: Pick<DueRun, 'id' | 'userId'>, resumption: Resumption): Promise<void> {
+    let endsAt = this.troubles.get(id)?.endsAt ?? Infinity;
+    const isOverdue = endsAt <= Date.now();
+    this.troubles.delete(id);
+    try {
+      const stored = await this.access.load(id, userId);
+      if (!stored || !(stored.header.status === 'running' || waitingCalls(stored.state.calls).some(hasExpired))) return;
+      endsAt = Math.min(endsAt, Date.now() + this.restorer.msLeftOf(stored.state));
+      await this.host.takeUp(
+        stored,
+        isOverdue ? { occasion: { for: 'deadline' } } : { ...resumption, restoreBy: endsAt },
+      );
     } catch (error) {
       if (error instanceof OrchestratorError && /^(?:cancelled|shutting_down|taken_over)$/.test(error.code)) return;
       logFailure(`Run ${id} failed in the background`, error);
-      throw error;
+      if (error instanceof RunError) return;
+      // A store that is away is not the run's fault, and has its own rule.
+      if (error instanceof StoreError) endsAt = Infinity;
+      const restMs = isOverdue ? REST_MS : Math.max(0, Math.min(REST_MS, endsAt - Date.now()));
+      this.troubles.set(id, { endsAt, restsUntil: Date.now() + restMs });
+      // A shared queue would bring it back only after some seconds.
+      if (restMs < REST_MS) setTimeout(() => void this.takeUp({ id, userId }), restMs + 2).unref();
     }
   }
 
@@ -71,8 +150,11 @@ export class Recovery implements OnApplicationBootstrap {
 
   private async sweep(store: RunStore): Promise<void> {
     try {
-      const due = await store.due(Date.now());
-      if (due.length > 0) await this.access.coordinator.enqueue(due, 'first');
+      const { runsPerUser } = this.capacity;
+      for (const [id, { restsUntil }] of this.troubles)
+        if (restsUntil < Date.now() - FORGET_MS) this.troubles.delete(id);
+      const due = await store.due(Date.now(), runsPerUser);
+      if (due.length > 0) await this.access.coordinator.enqueue(due, 'due', runsPerUser);
       this.isFailing = false;
     } catch (error) {
       if (!this.isFailing) logFailure('Cannot look for unfinished runs', error);

@@ -1,19 +1,25 @@
 import { Injectable } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import { RefusalError } from '../core/errors.js';
+import { pauseIfDue } from '../core/pace.js';
 import { eventFor, type RunEvent } from '../run/events.js';
 import { apply, emptyState } from '../run/state.js';
 import type { LiveEvent } from './coordinator.js';
+import type { FactLog } from './fact-log.js';
 import { LiveEvents } from './live-events.js';
 import { LocalClaims } from './local-claims.js';
 import { NoticeQueue } from './notice-queue.js';
-import { StoreAccess } from './store-access.js';
+import { StoreAccess, type StoredRun } from './store-access.js';
+import type { RunHeader } from './store.js';
 
 const POLL_MS = 500;
 
 /** Streams a stored run's events: the saved ones, and then the live ones. */
 @Injectable()
 export class RunFollower {
+  /** All who follow one run read it once, and share its values. */
+  private readonly logs = new Map<string, { log: Promise<FactLog>; readers: number }>();
+
   constructor(
     private readonly access: StoreAccess,
     private readonly claims: LocalClaims,
@@ -21,8 +27,11 @@ export class RunFollower {
   ) {}
 
   /** The events with a `seq` over `after`. It completes once the run has ended or is parked. */
-  follow(id: string, after: number): Observable<RunEvent> {
+  follow(run: Pick<RunHeader, 'id' | 'userId'>, after: number): Observable<RunEvent> {
+    const { id } = run;
     return new Observable<RunEvent>((subscriber) => {
+      const shared = this.borrowLog(run);
+      subscriber.add(shared.giveBack);
       const state = emptyState(id);
       let queue: Promise<unknown> = Promise.resolve();
       let isPolling = false;
@@ -32,15 +41,19 @@ export class RunFollower {
       };
 
       const catchUp = async (): Promise<void> => {
-        const facts = await this.access.facts(id, state.factCount);
+        const log = await shared.log;
+        await log.refresh();
+        const facts = log.facts.slice(state.factCount);
         for (const fact of facts) {
+          const pause = pauseIfDue();
+          if (pause) await pause;
           passNotices(false);
           apply(state, fact);
           if (state.factCount > after) subscriber.next(eventFor(fact, state));
         }
         if (state.status !== 'running') return subscriber.complete();
         if (this.claims.closing.cause) throw this.claims.closing.asError();
-        if (facts.length === 0 && !(await (await this.access.store()).find(id)))
+        if (facts.length === 0 && !(await this.access.find(id, run.userId)))
           throw new RefusalError('not_found', 'The run was deleted.');
       };
       const inOrder = (task: () => unknown): void => {
@@ -60,5 +73,22 @@ export class RunFollower {
       inOrder(catchUp);
       return () => clearInterval(poll);
     });
+  }
+
+  /** The run as it stands, for someone who will not change its values. */
+  async peek(header: RunHeader): Promise<StoredRun | undefined> {
+    const { log, giveBack } = this.borrowLog(header);
+    try {
+      return await this.access.read(header, await log);
+    } finally {
+      giveBack();
+    }
+  }
+
+  private borrowLog(run: Pick<RunHeader, 'id' | 'userId'>): { log: Promise<FactLog>; giveBack: () => void } {
+    const entry = this.logs.get(run.id) ?? { log: this.access.logOf(run), readers: 0 };
+    this.logs.set(run.id, entry);
+    entry.readers++;
+    return { log: entry.log, giveBack: () => void (--entry.readers === 0 && this.logs.delete(run.id)) };
   }
 }

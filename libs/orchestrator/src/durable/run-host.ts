@@ -2,8 +2,10 @@ import { AsyncResource } from 'node:async_hooks';
 import { Injectable } from '@nestjs/common';
 import { hasExpired, waitingCalls } from '../call/waiting.js';
 import { OrchestratorError } from '../core/errors.js';
+import { pick } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { Run } from '../core/run.js';
+import { StopSignal, within } from '../core/stop-signal.js';
 import type { ActiveRun } from '../run/active-run.js';
 import type { Listener } from '../run/events.js';
 import type { Decided } from '../run/facts.js';
@@ -11,10 +13,12 @@ import { RunFactory } from '../run/run-factory.js';
 import { advance } from '../run/run-loop.js';
 import { RunStop } from '../run/run-stop.js';
 import { apply } from '../run/state.js';
+import { Capacity } from './capacity.js';
 import { type LocalClaim, LocalClaims } from './local-claims.js';
 import { type Occasion, RunRestorer } from './run-restorer.js';
+import type { SharedValues } from './shared-values.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
-import type { Lease, RunHeader } from './store.js';
+import type { DueRun, RunHeader } from './store.js';
 import { StoredJournal } from './stored-journal.js';
 
 // A run that brings its process down must not do so at every boot.
@@ -26,6 +30,8 @@ export interface Resumption {
   listener?: Listener;
   /** This process has just created the run, so the lease on it is its own. */
   isLeased?: boolean;
+  /** Epoch milliseconds. Its owner and its assistant are not waited for beyond this. */
+  restoreBy?: number;
 }
 
 /** Executes runs in this process: new and stored ones, with a store and without, alone or as one of many instances. */
@@ -37,6 +43,7 @@ export class RunHost {
   constructor(
     private readonly access: StoreAccess,
     private readonly claims: LocalClaims,
+    private readonly capacity: Capacity,
     private readonly factory: RunFactory,
     private readonly restorer: RunRestorer,
   ) {}
@@ -52,15 +59,21 @@ export class RunHost {
   }
 
   /** From now on the run's facts go to the store, under the lease that this process has just got. */
-  async attach(run: ActiveRun, header: RunHeader, claim: LocalClaim, waitsForStore = false): Promise<void> {
+  async attach(
+    run: ActiveRun,
+    { header, values }: { header: RunHeader; values: SharedValues },
+    claim: LocalClaim,
+    waitsForStore = false,
+  ): Promise<void> {
     const journal = new StoredJournal(run, {
-      store: await this.access.store(),
+      store: await this.access.storeFor(header.userId),
       header,
+      values,
       waitsForStore,
       closed: this.access.closed,
     });
     run.journal = journal;
-    claim.lease = { id: header.id, epoch: header.epoch };
+    claim.lease = pick(header, ['id', 'epoch', 'userId']);
     claim.stillWriting = () => journal.stillWriting;
   }
 
@@ -70,7 +83,7 @@ export class RunHost {
   }
 
   /** Saves the decisions on a parked run, for a worker to go on from. `undefined` if someone else got to it first. */
-  saveDecisions(stored: StoredRun, resumption: Resumption): Promise<Lease | undefined> {
+  saveDecisions(stored: StoredRun, resumption: Resumption): Promise<DueRun | undefined> {
     return this.reopen(stored, resumption, async (run, { lease }) => {
       await run.commit();
       return lease;
@@ -78,37 +91,56 @@ export class RunHost {
   }
 
   /** Gives up the lease, and queues the run. If that fails the lease lapses, and a sweep finds the run. */
-  async handOn(lease: Lease, place: 'first' | 'last'): Promise<void> {
+  async handOn(lease: DueRun, place: 'first' | 'last'): Promise<void> {
     try {
-      await (await this.access.store()).release(lease);
-      await this.access.coordinator.enqueue([lease], place);
+      const store = await this.access.store();
+      await this.access.inTurn(lease.userId, async () => {
+        await store.release(pick(lease, ['id', 'epoch']));
+        await this.access.coordinator.enqueue(
+          [pick(lease, ['id', 'epoch', 'userId'])],
+          place,
+          this.capacity.runsPerUser,
+        );
+      });
     } catch (error) {
       logFailure(`Run ${lease.id} could not be queued, and will be a little later`, error);
     }
   }
 
   private async reopen<T>(
-    { header, state }: StoredRun,
-    { occasion, decisions = [], listener, isLeased }: Resumption,
+    { header, state, log }: StoredRun,
+    { occasion, decisions = [], listener, isLeased, restoreBy }: Resumption,
     use: (run: ActiveRun, claim: LocalClaim) => Promise<T>,
   ): Promise<T | undefined> {
     if (this.claims.get(header.id)) return undefined;
     const stop = new RunStop();
     const reopen = async (claim: LocalClaim): Promise<T | undefined> => {
       if (isLeased) claim.lease = header;
-      const { narrowing, settingsOf } = await this.restorer.restore(state, occasion, stop);
+      const restoring = this.restorer.restore(state, occasion, stop);
+      const { narrowing, settingsOf } = await (restoreBy === undefined
+        ? restoring
+        : within(restoring, new StopSignal(), Math.max(1_000, restoreBy - Date.now()), 'Loading its owner'));
       if (stop.cause === 'shutting_down') throw stop.reason;
-      const lease = isLeased ? { ...header, isCancelled: false } : await (await this.access.store()).claim(header);
+      const lease = isLeased
+        ? { ...header, isCancelled: false }
+        : await (await this.access.storeFor(header.userId)).claim(header);
       if (!lease) return undefined;
       // Its last process may have written more before the claim shut it out.
-      for (const fact of await this.access.facts(header.id, state.factCount)) apply(state, fact);
+      await log.refresh();
+      for (const fact of log.facts.slice(state.factCount)) apply(state, fact);
 
       const run = this.factory.open(state, settingsOf(state), stop, listener);
-      await this.attach(run, { ...header, epoch: lease.epoch }, claim, occasion.for === 'background');
+      await this.attach(
+        run,
+        { header: { ...header, epoch: lease.epoch }, values: log.values.copy() },
+        claim,
+        occasion.for === 'background',
+      );
       run.record({ type: 'resumed', permissions: narrowing.length > 0 ? narrowing : undefined });
       for (const decision of decisions) run.record(decision);
       for (const { callId } of waitingCalls(run.calls).filter(hasExpired)) run.record(expiryOf(callId));
       if (occasion.for === 'cancel' || lease.isCancelled) stop.interrupt('cancelled');
+      if (occasion.for === 'deadline') stop.interrupt('deadline');
       if (state.idleResumes > MOST_IDLE_RESUMES) {
         stop.fail(
           new OrchestratorError(

@@ -29,7 +29,7 @@ export type Occasion =
   /** Nobody waits for it. `model` is its own, if that could not be stored and is still at hand. */
   | { for: 'background'; model?: ModelOverride }
   /** It only settles what is open. */
-  | { for: 'cancel' };
+  | { for: 'cancel' | 'deadline' };
 
 export interface Restored {
   /** What the owner may use now. */
@@ -53,15 +53,15 @@ export class RunRestorer {
 
   /** Throws if a new background run could not work its assistant out once it is stored. */
   async checkRestorable(started: Started, stop: StopSignal): Promise<void> {
-    if (!this.defaults.loadUser) await this.assistantOf(started, await loadOwner(started, undefined, stop), stop);
+    if (!this.defaults.loadUser) await this.assistantOf(started, await loadOwner(started, this.defaults, stop), stop);
   }
 
   /** A resume that could not go through is refused here, before anything is decided or run. */
   async restore(state: RunState, occasion: Occasion, stop: StopSignal): Promise<Restored> {
     const started = state.started!;
-    if (occasion.for === 'cancel') return this.restored({}, standIn(started, 'The run was cancelled.'), undefined);
+    if (occasion.for !== 'background' && occasion.for !== 'resume') return this.withoutOwner(started);
 
-    const caller = await loadOwner(started, this.defaults.loadUser, stop);
+    const caller = await loadOwner(started, this.defaults, stop);
     if (occasion.for === 'background') {
       const lost = `The run's own model has a key or code that is not stored, and was lost with its process. ${MODEL_FIX}`;
       try {
@@ -90,6 +90,17 @@ export class RunRestorer {
     );
     if (started.plan === undefined) checkModel(state, options.model, isOwner, restored);
     return restored;
+  }
+
+  /** What is left of the run's time, as far as that can be known without its owner. */
+  msLeftOf(state: RunState): number {
+    const { limits } = this.withoutOwner(state.started!).settingsOf(state);
+    return limits.deadlineMs - state.activeMs;
+  }
+
+  private withoutOwner(started: Started): Restored {
+    const limits = this.assistants.fixedLimitsOf(started.options.assistant);
+    return this.restored({}, { ...standIn(started, 'The run has stopped.'), limits }, undefined);
   }
 
   private restored(

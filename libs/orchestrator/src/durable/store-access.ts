@@ -4,13 +4,18 @@ import { ConfigurationError } from '../core/errors.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import { fold, type RunState } from '../run/state.js';
 import { type Coordinator, LocalCoordinator } from './coordinator.js';
-import { upgradeFact } from './format.js';
-import type { RunHeader, RunStore, StoredFact } from './store.js';
+import { FactLog } from './fact-log.js';
+import { StoreQueue, type UserStore } from './store-queue.js';
+import type { RunHeader, RunStore } from './store.js';
 
 export interface StoredRun {
   header: RunHeader;
   state: RunState;
+  log: FactLog;
 }
+
+/** How many of its methods a store is asked at once, unless it says. */
+const DEFAULT_CONCURRENCY = 32;
 
 const RUN_ID = /^[\da-f-]{36}$/;
 
@@ -19,10 +24,12 @@ const RUN_ID = /^[\da-f-]{36}$/;
 export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdown {
   readonly coordinator: Coordinator;
   private readonly closing = new AbortController();
+  private readonly queue: StoreQueue;
   private opened?: Promise<void>;
 
   constructor(@Inject(ORCHESTRATOR_OPTIONS) private readonly options: { store?: RunStore }) {
     this.coordinator = options.store?.coordinator ?? new LocalCoordinator();
+    this.queue = new StoreQueue(options.store?.concurrency ?? DEFAULT_CONCURRENCY);
     setMaxListeners(0, this.closed);
   }
 
@@ -54,14 +61,32 @@ export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdow
     return store;
   }
 
-  async load(id: unknown): Promise<StoredRun | undefined> {
-    const store = await this.store();
-    const header = typeof id === 'string' && RUN_ID.test(id) ? await store.find(id) : undefined;
-    const facts = header ? await this.facts(header.id, 0) : [];
-    return header && facts.length > 0 ? { header, state: fold(header.id, facts) } : undefined;
+  /** The store, for work on one user's runs. Users take turns at it. */
+  async storeFor(userId: string | undefined): Promise<UserStore> {
+    return this.queue.storeFor(await this.store(), userId);
   }
 
-  async facts(id: string, from: number): Promise<StoredFact[]> {
-    return (await (await this.store()).facts(id, from)).map(upgradeFact);
+  inTurn(userId: string | undefined, work: () => Promise<void>): Promise<unknown> {
+    return this.queue.run(userId, work);
+  }
+
+  /** `asker` is whose turn it takes. */
+  async find(id: unknown, asker?: string): Promise<RunHeader | undefined> {
+    const store = await this.storeFor(asker);
+    return typeof id === 'string' && RUN_ID.test(id) ? store.find(id) : undefined;
+  }
+
+  async load(id: unknown, asker?: string): Promise<StoredRun | undefined> {
+    const header = await this.find(id, asker);
+    return header && this.read(header, await this.logOf(header));
+  }
+
+  async read(header: RunHeader, log: FactLog): Promise<StoredRun | undefined> {
+    await log.refresh();
+    return log.facts.length > 0 ? { header, state: fold(header.id, log.facts), log } : undefined;
+  }
+
+  async logOf({ id, userId }: Pick<RunHeader, 'id' | 'userId'>): Promise<FactLog> {
+    return new FactLog(await this.storeFor(userId), id);
   }
 }

@@ -10,6 +10,9 @@ import type { Coordinator } from './coordinator.js';
 /** How long a lease lasts if it is not renewed. */
 export const LEASE_MS = 5_000;
 
+/** About how much of a run is written, or read, at a time. */
+export const PAGE_BYTES = 4_000_000;
+
 /** JSON that a store keeps exactly, and need not understand. */
 export type StoredFact = Stamped<Fact>;
 
@@ -28,6 +31,11 @@ export interface Lease {
   id: string;
   /** From 1. */
   epoch: number;
+}
+
+/** A run that needs a process. */
+export interface DueRun extends Lease {
+  userId?: string;
 }
 
 export interface LeaseState extends Lease {
@@ -82,6 +90,8 @@ export interface Commit extends Lease {
 export interface RunStore {
   /** Optional: without it, each process finds work by polling, and keeps its limits and live text to itself. */
   readonly coordinator?: Coordinator;
+  /** How many of its methods should run at once, such as the size of its pool. Default: 32. */
+  readonly concurrency?: number;
   open(): Promise<void>;
   close(): Promise<void>;
   /** Adds a running, leased run at epoch 1, with its first facts. If its user has one with that key (runs without a user count as one user's), or one that holds that conversation, it gives that one. */
@@ -91,7 +101,7 @@ export interface RunStore {
   latestOf(request: string): Promise<(RunHeader & { isAnswered: boolean }) | undefined>;
   /** Notes that a caller has been given the run's answer. */
   markAnswered(id: string): Promise<void>;
-  /** In order, without the first `from`. */
+  /** In order, without the first `from`. It should stop once it has `PAGE_BYTES`, and is then asked for the rest. */
   facts(id: string, from: number): Promise<StoredFact[]>;
   /** False if the epoch is stale, or the run is gone. Sending a commit again changes nothing. */
   append(commit: Commit): Promise<boolean>;
@@ -103,8 +113,11 @@ export interface RunStore {
   /** Ends the lease, if the run is still at this epoch. */
   release(lease: Lease): Promise<void>;
   requestCancel(id: string): Promise<void>;
-  /** The runs that need a process: running without a live lease, or with a wait that expired by `now`. It may leave out those that it gave, or that were released, in the last ten seconds, if its coordinator has them queued. */
-  due(now: number): Promise<Lease[]>;
+  /**
+   * The runs that need a process, oldest first: running without a live lease, or with a wait that expired by `now`.
+   * It may leave out those that its coordinator has queued, and a user's new runs that have `perUser` others ahead of them.
+   */
+  due(now: number, perUser: number): Promise<DueRun[]>;
 
   /** The runs with a waiting call that are this user's, or that `needsOther`. Oldest first. */
   parked(userId: string, afterPosition: number, limit: number): Promise<(RunHeader & { waiting: WaitingCall[] })[]>;

@@ -3,6 +3,7 @@ import { defer, firstValueFrom, type Observable, retry, throwError, timer } from
 import { isParked, waitingCalls } from '../call/waiting.js';
 import { OrchestratorError, type RunErrorCode, StoreError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
+import { bytesOf } from '../core/sizes.js';
 import { failOnStop } from '../core/stop-signal.js';
 import { messageOf } from '../core/text.js';
 import type { ActiveRun } from '../run/active-run.js';
@@ -10,10 +11,14 @@ import type { RunEvent } from '../run/events.js';
 import type { ConversationMemory, Journal } from '../run/journal.js';
 import { STOP_MESSAGES } from '../run/run-stop.js';
 import { loadMemory, memoryAfter } from './conversations.js';
-import type { RunHeader, RunIndex, RunStore, StoredFact } from './store.js';
+import type { PackedFact, SharedValues } from './shared-values.js';
+import type { UserStore } from './store-queue.js';
+import { PAGE_BYTES, type RunHeader, type RunIndex, type StoredFact } from './store.js';
 
 export interface JournalOptions {
-  store: RunStore;
+  store: UserStore;
+  /** Those that the run's saved facts hold. */
+  values: SharedValues;
   /** At the epoch that this process holds. */
   header: RunHeader;
   /** Nobody waits for this run, so it sits out a store that is away. Otherwise it fails at once. */
@@ -31,6 +36,9 @@ const LONGEST_PAUSE_MS = 2_000;
 export class StoredJournal implements Journal {
   readonly isDurable = true;
   private unsaved: StoredFact[] = [];
+  /** The first of `unsaved`, as they are being written. */
+  private batch: PackedFact[] = [];
+  private batchBytes = 0;
   private outbox: RunEvent[] = [];
   private waiting: { count: number; settle: (failure?: Error) => void }[] = [];
   private savedCount: number;
@@ -96,14 +104,14 @@ export class StoredJournal implements Journal {
     // Calls that start together share one batch.
     await Promise.resolve();
     for (let pauseMs = 50; this.unsaved.length > 0;) {
-      const facts = [...this.unsaved];
+      const facts = this.nextBatch();
       try {
         const isOurs = await store.append({
           id: header.id,
           epoch: header.epoch,
           from: this.savedCount,
           facts,
-          index: indexOf(this.run),
+          index: facts.length === this.unsaved.length ? indexOf(this.run) : undefined,
         });
         if (isOurs) this.onSaved(facts.length);
         else this.onFenced();
@@ -118,8 +126,19 @@ export class StoredJournal implements Journal {
     this.writing = undefined;
   }
 
+  /** A batch that is tried again is the same one, and perhaps more. */
+  private nextBatch(): PackedFact[] {
+    const { unsaved, batch } = this;
+    while (batch.length < unsaved.length && this.batchBytes < PAGE_BYTES) {
+      batch.push(this.options.values.pack(unsaved[batch.length]!));
+      if (unsaved.length > 1) this.batchBytes += bytesOf(batch.at(-1), PAGE_BYTES);
+    }
+    return [...batch];
+  }
+
   private onSaved(count: number): void {
     this.trouble = undefined;
+    [this.batch, this.batchBytes] = [[], 0];
     this.savedCount += count;
     this.unsaved = this.unsaved.slice(count);
     this.release(this.savedCount);

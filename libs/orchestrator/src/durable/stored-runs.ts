@@ -14,6 +14,7 @@ import type { RunOptions } from '../run/options.js';
 import { toRun } from '../run/view.js';
 import { PERMISSION_RULES, type ToolPermissions } from '../tools/permissions.js';
 import { Approvals, checkDecisions, ownerKey } from './approvals.js';
+import { Capacity } from './capacity.js';
 import { runsBefore } from './conversations.js';
 import { eventsOf, resultAfter } from './event-streams.js';
 import { LocalClaims } from './local-claims.js';
@@ -62,6 +63,7 @@ export class StoredRuns {
   constructor(
     private readonly access: StoreAccess,
     private readonly claims: LocalClaims,
+    private readonly capacity: Capacity,
     private readonly host: RunHost,
     readonly approvals: Approvals,
     private readonly follower: RunFollower,
@@ -72,7 +74,9 @@ export class StoredRuns {
   }
 
   watch(id: string, user: AnyUser, after: number): Observable<RunEvent> {
-    return defer(() => this.approvals.loadFor(id, user)).pipe(concatMap(() => this.follower.follow(id, after)));
+    return defer(() => this.approvals.headerFor(id, user)).pipe(
+      concatMap((header) => this.follower.follow(header, after)),
+    );
   }
 
   async resume(id: string, options: ResumeOptions, listener?: Listener, limitOn?: AssistantLimit): Promise<Run> {
@@ -92,7 +96,7 @@ export class StoredRuns {
       };
       // A model that could not be stored is only in this process.
       const isForWorker = this.access.coordinator.isShared && !stored.state.started!.options.unsavedModel;
-      return isForWorker ? this.resumeOnWorker(stored, resumption) : this.host.takeUp(stored, resumption);
+      return isForWorker ? this.resumeOnWorker(stored, resumption) : this.resumeHere(stored, resumption);
     });
   }
 
@@ -119,7 +123,7 @@ export class StoredRuns {
 
   /** Ends a parked run, because its user has sent a new message. */
   async supersede(id: string, by: RunUser['id']): Promise<void> {
-    const stored = await this.access.load(id);
+    const stored = await this.access.load(id, String(by));
     if (!stored || !isParked(stored.header.status)) return;
     const reason = 'The user sent a new message instead.';
     const approvals = approvalsAmong(waitingCalls(stored.state.calls));
@@ -140,13 +144,13 @@ export class StoredRuns {
   }
 
   async conversation(id: string, user: AnyUser): Promise<Conversation> {
-    const store = await this.access.store();
     const userId = ownerKey(user);
+    const store = await this.access.storeFor(userId);
     const runs: Pick<Run, 'id' | 'status' | 'messages'>[] = [];
     for await (const { id: runId, status, memory } of userId !== undefined && STORABLE_NAME.test(id)
       ? runsBefore(store, { userId, conversationId: id, position: LAST_POSITION })
       : []) {
-      const open = memory ? undefined : await this.access.load(runId);
+      const open = memory ? undefined : await this.access.load(runId, userId);
       runs.push({ id: runId, status, messages: memory?.messages ?? (open ? toRun(open.state).messages : []) });
     }
     if (runs.length === 0) throw new RefusalError('not_found', `Conversation not found: ${quote(String(id))}.`);
@@ -165,6 +169,17 @@ export class StoredRuns {
     });
   }
 
+  private async resumeHere(stored: StoredRun, resumption: Resumption): Promise<Run | undefined> {
+    const { closing } = this.claims;
+    const seat = this.capacity.forCaller(stored.header.userId, closing);
+    try {
+      await seat.take()?.catch((error: unknown) => Promise.reject(closing.cause ? closing.asError() : error));
+      return await this.host.takeUp(stored, resumption);
+    } finally {
+      seat.leave();
+    }
+  }
+
   private async resumeOnWorker(stored: StoredRun, resumption: Resumption): Promise<Run | undefined> {
     const lease = await this.host.saveDecisions(stored, resumption);
     if (!lease) return undefined;
@@ -173,7 +188,7 @@ export class StoredRuns {
       throw new RunError('no_worker', message, toRun(stored.state));
     };
     const events$ = this.follower
-      .follow(lease.id, stored.state.factCount)
+      .follow(lease, stored.state.factCount)
       .pipe(timeout({ first: LONGEST_WAIT_MS, with: noWorker }));
     const [run] = await Promise.all([resultAfter(events$, resumption.listener), this.host.handOn(lease, 'first')]);
     return run;

@@ -1,6 +1,7 @@
-import { pick } from '../core/json.js';
+import { type JsonObject, pick } from '../core/json.js';
 import { type Message, textOf } from '../core/messages.js';
 import type { CallError, Outcome, Run } from '../core/run.js';
+import { bytesOf } from '../core/sizes.js';
 import type { RunEvent } from '../run/events.js';
 import type { ClientCallError, ClientEvent, ClientOutcome, ClientRun } from './client-events.js';
 
@@ -30,6 +31,8 @@ const CALL_FIELDS = [
   'startedAt',
   'endedAt',
 ] as const;
+
+const MOST_ARGUMENT_BYTES = 16 * 1024 * 1024;
 
 type FieldsByType = { [Event in RunEvent as Event['type']]?: (keyof Event)[] };
 
@@ -71,10 +74,13 @@ function outcomeView({ status, attempts, error, result }: Outcome, expose: boole
 }
 
 export function runView(run: Run, expose: boolean): ClientRun {
+  // One large value may have gone to a thousand calls, and JSON would have it a thousand times.
+  let room = MOST_ARGUMENT_BYTES;
+  const fits = (args: JsonObject): boolean => (room -= bytesOf(args, room)) >= 0;
   const calls = run.calls.map((call) => ({
     ...pick(call, CALL_FIELDS),
     ...outcomeView(call, expose),
-    ...(expose && { args: call.args }),
+    ...(expose && room >= 0 && fits(call.args) && { args: call.args }),
   }));
   return {
     ...pick(run, RUN_FIELDS),

@@ -3,6 +3,7 @@ import {
   ConfigurationError,
   type ErrorCode,
   InputError,
+  ModelError,
   OrchestratorError,
   PlanError,
   RefusalError,
@@ -28,6 +29,11 @@ export interface Failure {
 
 const NO_RETRY = { 'x-should-retry': 'false' };
 
+function retryAfter(error: unknown): Failure['headers'] {
+  const ms = error instanceof ModelError || error instanceof RefusalError ? error.retryAfterMs : undefined;
+  return ms === undefined ? undefined : { 'retry-after': String(Math.ceil(ms / 1_000)) };
+}
+
 function statusOf(code: ErrorCode): HttpStatus {
   if (code === 'not_found') return HttpStatus.NOT_FOUND;
   if (code === 'not_allowed' || code === 'stopped_by_hook') return HttpStatus.FORBIDDEN;
@@ -49,6 +55,8 @@ export function describeFailure(error: unknown, expose: boolean): Failure {
   if (error instanceof UnsupportedBody)
     return { status: HttpStatus.UNSUPPORTED_MEDIA_TYPE, body: { error: { code, message } } };
   if (error instanceof InputError) return { status, body: { error: { code, message } } };
+  if (code === 'overloaded')
+    return { status: HttpStatus.TOO_MANY_REQUESTS, body: { error: { code, message } }, headers: retryAfter(error) };
   if (error instanceof RefusalError) {
     return {
       status: status === HttpStatus.SERVICE_UNAVAILABLE ? HttpStatus.CONFLICT : status,
@@ -69,5 +77,5 @@ export function describeFailure(error: unknown, expose: boolean): Failure {
   const mayGoOn = error.run.status === 'running' || code.startsWith('store_');
   return writes.length > 0 || mayGoOn
     ? { ...failure, status: HttpStatus.FAILED_DEPENDENCY, headers: NO_RETRY }
-    : failure;
+    : { ...failure, headers: retryAfter(error.cause) };
 }

@@ -3,11 +3,14 @@ import type { Observable } from 'rxjs';
 import { RefusalError } from '../core/errors.js';
 import { digestOf } from '../core/portable-names.js';
 import type { Decision } from '../core/run.js';
+import { StopSignal, within } from '../core/stop-signal.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { ClientRequest } from '../durable/retries/client-request.js';
 import { StoreAccess } from '../durable/store-access.js';
 import type { StoredRuns } from '../durable/stored-runs.js';
+import { maxWaitOf } from '../policies/policy.js';
 import type { RunEvent } from '../run/events.js';
-import { checkRunOptions, type RunOptions } from '../run/options.js';
+import { checkRunOptions, type RunDefaults, type RunOptions } from '../run/options.js';
 import { ClientAssistants } from './client-assistants.js';
 import { deliver, type Format } from './deliver.js';
 import { Exchange, type HttpRequest, type HttpResponse } from './exchange.js';
@@ -88,6 +91,7 @@ export class RouteContext {
 export class RunResponder {
   constructor(
     @Inject(HTTP_OPTIONS) readonly http: HttpOptions,
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: RunDefaults,
     private readonly access: StoreAccess,
     private readonly assistants: ClientAssistants,
   ) {}
@@ -122,12 +126,17 @@ export class RunResponder {
 
   async mayInspect(request: HttpRequest): Promise<boolean> {
     const { inspector } = this.http;
-    return !!(typeof inspector === 'function' ? await inspector(request) : inspector);
+    return !!(typeof inspector === 'function' ? await this.inTime(inspector(request), 'http.inspector') : inspector);
+  }
+
+  private inTime<T>(answer: T | Promise<T>, what: string): T | Promise<T> {
+    const isPending = typeof (answer as Promise<T> | undefined)?.then === 'function';
+    return isPending ? within(answer, new StopSignal(), maxWaitOf(this.defaults), what) : answer;
   }
 
   private async optionsFor(request: HttpRequest): Promise<RunOptions> {
-    const user = this.http.user ? await this.http.user(request) : request.user;
-    const options = this.http.options ? await this.http.options(request) : {};
+    const user = this.http.user ? await this.inTime(this.http.user(request), 'http.user') : request.user;
+    const options = this.http.options ? await this.inTime(this.http.options(request), 'http.options') : {};
     checkRunOptions(options, 'The result of http.options()');
     return { request, ...options, user: options.user ?? user ?? undefined };
   }

@@ -31,7 +31,7 @@ export class StoreRoutes extends Routes {
     const { id, user, request, exchange } = context;
     const last = String(request.headers['last-event-id'] || 0);
     if (!/^\d{1,15}$/.test(last)) throw new InputError('Last-Event-ID must be the id of an event of this run.');
-    if (isOpen(await this.runs.get(id, user))) exchange.startStream();
+    if (isOpen(await this.runs.approvals.headerFor(id, user))) exchange.startStream();
     await context.deliver(this.runs.watch(id, user, Number(last)), runFormat(context.detail, true));
     // This tells a browser's EventSource to stop reconnecting.
     if (!exchange.isAnswered) exchange.send(HttpStatus.NO_CONTENT, undefined);

@@ -8,7 +8,7 @@ import {
 } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { ConfigurationError, ToolError } from '../core/errors.js';
-import { logger } from '../core/log.js';
+import { logWarning } from '../core/log.js';
 import { messageOf } from '../core/text.js';
 import type { ToolContext } from '../core/tool-context.js';
 import type { McpSource } from './options.js';
@@ -125,7 +125,7 @@ export class Connection {
       return undefined;
     } catch (error) {
       if (this.failures++ === 0 && !this.isClosed)
-        logger.warn(`The MCP server "${this.key}" does not answer, and will be tried again: ${messageOf(error)}`);
+        logWarning(`The MCP server "${this.key}" does not answer, and will be tried again: ${messageOf(error)}`);
       if (client) this.drop(client);
       this.checkIn(FIRST_RETRY_MS * 2 ** this.failures);
       return error;

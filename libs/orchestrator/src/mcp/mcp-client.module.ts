@@ -7,7 +7,7 @@ import {
   type OnModuleInit,
 } from '@nestjs/common';
 import type { Effect } from '../core/effects.js';
-import { logger } from '../core/log.js';
+import { logWarning } from '../core/log.js';
 import { messageOf } from '../core/text.js';
 import type { JsonSchema } from '../schema/validator.js';
 import { ToolRegistry } from '../tools/registry.js';
@@ -73,7 +73,7 @@ export class McpClientModule extends ConfigurableModuleClass implements OnModule
         this.registry.add({ ...declaration, claimsToRead });
         return name;
       } catch (error) {
-        logger.warn(`The tool "${tool.name}" of the MCP server "${key}" is left out: ${messageOf(error)}`);
+        logWarning(`The tool "${tool.name}" of the MCP server "${key}" is left out: ${messageOf(error)}`);
         return undefined;
       }
     };

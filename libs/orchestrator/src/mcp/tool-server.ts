@@ -6,6 +6,7 @@ import {
   type ServerContext,
   type Tool,
 } from '@modelcontextprotocol/server';
+import { canonicalJson } from '../core/canonical-json.js';
 import { EFFECTS } from '../core/effects.js';
 import {
   ConfigurationError,
@@ -15,7 +16,6 @@ import {
   RunError,
   type RunErrorCode,
 } from '../core/errors.js';
-import { canonicalJson } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { Run } from '../core/run.js';
 import type { NewRuns } from '../durable/new-runs.js';

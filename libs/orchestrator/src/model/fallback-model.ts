@@ -1,7 +1,6 @@
 import { catchError, defer, type Observable } from 'rxjs';
 import { ModelError } from '../core/errors.js';
-import { logger } from '../core/log.js';
-import { withRunId } from '../core/run-context.js';
+import { logWarning } from '../core/log.js';
 import type { ChatModel, ModelEvent, ModelRequest } from './model.js';
 
 /** For one run: once the first model has failed, the second answers until the run ends. */
@@ -24,6 +23,7 @@ export class FallbackModel implements ChatModel {
         if (!(error instanceof ModelError)) throw error;
         throw new ModelError(error.code, `${this.firstFailure!.message} Its fallback failed too: ${error.message}`, {
           cause: error,
+          retryAfterMs: error.retryAfterMs,
         });
       }),
     );
@@ -31,7 +31,7 @@ export class FallbackModel implements ChatModel {
     return this.first.stream(request, signal).pipe(
       catchError((error: unknown) => {
         if (!(error instanceof ModelError)) throw error;
-        logger.warn(withRunId(`Going on with model.fallback. ${error.message}`));
+        logWarning(`Going on with model.fallback. ${error.message}`);
         this.firstFailure = error;
         return second$;
       }),

@@ -6,7 +6,7 @@ import { FallbackModel } from './fallback-model.js';
 import { isChatModel, type ModelOverride } from './model-options.js';
 import type { ChatModel, ModelOptions } from './model.js';
 import { withOwnProviderData } from './provider-data.js';
-import { withRetries } from './retries.js';
+import { type ModelPause, withRetries } from './retries.js';
 import { withStallTimeout } from './stall-timeout.js';
 import { withWithdrawal } from './withdrawal.js';
 
@@ -15,7 +15,7 @@ const DEFAULT_TIMEOUT_MS = 180_000;
 
 /** Makes a model from its settings. */
 export abstract class ModelProvider {
-  abstract connect(options: ModelOptions): ChatModel;
+  abstract connect(options: ModelOptions): ChatModel & { pause: ModelPause };
 }
 
 /** Each layer is merged over those before it. A `ChatModel` replaces them, and nothing is merged over one. */
@@ -36,10 +36,12 @@ export function buildModel(model: ModelOptions | ChatModel | undefined, provider
   }
   if (isChatModel(model)) return withOwnProviderData(withCheckedReplies(model));
   const { timeoutMs = DEFAULT_TIMEOUT_MS, maxRetries = 2, fallback } = model;
+  const connected = provider.connect(model);
   const first = withRetries(
-    withWithdrawal(withStallTimeout(provider.connect(model), timeoutMs)),
+    withWithdrawal(withStallTimeout(connected, timeoutMs)),
     maxRetries,
     timeoutMs,
+    connected.pause,
   );
   if (!fallback) return first;
   return new FallbackModel(first, () =>

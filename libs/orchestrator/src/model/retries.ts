@@ -1,23 +1,48 @@
 import { defer, type Observable, retry, timer } from 'rxjs';
-import { ModelError } from '../core/errors.js';
-import { type ChatModel, wrapModel } from './model.js';
+import { ModelError, type ModelErrorCode } from '../core/errors.js';
+import { type ChatModel, type ModelEvent, wrapModel } from './model.js';
 
 const FIRST_DELAY_MS = 400;
 /** Retries stop before they would have spent longer than this on waiting and silence. */
 const MOST_WAITING_MS = 60_000;
+/** A wrong header must not stop every run for a day. */
+const LONGEST_PAUSE_MS = 600_000;
+const MOST_SPREAD_MS = 250;
+
+/** The provider's last `Retry-After` for one model and key, which all its runs share. */
+export interface ModelPause {
+  until: number;
+  code: ModelErrorCode;
+}
 
 /** Asks again after a failure that may pass. No write starts before its reply is complete, so none can be repeated. */
-export function withRetries(model: ChatModel, maxRetries: number, timeoutMs: number): ChatModel {
+export function withRetries(model: ChatModel, maxRetries: number, timeoutMs: number, pause: ModelPause): ChatModel {
   return wrapModel(model, (request, signal) => {
-    let waitedMs = 0;
-    const delay = (error: unknown, failures: number): Observable<unknown> => {
+    let [failures, waitedMs, wasSent] = [0, 0, false];
+    const attempt = (): Observable<ModelEvent> => {
+      const retryAfterMs = pause.until - Date.now();
+      wasSent = retryAfterMs <= 0;
+      if (wasSent) return model.stream(request, signal);
+      const message = `The provider has asked for no requests for another ${Math.ceil(retryAfterMs / 1_000)} s.`;
+      throw new ModelError(pause.code, message, { retryAfterMs, isRetryable: true });
+    };
+    const delay = (error: unknown): Observable<unknown> => {
       if (!(error instanceof ModelError) || !error.isRetryable) throw error;
+      if (wasSent) notePause(pause, error);
+      if (maxRetries === 0 || (wasSent && ++failures > maxRetries)) throw error;
+      // Those who waited for another run's `Retry-After` do not all come back at once.
+      const spreadMs = wasSent ? 0 : Math.random() * MOST_SPREAD_MS;
       const delayMs = Math.ceil(error.retryAfterMs ?? FIRST_DELAY_MS * 2 ** (failures - 1) * (1 + Math.random() / 2));
       waitedMs += delayMs + (error.code === 'model_timeout' ? timeoutMs : 0);
       if (waitedMs > MOST_WAITING_MS) throw error;
       // A timer can fire a moment early.
-      return timer(delayMs + 1);
+      return timer(delayMs + spreadMs + 1);
     };
-    return defer(() => model.stream(request, signal)).pipe(retry({ count: maxRetries, delay }));
+    return defer(attempt).pipe(retry({ delay }));
   });
+}
+
+function notePause(pause: ModelPause, { code, retryAfterMs = 0 }: ModelError): void {
+  const until = Date.now() + Math.min(retryAfterMs, LONGEST_PAUSE_MS);
+  if (until > pause.until) Object.assign(pause, { until, code });
 }

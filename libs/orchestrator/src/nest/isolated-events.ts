@@ -1,5 +1,5 @@
 import { map, Observable, type Observer, type Operator, Subscriber, type Subscription } from 'rxjs';
-import { deepCopy } from '../core/json.js';
+import { lazyCopy } from '../core/lazy-copy.js';
 import { logFailure } from '../core/log.js';
 import type { RunEvent } from '../run/events.js';
 
@@ -8,7 +8,7 @@ import type { RunEvent } from '../run/events.js';
  * what another subscriber sees, and what it throws is logged.
  */
 export function isolated(events$: Observable<RunEvent>): Observable<RunEvent> {
-  return new GuardedObservable<RunEvent>((subscriber) => events$.pipe(map(deepCopy)).subscribe(subscriber));
+  return new GuardedObservable<RunEvent>((subscriber) => events$.pipe(map(lazyCopy)).subscribe(subscriber));
 }
 
 const report = (error: unknown): void => logFailure("A subscriber to a run's events failed", error);

@@ -1,5 +1,6 @@
 import type { CanActivate, Type } from '@nestjs/common';
 import { aBoolean, aCount, aListOf, notAnOption, orFalse, rule, shape } from '../core/check-options.js';
+import { type CapacityOptions, checkCapacity } from '../durable/capacity.js';
 import { aStore, type RunStore } from '../durable/store.js';
 import { CONNECTION_RULES } from '../model/model-options.js';
 import { DEFAULTS_RULES, type RunDefaults } from '../run/options.js';
@@ -10,6 +11,8 @@ import type { WorkerOptions } from './worker-pool.js';
 export interface OrchestratorOptions extends RunDefaults {
   /** How the tools of a large catalogue are chosen for each request. */
   routing?: RoutingOptions;
+  /** How many runs this process takes on. */
+  capacity?: CapacityOptions;
   /** The threads of `WorkerPool`. */
   workers?: WorkerOptions;
   /** OpenTelemetry is on if the application has `@opentelemetry/api`. */
@@ -24,6 +27,7 @@ export const checkModuleOptions = shape({
   ...DEFAULTS_RULES,
   routing: routingRule(CONNECTION_RULES),
   store: aStore,
+  capacity: checkCapacity,
   signInGuards: aListOf(rule('a guard class', (guard) => typeof guard === 'function')),
   workers: shape({ maxThreads: aCount }),
   telemetry: orFalse(shape({ content: aBoolean })),

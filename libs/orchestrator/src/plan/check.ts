@@ -1,5 +1,6 @@
 import { CallFailure } from '../core/errors.js';
-import type { JsonObject, Path } from '../core/json.js';
+import { deepCopy, type JsonObject, type Path } from '../core/json.js';
+import { bytesOf, LARGE_BYTES } from '../core/sizes.js';
 import { invalidArguments } from '../schema/problems.js';
 import { repair } from '../schema/repair.js';
 import type { Problem } from '../schema/validator.js';
@@ -39,7 +40,8 @@ export function problemsOfLiterals({ tool, template }: Pick<Step, 'tool' | 'temp
 
 function previewProblems({ validator }: Tool, args: JsonObject): Problem[] {
   try {
-    return validator.preview(args);
+    // A large value is shared with other calls, and a transform may change what it is given.
+    return validator.preview(bytesOf(args, LARGE_BYTES) < LARGE_BYTES ? args : deepCopy(args));
   } catch {
     // A transform may trip over a reference that is not filled in yet. The real call validates again.
     return [];

@@ -2,7 +2,7 @@ import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import type { Json, JsonObject } from '../core/json.js';
 import { listOf, quote } from '../core/text.js';
-import { parsePath } from '../schema/path.js';
+import { parsePath } from '../schema/path/parse.js';
 import { invalidArguments } from '../schema/problems.js';
 import type { Tool } from '../tools/tool.js';
 import type { Toolset } from '../tools/toolset.js';

@@ -1,3 +1,5 @@
+import fc from 'fast-check';
+import { noteSize } from '../core/sizes.js';
 import { WrittenNumber } from '../schema/parse-arguments.js';
 import { holds } from './conditions.js';
 
@@ -46,4 +48,37 @@ it.each<any[]>([
   [0, 'empty', undefined],
 ])('%j %s %j has no verdict', (left, op, right) => {
   expect(() => holds(op, left, right)).toThrow('Cannot evaluate');
+});
+
+it('finds in a long list just what it finds in a short one', () => {
+  const value = fc.constantFrom<unknown>(
+    null,
+    true,
+    false,
+    0,
+    1,
+    1.5,
+    '1',
+    '1.0',
+    '1.50',
+    'a',
+    '',
+    '12345678901234567891',
+    [1],
+    [2],
+    { a: 1 },
+  );
+  const verdictOf = (part, list) => {
+    try {
+      return holds('in', part, list);
+    } catch {
+      return 'refused';
+    }
+  };
+  const property = fc.property(value, fc.array(value, { minLength: 1, maxLength: 4 }), (part, list) => {
+    const long = [...list];
+    noteSize(long, 1e6);
+    expect(verdictOf(part, long)).toBe(verdictOf(part, list));
+  });
+  fc.assert(property, { seed: 17, numRuns: 3_000 });
 });

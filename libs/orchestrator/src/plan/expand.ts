@@ -1,13 +1,16 @@
 import { callOf, type CallRecords } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import type { Json } from '../core/json.js';
+import type { Pausable } from '../core/pace.js';
+import type { RunBytes } from '../core/run-bytes.js';
 import type { Limits } from '../core/run.js';
+import { noteSize } from '../core/sizes.js';
 import { cut } from '../core/text.js';
 import { invalidArguments } from '../schema/problems.js';
 import { repair } from '../schema/repair.js';
 import { problemsOfLiterals } from './check.js';
 import { holds } from './conditions.js';
-import { resolve } from './inputs.js';
+import { Filler } from './filler.js';
 import { type Control, isWrite, type LateRules, linkReferences, newStep, type Step } from './step.js';
 
 export interface Expansion {
@@ -22,42 +25,52 @@ export interface Expansion {
 interface Progress {
   calls: CallRecords;
   callCount: number;
+  bytes: RunBytes;
 }
 
 export const CONDITION_FALSE = new CallFailure('condition_false', 'Not run, because its "when" is false.');
 
 /** Works out a step's `when` and `forEach`, once its dependencies have settled. `undefined` is a false `when`. */
-export function expand(step: Step, control: Control, state: Progress, limits: Limits): Expansion | undefined {
+export function* expand(
+  step: Step,
+  control: Control,
+  state: Progress,
+  limits: Limits,
+): Pausable<Expansion | undefined> {
   const rules = control.rules();
   const expander = new Expander(step, control, rules, state, limits);
-  const expansion = control.forEach ? expander.forEachElement() : expander.ifConditionsHold();
+  const expansion = yield* control.forEach ? expander.forEachElement() : expander.ifConditionsHold();
   if (expansion) expander.checkRoomFor(expansion.calls.length - (expansion.items ? 1 : 0));
   if (expansion?.calls.every(({ faults }) => faults.length === 0)) rules.commit();
   return expansion;
 }
 
 class Expander {
+  private readonly filler: Filler;
+
   constructor(
     private readonly step: Step,
     private readonly control: Control,
     private readonly rules: LateRules,
     private readonly state: Progress,
     private readonly limits: Limits,
-  ) {}
+  ) {
+    this.filler = new Filler(state.calls, limits.maxValueBytes);
+  }
 
-  ifConditionsHold(): Expansion | undefined {
-    if (!this.conditionsHold()) return undefined;
+  *ifConditionsHold(): Pausable<Expansion | undefined> {
+    if (!(yield* this.conditionsHold())) return undefined;
     const rest: Step = { ...this.step, control: undefined, needs: [...this.step.needs], lenders: [], faults: [] };
     const calls = this.rules.apply(rest);
     calls.forEach(linkReferences);
     return { calls, rest };
   }
 
-  forEachElement(): Expansion {
-    const { step, state, limits } = this;
-    const { list } = resolve(this.control.forEach!, state.calls, limits.maxValueBytes);
+  *forEachElement(): Pausable<Expansion> {
+    const { step, state, control } = this;
+    const { list } = (yield* this.filler.fill(control.forEach!)).args;
     if (!Array.isArray(list)) {
-      const found = cut(JSON.stringify(list), 200);
+      const found = cut(JSON.stringify(list) ?? 'nothing', 200);
       throw new CallFailure(
         'invalid_reference',
         `"forEach" needs a list, but got ${found}. Refer to a list inside it.`,
@@ -65,14 +78,24 @@ class Expander {
     }
     this.checkRoomFor(list.length - 1);
 
-    let elements = list.map((item, index) => this.callsFor(item, index));
+    // What is written out is the same for every element.
+    const filledIn = new Set<unknown>(step.template.slots.map(({ path }) => path[0]));
+    for (const [name, value] of Object.entries(step.template.args)) if (!filledIn.has(name)) noteSize(value);
+    let elements: Step[][] = [];
+    let bytes = 0;
+    for (const [index, item] of list.entries()) {
+      elements.push(yield* this.callsFor(item, index));
+      state.bytes.checkRoomFor((bytes += elements[index]!.at(-1)!.template.ownBytes ?? 0));
+      yield;
+    }
     const invalid = elements.findIndex((calls) => calls.at(-1)!.faults.length > 0);
     if (invalid >= 0) elements = elements.map((calls) => [withheld(calls.at(-1)!, invalid)]);
     else if (isWrite(step)) chain(elements);
 
     const after = elements.map((calls) => calls.at(-1)!.id);
     // Through `repair`, the numbers of a written list become JSON again.
-    const items = JSON.parse(JSON.stringify(repair({ list }, {}).args.list)) as Json[];
+    const isFromResult = control.forEach!.slots[0]?.path.length === 1;
+    const items = isFromResult ? list : (JSON.parse(JSON.stringify(repair({ list }, {}).args.list)) as Json[]);
     return { calls: elements.flat(), rest: { ...step, control: undefined, joins: true, gates: [], after }, items };
   }
 
@@ -88,15 +111,16 @@ class Expander {
   }
 
   /** In order and no further than the first false one, so that a condition can guard the next one's path. */
-  private conditionsHold(item?: Json): boolean {
-    return this.control.when.every(({ op, operands }) => {
-      const { left, right } = resolve(operands, this.state.calls, this.limits.maxValueBytes, item);
-      return holds(op, left, right);
-    });
+  private *conditionsHold(item?: Json): Pausable<boolean> {
+    for (const { op, operands } of this.control.when) {
+      const { left, right } = (yield* this.filler.fill(operands, item)).args;
+      if (!holds(op, left, right)) return false;
+    }
+    return true;
   }
 
   /** The element's prerequisites, and then its call. */
-  private callsFor(item: Json, index: number): Step[] {
+  private *callsFor(item: Json, index: number): Pausable<Step[]> {
     const { id, toolName, tool, label, plan, again, needs, template } = this.step;
     const call = newStep({
       id: `${id}_i${index}`,
@@ -109,8 +133,8 @@ class Expander {
       element: { of: id, index },
     });
     try {
-      if (!this.conditionsHold(item)) return [{ ...call, skip: CONDITION_FALSE }];
-      call.template = { args: resolve(template, this.state.calls, this.limits.maxValueBytes, item), slots: [] };
+      if (!(yield* this.conditionsHold(item))) return [{ ...call, skip: CONDITION_FALSE }];
+      call.template = { ...(yield* this.filler.fill(template, item)), slots: [] };
       const calls = [...this.rules.apply(call), call];
       const problems = call.faults.length ? [] : calls.flatMap(problemsOfLiterals);
       if (problems.length > 0) throw invalidArguments(problems);

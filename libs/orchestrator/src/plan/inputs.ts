@@ -9,12 +9,12 @@ import {
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import { filterKeys, type Json, type JsonObject, ownValue } from '../core/json.js';
+import type { Pausable } from '../core/pace.js';
 import { cut } from '../core/text.js';
-import { readPath } from '../schema/path.js';
+import { readPath } from '../schema/path/read.js';
 import type { Tool } from '../tools/tool.js';
-import { type Reference, referenceFailure, whileResolving } from './references.js';
+import { type Reference, referenceFailure } from './references.js';
 import { isWrite, type Need, type Step } from './step.js';
-import { fillTemplate, type Template } from './template.js';
 
 export const isDegraded = ({ outcome }: CallRecord): boolean =>
   outcome?.status === 'fallback' || !!outcome?.fromFallback;
@@ -68,11 +68,6 @@ export function usesFallback(step: Step, calls: CallRecords): boolean {
   return step.needs.some(({ id }) => isDegraded(callOf(calls, id)));
 }
 
-/** `item` is the current element, in a `forEach`. */
-export function resolve(template: Template, calls: CallRecords, maxBytes: number, item: Json = null): JsonObject {
-  return fillTemplate(template, (reference) => readReference(reference, calls, item), maxBytes);
-}
-
 const itemLists = new WeakMap<CallRecord, Json[]>();
 
 /** The `.items` of a `forEach`.  */
@@ -89,19 +84,22 @@ function itemsOf(call: CallRecord): Json[] {
   return itemLists.get(call)!;
 }
 
-function readReference({ callId, source, path, text }: Reference, calls: CallRecords, item: Json): Json | undefined {
-  if (source === 'item') return whileResolving(text, () => readPath(item, path));
-  const call = callOf(calls, callId);
-  if (source === 'items') return whileResolving(text, () => readPath(itemsOf(call), path));
-  if (source === 'args') {
-    const args = { ...call.args, ...call.lent };
-    const name = /\.args\.([^.[]+)$/.exec(text)?.[1];
-    // An optional argument that the other call did not get is left out here too.
-    return name === undefined ? whileResolving(text, () => readPath(args, path)) : ownValue(args, name);
+/** `item` is the current element, in a `forEach`. */
+export function* readReference(reference: Reference, calls: CallRecords, item: Json): Pausable<Json | undefined> {
+  const { callId, source, path, text } = reference;
+  const call = source === 'item' ? undefined : callOf(calls, callId);
+  const args = source === 'args' ? { ...call!.args, ...call!.lent } : undefined;
+  const name = args && /\.args\.([^.[]+)$/.exec(text)?.[1];
+  // An optional argument that the other call did not get is left out here too.
+  if (name !== undefined) return ownValue(args, name);
+
+  const root = !call ? item : source === 'items' ? itemsOf(call) : (args ?? call.outcome?.result);
+  if (root === undefined) throw referenceFailure(text, 'that call finished, but its result could not be kept');
+  try {
+    return yield* readPath(root, path);
+  } catch (error) {
+    throw error instanceof CallFailure ? referenceFailure(text, error.message) : error;
   }
-  const result = call.outcome?.result;
-  if (result === undefined) throw referenceFailure(text, 'that call finished, but its result could not be kept');
-  return whileResolving(text, () => readPath(result, path));
 }
 
 /** What the model gave the step's lenders, as they received it. */

@@ -172,8 +172,8 @@ export class Prerequisites {
   }
 }
 
-function only({ args, slots }: Template, keep: (name: string) => boolean): Template {
-  return { args: filterKeys(args, keep), slots: slots.filter(({ path }) => keep(String(path[0]))) };
+function only({ args, slots, ownBytes }: Template, keep: (name: string) => boolean): Template {
+  return { args: filterKeys(args, keep), ownBytes, slots: slots.filter(({ path }) => keep(String(path[0]))) };
 }
 
 function keyOfCall({ spec, offered }: Tool, template: Template): string {

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { CallFailure } from '../core/errors.js';
-import { readPath } from '../schema/path.js';
+import { atOnce } from '../core/pace.js';
+import { readPath } from '../schema/path/read.js';
 import { splitReferences } from './references.js';
 
 const names = {
@@ -78,9 +79,11 @@ it('reaches any key through a quoted path', () => {
       names,
     );
     expect(
-      readPath(
-        keys.reduceRight<any>((value, key) => ({ [key]: value }), 'found'),
-        reference.path,
+      atOnce(
+        readPath(
+          keys.reduceRight<any>((value, key) => ({ [key]: value }), 'found'),
+          reference.path,
+        ),
       ),
     ).toBe('found');
   });

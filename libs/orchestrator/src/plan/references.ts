@@ -1,6 +1,6 @@
 import { CallFailure } from '../core/errors.js';
 import { cut } from '../core/text.js';
-import { closingBracket, parsePath, type ValuePath } from '../schema/path.js';
+import { closingBracket, parsePath, type ValuePath } from '../schema/path/parse.js';
 
 const MAX_REFERENCE_CHARS = 1_000;
 const UP_TO_FIRST_BRACE = /\$\{(?:(?!\$\{)[^}]){0,1000}\}?/;
@@ -56,7 +56,7 @@ export function splitReferences(text: string, names: CallNames): (string | Refer
   for (let match = opening.exec(text); match; match = opening.exec(text)) {
     const [start, head] = match;
     literal += text.slice(at, match.index);
-    const reference = head === undefined ? undefined : readReference(text, match.index, start, head, names);
+    const reference = head === undefined ? undefined : parseReference(text, match.index, start, head, names);
     if (reference) {
       if (literal) parts.push(literal);
       parts.push(reference);
@@ -87,7 +87,7 @@ function isCopied(text: string, window: string, { author, item }: CallNames): bo
   return !isElement && author.hasSeen(unspaced(written));
 }
 
-function readReference(
+function parseReference(
   text: string,
   index: number,
   start: string,

@@ -1,14 +1,19 @@
 import { type CallRecords, gaveResult } from '../core/call-record.js';
+import { canonicalJson } from '../core/canonical-json.js';
 import { CallFailure } from '../core/errors.js';
-import { canonicalJson, filterKeys, type JsonObject } from '../core/json.js';
+import { filterKeys, type JsonObject } from '../core/json.js';
+import { atOnce } from '../core/pace.js';
+import { bytesOf } from '../core/sizes.js';
 import { repair } from '../schema/repair.js';
 import { withSchemaDefaults } from '../schema/validated.js';
 import type { Expansion } from './expand.js';
-import { resolve } from './inputs.js';
+import { Filler } from './filler.js';
 import type { Reference } from './references.js';
 import type { ReplyGraph } from './reply-graph.js';
 import { isWrite, type Step } from './step.js';
 import { keyOfTemplate, referencesOf } from './template.js';
+
+const MOST_COMPARED_BYTES = 4_000_000;
 
 /** A write of the reply, as far as it is known before its turn comes. */
 export interface ExpectedWrite {
@@ -25,6 +30,7 @@ export class ReplyWrites {
   /** In the order written, by their plan's id. Native calls have none. */
   private readonly byPlan: Map<string | undefined, Step[]>;
   private readonly expanded = new Map<string, Step[]>();
+  private bytesLeft = MOST_COMPARED_BYTES;
   private counts?: Map<string, number>;
   private readonly keys = new Map<string, string>();
 
@@ -77,11 +83,14 @@ export class ReplyWrites {
   }
 
   private count({ id, tool, template, control }: Step): void {
+    // Comparing much more here would stall the process, so the rest are only counted as they come.
+    const bytes = bytesOf(template.args, this.bytesLeft);
+    if (control?.forEach || bytes > this.bytesLeft) return;
+    this.bytesLeft -= bytes;
     const { spec, offered } = tool!;
     const args = withSchemaDefaults(template.args, offered, offered) as JsonObject;
     const conditions = control?.when.map(({ op, operands }) => op + keyOfTemplate(operands, {}));
-    if (!control?.forEach)
-      this.add(id, `${spec.name} ${keyOfTemplate({ ...template, args }, offered)} ${conditions?.join() ?? ''}`);
+    this.add(id, `${spec.name} ${keyOfTemplate({ ...template, args }, offered)} ${conditions?.join() ?? ''}`);
   }
 
   private add(id: string, key: string): void {
@@ -100,7 +109,11 @@ export class ReplyWrites {
     };
     const isOpen = step.control !== undefined;
     try {
-      const filled = repair(resolve(known, this.calls, this.maxValueBytes), spec.parameters, offered).args;
+      const filled = repair(
+        atOnce(new Filler(this.calls, this.maxValueBytes).fill(known)).args,
+        spec.parameters,
+        offered,
+      ).args;
       return { step, args: filled, hasAllArgs: open.size === 0 && !links.some(({ lends }) => lends), isOpen };
     } catch (error) {
       // The step will fail for the same reason.
@@ -109,7 +122,9 @@ export class ReplyWrites {
     }
   }
 
-  private readonly isReadable = ({ callId }: Reference): boolean => gaveResult(this.calls.get(callId) ?? {});
+  /** A filter or a wildcard may take long, and this cannot be paused. */
+  private readonly isReadable = ({ callId, path }: Reference): boolean =>
+    gaveResult(this.calls.get(callId) ?? {}) && path.every(({ isSingular }) => isSingular);
 }
 
 const mayWrite = (step: Step): boolean => isWrite(step) && step.faults.length === 0 && !step.skip;

@@ -82,3 +82,8 @@ export function linkReferences({ template, control, needs }: Step): void {
   for (const { callId, source } of references)
     if (source !== 'item') needs.push({ id: callId, isItems: source === 'items' });
 }
+
+/** Its calls may have to wait for a rate limit or a concurrency pool. */
+export function hasLimit({ tool }: Step): boolean {
+  return (tool?.policy.rateLimit ?? tool?.policy.concurrency) !== undefined;
+}

@@ -1,7 +1,8 @@
+import { canonicalJson } from '../core/canonical-json.js';
 import { CallFailure } from '../core/errors.js';
-import { canonicalJson, type Json, type JsonObject, type Path, setOwn } from '../core/json.js';
+import type { Json, JsonObject, Path } from '../core/json.js';
 import { quote } from '../core/text.js';
-import { ComposedText, isJsonObject } from '../schema/parse-arguments.js';
+import { isJsonObject } from '../schema/parse-arguments.js';
 import { repair } from '../schema/repair.js';
 import type { JsonSchema } from '../schema/validator.js';
 import type { Tool } from '../tools/tool.js';
@@ -18,6 +19,8 @@ export interface Slot {
 export interface Template {
   args: JsonObject;
   slots: Slot[];
+  /** Of an element of a `forEach`, whose slots are filled already: the bytes that it shares with no other call. */
+  ownBytes?: number;
 }
 
 function mentionsReference(value: unknown): boolean {
@@ -78,69 +81,8 @@ export function referencesOf(slots: readonly Slot[]): Reference[] {
   return slots.flatMap(({ parts }) => parts.filter((part) => typeof part !== 'string'));
 }
 
-/** Equal for templates that give the same arguments. */
+/** Equal for templates that give the same arguments. The id of a prerequisite in a store may be made from it. */
 export function keyOfTemplate({ args, slots }: Template, schema: JsonSchema): string {
   const targets = referencesOf(slots).map(({ callId, text }) => `${callId} ${text}`);
   return canonicalJson([repair(args, schema).args, targets.sort()]);
-}
-
-/**
- * Fills the slots, once: what a result brings in is never searched for references.
- * A lone reference that reads as `undefined` leaves its field out.
- */
-export function fillTemplate(
-  { args, slots }: Template,
-  read: (reference: Reference) => Json | undefined,
-  maxBytes: number,
-): JsonObject {
-  let bytes = Buffer.byteLength(JSON.stringify(args));
-  const checkSize = (): void => {
-    if (bytes > maxBytes) throw new CallFailure('too_large', `The arguments are over the limit of ${maxBytes} bytes.`);
-  };
-  const counted = (reference: Reference): [Json | undefined, string] => {
-    const value = read(reference);
-    const text = typeof value === 'string' ? value : jsonWithin(value, maxBytes);
-    bytes += Buffer.byteLength(text);
-    checkSize();
-    return [value, text];
-  };
-
-  checkSize();
-  const filled = { ...args };
-  const copied = new Set<unknown>([filled]);
-  for (const { path, parts } of slots) {
-    const [first] = parts;
-    const value =
-      parts.length === 1 && typeof first === 'object'
-        ? counted(first)[0]
-        : new ComposedText(parts.map((part) => (typeof part === 'string' ? part : counted(part)[1])).join(''));
-    if (value !== undefined) setAt(filled, path, value, copied);
-  }
-  return filled;
-}
-
-function jsonWithin(value: Json | undefined, maxBytes: number): string {
-  if (!Array.isArray(value)) return JSON.stringify(value) ?? '';
-  // A path can list one large value many times, so stop as soon as the limit is passed.
-  let text = '';
-  for (const item of value) {
-    text += (text ? ',' : '') + JSON.stringify(item);
-    if (text.length > maxBytes) break;
-  }
-  return `[${text}]`;
-}
-
-/** Copies the containers along the path, each once, so that the template can be filled again. */
-function setAt(root: object, path: Path, value: unknown, copied: Set<unknown>): void {
-  let parent = root as Record<string, unknown>;
-  for (const key of path.slice(0, -1)) {
-    let child = parent[key] as object;
-    if (!copied.has(child)) {
-      child = Array.isArray(child) ? [...child] : { ...child };
-      copied.add(child);
-      setOwn(parent, key, child);
-    }
-    parent = child as Record<string, unknown>;
-  }
-  setOwn(parent, path.at(-1)!, value);
 }

@@ -1,6 +1,7 @@
 import { CallFailure } from '../core/errors.js';
+import { digestOf } from '../core/portable-names.js';
 import type { CallError } from '../core/run.js';
-import type { StopSignal } from '../core/stop-signal.js';
+import { type StopSignal, within } from '../core/stop-signal.js';
 import type { ToolContext } from '../core/tool-context.js';
 import { toCallError } from './classify-error.js';
 import type { KeyFunction } from './options.js';
@@ -14,6 +15,9 @@ export interface GuardedCall {
   fellBackFrom?: { error: unknown };
   readonly stop: StopSignal;
   readonly mayHaveWritten: boolean;
+  readonly userKey: string;
+  /** Lets another call of the run go ahead for as long as this one waits. */
+  whileQueued<T>(wait: Promise<T>): Promise<T>;
   context(controller?: AbortController): ToolContext;
   reportRetry(retry: { attempt: number; delayMs: number; error: CallError }): void;
   logUnexpected(error: unknown): void;
@@ -28,11 +32,20 @@ export type Attempt<Call = GuardedCall> = (call: Call, onEntry?: OnEntry) => Pro
 /** Wraps a tool's attempts, once for all its calls. It returns `next` itself if the tool does not use the policy. */
 export type PolicyStage = <Call extends GuardedCall>(tool: { policy: Policy }, next: Attempt<Call>) => Attempt<Call>;
 
+const MOST_KEY_CHARS = 40;
+
 /** The part of a breaker or a limit that this call belongs to. */
-export function laneOf(call: GuardedCall, key: KeyFunction | undefined): string {
+export async function laneOf(call: GuardedCall, key: KeyFunction | undefined, maxWaitMs: number): Promise<string> {
+  if (!key) return '';
   try {
-    return key ? String(key(call.args, call.context())) : '';
+    const given = key(call.args, call.context());
+    const lane = String(
+      typeof given === 'object' ? await within(given, call.stop, maxWaitMs, 'A key function') : given,
+    );
+    // It may come from a model's arguments, and is kept for a whole period.
+    return lane.length > MOST_KEY_CHARS ? digestOf(lane, MOST_KEY_CHARS) : lane;
   } catch (error) {
+    if (error instanceof CallFailure) throw error;
     // As an ordinary error, it would be retried, and counted against the tool.
     call.logUnexpected(error);
     throw new CallFailure('internal', toCallError(error).message);
@@ -42,8 +55,8 @@ export function laneOf(call: GuardedCall, key: KeyFunction | undefined): string 
 /** What an attempt must have before it starts. */
 export interface Permit {
   use: OnEntry;
-  /** The attempt ended without entering the method. */
-  unused?(): void;
+  /** The attempt has ended, with or without entering the method. */
+  ended?(isUsed: boolean): void;
 }
 
 export function withPermit<Call>(next: Attempt<Call>, obtain: (call: Call) => Promise<Permit>): Attempt<Call> {
@@ -57,7 +70,7 @@ export function withPermit<Call>(next: Attempt<Call>, obtain: (call: Call) => Pr
         onEntry?.(methodEnded);
       });
     } finally {
-      if (!isUsed) permit.unused?.();
+      permit.ended?.(isUsed);
     }
   };
 }

@@ -5,6 +5,7 @@ import { laneOf, type PolicyStage } from './attempt.js';
 import { isOutage } from './classify-error.js';
 import type { BreakerSettings } from './options.js';
 import type { Policy } from './policy.js';
+import { behindHungAttempts } from './pool.js';
 
 export type BreakerState = 'closed' | 'open' | 'half_open' | 'per_key' | 'off';
 
@@ -17,21 +18,29 @@ export interface SharedBreakers {
 /** `ignored` is an attempt that says nothing about the service's health. */
 type AttemptHealth = 'success' | 'failure' | 'ignored';
 
-type Circuit = { name: 'closed'; recent: boolean[] } | { name: 'open'; until: number; probing: boolean };
+interface Attempted {
+  user: string;
+  hasFailed: boolean;
+}
+
+/** `lastProber` made the last probe that failed. */
+type Open = { name: 'open'; until: number; probing: boolean; lastProber?: string };
+type Circuit = { name: 'closed'; recent: Attempted[] } | Open;
 
 // Keys can come from a model's arguments, so the least recently used are forgotten.
 const MOST_KEYS = 10_000;
 
-export const withBreaker: PolicyStage = ({ policy: { breaker } }, next) => {
+export const withBreaker: PolicyStage = ({ policy: { breaker, maxWaitMs } }, next) => {
   if (!breaker) return next;
+  const { key } = breaker.settings;
   return async (call) => {
-    const report = breaker.admit(laneOf(call, breaker.settings.key));
+    const report = breaker.admit(key ? await laneOf(call, key, maxWaitMs) : '', call.userKey);
     try {
       const value = await next(call);
       report('success');
       return value;
     } catch (error) {
-      report(isOutage(error) ? 'failure' : 'ignored');
+      report(isOutage(error) || behindHungAttempts.has(error as object) ? 'failure' : 'ignored');
       throw error;
     }
   };
@@ -39,9 +48,14 @@ export const withBreaker: PolicyStage = ({ policy: { breaker } }, next) => {
 
 export const breakerStateOf = ({ policy }: { policy: Policy }): BreakerState => policy.breaker?.state() ?? 'off';
 
-/** One tool's circuits, one for each key. It lasts across runs and holds no timer. */
+/**
+ * One tool's circuits, one for each key. It lasts across runs and holds no timer.
+ * Failures that are all one user's may come from their arguments, so they open a circuit for that user alone.
+ */
 export class Breaker {
   private readonly circuits = new Map<string, Circuit>();
+  /** By key and user. */
+  private readonly pausedUsers = new Map<string, Open>();
   private keylessName?: string;
 
   constructor(
@@ -51,30 +65,81 @@ export class Breaker {
     private readonly shared?: SharedBreakers,
   ) {}
 
-  state(): BreakerState {
+  /** For everyone, or for one user. */
+  state(user?: string): BreakerState {
     if (this.settings.key) return 'per_key';
-    const circuit = this.circuitOf('');
+    const shared = this.circuitOf('');
+    const own = shared.name === 'closed' && user !== undefined ? this.pauseOf('', user) : undefined;
+    const circuit = own ?? shared;
     if (circuit.name !== 'open') return 'closed';
     return Date.now() < circuit.until ? 'open' : 'half_open';
   }
 
   /** Lets one attempt through, or throws. The attempt reports how it went through the returned function. */
-  admit(key: string): (verdict: AttemptHealth) => void {
+  admit(key: string, user: string): (verdict: AttemptHealth) => void {
     const circuit = this.circuitOf(key);
     setMostRecent(this.circuits, key, circuit, MOST_KEYS);
-    if (circuit.name === 'open') {
-      if (circuit.probing || Date.now() < circuit.until) {
-        throw new CallFailure('circuit_open', 'The tool has been failing and is paused for now. It was not called.');
-      }
-      circuit.probing = true;
-    }
+    const own = this.pauseOf(key, user);
+    const open = [circuit, own].filter((one) => one?.name === 'open');
+    if (open.some(({ probing, until }) => probing || Date.now() < until))
+      throw new CallFailure('circuit_open', 'The tool has been failing and is paused for now. It was not called.');
+    for (const one of open) one.probing = true;
+
     return (verdict) => {
+      for (const one of open) one.probing = false;
+      if (verdict === 'ignored') return;
+      if (own && verdict === 'failure') this.pause(key, user);
+      else if (own) this.pausedUsers.delete(`${key}\n${user}`);
       // The circuit opened or closed while this attempt ran, so the attempt says nothing of the new state.
       if (this.circuits.get(key) !== circuit) return;
-      const next = this.next(circuit, verdict);
-      this.circuits.set(key, next);
-      if (next.name === 'open' && verdict !== 'ignored') this.shared?.open(this.sharedName(key), this.settings.openMs);
+      const attempt = { user, hasFailed: verdict === 'failure' };
+      if (circuit.name === 'open') return this.afterProbe(key, circuit, attempt);
+      if (own && verdict === 'success') circuit.recent = circuit.recent.filter((other) => other.user !== user);
+      this.count(key, circuit.recent, attempt);
     };
+  }
+
+  private afterProbe(key: string, { lastProber }: Open, { user, hasFailed }: Attempted): void {
+    if (!hasFailed) this.circuits.set(key, { name: 'closed', recent: [] });
+    // Otherwise one user who is always first to probe could keep it open for everyone.
+    else if (user === lastProber) this.pause(key, user);
+    else this.open(key, user);
+  }
+
+  private count(key: string, recent: Attempted[], attempt: Attempted): void {
+    const { window, minCalls } = this.settings;
+    if (recent.push(attempt) > window) recent.shift();
+    if (recent.length < minCalls || !this.mostlyFail(recent)) return;
+    const failures = Map.groupBy(
+      recent.filter(({ hasFailed }) => hasFailed),
+      ({ user }) => user,
+    );
+    const [worst] = [...failures].reduce((most, other) => (other[1].length > most[1].length ? other : most));
+    if (this.mostlyFail(recent.filter(({ user }) => user !== worst))) this.open(key);
+    else if (worst === attempt.user) this.pause(key, worst);
+  }
+
+  private mostlyFail(attempts: Attempted[]): boolean {
+    let failures = 0;
+    for (const { hasFailed } of attempts) if (hasFailed) failures++;
+    return failures > 0 && failures / attempts.length >= this.settings.failureRate;
+  }
+
+  private open(key: string, lastProber?: string): void {
+    this.circuits.set(key, { ...this.opened(), lastProber });
+    this.shared?.open(this.sharedName(key), this.settings.openMs);
+  }
+
+  private pauseOf(key: string, user: string): Open | undefined {
+    return this.pausedUsers.size > 0 ? this.pausedUsers.get(`${key}\n${user}`) : undefined;
+  }
+
+  private pause(key: string, user: string): void {
+    setMostRecent(this.pausedUsers, `${key}\n${user}`, this.opened(), MOST_KEYS);
+  }
+
+  private opened(): Open {
+    return { name: 'open', until: Date.now() + this.settings.openMs, probing: false };
   }
 
   private circuitOf(key: string): Circuit {
@@ -89,19 +154,5 @@ export class Breaker {
     const digest = (): string => digestOf(JSON.stringify([this.tool, key]), 32);
     // Every model request asks for the state of every tool that it offers.
     return key === '' ? (this.keylessName ??= digest()) : digest();
-  }
-
-  private next(circuit: Circuit, verdict: AttemptHealth): Circuit {
-    const { failureRate, window, minCalls, openMs } = this.settings;
-    const opened: Circuit = { name: 'open', until: Date.now() + openMs, probing: false };
-    if (circuit.name === 'open') {
-      if (verdict === 'ignored') return { ...circuit, probing: false };
-      return verdict === 'success' ? { name: 'closed', recent: [] } : opened;
-    }
-    if (verdict === 'ignored') return circuit;
-    const { recent } = circuit;
-    if (recent.push(verdict === 'failure') > window) recent.shift();
-    const failures = recent.filter(Boolean).length;
-    return failures > 0 && recent.length >= minCalls && failures / recent.length >= failureRate ? opened : circuit;
   }
 }

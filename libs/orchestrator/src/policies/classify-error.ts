@@ -1,8 +1,8 @@
 import { STATUS_CODES } from 'node:http';
 import { CallFailure, ToolError } from '../core/errors.js';
-import { filterKeys, isObject } from '../core/json.js';
+import { filterKeys, isObject, pick } from '../core/json.js';
 import type { CallError } from '../core/run.js';
-import { cut } from '../core/text.js';
+import { cut, messageOf, orUndefined } from '../core/text.js';
 import { toJson } from '../schema/to-json.js';
 
 const MOST_BODY_CHARS = 4_000;
@@ -24,13 +24,17 @@ interface NestException {
 }
 
 function isNestException(error: unknown): error is NestException {
-  return isObject(error) && typeof error.getStatus === 'function' && typeof error.getResponse === 'function';
+  const { getStatus, getResponse } =
+    orUndefined(() => pick(error as NestException, ['getStatus', 'getResponse'])) ?? {};
+  return typeof getStatus === 'function' && typeof getResponse === 'function';
 }
 
+/** `undefined` too if it cannot be read, so that nothing is taken to be known of what the tool did. */
 export function clientStatusOf(error: unknown): number | undefined {
-  if (!isObject(error)) return undefined;
-  const { status, statusCode, response } = error as HttpLike;
-  const found = [status, statusCode, response?.status, response?.statusCode].find((code) => typeof code === 'number');
+  const found = orUndefined(() => {
+    const { status, statusCode, response } = error as HttpLike;
+    return [status, statusCode, response?.status, response?.statusCode].find((code) => typeof code === 'number');
+  });
   return found !== undefined && found >= 400 && found < 500 ? found : undefined;
 }
 
@@ -46,8 +50,11 @@ export const isForeignRefusal = (error: unknown): boolean =>
 
 /** The error's own message, if it was written to be shown. */
 export function publicMessageOf(error: unknown): string | undefined {
-  if (error instanceof ToolError || error instanceof CallFailure) return error.message;
-  if (!isNestException(error) || !clientStatusOf(error)) return undefined;
+  if (error instanceof ToolError || error instanceof CallFailure) return messageOf(error);
+  return isNestException(error) && clientStatusOf(error) ? orUndefined(() => messageOfException(error)) : undefined;
+}
+
+function messageOfException(error: NestException): string {
   const body = error.getResponse();
   if (!isObject(body)) return cut(typeof body === 'string' ? body : jsonText(body), MOST_BODY_CHARS);
   const { message, ...rest } = body;
@@ -85,10 +92,11 @@ export function toCallError(error: unknown): CallError {
 }
 
 export function retryAfterMs(error: unknown): number | undefined {
-  if (!isObject(error)) return undefined;
-  const { headers, response } = error as HttpLike;
-  const bag = headers ?? response?.headers ?? {};
-  const value = bag.get?.('retry-after') ?? Object.entries(bag).find(([name]) => /^retry-after$/i.test(name))?.[1];
+  const value = orUndefined(() => {
+    const { headers, response } = error as HttpLike;
+    const bag = headers ?? response?.headers ?? {};
+    return bag.get?.('retry-after') ?? Object.entries(bag).find(([name]) => /^retry-after$/i.test(name))?.[1];
+  });
   if (typeof value !== 'string' && typeof value !== 'number') return undefined;
   const ms = Number.isNaN(Number(value)) ? Date.parse(String(value)) - Date.now() : Number(value) * 1_000;
   return Number.isNaN(ms) ? undefined : Math.max(0, ms);

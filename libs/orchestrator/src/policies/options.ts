@@ -2,7 +2,7 @@ import { aCount, aDelay, aDuration, aFunction, aName, anything, orFalse, rule, s
 import type { ToolContext } from '../core/tool-context.js';
 
 /** Splits a breaker or a limit, by tenant or by record. */
-export type KeyFunction = (args: any, call: ToolContext) => string | number;
+export type KeyFunction = (args: any, call: ToolContext) => string | number | Promise<string | number>;
 export type FallbackFunction = (args: any, call: ToolContext, error: any) => unknown;
 
 export interface RetryOptions {

@@ -19,6 +19,10 @@ import type { SharedPools } from './shared-pools.js';
 
 export const DEFAULT_MAX_WAIT_MS = 60_000;
 
+/** The longest wait for a function of the application's that belongs to no tool. */
+export const maxWaitOf = ({ resilience }: { resilience?: ResilienceOptions }): number =>
+  resilience?.maxWaitMs ?? DEFAULT_MAX_WAIT_MS;
+
 /** A tool's options after merging, with every default filled in and the state that its calls share. */
 export interface Policy {
   tool: string;
@@ -76,7 +80,7 @@ export function createPolicy(
     mapError: mergeMappers(all.flatMap((layer) => layer?.mapError ?? []).reverse()),
     rateLimit: rate && {
       ...rate,
-      pool: pools.join(user, 'rate limit', rate.name, rate.calls, `${rate.calls} in ${rate.perMs} ms`),
+      pool: pools.join(user, 'rate limit', rate.name, rate.calls, rate.perMs),
       shared: rates,
     },
     concurrency: concurrency && {

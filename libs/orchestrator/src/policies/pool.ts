@@ -1,52 +1,89 @@
 import { CallFailure } from '../core/errors.js';
-import type { StopSignal } from '../core/stop-signal.js';
-
-interface Lane {
-  taken: number;
-  /** A Set keeps the order of arrival, and lets a cancelled waiter leave in constant time. */
-  waiting: Set<() => void>;
-}
+import { Slots } from '../core/slots.js';
+import type { GuardedCall } from './attempt.js';
+import { RecentUses } from './recent-uses.js';
 
 export const tooBusy = (maxWaitMs: number): CallFailure =>
   new CallFailure('wait_timeout', `The tool was too busy for ${maxWaitMs} ms. It was not called.`);
 
+/** The waits that ended because every slot was held by an attempt past its timeout. They show that the tool is down. */
+export const behindHungAttempts = new WeakSet<object>();
+
+export interface Slot {
+  /** `isUsed` is false if the method was never entered. */
+  release(isUsed: boolean): void;
+  /** Its attempt has ended, but its method has not. */
+  markHung(): void;
+}
+
+interface Lane {
+  slots: Slots;
+  hung: number;
+  timer?: NodeJS.Timeout;
+}
+
 /**
- * Slots, handed out first come, first served, with a lane of `size` for each key.
- * A rate limit is a pool too: its slots come back a period after they were used, which is an exact sliding window.
+ * `size` slots for each key, for which users take turns.
+ * A rate limit is a pool too: its slots come back `perMs` after they were used, which is an exact sliding window.
  */
 export class Pool {
   private readonly lanes = new Map<string, Lane>();
+  private readonly uses?: RecentUses;
 
-  constructor(readonly size: number) {}
-
-  /** Resolves with the function that gives the slot back. Being a promise, it wakes in its own caller's async context. */
-  acquire(key: string, stop: StopSignal, maxWaitMs: number): Promise<() => void> {
-    if (stop.reason) return Promise.reject(stop.reason);
-    const lane = this.lanes.get(key) ?? { taken: 0, waiting: new Set() };
-    this.lanes.set(key, lane);
-    const release = (): void => this.release(key, lane);
-    if (lane.taken < this.size) {
-      lane.taken++;
-      return Promise.resolve(release);
-    }
-
-    return new Promise((resolve, reject) => {
-      const leave = (failure?: CallFailure): void => {
-        lane.waiting.delete(leave);
-        clearTimeout(timer);
-        ignoreStop();
-        if (failure) reject(failure);
-        else resolve(release);
-      };
-      const timer = setTimeout(() => leave(tooBusy(maxWaitMs)), maxWaitMs);
-      const ignoreStop = stop.onStop(leave);
-      lane.waiting.add(leave);
-    });
+  constructor(
+    private readonly size: number,
+    perMs?: number,
+  ) {
+    this.uses = perMs === undefined ? undefined : new RecentUses(perMs);
   }
 
-  private release(key: string, lane: Lane): void {
-    const [handOver] = lane.waiting;
-    if (handOver) handOver();
-    else if (--lane.taken === 0) this.lanes.delete(key);
+  async acquire(key: string, call: GuardedCall, maxWaitMs: number): Promise<Slot> {
+    const { userKey, stop } = call;
+    if (stop.reason) throw stop.reason;
+    if (this.uses?.hasRoomFor(key) === false) throw tooBusy(0);
+    const lane = this.laneOf(key);
+    if (!lane.slots.tryTake(userKey)) {
+      const tooLong = (): CallFailure => {
+        const failure = tooBusy(maxWaitMs);
+        if (lane.hung === this.size) behindHungAttempts.add(failure);
+        return failure;
+      };
+      const wait = lane.slots.wait(userKey, { stop, maxWaitMs, tooLong });
+      this.tend(key, lane);
+      await call.whileQueued(wait.finally(() => this.tend(key, lane)));
+    }
+
+    let [isHeld, isHung] = [true, false];
+    return {
+      markHung: () => void (isHeld && (isHung = true) && lane.hung++),
+      release: (isUsed) => {
+        if (!isHeld) return;
+        isHeld = false;
+        if (isHung) lane.hung--;
+        if (isUsed) this.uses?.add(key);
+        lane.slots.release(userKey);
+        this.tend(key, lane);
+      },
+    };
+  }
+
+  private laneOf(key: string): Lane {
+    const { lanes, size, uses } = this;
+    if (!lanes.has(key)) lanes.set(key, { slots: new Slots(uses ? () => size - uses.count(key) : size), hung: 0 });
+    return lanes.get(key)!;
+  }
+
+  /** A lane exists only while it is in use, and has a timer only while someone waits for the window to move. */
+  private tend(key: string, lane: Lane): void {
+    const { slots } = lane;
+    if (slots.isIdle && this.lanes.get(key) === lane) this.lanes.delete(key);
+    if (slots.waiting === 0) lane.timer = void clearTimeout(lane.timer);
+    const ms = slots.waiting > 0 && !lane.timer ? this.uses?.msUntilFewer(key) : undefined;
+    if (ms === undefined) return;
+    lane.timer = setTimeout(() => {
+      lane.timer = undefined;
+      slots.handOut();
+      this.tend(key, lane);
+    }, ms);
   }
 }

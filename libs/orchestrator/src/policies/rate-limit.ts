@@ -23,8 +23,8 @@ const RETRY_MS = 500;
 export const withRateLimit: PolicyStage = ({ policy: { rateLimit, maxWaitMs } }, next) => {
   if (!rateLimit) return next;
   return withPermit(next, async (call) => {
-    const release = await rateLimit.pool.acquire(laneOf(call, rateLimit.key), call.stop, maxWaitMs);
-    return { use: () => setTimeout(release, rateLimit.perMs).unref(), unused: release };
+    const slot = await rateLimit.pool.acquire(await laneOf(call, rateLimit.key, maxWaitMs), call, maxWaitMs);
+    return { use: () => slot.release(true), ended: () => slot.release(false) };
   });
 };
 
@@ -33,7 +33,7 @@ export const withSharedRateLimit: PolicyStage = ({ policy: { tool, rateLimit, ma
   if (!rateLimit?.shared) return next;
   const { calls, perMs, name, key, shared } = rateLimit;
   return withPermit(next, async (call) => {
-    const limit = digestOf(JSON.stringify([name ?? [tool], laneOf(call, key)]), 32);
+    const limit = digestOf(JSON.stringify([name ?? [tool], await laneOf(call, key, maxWaitMs)]), 32);
     const deadline = Date.now() + maxWaitMs;
     let ticket: Ticket | undefined;
     const ask = async (): Promise<number> => (ticket ??= await shared.ticketFor(limit, calls, perMs)).redeem();
@@ -52,7 +52,7 @@ export const withSharedRateLimit: PolicyStage = ({ policy: { tool, rateLimit, ma
               )
             : tooBusy(maxWaitMs);
         }
-        await firstValueFrom(timer(waitMs ?? RETRY_MS).pipe(failOnStop(call.stop)));
+        await call.whileQueued(firstValueFrom(timer(waitMs ?? RETRY_MS).pipe(failOnStop(call.stop))));
       }
     } catch (error) {
       ticket?.giveBack();

@@ -10,7 +10,7 @@ import {
   isConditionFalse,
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
-import type { Json } from '../core/json.js';
+import { type Json, withoutUndefined } from '../core/json.js';
 import { textOf, type ToolMessage } from '../core/messages.js';
 import { cut } from '../core/text.js';
 import type { CallRequest } from '../plan/compile.js';
@@ -97,9 +97,7 @@ class AnswerWriter {
     const { index } = element.element!;
     const wentWrong = element.outcome?.status === 'failed' || element.outcome?.status === 'unknown';
     const item = wentWrong ? startOf(items![index]!, 200) : undefined;
-    return JSON.parse(
-      JSON.stringify({ index, item, ...this.headFor(element), result: shownPart(element, show).shown }),
-    );
+    return withoutUndefined({ index, item, ...this.headFor(element), result: shownPart(element, show).shown }) as Json;
   }
 
   private headFor(call: CallRecord): { status: string; note?: string; error?: object } {

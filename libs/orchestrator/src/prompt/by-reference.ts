@@ -1,6 +1,7 @@
 import type { Json } from '../core/json.js';
+import { bytesOf } from '../core/sizes.js';
 import { cut } from '../core/text.js';
-import { fairShare, shapeOfValue, startOf } from './excerpt.js';
+import { fairShare, isHuge, shapeOfValue, startOf } from './excerpt.js';
 
 /** What the model is told about one call or step, before it is made to fit. */
 export interface Answer {
@@ -20,19 +21,14 @@ const LEAST_CHARS = 300;
 
 /** The answers as JSON texts that take `maxChars` together. The largest values are passed by reference. */
 export function fitToPrompt(answers: readonly Answer[], maxChars: number): string[] {
-  const texts = answers.map(({ head, key, value, canBeBare }) =>
-    JSON.stringify(canBeBare ? value : { ...head, [key]: value }),
-  );
-  const share = Math.max(
-    LEAST_CHARS,
-    fairShare(
-      texts.map(({ length }) => length),
-      maxChars,
-    ),
-  );
-  return texts.map((text, index) => {
-    const excerpt = text.length > share ? byReference(answers[index]!, text.length, share) : text;
-    return excerpt.length < text.length ? excerpt : text;
+  const written = ({ head, key, value, canBeBare }: Answer): string =>
+    JSON.stringify(canBeBare ? value : { ...head, [key]: value });
+  const texts = answers.map((answer) => (isHuge(answer.value) ? undefined : written(answer)));
+  const lengths = texts.map((text, index) => text?.length ?? bytesOf(answers[index]!.value));
+  const share = Math.max(LEAST_CHARS, fairShare(lengths, maxChars));
+  return answers.map((answer, index) => {
+    const excerpt = lengths[index]! > share ? byReference(answer, lengths[index]!, share) : undefined;
+    return excerpt && excerpt.length < lengths[index]! ? excerpt : (texts[index] ?? written(answer));
   });
 }
 

@@ -1,9 +1,15 @@
 import { isObject, type Json } from '../core/json.js';
+import { bytesOf } from '../core/sizes.js';
 import { cut } from '../core/text.js';
 import { jsonTypeOf } from '../schema/inspect.js';
 
 const MOST_KEYS = 30;
-const sizeOf = (value: Json): number => JSON.stringify(value).length;
+const HUGE_BYTES = 1_000_000;
+
+/** Writing it out only to measure it would stall the process. */
+export const isHuge = (value: unknown): boolean => bytesOf(value, HUGE_BYTES) > HUGE_BYTES;
+
+const sizeOf = (value: Json): number => (isHuge(value) ? bytesOf(value) : JSON.stringify(value).length);
 
 /** The most that each of these may take so that all fit in `budget`. Small ones leave their share to the rest. */
 export function fairShare(sizes: readonly number[], budget: number): number {

@@ -1,7 +1,9 @@
 import type { CallInFlight, CallScope } from '../call/call-in-flight.js';
 import type { Ruling } from '../call/ledger/ledger.js';
-import type { CallRecords } from '../core/call-record.js';
-import type { Limits } from '../core/run.js';
+import type { CallRecord, CallRecords } from '../core/call-record.js';
+import { RunBytes } from '../core/run-bytes.js';
+import { idOf, type Limits } from '../core/run.js';
+import { Slots } from '../core/slots.js';
 import type { Caller } from '../core/tool-context.js';
 import type { ChatModel } from '../model/model.js';
 import type { ReplyGraph } from '../plan/reply-graph.js';
@@ -14,6 +16,8 @@ import { type ConversationMemory, type Journal, UnsavedJournal } from './journal
 import type { RunStop } from './run-stop.js';
 import { apply, type RunState } from './state.js';
 import type { TurnLedger } from './turn-ledger.js';
+
+const MOST_HEAVY_CALLS = 4;
 
 /** A run's options, over its assistant's, over the module's. */
 export interface RunSettings {
@@ -50,10 +54,16 @@ export class ActiveRun implements CallScope, HookedRun {
   output?: unknown;
   readonly runId: string;
   readonly calls: CallRecords;
+  readonly settled: readonly CallRecord[];
+  readonly bytes: RunBytes;
   readonly caller: Caller;
+  readonly userKey: string;
   readonly maxValueBytes: number;
   readonly aroundCall: CallScope['aroundCall'];
   readonly traceCall: CallScope['traceCall'];
+  /** Resolves when the step that is being expanded has been. */
+  expanding?: Promise<unknown>;
+  private heavySlots?: Slots;
   private builtModel?: ChatModel;
 
   constructor(
@@ -64,11 +74,20 @@ export class ActiveRun implements CallScope, HookedRun {
   ) {
     this.runId = state.id;
     this.calls = state.calls;
+    this.settled = state.settled;
+    this.bytes = new RunBytes(state.bytes, settings.limits.maxRunBytes);
     this.caller = settings.caller;
+    this.userKey = String(idOf(settings.caller.user) ?? state.id);
     this.maxValueBytes = settings.limits.maxValueBytes;
     this.journal = new UnsavedJournal(audience.emit);
     this.traceCall = asOne(settings.hooks, 'traceCall');
     this.aroundCall = asOne(settings.hooks, 'aroundCall');
+  }
+
+  readonly heavyCalls = (): Slots => (this.heavySlots ??= new Slots(MOST_HEAVY_CALLS));
+
+  get callCount(): number {
+    return this.state.callCount;
   }
 
   /** The run is stopping here, but will go on from its journal. */

@@ -7,6 +7,7 @@ import { type StopSignal, within } from '../core/stop-signal.js';
 import { listOf, quote } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import { mergeModels } from '../model/models.js';
+import { maxWaitOf } from '../policies/policy.js';
 import { outputValidator } from '../schema/output-schema.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { HookInstances } from './hook-instances.js';
@@ -14,8 +15,6 @@ import { type Assistant, checkAssistant, type RunDefaults } from './options.js';
 import type { RunHooks } from './run-hooks.js';
 
 export const DEFAULT_ASSISTANT = 'default';
-/** How long `loadUser`, or an assistant's function, may take. */
-export const LOOKUP_MS = 30_000;
 
 /** An assistant as it is for one user, with the module's hooks before its own. Without a name, it is the module alone. */
 export interface ResolvedAssistant extends Omit<Assistant, 'hooks'> {
@@ -77,11 +76,22 @@ export class Assistants {
     if (name !== undefined) this.requireKnown(name);
     let assistant = name === undefined ? {} : this.all[name]!;
     if (typeof assistant === 'function') {
-      assistant = await within(assistant(user), stop, LOOKUP_MS, `The function of the assistant ${quote(name!)}`);
+      assistant = await within(
+        assistant(user),
+        stop,
+        maxWaitOf(this.defaults),
+        `The function of the assistant ${quote(name!)}`,
+      );
       checkAssistant(assistant, `The result of assistants.${name}()`);
     }
     const hooks = [...(this.defaults.hooks ?? []), ...(assistant.hooks ?? [])];
     return { ...assistant, name, hooks: hooks.length > 0 ? await this.hookInstances.of(hooks) : [] };
+  }
+
+  /** `undefined` for an assistant that depends on the user. */
+  fixedLimitsOf(name: string | undefined): Assistant['limits'] {
+    const assistant = ownValue(this.all, name ?? DEFAULT_ASSISTANT);
+    return typeof assistant === 'object' ? assistant.limits : undefined;
   }
 
   /** Finds at boot what can be known then. A misspelt group would otherwise only leave a model without its tools. */

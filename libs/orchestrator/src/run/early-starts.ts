@@ -2,15 +2,15 @@ import { AsyncResource } from 'node:async_hooks';
 import { ReplaySubject } from 'rxjs';
 import { CallInFlight, type CallNotice, type Result } from '../call/call-in-flight.js';
 import { runCall } from '../call/stages.js';
-import type { CallRecord, CallRecords } from '../core/call-record.js';
+import type { CallRecord } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
+import { Seat, Slots } from '../core/slots.js';
 import { StopSignal } from '../core/stop-signal.js';
 import type { CallDelta } from '../model/model.js';
 import { CallGuesser, isSameCall } from '../plan/guess.js';
 import { replyCallId } from '../plan/reply-graph.js';
 import { type Step, waitsFor } from '../plan/step.js';
-import { Pool } from '../policies/pool.js';
 import type { ActiveRun } from './active-run.js';
 import { plannedFact } from './record-steps.js';
 import { modelAsAuthor } from './run-steps.js';
@@ -39,7 +39,7 @@ export class EarlyStarts {
   private readonly closed = new StopSignal();
   private unread: CallDelta[] = [];
   private reading?: NodeJS.Immediate;
-  private shared?: { calls: Map<string, CallRecord>; slots: Pool };
+  private shared?: { calls: Map<string, CallRecord>; settled: CallRecord[]; slots: Slots };
 
   constructor(
     private readonly run: ActiveRun,
@@ -112,30 +112,40 @@ export class EarlyStarts {
 
   /** A read whose dependencies are not all `ok` is left to the real step, which knows what follows from that. */
   private async startWhenReady(step: Step): Promise<void> {
-    const { maxParallel, deadlineMs } = this.run.settings.limits;
-    const { calls, slots } = (this.shared ??= { calls: new Map(this.run.calls), slots: new Pool(maxParallel) });
+    const { maxParallel } = this.run.settings.limits;
+    const { calls, slots } = (this.shared ??= {
+      calls: new Map(this.run.calls),
+      settled: [...this.run.settled],
+      slots: new Slots(maxParallel),
+    });
     const needed = waitsFor(step);
     for (const id of needed) await this.ends.get(id);
     if (!needed.every((id) => calls.get(id)?.outcome?.status === 'ok')) return;
 
-    const release = await slots.acquire('', this.closed, deadlineMs).catch(() => undefined);
-    if (!release || this.closed.reason || this.run.stop.reason) return;
-    calls.set(step.id, plannedFact(step, this.turn, 0));
-    await this.start(step, calls).finally(release);
+    const seat = new Seat(slots);
+    await seat.take({ stop: this.closed })?.catch(() => undefined);
+    if (this.closed.reason || this.run.stop.reason) return;
+    calls.set(step.id, { ...plannedFact(step, this.turn, 0), position: calls.size });
+    await this.start(step).finally(() => seat.leave());
   }
 
-  private async start(step: Step, calls: CallRecords): Promise<void> {
+  private async start(step: Step): Promise<void> {
     const { run } = this;
-    const { runId, caller, maxValueBytes, aroundCall, traceCall } = run;
+    const { calls, settled } = this.shared!;
+    const { runId, caller, userKey, maxValueBytes, bytes, heavyCalls, aroundCall, traceCall } = run;
     const [stop, news$] = [new StopSignal(), new ReplaySubject<number | CallNotice>()];
     const call = new CallInFlight(step, {
       runId,
       caller,
+      userKey,
       maxValueBytes,
       aroundCall,
       traceCall,
       stop,
       calls,
+      settled,
+      bytes,
+      heavyCalls,
       judge: (...args) => run.judge(...args),
       commit: () => run.commit(),
       notify: (notice) => news$.next(notice),
@@ -151,7 +161,7 @@ export class EarlyStarts {
     const outcome = await read.result.finally(ignoreStop);
     read.endedAt = Date.now();
     // For the references of the reads after it. A tool that needs approval is never guessed, so it cannot be waiting.
-    Object.assign(call.record, call.resolved, { outcome, endedAt: read.endedAt });
+    settled.push(Object.assign(call.record, call.resolved, { outcome, endedAt: read.endedAt }));
   }
 
   private readonly report = (error: unknown): void =>

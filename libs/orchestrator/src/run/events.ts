@@ -69,7 +69,14 @@ function changeFor(fact: Fact, state: RunState): Change {
       return { type: fact.type, id: fact.id, tool: fact.tool, args: fact.validated ?? fact.args, ...fact.waiting };
     case 'call_started':
     case 'call_settled': {
-      const { lent: _l, validated: _v, fingerprint: _f, validatedFingerprint: _vf, ...shown } = fact;
+      const {
+        lent: _l,
+        validated: _v,
+        fingerprint: _f,
+        validatedFingerprint: _vf,
+        bytes: _b,
+        ...shown
+      } = fact as typeof fact & { bytes?: number };
       return shown;
     }
     case 'resumed':

@@ -77,7 +77,14 @@ export type Fact =
   | ({ type: 'call_parked'; id: string; tool: string; waiting: Waiting } & ResolvedCall)
   // A read that started early has times of its own, which are before those of its facts.
   | ({ type: 'call_started'; id: string; tool: string; key: string; startedAt?: number } & ResolvedCall)
-  | ({ type: 'call_settled'; id: string; tool: string; outcome: Outcome; endedAt?: number } & ResolvedCall)
+  | ({
+      type: 'call_settled';
+      id: string;
+      tool: string;
+      outcome: Outcome;
+      endedAt?: number;
+      bytes?: number;
+    } & ResolvedCall)
   | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
   | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
   | { type: 'answered'; turn: number; messages: ToolMessage[] }

@@ -84,6 +84,7 @@ const someLimits = shape({
   maxTokens: aCountOrInfinity,
   maxResultChars: aCountOrInfinity,
   maxValueBytes: aCount,
+  maxRunBytes: aCountOrInfinity,
   maxHistoryChars: aCount,
 });
 
@@ -131,3 +132,8 @@ export const checkRunOptions = shape({
   conversationId: anything,
   idempotencyKey: anything,
 });
+
+export const userOf = ({
+  request,
+  user = (request as Pick<RunOptions, 'user'> | undefined)?.user,
+}: RunOptions): RunOptions['user'] => user;

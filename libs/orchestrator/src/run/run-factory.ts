@@ -3,13 +3,13 @@ import { Subject } from 'rxjs';
 import { explained, overlay } from '../core/check-options.js';
 import { CallFailure, ConfigurationError } from '../core/errors.js';
 import type { RunInput } from '../core/messages.js';
-import { type AnyUser, DEFAULT_LIMITS, idOf } from '../core/run.js';
+import { DEFAULT_LIMITS, idOf } from '../core/run.js';
 import { StopSignal } from '../core/stop-signal.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool-context.js';
 import { forcedToolOf, isChatModel } from '../model/model-options.js';
 import { buildModel, mergeModels, ModelProvider } from '../model/models.js';
-import { DEFAULT_MAX_WAIT_MS } from '../policies/policy.js';
+import { maxWaitOf } from '../policies/policy.js';
 import { outputValidator } from '../schema/output-schema.js';
 import { permissionsOf, permits, type ToolPermissions } from '../tools/permissions.js';
 import { ToolRegistry } from '../tools/registry.js';
@@ -21,7 +21,7 @@ import type { Listener, RunEvent } from './events.js';
 import { FACTS_VERSION, type Started } from './facts.js';
 import type { Hook } from './hook.js';
 import { toMessages } from './input.js';
-import type { RunDefaults, RunOptions } from './options.js';
+import { type RunDefaults, type RunOptions, userOf } from './options.js';
 import { unknownWritesIn } from './passed-on.js';
 import { asHooks } from './run-hooks.js';
 import { compileGivenPlan, type GivenPlan } from './run-steps.js';
@@ -63,7 +63,7 @@ export class RunFactory {
   /** The settings that a new run has, given options that have been checked. */
   async settingsFor(options: RunOptions, stop = this.closing): Promise<RunSettings> {
     this.assistants.refuseUndefined(options);
-    const { request, user = (request as { user?: AnyUser } | undefined)?.user } = options;
+    const [user, { request }] = [userOf(options), options];
     const assistant = await this.assistants.resolve(this.assistants.nameFor(options.assistant), user, stop);
     const { system, model, limits, output } = options;
     return this.join({ user, request }, assistant, {
@@ -126,7 +126,7 @@ export class RunFactory {
     const model = mergeModels(defaults.model, assistant.model, own.model);
     const forced = isChatModel(model) ? undefined : forcedToolOf(model?.params);
     const output = own.output ?? assistant.output;
-    const hooks = asHooks(assistant.hooks, defaults.resilience?.maxWaitMs ?? DEFAULT_MAX_WAIT_MS);
+    const hooks = asHooks(assistant.hooks, maxWaitOf(defaults));
     return {
       assistant: assistant.name,
       caller,

@@ -90,9 +90,9 @@ async function converse(run: ActiveRun): Promise<Ending | undefined> {
   }
 }
 
-async function toolsToOffer({ settings, state, memory, stop }: ActiveRun): Promise<OpenAITool[]> {
+async function toolsToOffer({ settings, state, memory, stop, userKey }: ActiveRun): Promise<OpenAITool[]> {
   const asked = (): Message[] => [...(memory?.messages ?? []), ...state.started!.input];
-  const tools = await untilStopped(settings.toolset.forTurn(asked, state.calls), stop);
+  const tools = await untilStopped(settings.toolset.forTurn(asked, state.calls, userKey), stop);
   // At the end of the list, next to the question, it distracts a small model from the plain tools.
   return settings.plans && tools.length > 0 ? [PLAN_TOOL, ...tools] : tools;
 }

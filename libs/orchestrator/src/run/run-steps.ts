@@ -70,13 +70,13 @@ async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], ea
   for (const step of early?.ended(steps) ?? []) await settleStep(run, step, early);
   const ordered = early?.runningFirst(steps) ?? steps;
 
-  const settle = (step: Step): Promise<Step[] | void> => settleStep(run, step, early);
   // A step is started by whichever call finished last. It must see the caller's async context, not that call's.
   const callerContext = new AsyncResource('orchestrator-turn');
   await schedule(ordered, {
     maxParallel: run.settings.limits.maxParallel,
     isSettled: (id) => run.state.calls.get(id)?.outcome !== undefined,
-    run: (step) => callerContext.runInAsyncScope(() => Promise.resolve(step).then(settle)),
+    run: (step, seat) =>
+      callerContext.runInAsyncScope(() => Promise.resolve().then(() => settleStep(run, step, early, seat))),
   });
 }
 

@@ -1,5 +1,6 @@
-import { mergeMap, Subject } from 'rxjs';
-import { type Step, waitsFor } from '../plan/step.js';
+import { groupBy, mergeMap, type OperatorFunction, Subject } from 'rxjs';
+import { Seat, Slots } from '../core/slots.js';
+import { hasLimit, type Step, waitsFor } from '../plan/step.js';
 
 export interface ScheduleOptions {
   maxParallel: number;
@@ -9,7 +10,7 @@ export interface ScheduleOptions {
    * Settles the step, one way or another, or gives the steps that replace it. One of those has its id.
    * A step that does neither is held, with all that wait for it. It does not reject for a call that fails.
    */
-  run(step: Step): Promise<Step[] | void>;
+  run(step: Step, seat?: Seat): Promise<Step[] | void>;
 }
 
 /** Runs each step the moment its own dependencies have settled. A waiting step holds no slot. It ends when no step can go further. */
@@ -44,10 +45,38 @@ export function schedule(steps: readonly Step[], options: ScheduleOptions): Prom
       endIfIdle();
     };
 
-    // A promise settles on a fresh stack, so a long chain of instant steps cannot overflow it.
-    const run = (step: Step): Promise<[Step, Step[] | void]> => options.run(step).then((steps) => [step, steps]);
-    ready$.pipe(mergeMap(run, options.maxParallel)).subscribe({ next: onRun, error: reject });
+    ready$
+      .pipe(steps.some(hasLimit) ? runInSeats(options) : runInOrder(options))
+      .subscribe({ next: onRun, error: reject });
     steps.forEach(admit);
     endIfIdle();
   });
+}
+
+type Running = OperatorFunction<Step, [Step, Step[] | void]>;
+
+/** A promise settles on a fresh stack, so a long chain of instant steps cannot overflow it. */
+function runInOrder(options: ScheduleOptions): Running {
+  return mergeMap(
+    (step) => options.run(step).then((steps): [Step, Step[] | void] => [step, steps]),
+    options.maxParallel,
+  );
+}
+
+/**
+ * A call gives up its seat while it waits for a limit. No more than `maxParallel` calls of a tool get that far, since each
+ * has passed its interceptors, and its `maxWaitMs` is running.
+ */
+function runInSeats(options: ScheduleOptions): Running {
+  const seats = new Slots(options.maxParallel);
+  const run = async (step: Step): Promise<Step[] | void> => {
+    const seat = new Seat(seats);
+    await seat.take();
+    return options.run(step, seat).finally(() => seat.leave());
+  };
+  return (ready$) =>
+    ready$.pipe(
+      groupBy((step) => hasLimit(step) && step.toolName),
+      mergeMap(runInOrder({ ...options, run })),
+    );
 }

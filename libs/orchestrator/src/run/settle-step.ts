@@ -14,10 +14,12 @@ import { callOf, isWaiting } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import { withoutUndefined } from '../core/json.js';
 import { logFailure } from '../core/log.js';
+import { inSlices, type Pausable, pauseIfDue } from '../core/pace.js';
 import type { Outcome } from '../core/run.js';
+import type { Seat } from '../core/slots.js';
 import { CONDITION_FALSE, expand } from '../plan/expand.js';
 import { findBlocker, usesFallback } from '../plan/inputs.js';
-import type { Step } from '../plan/step.js';
+import { hasLimit, type Step } from '../plan/step.js';
 import type { ActiveRun } from './active-run.js';
 import type { EarlyStarts } from './early-starts.js';
 import { recordExpansion } from './record-steps.js';
@@ -26,7 +28,9 @@ import { recordExpansion } from './record-steps.js';
  * Takes a step from its dependencies' outcomes to its own, or gives the steps that replace it.
  * It records no outcome for a call that waits, or that a suspended run will take up again.
  */
-export async function settleStep(run: ActiveRun, step: Step, early?: EarlyStarts): Promise<Step[] | void> {
+export async function settleStep(run: ActiveRun, step: Step, early?: EarlyStarts, seat?: Seat): Promise<Step[] | void> {
+  const pause = pauseIfDue();
+  if (pause) await pause;
   const { id, toolName: tool } = step;
   const record = callOf(run.calls, id);
   if (step.joins)
@@ -38,16 +42,20 @@ export async function settleStep(run: ActiveRun, step: Step, early?: EarlyStarts
   let call = read?.call;
   let result: Result | Step[];
   try {
+    // It has its own place among the early reads, and may be waiting for a limit there.
+    if (read && hasLimit(step)) seat?.leave();
     if (read) result = await read.result;
     else
       result =
         obstacleTo(step, run) ??
-        (step.control ? expandStep(step, run) : await runCall((call = new CallInFlight(step, run))));
+        (await (step.control ? expandInTurn(step, run) : runCall((call = new CallInFlight(step, run, seat)))));
   } catch (error) {
     if (!(error instanceof CallFailure)) logFailure(`Call ${id} of run ${run.runId} failed`, error);
     result = call
       ? outcomeOfError(call, error)
-      : refused(error instanceof CallFailure ? error : new CallFailure('internal', 'The call failed unexpectedly.'));
+      : error === run.stop.reason
+        ? skipped(error as CallFailure)
+        : refused(error instanceof CallFailure ? error : new CallFailure('internal', 'The call failed unexpectedly.'));
   }
   if (Array.isArray(result)) return result;
 
@@ -57,7 +65,7 @@ export async function settleStep(run: ActiveRun, step: Step, early?: EarlyStarts
   if (run.isSuspending && result.error?.code === 'cancelled' && result.status !== 'ok') return;
   if (result.status === 'ok' && usesFallback(step, run.calls)) result = { ...result, fromFallback: true };
   const outcome = finalOutcome(record, result, hadBeenInterrupted);
-  run.record({ type: 'call_settled', id, tool, ...resolved, outcome, endedAt: read?.endedAt });
+  run.record({ type: 'call_settled', id, tool, ...resolved, outcome, endedAt: read?.endedAt, bytes: call?.bytes });
 }
 
 /** The outcome of a step that cannot run. */
@@ -75,8 +83,16 @@ function obstacleTo(step: Step, { stop, calls, settings }: ActiveRun): Outcome |
   return refused(new CallFailure('unknown_tool', `${toolName} was removed before this call could start.`));
 }
 
-function expandStep(step: Step, run: ActiveRun): Step[] | Outcome {
-  const expansion = expand(step, step.control!, run.state, run.settings.limits);
+/** One at a time, since steps share the prerequisites that they add, and the room under `maxCalls`. */
+function expandInTurn(step: Step, run: ActiveRun): Step[] | Outcome | Promise<Step[] | Outcome> {
+  const start = (): Step[] | Outcome | Promise<Step[] | Outcome> => inSlices(expandStep(step, run), run.stop);
+  const result = run.expanding?.then(start) ?? start();
+  if ('then' in result) run.expanding = result.catch(() => undefined);
+  return result;
+}
+
+function* expandStep(step: Step, run: ActiveRun): Pausable<Step[] | Outcome> {
+  const expansion = yield* expand(step, step.control!, run, run.settings.limits);
   if (!expansion) return skipped(CONDITION_FALSE);
   recordExpansion(run, expansion);
   run.ledger!.noteExpansion(expansion);

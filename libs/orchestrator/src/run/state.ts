@@ -16,6 +16,10 @@ import type { Fact, Replied, Stamped, Started } from './facts.js';
 export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'assistant'> {
   /** In the order they were planned. */
   calls: Map<string, CallRecord>;
+  /** In the order they got their outcomes. */
+  settled: CallRecord[];
+  /** What the settled calls count against `maxRunBytes`. */
+  bytes: number;
   /** What counts against `maxCalls`: an expanded `forEach` counts as its calls. */
   callCount: number;
   started?: Started;
@@ -38,7 +42,18 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'assistant'>
 export function emptyState(id: string): RunState {
   const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
   const counters = { turns: 0, callCount: 0, corrections: 0, factCount: 0, lastFactAt: 0, activeMs: 0, idleResumes: 0 };
-  return { id, status: 'running', text: '', calls: new Map(), messages: [], permissions: [], usage, ...counters };
+  return {
+    id,
+    status: 'running',
+    text: '',
+    calls: new Map(),
+    settled: [],
+    bytes: 0,
+    messages: [],
+    permissions: [],
+    usage,
+    ...counters,
+  };
 }
 
 export function fold(id: string, facts: readonly Stamped<Fact>[]): RunState {
@@ -86,7 +101,7 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       }
       break;
     case 'call_planned': {
-      const call: CallRecord = { ...fact };
+      const call: CallRecord = { ...fact, position: state.calls.size };
       state.calls.set(fact.id, call);
       state.callCount++;
       if (fact.parent) (callOf(state.calls, fact.parent).children ??= []).push(call);
@@ -116,6 +131,8 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
         outcome: fact.outcome,
         endedAt: fact.endedAt ?? fact.at,
       });
+      state.settled.push(callOf(state.calls, fact.id));
+      state.bytes += fact.bytes ?? 0;
       break;
     case 'answered':
       state.messages = state.messages.concat(fact.messages);

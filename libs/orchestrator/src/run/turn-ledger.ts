@@ -1,8 +1,9 @@
 import type { CallInFlight } from '../call/call-in-flight.js';
 import { Ledger, type Ruling } from '../call/ledger/ledger.js';
 import type { CallRecord } from '../core/call-record.js';
+import { canonicalJson } from '../core/canonical-json.js';
 import { EFFECTS } from '../core/effects.js';
-import { canonicalJson, isSameJson, parseOrUndefined } from '../core/json.js';
+import { isSameJson, parseOrUndefined } from '../core/json.js';
 import type { AssistantMessage } from '../core/messages.js';
 import type { Expansion } from '../plan/expand.js';
 import type { ReplyGraph } from '../plan/reply-graph.js';

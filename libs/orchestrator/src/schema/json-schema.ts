@@ -1,6 +1,7 @@
-import { Ajv, type ErrorObject, type Options, type ValidateFunction } from 'ajv';
+import { Ajv, type ErrorObject, type FuncKeywordDefinition, type Options, type ValidateFunction } from 'ajv';
 import { fullFormats } from 'ajv-formats/dist/formats.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
+import { canonicalJson } from '../core/canonical-json.js';
 import { filterKeys, type JsonObject } from '../core/json.js';
 import { listOf } from '../core/text.js';
 import type { JsonSchema, Problem, Validator } from './validator.js';
@@ -22,6 +23,18 @@ const OPTIONS: Options = {
   code: { regExp },
 };
 
+/** Ajv's own compares every object with every other. */
+const UNIQUE_ITEMS: FuncKeywordDefinition = {
+  keyword: 'uniqueItems',
+  type: 'array',
+  schemaType: 'boolean',
+  errors: false,
+  error: { message: 'must NOT have duplicate items' },
+  validate: (isWanted: boolean, items: unknown[]) =>
+    !isWanted || new Set(items.map((item) => canonicalJson(item))).size === items.length,
+};
+
+/** These only check that a schema is one. */
 let draft7: Ajv | undefined;
 let draft2020: Ajv2020 | undefined;
 
@@ -38,12 +51,11 @@ export function jsonSchemaValidator(declared: JsonSchema): Validator {
     throw new Error(`it is not valid JSON Schema: ${ajv.errorsText(ajv.errors?.slice(0, 1), { dataVar: 'schema' })}`);
   }
 
+  // An Ajv keeps something of every schema that it has compiled, so each gets one of its own.
   const compile = (): ValidateFunction => {
-    try {
-      return ajv.compile(schema);
-    } finally {
-      ajv.removeSchema(schema);
-    }
+    const options = { ...OPTIONS, validateSchema: false, meta: text.includes('json-schema.org') };
+    const own = isOldDraft ? new Ajv(options) : new Ajv2020(options);
+    return own.removeKeyword('uniqueItems').addKeyword(UNIQUE_ITEMS).compile(schema);
   };
   // Compiling is slow, so it waits for the first call, unless it may show a mistake that should stop the boot.
   let check = /"(?:\$ref|pattern|patternProperties|nullable|enum":\[\])/.test(text) ? compile() : undefined;

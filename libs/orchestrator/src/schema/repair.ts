@@ -1,5 +1,6 @@
-import { isObject, type JsonObject, ownValue, type Path, setOwn } from '../core/json.js';
+import { isObject, isSameJson, type JsonObject, ownValue, type Path, setOwn } from '../core/json.js';
 import { portableField } from '../core/portable-names.js';
+import { LARGE_DEPTH, notedSizeOf, noteSize } from '../core/sizes.js';
 import { cut, listOf } from '../core/text.js';
 import { convertScalar, Lossy } from './convert-scalar.js';
 import { alternativesOf, constantsOf, itemSchema, jsonTypeOf, typesOf } from './inspect.js';
@@ -7,10 +8,15 @@ import { isJsonObject, MAX_DEPTH, parseJson, WrittenNumber } from './parse-argum
 import type { JsonSchema, Problem } from './validator.js';
 
 export interface Repaired {
-  /** A fresh copy. Where there is a problem, it holds what was sent. */
+  /** A fresh copy, apart from its large values. Where there is a problem, it holds what was sent. */
   args: JsonObject;
   problems: Problem[];
 }
+
+const MOST_PROBLEMS = 10_000;
+
+/** So that a large value that goes to many calls is repaired once, and stays one value. */
+const repairedLarge = new WeakMap<object, { schema: unknown; root: JsonSchema; repaired: object }[]>();
 
 /**
  * Gives each value the type that the schema asks for, where that loses nothing and has one reading, and reports
@@ -20,7 +26,8 @@ export interface Repaired {
 export function repair(args: JsonObject, root: JsonSchema, offered = root): Repaired {
   const problems: Problem[] = [];
   const path: (string | number)[] = [];
-  const report = (message: string, at: Path = path): void => void problems.push({ path: [...at], message });
+  const report = (message: string, at: Path = path): void =>
+    void (problems.length < MOST_PROBLEMS && problems.push({ path: [...at], message }));
 
   function visit(sent: unknown, schema: unknown): unknown {
     const alternatives = alternativesOf(schema, root);
@@ -63,9 +70,22 @@ export function repair(args: JsonObject, root: JsonSchema, offered = root): Repa
     return copy;
   }
 
+  function visitOnce(value: object, schema: unknown): unknown {
+    const known = repairedLarge.get(value)?.find((one) => one.schema === schema && one.root === root);
+    if (known) return known.repaired;
+    const problemsBefore = problems.length;
+    const copy = visit(value, schema);
+    if (problems.length > problemsBefore || problemsBefore === MOST_PROBLEMS) return copy;
+    const repaired = isSameJson(copy, value) ? value : (copy as object);
+    noteSize(repaired);
+    repairedLarge.set(value, [...(repairedLarge.get(value) ?? []), { schema, root, repaired }]);
+    return repaired;
+  }
+
   function child(key: string | number, value: unknown, schema: unknown): unknown {
     path.push(key);
-    const repaired = visit(value, schema);
+    const isLarge = path.length <= LARGE_DEPTH && notedSizeOf(value) !== undefined;
+    const repaired = isLarge ? visitOnce(value as object, schema) : visit(value, schema);
     path.pop();
     return repaired;
   }

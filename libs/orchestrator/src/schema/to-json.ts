@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { CallFailure } from '../core/errors.js';
 import { isObject, type Json } from '../core/json.js';
+import { noteSize } from '../core/sizes.js';
 import { hasClassRules, underClassRules, underOwnRules } from './class-rules.js';
 import { requireData } from './no-data.js';
 
@@ -22,8 +23,10 @@ const [FOR_TOOLS, FOR_ROUTES] = [replacerFor(false), replacerFor(true)];
 /** The only form in which anyone sees a tool's value. A route's is what HTTP would send, without what its classes hide. */
 export function toJson(value: unknown, maxBytes: number, isRoute = false): Json {
   const text = JSON.stringify(value, isRoute ? FOR_ROUTES : FOR_TOOLS) ?? 'null';
-  if (Buffer.byteLength(text) > maxBytes) {
+  const bytes = Buffer.byteLength(text);
+  if (bytes > maxBytes)
     throw new CallFailure('too_large', `The result is over the limit of ${maxBytes} bytes. Ask for less.`);
-  }
-  return JSON.parse(text) as Json;
+  const json = JSON.parse(text) as Json;
+  noteSize(json, bytes);
+  return json;
 }

@@ -1,7 +1,7 @@
 import type { WaitingCall } from '../call/waiting.js';
 import type { RunStatus } from '../core/run.js';
 import { upgradeMemory, upgradeWaiting } from '../durable/format.js';
-import { firstExpiry, type RunHeader, type RunIndex, type RunMemory } from '../durable/store.js';
+import { type DueRun, firstExpiry, type RunHeader, type RunIndex, type RunMemory } from '../durable/store.js';
 
 /** The columns that the SQL stores share. */
 export const HEADER_COLUMNS = 'position, id, user_id, conversation_id, assistant, status, epoch';
@@ -32,6 +32,7 @@ export function toHeader({ position, id, user_id, conversation_id, assistant, st
   };
 }
 
+export const toDueRun = ({ id, epoch, user_id }: HeaderRow): DueRun => ({ id, epoch, userId: user_id ?? undefined });
 export const isAnswered = (row: HeaderRow): boolean => Boolean(row.is_answered);
 export const waitingOf = (row: HeaderRow): WaitingCall[] => upgradeWaiting(JSON.parse(row.waiting!));
 export const memoryOf = ({ memory }: HeaderRow): RunMemory | undefined =>

@@ -64,7 +64,7 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
 
   async 'lets nobody take a run whose lease is live'({ store, add }) {
     const run = await add();
-    assertSame([await store.claim(run), await store.due(Date.now())], [undefined, []]);
+    assertSame([await store.claim(run), await store.due(Date.now(), 100)], [undefined, []]);
     await store.release({ id: run.id, epoch: 2 });
     assertSame(await store.claim(run), undefined);
   },
@@ -84,9 +84,9 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     let due: Lease[] = [];
     for (const end = Date.now() + 4 * LEASE_MS; due.length === 0 && Date.now() < end; await sleep(200)) {
       await store.renew([renewed]);
-      due = await store.due(Date.now());
+      due = await store.due(Date.now(), 100);
     }
-    assertSame(due, [{ id: abandoned.id, epoch: 1 }]);
+    assertSame(due, [{ id: abandoned.id, epoch: 1, userId: 'u' }]);
     assertSame([await store.claim(renewed), (await store.claim(abandoned))?.epoch], [undefined, 2]);
   },
 
@@ -143,10 +143,10 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     await add({}, ended());
     assertSame(idsOf(await store.parked('u', 0, 9)), idsOf([own, open, both]));
     assertSame(await store.parked('u', own.position, 1), [{ ...open, waiting: forOthers.waiting }]);
-    assertSame([await store.due(49), idsOf(await store.due(50))], [[], [own.id]]);
+    assertSame([await store.due(49, 100), idsOf(await store.due(50, 100))], [[], [own.id]]);
 
     await Promise.all([own, open].map((run) => store.claim(run)));
-    assertSame([idsOf(await store.parked('u', 0, 9)), await store.due(99)], [[both.id], []]);
+    assertSame([idsOf(await store.parked('u', 0, 9)), await store.due(99, 100)], [[both.id], []]);
   },
 
   async 'keeps users apart whose ids differ only in odd characters'({ store, add }) {

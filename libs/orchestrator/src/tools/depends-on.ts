@@ -4,7 +4,7 @@ import { filterKeys, ownValue, setOwn } from '../core/json.js';
 import { listOf } from '../core/text.js';
 import type { OpenAITool } from '../model/model.js';
 import { shapeOf } from '../schema/inspect.js';
-import { parsePath, type ValuePath } from '../schema/path.js';
+import { parsePath, type ValuePath } from '../schema/path/parse.js';
 import type { JsonSchema } from '../schema/validator.js';
 import type { Dependency, Tool, ToolSpec, UnlinkedTool } from './tool.js';
 

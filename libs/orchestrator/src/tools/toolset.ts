@@ -1,7 +1,6 @@
 import type { CallRecords } from '../core/call-record.js';
 import { type Message, textOf } from '../core/messages.js';
 import type { OpenAITool } from '../model/model.js';
-import { breakerStateOf } from '../policies/breaker.js';
 import { RUN_PLAN } from './create-tool.js';
 import { everyTool, isAvailable } from './permissions.js';
 import type { ToolRegistry } from './registry.js';
@@ -16,9 +15,9 @@ const whenUnavailable = new WeakMap<OpenAITool, OpenAITool>();
 
 const nameOf = ({ forModel }: Tool): string => forModel.function.name;
 
-function offerOf(tool: Tool): OpenAITool {
+function offerOf(tool: Tool, userKey: string): OpenAITool {
   const { forModel } = tool;
-  if (breakerStateOf(tool) !== 'open') return forModel;
+  if (tool.policy.breaker?.state(userKey) !== 'open') return forModel;
   if (!whenUnavailable.has(forModel)) {
     const description = `Unavailable for now, since it keeps failing. ${forModel.function.description}`;
     whenUnavailable.set(forModel, { type: 'function', function: { ...forModel.function, description } });
@@ -68,8 +67,8 @@ export class Toolset {
   }
 
   /** The tools for the next request. `asked` is the conversation up to this run's question. */
-  async forTurn(asked: () => readonly Message[], calls: CallRecords): Promise<OpenAITool[]> {
-    if (!this.isRouted) return (this.offered = this.list()).map(offerOf);
+  async forTurn(asked: () => readonly Message[], calls: CallRecords, userKey: string): Promise<OpenAITool[]> {
+    if (!this.isRouted) return (this.offered = this.list()).map((tool) => offerOf(tool, userKey));
     this.chosen ??= await this.choose(asked());
 
     const tools = this.withPrerequisites(this.chosen, MOST_TOOLS);
@@ -83,7 +82,7 @@ export class Toolset {
       new Set(tools),
     );
     for (const tool of this.withPrerequisites(later, Infinity)) if (kept.has(tool)) tools.add(tool);
-    return (this.offered = [this.find(SEARCH_TOOLS)!, ...tools]).map(offerOf);
+    return (this.offered = [this.find(SEARCH_TOOLS)!, ...tools]).map((tool) => offerOf(tool, userKey));
   }
 
   /** The best tools for a conversation, best first, each with its prerequisites. */

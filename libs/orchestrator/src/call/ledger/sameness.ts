@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import type { CallRecord, Fingerprints, ResolvedCall } from '../../core/call-record.js';
-import { canonicalJson, filterKeys, isSameJson, type JsonObject, pick } from '../../core/json.js';
+import { canonicalJson } from '../../core/canonical-json.js';
+import { filterKeys, isSameJson, type JsonObject, pick } from '../../core/json.js';
 import type { ExpectedWrite } from '../../plan/reply-writes.js';
 import { withSchemaDefaults } from '../../schema/validated.js';
 import type { Tool } from '../../tools/tool.js';

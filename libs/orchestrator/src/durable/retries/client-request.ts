@@ -34,6 +34,6 @@ export interface EarlierRun {
 
 /** Where runs are found by their requests: a store, or this process's memory. */
 export interface RequestLog {
-  latest(request: string): Promise<EarlierRun | undefined>;
-  markAnswered(request: string, id: string): Promise<void>;
+  latest(request: string, userId?: string): Promise<EarlierRun | undefined>;
+  markAnswered(request: string, id: string, userId?: string): Promise<void>;
 }

@@ -1,13 +1,16 @@
 import { Injectable } from '@nestjs/common';
 import type { Run } from '../../core/run.js';
+import { bytesOf } from '../../core/sizes.js';
 import { untilStopped } from '../../core/stop-signal.js';
 import type { ActiveRun } from '../../run/active-run.js';
 import { UnsavedJournal } from '../../run/journal.js';
+import { type PackedFact, SharedValues } from '../shared-values.js';
 import type { StoredFact } from '../store.js';
 import { type EarlierRun, type RequestLog, RETRY_WINDOW_MS } from './client-request.js';
 import { hasWrites } from './verdict.js';
 
 const MOST_CHARS = 64 * 1024 * 1024;
+const PRUNE_MS = 1_000;
 const MOST_REQUESTS = 200_000;
 
 interface Kept {
@@ -26,6 +29,7 @@ export class RecentRequests implements RequestLog {
   private readonly kept = new Map<string, Kept>();
   private readonly withText = new Set<Kept>();
   private chars = 0;
+  private prunedAt = 0;
 
   async latest(request: string): Promise<EarlierRun | undefined> {
     return this.find(request);
@@ -69,7 +73,12 @@ export class RecentRequests implements RequestLog {
     const kept = this.kept.get(request);
     if (!kept || this.running.has(request)) return this.running.get(request);
     const { id, isAnswered, text } = kept;
-    return { id, isAnswered, load: async () => text && JSON.parse(text), join: () => Promise.resolve() };
+    return {
+      id,
+      isAnswered,
+      load: async () => (text === undefined ? undefined : factsOfText(text)),
+      join: () => Promise.resolve(),
+    };
   }
 
   private keep(request: string, kept: Kept): void {
@@ -79,12 +88,19 @@ export class RecentRequests implements RequestLog {
     this.prune();
   }
 
+  /** In batches, since a map is slow to find its first entry when many before it have been deleted. */
   private prune(): void {
+    const now = Date.now();
+    if (Math.abs(now - this.prunedAt) < PRUNE_MS && this.kept.size <= MOST_REQUESTS && this.chars <= MOST_CHARS) return;
+    this.prunedAt = now;
     for (const [request, { endedAt }] of this.kept) {
-      if (this.kept.size <= MOST_REQUESTS && endedAt >= Date.now() - RETRY_WINDOW_MS) break;
+      if (this.kept.size <= 0.9 * MOST_REQUESTS && endedAt >= now - RETRY_WINDOW_MS) break;
       this.forget(request);
     }
-    while (this.chars > MOST_CHARS) this.dropText(this.withText.values().next().value!);
+    for (const kept of this.withText) {
+      if (this.chars <= 0.9 * MOST_CHARS) break;
+      this.dropText(kept);
+    }
   }
 
   private forget(request: string): void {
@@ -100,14 +116,14 @@ export class RecentRequests implements RequestLog {
   }
 }
 
-/** One fact at a time, since all of a run's may be more than a string can hold. */
+/** With each large value once, as in a store. */
 function textOfFacts(facts: readonly StoredFact[]): string | undefined {
-  const texts: string[] = [];
-  let chars = 0;
-  for (const fact of facts) {
-    const text = JSON.stringify(fact);
-    if ((chars += text.length) > MOST_CHARS / 4) return undefined;
-    texts.push(text);
-  }
-  return `[${texts.join()}]`;
+  const values = new SharedValues();
+  const packed = facts.map((fact) => values.pack(fact));
+  return bytesOf(packed, MOST_CHARS / 4) > MOST_CHARS / 4 ? undefined : JSON.stringify(packed);
+}
+
+function factsOfText(text: string): StoredFact[] {
+  const values = new SharedValues();
+  return (JSON.parse(text) as PackedFact[]).map((fact) => values.unpack(fact));
 }

@@ -7,6 +7,7 @@ import type { Listener } from '../../run/events.js';
 import type { Stamped, Started } from '../../run/facts.js';
 import { emptyState, fold, type RunState } from '../../run/state.js';
 import { toRun } from '../../run/view.js';
+import type { RunSeat } from '../capacity.js';
 import type { StoredFact } from '../store.js';
 import type { ClientRequest, EarlierRun, RequestLog } from './client-request.js';
 import { progressOf, retell } from './progress.js';
@@ -30,6 +31,7 @@ export class Retry {
     readonly started: Stamped<Started>,
     private readonly key: string | undefined,
     private readonly client: ClientRequest | undefined,
+    private readonly seat: RunSeat | undefined,
   ) {
     const { userId } = started;
     this.request = key === undefined ? client?.digest : digestOf(JSON.stringify([String(userId), key]), 43);
@@ -47,8 +49,15 @@ export class Retry {
 
   /** Without a `stop`, nobody waits, and an earlier run that is still going is the answer. */
   async courseAfter(earlier: EarlierRun | undefined, stop?: StopSignal, listener?: Listener): Promise<Course> {
+    if (!earlier) return { facts: [this.started] };
+    const course = await this.decide(earlier, stop, listener);
+    if ('facts' in course) await this.seat?.take();
+    return course;
+  }
+
+  private async decide(earlier: EarlierRun, stop?: StopSignal, listener?: Listener): Promise<Course> {
     const { started, key, client } = this;
-    if (!earlier || (key === undefined && (await this.isAnew(earlier)))) return { facts: [started] };
+    if (key === undefined && (await this.isAnew(earlier))) return { facts: [started] };
     let facts = await earlier.load();
     if (!facts) throw alreadyRan('it was too large to keep');
     if (facts.length === 0) return { facts: [started] };
@@ -58,6 +67,8 @@ export class Retry {
     const hasJoined = state.status === 'running';
     if (hasJoined) {
       // Without a key, the earlier run is cancelled if its own caller leaves, so nothing of it is told before its end.
+      // The earlier run may itself be waiting for a seat.
+      this.seat?.leave();
       if (stop) await earlier.join(stop, key === undefined ? undefined : listener);
       facts = (await earlier.load())!;
       state = fold(earlier.id, facts);
@@ -85,7 +96,7 @@ export class Retry {
     // A run that wrote nothing needs no mark, since its request is just run again.
     if (request && key === undefined && client!.getsAnswer(run) && hasWrites(state)) {
       await log
-        .markAnswered(request, state.id)
+        .markAnswered(request, state.id, this.started.userId?.toString())
         .catch((error: unknown) => logFailure(`Cannot note that run ${state.id} was answered`, error));
     }
     return run;

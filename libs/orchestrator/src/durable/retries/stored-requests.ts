@@ -1,5 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { failOnStop } from '../../core/stop-signal.js';
+import type { FactLog } from '../fact-log.js';
 import { RunFollower } from '../run-follower.js';
 import { StoreAccess } from '../store-access.js';
 import { LAST_POSITION, type RunHeader } from '../store.js';
@@ -13,31 +14,38 @@ export class StoredRequests implements RequestLog {
     private readonly follower: RunFollower,
   ) {}
 
-  async latest(request: string): Promise<EarlierRun | undefined> {
-    const header = await (await this.access.store()).latestOf(request);
+  async latest(request: string, userId?: string): Promise<EarlierRun | undefined> {
+    const header = await (await this.access.storeFor(userId)).latestOf(request);
     // The answer that a run gave when it parked no longer stands once it has gone on and not finished.
     return (
       header && this.earlierRun(header, header.isAnswered && !/^(?:running|failed|cancelled)$/.test(header.status))
     );
   }
 
-  async markAnswered(_request: string, id: string): Promise<void> {
-    await (await this.access.store()).markAnswered(id);
+  async markAnswered(_request: string, id: string, userId?: string): Promise<void> {
+    await (await this.access.storeFor(userId)).markAnswered(id);
   }
 
   earlierRun({ id, userId, conversationId }: RunHeader, isAnswered = false): EarlierRun {
+    let log: FactLog | undefined;
     return {
       id,
       isAnswered,
-      load: () => this.access.facts(id, 0),
+      load: async () => {
+        log ??= await this.access.logOf({ id, userId });
+        await log.refresh();
+        return [...log.facts];
+      },
       join: (stop, listener) =>
         this.follower
-          .follow(id, listener ? 0 : Infinity)
+          .follow({ id, userId }, listener ? 0 : Infinity)
           .pipe(failOnStop(stop))
           .forEach((event) => listener?.(event)),
       isOvertaken: async () => {
         if (conversationId === undefined) return false;
-        const [latest] = await (await this.access.store()).conversation(userId!, conversationId, LAST_POSITION, 1);
+        const [latest] = await (
+          await this.access.storeFor(userId)
+        ).conversation(userId!, conversationId, LAST_POSITION, 1);
         return latest?.id !== id;
       },
     };

@@ -15,11 +15,16 @@ const HEADERS = { 'content-type': 'application/json' };
  */
 export class Endpoint {
   readonly client: OpenAI;
+  /** What must not reach a log or a store: the key, and what may be one in the address. */
+  readonly secrets: string[];
   private readonly agent?: Dispatcher;
   private readonly targets = new Map<string, Promise<Target>>();
 
   constructor(connection: Connection) {
     this.client = createClient(connection);
+    const query = [...(URL.parse(connection.baseURL ?? '')?.searchParams ?? [])];
+    const values = query.flatMap(([name, value]) => (/version/i.test(name) ? [] : [value, encodeURIComponent(value)]));
+    this.secrets = [this.client.apiKey ?? '', ...values].filter(({ length }) => length >= 8);
     if (!connection.fetch) this.agent = agentFor(this.client.baseURL, connection.proxy);
   }
 

@@ -1,8 +1,10 @@
-import { APIConnectionError, APIError, type OpenAI } from 'openai';
+import { inspect } from 'node:util';
+import { APIConnectionError, APIError } from 'openai';
 import { ModelError, type ModelErrorCode } from '../../core/errors.js';
 import { cut, messageOf } from '../../core/text.js';
 import { retryAfterMs } from '../../policies/classify-error.js';
 import { NO_KEY } from './client.js';
+import type { Endpoint } from './endpoint.js';
 
 export interface Failure {
   error: ModelError;
@@ -71,20 +73,24 @@ function rootCause(error: unknown): string {
 }
 
 /** Names the provider's own message and the likely fix. The key is never in it, though some providers echo it. */
-export function explainError(cause: unknown, name: string, { baseURL, apiKey }: OpenAI): Failure {
+export function explainError(
+  cause: unknown,
+  name: string,
+  { client: { baseURL, apiKey }, secrets }: Endpoint,
+): Failure {
   const { origin, pathname } = new URL(baseURL);
   const url = `${origin}${pathname}`;
-  const key = apiKey === NO_KEY ? '' : (apiKey ?? '');
+  const hidden = (text: string): string => secrets.reduce((rest, secret) => rest.replaceAll(secret, '[key]'), text);
   const failure = (
     code: ModelErrorCode,
     message: string,
     { isRetryable, retryAfterMs }: Partial<ModelError> = {},
   ): Failure => {
-    const showsKey = key.length >= 8 && message.includes(key);
-    const inner = !showsKey && { cause: cause instanceof ModelError ? cause.cause : cause };
+    const inner = cause instanceof ModelError ? cause.cause : cause;
+    const shown = `${message} ${inspect(inner)}`;
     return {
-      error: new ModelError(code, showsKey ? message.replaceAll(key, '[key]') : message, {
-        ...inner,
+      error: new ModelError(code, hidden(message), {
+        ...(hidden(shown) === shown && { cause: inner }),
         isRetryable,
         retryAfterMs,
       }),
@@ -103,9 +109,11 @@ export function explainError(cause: unknown, name: string, { baseURL, apiKey }: 
   }
   const { status, headers, error: body } = cause as APIError<number, Headers>;
   const words = cut(body ? JSON.stringify(body) : cause.message, 4_000);
-  const [code, fix] = diagnose(status, words, name, key !== '');
+  const [code, fix] = diagnose(status, words, name, apiKey !== NO_KEY);
   const isFinal = status === 402 || NO_QUOTA.test(words) || headers.get('x-should-retry') === 'false';
-  const said = body ? `${status} ${providerMessage(body)}` : providerMessage(cause.message);
+  const said = body
+    ? `${status} ${providerMessage(JSON.parse(hidden(JSON.stringify(body))))}`
+    : providerMessage(hidden(cause.message));
   const askedMs = Number(headers.get('retry-after-ms') ?? headers.get('x-ms-retry-after-ms') ?? NaN);
   return {
     ...failure(code, `${url} answered ${said}. ${fix}`, {

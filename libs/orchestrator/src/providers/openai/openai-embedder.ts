@@ -19,7 +19,7 @@ export class OpenAiEmbedder {
       return data.toSorted((a, b) => (a.index ?? 0) - (b.index ?? 0)).map(({ embedding }) => embedding);
     } catch (cause) {
       throw new Error(
-        explainError(cause, name, endpoint.client).error.message.replaceAll(
+        explainError(cause, name, endpoint).error.message.replaceAll(
           /\bmodel\.(?=name|apiKey|baseURL)/g,
           'routing.embedder.',
         ),

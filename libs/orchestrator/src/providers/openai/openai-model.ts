@@ -12,6 +12,7 @@ import {
   type Reply,
 } from '../../model/model.js';
 import type { ModelProvider } from '../../model/models.js';
+import type { ModelPause } from '../../model/retries.js';
 import { Endpoint } from './endpoint.js';
 import { explainError } from './explain-error.js';
 import { ChatReader } from './reply/chat-reader.js';
@@ -41,6 +42,7 @@ class Server {
   constructor(
     readonly options: ModelOptions,
     demands?: Demands,
+    readonly pause: ModelPause = { until: 0, code: 'model_rate_limited' },
   ) {
     const { name } = options;
     this.endpoint = new Endpoint(options);
@@ -62,7 +64,7 @@ class Server {
 export class OpenAiProvider implements ModelProvider {
   private readonly servers = new Map<string, Server>();
 
-  connect(options: ModelOptions): ChatModel {
+  connect(options: ModelOptions): ReturnType<ModelProvider['connect']> {
     const server = this.serverFor(options);
     const stream: ChatModel['stream'] = (request, signal) =>
       new Observable<ModelEvent>((subscriber) => {
@@ -74,14 +76,14 @@ export class OpenAiProvider implements ModelProvider {
           (error: unknown) => subscriber.error(error),
         );
       });
-    return { info: server.info, stream };
+    return { info: server.info, pause: server.pause, stream };
   }
 
   private serverFor(options: ModelOptions): Server {
     const { name, baseURL, apiKey, api, proxy, fetch } = options;
     const key = JSON.stringify([name, baseURL, apiKey, api, proxy]);
     const known = this.servers.get(key);
-    const server = known && known.options.fetch === fetch ? known : new Server(options, known?.demands);
+    const server = known && known.options.fetch === fetch ? known : new Server(options, known?.demands, known?.pause);
     setMostRecent(this.servers, key, server, MOST_SERVERS);
     return server;
   }
@@ -114,7 +116,7 @@ async function ask(
       return { ...reply, providerData: { ...reply.providerData, origin } };
     } catch (cause) {
       signal.throwIfAborted();
-      const { error, complaint } = explainError(cause, options.name, endpoint.client);
+      const { error, complaint } = explainError(cause, options.name, endpoint);
       const adapted = complaint === undefined ? undefined : adapt(demands, complaint);
       if (!adapted) throw error;
       demands = adapted;

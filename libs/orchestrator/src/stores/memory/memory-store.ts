@@ -1,6 +1,7 @@
 import { pick } from '../../core/json.js';
 import {
   type Commit,
+  type DueRun,
   firstExpiry,
   isOpen,
   type Lease,
@@ -108,10 +109,10 @@ class MemoryStore implements RunStore {
     this.leases.requestCancel(id);
   }
 
-  async due(now: number): Promise<Lease[]> {
+  async due(now: number): Promise<DueRun[]> {
     const isDue = ({ id, status, waiting }: Entry): boolean =>
       status === 'running' ? !this.leases.isLive(id) : (firstExpiry(waiting) ?? Infinity) <= now;
-    return this.where(isDue).map(({ id, epoch }) => ({ id, epoch }));
+    return this.where(isDue).map((run) => pick(run, ['id', 'epoch', 'userId']));
   }
 
   async parked(userId: string, after: number, limit: number): ReturnType<RunStore['parked']> {

@@ -81,8 +81,8 @@ export class Channel {
 
   private async connect(): Promise<pg.Client> {
     if (this.name === undefined) throw new Error('the store is closed');
-    const client = new pg.Client(this.db.config);
-    client.on('error', () => undefined).on('notification', ({ payload }) => this.receive(payload));
+    const client = new this.db.Client(this.db.config);
+    client.on('notification', ({ payload }) => this.receive(payload));
     try {
       await client.connect();
       await client.query(`LISTEN "${this.name}"`);

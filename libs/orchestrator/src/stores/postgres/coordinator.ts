@@ -2,10 +2,11 @@ import type { Observable } from 'rxjs';
 import { logFailure } from '../../core/log.js';
 import { repeat } from '../../core/repeat.js';
 import type { Coordinator, Role, Signal } from '../../durable/coordinator.js';
-import type { Lease } from '../../durable/store.js';
+import type { DueRun } from '../../durable/store.js';
 import { PostgresBreakers } from './breakers.js';
 import type { Channel } from './channel.js';
 import type { Address, Database } from './database.js';
+import type { PostgresLeases } from './leases.js';
 import { migrate } from './migrations.js';
 import { PostgresRates } from './rates.js';
 import { RunQueue } from './run-queue.js';
@@ -27,6 +28,7 @@ export class PostgresCoordinator implements Coordinator {
   constructor(
     private readonly db: Database,
     private readonly channel: Channel,
+    private readonly leases: PostgresLeases,
     private readonly address: Address,
     readonly role: Role,
     concurrency: number,
@@ -60,13 +62,14 @@ export class PostgresCoordinator implements Coordinator {
     this.channel.send(signal);
   }
 
-  enqueue(runs: readonly Lease[], place: 'first' | 'last'): Promise<void> {
-    return this.queue.add(runs, place);
+  async enqueue(runs: readonly DueRun[], place: 'first' | 'last' | 'due', perUser: number): Promise<void> {
+    const placed = await Promise.all(runs.map((run) => this.leases.placeOf(run, place, perUser)));
+    const queued = placed.filter((run) => run !== undefined);
+    if (queued.length > 0) await this.queue.add(queued);
   }
 
-  work(advance: (id: string) => Promise<void>): void {
-    // A run that could not be taken up is due again later, so its job need not fail.
-    this.queue.work((id) => advance(id).catch(() => undefined));
+  work(advance: Parameters<Coordinator['work']>[0]): void {
+    this.queue.work(advance);
   }
 
   stopWork(): void {

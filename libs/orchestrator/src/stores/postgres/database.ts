@@ -11,44 +11,75 @@ export interface Address {
 const STATEMENT_MS = 4_000;
 const ANSWER_MS = 5_000;
 
-/** What every connection uses. The URL's own `options` would replace ours, so they are joined. */
-export function connectionConfig(url: string, ...settings: string[]): Omit<pg.PoolConfig, 'password'> {
-  const [base, ...query] = url.split('?');
-  const parameters = new URLSearchParams(query.join('?'));
-  const options = [...parameters.getAll('options'), ...settings.map((setting) => `-c ${setting}`)].join(' ');
-  parameters.delete('options');
+const asText = (text: string): string => text;
+/** By the type's id: boolean, the three sizes of integer, and a double. */
+const PARSERS: Record<number, (text: string) => unknown> = {
+  16: (text) => text === 't',
+  20: asText,
+  21: Number,
+  23: Number,
+  701: Number,
+  114: JSON.parse,
+  3802: JSON.parse,
+};
+
+/** An application may have changed pg's shared parsers, as to make a `BigInt` of every bigint. */
+const types = { getTypeParser: (id: number) => PARSERS[id] ?? pg.types.getTypeParser(id) };
+
+/** A client that applies its settings once it has connected. A pooler such as PgBouncer refuses them as startup options. */
+export function clientClass(settings: string): new (config?: pg.ClientConfig) => pg.Client {
+  return class extends pg.Client {
+    override connect(callback?: (...args: any[]) => void): any {
+      // A connection that breaks meanwhile fails the statement, and must not also be an unhandled event.
+      this.on('error', () => undefined);
+      const ready = super.connect().then(() => this.query(settings));
+      const connected = ready.then(
+        () => this,
+        (error: Error) => (void this.end(), Promise.reject(error)),
+      );
+      return callback ? void connected.then(() => callback(), callback) : connected;
+    }
+  };
+}
+
+/** What every connection uses. */
+export function connectionConfig(url: string): Omit<pg.PoolConfig, 'password'> {
   return {
-    connectionString: `${base}?${parameters.toString()}`,
-    options,
+    connectionString: url,
     fallback_application_name: 'nestjs-tool-orchestrator',
     connectionTimeoutMillis: ANSWER_MS,
     query_timeout: ANSWER_MS,
     keepAlive: true,
+    types,
   };
+}
+
+/** An idle connection that breaks is dropped, and the next statement makes a new one. */
+export function openPool(config: pg.PoolConfig): pg.Pool {
+  return new pg.Pool(config).on('error', () => undefined);
 }
 
 /** Runs single statements, never a transaction: a process that froze in one would keep its locks. */
 export class Database {
   readonly config: pg.PoolConfig;
+  readonly Client: ReturnType<typeof clientClass>;
   /** Names the database without its password. */
   private readonly place: string;
   private pool?: pg.Pool;
 
   constructor(
     { url, schema }: Address,
-    private readonly connections: number,
+    readonly connections: number,
   ) {
-    const settings = [`search_path=${schema}`, 'synchronous_commit=on', `statement_timeout=${STATEMENT_MS}`];
-    this.config = connectionConfig(url, ...settings);
+    const settings = `SET search_path = "${schema}"; SET synchronous_commit = on; SET statement_timeout = ${STATEMENT_MS}`;
+    this.Client = clientClass(settings);
+    this.config = connectionConfig(url);
     const { host, port, database } = new pg.Client(this.config);
     this.place = `${host}:${port}/${database}`;
   }
 
   open(): void {
-    // An idle connection that breaks is dropped, and the next statement makes a new one.
-    this.pool = new pg.Pool({ ...this.config, max: this.connections })
-      .on('error', () => undefined)
-      .on('connect', (client) => client.on('error', () => undefined));
+    this.pool = openPool({ ...this.config, Client: this.Client, max: this.connections });
   }
 
   async close(): Promise<void> {

@@ -40,9 +40,10 @@ export function postgresStore(url: string, options: PostgresOptions = {}): RunSt
   const { role = 'both', concurrency = 200, schema = 'orchestrator', connections = 10 } = options;
   const db = new Database({ url, schema }, connections);
   const channel = new Channel(db);
+  const leases = new PostgresLeases(db, channel);
   return new PostgresStore(
     db,
-    new PostgresLeases(db, channel),
-    new PostgresCoordinator(db, channel, { url, schema }, role, concurrency),
+    leases,
+    new PostgresCoordinator(db, channel, leases, { url, schema }, role, concurrency),
   );
 }

@@ -1,6 +1,10 @@
-import { type Lease, LEASE_MS, type LeaseState, type RunHeader } from '../../durable/store.js';
+import { withoutUndefined } from '../../core/json.js';
+import { type DueRun, type Lease, LEASE_MS, type LeaseState, type RunHeader } from '../../durable/store.js';
+import type { HeaderRow } from '../rows.js';
 import type { Channel } from './channel.js';
 import type { Database } from './database.js';
+import type { QueuedRun } from './run-queue.js';
+import { escaped, unescaped } from './user-ids.js';
 
 // Leases go by the database's clock, so the instances' clocks need not agree.
 const LEASE = `interval '${LEASE_MS} milliseconds'`;
@@ -21,12 +25,31 @@ const RENEW = `WITH held AS (SELECT * FROM unnest($1::text[], $2::integer[]) AS 
     (SELECT position FROM runs JOIN held USING (id, epoch) WHERE leased_until IS NOT NULL FOR NO KEY UPDATE OF runs SKIP LOCKED))
   SELECT id, epoch, is_cancelled AS "isCancelled" FROM runs JOIN held USING (id, epoch)`;
 
-/** Marks the runs that need a worker. One that was queued is queued again later, in case its job was lost. */
-const DUE = `UPDATE runs SET queued_at = now() WHERE position IN (SELECT position FROM runs
+const IS_NEW = 'epoch = 1 AND leased_until IS NULL';
+
+/**
+ * Marks the runs that need a worker. One that was queued is queued again later, in case its job was lost.
+ * Of a user's new runs, only the oldest $3 are in the queue at a time, so that other users' need not wait for the rest.
+ */
+const DUE = `WITH held_back AS MATERIALIZED (SELECT position FROM
+    (SELECT position, row_number() OVER (PARTITION BY user_id ORDER BY position) AS place, ${IS_NEW} AS is_new
+      FROM runs WHERE status = 'running' AND user_id IS NOT NULL) AS ranked WHERE place > $3 AND is_new),
+  marked AS (UPDATE runs SET queued_at = now() WHERE position IN (SELECT position FROM runs
     WHERE (status = 'running' AND NOT ${IS_LEASED} OR expires_at <= $1)
-      AND (queued_at IS NULL OR queued_at < now() - interval '10 seconds')
-    ORDER BY queued_at NULLS FIRST LIMIT 500 FOR NO KEY UPDATE SKIP LOCKED)
-  RETURNING id, epoch`;
+      AND (queued_at IS NULL OR queued_at < now() - interval '10 seconds') AND position NOT IN (SELECT position FROM held_back)
+    ORDER BY queued_at NULLS FIRST, position LIMIT 500 FOR NO KEY UPDATE SKIP LOCKED)
+  RETURNING position, id, epoch, user_id, status = 'running' AND ${IS_NEW} AS "isNew")
+  SELECT * FROM marked ORDER BY position`;
+
+/** Counts the runs of a new run's user that are ahead of it. If there are $3, it is left for a sweep to find. */
+const RUNS_AHEAD = `WITH ahead AS (SELECT count(*)::integer AS count FROM (SELECT FROM runs
+    WHERE status = 'running' AND user_id = $2 AND position < (SELECT position FROM runs WHERE id = $1) LIMIT $3) AS earlier),
+  held_back AS (UPDATE runs SET queued_at = NULL WHERE id = $1 AND (SELECT count FROM ahead) >= $3)
+  SELECT count FROM ahead`;
+
+/** A sweep comes only twice a second, so fewer than this would leave workers idle in between. */
+const LEAST_QUEUED = 100;
+const mostQueued = (perUser: number): number => Math.min(Math.max(perUser, LEAST_QUEUED), 1_000_000);
 
 const CLAIM = `UPDATE runs SET epoch = epoch + 1, status = 'running', waiting = NULL, for_others = 0, expires_at = NULL,
     leased_until = ${LEASE_END}, queued_at = NULL
@@ -38,6 +61,8 @@ const LONGEST_GAP_MS = 3_000;
 export class PostgresLeases {
   private lastRenewedAt = 0;
   private backInTouchAt = 0;
+  /** Those from `due()` that have never had a process. */
+  private readonly newRuns = new WeakSet<DueRun>();
 
   /** Renewals go over `channel`, which a busy pool cannot hold up. */
   constructor(
@@ -72,8 +97,22 @@ export class PostgresLeases {
     );
   }
 
-  due(now: number): Promise<Lease[]> {
-    return this.db.rows<Lease>(DUE, now, this.wasOutOfTouch);
+  async due(now: number, perUser: number): Promise<DueRun[]> {
+    const rows = await this.db.rows<HeaderRow & { isNew: boolean }>(DUE, now, this.wasOutOfTouch, mostQueued(perUser));
+    return rows.map(({ id, epoch, user_id, isNew }) => {
+      const run = withoutUndefined({ id, epoch, userId: unescaped(user_id) });
+      if (isNew) this.newRuns.add(run);
+      return run;
+    });
+  }
+
+  /** Where a run goes in the queue. `undefined` if it must wait outside it. */
+  async placeOf(run: DueRun, wanted: 'first' | 'last' | 'due', perUser: number): Promise<QueuedRun | undefined> {
+    if (wanted !== 'last') return { ...run, place: this.newRuns.has(run) ? 'behind' : 'ahead' };
+    const most = mostQueued(perUser);
+    const [{ count }] = (await this.db.rows(RUNS_AHEAD, run.id, escaped(run.userId), most)) as [{ count: number }];
+    // A user's only run goes before the backlogs of others.
+    return count >= most ? undefined : { ...run, place: count > 0 ? 'behind' : undefined };
   }
 
   private get wasOutOfTouch(): boolean {

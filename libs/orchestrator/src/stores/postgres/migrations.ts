@@ -52,10 +52,11 @@ const MIGRATIONS = [
   CREATE INDEX runs_parked ON runs (user_id, position) WHERE waiting IS NOT NULL AND ended_at IS NULL;
   CREATE UNIQUE INDEX runs_holding_conversation ON runs (user_id, conversation_id)
     WHERE conversation_id IS NOT NULL AND holds_conversation = 1;`,
-  // A client's retries.
+  // A client's retries, and each user's turn in the queue.
   `ALTER TABLE runs ADD COLUMN request text, ADD COLUMN is_answered boolean NOT NULL DEFAULT false;
   CREATE INDEX runs_of_request ON runs (request, position) WHERE request IS NOT NULL;
-  CREATE UNIQUE INDEX runs_by_key_alone ON runs (idempotency_key) WHERE user_id IS NULL AND idempotency_key IS NOT NULL;`,
+  CREATE UNIQUE INDEX runs_by_key_alone ON runs (idempotency_key) WHERE user_id IS NULL AND idempotency_key IS NOT NULL;
+  CREATE INDEX runs_running_of_user ON runs (user_id, position) WHERE status = 'running';`,
 ];
 
 // "NTOR"

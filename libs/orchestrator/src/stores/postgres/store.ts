@@ -1,6 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { STORABLE_NAME } from '../../core/text.js';
-import type { Commit, Lease, LeaseState, NewRun, RunHeader, RunStore, StoredFact } from '../../durable/store.js';
+import {
+  type Commit,
+  type DueRun,
+  type Lease,
+  type LeaseState,
+  type NewRun,
+  PAGE_BYTES,
+  type RunHeader,
+  type RunStore,
+  type StoredFact,
+} from '../../durable/store.js';
 import {
   HEADER_COLUMNS,
   type HeaderRow,
@@ -14,15 +24,16 @@ import {
 import type { PostgresCoordinator } from './coordinator.js';
 import type { Database } from './database.js';
 import { FIRST_LEASE_END, LEASE_END, type PostgresLeases } from './leases.js';
+import { escaped, unescaped } from './user-ids.js';
 
 const SELECT = `SELECT ${HEADER_COLUMNS}`;
 const DELETE_BATCH = 200;
 const CLOSE_MS = 5_000;
 
-// Postgres refuses a NUL, and would make two ids with a lone surrogate equal. An ordinary id stays as it is.
-const escaped = (userId?: string): string | undefined => userId && JSON.stringify(userId).slice(1, -1);
-const toHeader = (row: HeaderRow): RunHeader =>
-  toSharedHeader({ ...row, user_id: row.user_id && JSON.parse(`"${row.user_id}"`) });
+const toHeader = (row: HeaderRow): RunHeader => toSharedHeader({ ...row, user_id: unescaped(row.user_id) ?? null });
+
+/** One text, since pg needs many times the size of a `text[]` to escape it. JSON has no line break of its own. */
+const asLines = (facts: readonly StoredFact[]): string => facts.map((fact) => JSON.stringify(fact)).join('\n');
 
 export class PostgresStore implements RunStore {
   constructor(
@@ -30,6 +41,11 @@ export class PostgresStore implements RunStore {
     private readonly leases: PostgresLeases,
     readonly coordinator: PostgresCoordinator,
   ) {}
+
+  /** One connection is left for what is not queued, such as sweeps and rate limits. */
+  get concurrency(): number {
+    return Math.max(1, this.db.connections - 1);
+  }
 
   async open(): Promise<void> {
     this.db.open();
@@ -54,7 +70,7 @@ export class PostgresStore implements RunStore {
       WHERE user_id = $1 AND (idempotency_key = $3 OR conversation_id = $2 AND holds_conversation = 1)
         OR $1 IS NULL AND user_id IS NULL AND idempotency_key = $3
       ORDER BY "hasKey" DESC NULLS LAST LIMIT 1`;
-    const texts = facts.map((fact) => JSON.stringify(fact));
+    const texts = asLines(facts);
     // The run that was in the way can end or go before we have read it.
     for (;;) {
       const created = await this.insert(run, [...owner, run.id, texts, run.assistant, run.request]);
@@ -78,8 +94,8 @@ export class PostgresStore implements RunStore {
   }
 
   facts(id: string, from: number): Promise<StoredFact[]> {
-    const sql =
-      'SELECT fact FROM facts WHERE run = (SELECT position FROM runs WHERE id = $1) AND seq > $2 ORDER BY seq';
+    const sql = `SELECT fact FROM (SELECT seq, fact, sum(octet_length(fact)) OVER (ORDER BY seq) - octet_length(fact) AS before
+      FROM facts WHERE run = (SELECT position FROM runs WHERE id = $1) AND seq > $2) AS rest WHERE before < ${PAGE_BYTES} ORDER BY seq`;
     return this.read(sql, [id, from], ({ fact }) => JSON.parse(fact!));
   }
 
@@ -89,10 +105,10 @@ export class PostgresStore implements RunStore {
       ? `${INDEX_COLUMNS.map((column, at) => `${column} = $${at + 5}`).join()}, leased_until = NULL`
       : `leased_until = CASE WHEN leased_until IS NOT NULL THEN ${LEASE_END} END`;
     const sql = `WITH run AS (UPDATE runs SET ${change} WHERE id = $1 AND epoch = $2 RETURNING position),
-      added AS (INSERT INTO facts SELECT position, $3 + n, fact FROM run, unnest($4::text[]) WITH ORDINALITY AS batch (fact, n)
+      added AS (INSERT INTO facts SELECT position, $3 + n, fact FROM run, string_to_table($4, E'\\n') WITH ORDINALITY AS batch (fact, n)
         ON CONFLICT DO NOTHING)
       SELECT FROM run`;
-    const texts = facts.map((fact) => JSON.stringify(fact));
+    const texts = asLines(facts);
     return (await this.db.rows(sql, id, epoch, from, texts, ...(index ? indexValues(index) : []))).length > 0;
   }
 
@@ -112,8 +128,8 @@ export class PostgresStore implements RunStore {
     await this.db.rows('UPDATE runs SET is_cancelled = true WHERE id = $1', id);
   }
 
-  due(now: number): Promise<Lease[]> {
-    return this.leases.due(now);
+  due(now: number, perUser: number): Promise<DueRun[]> {
+    return this.leases.due(now, perUser);
   }
 
   parked(userId: string, after: number, limit: number): ReturnType<RunStore['parked']> {
@@ -144,7 +160,7 @@ export class PostgresStore implements RunStore {
   private insert({ id, idempotencyKey }: NewRun, values: unknown[]): Promise<HeaderRow | undefined> {
     const sql = `WITH run AS (INSERT INTO runs (user_id, conversation_id, idempotency_key, id, assistant, request, leased_until)
         VALUES ($1, $2, $3, $4, $6, $7, ${FIRST_LEASE_END}) ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
-      first AS (INSERT INTO facts SELECT position, n, fact FROM run, unnest($5::text[]) WITH ORDINALITY AS batch (fact, n))
+      first AS (INSERT INTO facts SELECT position, n, fact FROM run, string_to_table($5, E'\\n') WITH ORDINALITY AS batch (fact, n))
       SELECT * FROM run`;
     return this.db.withClient(async (client) => {
       try {

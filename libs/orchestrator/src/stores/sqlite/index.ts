@@ -1,7 +1,17 @@
 import type { DatabaseSync, SQLInputValue, StatementSync } from 'node:sqlite';
 import { setImmediate as breathe, setTimeout as sleep } from 'node:timers/promises';
 import { aName } from '../../core/check-options.js';
-import type { Commit, Lease, LeaseState, NewRun, RunHeader, RunStore, StoredFact } from '../../durable/store.js';
+import {
+  type Commit,
+  type DueRun,
+  type Lease,
+  type LeaseState,
+  type NewRun,
+  PAGE_BYTES,
+  type RunHeader,
+  type RunStore,
+  type StoredFact,
+} from '../../durable/store.js';
 import { LocalLeases } from '../local-leases.js';
 import {
   HEADER_COLUMNS,
@@ -10,6 +20,7 @@ import {
   indexValues,
   isAnswered,
   memoryOf,
+  toDueRun,
   toHeader,
   waitingOf,
 } from '../rows.js';
@@ -27,6 +38,8 @@ export function sqliteStore(path: string): RunStore {
 }
 
 class SqliteStore implements RunStore {
+  /** It does one thing at a time anyway, so more would only stand in a quiet user's way. */
+  readonly concurrency = 4;
   private db?: DatabaseSync;
   private lock?: DatabaseSync;
   private leases = new LocalLeases();
@@ -96,7 +109,15 @@ class SqliteStore implements RunStore {
 
   facts(id: string, from: number): Promise<StoredFact[]> {
     const sql = 'SELECT fact FROM facts JOIN runs ON run = position WHERE id = ? AND seq > ? ORDER BY seq';
-    return this.attempt(() => this.rows<{ fact: string }>(sql, id, from).map(({ fact }) => JSON.parse(fact)));
+    return this.attempt(() => {
+      const facts: StoredFact[] = [];
+      let chars = 0;
+      for (const { fact } of this.statement(sql).iterate(id, from) as Iterable<{ fact: string }>) {
+        facts.push(JSON.parse(fact));
+        if ((chars += fact.length) >= PAGE_BYTES) break;
+      }
+      return facts;
+    });
   }
 
   async append({ id, epoch, from, facts, index }: Commit): Promise<boolean> {
@@ -135,10 +156,13 @@ class SqliteStore implements RunStore {
     this.leases.requestCancel(id);
   }
 
-  due(now: number): Promise<Lease[]> {
-    const sql =
-      "SELECT id, epoch FROM runs WHERE status = 'running' UNION ALL SELECT id, epoch FROM runs WHERE expires_at <= ?";
-    return this.attempt(() => this.rows<Lease>(sql, now).filter(({ id }) => !this.leases.isLive(id)));
+  due(now: number): Promise<DueRun[]> {
+    const sql = `${SELECT} FROM runs WHERE status = 'running' UNION ALL ${SELECT} FROM runs INDEXED BY runs_expiring WHERE expires_at <= ? ORDER BY position`;
+    return this.attempt(() =>
+      this.rows(sql, now)
+        .filter(({ id }) => !this.leases.isLive(id))
+        .map(toDueRun),
+    );
   }
 
   parked(userId: string, after: number, limit: number): ReturnType<RunStore['parked']> {
@@ -202,9 +226,13 @@ class SqliteStore implements RunStore {
   }
 
   private rows<Row = HeaderRow>(sql: string, ...values: (SQLInputValue | undefined)[]): Row[] {
+    return this.statement(sql).all(...values.map((value) => value ?? null)) as Row[];
+  }
+
+  private statement(sql: string): StatementSync {
     if (!this.db) throw new Error('it is closed');
     if (!this.statements.has(sql)) this.statements.set(sql, this.db.prepare(sql));
-    return this.statements.get(sql)!.all(...values.map((value) => value ?? null)) as Row[];
+    return this.statements.get(sql)!;
   }
 
   private transaction<T>(work: () => T): Promise<T> {

@@ -1,4 +1,4 @@
-import { logger } from '../../core/log.js';
+import { logWarning } from '../../core/log.js';
 import { type StopSignal, within } from '../../core/stop-signal.js';
 import { messageOf } from '../../core/text.js';
 import type { Tool } from '../tool.js';
@@ -93,7 +93,7 @@ export class ToolIndex {
       return await use(this.semantic);
     } catch (error) {
       if (Date.now() >= this.embedderRestsUntil && !this.closed.reason) {
-        logger.warn(
+        logWarning(
           `routing.embedder failed, so ranking is lexical for ${EMBEDDER_REST_MS / 1_000} s: ${messageOf(error)}`,
         );
       }

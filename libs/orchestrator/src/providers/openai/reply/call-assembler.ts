@@ -15,15 +15,22 @@ interface Draft {
   name: string;
   pieces: string[];
   extra?: unknown;
-  /** Its name came again, with no id, after its arguments were complete. */
-  mayHaveSuccessor?: boolean;
+  /** Its name has just come again, with no id. */
+  isNamedAgain?: boolean;
+  chars: number;
+  /** How much has been parsed to see whether it is complete. */
+  parsedChars: number;
 }
 
 const asPiece = (args: unknown): string =>
   typeof args === 'string' ? args : args === undefined || args === null ? '' : JSON.stringify(args);
 
-function completeText({ pieces }: Draft): string | undefined {
-  return /[}"`]\s*$/.test(pieces.at(-1) ?? '') ? onlyObjectIn(argumentText(pieces, false)) : undefined;
+function completeText(draft: Draft): string | undefined {
+  const { pieces, chars, parsedChars } = draft;
+  // Each look parses all the text so far, so looking at every piece would take quadratic time.
+  if (!/[}"`]\s*$/.test(pieces.at(-1) ?? '') || parsedChars > 100_000 + 20 * chars) return undefined;
+  draft.parsedChars += chars;
+  return onlyObjectIn(argumentText(pieces, false));
 }
 
 /** Works out which call each streamed piece belongs to, though servers leave out, repeat or reuse indexes, ids and names. */
@@ -42,12 +49,15 @@ export class CallAssembler {
     let draft = isWhole ? undefined : this.draftFor(index, id, name, piece);
     if (!draft) {
       const inherited = name || isWhole || id ? '' : (this.byIndex.get(index)?.name ?? '');
-      this.drafts.push((draft = { position: this.drafts.length, index, name: inherited, pieces: [] }));
+      this.drafts.push(
+        (draft = { position: this.drafts.length, index, name: inherited, pieces: [], chars: 0, parsedChars: 0 }),
+      );
     }
     this.byIndex.set(index, draft).set(undefined, draft);
     if (id && !draft.id) this.byId.set((draft.id = id), draft);
     if (!draft.name.startsWith(name)) draft.name = name.startsWith(draft.name) ? name : draft.name + name;
     if (piece) draft.pieces.push(piece);
+    draft.chars += piece.length;
     draft.extra = wire.extra_content ?? draft.extra;
     return { type: 'call_delta', index: draft.position, name: draft.name, arguments: piece };
   }
@@ -71,12 +81,12 @@ export class CallAssembler {
     if (id && draft.id && id !== draft.id) return name || (!piece && completeText(draft)) ? undefined : draft;
     if (draft.pieces.length === 0) return draft;
     if (name && name !== draft.name) return draft.name ? undefined : draft;
-    if (id || draft.id || (!name && !draft.mayHaveSuccessor)) return draft;
+    if (id || draft.id || (!name && !draft.isNamedAgain)) return draft;
 
     // With nothing else to go by, the same name and then other arguments are another call. The same ones are a resend.
+    draft.isNamedAgain = !!name || !piece.trim();
+    if (!/^\s*(?:"?\{|```json)/.test(piece) || piece.startsWith(draft.pieces.at(-1)!)) return draft;
     const complete = completeText(draft);
-    draft.mayHaveSuccessor = complete !== undefined && complete !== '{}';
-    const isResend = onlyObjectIn(piece) === complete || piece.startsWith(draft.pieces.at(-1)!);
-    return draft.mayHaveSuccessor && /^\s*(?:"?\{|```json)/.test(piece) && !isResend ? undefined : draft;
+    return complete !== undefined && complete !== '{}' && onlyObjectIn(piece) !== complete ? undefined : draft;
   }
 }

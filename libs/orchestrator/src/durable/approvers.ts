@@ -1,0 +1,96 @@
+import { inspect } from 'node:util';
+import { Injectable } from '@nestjs/common';
+import { deepCopy } from '../core/json.js';
+import { logFailure } from '../core/log.js';
+import { digestOf } from '../core/portable-names.js';
+import { setMostRecent } from '../core/recent.js';
+import type { AnyUser, Approval } from '../core/run.js';
+import { StopSignal, within } from '../core/stop-signal.js';
+import { ToolRegistry } from '../tools/registry.js';
+import { ownerKey, type PendingApproval } from './approvals.js';
+
+/** A list asks anew about this many calls. For those after them, a refusal is remembered, since clients poll. */
+const ALWAYS_ASKED = 200;
+const REMEMBER_MS = 60_000;
+const MOST_APPROVERS = 200;
+/** After this long a list goes on to the next call, and comes back for the answer at its end. */
+const SLOW_MS = 20;
+const MOST_SLOW = 100;
+const LONGEST_WAIT_AT_END_MS = 2_000;
+
+/** What has been asked on behalf of one approver. A promise is an answer that was slow, and may still be to come. */
+interface Asked {
+  until: number;
+  answers: Map<string, false | Promise<boolean>>;
+}
+
+/** Asks a tool's `approval.by`. One that throws or hangs only keeps its own call from being seen and decided. */
+@Injectable()
+export class Approvers {
+  private readonly asked = new Map<string, Asked>();
+
+  constructor(private readonly registry: ToolRegistry) {}
+
+  mayDecide(
+    { tool: name, args, needsOther }: Approval,
+    ownerId: string,
+    user: AnyUser | undefined,
+  ): boolean | Promise<boolean> {
+    const key = ownerKey(user);
+    const tool = this.registry.find(name);
+    const by = tool?.approval?.by;
+    if (!by && !needsOther) return key === ownerId;
+    if (!by || key === undefined || key === ownerId) return false;
+    const refuse = (error: unknown): false => (logFailure(`approval.by of ${name} failed`, error), false);
+    try {
+      const answer = by(user, { tool: name, args: deepCopy(args), ownerId });
+      if (typeof answer !== 'object') return !!answer;
+      return within(answer, new StopSignal(), tool.policy.maxWaitMs, 'It').then(Boolean, refuse);
+    } catch (error) {
+      return refuse(error);
+    }
+  }
+
+  /** The first `limit` that this user may decide on. One whose `by` has not answered in time is in a later list. */
+  async decidableAmong(all: AsyncIterable<PendingApproval>, user: AnyUser, limit: number): Promise<PendingApproval[]> {
+    const { answers } = this.askedFor(user);
+    const found: { approval: PendingApproval; isDecidable: boolean }[] = [];
+    const slow: Promise<unknown>[] = [];
+    const slowByTool = new Map<string, number>();
+    let [seen, decidable] = [0, 0];
+    for await (const approval of all) {
+      const { runId, callId, tool, ownerId } = approval;
+      const id = runId + callId;
+      const known = ++seen > ALWAYS_ASKED || answers.get(id) ? answers.get(id) : undefined;
+      if (known === undefined && (slowByTool.get(tool) ?? 0) >= MOST_SLOW) continue;
+      const answer = known ?? this.mayDecide(approval, ownerId, user);
+      const soon = typeof answer === 'boolean' ? answer : await orUndefinedAfter(answer, known ? 0 : SLOW_MS);
+
+      if (soon === false && seen > ALWAYS_ASKED) answers.set(id, false);
+      if (soon === false) continue;
+      const entry = { approval, isDecidable: soon === true };
+      found.push(entry);
+      if (soon && ++decidable === limit) break;
+      if (soon) continue;
+      const late = answer as Promise<boolean>;
+      answers.set(id, late);
+      slowByTool.set(tool, (slowByTool.get(tool) ?? 0) + 1);
+      slow.push(late.then((may) => ((entry.isDecidable = may), slowByTool.set(tool, slowByTool.get(tool)! - 1))));
+    }
+    if (slow.length > 0) await orUndefinedAfter(Promise.all(slow), LONGEST_WAIT_AT_END_MS);
+    return found.flatMap(({ approval, isDecidable }) => (isDecidable ? approval : [])).slice(0, limit);
+  }
+
+  /** A user whose fields have changed, as by a new role, is asked about anew. */
+  private askedFor(user: AnyUser): Asked {
+    const key = digestOf(inspect(user, { depth: 3 }), 32);
+    const known = this.asked.get(key);
+    const asked = known && known.until > Date.now() ? known : { until: Date.now() + REMEMBER_MS, answers: new Map() };
+    setMostRecent(this.asked, key, asked, MOST_APPROVERS);
+    return asked;
+  }
+}
+
+function orUndefinedAfter<T>(work: Promise<T>, ms: number): Promise<T | undefined> {
+  return within(work, new StopSignal(), ms, '').catch(() => undefined);
+}

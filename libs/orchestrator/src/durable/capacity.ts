@@ -1,0 +1,98 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { aCountOrInfinity, rule, shape } from '../core/check-options.js';
+import { RefusalError } from '../core/errors.js';
+import { currentRunId } from '../core/run-context.js';
+import { Seat, Slots } from '../core/slots.js';
+import type { StopSignal } from '../core/stop-signal.js';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import { LocalClaims } from './local-claims.js';
+
+export interface CapacityOptions {
+  /** How many runs this process executes at once. Default: 2,000. */
+  runs?: number;
+  /** Default: 100. */
+  runsPerUser?: number;
+  /** How many foreground runs may wait to start, a tenth of them for one user. Default: 10,000. */
+  waiting?: number;
+}
+
+export const checkCapacity = shape({
+  runs: aCountOrInfinity,
+  runsPerUser: aCountOrInfinity,
+  waiting: rule('a whole number from 0', (count) => count === Infinity || (Number.isSafeInteger(count) && count >= 0)),
+});
+
+const LONGEST_WAIT_MS = 60_000;
+const RETRY_AFTER_MS = 5_000;
+
+/** A run's place among those that this process executes. */
+export interface RunSeat {
+  /** Rejects with `overloaded`, or with the reason of the run's stop. `undefined` if there was no need to wait. */
+  take(): Promise<void> | undefined;
+  leave(): void;
+}
+
+const NO_SEAT: RunSeat = { take: () => undefined, leave: () => undefined };
+
+/** Admits runs to this process. Those that must wait take turns by user. */
+@Injectable()
+export class Capacity {
+  readonly runsPerUser: number;
+  private readonly slots: Slots;
+  private readonly mostWaiting: number;
+  private readonly waitingOf = new Map<string | undefined, number>();
+  private waiting = 0;
+
+  constructor(
+    @Inject(ORCHESTRATOR_OPTIONS) { capacity = {} }: { capacity?: CapacityOptions },
+    private readonly claims: LocalClaims,
+  ) {
+    const { runs = 2_000, runsPerUser = 100, waiting = 10_000 } = capacity;
+    this.slots = new Slots(runs, runsPerUser);
+    this.runsPerUser = runsPerUser;
+    this.mostWaiting = waiting;
+  }
+
+  /** For a stored run, which is never refused. */
+  forBackground(userId: string | undefined, stop: StopSignal): RunSeat {
+    const seat = new Seat(this.slots, userId);
+    return { take: () => seat.take({ stop }), leave: () => seat.leave() };
+  }
+
+  forCaller(userId: string | undefined, stop: StopSignal): RunSeat {
+    // A run that a tool starts is part of that tool's run. If it waited for a seat, its own parent might be in the way.
+    const parentId = currentRunId();
+    if (parentId !== undefined && this.claims.get(parentId)) return NO_SEAT;
+    const seat = new Seat(this.slots, userId);
+    return { take: () => (seat.tryTake() ? undefined : this.wait(seat, userId, stop)), leave: () => seat.leave() };
+  }
+
+  private async wait(seat: Seat, userId: string | undefined, stop: StopSignal): Promise<void> {
+    const own = this.waitingOf.get(userId) ?? 0;
+    if (this.waiting >= this.mostWaiting) throw overloaded('The server has too many runs waiting.');
+    if (userId !== undefined && own >= this.mostWaiting / 10) throw overloaded('This user has too many runs waiting.');
+    this.count(userId, 1);
+    try {
+      await seat.take({
+        stop,
+        maxWaitMs: LONGEST_WAIT_MS,
+        tooLong: () => overloaded('The run has waited too long to start.'),
+      });
+    } finally {
+      this.count(userId, -1);
+    }
+  }
+
+  private count(userId: string | undefined, change: number): void {
+    const own = (this.waitingOf.get(userId) ?? 0) + change;
+    this.waiting += change;
+    if (own === 0) this.waitingOf.delete(userId);
+    else this.waitingOf.set(userId, own);
+  }
+}
+
+/** The wait that it asks for is spread out, so that those who were refused together do not come back together. */
+function overloaded(why: string): RefusalError {
+  const retryAfterMs = Math.round(RETRY_AFTER_MS * (0.5 + Math.random()));
+  return new RefusalError('overloaded', `${why} Nothing ran. Try again in a few seconds.`, { retryAfterMs });
+}

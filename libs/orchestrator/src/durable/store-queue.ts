@@ -1,0 +1,64 @@
+import { StoreError } from '../core/errors.js';
+import { pauseIfDue } from '../core/pace.js';
+import { Slots } from '../core/slots.js';
+import { StopSignal } from '../core/stop-signal.js';
+import type { RunStore } from './store.js';
+
+const QUEUED = [
+  'create',
+  'find',
+  'latestOf',
+  'markAnswered',
+  'facts',
+  'append',
+  'claim',
+  'parked',
+  'conversation',
+] as const;
+
+/** The methods that a run or a request waits for. Leases are renewed past the queue. */
+export type UserStore = Pick<RunStore, (typeof QUEUED)[number]>;
+
+/**
+ * Lets only so much into the store at once. A pool's own queue would time out under a burst, though the database is
+ * well, and would put a quiet user behind all of a busy one's work.
+ */
+export class StoreQueue {
+  private readonly slots: Slots;
+  /** Stops when the store turns out to be away, so that those who wait need not each find that out. */
+  private outage = new StopSignal<StoreError>();
+  private lastSuccessAt = 0;
+
+  constructor(concurrency: number) {
+    this.slots = new Slots(concurrency);
+  }
+
+  storeFor(store: RunStore, userId: string | undefined): UserStore {
+    const queued = {} as Record<string, unknown>;
+    for (const name of QUEUED)
+      queued[name] = (...args: unknown[]) => this.run(userId, () => Reflect.apply(store[name], store, args));
+    return queued as UserStore;
+  }
+
+  async run(userId: string | undefined, work: () => Promise<unknown>): Promise<unknown> {
+    const wait = this.slots.take(userId, { stop: this.outage });
+    if (wait) await wait;
+    const startedAt = performance.now();
+    try {
+      // SQLite answers at once, so a chain of commits would never let the event loop turn.
+      const pause = pauseIfDue();
+      if (pause) await pause;
+      const result = await work();
+      this.lastSuccessAt = performance.now();
+      return result;
+    } catch (error) {
+      if (error instanceof StoreError && error.code === 'store_unavailable' && this.lastSuccessAt < startedAt) {
+        this.outage.stop(error);
+        this.outage = new StopSignal<StoreError>();
+      }
+      throw error;
+    } finally {
+      this.slots.release(userId);
+    }
+  }
+}

@@ -1,0 +1,100 @@
+import { jsonpath } from 'json-p3';
+import type { Json } from '../../core/json.js';
+import type { Pausable } from '../../core/pace.js';
+import { jsonTypeOf } from '../inspect.js';
+import { checkNothingFound } from './nothing-found.js';
+import { parsePath } from './parse.js';
+import { type Expression, pathFailure, select } from './select.js';
+
+const { selectors, expressions } = jsonpath;
+
+const EVERY_CHILD = parsePath('[*]')[0]!;
+
+/** What the rows have at one place, such as `@.status`. */
+interface Column {
+  /** Without `null`. */
+  types: string[];
+  hasFalseOrNull: boolean;
+  lookUps: number;
+  index?: Map<Json, Json[]>;
+}
+
+/** The elements that a filter looks at. What is learnt of a list is kept, since a plan may filter it many times. */
+export class Rows {
+  private static readonly known = new WeakMap<object, Rows>();
+  private readonly columns = new Map<string, Column>();
+
+  private constructor(private readonly rows: Json[]) {}
+
+  static *of(values: Json[]): Pausable<Rows> {
+    const [list] = values;
+    if (values.length !== 1 || !Array.isArray(list)) return new Rows(yield* select(values, EVERY_CHILD));
+    if (!Rows.known.has(list)) Rows.known.set(list, new Rows(list));
+    return Rows.known.get(list)!;
+  }
+
+  /** JSONPath lets a misspelt key or a value of the wrong type match nothing, or everything, in silence. */
+  *check(expression: Expression): Pausable<void> {
+    if (this.rows.length === 0) return;
+    if (expression instanceof expressions.LogicalExpression) return yield* this.check(expression.expression);
+    if (expression instanceof expressions.PrefixExpression) return yield* this.check(expression.right);
+    if (expression instanceof expressions.RelativeQuery && (yield* this.columnAt(expression)).hasFalseOrNull) {
+      const field = expression.toString();
+      throw pathFailure(`${field} alone tests only that the key exists. Compare it: ${field}==true, or ${field}!=null`);
+    }
+    if (!(expression instanceof expressions.InfixExpression)) return;
+    if (expression.logical) {
+      yield* this.check(expression.left);
+      return yield* this.check(expression.right);
+    }
+    const [left, right] = [yield* this.typesOf(expression.left), yield* this.typesOf(expression.right)];
+    if (left.length && right.length && !left.some((type) => right.includes(type)))
+      throw pathFailure(`${expression.toString()} compares a ${left[0]} with a ${right[0]}, which never match`);
+  }
+
+  /** The matches of a filter such as `@.id==7`, from an index, once the same field has been looked up before. */
+  *lookUp({ expression }: jsonpath.expressions.LogicalExpression): Pausable<Json[] | undefined> {
+    if (!(expression instanceof expressions.InfixExpression) || expression.operator !== '==') return undefined;
+    const { left, right } = expression;
+    if (!(left instanceof expressions.RelativeQuery) || !('value' in right)) return undefined;
+    const column = yield* this.columnAt(left);
+    if (column.lookUps++ === 0) return undefined;
+
+    if (!column.index) {
+      const index = new Map<Json, Json[]>();
+      for (const row of this.rows) {
+        let values = [row];
+        for (const segment of left.path.segments) values = yield* select(values, segment);
+        if (values.length > 0 && !index.get(values[0]!)?.push(row)) index.set(values[0]!, [row]);
+        yield;
+      }
+      column.index = index;
+    }
+    return [...(column.index.get(right.value as Json) ?? [])];
+  }
+
+  private *typesOf(operand: Expression): Pausable<string[]> {
+    if (operand instanceof expressions.FunctionExtension) for (const arg of operand.args) yield* this.typesOf(arg);
+    if (operand instanceof expressions.RelativeQuery) return (yield* this.columnAt(operand)).types;
+    return 'value' in operand ? [jsonTypeOf(operand.value)] : [];
+  }
+
+  private *columnAt(query: jsonpath.expressions.RelativeQuery): Pausable<Column> {
+    const name = query.toString();
+    if (this.columns.has(name)) return this.columns.get(name)!;
+    let values = this.rows;
+    for (const segment of query.path.segments) {
+      const found = yield* select(values, segment);
+      const [first] = segment.selectors;
+      if (first instanceof selectors.FilterSelector) yield* (yield* Rows.of(values)).check(first.expression);
+      if (first instanceof selectors.NameSelector && !found.length && values.length) checkNothingFound(values, first);
+      values = found;
+    }
+    const types = new Set<string>();
+    for (const value of values) types.add(jsonTypeOf(value));
+    const hasNull = types.delete('null');
+    const column = { types: [...types], hasFalseOrNull: hasNull || values.includes(false), lookUps: 0 };
+    this.columns.set(name, column);
+    return column;
+  }
+}
