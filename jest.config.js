@@ -1,4 +1,8 @@
+import { availableParallelism } from 'node:os';
+
 export default {
+  // Much of the time goes on waiting for other processes, so even two cores take two workers.
+  maxWorkers: Math.max(2, availableParallelism() - 1),
   roots: ['libs', 'src', 'test'],
   testRegex: '\\.spec\\.ts$',
   testPathIgnorePatterns: ['test/consumers', 'test/cluster', 'test/nest11'],

@@ -8,7 +8,9 @@ import { GROWTH } from '../limits/growth.js';
 import { INPUTS } from '../limits/inputs.js';
 
 const [MOST_STALL_MS, MOST_GROWTH] = [250, 15];
+// V8 keeps the code of each validator for a while, which would look like a leak.
 const NODE = [
+  '--no-compilation-cache',
   '--max-old-space-size=1024',
   '--expose-gc',
   '--no-warnings',

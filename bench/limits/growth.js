@@ -42,9 +42,11 @@ export const GROWTH = {
       [{ tool: 'get', args: { rows: rowsOf(2_000 * scale) } }],
     ),
 
-  '400 filters into 400 rows'(scale) {
-    const rows = rowsOf(400 * scale);
-    const filters = rows.map(({ id }) => ({ tool: 'use', args: { name: `\${v.result[?@.id==${id}][0].name}` } }));
+  '100 filters into 2,000 rows'(scale) {
+    const rows = rowsOf(2_000 * scale);
+    const filters = rows
+      .slice(-100 * scale)
+      .map(({ id }) => ({ tool: 'use', args: { name: `\${v.result[?@.id==${id}][0].name}` } }));
     return plan([read('get', () => rows), read('use')], [{ id: 'v', tool: 'get' }, ...filters]);
   },
 

@@ -186,6 +186,7 @@ describe('limits', () => {
     const look = read('look', () => (service.isDown ? Promise.reject(new Error('down')) : 'fine'), { resilience });
     const apps = await replicas({ tools: [look] }, BOTH, BOTH);
     await apps[0].call('look');
+    await apps[0].call('look');
     service.isDown = false;
     await until(async () => (await apps[1].call('look')).error?.code === 'circuit_open');
     for (const { call } of apps) await until(async () => (await call('look')).status === 'ok');
@@ -207,4 +208,21 @@ describe('limits', () => {
     await until(() => apps.every((app) => ran(app).length));
     expect(apps.map(ran)).toEqual([['hang'], ['hang']]);
   });
+});
+
+it("does not keep one user's background run behind another's backlog, which all ends in the end", async () => {
+  const started: string[] = [];
+  const held = gate();
+  const tools = [
+    read('work', (_args, call) => (started.push(call.user.id), held), { resilience: { timeoutMs: 60_000 } }),
+  ];
+  const [{ orchestrator }] = await replicas({ model, tools, loadUser: (id) => ({ id }) }, BOTH);
+  const start = (id) => orchestrator.runInBackground('work', { user: { id } });
+  await Promise.all(Array.from({ length: 350 }, () => start('busy')));
+  await until(() => started.length === 100);
+  await start('quiet');
+  await until(() => started.length === 101);
+  expect(started.at(-1)).toBe('quiet');
+  held.open();
+  await until(() => started.length === 351);
 });

@@ -35,7 +35,7 @@ export type {
   Usage,
 } from './core/run.js';
 export type { ToolCall, ToolContext } from './core/tool-context.js';
-export type { PendingApproval } from './durable/approvals.js';
+export type { PendingApproval } from './durable/approvers.js';
 export type { CapacityOptions } from './durable/capacity.js';
 export type { Coordinator, Signal } from './durable/coordinator.js';
 export {

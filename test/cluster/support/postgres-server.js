@@ -8,6 +8,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { freePort } from '../../../dist/app/local-model/ollama.js';
 
+const idOf = (flag) => Number(execFileSync('id', [flag, 'nobody']));
+/** Postgres and PgBouncer refuse to run as root. */
+export const UNPRIVILEGED = process.getuid?.() === 0 ? { uid: idOf('-u'), gid: idOf('-g') } : undefined;
+
 export function findPostgres() {
   const { POSTGRES_BIN, PATH } = process.env;
   const folders = POSTGRES_BIN ? [POSTGRES_BIN] : [...PATH.split(delimiter), ...globSync('/usr/lib/postgresql/*/bin')];
@@ -28,11 +32,8 @@ export async function query(url, text, values) {
 export async function startPostgres() {
   const bin = findPostgres();
   const folder = mkdtempSync(join(tmpdir(), 'orchestrator-postgres-'));
-  // Postgres refuses to run as root.
-  const idOf = (flag) => Number(execFileSync('id', [flag, 'nobody']));
-  const owner = process.getuid?.() === 0 ? { uid: idOf('-u'), gid: idOf('-g') } : undefined;
-  if (owner) chownSync(folder, owner.uid, owner.gid);
-  const options = { ...owner, cwd: folder };
+  if (UNPRIVILEGED) chownSync(folder, UNPRIVILEGED.uid, UNPRIVILEGED.gid);
+  const options = { ...UNPRIVILEGED, cwd: folder };
   const init = ['-D', folder, '-A', 'trust', '-U', 'test', '-E', 'UTF8', '--no-locale', '--no-sync'];
   execFileSync(join(bin, 'initdb'), init, options);
 

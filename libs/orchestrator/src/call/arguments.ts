@@ -2,7 +2,7 @@ import { type CallRecord, RESOLVED_FIELDS, type ResolvedCall } from '../core/cal
 import { deepCopy, isSameJson, type Json, type JsonObject, pick } from '../core/json.js';
 import { inSlices, pauseIfDue } from '../core/pace.js';
 import type { Outcome } from '../core/run.js';
-import { bytesOf, notedSizeOf, noteSize } from '../core/sizes.js';
+import { bytesOf, LARGE_BYTES, notedSizeOf, noteSize } from '../core/sizes.js';
 import { within } from '../core/stop-signal.js';
 import { type Filled, Filler, withoutFilling } from '../plan/filler.js';
 import { lentArguments } from '../plan/inputs.js';
@@ -13,24 +13,24 @@ import { repair } from '../schema/repair.js';
 import { earlierValues, validatedAsJson } from '../schema/validated.js';
 import type { CallInFlight, Result, Stage } from './call-in-flight.js';
 import { isInLedger, outcomeFromLedger } from './ledger/consult.js';
-import { fingerprintOf, validatedFingerprintOf } from './ledger/sameness.js';
+import { validatedFingerprintOf } from './ledger/sameness.js';
 import { outcomeOfError } from './outcome.js';
 
 export const resolveArguments: Stage = (tool, next) => {
   const { spec, offered } = tool;
-  const isJudged = isInLedger(tool);
 
   const goOn = (call: CallInFlight, filled: Filled): Promise<Result> => {
     const { step, scope } = call;
     try {
       call.bytes = scope.bytes.addArguments(filled.ownBytes);
+      call.isLarge = filled.bytes >= LARGE_BYTES;
       const { args, problems } = repair(filled.args, spec.parameters, offered);
       if (problems.length > 0) {
         call.resolved = { args: asPlainJson(args) };
         throw invalidArguments(problems);
       }
       const lent = lentArguments(step, tool, scope.calls);
-      call.resolved = { args, lent, fingerprint: isJudged ? fingerprintOf(tool, args, lent) : undefined };
+      call.resolved = { args, lent };
     } catch (error) {
       return unresolved(call, error);
     }
@@ -42,6 +42,7 @@ export const resolveArguments: Stage = (tool, next) => {
     // A call that was approved, or had started, runs exactly as it was recorded.
     if (record.args) {
       call.resolved = recordedArguments(record);
+      call.isLarge = bytesOf(record.args, LARGE_BYTES) >= LARGE_BYTES;
       return next(call);
     }
     let filled: Filled | Promise<Filled>;
@@ -73,7 +74,7 @@ const isHeavy = (value: Json): boolean => typeof value === 'object' && bytesOf(v
 
 /** Each method gets a copy of its arguments, and a run's 32 copies of a very large one would fill the heap. */
 export const takeTurnsIfLarge: Stage = (_tool, next) => (call) => {
-  if (!Object.values(call.resolved.args).some(isHeavy)) return next(call);
+  if (!call.isLarge || !Object.values(call.resolved.args).some(isHeavy)) return next(call);
   const slots = call.scope.heavyCalls();
   return Promise.resolve(slots.take())
     .then(() => next(call))
@@ -85,8 +86,6 @@ export const validate: Stage = (tool, next, { isRoute }) => {
   const isJudged = isInLedger(tool);
 
   return async (call) => {
-    const pause = pauseIfDue();
-    if (pause) await pause;
     try {
       // The run's record keeps the resolved arguments, so the method gets its own copy.
       const checking = validator.validate(deepCopy(call.resolved.args));
@@ -94,6 +93,7 @@ export const validate: Stage = (tool, next, { isRoute }) => {
         'then' in checking ? await within(checking, call.stop, policy.maxWaitMs, 'A validator') : checking;
       if (checked.problems) throw invalidArguments(checked.problems);
       call.args = checked.value;
+      if (call.isLarge) await pauseIfDue();
       if (isJudged && !call.record.args) noteValidated(call, isRoute);
       // A copy, since a schema may freeze its result.
       else if (isJudged && !isRoute && pinRecorded(call, call.args))

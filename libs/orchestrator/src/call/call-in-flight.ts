@@ -64,6 +64,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
   stop: StopSignal;
   /** What its arguments and its result add to the run's memory. */
   bytes = 0;
+  /** Its arguments are. */
+  isLarge = false;
   /** Set if Nest had to prepare the method for this call. */
   method?: Method;
   /** What really happened to the method, which an interceptor or a hook further out may hide. */

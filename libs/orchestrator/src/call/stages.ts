@@ -11,7 +11,7 @@ import { askForApproval } from './approval.js';
 import { resolveArguments, takeTurnsIfLarge, validate } from './arguments.js';
 import type { AttemptStage, CallInFlight, Pipeline, Result, Stage } from './call-in-flight.js';
 import { giveOwnContext, runGuards, runHooks, runInterceptors } from './enhancers.js';
-import { consultLedger } from './ledger/consult.js';
+import { consultLedger, takeFingerprint } from './ledger/consult.js';
 import { enterMethod, journalAttempt } from './method.js';
 import { outcomeOfValue, outcomeOfWrapperError } from './outcome.js';
 import { recogniseRefusals } from './refusals.js';
@@ -23,6 +23,7 @@ import { recogniseRefusals } from './refusals.js';
 const STAGES: Stage[] = [
   runHooks('traceCall'),
   resolveArguments, // fills in references, and repairs types
+  takeFingerprint,
   takeTurnsIfLarge,
   giveOwnContext,
   validate,
@@ -67,11 +68,19 @@ function compose(tool: Tool): Pipeline {
       },
       (error: unknown) => outcomeOfWrapperError(call, error),
     );
-  return STAGES.reduceRight((next, stage) => stage(tool, next, handler), conclude);
+  return STAGES.reduceRight((next, stage) => {
+    const staged = stage(tool, next, handler);
+    return staged === next ? next : paced(staged);
+  }, paced(conclude));
 }
 
 function looksLong(value: unknown, levels = 2): boolean {
   if (typeof value === 'string') return value.length > 100_000;
   if (Array.isArray(value)) return value.length > 200;
   return levels > 0 && isPlainObject(value) && Object.values(value).some((field) => looksLong(field, levels - 1));
+}
+
+/** With large arguments each stage takes a while, so the event loop gets its turn between them. */
+function paced(stage: Pipeline): Pipeline {
+  return (call) => (call.isLarge && pauseIfDue()?.then(() => stage(call))) || stage(call);
 }

@@ -49,6 +49,12 @@ export function withoutUndefined<T extends object>(object: T): T {
 export function deepCopy<T>(value: T): T {
   if (typeof value !== 'object') return value;
   if (Array.isArray(value)) return value.map(deepCopy) as T;
+  if (value !== null && Object.getPrototypeOf(value) === Object.prototype) {
+    // A spread is many times faster than adding each field.
+    const copy: Record<string, unknown> = { ...(value as object) };
+    for (const key in copy) if (typeof copy[key] === 'object') copy[key] = deepCopy(copy[key]);
+    return copy as T;
+  }
   if (!isObject(value) || Object.prototype.toString.call(value) !== '[object Object]') return value;
   const copy: object = Object.create(Object.getPrototypeOf(value));
   for (const key of Reflect.ownKeys(value) as string[]) setOwn(copy, key, deepCopy(value[key]));
@@ -71,12 +77,16 @@ export function plainCopy<T>(value: T): T {
 export function isSameJson(one: unknown, other: unknown): boolean {
   if (one === other) return true;
   if (typeof one !== 'object' || typeof other !== 'object' || !one || !other) return false;
+  if (Array.isArray(one) || Array.isArray(other)) {
+    if (!Array.isArray(one) || !Array.isArray(other) || one.length !== other.length) return false;
+    for (let at = 0; at < one.length; at++) if (!isSameJson(one[at], other[at])) return false;
+    return true;
+  }
   const keys = Object.keys(one);
-  return (
-    Array.isArray(one) === Array.isArray(other) &&
-    keys.length === Object.keys(other).length &&
-    keys.every((key) => isSameJson((one as JsonObject)[key], ownValue(other as JsonObject, key)))
-  );
+  for (const key of keys) {
+    if (!Object.hasOwn(other, key) || !isSameJson((one as JsonObject)[key], (other as JsonObject)[key])) return false;
+  }
+  return keys.length === Object.keys(other).length;
 }
 
 export function formatPath(path: Path): string {

@@ -18,7 +18,7 @@ export interface WaitLimit {
   stop?: Pick<StopSignal<Error>, 'reason' | 'onStop'>;
   maxWaitMs?: number;
   /** The error for a wait that has taken `maxWaitMs`. */
-  tooLong?(): Error;
+  tooLong?: () => Error;
 }
 
 /** A number of slots. Those who wait for one take turns by their key, and each key's are first come, first served. */

@@ -3,24 +3,18 @@ import { approvalsAmong, asWaitingCall, hasExpired, waitingCalls } from '../call
 import { aCount } from '../core/check-options.js';
 import { InputError, RefusalError } from '../core/errors.js';
 import { isObject } from '../core/json.js';
-import { type AnyUser, type Approval, type Decision, idOf } from '../core/run.js';
+import { type AnyUser, type Decision, idOf } from '../core/run.js';
 import { listOf, quote } from '../core/text.js';
 import type { Decided } from '../run/facts.js';
-import { Approvers } from './approvers.js';
+import { Approvers, type PendingApproval } from './approvers.js';
+import { ownerKey } from './owner.js';
 import { RunFollower } from './run-follower.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 import type { UserStore } from './store-queue.js';
 import type { RunHeader } from './store.js';
 
-export interface PendingApproval extends Approval {
-  runId: string;
-  ownerId: string;
-}
-
 const PAGE = 200;
 const MOST_REASON_CHARS = 2_000;
-
-export const ownerKey = (user: AnyUser | undefined): string | undefined => idOf(user)?.toString();
 
 /** Who may see a run, and who may decide on its calls. */
 @Injectable()

@@ -7,7 +7,12 @@ import { setMostRecent } from '../core/recent.js';
 import type { AnyUser, Approval } from '../core/run.js';
 import { StopSignal, within } from '../core/stop-signal.js';
 import { ToolRegistry } from '../tools/registry.js';
-import { ownerKey, type PendingApproval } from './approvals.js';
+import { ownerKey } from './owner.js';
+
+export interface PendingApproval extends Approval {
+  runId: string;
+  ownerId: string;
+}
 
 /** A list asks anew about this many calls. For those after them, a refusal is remembered, since clients poll. */
 const ALWAYS_ASKED = 200;

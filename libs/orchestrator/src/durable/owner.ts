@@ -1,5 +1,5 @@
 import { CallFailure } from '../core/errors.js';
-import type { RunUser } from '../core/run.js';
+import { type AnyUser, idOf, type RunUser } from '../core/run.js';
 import { type StopSignal, within } from '../core/stop-signal.js';
 import { quote } from '../core/text.js';
 import type { Caller } from '../core/tool-context.js';
@@ -57,3 +57,5 @@ function userWithoutFields(id: RunUser['id'], lost: string[] | undefined): RunUs
       typeof name === 'symbol' || name in target || PROBES.includes(name) ? Reflect.get(target, name) : refuse(name),
   });
 }
+
+export const ownerKey = (user: AnyUser | undefined): string | undefined => idOf(user)?.toString();

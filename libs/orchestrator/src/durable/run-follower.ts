@@ -89,6 +89,9 @@ export class RunFollower {
     const entry = this.logs.get(run.id) ?? { log: this.access.logOf(run), readers: 0 };
     this.logs.set(run.id, entry);
     entry.readers++;
-    return { log: entry.log, giveBack: () => void (--entry.readers === 0 && this.logs.delete(run.id)) };
+    const giveBack = (): void => {
+      if (--entry.readers === 0) this.logs.delete(run.id);
+    };
+    return { log: entry.log, giveBack };
   }
 }

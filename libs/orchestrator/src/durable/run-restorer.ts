@@ -16,8 +16,7 @@ import { RunFactory } from '../run/run-factory.js';
 import { digestOfModel, restoreOptions } from '../run/saved-options.js';
 import type { RunState } from '../run/state.js';
 import { permissionsOf, type ToolPermissions } from '../tools/permissions.js';
-import { ownerKey } from './approvals.js';
-import { fieldsBesideId, loadOwner } from './owner.js';
+import { fieldsBesideId, loadOwner, ownerKey } from './owner.js';
 
 const MODEL_FIX =
   'Give the run an assistant that has the model: that is worked out again for the owner, on any instance.';

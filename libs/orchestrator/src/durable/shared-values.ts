@@ -94,7 +94,7 @@ export class SharedValues {
     if (!this.byKey.has(key)) this.byKey.set(key, value);
     if (this.knownKeyOf(value)) return;
     if (typeof value !== 'string') {
-      noteSize(value);
+      noteSize(value, Math.max(LARGE_BYTES, bytesOf(value)));
       this.keys.set(value as object, key);
     } else if (this.recentTexts.push([value, key]) > MOST_RECENT_TEXTS) this.recentTexts.shift();
   }

@@ -69,8 +69,10 @@ function errorView(error: CallError | undefined, expose: boolean): ClientCallErr
   return expose ? error : error && { code: error.code };
 }
 
-function outcomeView({ status, attempts, error, result }: Outcome, expose: boolean): ClientOutcome {
-  return { status, attempts, error: errorView(error, expose), ...(expose && { result }) };
+/** A large result is copied when it is read, so this reads none that it does not show. */
+function outcomeView(outcome: Outcome, expose: boolean): ClientOutcome {
+  const { status, attempts, error } = outcome;
+  return { status, attempts, error: errorView(error, expose), ...(expose && { result: outcome.result }) };
 }
 
 export function runView(run: Run, expose: boolean): ClientRun {

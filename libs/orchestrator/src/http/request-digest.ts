@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { inspect } from 'node:util';
 import { isObject } from '../core/json.js';
-import { ownerKey } from '../durable/approvals.js';
+import { ownerKey } from '../durable/owner.js';
 import type { RunOptions } from '../run/options.js';
 import type { HttpRequest } from './exchange.js';
 

@@ -1,5 +1,5 @@
 import type { AnyUser } from '../core/run.js';
-import { ownerKey } from '../durable/approvals.js';
+import { ownerKey } from '../durable/owner.js';
 
 /**
  * The calls that clients are waiting for. One that times out says so in a request of its own, and keeps the first open.

@@ -4,8 +4,9 @@ import { rule } from '../core/check-options.js';
 import { InputError } from '../core/errors.js';
 import type { RunInput } from '../core/messages.js';
 import type { Run, RunUser } from '../core/run.js';
-import { ownerKey, type PendingApproval } from '../durable/approvals.js';
+import type { PendingApproval } from '../durable/approvers.js';
 import { NewRuns } from '../durable/new-runs.js';
+import { ownerKey } from '../durable/owner.js';
 import { StoreAccess } from '../durable/store-access.js';
 import {
   type AsUser,

@@ -4,7 +4,6 @@ import type { Json } from '../core/json.js';
 import type { Pausable } from '../core/pace.js';
 import type { RunBytes } from '../core/run-bytes.js';
 import type { Limits } from '../core/run.js';
-import { noteSize } from '../core/sizes.js';
 import { cut } from '../core/text.js';
 import { invalidArguments } from '../schema/problems.js';
 import { repair } from '../schema/repair.js';
@@ -78,9 +77,6 @@ class Expander {
     }
     this.checkRoomFor(list.length - 1);
 
-    // What is written out is the same for every element.
-    const filledIn = new Set<unknown>(step.template.slots.map(({ path }) => path[0]));
-    for (const [name, value] of Object.entries(step.template.args)) if (!filledIn.has(name)) noteSize(value);
     let elements: Step[][] = [];
     let bytes = 0;
     for (const [index, item] of list.entries()) {
@@ -134,7 +130,8 @@ class Expander {
     });
     try {
       if (!(yield* this.conditionsHold(item))) return [{ ...call, skip: CONDITION_FALSE }];
-      call.template = { ...(yield* this.filler.fill(template, item)), slots: [] };
+      const { args, ownBytes } = yield* this.filler.fill(template, item);
+      call.template = { args, ownBytes, slots: [] };
       const calls = [...this.rules.apply(call), call];
       const problems = call.faults.length ? [] : calls.flatMap(problemsOfLiterals);
       if (problems.length > 0) throw invalidArguments(problems);

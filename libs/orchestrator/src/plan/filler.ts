@@ -2,7 +2,7 @@ import type { CallRecords } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import { type Json, type JsonObject, setAt } from '../core/json.js';
 import type { Pausable } from '../core/pace.js';
-import { bytesOf, noteSize } from '../core/sizes.js';
+import { bytesOf, LARGE_BYTES, noteSize } from '../core/sizes.js';
 import { ComposedText } from '../schema/parse-arguments.js';
 import { readReference } from './inputs.js';
 import type { Reference } from './references.js';
@@ -10,6 +10,7 @@ import type { Slot, Template } from './template.js';
 
 export interface Filled {
   args: JsonObject;
+  bytes: number;
   /** Without what came whole from a result, or was made for an earlier element. */
   ownBytes: number;
 }
@@ -39,8 +40,7 @@ export class Filler {
 
   /** `item` is the current element, in a `forEach`. */
   *fill(template: Template, item: Json = null): Pausable<Filled> {
-    let { args, ownBytes } = withoutFilling(template, this.maxBytes);
-    let bytes = bytesOf(args);
+    let { args, bytes, ownBytes } = withoutFilling(template, this.maxBytes);
     const copied = new Set<unknown>([(args = { ...args })]);
     for (const slot of template.slots) {
       const piece = yield* this.once(slot, !slot.parts.some(isOfItem), this.pieceFor(slot, item));
@@ -48,7 +48,8 @@ export class Filler {
       ownBytes += piece.newBytes;
       if (piece.value !== undefined) setAt(args, slot.path, piece.value, copied);
     }
-    return { args, ownBytes };
+    if (bytes >= LARGE_BYTES) yield;
+    return { args, bytes, ownBytes };
   }
 
   private *once(key: Slot | Reference, isShared: boolean, work: Pausable<Piece>): Pausable<Piece> {
@@ -96,7 +97,7 @@ const POINTER_BYTES = 8;
 /** For a template without slots. */
 export function withoutFilling({ args, ownBytes }: Template, maxBytes: number): Filled {
   const bytes = checkBytes(bytesOf(args, maxBytes), maxBytes);
-  return { args, ownBytes: ownBytes ?? bytes };
+  return { args, bytes, ownBytes: ownBytes ?? bytes };
 }
 
 function checkBytes(bytes: number, maxBytes: number): number {

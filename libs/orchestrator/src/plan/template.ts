@@ -1,6 +1,7 @@
 import { canonicalJson } from '../core/canonical-json.js';
 import { CallFailure } from '../core/errors.js';
-import type { Json, JsonObject, Path } from '../core/json.js';
+import { type Json, type JsonObject, type Path, setOwn } from '../core/json.js';
+import { noteSize } from '../core/sizes.js';
 import { quote } from '../core/text.js';
 import { isJsonObject } from '../schema/parse-arguments.js';
 import { repair } from '../schema/repair.js';
@@ -23,10 +24,15 @@ export interface Template {
   ownBytes?: number;
 }
 
+/** Rightly written or not. */
+const MAY_BE_REFERENCE = /\$\{|\.result|\.items|item\./;
+
 function mentionsReference(value: unknown): boolean {
   if (typeof value === 'string') return value.includes('${');
   if (!Array.isArray(value) && !isJsonObject(value)) return false;
-  return Object.entries(value).some(([key, child]) => key.includes('${') || mentionsReference(child));
+  if (Array.isArray(value)) return value.some(mentionsReference);
+  for (const key in value) if (key.includes('${') || mentionsReference(value[key])) return true;
+  return false;
 }
 
 /** The template of a tool's arguments. A list sent as JSON text is decoded first, so that its references are found in place. */
@@ -56,25 +62,36 @@ export function parseTemplate(args: JsonObject, names: CallNames, onFault: (faul
     }
   }
 
-  function visit(value: Json, path: Path): Json {
+  const path: (string | number)[] = [];
+
+  /** The same value, if nothing in it has changed. */
+  function visit(value: Json): Json {
     if (typeof value === 'string') {
+      if (!MAY_BE_REFERENCE.test(value)) return value;
       const parts = split(value);
       if (parts?.every((part) => typeof part === 'string')) return parts.join('');
-      slots.push({ path, parts: parts ?? [] });
+      slots.push({ path: [...path], parts: parts ?? [] });
     }
-    if (Array.isArray(value)) return value.map((item, index) => visit(item, [...path, index]));
-    if (!isJsonObject(value)) return value;
-    return Object.fromEntries(
-      Object.entries(value).map(([key, child]) => {
-        if (key.includes('${') && split(key)?.some((part) => typeof part !== 'string')) {
-          onFault(new CallFailure('invalid_reference', `The key ${quote(key)} holds a reference. Only values can.`));
-        }
-        return [key, visit(child, [...path, key])];
-      }),
-    );
+    if (!Array.isArray(value) && !isJsonObject(value)) return value;
+    let copy: JsonObject | Json[] | undefined;
+    for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+      if (typeof key === 'string' && key.includes('${') && split(key)?.some((part) => typeof part !== 'string'))
+        onFault(new CallFailure('invalid_reference', `The key ${quote(key)} holds a reference. Only values can.`));
+      const child = (value as JsonObject)[key]!;
+      path.push(key);
+      const visited = visit(child);
+      path.pop();
+      if (visited !== child) setOwn((copy ??= Array.isArray(value) ? [...value] : { ...value }), key, visited);
+    }
+    return copy ?? value;
   }
 
-  return { args: visit(args, []) as JsonObject, slots };
+  const template = { args: visit(args) as JsonObject, slots };
+  const filledIn = new Set(slots.map((slot) => slot.path[0]));
+  // What is written out is checked and then run, perhaps for each element of a `forEach`, and need be repaired only once.
+  for (const [name, value] of Object.entries(template.args))
+    if (typeof value === 'object' && !filledIn.has(name)) noteSize(value);
+  return template;
 }
 
 export function referencesOf(slots: readonly Slot[]): Reference[] {

@@ -25,7 +25,9 @@ interface Attempted {
 
 /** `lastProber` made the last probe that failed. */
 type Open = { name: 'open'; until: number; probing: boolean; lastProber?: string };
-type Circuit = { name: 'closed'; recent: Attempted[] } | Open;
+/** `blamed` is the user for whom it was last opened alone, if no attempt has succeeded since. */
+type Closed = { name: 'closed'; recent: Attempted[]; blamed?: string };
+type Circuit = Closed | Open;
 
 // Keys can come from a model's arguments, so the least recently used are forgotten.
 const MOST_KEYS = 10_000;
@@ -95,7 +97,7 @@ export class Breaker {
       const attempt = { user, hasFailed: verdict === 'failure' };
       if (circuit.name === 'open') return this.afterProbe(key, circuit, attempt);
       if (own && verdict === 'success') circuit.recent = circuit.recent.filter((other) => other.user !== user);
-      this.count(key, circuit.recent, attempt);
+      this.count(key, circuit, attempt);
     };
   }
 
@@ -106,7 +108,9 @@ export class Breaker {
     else this.open(key, user);
   }
 
-  private count(key: string, recent: Attempted[], attempt: Attempted): void {
+  private count(key: string, circuit: Closed, attempt: Attempted): void {
+    if (!attempt.hasFailed) circuit.blamed = undefined;
+    const { recent, blamed } = circuit;
     const { window, minCalls } = this.settings;
     if (recent.push(attempt) > window) recent.shift();
     if (recent.length < minCalls || !this.mostlyFail(recent)) return;
@@ -115,8 +119,11 @@ export class Breaker {
       ({ user }) => user,
     );
     const [worst] = [...failures].reduce((most, other) => (other[1].length > most[1].length ? other : most));
-    if (this.mostlyFail(recent.filter(({ user }) => user !== worst))) this.open(key);
-    else if (worst === attempt.user) this.pause(key, worst);
+    if ((blamed ?? worst) !== worst || this.mostlyFail(recent.filter(({ user }) => user !== worst)))
+      return this.open(key);
+    if (worst !== attempt.user) return;
+    circuit.blamed = worst;
+    this.pause(key, worst);
   }
 
   private mostlyFail(attempts: Attempted[]): boolean {

@@ -55,7 +55,10 @@ export class Pool {
 
     let [isHeld, isHung] = [true, false];
     return {
-      markHung: () => void (isHeld && (isHung = true) && lane.hung++),
+      markHung: () => {
+        isHung = isHeld;
+        if (isHung) lane.hung++;
+      },
       release: (isUsed) => {
         if (!isHeld) return;
         isHeld = false;
@@ -77,7 +80,10 @@ export class Pool {
   private tend(key: string, lane: Lane): void {
     const { slots } = lane;
     if (slots.isIdle && this.lanes.get(key) === lane) this.lanes.delete(key);
-    if (slots.waiting === 0) lane.timer = void clearTimeout(lane.timer);
+    if (slots.waiting === 0) {
+      clearTimeout(lane.timer);
+      lane.timer = undefined;
+    }
     const ms = slots.waiting > 0 && !lane.timer ? this.uses?.msUntilFewer(key) : undefined;
     if (ms === undefined) return;
     lane.timer = setTimeout(() => {

@@ -31,7 +31,10 @@ export function parseJson(text: string): unknown {
 
 export function isTooDeep(value: unknown, levelsLeft = MAX_DEPTH): boolean {
   if (typeof value !== 'object' || value === null) return false;
-  return levelsLeft === 0 || Object.values(value).some((child) => isTooDeep(child, levelsLeft - 1));
+  if (levelsLeft === 0) return true;
+  for (const child of Array.isArray(value) ? value : Object.values(value))
+    if (isTooDeep(child, levelsLeft - 1)) return true;
+  return false;
 }
 
 /** A JSON object, as opposed to a list or one of the classes that stand for a scalar. */

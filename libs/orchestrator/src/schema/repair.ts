@@ -5,6 +5,7 @@ import { cut, listOf } from '../core/text.js';
 import { convertScalar, Lossy } from './convert-scalar.js';
 import { alternativesOf, constantsOf, itemSchema, jsonTypeOf, typesOf } from './inspect.js';
 import { isJsonObject, MAX_DEPTH, parseJson, WrittenNumber } from './parse-arguments.js';
+import { isPlainData } from './plain-data.js';
 import type { JsonSchema, Problem } from './validator.js';
 
 export interface Repaired {
@@ -26,8 +27,9 @@ const repairedLarge = new WeakMap<object, { schema: unknown; root: JsonSchema; r
 export function repair(args: JsonObject, root: JsonSchema, offered = root): Repaired {
   const problems: Problem[] = [];
   const path: (string | number)[] = [];
-  const report = (message: string, at: Path = path): void =>
-    void (problems.length < MOST_PROBLEMS && problems.push({ path: [...at], message }));
+  const report = (message: string, at: Path = path): void => {
+    if (problems.length < MOST_PROBLEMS) problems.push({ path: [...at], message });
+  };
 
   function visit(sent: unknown, schema: unknown): unknown {
     const alternatives = alternativesOf(schema, root);
@@ -74,10 +76,11 @@ export function repair(args: JsonObject, root: JsonSchema, offered = root): Repa
     const known = repairedLarge.get(value)?.find((one) => one.schema === schema && one.root === root);
     if (known) return known.repaired;
     const problemsBefore = problems.length;
-    const copy = visit(value, schema);
+    const isUntouched = schema === undefined && isPlainData(value, MAX_DEPTH - path.length);
+    const copy = isUntouched ? value : visit(value, schema);
     if (problems.length > problemsBefore || problemsBefore === MOST_PROBLEMS) return copy;
     const repaired = isSameJson(copy, value) ? value : (copy as object);
-    noteSize(repaired);
+    if (repaired !== value) noteSize(repaired);
     repairedLarge.set(value, [...(repairedLarge.get(value) ?? []), { schema, root, repaired }]);
     return repaired;
   }

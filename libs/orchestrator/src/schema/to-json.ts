@@ -4,6 +4,8 @@ import { isObject, type Json } from '../core/json.js';
 import { noteSize } from '../core/sizes.js';
 import { hasClassRules, underClassRules, underOwnRules } from './class-rules.js';
 import { requireData } from './no-data.js';
+import { MAX_DEPTH } from './parse-arguments.js';
+import { isPlainData } from './plain-data.js';
 
 const replacerFor = (onlyHides: boolean): ((key: string, json: unknown) => unknown) =>
   function (this: Record<string, unknown>, key: string, json: unknown): unknown {
@@ -22,7 +24,9 @@ const [FOR_TOOLS, FOR_ROUTES] = [replacerFor(false), replacerFor(true)];
 
 /** The only form in which anyone sees a tool's value. A route's is what HTTP would send, without what its classes hide. */
 export function toJson(value: unknown, maxBytes: number, isRoute = false): Json {
-  const text = JSON.stringify(value, isRoute ? FOR_ROUTES : FOR_TOOLS) ?? 'null';
+  // A replacer makes it several times slower.
+  const replacer = isPlainData(value, MAX_DEPTH) ? undefined : isRoute ? FOR_ROUTES : FOR_TOOLS;
+  const text = JSON.stringify(value, replacer) ?? 'null';
   const bytes = Buffer.byteLength(text);
   if (bytes > maxBytes)
     throw new CallFailure('too_large', `The result is over the limit of ${maxBytes} bytes. Ask for less.`);

@@ -19,7 +19,7 @@ import type { JsonSchema } from './validator.js';
  * fields, is given as it was sent, so that two different values never look the same.
  */
 export function validatedAsJson(validated: unknown, sent: JsonObject): JsonObject {
-  if (!hasOnlyFields(validated)) return sent;
+  if (!hasOnlyFields(validated) || isSameJson(validated, sent)) return sent;
   const json: JsonObject = {};
   let hasLostOne = false;
   for (const [name, value] of Object.entries(validated)) {
@@ -39,15 +39,20 @@ export function earlierValues(validated: unknown, before: JsonObject): Record<st
   return Object.fromEntries(changed.map(([name, value]) => [name, inFormOf(value, before[name]!)]));
 }
 
+const hasDefaults = new WeakMap<JsonSchema, boolean>();
+
 /** The arguments with the `default` of each field that they leave out. */
 export function withSchemaDefaults(value: Json, declared: JsonSchema | undefined, root: JsonSchema): Json {
   if (typeof value !== 'object' || value === null || !isObject(declared)) return value;
+  if (!hasDefaults.has(root)) hasDefaults.set(root, JSON.stringify(root).includes('"default"'));
+  if (!hasDefaults.get(root)) return value;
   const { properties, items } = dereference(declared, root);
-  if (Array.isArray(value)) return value.map((item) => withSchemaDefaults(item, items, root));
-  const filled = { ...value };
+  if (Array.isArray(value)) return items ? value.map((item) => withSchemaDefaults(item, items, root)) : value;
+  let filled = value;
   for (const [name, field] of Object.entries(properties ?? {})) {
     const own = Object.hasOwn(value, name) ? withSchemaDefaults(value[name]!, field, root) : field?.default;
-    if (own !== undefined) setOwn(filled, name, own);
+    if (own !== undefined && own !== ownValue(value, name))
+      setOwn(filled === value ? (filled = { ...value }) : filled, name, own);
   }
   return filled;
 }

@@ -3,6 +3,7 @@ import type { Outcome } from '../../core/run.js';
 import type { Tool } from '../../tools/tool.js';
 import type { CallInFlight, Stage } from '../call-in-flight.js';
 import { refused } from '../outcome.js';
+import { fingerprintOf } from './sameness.js';
 
 export const isInLedger = ({ spec, approval }: Tool): boolean => EFFECTS[spec.effect].isWrite || approval !== undefined;
 
@@ -23,3 +24,12 @@ export function outcomeFromLedger(call: CallInFlight): Outcome | undefined {
   else call.earlierTry = ruling.earlier;
   return undefined;
 }
+
+export const takeFingerprint: Stage = (tool, next) => {
+  if (!isInLedger(tool)) return next;
+  return (call) => {
+    const { resolved } = call;
+    resolved.fingerprint ??= fingerprintOf(tool, resolved.args, resolved.lent);
+    return next(call);
+  };
+};

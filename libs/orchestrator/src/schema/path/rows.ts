@@ -4,7 +4,7 @@ import type { Pausable } from '../../core/pace.js';
 import { jsonTypeOf } from '../inspect.js';
 import { checkNothingFound } from './nothing-found.js';
 import { parsePath } from './parse.js';
-import { type Expression, pathFailure, select } from './select.js';
+import { type Expression, nodesAt, pathFailure, select } from './select.js';
 
 const { selectors, expressions } = jsonpath;
 
@@ -16,7 +16,9 @@ interface Column {
   types: string[];
   hasFalseOrNull: boolean;
   lookUps: number;
-  index?: Map<Json, Json[]>;
+  index: Map<Json, Json[]>;
+  /** How many rows are in `index`. Several filters may be building it at once. */
+  indexed: number;
 }
 
 /** The elements that a filter looks at. What is learnt of a list is kept, since a plan may filter it many times. */
@@ -60,15 +62,11 @@ export class Rows {
     const column = yield* this.columnAt(left);
     if (column.lookUps++ === 0) return undefined;
 
-    if (!column.index) {
-      const index = new Map<Json, Json[]>();
-      for (const row of this.rows) {
-        let values = [row];
-        for (const segment of left.path.segments) values = yield* select(values, segment);
-        if (values.length > 0 && !index.get(values[0]!)?.push(row)) index.set(values[0]!, [row]);
-        yield;
-      }
-      column.index = index;
+    while (column.indexed < this.rows.length) {
+      const row = this.rows[column.indexed++]!;
+      const [value] = nodesAt(left, row);
+      if (value !== undefined && !column.index.get(value)?.push(row)) column.index.set(value, [row]);
+      if (column.indexed % 1_000 === 0) yield;
     }
     return [...(column.index.get(right.value as Json) ?? [])];
   }
@@ -93,8 +91,14 @@ export class Rows {
     const types = new Set<string>();
     for (const value of values) types.add(jsonTypeOf(value));
     const hasNull = types.delete('null');
-    const column = { types: [...types], hasFalseOrNull: hasNull || values.includes(false), lookUps: 0 };
-    this.columns.set(name, column);
-    return column;
+    const column = {
+      types: [...types],
+      hasFalseOrNull: hasNull || values.includes(false),
+      lookUps: 0,
+      index: new Map(),
+      indexed: 0,
+    };
+    if (!this.columns.has(name)) this.columns.set(name, column);
+    return this.columns.get(name)!;
   }
 }

@@ -43,6 +43,9 @@ export function* select(values: readonly Json[], { selectors: all, descends }: S
   return found;
 }
 
+export const nodesAt = (query: jsonpath.expressions.RelativeQuery, element: Json): Json[] =>
+  new Search().anew().nodesOf(query, element);
+
 function* withDescendants(values: readonly Json[]): Generator<Json> {
   for (const pending = values.toReversed(); pending.length > 0;) {
     const value = pending.pop()!;
@@ -116,7 +119,7 @@ class Search {
     return isObject(value) ? this.spend(Object.keys(value).length) : undefined;
   }
 
-  private nodesOf({ path }: jsonpath.expressions.RelativeQuery, element: Json): Json[] {
+  nodesOf({ path }: jsonpath.expressions.RelativeQuery, element: Json): Json[] {
     let nodes = [element];
     for (const segment of path.segments) {
       const found: Json[] = [];
