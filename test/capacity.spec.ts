@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import { jest } from '@jest/globals';
+import { StoreError } from 'nestjs-tool-orchestrator';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { lastValueFrom, toArray } from 'rxjs';
@@ -240,6 +241,123 @@ describe('large values', () => {
   });
 });
 
+describe('a run that is taken up again', () => {
+  it('does not count the bytes of a forEach twice', async () => {
+    const send = write('send', () => null, { approval: { when: ({ n }) => n === 8 } });
+    const tools = [read('get', () => 'x'.repeat(10_000)), send];
+    const { orchestrator } = await boot({ store: memoryStore(), limits: { maxRunBytes: 130_000 }, tools });
+    const each = { tool: 'send', forEach: times(10, Number), args: { n: '${item}', text: '${item}: ${v.result}' } };
+    const { id, approvals } = await orchestrator.runPlan({ steps: [{ id: 'v', tool: 'get' }, each] }, { user });
+    const run = await orchestrator.resume(id, { user, decisions: [{ callId: approvals[0]!.callId, approve: true }] });
+    expect(statusesOf(run)).toEqual(Array(11).fill('ok'));
+  });
+
+  it("keeps its assistant's deadline while its owner cannot be loaded", async () => {
+    const loadUser = jest.fn(() => Promise.reject(new Error('The database is away.')));
+    const assistants = { long: () => ({ limits: { deadlineMs: 600_000 }, model: scriptedModel(['Done.']) }) };
+    const { orchestrator } = await boot({ store: memoryStore(), limits: { deadlineMs: 20 }, assistants, loadUser });
+    const { id } = await orchestrator.runInBackground('Go.', { user, assistant: 'long' });
+    await until(() => loadUser.mock.calls.length);
+    await sleep(200);
+    expect((await orchestrator.get(id, { user })).status).toBe('running');
+  });
+
+  it('is not failed by the one broken connection of another', async () => {
+    const store = Object.assign(memoryStore(), { concurrency: 2 });
+    const { orchestrator } = await boot({ store, tools: [read('get')] });
+    const create = store.create.bind(store);
+    jest
+      .spyOn(store, 'create')
+      .mockImplementation((...args) => sleep(5).then(() => create(...args)))
+      .mockImplementationOnce(() => sleep(1).then(() => Promise.reject(new StoreError('store_unavailable', 'Reset.'))));
+    const runs = await Promise.allSettled(
+      times(20, (id) => orchestrator.runPlan({ steps: steps(1, 'get') }, { user: { id } })),
+    );
+    expect(runs.filter(({ status }) => status === 'rejected')).toHaveLength(1);
+  });
+});
+
+describe('a pool shared by runs', () => {
+  async function bootPooled(tools) {
+    const gate = Promise.withResolvers<void>();
+    const pooled = read('pooled', ({ holds }) => (holds ? gate.promise : null), {
+      resilience: { concurrency: { limit: 1 } },
+    });
+    const app = await boot({ tools: [pooled, ...tools] });
+    const holder = app.call('pooled', { holds: true }, { user: { id: 'holder' } });
+    return { ...app, letGo: () => (gate.resolve(), holder) };
+  }
+
+  it('is not held by a call that waits for a seat in its own run', async () => {
+    const slow = Promise.withResolvers<void>();
+    const entered = jest.fn(() => slow.promise);
+    const { orchestrator, call, letGo } = await bootPooled([read('slow', entered)]);
+    const full = orchestrator.runPlan(
+      { steps: [...steps(1, 'pooled'), ...steps(2, 'slow')] },
+      { user, limits: { maxParallel: 2 } },
+    );
+    await until(() => entered.mock.calls.length === 2);
+    await letGo();
+    expect((await call('pooled', {}, { user: { id: 'other' } })).status).toBe('ok');
+    slow.resolve();
+    expect(statusesOf(await full)).toEqual(['ok', 'ok', 'ok']);
+  });
+
+  it('cannot deadlock with the calls that take turns for large arguments', async () => {
+    const rows = times(1_100, () => 'x'.repeat(1_000));
+    const { orchestrator, letGo } = await bootPooled([read('get', () => rows), read('plain', () => null)]);
+    const large = (count, tool) => times(count, (n) => ({ tool, args: { n, rows: '${v.result}' } }));
+    const plan = { steps: [{ id: 'v', tool: 'get' }, ...large(4, 'pooled'), ...large(12, 'plain')] };
+    const run = orchestrator.runPlan(plan, { user, limits: { maxParallel: 6 } });
+    await sleep(100);
+    await letGo();
+    expect(statusesOf(await run)).toEqual(Array(17).fill('ok'));
+  });
+
+  it('tells keys apart that are objects', async () => {
+    const rateLimit = { calls: 1, perMs: 60_000, key: ({ tenant }) => ({ tenant }) };
+    const { call } = await boot({ tools: [read('get', undefined, { resilience: { rateLimit, maxWaitMs: 20 } })] });
+    const calls = [
+      await call('get', { tenant: 1 }),
+      await call('get', { tenant: 2 }),
+      await call('get', { tenant: 1 }),
+    ];
+    expect(codesOf({ calls })).toEqual(['ok', 'ok', 'wait_timeout']);
+  });
+
+  it("is not paused for all by one user's failures and a stray one", async () => {
+    const get = read('get', ({ fails }) => (fails ? Promise.reject(new Error('No.')) : null), {
+      resilience: { retry: false },
+    });
+    const { call } = await boot({ tools: [get] });
+    for (const id of 'baaaaaaaaaa') await call('get', { fails: true }, { user: { id } });
+    expect((await call('get', {}, { user: { id: 'c' } })).status).toBe('ok');
+  });
+});
+
+it("shows a slow by's answer only to the approver it was for, and only once", async () => {
+  class Account {
+    readonly #id;
+    constructor(id) {
+      this.#id = id;
+    }
+    get id() {
+      return this.#id;
+    }
+  }
+  const bosses = new Set(['boss']);
+  const by = ({ id }) => sleep(40).then(() => bosses.has(id));
+  const { orchestrator, call } = await boot({
+    store: memoryStore(),
+    tools: [write('pay', undefined, { approval: { by } })],
+  });
+  await call('pay', {}, { user });
+  const countFor = async (id) => (await orchestrator.listApprovals({ user: new Account(id) })).length;
+  expect([await countFor('boss'), await countFor('guest')]).toEqual([1, 0]);
+  bosses.clear();
+  expect(await countFor('boss')).toBe(0);
+});
+
 describe('a long plan', () => {
   it('stops at its deadline, whatever a path says', async () => {
     const rows = times(20_000, (id) => ({ id }));
@@ -441,10 +559,10 @@ describe("the application's own code", () => {
     expect([await listed(boss), await listed(boss), by.mock.calls.length]).toEqual([
       [1, 101, 201, 301, 401],
       [1, 101, 201, 301, 401],
-      702,
+      703,
     ]);
     await listed({ ...boss, role: 'new' });
-    expect(by).toHaveBeenCalledTimes(1_202);
+    expect(by).toHaveBeenCalledTimes(1_203);
     const decisions = [{ callId: approvals[0].callId, approve: true }];
     await expect(orchestrator.resume(id, { user: boss, decisions })).rejects.toMatchObject({ code: 'not_allowed' });
   });

@@ -40,11 +40,7 @@ function folderWithCertificate(files = {}) {
 }
 const overTls = (url, folder) => `${url}?sslmode=verify-full&sslrootcert=${join(folder, 'crt')}`;
 
-it.each([
-  ['with its defaults', ''],
-  ['told to ignore startup options', 'ignore_startup_parameters = options'],
-  ['over TLS', 'client_tls_sslmode = require\nclient_tls_key_file = key\nclient_tls_cert_file = crt'],
-])('works through PgBouncer in session mode, %s, and boots again', async (_name, settings) => {
+async function startPooler(settings) {
   const [direct, port] = [await postgres.newDatabase(), await freePort()];
   const cwd = folderWithCertificate({
     users: '"test" ""',
@@ -59,6 +55,21 @@ unix_socket_dir =\nauth_type = trust\nauth_file = users\ndefault_pool_size = 40\
   const url = settings.includes('tls') ? overTls(pooled, cwd) : pooled;
   await until(() => query(url, 'SELECT').catch(() => undefined));
 
+  return { url, direct };
+}
+
+it('refuses a pooler in transaction mode at boot, and leaves no setting in it', async () => {
+  const { url } = await startPooler('pool_mode = transaction');
+  await expect(boot({ store: postgresStore(url) })).rejects.toThrow('pool_mode = session');
+  expect(await query(url, 'SHOW search_path')).toEqual([{ search_path: '"$user", public' }]);
+});
+
+it.each([
+  ['with its defaults', ''],
+  ['told to ignore startup options', 'ignore_startup_parameters = options'],
+  ['over TLS', 'client_tls_sslmode = require\nclient_tls_key_file = key\nclient_tls_cert_file = crt'],
+])('works through PgBouncer in session mode, %s, and boots again', async (_name, settings) => {
+  const { url, direct } = await startPooler(settings);
   expect([await useTwoReplicas(url), await useTwoReplicas(url)]).toEqual([ALL_WELL, ALL_WELL]);
   expect(await query(direct, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")).toEqual([]);
 });

@@ -226,3 +226,17 @@ it("does not keep one user's background run behind another's backlog, which all 
   held.open();
   await until(() => started.length === 351);
 });
+
+it("starts a quiet user's run while others' runs wait for their users' share", async () => {
+  const held = gate();
+  const started: string[] = [];
+  const tools = [
+    read('work', (_args, call) => (started.push(call.user.id), held), { resilience: { timeoutMs: 60_000 } }),
+  ];
+  const [{ orchestrator }] = await replicas({ model, tools, capacity: { runsPerUser: 1 } }, { concurrency: 4 });
+  for (const id of 'aaaaabbbbbq') await orchestrator.runInBackground('work', { user: { id } });
+  await until(() => started.includes('q'));
+  expect(started.toSorted()).toEqual(['a', 'b', 'q']);
+  held.open();
+  await until(() => started.length === 11);
+});

@@ -76,7 +76,9 @@ const isHeavy = (value: Json): boolean => typeof value === 'object' && bytesOf(v
 export const takeTurnsIfLarge: Stage = (_tool, next) => (call) => {
   if (!call.isLarge || !Object.values(call.resolved.args).some(isHeavy)) return next(call);
   const slots = call.scope.heavyCalls();
-  return Promise.resolve(slots.take())
+  const wait = slots.take();
+  // Those who have such a slot may be waiting for this call's seat.
+  return Promise.resolve(wait && call.whileQueued(wait))
     .then(() => next(call))
     .finally(() => slots.release());
 };

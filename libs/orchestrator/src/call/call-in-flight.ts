@@ -149,10 +149,12 @@ export class CallInFlight implements GuardedCall, HandledCall {
     return withLazyFields(fields, controller, scope);
   }
 
-  async whileQueued<T>(wait: Promise<T>): Promise<T> {
+  async whileQueued<T>(wait: Promise<T>, ifSeatless?: () => void): Promise<T> {
     this.seat?.leave();
     try {
-      return await wait;
+      const value = await wait;
+      if (this.seat?.tryTake() === false) ifSeatless?.();
+      return value;
     } finally {
       await this.seat?.take();
     }

@@ -39,6 +39,11 @@ export class Slots {
     return this.holders.size === 0;
   }
 
+  isAtOwnLimit(key: string | undefined): boolean {
+    const own = this.holders.get(key);
+    return own !== undefined && this.isAtLimit(own);
+  }
+
   /** Takes a slot if one is free, and nobody waits for it. */
   tryTake(key?: string): boolean {
     this.handOut();

@@ -59,7 +59,7 @@ export class Approvers {
   /** The first `limit` that this user may decide on. One whose `by` has not answered in time is in a later list. */
   async decidableAmong(all: AsyncIterable<PendingApproval>, user: AnyUser, limit: number): Promise<PendingApproval[]> {
     const { answers } = this.askedFor(user);
-    const found: { approval: PendingApproval; isDecidable: boolean }[] = [];
+    const found: { approval: PendingApproval; isDecidable?: boolean; id: string; isFar: boolean }[] = [];
     const slow: Promise<unknown>[] = [];
     const slowByTool = new Map<string, number>();
     let [seen, decidable] = [0, 0];
@@ -72,8 +72,9 @@ export class Approvers {
       const soon = typeof answer === 'boolean' ? answer : await orUndefinedAfter(answer, known ? 0 : SLOW_MS);
 
       if (soon === false && seen > ALWAYS_ASKED) answers.set(id, false);
+      else if (soon !== undefined) answers.delete(id);
       if (soon === false) continue;
-      const entry = { approval, isDecidable: soon === true };
+      const entry: (typeof found)[number] = { approval, isDecidable: soon, id, isFar: seen > ALWAYS_ASKED };
       found.push(entry);
       if (soon && ++decidable === limit) break;
       if (soon) continue;
@@ -83,12 +84,15 @@ export class Approvers {
       slow.push(late.then((may) => ((entry.isDecidable = may), slowByTool.set(tool, slowByTool.get(tool)! - 1))));
     }
     if (slow.length > 0) await orUndefinedAfter(Promise.all(slow), LONGEST_WAIT_AT_END_MS);
+    // A slow answer serves one list, so that a right which is taken away does not last.
+    for (const { id, isDecidable, isFar } of found)
+      if (isDecidable || (isDecidable === false && !isFar)) answers.delete(id);
     return found.flatMap(({ approval, isDecidable }) => (isDecidable ? approval : [])).slice(0, limit);
   }
 
   /** A user whose fields have changed, as by a new role, is asked about anew. */
   private askedFor(user: AnyUser): Asked {
-    const key = digestOf(inspect(user, { depth: 3 }), 32);
+    const key = digestOf(`${inspect(user, { depth: 3 })} ${ownerKey(user)}`, 32);
     const known = this.asked.get(key);
     const asked = known && known.until > Date.now() ? known : { until: Date.now() + REMEMBER_MS, answers: new Map() };
     setMostRecent(this.asked, key, asked, MOST_APPROVERS);

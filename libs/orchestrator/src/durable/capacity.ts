@@ -53,6 +53,10 @@ export class Capacity {
     this.mostWaiting = waiting;
   }
 
+  isAtOwnLimit(userId: string | undefined): boolean {
+    return this.slots.isAtOwnLimit(userId);
+  }
+
   /** For a stored run, which is never refused. */
   forBackground(userId: string | undefined, stop: StopSignal): RunSeat {
     const seat = new Seat(this.slots, userId);
@@ -69,8 +73,10 @@ export class Capacity {
 
   private async wait(seat: Seat, userId: string | undefined, stop: StopSignal): Promise<void> {
     const own = this.waitingOf.get(userId) ?? 0;
-    if (this.waiting >= this.mostWaiting) throw overloaded('The server has too many runs waiting.');
-    if (userId !== undefined && own >= this.mostWaiting / 10) throw overloaded('This user has too many runs waiting.');
+    if (this.waiting >= this.mostWaiting || (userId !== undefined && own >= this.mostWaiting / 10)) {
+      const isOwn = this.waiting < this.mostWaiting || this.isAtOwnLimit(userId);
+      throw overloaded(`${isOwn ? 'This user' : 'The server'} has too many runs waiting.`);
+    }
     this.count(userId, 1);
     try {
       await seat.take({
@@ -94,5 +100,9 @@ export class Capacity {
 /** The wait that it asks for is spread out, so that those who were refused together do not come back together. */
 function overloaded(why: string): RefusalError {
   const retryAfterMs = Math.round(RETRY_AFTER_MS * (0.5 + Math.random()));
-  return new RefusalError('overloaded', `${why} Nothing ran. Try again in a few seconds.`, { retryAfterMs });
+  return new RefusalError(
+    'overloaded',
+    `${why} This try has started nothing. Send the same request again in a few seconds.`,
+    { retryAfterMs },
+  );
 }

@@ -97,7 +97,10 @@ export class Recovery implements OnApplicationBootstrap {
     const seat = this.capacity.forBackground(userId, this.claims.closing);
     const slotIsFree = Promise.withResolvers<void>();
     const advance = async (): Promise<void> => {
-      await seat.take();
+      const wait = seat.take();
+      // Otherwise a few users' waiting runs would fill the worker, while its seats stood empty.
+      if (wait && this.capacity.isAtOwnLimit(userId)) slotIsFree.resolve();
+      await wait;
       const isSlow = setTimeout(() => this.claims.get(id)?.lease ?? slotIsFree.resolve(), SLOW_LOOKUP_MS);
       await this.advance(run, { occasion: { for: 'background' } }).finally(() => clearTimeout(isSlow));
     };

@@ -1,5 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { CallFailure, ConfigurationError, ModelError, RefusalError } from '../core/errors.js';
+import { pick } from '../core/json.js';
 import type { AnyUser } from '../core/run.js';
 import type { StopSignal } from '../core/stop-signal.js';
 import { messageOf, quote } from '../core/text.js';
@@ -98,7 +99,7 @@ export class RunRestorer {
   }
 
   private withoutOwner(started: Started): Restored {
-    const limits = this.assistants.fixedLimitsOf(started.options.assistant);
+    const limits = this.assistants.fixedLimitsOf(started.options.assistant) ?? pick(started.options, ['deadlineMs']);
     return this.restored({}, { ...standIn(started, 'The run has stopped.'), limits }, undefined);
   }
 

@@ -16,6 +16,9 @@ const QUEUED = [
   'conversation',
 ] as const;
 
+/** One broken connection is no outage. */
+const FAILURES_OF_OUTAGE = 3;
+
 /** The methods that a run or a request waits for. Leases are renewed past the queue. */
 export type UserStore = Pick<RunStore, (typeof QUEUED)[number]>;
 
@@ -27,7 +30,7 @@ export class StoreQueue {
   private readonly slots: Slots;
   /** Stops when the store turns out to be away, so that those who wait need not each find that out. */
   private outage = new StopSignal<StoreError>();
-  private lastSuccessAt = 0;
+  private failuresInRow = 0;
 
   constructor(concurrency: number) {
     this.slots = new Slots(concurrency);
@@ -43,16 +46,19 @@ export class StoreQueue {
   async run(userId: string | undefined, work: () => Promise<unknown>): Promise<unknown> {
     const wait = this.slots.take(userId, { stop: this.outage });
     if (wait) await wait;
-    const startedAt = performance.now();
     try {
       // SQLite answers at once, so a chain of commits would never let the event loop turn.
       const pause = pauseIfDue();
       if (pause) await pause;
       const result = await work();
-      this.lastSuccessAt = performance.now();
+      this.failuresInRow = 0;
       return result;
     } catch (error) {
-      if (error instanceof StoreError && error.code === 'store_unavailable' && this.lastSuccessAt < startedAt) {
+      if (
+        error instanceof StoreError &&
+        error.code === 'store_unavailable' &&
+        ++this.failuresInRow >= FAILURES_OF_OUTAGE
+      ) {
         this.outage.stop(error);
         this.outage = new StopSignal<StoreError>();
       }

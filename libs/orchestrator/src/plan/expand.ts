@@ -81,7 +81,7 @@ class Expander {
     let bytes = 0;
     for (const [index, item] of list.entries()) {
       elements.push(yield* this.callsFor(item, index));
-      state.bytes.checkRoomFor((bytes += elements[index]!.at(-1)!.template.ownBytes ?? 0));
+      if (!this.wasExpanded) state.bytes.checkRoomFor((bytes += elements[index]!.at(-1)!.template.ownBytes ?? 0));
       yield;
     }
     const invalid = elements.findIndex((calls) => calls.at(-1)!.faults.length > 0);
@@ -95,11 +95,15 @@ class Expander {
     return { calls: elements.flat(), rest: { ...step, control: undefined, joins: true, gates: [], after }, items };
   }
 
+  /** A step that was expanded before the run was resumed has its room already. */
+  private get wasExpanded(): boolean {
+    const { items, children } = callOf(this.state.calls, this.step.id);
+    return !!(items ?? children);
+  }
+
   checkRoomFor(more: number): void {
     const left = Math.max(0, this.limits.maxCalls - this.state.callCount);
-    const { items, children } = callOf(this.state.calls, this.step.id);
-    // A step that was expanded before the run was resumed has its room already.
-    if (more <= left || items || children) return;
+    if (more <= left || this.wasExpanded) return;
     throw new CallFailure(
       'too_many_calls',
       `This step needs ${more + 1} calls, but the run has room for ${left + 1}. None ran.`,

@@ -1,4 +1,6 @@
+import { canonicalJson } from '../core/canonical-json.js';
 import { CallFailure } from '../core/errors.js';
+import { isPlainObject } from '../core/json.js';
 import { digestOf } from '../core/portable-names.js';
 import type { CallError } from '../core/run.js';
 import { type StopSignal, within } from '../core/stop-signal.js';
@@ -17,7 +19,10 @@ export interface GuardedCall {
   readonly mayHaveWritten: boolean;
   readonly userKey: string;
   /** Lets another call of the run go ahead for as long as this one waits. */
-  whileQueued<T>(wait: Promise<T>): Promise<T>;
+  whileQueued<T>(
+    wait: Promise<T>,
+    /** Called if the call must then wait for its own run too. */ ifSeatless?: () => void,
+  ): Promise<T>;
   context(controller?: AbortController): ToolContext;
   reportRetry(retry: { attempt: number; delayMs: number; error: CallError }): void;
   logUnexpected(error: unknown): void;
@@ -39,9 +44,10 @@ export async function laneOf(call: GuardedCall, key: KeyFunction | undefined, ma
   if (!key) return '';
   try {
     const given = key(call.args, call.context());
-    const lane = String(
-      typeof given === 'object' ? await within(given, call.stop, maxWaitMs, 'A key function') : given,
-    );
+    const value: unknown =
+      typeof given === 'object' ? await within(given, call.stop, maxWaitMs, 'A key function') : given;
+    // As text, every plain object is the same.
+    const lane = isPlainObject(value) || Array.isArray(value) ? canonicalJson(value) : String(value);
     // It may come from a model's arguments, and is kept for a whole period.
     return lane.length > MOST_KEY_CHARS ? digestOf(lane, MOST_KEY_CHARS) : lane;
   } catch (error) {

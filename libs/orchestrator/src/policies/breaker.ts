@@ -31,6 +31,8 @@ type Circuit = Closed | Open;
 
 // Keys can come from a model's arguments, so the least recently used are forgotten.
 const MOST_KEYS = 10_000;
+/** Beside more than this many of one user's, a single failure of another's is no sign that the tool is down. */
+const FEW_FAILURES = 3;
 
 export const withBreaker: PolicyStage = ({ policy: { breaker, maxWaitMs } }, next) => {
   if (!breaker) return next;
@@ -118,9 +120,10 @@ export class Breaker {
       recent.filter(({ hasFailed }) => hasFailed),
       ({ user }) => user,
     );
-    const [worst] = [...failures].reduce((most, other) => (other[1].length > most[1].length ? other : most));
-    if ((blamed ?? worst) !== worst || this.mostlyFail(recent.filter(({ user }) => user !== worst)))
-      return this.open(key);
+    const [worst, own] = [...failures].reduce((most, other) => (other[1].length > most[1].length ? other : most));
+    const others = recent.filter(({ user }) => user !== worst);
+    const isStray = own.length > FEW_FAILURES && others.filter(({ hasFailed }) => hasFailed).length === 1;
+    if ((blamed ?? worst) !== worst || (!isStray && this.mostlyFail(others))) return this.open(key);
     if (worst !== attempt.user) return;
     circuit.blamed = worst;
     this.pause(key, worst);

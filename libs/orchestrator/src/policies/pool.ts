@@ -39,20 +39,14 @@ export class Pool {
 
   async acquire(key: string, call: GuardedCall, maxWaitMs: number): Promise<Slot> {
     const { userKey, stop } = call;
-    if (stop.reason) throw stop.reason;
-    if (this.uses?.hasRoomFor(key) === false) throw tooBusy(0);
-    const lane = this.laneOf(key);
-    if (!lane.slots.tryTake(userKey)) {
-      const tooLong = (): CallFailure => {
-        const failure = tooBusy(maxWaitMs);
-        if (lane.hung === this.size) behindHungAttempts.add(failure);
-        return failure;
-      };
-      const wait = lane.slots.wait(userKey, { stop, maxWaitMs, tooLong });
-      this.tend(key, lane);
-      await call.whileQueued(wait.finally(() => this.tend(key, lane)));
+    let granted: Lane | undefined;
+    while (!granted) {
+      if (stop.reason) throw stop.reason;
+      if (this.uses?.hasRoomFor(key) === false) throw tooBusy(0);
+      const asked = this.laneOf(key);
+      if (asked.slots.tryTake(userKey) || (await this.waitIn(asked, key, call, maxWaitMs))) granted = asked;
     }
-
+    const lane = granted;
     let [isHeld, isHung] = [true, false];
     return {
       markHung: () => {
@@ -68,6 +62,27 @@ export class Pool {
         this.tend(key, lane);
       },
     };
+  }
+
+  /** False if the slot came while the call's own run was full. It is passed on then, so that no other user waits for that run. */
+  private async waitIn(lane: Lane, key: string, call: GuardedCall, maxWaitMs: number): Promise<boolean> {
+    const tooLong = (): CallFailure => {
+      const failure = tooBusy(maxWaitMs);
+      if (lane.hung === this.size) behindHungAttempts.add(failure);
+      return failure;
+    };
+    const wait = lane.slots.wait(call.userKey, { stop: call.stop, maxWaitMs, tooLong });
+    this.tend(key, lane);
+    let isKept = true;
+    await call.whileQueued(
+      wait.finally(() => this.tend(key, lane)),
+      () => {
+        isKept = false;
+        lane.slots.release(call.userKey);
+        this.tend(key, lane);
+      },
+    );
+    return isKept;
   }
 
   private laneOf(key: string): Lane {

@@ -46,7 +46,11 @@ export class RecentUses {
     }
     const times = this.newer.get(key) ?? this.older.get(key);
     const isOld = (time: number | undefined): boolean => dropsOld && time !== undefined && time + this.perMs <= now;
-    if (typeof times === 'number') return isOld(times) ? undefined : times;
+    if (typeof times === 'number') {
+      if (!isOld(times)) return times;
+      for (const map of [this.newer, this.older]) map.delete(key);
+      return undefined;
+    }
     while (isOld(times?.first)) times!.shift();
     return times;
   }

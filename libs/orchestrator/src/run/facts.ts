@@ -25,6 +25,8 @@ export interface SavedOptions {
   permissions: ToolPermissions[];
   /** `null` is no limit. */
   limits: Partial<Record<keyof Limits, number | null>>;
+  /** Its assistant's at its start, for when an assistant that depends on the owner cannot be worked out. */
+  deadlineMs?: number;
   plans: boolean;
   model?: Partial<ModelOptions>;
   /** In the place of a model that has a key or code in it. Format 1 kept no digest. */

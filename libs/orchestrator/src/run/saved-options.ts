@@ -19,6 +19,7 @@ export function saveOptions(runId: string, options: RunOptions, settings: RunSet
     system,
     permissions: permissionsOf(options),
     limits: mapLimits(withoutUndefined(limits), Infinity, null),
+    deadlineMs: settings.assistant === undefined ? undefined : settings.limits.deadlineMs,
     // A stored reply must compile to the same steps again, so this one does not follow later changes.
     plans: settings.plans,
     ...(model && (isStorable(model) ? { model } : { unsavedModel: { digest: digestOfModel(runId, model) } })),

@@ -78,8 +78,27 @@ export class Database {
     this.place = `${host}:${port}/${database}`;
   }
 
-  open(): void {
+  async open(): Promise<void> {
+    await this.requireSessions().catch((error: unknown) => Promise.reject(this.explain(error)));
     this.pool = openPool({ ...this.config, Client: this.Client, max: this.connections });
+  }
+
+  /** Asked before anything is set, since behind such a pooler our settings would stay for the application's other clients. */
+  private async requireSessions(): Promise<void> {
+    const clients = [0, 1].map(() => new pg.Client(this.config).on('error', () => undefined));
+    try {
+      const pids: number[] = [];
+      for (const client of clients) await client.connect();
+      for (const client of [...clients, clients[0]!])
+        pids.push((await client.query('SELECT pg_backend_pid() AS pid')).rows[0].pid);
+      if (pids[0] !== pids[1] && pids[0] === pids[2]) return;
+    } finally {
+      await Promise.all(clients.map((client) => client.end()));
+    }
+    throw new StoreError(
+      'store_unavailable',
+      `Postgres at ${this.place} is behind a pooler in transaction mode. Connect directly, or set pool_mode = session for this database.`,
+    );
   }
 
   async close(): Promise<void> {
@@ -118,6 +137,11 @@ export class Database {
       return explained('store_corrupt', 'holds damaged data. Restore a backup');
     if (code.startsWith('28') || code === '3D000' || code === '42501')
       return explained('store_unavailable', 'refused us. Check the user, password and database in the URL');
+    if (messageOf(error).includes('timeout exceeded when trying to connect'))
+      return explained(
+        'store_unavailable',
+        "gave no connection in time. Check that it is up, and a pooler's default_pool_size",
+      );
     return explained('store_unavailable', 'cannot be used at the moment');
   }
 }

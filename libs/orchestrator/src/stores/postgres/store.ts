@@ -48,7 +48,7 @@ export class PostgresStore implements RunStore {
   }
 
   async open(): Promise<void> {
-    this.db.open();
+    await this.db.open();
     try {
       await this.coordinator.open();
       this.leases.open();
