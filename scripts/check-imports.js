@@ -40,7 +40,6 @@ function faultOf(file, specifier) {
     return allowed ? undefined : `${folder} may not import from ${folderOf(target)}`;
   }
   if (specifier.startsWith('nestjs-tool-orchestrator')) return 'the library imports files, not its own barrel';
-  if (/^openai\b/.test(specifier) && folder !== 'providers') return 'only providers imports openai';
   if (PURE_FOLDERS[folder]?.test(specifier) === false) return `${folder} has no Nest and no I/O`;
   return undefined;
 }

@@ -15,7 +15,7 @@ export abstract class Settings {
 
 export const NO_MODEL_HELP = `No model is configured. Add these to .env.local, for any OpenAI-compatible server:
 
-  MODEL_NAME=deepseek-chat
+  MODEL_NAME=deepseek-flash
   MODEL_BASE_URL=https://api.deepseek.com/v1
   MODEL_API_KEY=<your key>
 

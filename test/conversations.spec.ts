@@ -87,9 +87,13 @@ it('cuts a long history to its size, and never between a call and its answer', a
   let count = 0;
   const property = fc.asyncProperty(runs, fc.integer({ min: 200, max: 4_000 }), async (sizes, maxHistoryChars) => {
     const options = { conversationId: `c${count++}`, limits: { maxHistoryChars } };
-    for (const turns of sizes)
-      await say('Go.', [...turns.map((reply) => reply.map((size) => callsTool('fill', { size }))), 'Last.'], options);
-    const history = (await say('Next.', ['Done.'], options)).sent.slice(0, -1);
+    let sent;
+    for (const turns of [...sizes, []]) {
+      const replies = [...turns.map((reply) => reply.map((size) => callsTool('fill', { size }))), 'Last.'];
+      const turn = ({ messages, tools }) => (tools.length ? ((sent = messages), replies.shift()!) : 'y'.repeat(5_000));
+      await say('Go.', Array(30).fill(turn), options);
+    }
+    const history = sent.slice(0, -1);
 
     expect(JSON.stringify(history).length).toBeLessThanOrEqual(maxHistoryChars);
     expect([history[0].role, history.at(-1).content]).toEqual(['user', 'Last.']);

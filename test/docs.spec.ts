@@ -6,8 +6,9 @@ import * as library from 'nestjs-tool-orchestrator';
 import * as testing from 'nestjs-tool-orchestrator/testing';
 import { from } from 'rxjs';
 import ts from 'typescript';
-import { boot } from './support/boot.js';
+import { boot, read } from './support/boot.js';
 import { modelServer, responds } from './support/model-server.js';
+import { sleep } from './support/time.js';
 
 const PAGES = ['README.md', ...globSync('docs/*.md')];
 const textOf = (page) => readFileSync(page, 'utf8');
@@ -101,6 +102,44 @@ it('shows a model and a store that keep their contracts', async () => {
   });
   await Promise.all(tests.map((test) => test()));
   expect(tests).toHaveLength(18);
+});
+
+describe('the hooks of docs/models.md', () => {
+  const hookOf = (name, scope = {}) =>
+    load(
+      snippetsOf('docs/models.md').find((code) => code.includes(`const ${name}`)),
+      { model: undefined, ...scope },
+      name,
+    );
+
+  it('keep ten runs at once within one reply each of a budget, and leave other tenants alone', async () => {
+    const spent = { a: 0, b: 0 };
+    const db = {
+      budgetOf: (tenant) => sleep(1).then(() => ({ spent: spent[tenant], limit: 25 })),
+      addSpent: (tenant, cost) => sleep(3).then(() => (spent[tenant] += cost)),
+    };
+    const looks = { ...testing.callsTool('look'), usage: { inputTokens: 1e6, outputTokens: 0, totalTokens: 1e6 } };
+    const model = testing.scriptedModel(Array(200).fill(looks), { price: { input: 1, output: 1 } });
+    const { orchestrator } = await boot({ model, tools: [read('look')], hooks: [await hookOf('budget', { db })] });
+    const start = (tenantId) => orchestrator.run('Go.', { user: { id: 1, tenantId } }).catch((error) => error.run);
+
+    const runs = await Promise.all(Array(10).fill('a').map(start));
+    expect(new Set(runs.map(({ error }) => error.message))).toEqual(new Set(["This month's budget is used up."]));
+    expect([spent.a, spent.a >= 25 && spent.a < 35]).toEqual([model.requests.length, true]);
+    expect((await start('b')).limit).toBe('maxTurns');
+  });
+
+  it('mask for the fallback model too', async () => {
+    const fallback = testing.scriptedModel(['Done.']);
+    const model = testing.scriptedModel([testing.callsTool('card'), new Error('Down.')], { fallback });
+    const { orchestrator } = await boot({
+      model,
+      tools: [read('card', () => '4111111111111111')],
+      hooks: [await hookOf('masking')],
+    });
+    await orchestrator.run([{ role: 'user', content: [{ type: 'text', text: 'Is it 4111111111111111?' }] }]);
+    expect(JSON.stringify(fallback.requests).match(/\d{16}|\*{4}/g)).toEqual(['****', '****']);
+  });
 });
 
 it('gives the embedder that the evaluation runs as its recipe', () => {

@@ -35,7 +35,7 @@ import { Tool } from 'nestjs-tool-orchestrator';
 import { callsTool } from 'nestjs-tool-orchestrator/testing';
 import ts from 'typescript';
 import { z } from 'zod';
-import { portableSchema } from '../libs/orchestrator/src/providers/openai/request/portable-schema.js';
+import { portableSchema } from '../libs/orchestrator/src/providers/portable-schema.js';
 import { boot, read, statusesOf, write } from './support/boot.js';
 
 /** A tool with this schema, and what its method got. */

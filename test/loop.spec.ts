@@ -80,8 +80,8 @@ describe('a run', () => {
     [new Error('boom'), 'model_failed'],
     ['  ', 'model_bad_reply'],
   ])('fails with its finished calls when the model gives %p', async (reply, code) => {
-    const { play } = await boot({ tools: [write('pay', () => 'receipt')] });
-    const error = await rejectionOf(play([callsTool('pay'), reply]));
+    const { play } = await boot({ tools: [read('look', () => 'receipt')] });
+    const error = await rejectionOf(play([callsTool('look'), reply]));
     expect(error).toBeInstanceOf(RunError);
     expect([error.code, error.run.status, error.run.calls[0].result]).toEqual([code, 'failed', 'receipt']);
   });
@@ -163,7 +163,7 @@ describe('limits', () => {
   });
 
   it('ends at the deadline though a model ignores its signal', async () => {
-    const { orchestrator } = await boot({ model: { stream: () => NEVER } });
+    const { orchestrator } = await boot({ model: { stream: () => NEVER, timeoutMs: 600_000 } });
     freezeTime();
     expect([(await elapse(orchestrator.run('x'))).limit, Date.now()]).toEqual(['deadlineMs', 300_000]);
   });

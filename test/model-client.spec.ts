@@ -141,7 +141,7 @@ describe('a failing model', () => {
     [failing(429, { message: 'Tomorrow' }, { 'retry-after-ms': '3600000' }), /Tomorrow/],
     [responds(400, [{ error: { message: 'API key not valid' } }]), /400 API key not valid\. Set model\.apiKey/],
     [responds(422, { detail: [{ msg: 'Extra inputs' }] }), /Extra inputs/],
-    [failing(400, { message: 'Maximum context length exceeded' }), /Lower limits/],
+    [failing(400, { message: 'Maximum context length exceeded' }), /too long.*lower limits/],
     [streams({ error: { code: 400, message: 'Too long' } }), /Too long/],
     [streams(chunk({}, 'content_filter')), /filter/],
   ])('is not asked again after a permanent error, case %#', async (failure, message) => {

@@ -44,7 +44,14 @@ describe('OpenTelemetry', () => {
     const parentOf = (span) => all.find((other) => other.spanContext().spanId === span.parentSpanContext?.spanId)?.name;
     return { all, named, parentOf, metrics: measures.getMetrics().at(-1)?.scopeMetrics[0].metrics ?? [] };
   }
-  const answer = streams(chunk({ content: 'secret' }, 'stop'), { usage: { prompt_tokens: 7, completion_tokens: 2 } });
+  const answer = streams(chunk({ content: 'secret' }, 'stop'), {
+    usage: {
+      prompt_tokens: 7,
+      prompt_cache_hit_tokens: 4,
+      completion_tokens_details: { reasoning_tokens: 1 },
+      completion_tokens: 2,
+    },
+  });
   const contentOf = (all) => JSON.stringify(all.map(({ attributes, status, events }) => [attributes, status, events]));
 
   it('nests spans by the GenAI conventions, and records no content', async () => {
@@ -72,6 +79,13 @@ describe('OpenTelemetry', () => {
     expect(sums).toMatchObject({
       'gen_ai.client.token.usage': [{ sum: 7 }, { sum: 2 }],
       'gen_ai.client.operation.duration': { length: 5 },
+      'gen_ai.client.inference.usage.input_tokens': [7],
+      'gen_ai.client.inference.usage.cache_read.input_tokens': [4],
+      'gen_ai.client.inference.usage.reasoning.output_tokens': [1],
+      'gen_ai.client.inference.operation.output_tokens': [{ sum: 2 }],
+      'gen_ai.client.inference.duration': { length: 1 },
+      'gen_ai.execute_tool.duration': { length: 3 },
+      'gen_ai.invoke_agent.duration': { length: 1 },
     });
   });
 

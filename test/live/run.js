@@ -4,8 +4,10 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { NestFactory } from '@nestjs/core';
 import { OrchestratorService } from 'nestjs-tool-orchestrator';
+import { aiSdkModel } from 'nestjs-tool-orchestrator/ai-sdk';
 import { AppModule } from '../../dist/app/app.module.js';
 import { startWithModel } from '../../dist/app/local-model/install.js';
 import { freePort } from '../../dist/app/local-model/ollama.js';
@@ -52,6 +54,23 @@ const servers = { ollama: ollama.url, 'llama-cpp': await startLlamaCpp(ollama, n
 const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
 
 let failures = 0;
+async function askAndCheck(label, model) {
+  const run = await app
+    .get(OrchestratorService)
+    .run(QUESTION, { model, groups: ['customers', 'orders'] })
+    .catch((error) => error.run);
+  const isRight =
+    run.status === 'completed' && run.calls.some(({ tool, result }) => tool === 'get_orders' && result?.length === 3);
+  failures += Number(!isRight);
+  console.log(
+    `${isRight ? 'ok    ' : 'FAILED'} ${label}: ${run.calls.map(({ tool }) => tool).join(', ')}: ${run.error?.message ?? run.text}`,
+  );
+  return { run, isRight };
+}
+
+const provider = createOpenAICompatible({ name: 'ollama', baseURL: `${ollama.url}/v1`, includeUsage: true });
+await askAndCheck('ollama-ai-sdk', aiSdkModel(provider(name), { params: { temperature: 0 } }));
+
 for (const [server, url] of Object.entries(servers)) {
   for (const [api, stream] of ['chat', 'responses'].flatMap((one) => [
     [one, true],
@@ -73,17 +92,7 @@ for (const [server, url] of Object.entries(servers)) {
       params: { temperature: 0 },
       fetch: shouldRecord ? recording : undefined,
     };
-    const run = await app
-      .get(OrchestratorService)
-      .run(QUESTION, { model, groups: ['customers', 'orders'] })
-      .catch((error) => error.run);
-
-    const isRight =
-      run.status === 'completed' && run.calls.some(({ tool, result }) => tool === 'get_orders' && result?.length === 3);
-    failures += Number(!isRight);
-    console.log(
-      `${isRight ? 'ok    ' : 'FAILED'} ${label}: ${run.calls.map(({ tool }) => tool).join(', ')}: ${run.error?.message ?? run.text}`,
-    );
+    const { run, isRight } = await askAndCheck(label, model);
     if (!shouldRecord || !isRight) continue;
     // llama.cpp names the model by its file's path.
     const bodies = (await Promise.all(replies)).map((body) =>

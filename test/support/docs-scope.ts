@@ -3,7 +3,7 @@ import type { CanActivate, INestApplication } from '@nestjs/common';
 import type { ChatModel, ModelOptions, OrchestratorService, RunStore, ToolRegistry } from 'nestjs-tool-orchestrator';
 
 export * from 'nestjs-tool-orchestrator';
-export { type ToolContext } from 'nestjs-tool-orchestrator';
+export { type RunHooks, type ToolContext } from 'nestjs-tool-orchestrator';
 export {
   type CanActivate,
   Body,

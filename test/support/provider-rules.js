@@ -1,6 +1,6 @@
 // What the strictest of the known providers refuses in a Chat Completions request.
 const NAME = /^[A-Za-z_][\w-]{0,63}$/;
-const KEYWORDS = ['type', 'description', 'properties', 'required', 'items', 'enum', 'anyOf'];
+const KEYWORDS = ['type', 'description', 'properties', 'required', 'items', 'enum', 'anyOf', 'additionalProperties'];
 const TYPES = ['object', 'array', 'string', 'number', 'integer', 'boolean'];
 const KEYWORD_FIELDS = ['required', 'anyOf', '$ref', '$defs', 'additionalProperties'];
 const FIELDS = {
@@ -23,6 +23,7 @@ function faultsOfSchema(schema, place, level) {
   const children = [...Object.entries(properties), ...(items ? [['[]', items]] : []), ...(anyOf ?? []).entries()];
   return broken(place, {
     'only portable keywords': hasOnly(schema, KEYWORDS),
+    'additionalProperties only to allow any field': (schema.additionalProperties ?? true) === true,
     'one plain type': type === undefined || TYPES.includes(type),
     'an object at the root': level > 0 || (type === 'object' && !anyOf),
     'types in the branches of anyOf only': !anyOf || (!type && anyOf.every((branch) => branch.type)),

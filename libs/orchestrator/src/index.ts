@@ -34,6 +34,7 @@ export type {
   RunUser,
   Usage,
 } from './core/run.js';
+export { type ToolContent, toolContent, type ToolContentPart } from './core/tool-content.js';
 export type { ToolCall, ToolContext } from './core/tool-context.js';
 export type { PendingApproval } from './durable/approvers.js';
 export type { CapacityOptions } from './durable/capacity.js';
@@ -65,7 +66,9 @@ export type {
   ModelEvent,
   ModelOptions,
   ModelRequest,
+  ModelSettings,
   OpenAITool,
+  Price,
   ReasoningDelta,
   Reply,
   TextDelta,
@@ -94,6 +97,7 @@ export type {
   RetryOptions,
 } from './policies/options.js';
 export type { SharedRates, Ticket } from './policies/rate-limit.js';
+export { openAiModel } from './providers/openai/openai-model.js';
 export type { RunEvent } from './run/events.js';
 export { toMermaid } from './run/mermaid.js';
 export type { Assistant, AssistantFunction, RunOptions } from './run/options.js';

@@ -1,4 +1,4 @@
-import type { CallError, CallErrorCode, Run } from './run.js';
+import type { CallError, CallErrorCode, Run, Usage } from './run.js';
 
 export type ModelErrorCode =
   | 'model_not_configured'
@@ -74,16 +74,22 @@ export class ModelError extends OrchestratorError<ModelErrorCode> {
   readonly isRetryable: boolean;
   /** The wait that the provider asked for. */
   readonly retryAfterMs?: number;
+  /** What the engine can do something about: a prompt that is too long, an empty reply, or a limit for each minute. */
+  readonly problem?: 'too_long' | 'empty' | 'per_minute';
+  /** Of replies that were paid for, and could not be used. */
+  usage?: Usage;
 
   constructor(
     code: ModelErrorCode,
     message: string,
-    options: ErrorOptions & { isRetryable?: boolean; retryAfterMs?: number } = {},
+    options: ErrorOptions & Partial<Pick<ModelError, 'isRetryable' | 'retryAfterMs' | 'problem' | 'usage'>> = {},
   ) {
     super(code, message, options);
     this.isRetryable =
       options.isRetryable ?? /^model_(?:unreachable|rate_limited|unavailable|timeout|bad_reply)$/.test(code);
     this.retryAfterMs = options.retryAfterMs;
+    this.problem = options.problem;
+    this.usage = options.usage;
   }
 }
 

@@ -107,3 +107,12 @@ export function setAt(root: object, path: Path, value: unknown, copied?: Set<unk
   }
   setOwn(parent, path.at(-1)!, value);
 }
+
+const { rawJSON } = JSON as unknown as { rawJSON: (text: string) => object };
+
+/** Parses JSON whose parts will be written out again, so that a 19-digit id keeps its digits. */
+export function parseKeepingDigits(text: string): any {
+  return JSON.parse(text, (_key, value: unknown, context?: { source?: string }) =>
+    typeof value === 'number' && context?.source && context.source.length > 15 ? rawJSON(context.source) : value,
+  );
+}

@@ -26,6 +26,8 @@ export interface AssistantMessage {
   reasoning_content?: string;
   reasoning?: string;
   reasoning_details?: Record<string, unknown>[];
+  /** Mistral's reasoning, which goes back as parts of `content`. */
+  thinking?: Record<string, unknown>[];
   /** In `Run.messages`: whose the fields above are, so that they reach no other provider when the messages are passed on. */
   provider?: string;
   /** The same mark, inside a run and its conversation. Neither is sent. */

@@ -20,3 +20,11 @@ const KEYWORD_FIELDS = new Set(['required', 'anyOf', '$ref', '$defs', 'additiona
 export function portableField(name: string, siblings: object): string {
   return KEYWORD_FIELDS.has(name) && !Object.hasOwn(siblings, `${name}_`) ? `${name}_` : name;
 }
+
+const PLAIN_FIELD = /^[\w.-]{1,64}$/;
+
+/** Anthropic refuses a field such as `$top` or `城市`, so there it is offered under this name. */
+export function plainField(name: string): string {
+  if (PLAIN_FIELD.test(name)) return name;
+  return `${name.replace(/\W+/g, '_').replace(/^_|_$/g, '').slice(0, 55) || 'field'}_x${digestOf(name, 7)}`;
+}

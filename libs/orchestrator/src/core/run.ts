@@ -4,7 +4,7 @@ import type { Message } from './messages.js';
 
 export type RunStatus = 'running' | 'awaiting_approval' | 'completed' | 'limit_reached' | 'failed' | 'cancelled';
 export type CallStatus = 'ok' | 'fallback' | 'failed' | 'skipped' | 'unknown' | 'awaiting_approval' | 'denied';
-export type LimitName = 'maxTurns' | 'deadlineMs' | 'maxTokens' | 'replyLength';
+export type LimitName = 'maxTurns' | 'deadlineMs' | 'maxTokens' | 'maxCost' | 'replyLength';
 
 export type CallErrorCode =
   | 'unknown_tool'
@@ -111,6 +111,10 @@ export interface Usage {
   cachedTokens?: number;
   /** The part of `outputTokens` spent on reasoning, if it says. */
   reasoningTokens?: number;
+  /** The part of `inputTokens` that was written to the provider's cache, if it says. */
+  cacheWriteTokens?: number;
+  /** In the currency of the model's `price`, if it has one. */
+  cost?: number;
 }
 
 export interface Run<Output = any> {
@@ -145,6 +149,7 @@ export interface Limits {
   maxParallel: number;
   deadlineMs: number;
   maxTokens: number;
+  maxCost: number;
   maxResultChars: number;
   maxValueBytes: number;
   maxRunBytes: number;
@@ -157,6 +162,7 @@ export const DEFAULT_LIMITS: Limits = {
   maxParallel: 32,
   deadlineMs: 300_000,
   maxTokens: Infinity,
+  maxCost: Infinity,
   maxResultChars: 20_000,
   maxValueBytes: 32 * 1024 * 1024,
   maxRunBytes: 256 * 1024 * 1024,

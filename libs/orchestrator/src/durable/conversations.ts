@@ -1,10 +1,12 @@
 import { type UnknownWrite, unknownWritesAfter } from '../call/ledger/unknown-writes.js';
+import { withoutImages } from '../core/attachments.js';
 import { RefusalError } from '../core/errors.js';
 import type { Message } from '../core/messages.js';
 import type { RunStatus } from '../core/run.js';
 import { quote } from '../core/text.js';
-import { History, withoutEnd, withoutImages } from '../prompt/history.js';
-import type { ConversationMemory } from '../run/journal.js';
+import { forSummary, summaryMessages } from '../prompt/history-summary.js';
+import { History, historyChars, withoutEnd } from '../prompt/history.js';
+import type { ConversationMemory, PastRun } from '../run/journal.js';
 import type { RunState } from '../run/state.js';
 import { historyOf } from '../run/view.js';
 import type { UserStore } from './store-queue.js';
@@ -39,43 +41,88 @@ export function memoryAfter(state: RunState, loaded: ConversationMemory | undefi
     // A message that a hook kept from the model must not reach it with the next one.
     messages: error?.code === 'stopped_by_hook' && turns === 0 ? [] : messages,
     ...(loaded ? { unknownWrites } : { ownUnknownWrites: unknownWrites }),
+    summary: state.historySummary,
     retryOf: started!.retryOf,
     refusedFrom: error?.code === 'model_rejected' ? lastReply : undefined,
     needsCaution: turns > 0 ? loaded?.needsCaution : undefined,
   };
 }
 
+/** The earlier runs that fit in `maxChars`, after the summary of those before them. */
 export async function loadMemory(
   store: UserStore,
   header: RunHeader,
-  retryOf: string | undefined,
+  state: RunState,
   maxChars: number,
 ): Promise<ConversationMemory> {
   const [history, safer] = [new History(maxChars), new History(maxChars)];
+  const older = new OlderRuns(maxChars);
   const unknownWrites: UnknownWrite[] = [];
+  let summary = state.historySummary;
   let hasAllWrites = false;
   let needsCaution = false;
   let hasSafer = false;
   /** The next run's answer has been in no request but one that was refused. */
   let isAnswerSuspect = false;
-  for await (const { memory, status } of runsBefore(store, header, retryOf)) {
+  for await (const { memory, status, position } of runsBefore(store, header, state.started!.retryOf)) {
     if (!memory) continue;
     if (!hasAllWrites) unknownWrites.push(...(memory.unknownWrites ?? memory.ownUnknownWrites ?? []));
     hasAllWrites ||= memory.unknownWrites !== undefined;
-
+    summary ??= memory.summary;
+    if (summary && position <= summary.upTo) {
+      if (hasAllWrites) break;
+      continue;
+    }
     const usual = usualPart(memory, status);
     const safe = safePart(
       isAnswerSuspect ? withoutAnswer(usual) : usual,
       status === 'completed' || memory.refusedFrom !== undefined,
     );
-    isAnswerSuspect = memory.refusedFrom === 0 && (history.isEmpty || needsCaution);
+    const [shown, isLatest] = [needsCaution ? safe : usual, history.isEmpty];
+    isAnswerSuspect = memory.refusedFrom === 0 && (isLatest || needsCaution);
     hasSafer ||= !needsCaution && !history.isFull && safe !== usual;
-    history.addEarlier(needsCaution ? safe : usual);
+    history.addEarlier(shown);
     safer.addEarlier(safe);
+    // Only a quarter stays, so that many runs fit before the prompt's start changes again.
+    if (history.isFull || (!isLatest && history.chars > maxChars / 4)) older.addEarlier(position, shown);
     needsCaution ||= memory.needsCaution === true;
-    if (history.isFull && hasAllWrites) break;
   }
-  return { messages: history.messages(), saferMessages: hasSafer ? safer.messages() : undefined, unknownWrites };
+  const start = summaryMessages(summary?.text);
+  const reserved = summary ? historyChars(start) : 0;
+  return {
+    messages: start.concat(history.messages(reserved)),
+    saferMessages: hasSafer ? start.concat(safer.messages(reserved)) : undefined,
+    unknownWrites,
+    summary,
+    toSummarise: history.isFull || history.chars + reserved > maxChars ? older.oldestFirst() : undefined,
+  };
+}
+
+/** A long conversation of an earlier release has no summary. It is caught up with over several runs, from its start. */
+const MOST_HISTORIES_A_RUN = 8;
+
+/** The oldest of the runs that it is given, which come newest first. */
+class OlderRuns {
+  private runs: PastRun[] = [];
+  private count = 0;
+
+  constructor(private readonly maxChars: number) {}
+
+  addEarlier(position: number, messages: Message[]): void {
+    this.runs.push({ position, messages });
+    if (++this.count % 1_000 === 0) this.runs = this.oldestFirst().reverse();
+  }
+
+  oldestFirst(): PastRun[] {
+    let room = MOST_HISTORIES_A_RUN * this.maxChars;
+    const kept: PastRun[] = [];
+    for (const { position, messages } of this.runs.toReversed()) {
+      if (room <= 0) break;
+      kept.push({ position, messages: forSummary(messages, Math.max(1_000, this.maxChars)) });
+      room -= Math.min(this.maxChars, historyChars(kept.at(-1)!.messages));
+    }
+    return kept;
+  }
 }
 
 /** A server that cannot take images may fail in any way, so those of a run that failed at once are left out too. */

@@ -163,7 +163,7 @@ function checkModel(state: RunState, given: ModelOverride | undefined, isOwner: 
       `Nothing was decided: the run's own model has a key or code that is not stored. Pass it as "model" to resume(). ${MODEL_FIX}`,
     );
   }
-  const model = restored.settingsOf(state).buildModel();
+  const model = restored.settingsOf(state).buildModel(state.calls);
   if (!unsavedModel || isOwner) return;
   // Format 1 kept no digest, but its replies say which server wrote them.
   const isSame =

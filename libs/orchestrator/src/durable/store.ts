@@ -4,6 +4,7 @@ import type { Waiting } from '../core/call-record.js';
 import { aFunction, type Rule, rule } from '../core/check-options.js';
 import type { Message } from '../core/messages.js';
 import type { RunStatus } from '../core/run.js';
+import type { HistorySummary } from '../prompt/history-summary.js';
 import type { Fact, Stamped } from '../run/facts.js';
 import type { Coordinator } from './coordinator.js';
 
@@ -56,6 +57,8 @@ export interface RunMemory {
   unknownWrites?: UnknownWrite[];
   /** Otherwise, this run's. */
   ownUnknownWrites?: UnknownWrite[];
+  /** Of the conversation's oldest runs, if this run made one. */
+  summary?: HistorySummary;
   /** The run whose place this one has taken. */
   retryOf?: string;
   /** The provider refused a request, which had these messages in it for the first time. */

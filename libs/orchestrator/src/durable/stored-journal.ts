@@ -81,12 +81,10 @@ export class StoredJournal implements Journal {
     );
   }
 
-  loadMemory(): Promise<ConversationMemory> | undefined {
+  loadMemory(maxChars: number): Promise<ConversationMemory> | undefined {
     const { store, header, waitsForStore } = this.options;
     if (header.conversationId === undefined) return undefined;
-    const memory$ = defer(() =>
-      loadMemory(store, header, this.run.state.started!.retryOf, this.run.settings.limits.maxHistoryChars),
-    );
+    const memory$ = defer(() => loadMemory(store, header, this.run.state, maxChars));
     const isAway = (error: unknown): boolean => error instanceof StoreError && error.code === 'store_unavailable';
     const delay = (error: unknown): Observable<unknown> =>
       waitsForStore && isAway(error) ? timer(1_000).pipe(failOnStop(this.run.stop)) : throwError(() => error);

@@ -1,6 +1,6 @@
 import { type JsonObject, pick } from '../core/json.js';
 import { type Message, textOf } from '../core/messages.js';
-import type { CallError, Outcome, Run } from '../core/run.js';
+import type { CallError, Outcome, Run, Usage } from '../core/run.js';
 import { bytesOf } from '../core/sizes.js';
 import type { RunEvent } from '../run/events.js';
 import type { ClientCallError, ClientEvent, ClientOutcome, ClientRun } from './client-events.js';
@@ -18,7 +18,7 @@ export function clientMessage({ code, message }: NonNullable<Run['error']>): str
 }
 
 // Every field that a client gets is named in this file, so that a new one is private until it is added.
-const RUN_FIELDS = ['id', 'assistant', 'status', 'text', 'output', 'usage', 'approvals', 'limit'] as const;
+const RUN_FIELDS = ['id', 'assistant', 'status', 'text', 'output', 'approvals', 'limit'] as const;
 const CALL_FIELDS = [
   'id',
   'step',
@@ -45,7 +45,7 @@ const PUBLIC_FIELDS: FieldsByType = {
   paused: [],
   ended: [],
   text_delta: ['text'],
-  replied: ['turn', 'usage'],
+  replied: ['turn'],
   call_planned: ['id', 'tool', 'step', 'forEach', 'element', 'added', 'turn', 'dependsOn', 'layer'],
   expanded: ['id', 'dependsOn'],
   joined: ['id'],
@@ -69,6 +69,10 @@ function errorView(error: CallError | undefined, expose: boolean): ClientCallErr
   return expose ? error : error && { code: error.code };
 }
 
+/** What a team pays its provider is not its users' business. */
+const usageView = ({ cost, ...counts }: Usage, expose: boolean): Usage =>
+  expose && cost !== undefined ? { ...counts, cost } : counts;
+
 /** A large result is copied when it is read, so this reads none that it does not show. */
 function outcomeView(outcome: Outcome, expose: boolean): ClientOutcome {
   const { status, attempts, error } = outcome;
@@ -86,6 +90,7 @@ export function runView(run: Run, expose: boolean): ClientRun {
   }));
   return {
     ...pick(run, RUN_FIELDS),
+    usage: usageView(run.usage, expose),
     calls,
     error: run.error && { code: run.error.code, message: clientMessage(run.error) },
   };
@@ -114,6 +119,7 @@ function derivedFields(event: RunEvent, expose: boolean): object | undefined {
   if ('run' in event) return { status: event.run.status, run: runView(event.run, expose) };
   if ('outcome' in event) return { outcome: outcomeView(event.outcome, expose) };
   if (event.type === 'retrying') return { error: errorView(event.error, expose) };
-  if (event.type === 'replied') return { text: textOf(event.message.content) };
+  if (event.type === 'replied')
+    return { text: textOf(event.message.content), usage: event.usage && usageView(event.usage, expose) };
   return event.type === 'expanded' ? { elements: event.items?.length } : undefined;
 }

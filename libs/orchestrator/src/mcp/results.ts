@@ -36,7 +36,8 @@ export function callResult(run: Run): CallToolResult {
     return success({ status: 'fallback', note: 'This is not real data.', result });
   if (mayBePartial) return refusal(`${error?.message} Part of the call may have taken effect.`);
   if (status !== 'ok') return refusal(error?.message ?? status);
-  return Array.isArray(result?.mcpContent) ? { content: result.mcpContent } : success(result);
+  const content = result?.mcpContent ?? result?.toolContent;
+  return Array.isArray(content) ? { content } : success(result);
 }
 
 export function planResult(run: Run, steps: unknown): CallToolResult {

@@ -1,7 +1,9 @@
 import { catchError, defer, type Observable } from 'rxjs';
 import { ModelError } from '../core/errors.js';
 import { logWarning } from '../core/log.js';
-import type { ChatModel, ModelEvent, ModelRequest } from './model.js';
+import type { Usage } from '../core/run.js';
+import { addUsage } from '../core/usage.js';
+import { type ChatModel, mapReply, type ModelEvent, type ModelRequest } from './model.js';
 
 /** For one run: once the first model has failed, the second answers until the run ends. */
 export class FallbackModel implements ChatModel {
@@ -18,12 +20,16 @@ export class FallbackModel implements ChatModel {
   }
 
   stream(request: ModelRequest, signal: AbortSignal): Observable<ModelEvent> {
+    let wasted: Usage | undefined;
     const second$ = defer(() => (this.chosen ??= this.second()).stream(request, signal)).pipe(
+      mapReply((reply) => (wasted ? { ...reply, usage: addUsage(wasted, reply.usage) } : reply)),
       catchError((error: unknown) => {
         if (!(error instanceof ModelError)) throw error;
         throw new ModelError(error.code, `${this.firstFailure!.message} Its fallback failed too: ${error.message}`, {
           cause: error,
           retryAfterMs: error.retryAfterMs,
+          problem: error.problem ?? this.firstFailure!.problem,
+          usage: addUsage(wasted, error.usage),
         });
       }),
     );
@@ -33,6 +39,7 @@ export class FallbackModel implements ChatModel {
         if (!(error instanceof ModelError)) throw error;
         logWarning(`Going on with model.fallback. ${error.message}`);
         this.firstFailure = error;
+        wasted = error.usage;
         return second$;
       }),
     );

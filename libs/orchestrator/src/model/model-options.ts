@@ -11,8 +11,9 @@ import {
   type Rule,
   shape,
 } from '../core/check-options.js';
-import { isObject } from '../core/json.js';
-import type { ChatModel, ModelOptions } from './model.js';
+import { isObject, isPlainObject, pick } from '../core/json.js';
+import { quote } from '../core/text.js';
+import type { ChatModel, ModelOptions, ModelSettings } from './model.js';
 
 export type ModelOverride = Partial<ModelOptions> | ChatModel;
 
@@ -33,7 +34,7 @@ const aBaseURL = rule(
   },
 );
 const aKey = rule(
-  'a key of visible ASCII characters',
+  'text of visible ASCII characters',
   (value) => typeof value === 'string' && /^[ -~]*$/.test(value.trim()),
 );
 const someParams: Rule = (value, place) => {
@@ -41,14 +42,43 @@ const someParams: Rule = (value, place) => {
   const own = ['model', 'messages', 'input', 'tools', 'stream', 'n'].find((key) => Object.hasOwn(value as object, key));
   if (own) notAnOption('is set by the library. Remove it.')(value, `${place}.${own}`);
 };
+export const someHeaders: Rule = (value, place) => {
+  rule('an object of names and values', isPlainObject)(value, place);
+  for (const [name, text] of Object.entries(value as object)) {
+    rule('named with letters, digits and hyphens', () => /^[\w!#$%&'*+.^`|~-]+$/.test(name))(
+      text,
+      `${place}[${quote(name)}]`,
+    );
+    aKey(text, `${place}.${name}`);
+  }
+};
+
+const aRate = rule('a number from 0, for a million tokens', (value) => Number.isFinite(value) && value >= 0);
+
+/** Those of a `ChatModel`, which has no server that its fallback could share. */
+export const SETTINGS_RULES: Record<keyof ModelSettings, Rule> = {
+  timeoutMs: aDuration,
+  maxRetries: rule('a whole number from 0', (count) => Number.isSafeInteger(count) && count >= 0),
+  price: shape({ input: aRate, output: aRate, cachedInput: aRate, cacheWrite: aRate }, ['input', 'output']),
+  fallback: (value, place) => {
+    aModel(value, place);
+    if (!isChatModel(value) && !(value as ModelOptions).baseURL)
+      notAnOption('needs a baseURL, since it has no server to inherit. For OpenAI, pass openAiModel({ name }).')(
+        value,
+        place,
+      );
+  },
+};
+
 export const CONNECTION_RULES = { name: aName, baseURL: aBaseURL, apiKey: aKey, fetch: aFunction, proxy: anHttpUrl };
+
 const RULES: Record<string, Rule> = {
   ...CONNECTION_RULES,
   api: oneOf('chat', 'responses'),
   stream: aBoolean,
   params: someParams,
-  timeoutMs: aDuration,
-  maxRetries: rule('a whole number from 0', (count) => Number.isSafeInteger(count) && count >= 0),
+  headers: someHeaders,
+  ...SETTINGS_RULES,
   fallback: (value, place) => {
     aModel(value, place);
     const { apiKey, baseURL } = value as ModelOptions;
@@ -57,8 +87,23 @@ const RULES: Record<string, Rule> = {
   },
 };
 
-export const aModel: Rule = (value, place) => isChatModel(value) || shape(RULES, ['name'])(value, place);
-export const aModelOverride: Rule = (value, place) => isChatModel(value) || shape(RULES)(value, place);
+export const settingsOf = (model: ModelSettings): ModelSettings =>
+  pick(model, ['timeoutMs', 'maxRetries', 'price', 'fallback']);
+
+function aChatModelOr(someOptions: Rule): Rule {
+  return (value, place) => {
+    if (isChatModel(value)) return shape(SETTINGS_RULES)(settingsOf(value), place);
+    if (isObject(value) && 'doStream' in value)
+      notAnOption("is a model of the AI SDK. Wrap it in aiSdkModel(), from 'nestjs-tool-orchestrator/ai-sdk'.")(
+        value,
+        place,
+      );
+    someOptions(value, place);
+  };
+}
+
+export const aModel = aChatModelOr(shape(RULES, ['name']));
+export const aModelOverride = aChatModelOr(shape(RULES));
 
 /** The name of the tool that `params.tool_choice` forces, in the form of either API. */
 export function forcedToolOf(params: ModelOptions['params']): string | undefined {

@@ -1,4 +1,4 @@
-import type { Observable } from 'rxjs';
+import { map, type MonoTypeOperatorFunction, type Observable } from 'rxjs';
 import { ModelError } from '../core/errors.js';
 import type { Message } from '../core/messages.js';
 import type { Usage } from '../core/run.js';
@@ -68,14 +68,36 @@ export interface KeepAlive {
 
 export type ModelEvent = TextDelta | ReasoningDelta | CallDelta | Withdrawal | KeepAlive | Reply;
 
-export interface ChatModel {
+/** For a million tokens, in any one currency. */
+export interface Price {
+  input: number;
+  output: number;
+  /** For input that came from the provider's cache. Default: `input`. */
+  cachedInput?: number;
+  /** For input that was written to it. Default: `input`. */
+  cacheWrite?: number;
+}
+
+/** What the engine does around any model. */
+export interface ModelSettings {
+  /** The longest silence from the model, before or during a reply. Default: 180,000. */
+  timeoutMs?: number;
+  /** After a failure that may pass. Default: 2. */
+  maxRetries?: number;
+  /** Answers for the rest of a run once this model has failed. Options without a `baseURL` are for the same server. */
+  fallback?: ModelOptions | ChatModel;
+  /** Gives `usage.cost`, and lets `limits.maxCost` hold. */
+  price?: Price;
+}
+
+export interface ChatModel extends ModelSettings {
   /** For hooks and telemetry. A reply's `providerData` goes back only to a model of the same `provider`, which defaults to the other two. */
   readonly info?: { name: string; host?: string; provider?: string };
-  /** Emits any number of deltas and then one `reply`, or errors. It should stop when `signal` aborts. */
+  /** One try. Emits any number of deltas and then one `reply`, or errors. It should stop when `signal` aborts. */
   stream(request: ModelRequest, signal: AbortSignal): Observable<ModelEvent>;
 }
 
-export interface ModelOptions {
+export interface ModelOptions extends ModelSettings {
   name: string;
   /** Any server with OpenAI's Chat Completions API. Default: OpenAI. */
   baseURL?: string;
@@ -87,15 +109,11 @@ export interface ModelOptions {
   stream?: boolean;
   /** Added to every request body, such as `temperature`. `null` removes a field that the library sends. */
   params?: Record<string, unknown>;
+  /** Added to every request to this server. */
+  headers?: Record<string, string>;
   fetch?: (url: any, init?: any) => Promise<Response>;
-  /** The longest silence from the server, before or during a reply. Default: 180,000. */
-  timeoutMs?: number;
-  /** After a failure that may pass. Default: 2. */
-  maxRetries?: number;
   /** Such as `http://127.0.0.1:7890`. Default: `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`. */
   proxy?: string;
-  /** Answers for the rest of a run once this model has failed. Without a `baseURL`, it is on the same server. */
-  fallback?: ModelOptions | ChatModel;
 }
 
 /** A model that answers as `stream` says, under the name of the one that it wraps. */
@@ -120,5 +138,18 @@ export function emptyReplyError(reply?: Reply): ModelError {
   const advice = reply?.truncated
     ? 'It reached its token limit first; raise that in model.params.'
     : 'Try again, or try another model.';
-  return new ModelError('model_bad_reply', `The model's reply has neither text nor a call. ${advice}`);
+  return new ModelError('model_bad_reply', `The model's reply has neither text nor a call. ${advice}`, {
+    problem: 'empty',
+    usage: reply?.usage,
+    isRetryable: !reply?.truncated,
+  });
 }
+
+export const replyTooLarge = (maxBytes: number): ModelError =>
+  new ModelError('model_bad_reply', `The model's reply is over limits.maxValueBytes (${maxBytes}).`, {
+    isRetryable: false,
+  });
+
+/** An operator that changes only the reply. */
+export const mapReply = (change: (reply: Reply) => Reply): MonoTypeOperatorFunction<ModelEvent> =>
+  map((event) => (event.type === 'reply' ? change(event) : event));

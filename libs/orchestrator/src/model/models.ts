@@ -1,13 +1,16 @@
-import { throwError } from 'rxjs';
+import { type Observable, throwError } from 'rxjs';
 import { overlay } from '../core/check-options.js';
 import { ConfigurationError, ModelError } from '../core/errors.js';
+import { pick } from '../core/json.js';
 import { withCheckedReplies } from './checked-replies.js';
 import { FallbackModel } from './fallback-model.js';
 import { isChatModel, type ModelOverride } from './model-options.js';
 import type { ChatModel, ModelOptions } from './model.js';
+import { withPrice } from './price.js';
 import { withOwnProviderData } from './provider-data.js';
-import { type ModelPause, withRetries } from './retries.js';
+import { pauseOf, withRetries } from './retries.js';
 import { withStallTimeout } from './stall-timeout.js';
+import { withImageNotes } from './tool-images.js';
 import { withWithdrawal } from './withdrawal.js';
 
 // A model on a CPU can take minutes to its first token.
@@ -15,7 +18,7 @@ const DEFAULT_TIMEOUT_MS = 180_000;
 
 /** Makes a model from its settings. */
 export abstract class ModelProvider {
-  abstract connect(options: ModelOptions): ChatModel & { pause: ModelPause };
+  abstract connect(options: ModelOptions): ChatModel;
 }
 
 /** Each layer is merged over those before it. A `ChatModel` replaces them, and nothing is merged over one. */
@@ -26,36 +29,41 @@ export function mergeModels(...layers: (ModelOverride | undefined)[]): ModelOpti
   }, undefined);
 }
 
-/** The model for one run, inside its wrappers. */
-export function buildModel(model: ModelOptions | ChatModel | undefined, provider: ModelProvider): ChatModel {
+/** The model for one run, inside its wrappers. `adapt` wraps each try, of the model and of its fallback. */
+export function buildModel(
+  model: ModelOptions | ChatModel | undefined,
+  provider: ModelProvider,
+  adapt = (one: ChatModel): ChatModel => one,
+): ChatModel {
   if (!model) {
     throw new ModelError(
       'model_not_configured',
       'No model is configured. Pass model: { name, baseURL, apiKey } to OrchestratorModule.forRoot(), or to the run.',
     );
   }
-  if (isChatModel(model)) return withOwnProviderData(withCheckedReplies(model));
-  const { timeoutMs = DEFAULT_TIMEOUT_MS, maxRetries = 2, fallback } = model;
-  const connected = provider.connect(model);
-  const first = withRetries(
-    withWithdrawal(withStallTimeout(connected, timeoutMs)),
-    maxRetries,
-    timeoutMs,
-    connected.pause,
-  );
-  if (!fallback) return first;
-  return new FallbackModel(first, () =>
-    buildModel(isChatModel(fallback) || fallback.baseURL ? fallback : onSameServer(model, fallback), provider),
-  );
+  const { timeoutMs = DEFAULT_TIMEOUT_MS, maxRetries = 2, price } = model;
+  const bare = isChatModel(model) ? model : provider.connect(model);
+  const checked = bare === model ? withOwnProviderData(withCheckedReplies(bare)) : bare;
+  const oneTry = withWithdrawal(withStallTimeout(price ? withPrice(checked, price) : checked, timeoutMs));
+  const first = withRetries(adapt(withImageNotes(oneTry)), maxRetries, timeoutMs, pauseOf(bare));
+  const fallback = fallbackOf(model);
+  return fallback ? new FallbackModel(first, () => buildModel(fallback, provider, adapt)) : first;
+}
+
+/** With the server of its model, unless it names its own. */
+export function fallbackOf(model: ModelOptions | ChatModel): ModelOptions | ChatModel | undefined {
+  const { fallback } = model;
+  if (!fallback || isChatModel(model) || isChatModel(fallback) || fallback.baseURL) return fallback;
+  const server = pick(model, ['baseURL', 'apiKey', 'api', 'fetch', 'proxy']);
+  return overlay<ModelOptions>({ name: fallback.name, ...server }, fallback, {
+    headers: mergeHeaders(model, fallback),
+  });
 }
 
 /** Stands in for a model that cannot be had. Its run still settles its calls, and fails only when it has to ask. */
 export function missingModel(reason: string): ChatModel {
-  return { stream: () => throwError(() => new ModelError('model_not_configured', reason)) };
-}
-
-function onSameServer({ baseURL, apiKey, api, fetch, proxy }: ModelOptions, fallback: ModelOptions): ModelOptions {
-  return overlay<ModelOptions>({ name: fallback.name, baseURL, apiKey, api, fetch, proxy }, fallback);
+  const stream = (): Observable<never> => throwError(() => new ModelError('model_not_configured', reason));
+  return { stream, price: { input: 0, output: 0 } };
 }
 
 function merge(base: ModelOptions | undefined, override: Partial<ModelOptions>): ModelOptions {
@@ -67,6 +75,15 @@ function merge(base: ModelOptions | undefined, override: Partial<ModelOptions>):
   const originOf = (baseURL = 'https://api.openai.com'): string => new URL(baseURL).origin;
   // One provider's key is never sent to another, and neither is a conversation that was meant for another.
   const sameServer = override.baseURL === undefined || originOf(override.baseURL) === originOf(base?.baseURL);
-  const inherited = sameServer ? base : { ...base, apiKey: undefined, api: undefined, fallback: undefined };
-  return overlay<ModelOptions>({ name }, inherited, override, { params: { ...base?.params, ...override.params } });
+  const inherited: Partial<ModelOptions> = {
+    ...base,
+    ...(!sameServer && { apiKey: undefined, headers: undefined, api: undefined, fallback: undefined }),
+    // Another model's price would make a budget wrong without a word.
+    ...((!sameServer || name !== base?.name) && { price: undefined }),
+  };
+  const merged = { params: { ...base?.params, ...override.params }, headers: mergeHeaders(inherited, override) };
+  return overlay<ModelOptions>({ name }, inherited, override, merged);
 }
+
+const mergeHeaders = (base: Partial<ModelOptions>, over: Partial<ModelOptions>): ModelOptions['headers'] =>
+  base.headers && over.headers ? { ...base.headers, ...over.headers } : (over.headers ?? base.headers);

@@ -1,23 +1,25 @@
-import { map } from 'rxjs';
-import { withoutOrigin, withoutProviderData } from '../core/messages.js';
+import { withoutUndefined } from '../core/json.js';
+import { type Message, type Origin, withoutOrigin, withoutProviderData } from '../core/messages.js';
 import { digestOf } from '../core/portable-names.js';
-import { type ChatModel, type Reply, wrapModel } from './model.js';
+import { type ChatModel, mapReply, type Reply, wrapModel } from './model.js';
 
-/** Marks a model's `providerData` as its own, and shows it no other provider's. The built-in model does both itself. */
+/**
+ * Marks a model's `providerData` as its own, and shows it no other provider's. The built-in model does both itself, so
+ * where one is wrapped, its mark is kept inside this one.
+ */
 export function withOwnProviderData(model: ChatModel): ChatModel {
   return wrapModel(model, (request, signal) => {
     const { name, host, provider = digestOf(`${host} ${name}`, 8) } = model.info ?? {};
-    const messages = request.messages.map((message) =>
-      'origin' in message && message.origin?.provider !== provider
-        ? withoutProviderData(message)
-        : withoutOrigin(message),
-    );
-    const marked = (reply: Reply): Reply =>
-      reply.providerData || reply.calls.some(({ providerData }) => providerData)
-        ? { ...reply, providerData: { origin: { provider }, ...reply.providerData } }
-        : reply;
-    return model
-      .stream({ ...request, messages }, signal)
-      .pipe(map((event) => (event.type === 'reply' ? marked(event) : event)));
+    const messages = request.messages.map((message): Message => {
+      if (!('origin' in message)) return message;
+      if (message.origin?.provider !== provider) return withoutProviderData(message);
+      return message.origin.inner ? { ...message, origin: message.origin.inner as Origin } : withoutOrigin(message);
+    });
+    const marked = (reply: Reply): Reply => {
+      if (!reply.providerData && !reply.calls.some(({ providerData }) => providerData)) return reply;
+      const origin = withoutUndefined({ provider, inner: reply.providerData?.origin });
+      return { ...reply, providerData: { ...reply.providerData, origin } };
+    };
+    return model.stream({ ...request, messages }, signal).pipe(mapReply(marked));
   });
 }

@@ -46,7 +46,9 @@ export class Filler {
       const piece = yield* this.once(slot, !slot.parts.some(isOfItem), this.pieceFor(slot, item));
       checkBytes((bytes += piece.bytes), this.maxBytes);
       ownBytes += piece.newBytes;
-      if (piece.value !== undefined) setAt(args, slot.path, piece.value, copied);
+      // A model's own blank is an argument left out. A blank in a result must not drop a filter like that.
+      const value = piece.value === '' ? new ComposedText('') : piece.value;
+      if (value !== undefined) setAt(args, slot.path, value, copied);
     }
     if (bytes >= LARGE_BYTES) yield;
     return { args, bytes, ownBytes };

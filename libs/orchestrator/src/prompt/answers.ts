@@ -37,9 +37,11 @@ export function answersFor(parts: readonly Part[], calls: CallRecords, maxChars:
   const answers = parts.map(({ requests }) => requests.map((request) => writer.answerFor(request)));
   const texts = fitToPrompt(answers.flat(), maxChars);
   let next = 0;
-  return parts.map((part) => {
+  return parts.map((part, index) => {
     const own = texts.slice(next, (next += part.requests.length));
-    const content = 'plan' in part.call ? planAnswer(part, own, calls, maxChars) : own[0]!;
+    const text = 'plan' in part.call ? planAnswer(part, own, calls, maxChars) : own[0]!;
+    const images = answers[index]!.flatMap((answer) => answer.images ?? []);
+    const content = images.length > 0 ? [{ type: 'text', text }, ...images] : text;
     return { role: 'tool', tool_call_id: part.call.providerCallId ?? part.call.id, content };
   });
 }
@@ -137,3 +139,7 @@ function shownPart({ outcome }: CallRecord, show: string[] | undefined): { shown
 export function statusIn({ content }: ToolMessage): string {
   return ANSWER_HEAD.exec(textOf(content))?.[1] ?? 'ok';
 }
+
+/** As opposed to a bare result. */
+export const isAnswerWithHead = (text: string): boolean =>
+  ANSWER_HEAD.test(text) || /^\{"status":"ok","(?:steps":\[\{"id"|note"|tooLarge"|counts")/.test(text);

@@ -1,7 +1,9 @@
 import type { Json } from '../core/json.js';
+import type { ContentPart } from '../core/messages.js';
 import { bytesOf } from '../core/sizes.js';
 import { cut } from '../core/text.js';
 import { fairShare, isHuge, shapeOfValue, startOf } from './excerpt.js';
+import { mayHoldMedia, Media } from './media.js';
 
 /** What the model is told about one call or step, before it is made to fit. */
 export interface Answer {
@@ -12,18 +14,27 @@ export interface Answer {
   reference: string;
   /** The head says nothing that the value alone does not. */
   canBeBare?: boolean;
+  /** Filled with the images that `fitToPrompt` takes out of the value. */
+  images?: ContentPart[];
 }
 
 export const HOW_TO_REFER = 'To use it, write the reference, with a path or not, as an argument.';
 
 // A reference with its note is about this long, so replacing less would save nothing.
-const LEAST_CHARS = 300;
+export const LEAST_CHARS = 300;
 
 /** The answers as JSON texts that take `maxChars` together. The largest values are passed by reference. */
 export function fitToPrompt(answers: readonly Answer[], maxChars: number): string[] {
   const written = ({ head, key, value, canBeBare }: Answer): string =>
     JSON.stringify(canBeBare ? value : { ...head, [key]: value });
-  const texts = answers.map((answer) => (isHuge(answer.value) ? undefined : written(answer)));
+  const unlessHuge = (answer: Answer): string | undefined => (isHuge(answer.value) ? undefined : written(answer));
+  const media = new Media();
+  const texts = answers.map((answer) => {
+    const text = unlessHuge(answer);
+    if (text !== undefined && !mayHoldMedia(text)) return text;
+    answer.value = media.takeFrom(answer.value!, (answer.images = []));
+    return unlessHuge(answer);
+  });
   const lengths = texts.map((text, index) => text?.length ?? bytesOf(answers[index]!.value));
   const share = Math.max(LEAST_CHARS, fairShare(lengths, maxChars));
   return answers.map((answer, index) => {
@@ -32,9 +43,14 @@ export function fitToPrompt(answers: readonly Answer[], maxChars: number): strin
   });
 }
 
-function byReference({ head, value, reference }: Answer, chars: number, share: number): string {
+/** An answer in about `share` characters. Without a reference, the value cannot be had any more. */
+export function byReference(
+  { head, value, reference }: Pick<Answer, 'head' | 'value'> & { reference?: string },
+  chars: number,
+  share: number,
+): string {
   if (value === undefined) return JSON.stringify(head);
-  const tooLarge = `Only the start of ${chars} characters is shown. ${HOW_TO_REFER}`;
+  const tooLarge = `Only the start of ${chars} characters is shown.${reference ? ` ${HOW_TO_REFER}` : ''}`;
   const frame = { ...head, tooLarge, reference, shape: cut(shapeOfValue(value), Math.min(600, share / 5)) };
   // A request escapes this text once more, which can double it.
   const room = (share - JSON.stringify(frame).length) / 3;

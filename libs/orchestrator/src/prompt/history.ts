@@ -1,19 +1,15 @@
+import { attachmentsIn, isAttachment, withoutImages } from '../core/attachments.js';
 import { parseOrUndefined } from '../core/json.js';
-import { type ContentPart, type Message, type MessageToolCall, textOf } from '../core/messages.js';
+import { type Message, type MessageToolCall, textOf } from '../core/messages.js';
 import { cut, listOf } from '../core/text.js';
 import { parsePlan } from '../plan/syntax.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 import { statusIn } from './answers.js';
 
 const MOST_IMAGES = 3;
-const IMAGE_LEFT_OUT: ContentPart = { type: 'text', text: '(An attachment is left out here.)' };
-
-const isAttachment = ({ type }: ContentPart): boolean => type !== 'text';
-const attachmentsIn = ({ content }: Message): number =>
-  Array.isArray(content) ? content.filter(isAttachment).length : 0;
-
 /** An image is many characters and few tokens, so images are limited by their number. */
-const sizeOf = (messages: readonly Message[]): number => JSON.stringify(withoutImages(messages as Message[])).length;
+export const historyChars = (messages: readonly Message[]): number =>
+  JSON.stringify(withoutImages(messages as Message[])).length;
 
 /**
  * Gathers the earlier runs of a conversation, newest first, for as long as they fit. A run that would take over half of
@@ -33,13 +29,18 @@ export class History {
     return this.runs.length === 0;
   }
 
+  /** The size of the runs so far. */
+  get chars(): number {
+    return this.maxChars - this.room;
+  }
+
   addEarlier(messages: Message[]): void {
     if (this.isFull || messages.length === 0) return;
     const { maxChars, runs } = this;
     const all = this.imagesLeft > 0 ? messages : withoutImages(messages);
-    const size = sizeOf(all);
+    const size = historyChars(all);
     const shown = size > maxChars / 2 ? shortened(all, maxChars / (runs.length === 0 ? 2 : 8)) : all;
-    const shownSize = shown === all ? size : sizeOf(shown);
+    const shownSize = shown === all ? size : historyChars(shown);
     this.isFull = shownSize > this.room;
     if (this.isFull) return;
     runs.push({ all, shown });
@@ -47,13 +48,18 @@ export class History {
     for (const message of all) this.imagesLeft -= attachmentsIn(message);
   }
 
-  messages(): Message[] {
-    let { room } = this;
-    const runs = this.runs.map(({ all, shown }) => {
+  /** `reserved` is taken by something else, and is not filled with more of a large run. */
+  messages(reserved: number): Message[] {
+    const kept = [...this.runs];
+    let room = this.room - reserved;
+    while (room < 0 && kept.length > 1) room += historyChars(kept.pop()!.shown);
+    room = Math.max(0, room);
+    const runs = kept.map(({ all, shown }, age) => {
       if (shown === all) return all;
-      room += sizeOf(shown);
-      const more = sizeOf(all) <= room ? all : shortened(all, room);
-      room -= sizeOf(more);
+      room += historyChars(shown);
+      // An older run that filled what is left would be cut anew in each prompt, and so defeat the provider's cache.
+      const more = historyChars(all) <= room ? all : age === 0 ? shortened(all, room) : shown;
+      room -= historyChars(more);
       return more;
     });
     return runs.reverse().flat();
@@ -65,11 +71,11 @@ function shortened(messages: Message[], maxChars: number): Message[] {
   const asked = messages.findLastIndex(({ role }) => role === 'user');
   if (asked < 0) return [];
   const question = withTextCut(messages[asked]!, maxChars / 4);
-  let room = maxChars - sizeOf([question]);
+  let room = maxChars - historyChars([question]);
   if (room < 0) return [];
 
   let start = messages.length;
-  for (let index = start - 1; index > asked && (room -= sizeOf([messages[index]!])) >= 0; index--) {
+  for (let index = start - 1; index > asked && (room -= historyChars([messages[index]!])) >= 0; index--) {
     if (messages[index]!.role !== 'tool') start = index;
   }
   const kept = [question, ...messages.slice(start)];
@@ -79,23 +85,13 @@ function shortened(messages: Message[], maxChars: number): Message[] {
     .join(' ')
     .trim();
   const withEnd = [question, withTextCut({ role: 'assistant', content: said }, maxChars / 4)];
-  return said && sizeOf(withEnd) <= maxChars ? withEnd : kept;
+  return said && historyChars(withEnd) <= maxChars ? withEnd : kept;
 }
 
 function withTextCut(message: Message, maxChars: number): Message {
   const text = cut(textOf(message.content), Math.floor(maxChars));
   const images = Array.isArray(message.content) ? message.content.filter(isAttachment) : [];
   return { role: message.role, content: images.length > 0 ? [{ type: 'text', text }, ...images] : text } as Message;
-}
-
-/** The same list, if it has none. */
-export function withoutImages(messages: Message[]): Message[] {
-  if (!messages.some(attachmentsIn)) return messages;
-  const asText = (parts: ContentPart[]): string =>
-    textOf(parts.map((part) => (isAttachment(part) ? IMAGE_LEFT_OUT : part)));
-  return messages.map((message) =>
-    attachmentsIn(message) ? { ...message, content: asText(message.content as ContentPart[]) } : message,
-  );
 }
 
 /** The messages before `from`, and a note of the calls in the rest, since those may have been writes. */
@@ -105,7 +101,7 @@ export function withoutEnd(messages: Message[], from: number): Message[] {
   return [...messages.slice(0, from), { role: 'assistant', content: note }];
 }
 
-function callsNote(messages: readonly Message[]): string {
+export function callsNote(messages: readonly Message[]): string {
   const names = new Map<string, string>();
   const lines = new Set<string>();
   for (const message of messages) {

@@ -1,5 +1,6 @@
 import type { JsonObject } from '../core/json.js';
 import { cut, messageOf } from '../core/text.js';
+import { readableJson } from '../schema/loose-json.js';
 import type { OutputValidator } from '../schema/output-schema.js';
 import { parseJson } from '../schema/parse-arguments.js';
 import { describeProblems } from '../schema/problems.js';
@@ -30,7 +31,7 @@ export async function readOutput(
 /** Models put a sentence or a Markdown fence around the JSON. Two values would be a guess, and do not parse. */
 function parseAnswer(text: string): unknown {
   try {
-    return parseJson(text);
+    return parseJson(readableJson(text) ?? text);
   } catch (error) {
     const parts = text.split('```');
     if (parts.length === 3) return parseJson(parts[1]!.replace(/^json/i, ''));

@@ -6,15 +6,18 @@ import { listOf } from '../core/text.js';
 export const SUMMARY_INSTRUCTION =
   "No more tools can be called. In the user's language, say what was done and found, and what is still not done.";
 
+export const describeProgress = (calls: CallRecords, limit: LimitName): string =>
+  `Stopped before finishing, at the limit ${limit}. ${describeCalls(calls)}`;
+
 /** It names only tools and statuses, since a client that may not see results still gets this text. */
-export function describeProgress(calls: CallRecords, limit: LimitName): string {
+export function describeCalls(calls: CallRecords): string {
   const counts = new Map<string, number>();
   for (const { tool, status } of listCalls(calls)) {
     const line = `${tool}: ${status}`;
     counts.set(line, (counts.get(line) ?? 0) + 1);
   }
   const lines = Array.from(counts, ([line, count]) => (count > 1 ? `${line} (${count} calls)` : line));
-  return `Stopped before finishing, at the limit ${limit}. Calls made: ${listOf(lines)}.`;
+  return `Calls made: ${listOf(lines)}.`;
 }
 
 /** Says which writes took effect or may have, for someone who cannot be shown more. Empty if there are none. */

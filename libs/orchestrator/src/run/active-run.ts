@@ -29,10 +29,12 @@ export interface RunSettings {
   /** The model is offered `run_plan`. */
   plans: boolean;
   output?: OutputValidator;
+  /** For a function of the user's. */
+  maxWaitMs: number;
   /** Outermost first. */
   hooks: readonly Hook[];
   /** Throws a `ModelError` if there is none. A plan never asks. */
-  buildModel(): ChatModel;
+  buildModel(calls: CallRecords): ChatModel;
 }
 
 /** Those who hear a run's events. */
@@ -97,7 +99,7 @@ export class ActiveRun implements CallScope, HookedRun {
 
   /** The same for the whole run, since a fallback that has taken over stays. */
   model(): ChatModel {
-    return (this.builtModel ??= this.settings.buildModel());
+    return (this.builtModel ??= this.settings.buildModel(this.calls));
   }
 
   record(fact: Fact): void {

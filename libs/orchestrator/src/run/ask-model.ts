@@ -3,59 +3,100 @@ import { CallFailure, ModelError } from '../core/errors.js';
 import type { Message } from '../core/messages.js';
 import { failOnStop } from '../core/stop-signal.js';
 import { messageOf } from '../core/text.js';
-import { emptyReplyError, isEmptyReply, type ModelRequest, type OpenAITool, type Reply } from '../model/model.js';
+import { addUsage } from '../core/usage.js';
+import {
+  emptyReplyError,
+  type ModelEvent,
+  type ModelRequest,
+  type OpenAITool,
+  type Reply,
+  replyTooLarge,
+} from '../model/model.js';
+import { bytesOfReply, estimateUsage } from '../model/price.js';
+import { CALL_AS_TEXT, WrittenCalls } from '../model/written-calls.js';
 import type { ActiveRun } from './active-run.js';
 import type { EarlyStarts } from './early-starts.js';
 import type { AskModel } from './hook.js';
+import { HookError } from './run-hooks.js';
 
-interface Question {
+export interface Question {
   tools: OpenAITool[];
   /** Added to the system prompt. */
   instruction?: string;
   early?: EarlyStarts;
 }
 
-/** One request, with the run's history. Rejects with a `ModelError`, a hook's failure, or the reason that the run stopped. */
-export function askModel(run: ActiveRun, question: Question): Promise<Reply> {
-  const { memory } = run;
-  if (!memory?.saferMessages) return askOnce(run, question);
-  return askOnce(run, question).catch((error: unknown) => {
-    // Some providers answer 403 to what their moderation flags.
-    if (!(error instanceof ModelError) || !/^model_(?:rejected|unauthorized)$/.test(error.code)) throw error;
-    run.memory = { messages: memory.saferMessages!, unknownWrites: memory.unknownWrites, needsCaution: true };
-    question.early?.dropAll();
-    run.notify({ type: 'text_withdrawn' });
-    return askOnce(run, question);
-  });
-}
+type OnEvent = (event: Exclude<ModelEvent, Reply>) => void;
 
-function askOnce(run: ActiveRun, { tools, instruction, early }: Question): Promise<Reply> {
-  const { system, limits, hooks } = run.settings;
-  const content = [system, instruction].filter(Boolean).join('\n\n');
+/** One reply to the run's history. Rejects with a `ModelError`, a hook's failure, or the reason that the run stopped. */
+export async function askModel(run: ActiveRun, question: Question): Promise<Reply> {
+  const content = [run.settings.system, question.instruction].filter(Boolean).join('\n\n');
   const prompt: Message[] = content ? [{ role: 'system', content }] : [];
   const messages = prompt.concat(run.memory?.messages ?? [], run.state.messages);
-  const ask = hooks.reduceRight<AskModel>(
-    (next, hook) => (request) => hook.aroundModel?.(run, request, next) ?? next(request),
-    (request) => replyTo(run, request, early),
-  );
-  return ask({ messages, tools, maxReplyBytes: limits.maxValueBytes });
+  const first = await askAloud(run, messages, question);
+  if (!first.written?.isUnclear || first.reply.calls.length > 0) return first.reply;
+
+  run.notify({ type: 'text_withdrawn' });
+  const { text, usage } = first.reply;
+  const correction: Message[] = [
+    { role: 'assistant', content: text },
+    { role: 'user', content: CALL_AS_TEXT },
+  ];
+  const second = await askAloud(run, messages.concat(correction), question).catch((error: unknown) => {
+    if (error instanceof ModelError || error instanceof HookError) error.usage = addUsage(usage, error.usage);
+    throw error;
+  });
+  second.written?.release();
+  return { ...second.reply, usage: addUsage(usage, second.reply.usage) };
 }
 
-async function replyTo(run: ActiveRun, request: ModelRequest, early: EarlyStarts | undefined): Promise<Reply> {
-  const { limits } = run.settings;
-  run.notify({ type: 'asking', turn: run.state.turns + 1, messages: request.messages, tools: request.tools });
+/** A request of the engine's own, of which the run's listeners hear nothing. */
+export function askAside(run: ActiveRun, messages: Message[]): Promise<Reply> {
+  return throughHooks(run, messages, [], (request) => replyTo(run, request, () => undefined));
+}
 
-  let isWritingCalls = false;
-  const controller = new AbortController();
-  const reply$ = defer(() => run.model().stream(request, controller.signal)).pipe(
-    tap((event) => {
-      if (event.type === 'text_withdrawn') early?.dropAll();
+async function askAloud(
+  run: ActiveRun,
+  messages: Message[],
+  { tools, early }: Question,
+): Promise<{ reply: Reply; written?: WrittenCalls }> {
+  let written: WrittenCalls | undefined;
+  const reply = await throughHooks(run, messages, tools, async (request) => {
+    run.notify({ type: 'asking', turn: run.state.turns + 1, messages: request.messages, tools: request.tools });
+    const mayHoldCalls = request.tools.length > 0 || request.messages.at(-1)?.role === 'tool';
+    if (mayHoldCalls) written = new WrittenCalls(request.tools, (text) => run.notify({ type: 'text_delta', text }));
+    let isWritingCalls = false;
+    const given = await replyTo(run, request, (event) => {
+      if (event.type === 'text_withdrawn') {
+        early?.dropAll();
+        written?.withdraw();
+      }
       if (event.type === 'call_delta') {
         if (!isWritingCalls) run.notify({ type: 'writing_calls' });
         isWritingCalls = true;
         early?.add(event);
-      } else if (event.type !== 'reply' && event.type !== 'keep_alive') run.notify(event);
-    }),
+      } else if (event.type === 'text_delta' && written) written.add(event.text);
+      else if (event.type !== 'keep_alive') run.notify(event);
+    });
+    return written?.finish(given) ?? given;
+  });
+  return { reply, written };
+}
+
+function throughHooks(run: ActiveRun, messages: Message[], tools: OpenAITool[], innermost: AskModel): Promise<Reply> {
+  const { limits, hooks } = run.settings;
+  const ask = hooks.reduceRight<AskModel>(
+    (next, hook) => (request) => hook.aroundModel?.(run, request, next) ?? next(request),
+    innermost,
+  );
+  return ask({ messages, tools, maxReplyBytes: limits.maxValueBytes });
+}
+
+async function replyTo(run: ActiveRun, request: ModelRequest, onEvent: OnEvent): Promise<Reply> {
+  const { limits } = run.settings;
+  const controller = new AbortController();
+  const reply$ = defer(() => run.model().stream(request, controller.signal)).pipe(
+    tap((event) => event.type !== 'reply' && onEvent(event)),
     filter((event) => event.type === 'reply'),
     failOnStop(run.stop),
   );
@@ -64,24 +105,7 @@ async function replyTo(run: ActiveRun, request: ModelRequest, early: EarlyStarts
     if (cause instanceof ModelError || cause instanceof CallFailure) throw cause;
     throw new ModelError('model_failed', `The model failed: ${messageOf(cause)}`, { cause });
   });
-
-  if (!reply || isEmptyReply(reply)) throw emptyReplyError(reply);
-  const bytes = reply.calls.reduce(
-    (sum, call) => sum + Buffer.byteLength(call.arguments),
-    Buffer.byteLength(reply.text),
-  );
-  if (bytes > limits.maxValueBytes) {
-    throw new ModelError(
-      'model_bad_reply',
-      `The model's reply is over limits.maxValueBytes (${limits.maxValueBytes}).`,
-    );
-  }
-  return reply.usage || limits.maxTokens === Infinity ? reply : { ...reply, usage: estimateUsage(request, bytes) };
-}
-
-/** `maxTokens` must hold on a server that reports no usage too. Three bytes a token suits both JSON and Chinese. */
-function estimateUsage({ messages, tools }: ModelRequest, replyBytes: number): Reply['usage'] {
-  const inputTokens = Math.ceil(Buffer.byteLength(JSON.stringify([messages, tools])) / 3);
-  const outputTokens = Math.ceil(replyBytes / 3);
-  return { inputTokens, outputTokens, totalTokens: inputTokens + outputTokens };
+  if (!reply) throw emptyReplyError();
+  if (bytesOfReply(reply) > limits.maxValueBytes) throw replyTooLarge(limits.maxValueBytes);
+  return reply.usage || limits.maxTokens === Infinity ? reply : { ...reply, usage: estimateUsage(request, reply) };
 }

@@ -7,6 +7,7 @@ import { type StopSignal, within } from '../core/stop-signal.js';
 import { listOf, quote } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import { mergeModels } from '../model/models.js';
+import { requirePrice } from '../model/price.js';
 import { maxWaitOf } from '../policies/policy.js';
 import { outputValidator } from '../schema/output-schema.js';
 import { ToolRegistry } from '../tools/registry.js';
@@ -96,11 +97,14 @@ export class Assistants {
 
   /** Finds at boot what can be known then. A misspelt group would otherwise only leave a model without its tools. */
   async check(): Promise<void> {
-    await this.hookInstances.of(this.defaults.hooks);
+    const { model: base, limits: baseLimits, hooks: baseHooks } = this.defaults;
+    await this.hookInstances.of(baseHooks);
+    requirePrice(base, baseLimits?.maxCost);
     for (const [name, assistant] of Object.entries(this.all)) {
       if (typeof assistant === 'function') continue;
-      const { model, output, hooks } = assistant;
-      explained(`assistants.${name}.model`, () => mergeModels(this.defaults.model, model));
+      const { model, output, hooks, limits } = assistant;
+      const merged = explained(`assistants.${name}.model`, () => mergeModels(base, model));
+      requirePrice(merged, limits?.maxCost ?? baseLimits?.maxCost, model ? `assistants.${name}.model` : 'model');
       if (output) explained(`assistants.${name}.output`, () => outputValidator(output));
       await this.hookInstances.of(hooks);
       this.checkNames(name, assistant);

@@ -12,6 +12,12 @@ export function limitReached({ calls }: ActiveRun, limit: LimitName): Ending {
   return { status: 'limit_reached', limit, text: describeProgress(calls, limit) };
 }
 
+/** The limit that allows no further request, if there is one. */
+export function spentLimitOf({ state: { usage }, settings: { limits } }: ActiveRun): LimitName | undefined {
+  if (usage.totalTokens >= limits.maxTokens) return 'maxTokens';
+  return (usage.cost ?? 0) >= limits.maxCost ? 'maxCost' : undefined;
+}
+
 /** `undefined` if the run will go on elsewhere. */
 export function stopped(run: ActiveRun): Ending | undefined {
   const { cause = 'cancelled', failure } = run.stop;
@@ -32,7 +38,7 @@ export function failed({ runId }: ActiveRun, error: unknown): Ending {
     status: 'failed',
     text: '',
     error: { code, message },
-    usage: error instanceof HookError ? error.usage : undefined,
+    usage: error instanceof HookError || error instanceof ModelError ? error.usage : undefined,
   };
 }
 

@@ -30,6 +30,7 @@ type Change =
   | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
   | { type: 'answered'; turn: number; messages: ToolMessage[] }
   | { type: 'answer_refused'; correction: string }
+  | { type: 'history_summarised'; text: string; usage?: Usage }
   | { type: 'resumed' }
   | { type: 'paused'; run: Run }
   | ({ type: 'ended'; run: Run } & Pick<Run, 'status' | 'text' | 'output' | 'limit' | 'error'>);
@@ -79,6 +80,8 @@ function changeFor(fact: Fact, state: RunState): Change {
       } = fact as typeof fact & { bytes?: number };
       return shown;
     }
+    case 'history_summarised':
+      return { type: fact.type, text: fact.text, usage: fact.usage };
     case 'resumed':
       return { type: fact.type };
     case 'paused':

@@ -5,6 +5,7 @@ import type { AssistantMessage, Message, ToolMessage } from '../core/messages.js
 import type { Limits, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
 import type { ModelCall, ModelOptions } from '../model/model.js';
 import type { Author } from '../plan/references.js';
+import type { HistorySummary } from '../prompt/history-summary.js';
 import type { JsonSchema } from '../schema/validator.js';
 import type { ToolPermissions } from '../tools/permissions.js';
 
@@ -91,6 +92,7 @@ export type Fact =
   | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
   | { type: 'answered'; turn: number; messages: ToolMessage[] }
   | { type: 'answer_refused'; correction: string }
+  | ({ type: 'history_summarised'; usage?: Usage } & HistorySummary)
   | ({ type: 'ended' } & Ending);
 
 export type Stamped<T> = T & { runId: string; /** Epoch milliseconds. */ at: number };

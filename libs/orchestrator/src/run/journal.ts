@@ -1,7 +1,13 @@
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import type { Message } from '../core/messages.js';
+import type { HistorySummary } from '../prompt/history-summary.js';
 import type { Listener, RunEvent } from './events.js';
 import type { Fact, Stamped } from './facts.js';
+
+export interface PastRun {
+  position: number;
+  messages: Message[];
+}
 
 /** What the earlier runs of a conversation leave to the next one. */
 export interface ConversationMemory {
@@ -11,6 +17,10 @@ export interface ConversationMemory {
   /** `messages` were refused, and are now the safer ones. */
   needsCaution?: true;
   unknownWrites: UnknownWrite[];
+  /** With which `messages` begin. */
+  summary?: HistorySummary;
+  /** If the runs since do not all fit: the oldest of them, in order, which are to go into the summary. */
+  toSummarise?: PastRun[];
 }
 
 /** Where a run's facts go. It passes each event on once all that came before it is safe. */
@@ -21,7 +31,7 @@ export interface Journal {
   /** Resolves once every fact so far is durable. `undefined` if there is nothing to wait for. */
   commit(): Promise<void> | undefined;
   /** `undefined` for a run that is no part of a conversation. */
-  loadMemory(): Promise<ConversationMemory> | undefined;
+  loadMemory(maxChars: number): Promise<ConversationMemory> | undefined;
 }
 
 /** For a run without a store, which ends with its process. */

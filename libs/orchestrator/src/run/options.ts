@@ -82,6 +82,7 @@ const someLimits = shape({
   maxParallel: aCountOrInfinity,
   deadlineMs: aDuration,
   maxTokens: aCountOrInfinity,
+  maxCost: rule('a number above 0', (cost) => typeof cost === 'number' && cost > 0),
   maxResultChars: aCountOrInfinity,
   maxValueBytes: aCount,
   maxRunBytes: aCountOrInfinity,

@@ -2,8 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { CallFailure } from '../core/errors.js';
 import type { AssistantMessage, MessageToolCall } from '../core/messages.js';
 import { portableName } from '../core/portable-names.js';
+import type { Usage } from '../core/run.js';
 import type { ModelCall, Reply } from '../model/model.js';
 import { type ReplyCall, replyCallId } from '../plan/reply-graph.js';
+import { asStrictJson } from '../schema/loose-json.js';
 import { parseArguments } from '../schema/parse-arguments.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 import { offeredName } from '../tools/offered-name.js';
@@ -19,14 +21,13 @@ export function recordReply(run: ActiveRun, { text, calls, truncated, usage, pro
     const id = call.id && !usedIds.has(call.id) ? call.id : randomBytes(5).toString('hex').slice(1);
     usedIds.add(id);
     const name = offeredName(call.name, toolset, plans ? [RUN_PLAN] : []) ?? call.name;
-    written.push({ name, arguments: call.arguments });
-    const isObjectText =
-      call.arguments.trimStart().startsWith('{') && !(parseArguments(call.arguments, false) instanceof CallFailure);
+    const asObject = objectTextOf(call.arguments);
+    written.push({ name, arguments: asObject ?? call.arguments });
     return {
       ...call.providerData,
       id,
       type: 'function',
-      function: { name: portableName(name), arguments: isObjectText ? call.arguments : '{}' },
+      function: { name: portableName(name), arguments: asObject ?? '{}' },
     };
   });
   const message: AssistantMessage = {
@@ -47,6 +48,20 @@ export function recordReply(run: ActiveRun, { text, calls, truncated, usage, pro
     truncated: truncated || undefined,
     usage,
   });
+}
+
+function objectTextOf(written: string): string | undefined {
+  const isObjectText = (text = ''): boolean =>
+    text.trimStart().startsWith('{') && !(parseArguments(text, false) instanceof CallFailure);
+  if (isObjectText(written)) return written;
+  const strict = asStrictJson(written);
+  return isObjectText(strict) ? strict : undefined;
+}
+
+/** An answer that no model wrote. It is no turn, but clients and the history get it like any other. */
+export function recordAnswer(run: ActiveRun, text: string, usage?: Usage): void {
+  run.notify({ type: 'text_delta', text });
+  run.record({ type: 'replied', turn: run.state.turns, message: { role: 'assistant', content: text }, usage });
 }
 
 export function callsOf({ turn, message, written, truncated }: Replied, plansAreOn: boolean): ReplyCall[] {

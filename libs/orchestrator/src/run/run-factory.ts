@@ -9,7 +9,9 @@ import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool-context.js';
 import { forcedToolOf, isChatModel } from '../model/model-options.js';
 import { buildModel, mergeModels, ModelProvider } from '../model/models.js';
+import { requirePrice } from '../model/price.js';
 import { maxWaitOf } from '../policies/policy.js';
+import { withShorterPrompts } from '../prompt/shorter-prompts.js';
 import { outputValidator } from '../schema/output-schema.js';
 import { permissionsOf, permits, type ToolPermissions } from '../tools/permissions.js';
 import { ToolRegistry } from '../tools/registry.js';
@@ -126,17 +128,23 @@ export class RunFactory {
     const model = mergeModels(defaults.model, assistant.model, own.model);
     const forced = isChatModel(model) ? undefined : forcedToolOf(model?.params);
     const output = own.output ?? assistant.output;
-    const hooks = asHooks(assistant.hooks, maxWaitOf(defaults));
+    const maxWaitMs = maxWaitOf(defaults);
+    const hooks = asHooks(assistant.hooks, maxWaitMs);
+    const limits = overlay(DEFAULT_LIMITS, defaults.limits, assistant.limits, own.limits);
     return {
       assistant: assistant.name,
       caller,
       toolset: new Toolset(registry, this.search, permits(assistant, ...own.permissions), caller.user, forced),
-      limits: overlay(DEFAULT_LIMITS, defaults.limits, assistant.limits, own.limits),
+      limits,
+      maxWaitMs,
       system: own.system ?? assistant.system ?? defaults.system,
       plans: own.plans ?? assistant.plans ?? defaults.plans ?? true,
       output: output && explained('options.output', () => outputValidator(output)),
       hooks: telemetry?.hasSdk ? [telemetry, ...hooks] : hooks,
-      buildModel: () => buildModel(model, this.provider),
+      buildModel: (calls) => {
+        requirePrice(model, limits.maxCost);
+        return buildModel(model, this.provider, (one) => withShorterPrompts(one, calls));
+      },
     };
   }
 }

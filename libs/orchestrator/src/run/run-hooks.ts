@@ -45,7 +45,7 @@ export interface RunHooks {
 export class HookError extends OrchestratorError<'stopped_by_hook'> {
   constructor(
     cause: unknown,
-    /** Of the reply that was paid for, and is not used. */ readonly usage?: Usage,
+    /** Of the reply that was paid for, and is not used. */ public usage?: Usage,
   ) {
     super(
       'stopped_by_hook',

@@ -11,12 +11,13 @@ import { PLAN_TOOL } from '../prompt/plan-tool.js';
 import { SUMMARY_INSTRUCTION } from '../prompt/summary.js';
 import { toJson } from '../schema/to-json.js';
 import type { ActiveRun } from './active-run.js';
-import { askModel } from './ask-model.js';
 import { EarlyStarts } from './early-starts.js';
-import { failed, limitReached, resultOf, stopped, unfinished } from './endings.js';
+import { failed, limitReached, resultOf, spentLimitOf, stopped, unfinished } from './endings.js';
 import type { Ending, Replied } from './facts.js';
 import { wrapIn } from './hook.js';
-import { callsOf, recordReply } from './reply.js';
+import { answerAfterSilence, answerOfTools } from './own-answers.js';
+import { askWithMemory, recall } from './recall.js';
+import { callsOf, recordAnswer, recordReply } from './reply.js';
 import { compileGivenPlan, compileTurn, modelAsAuthor, runGraph } from './run-steps.js';
 import { STOP_MESSAGES } from './run-stop.js';
 import { closeOpenCalls } from './settle-step.js';
@@ -63,19 +64,18 @@ async function runUntilDeadline(run: ActiveRun): Promise<Run> {
 /** Asks the model, runs its calls, and asks again. `undefined` is a run that is parked or suspended. */
 async function converse(run: ActiveRun): Promise<Ending | undefined> {
   const { state, settings } = run;
-  run.memory = await run.journal.loadMemory();
+  await recall(run, settings.limits.maxHistoryChars);
   for (;;) {
     let early: EarlyStarts | undefined;
     try {
       // A resumed run has a reply already, and does not ask for it again.
       if (!state.reply) {
         if (run.stop.cause) return stopped(run);
-        if (state.usage.totalTokens >= settings.limits.maxTokens && !state.summary)
-          return limitReached(run, 'maxTokens');
+        const spent = spentLimitOf(run);
+        if (spent && !state.summary) return limitReached(run, spent);
         if (state.turns >= settings.limits.maxTurns) return await summarise(run);
         early = new EarlyStarts(run, state.turns + 1);
-        const instruction = settings.output && outputInstruction(settings.output);
-        recordReply(run, await askModel(run, { tools: await toolsToOffer(run), instruction, early }));
+        await takeTurn(run, early);
       }
       const reply = state.reply!;
       if (reply.message.tool_calls) {
@@ -87,6 +87,19 @@ async function converse(run: ActiveRun): Promise<Ending | undefined> {
     } finally {
       early?.dropAll();
     }
+  }
+}
+
+async function takeTurn(run: ActiveRun, early: EarlyStarts): Promise<void> {
+  const { output } = run.settings;
+  const question = { tools: await toolsToOffer(run), instruction: output && outputInstruction(output), early };
+  try {
+    recordReply(run, await askWithMemory(run, question));
+  } catch (error) {
+    const isSilent = error instanceof ModelError && error.problem === 'empty';
+    const text = isSilent && !output ? answerAfterSilence(run.state) : undefined;
+    if (text === undefined) throw error;
+    recordAnswer(run, text, (error as ModelError).usage);
   }
 }
 
@@ -104,7 +117,9 @@ async function answerCalls(run: ActiveRun, reply: Replied, early?: EarlyStarts):
   const isDone = await runGraph(run, turn, graph, early);
   if (!isDone && run.isSuspending) return false;
   const messages = answersFor(graph.parts, run.calls, run.settings.limits.maxResultChars);
+  const text = isDone ? await answerOfTools(run, graph.parts) : undefined;
   run.record(isDone ? { type: 'answered', turn, messages } : { type: 'paused', messages });
+  if (text !== undefined) recordAnswer(run, text);
   return isDone;
 }
 
@@ -138,7 +153,7 @@ async function summarise(run: ActiveRun): Promise<Ending> {
   const { state } = run;
   try {
     if (!state.summary) {
-      const { text, calls, usage } = await askModel(run, { tools: [], instruction: SUMMARY_INSTRUCTION });
+      const { text, calls, usage } = await askWithMemory(run, { tools: [], instruction: SUMMARY_INSTRUCTION });
       const message = { role: 'assistant', content: calls.length ? '' : text } as const;
       run.record({ type: 'replied', turn: state.turns + 1, message, usage, summary: true });
     }

@@ -49,15 +49,22 @@ function mapLimits<T>(limits: object, from: unknown, to: T): Record<string, numb
 /** A model with a key or code in it cannot be stored. An address can hold a key too. */
 function isStorable(model: ModelOverride): model is Partial<ModelOptions> {
   if (isChatModel(model)) return false;
-  const isSecret = model.apiKey || model.fetch || /[?@]/.test(`${model.baseURL} ${model.proxy}`);
+  const isSecret = model.apiKey || model.headers || model.fetch || /[?@]/.test(`${model.baseURL} ${model.proxy}`);
   return !isSecret && (!model.fallback || isStorable(model.fallback));
 }
 
 /** Equal for models that send a conversation to the same places, with the same keys. Code is equal only to itself. */
 export function digestOfModel(runId: string, model: ModelOverride): string {
   if (isChatModel(model)) return idOfCode(model);
-  const { baseURL, name, apiKey, api, params, proxy, fetch, fallback } = model;
-  const server = [baseURL?.replace(/\/$/, ''), apiKey?.trim(), api, proxy, fetch && idOfCode(fetch)];
+  const { baseURL, name, apiKey, api, params, headers, proxy, fetch, fallback } = model;
+  const server = [
+    baseURL?.replace(/\/$/, ''),
+    apiKey?.trim(),
+    api,
+    proxy,
+    fetch && idOfCode(fetch),
+    ...(headers ? [headers] : []),
+  ];
   return digestOf(JSON.stringify([runId, server, name, params, fallback && digestOfModel(runId, fallback)]), 32);
 }
 

@@ -9,7 +9,9 @@ import {
 } from '../core/call-record.js';
 import { pick } from '../core/json.js';
 import type { ToolMessage } from '../core/messages.js';
-import type { Run, Usage } from '../core/run.js';
+import type { Run } from '../core/run.js';
+import { addUsage } from '../core/usage.js';
+import type { HistorySummary } from '../prompt/history-summary.js';
 import type { ToolPermissions } from '../tools/permissions.js';
 import type { Fact, Replied, Stamped, Started } from './facts.js';
 
@@ -27,6 +29,8 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'assistant'>
   reply?: Replied;
   /** The reply to the last request, which is made at `maxTurns`. */
   summary?: Replied;
+  /** Of its conversation's oldest runs, if this run made one. */
+  historySummary?: HistorySummary;
   interimAnswers?: ToolMessage[];
   /** The run's own. A tool must be in every one. */
   permissions: ToolPermissions[];
@@ -93,7 +97,7 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       callOf(state.calls, fact.id).decision = pick(fact, ['approve', 'by', 'reason']);
       break;
     case 'replied':
-      addUsage(state.usage, fact.usage);
+      state.usage = addUsage(state.usage, fact.usage);
       if (fact.summary) state.summary = fact;
       else {
         Object.assign(state, { turns: fact.turn, reply: fact });
@@ -138,6 +142,10 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       state.messages = state.messages.concat(fact.messages);
       state.reply = undefined;
       break;
+    case 'history_summarised':
+      state.historySummary = pick(fact, ['text', 'upTo']);
+      state.usage = addUsage(state.usage, fact.usage);
+      break;
     case 'answer_refused':
       state.messages.push({ role: 'user', content: fact.correction });
       Object.assign(state, { reply: undefined, corrections: state.corrections + 1 });
@@ -147,16 +155,6 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       if (fact.limit && fact.text && state.messages.at(-1)?.role === 'tool') {
         state.messages.push({ role: 'assistant', content: fact.text });
       }
-      addUsage(state.usage, fact.usage);
-  }
-}
-
-function addUsage(total: Usage, usage: Usage | undefined): void {
-  if (!usage) return;
-  total.inputTokens += usage.inputTokens;
-  total.outputTokens += usage.outputTokens;
-  total.totalTokens += usage.totalTokens;
-  for (const part of ['cachedTokens', 'reasoningTokens'] as const) {
-    if (usage[part] !== undefined) total[part] = (total[part] ?? 0) + usage[part];
+      state.usage = addUsage(state.usage, fact.usage);
   }
 }

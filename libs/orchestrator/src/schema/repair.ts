@@ -1,9 +1,10 @@
 import { isObject, isSameJson, type JsonObject, ownValue, type Path, setOwn } from '../core/json.js';
 import { portableField } from '../core/portable-names.js';
 import { LARGE_DEPTH, notedSizeOf, noteSize } from '../core/sizes.js';
-import { cut, listOf } from '../core/text.js';
+import { cut, listOf, orUndefined } from '../core/text.js';
 import { convertScalar, Lossy } from './convert-scalar.js';
 import { alternativesOf, constantsOf, itemSchema, jsonTypeOf, typesOf } from './inspect.js';
+import { readableJson } from './loose-json.js';
 import { isJsonObject, MAX_DEPTH, parseJson, WrittenNumber } from './parse-arguments.js';
 import { isPlainData } from './plain-data.js';
 import type { JsonSchema, Problem } from './validator.js';
@@ -62,6 +63,8 @@ export function repair(args: JsonObject, root: JsonSchema, offered = root): Repa
       const isClosed = additionalProperties === false && !patternProperties;
       if (sent === null && declared && !required?.includes(key)) {
         if (allTypesOf(alternativesOf(declared, root))?.includes('null') === false) continue;
+      } else if (sent === '' && declared && !required?.includes(key)) {
+        if (alternativesOf(declared, root).every(takesNoBlank)) continue;
       } else if (declared === undefined && isClosed) {
         const known = path.length === 0 && offered !== root ? offered.properties : properties;
         report(`is not a known field (the fields are: ${listOf(Object.keys(known ?? {}))})`, [...path, key]);
@@ -96,6 +99,18 @@ export function repair(args: JsonObject, root: JsonSchema, offered = root): Repa
   return { args: visit(args, root) as JsonObject, problems };
 }
 
+const FORMATS_WITH_TEXT = /^(?:date|time|date-time|duration|email|hostname|ipv[46]|uuid|uri|url)$/;
+
+/** Then an empty string in an optional field can only mean that it is left out. Where `null` is allowed, it could mean that too. */
+function takesNoBlank(schema: JsonSchema): boolean {
+  const { minLength, format, pattern } = schema;
+  const types = typesOf(schema);
+  if (types?.includes('null')) return false;
+  if (types?.includes('string') === false || constantsOf(schema)?.includes('') === false) return true;
+  if ((minLength as number) > 0 || FORMATS_WITH_TEXT.test(String(format))) return true;
+  return typeof pattern === 'string' && orUndefined(() => new RegExp(pattern).test('')) === false;
+}
+
 function realField(written: string, sent: JsonObject, properties: JsonSchema['properties'] = {}): string {
   const name = written.slice(0, -1);
   return Object.hasOwn(properties, name) && !Object.hasOwn(sent, name) && portableField(name, properties) === written
@@ -114,7 +129,7 @@ function decode(text: string, types: readonly string[]): unknown {
   const first = text.trimStart()[0];
   if (!(first === '[' && types.includes('array')) && !(first === '{' && types.includes('object'))) return text;
   try {
-    return parseJson(text);
+    return parseJson(readableJson(text) ?? text);
   } catch {
     return text;
   }

@@ -5,6 +5,7 @@ import type { Run, Usage } from '../core/run.js';
 import { cut } from '../core/text.js';
 import type { ModelRequest, Reply } from '../model/model.js';
 import type { AskModel, Hook, HookedRun } from '../run/hook.js';
+import { Metrics, type Operation, TOKEN_COUNTS } from './metrics.js';
 
 export interface TelemetryOptions {
   /** Puts each call's arguments and result on its span. Default: false. */
@@ -13,8 +14,6 @@ export interface TelemetryOptions {
 
 const SCOPE = 'nestjs-tool-orchestrator';
 const MOST_CONTENT_CHARS = 10_000;
-const SECONDS = Array.from({ length: 14 }, (_, n) => 0.01 * 2 ** n);
-const TOKENS = Array.from({ length: 14 }, (_, n) => 4 ** n);
 const PROVIDERS: [RegExp, string][] = [
   [/\.azure\.com$/, 'azure.ai.openai'],
   [/\.openai\.com$/, 'openai'],
@@ -23,6 +22,11 @@ const PROVIDERS: [RegExp, string][] = [
   [/\.mistral\.ai$/, 'mistral_ai'],
   [/\.googleapis\.com$/, 'gcp.gemini'],
   [/\.groq\.com$/, 'groq'],
+  [/\.moonshot\.\w+$/, 'moonshot_ai'],
+  // The AI SDK's packages give a name, and no host.
+  [/bedrock/, 'aws.bedrock'],
+  [/vertex/i, 'gcp.vertex_ai'],
+  [/^google\.generative-ai/, 'gcp.gemini'],
 ];
 
 /** `undefined` if the application has not installed `@opentelemetry/api`. */
@@ -32,13 +36,13 @@ export async function loadTelemetry(options: TelemetryOptions): Promise<Telemetr
 }
 
 function usageAttributes(usage: Usage | undefined): Api.Attributes {
-  return { 'gen_ai.usage.input_tokens': usage?.inputTokens, 'gen_ai.usage.output_tokens': usage?.outputTokens };
+  const counts = TOKEN_COUNTS.map(([count, name]) => [`gen_ai.usage.${name}`, usage?.[count]]);
+  return { ...Object.fromEntries(counts), 'orchestrator.usage.cost': usage?.cost };
 }
 
 /** Spans and metrics by the GenAI conventions. An error gives only its code, since its message can quote content. */
 export class Telemetry implements Hook {
-  private duration!: Api.Histogram;
-  private tokens!: Api.Histogram;
+  private metrics!: Metrics;
   private hasMeter = false;
 
   constructor(
@@ -51,14 +55,7 @@ export class Telemetry implements Hook {
     const { api } = this;
     const meter = api.metrics.getMeter(SCOPE);
     this.hasMeter = meter !== api.createNoopMeter();
-    this.duration = meter.createHistogram('gen_ai.client.operation.duration', {
-      unit: 's',
-      advice: { explicitBucketBoundaries: SECONDS },
-    });
-    this.tokens = meter.createHistogram('gen_ai.client.token.usage', {
-      unit: '{token}',
-      advice: { explicitBucketBoundaries: TOKENS },
-    });
+    this.metrics = new Metrics(meter);
   }
 
   /** False while no SDK is registered: the API is often installed only because another package needs it. */
@@ -83,8 +80,9 @@ export class Telemetry implements Hook {
   aroundModel(run: HookedRun, request: ModelRequest, next: AskModel): Promise<Reply> {
     // Read at the end, when it is known whether the fallback answered.
     const labels = (): Api.Attributes => {
-      const { name, host = '' } = run.model().info ?? {};
-      const [, provider = host || 'custom'] = PROVIDERS.find(([pattern]) => pattern.test(host)) ?? [];
+      const { name, host, provider: given = 'custom' } = run.model().info ?? {};
+      const [, provider = host ?? given.split(/[. ]/)[0]] =
+        PROVIDERS.find(([pattern]) => pattern.test(host ?? given)) ?? [];
       return {
         'gen_ai.provider.name': provider,
         ...(name && { 'gen_ai.request.model': name }),
@@ -96,13 +94,7 @@ export class Telemetry implements Hook {
       const { usage, truncated, calls } = reply;
       const reason = truncated ? 'length' : calls.length ? 'tool_calls' : 'stop';
       span.setAttributes({ 'gen_ai.response.finish_reasons': [reason], ...usageAttributes(usage) });
-      for (const type of usage ? (['input', 'output'] as const) : []) {
-        this.tokens.record(usage![`${type}Tokens`], {
-          'gen_ai.operation.name': 'chat',
-          'gen_ai.token.type': type,
-          ...labels(),
-        });
-      }
+      if (usage) this.metrics.recordUsage(usage, { 'gen_ai.operation.name': 'chat', ...labels() });
       return reply;
     });
   }
@@ -133,7 +125,11 @@ export class Telemetry implements Hook {
   }
 
   /** `labels` are the few attributes that the metric has too. */
-  private trace<T>(operation: string, labels: () => Api.Attributes, work: (span: Api.Span) => Promise<T>): Promise<T> {
+  private trace<T>(
+    operation: Operation,
+    labels: () => Api.Attributes,
+    work: (span: Api.Span) => Promise<T>,
+  ): Promise<T> {
     const { trace, SpanKind, SpanStatusCode } = this.api;
     const start = performance.now();
     const options = {
@@ -153,7 +149,7 @@ export class Telemetry implements Hook {
         if (subject) span.updateName(`${operation} ${subject as string}`);
         if (all['error.type']) span.setStatus({ code: SpanStatusCode.ERROR });
         span.setAttributes(all).end();
-        this.duration.record((performance.now() - start) / 1_000, all);
+        this.metrics.recordDuration(operation, (performance.now() - start) / 1_000, all);
       }
     });
   }

@@ -1,6 +1,6 @@
 import { concatMap, defer, from, type Observable } from 'rxjs';
 import { ModelError } from '../core/errors.js';
-import type { ChatModel, ModelCall, ModelEvent, ModelRequest, Reply } from '../model/model.js';
+import type { ChatModel, ModelCall, ModelEvent, ModelRequest, ModelSettings, Reply } from '../model/model.js';
 import type { Plan } from '../plan/syntax.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 
@@ -22,9 +22,16 @@ export class ScriptedModel implements ChatModel {
   /** Every request so far, as it was when it was made. */
   readonly requests: ModelRequest[] = [];
   readonly info = { name: 'scripted' };
+  /** A retry would use up the next turn. */
+  readonly maxRetries: number = 0;
   private callCount = 0;
 
-  constructor(private readonly turns: readonly ScriptedTurn[]) {}
+  constructor(
+    private readonly turns: readonly ScriptedTurn[],
+    settings?: ModelSettings,
+  ) {
+    Object.assign(this, settings);
+  }
 
   stream(request: ModelRequest): Observable<ModelEvent> {
     return defer(() => this.replyTo(request)).pipe(
@@ -66,6 +73,6 @@ export class ScriptedModel implements ChatModel {
 }
 
 /** A model that gives these replies in order, and records what it was asked. */
-export function scriptedModel(turns: readonly ScriptedTurn[]): ScriptedModel {
-  return new ScriptedModel(turns);
+export function scriptedModel(turns: readonly ScriptedTurn[], settings?: ModelSettings): ScriptedModel {
+  return new ScriptedModel(turns, settings);
 }

@@ -51,6 +51,7 @@ const checkOptions = shape(
     examples: aListOf(aString),
     available: aFunction,
     references: aBoolean,
+    answer: aFunction,
     middleware: oneOf('skip'),
     approval: (value, place) => typeof value === 'boolean' || checkApproval(value, place),
   },
@@ -104,6 +105,7 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     available: options.available,
     claimsToRead: declaration.claimsToRead,
     references: options.references,
+    answer: options.answer,
     handler: () => declaration.handler(validator, policy.effect),
   };
 }

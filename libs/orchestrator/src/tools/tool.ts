@@ -42,6 +42,8 @@ export interface ToolOptions {
   available?: (user: any) => boolean;
   /** With `false`, no `${...}` in a native call of the tool is a reference, as suits a tool that takes code. */
   references?: boolean;
+  /** Words the result for the user. If every call of a reply gives such a text, they are the run's answer, with no further request. */
+  answer?: (result: any, args: any) => string | undefined | Promise<string | undefined>;
   /** Says that a route's calls may do without the middleware that is bound to it. */
   middleware?: 'skip';
 }
@@ -104,6 +106,7 @@ export interface UnlinkedTool {
   /** It is treated as a write only because its server is not trusted. */
   claimsToRead?: true;
   references?: ToolOptions['references'];
+  answer?: ToolOptions['answer'];
   /** Asked late, since an application can add global guards after its tools are known. */
   handler(): Handler;
 }

@@ -1,20 +1,14 @@
-import { Observable } from 'rxjs';
 import type { Origin } from '../../core/messages.js';
 import { digestOf } from '../../core/portable-names.js';
 import { setMostRecent } from '../../core/recent.js';
-import {
-  type ChatModel,
-  emptyReplyError,
-  isEmptyReply,
-  type ModelEvent,
-  type ModelOptions,
-  type ModelRequest,
-  type Reply,
-} from '../../model/model.js';
-import type { ModelProvider } from '../../model/models.js';
-import type { ModelPause } from '../../model/retries.js';
-import { Endpoint } from './endpoint.js';
-import { explainError } from './explain-error.js';
+import { aModel, isChatModel, settingsOf } from '../../model/model-options.js';
+import type { ChatModel, ModelEvent, ModelOptions, ModelRequest, Reply } from '../../model/model.js';
+import { fallbackOf, type ModelProvider } from '../../model/models.js';
+import { eventsOfRequest, KEEP_ALIVE } from '../events.js';
+import { explainError, Refusal } from '../explain-error.js';
+import { withOwnFields } from '../offered-tools.js';
+import { habitOf, type ThinkingHabit } from '../thinking.js';
+import { type Answered, Endpoint } from './endpoint.js';
 import { ChatReader } from './reply/chat-reader.js';
 import { readBody } from './reply/read-body.js';
 import { ResponsesReader } from './reply/responses-reader.js';
@@ -28,7 +22,6 @@ const APIS = {
   responses: { path: '/responses', bodyFor: responsesBody, Reader: ResponsesReader },
 };
 
-const KEEP_ALIVE = { type: 'keep_alive' } as const;
 // Keys can be per tenant, so the least recently used are forgotten.
 const MOST_SERVERS = 1_000;
 
@@ -37,26 +30,27 @@ class Server {
   readonly endpoint: Endpoint;
   readonly api: (typeof APIS)[keyof typeof APIS];
   demands: Demands;
+  readonly habit: ThinkingHabit;
   readonly info: Required<NonNullable<ChatModel['info']>>;
 
+  /** `known` is the same model with another `fetch`. */
   constructor(
     readonly options: ModelOptions,
-    demands?: Demands,
-    readonly pause: ModelPause = { until: 0, code: 'model_rate_limited' },
+    known?: Server,
   ) {
     const { name } = options;
     this.endpoint = new Endpoint(options);
-    const { baseURL } = this.endpoint.client;
-    const { origin, hostname } = new URL(baseURL);
+    const { origin, hostname } = this.endpoint.url;
     const api = options.api ?? (/(?:^|\.)api\.openai\.com$/.test(hostname) ? 'responses' : 'chat');
     this.api = APIS[api];
     // Behind a gateway, the part before the slash is the real provider.
-    this.info = {
+    this.info = known?.info ?? {
       name,
       host: hostname,
       provider: digestOf(`${origin} ${api} ${name.slice(0, name.indexOf('/') + 1)}`, 8),
     };
-    this.demands = demands ?? knownDemands(baseURL);
+    this.demands = known?.demands ?? knownDemands(hostname, name);
+    this.habit = known?.habit ?? habitOf(name);
   }
 }
 
@@ -64,29 +58,35 @@ class Server {
 export class OpenAiProvider implements ModelProvider {
   private readonly servers = new Map<string, Server>();
 
-  connect(options: ModelOptions): ReturnType<ModelProvider['connect']> {
+  connect(options: ModelOptions): ChatModel {
     const server = this.serverFor(options);
-    const stream: ChatModel['stream'] = (request, signal) =>
-      new Observable<ModelEvent>((subscriber) => {
-        ask(server, options, request, signal, (event) => subscriber.next(event)).then(
-          (reply) => {
-            subscriber.next(reply);
-            subscriber.complete();
-          },
-          (error: unknown) => subscriber.error(error),
-        );
-      });
-    return { info: server.info, pause: server.pause, stream };
+    return {
+      info: server.info,
+      stream: (request, signal) => eventsOfRequest((emit) => ask(server, options, request, signal, emit)),
+    };
   }
 
   private serverFor(options: ModelOptions): Server {
-    const { name, baseURL, apiKey, api, proxy, fetch } = options;
-    const key = JSON.stringify([name, baseURL, apiKey, api, proxy]);
+    const { name, baseURL, apiKey, api, headers, proxy, fetch } = options;
+    const key = JSON.stringify([name, baseURL, apiKey, api, proxy, headers]);
     const known = this.servers.get(key);
-    const server = known && known.options.fetch === fetch ? known : new Server(options, known?.demands, known?.pause);
+    const server = known && known.options.fetch === fetch ? known : new Server(options, known);
     setMostRecent(this.servers, key, server, MOST_SERVERS);
     return server;
   }
+}
+
+let sharedProvider: OpenAiProvider | undefined;
+
+/** The built-in model as a `ChatModel`, to wrap. Its `stream()` is one try, and its settings are fields that a wrapper can spread. */
+export function openAiModel(options: ModelOptions): ChatModel {
+  aModel(options, "openAiModel's options");
+  const fallback = fallbackOf(options);
+  return {
+    ...(sharedProvider ??= new OpenAiProvider()).connect(options),
+    ...settingsOf(options),
+    ...(fallback && { fallback: isChatModel(fallback) ? fallback : openAiModel(fallback) }),
+  };
 }
 
 /** A server that refuses the form of a request is asked again at once, in the form that it names. */
@@ -103,22 +103,30 @@ async function ask(
     info: { provider },
   } = server;
   for (let demands = server.demands; ;) {
+    let response: Answered | undefined;
     try {
       const body = api.bodyFor({ options, history: historyFor(messages, provider, demands), tools, demands });
-      const response = await endpoint.post(api.path, body, signal);
-      const mayHoldCalls = tools.length > 0 || messages.at(-1)?.role === 'tool';
+      response = await endpoint.post(api.path, body, signal);
       const reading = { maxBytes: maxReplyBytes, onActivity: () => emit(KEEP_ALIVE) };
-      const reply = await readBody(response, new api.Reader(emit, mayHoldCalls), reading);
-      if (isEmptyReply(reply) && !reply.truncated) throw emptyReplyError(reply);
+      const reply = await readBody(response.body, new api.Reader(emit, server.habit), reading);
       // Only what really helped is remembered.
       if (demands !== server.demands) server.demands = { ...server.demands, ...demands };
       const origin: Origin = { ...(reply.providerData?.origin as object | undefined), provider };
-      return { ...reply, providerData: { ...reply.providerData, origin } };
+      const calls = demands.plainFields ? withOwnFields(reply.calls, tools) : reply.calls;
+      return { ...reply, calls, providerData: { ...reply.providerData, origin } };
     } catch (cause) {
       signal.throwIfAborted();
-      const { error, complaint } = explainError(cause, options.name, endpoint);
-      const adapted = complaint === undefined ? undefined : adapt(demands, complaint);
+      // Azure sends a rate limit inside a stream, and its Retry-After with the 200.
+      if (cause instanceof Refusal) cause.headers ??= response?.headers;
+      const error = explainError(cause, endpoint);
+      // llama.cpp answers 500 when its template refuses the roles.
+      const isAboutForm =
+        error.code === 'model_rejected' ||
+        (error.code === 'model_unavailable' && /role|system message/i.test(error.message));
+      const adapted =
+        cause instanceof Refusal && isAboutForm && !error.problem ? adapt(demands, cause.words) : undefined;
       if (!adapted) throw error;
+      if (response) emit({ type: 'text_withdrawn' });
       demands = adapted;
     }
   }

@@ -1,5 +1,5 @@
 import type { CallDelta, ModelCall } from '../../../model/model.js';
-import { argumentText, onlyObjectIn } from './argument-text.js';
+import { argumentText, onlyObjectIn } from '../../argument-text.js';
 
 export interface WireCall {
   index?: number | null;
@@ -38,6 +38,10 @@ export class CallAssembler {
   private readonly drafts: Draft[] = [];
   private readonly byIndex = new Map<number | undefined, Draft>();
   private readonly byId = new Map<string, Draft>();
+
+  get hasAny(): boolean {
+    return this.drafts.length > 0;
+  }
 
   /** Returns what was added to the arguments. `isWhole` is a call of a reply that is not streamed. */
   add(wire: WireCall, isWhole: boolean): CallDelta {

@@ -1,5 +1,6 @@
 import { Readable } from 'node:stream';
 import fc from 'fast-check';
+import { callsInMarkup } from '../../../model/markup.js';
 import { ChatReader } from './chat-reader.js';
 import { readBody } from './read-body.js';
 
@@ -7,7 +8,10 @@ function read(text, sizes = [Infinity]) {
   const bytes = Buffer.from(text);
   const pieces: Buffer[] = [];
   for (let at = 0, n = 0; at < bytes.length; n++) pieces.push(bytes.subarray(at, (at += sizes[n % sizes.length])));
-  return readBody(Readable.from(pieces), new ChatReader(() => undefined, true), { maxBytes: 1e6, onActivity() {} });
+  return readBody(Readable.from(pieces), new ChatReader(() => undefined, { isOpenAtStart: false }), {
+    maxBytes: 1e6,
+    onActivity() {},
+  });
 }
 
 const streamOf = (deltas, finish_reason = 'stop') =>
@@ -90,9 +94,9 @@ it('gets the same calls from any cut of any mix of quirks', async () => {
         quirk.lineEnd,
       );
       const reply = await read(text, cuts);
-      expect(reply.calls.map((got) => [got.name, JSON.parse(got.arguments)])).toEqual(
-        calls.map(({ name, args }) => [name, args]),
-      );
+      expect(
+        (callsInMarkup(reply.text, []) ?? reply.calls).map((got) => [got.name, JSON.parse(got.arguments)]),
+      ).toEqual(calls.map(({ name, args }) => [name, args]));
     },
   );
   await fc.assert(property, { seed: 1, numRuns: 1_500 });
@@ -116,19 +120,8 @@ it('does not take a cut-off placeholder for the arguments', async () => {
   expect(await callsOf([whole('pay', '{}')], 'length')).toEqual(['pay ']);
 });
 
-it.each([
-  '{"choices":[{"message":{"tool_calls":[{"function":{"name":"t","arguments":{"id":7318840926615307777}}}]}}]}',
-  streamOf([{ content: '[TOOL_CALLS][{"name":"t","arguments":{"id":7318840926615307777}}]' }]),
-])('keeps long digits in arguments that are an object, case %#', async (body) => {
+it('keeps long digits in arguments that are an object', async () => {
+  const body =
+    '{"choices":[{"message":{"tool_calls":[{"function":{"name":"t","arguments":{"id":7318840926615307777}}}]}}]}';
   expect((await read(body)).calls).toMatchObject([{ arguments: '{"id":7318840926615307777}' }]);
-});
-
-it('leaves an envelope beside prose as text, and reports one that it cannot read', async () => {
-  const envelope = '<tool_call>{"name":"pay","arguments":{}}</tool_call>';
-  for (const content of [`${envelope} is how it looks.`, `Like so: ${envelope}`]) {
-    expect(await read(streamOf([{ content }]))).toMatchObject({ text: content, calls: [] });
-  }
-  expect(await callsOf([{ content: '<tool_call>{"name":"pay","arguments":{"n":' }])).toEqual([
-    expect.stringMatching(/^pay <tool_call>/),
-  ]);
 });

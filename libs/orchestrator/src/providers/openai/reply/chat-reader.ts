@@ -1,14 +1,18 @@
 import { ModelError } from '../../../core/errors.js';
 import type { Usage } from '../../../core/run.js';
+import { hasCallMarkup } from '../../../model/markup.js';
 import type { ModelEvent, Reply } from '../../../model/model.js';
-import { errorInReply } from '../explain-error.js';
+import { Refusal } from '../../explain-error.js';
+import { checkFinish } from '../../finish-reason.js';
+import { ThinkingFilter, type ThinkingHabit } from '../../thinking.js';
 import { CallAssembler, type WireCall } from './call-assembler.js';
-import { Content } from './content.js';
 import type { ReplyReader } from './read-body.js';
 import { Reasoning } from './reasoning.js';
 import { toUsage } from './usage.js';
 
-interface WirePart {
+export interface WirePart {
+  type?: string;
+  signature?: string | null;
   text?: string;
   thinking?: WirePart[] | string;
 }
@@ -33,11 +37,10 @@ interface WireChunk {
   usage?: object | null;
   x_groq?: { usage?: object };
   error?: unknown;
+  object?: string;
+  message?: unknown;
+  msg?: unknown;
 }
-
-const CUT_OFF = ['length', 'max_tokens', 'model_length', 'model_context_window_exceeded'];
-const FILTERED = ['content_filter', 'sensitive'];
-const BROKEN = ['error', 'network_error', 'insufficient_system_resource', 'abort', 'malformed_function_call'];
 
 /** Joins the chunks of a Chat Completions reply. */
 export class ChatReader implements ReplyReader {
@@ -45,16 +48,16 @@ export class ChatReader implements ReplyReader {
   readonly isComplete = false;
   private readonly calls = new CallAssembler();
   private readonly reasoning = new Reasoning();
-  private readonly content: Content;
+  private readonly content: ThinkingFilter;
   private finishReason?: string;
   private usage?: Usage;
   private isStreamed = false;
 
   constructor(
     private readonly emit: (event: ModelEvent) => void,
-    mayHoldCalls: boolean,
+    habit: ThinkingHabit,
   ) {
-    this.content = new Content(emit, mayHoldCalls);
+    this.content = new ThinkingFilter(emit, habit);
   }
 
   get mayEnd(): boolean {
@@ -64,10 +67,13 @@ export class ChatReader implements ReplyReader {
   add(chunk: WireChunk): void {
     const choice = chunk.choices?.[0];
     const error = chunk.error ?? choice?.error;
-    if (error) throw errorInReply(error);
+    if (error) throw new Refusal(error);
+    // vLLM and some gateways send an error's own fields in the place of a reply.
+    if (chunk.object === 'error' || (!chunk.choices && typeof (chunk.message ?? chunk.msg) === 'string'))
+      throw new Refusal(chunk);
     const usage = chunk.usage ?? choice?.usage ?? chunk.x_groq?.usage;
     if (usage) this.usage = toUsage(usage);
-    if (choice?.finish_reason) this.finishReason = choice.finish_reason.toLowerCase();
+    if (choice?.finish_reason) this.finishReason = choice.finish_reason;
     this.isStreamed ||= !!choice?.delta;
     // A stream may end with the whole message once more.
     const message = this.isStreamed ? choice?.delta : choice?.message;
@@ -75,30 +81,27 @@ export class ChatReader implements ReplyReader {
   }
 
   finish(): Reply {
-    const reason = this.finishReason ?? '';
-    if (FILTERED.includes(reason))
-      throw new ModelError('model_rejected', `The provider's filter ended the reply (${reason}).`);
-    if (BROKEN.includes(reason)) throw errorInReply(`the reply ended with ${reason}`);
-    const truncated = CUT_OFF.includes(reason);
-    const proper = this.calls.finish(truncated);
-    const { text, calls: leaked } = this.content.finish(proper.length > 0);
-    const calls = proper.concat(leaked);
-    if (reason === 'tool_calls' && calls.length === 0) {
+    const { finishReason = '', usage } = this;
+    const text = this.content.finish();
+    const truncated = checkFinish(finishReason, { text, usage, hasCalls: this.calls.hasAny });
+    const calls = this.calls.finish(truncated);
+    if (finishReason === 'tool_calls' && calls.length === 0 && !hasCallMarkup(text)) {
       throw new ModelError(
         'model_bad_reply',
         "The model's reply announces calls but holds none. Check the server's tool parser.",
+        { usage },
       );
     }
-    return { type: 'reply', text, calls, truncated, usage: this.usage, providerData: this.reasoning.finish() };
+    return { type: 'reply', text, calls, truncated, usage, providerData: this.reasoning.finish() };
   }
 
   private addMessage(message: WireMessage): void {
     this.addReasoning(this.reasoning.add(message));
     const { content, refusal, tool_calls: calls, function_call: legacyCall } = message;
     if (!Array.isArray(content)) this.addText(content || refusal);
-    for (const { text, thinking } of Array.isArray(content) ? content : []) {
-      this.addReasoning(Array.isArray(thinking) ? thinking.map((part) => part.text).join('') : thinking);
-      this.addText(text);
+    for (const part of Array.isArray(content) ? content : []) {
+      if (part.thinking !== undefined) this.addReasoning(this.reasoning.addThinking(part));
+      this.addText(part.text);
     }
     for (const call of calls?.length ? calls : legacyCall ? [{ function: legacyCall }] : []) {
       const delta = call && this.calls.add(call, !this.isStreamed);
@@ -116,6 +119,7 @@ export class ChatReader implements ReplyReader {
   private addReasoning(text: string | undefined): void {
     if (!text) return;
     this.bytes += Buffer.byteLength(text);
+    this.content.noteReasoning();
     this.emit({ type: 'reasoning_delta', text });
   }
 }

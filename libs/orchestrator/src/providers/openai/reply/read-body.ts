@@ -1,12 +1,11 @@
 import type { Readable } from 'node:stream';
 import { createParser } from 'eventsource-parser';
 import { ModelError } from '../../../core/errors.js';
-import { isObject } from '../../../core/json.js';
+import { isObject, parseKeepingDigits } from '../../../core/json.js';
 import { quote } from '../../../core/text.js';
-import type { Reply } from '../../../model/model.js';
-import { errorInReply } from '../explain-error.js';
+import { type Reply, replyTooLarge } from '../../../model/model.js';
+import { Refusal } from '../../explain-error.js';
 import { release } from '../transport.js';
-import { parseKeepingDigits } from './argument-text.js';
 
 /** Builds one reply from the JSON objects of a body. */
 export interface ReplyReader {
@@ -63,13 +62,13 @@ export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActi
         unparsedChars = 0;
         if (isOver || text === '' || event === 'ping') return;
         hasEvents = true;
-        if (event === 'error') throw errorInReply(text.startsWith('{') ? parseChunk(text) : text);
+        if (event === 'error') throw new Refusal(text.startsWith('{') ? parseChunk(text) : text);
         if (text !== '[DONE]') reader.add(parseChunk(text));
         if (text === '[DONE]' || reader.isComplete) finish();
       },
       // llama.cpp reports a failure in a field of its own.
       onError: ({ field, value = '' }) => {
-        if (field === 'error') throw errorInReply(value);
+        if (field === 'error') throw new Refusal(value);
       },
     });
     const guarded =
@@ -80,7 +79,7 @@ export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActi
         } catch (error) {
           isOver = true;
           reject(
-            error instanceof ModelError
+            error instanceof ModelError || error instanceof Refusal
               ? error
               : badReply(`has a form that is not known (${(error as Error).message}).`, error),
           );
@@ -95,11 +94,7 @@ export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActi
       hasEvents = false;
       parser.feed(text);
       if (hasEvents) onActivity();
-      if (Math.max(unparsedChars, reader.bytes) > maxBytes) {
-        throw new ModelError('model_bad_reply', `The model's reply is over limits.maxValueBytes (${maxBytes}).`, {
-          isRetryable: false,
-        });
-      }
+      if (Math.max(unparsedChars, reader.bytes) > maxBytes) throw replyTooLarge(maxBytes);
     };
     const onEnd = (): void => {
       parser.feed('\n\n');

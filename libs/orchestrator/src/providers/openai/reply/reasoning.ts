@@ -1,5 +1,6 @@
 import { withoutUndefined } from '../../../core/json.js';
 import type { AssistantMessage } from '../../../core/messages.js';
+import type { WirePart } from './chat-reader.js';
 
 type Fields = Pick<AssistantMessage, 'reasoning_content' | 'reasoning' | 'reasoning_details'>;
 type Block = Record<string, unknown>;
@@ -7,6 +8,7 @@ type Block = Record<string, unknown>;
 /** Joins a reply's reasoning, to send it back under the names that it came with. */
 export class Reasoning {
   private readonly fields: Fields = {};
+  private thought?: { text: string; signature?: string };
 
   /** Returns the new text to show. Servers that use several of the fields put the same text in each. */
   add(delta: { [Name in keyof Fields]?: unknown }): string {
@@ -25,8 +27,19 @@ export class Reasoning {
     return shown;
   }
 
-  finish(): Fields {
-    return withoutUndefined(this.fields);
+  /** Mistral sends its reasoning as parts of the content. Returns the new text to show. */
+  addThinking({ thinking = '', signature }: WirePart): string {
+    const text = Array.isArray(thinking) ? thinking.map((part) => part.text).join('') : (thinking ?? '');
+    this.thought = { text: (this.thought?.text ?? '') + text, signature: signature ?? this.thought?.signature };
+    return text;
+  }
+
+  finish(): Fields & Pick<AssistantMessage, 'thinking'> {
+    const { text, signature } = this.thought ?? {};
+    const thinking = text
+      ? [withoutUndefined({ type: 'thinking', thinking: [{ type: 'text', text }], signature })]
+      : undefined;
+    return withoutUndefined({ ...this.fields, thinking });
   }
 
   /** A signature comes last, and is valid only for the whole block. */

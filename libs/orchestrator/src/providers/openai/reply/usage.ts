@@ -15,6 +15,7 @@ export function toUsage(wire: Record<string, any>): Usage {
     outputTokens,
     totalTokens: firstCount(wire.total_tokens) ?? inputTokens + outputTokens,
     cachedTokens: firstCount(input?.cached_tokens, wire.prompt_cache_hit_tokens, wire.cached_tokens),
+    cacheWriteTokens: firstCount(input?.cache_write_tokens, input?.cache_creation_input_tokens),
     reasoningTokens: firstCount(output?.reasoning_tokens),
   });
 }

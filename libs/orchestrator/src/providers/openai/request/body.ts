@@ -4,23 +4,12 @@ import { portableName } from '../../../core/portable-names.js';
 import { forcedToolOf } from '../../../model/model-options.js';
 import type { ModelOptions, OpenAITool } from '../../../model/model.js';
 import type { Demands } from './demands.js';
-import { portableSchema } from './portable-schema.js';
 
 export interface BodyParts {
   options: ModelOptions;
   history: Message[];
   tools: OpenAITool[];
   demands: Demands;
-}
-
-/** Each tool is made portable and serialised once, and not in every request. */
-export function toolSerialiser(wrap: (tool: OpenAITool['function']) => object): (tool: OpenAITool) => string {
-  const texts = new WeakMap<OpenAITool, string>();
-  return (tool) => {
-    if (!texts.has(tool))
-      texts.set(tool, JSON.stringify(wrap({ ...tool.function, parameters: portableSchema(tool.function.parameters) })));
-    return texts.get(tool)!;
-  };
 }
 
 /** A forced call holds until the model has made one. On every turn, it would leave no way to answer. */

@@ -1,7 +1,12 @@
-import { withoutOrigin } from '../../../core/messages.js';
-import { type BodyParts, serialiseBody, toolChoiceFor, toolSerialiser } from './body.js';
+import { hasToolImage } from '../../../core/attachments.js';
+import { type AssistantMessage, type Message, textOf, withoutOrigin } from '../../../core/messages.js';
+import { IMAGES_BRIDGE, moveToolImages } from '../../move-images.js';
+import { toolFormat } from '../../offered-tools.js';
+import { type BodyParts, serialiseBody, toolChoiceFor } from './body.js';
+import type { Demands } from './demands.js';
+import { assistantFor } from './history.js';
 
-const serialise = toolSerialiser((tool) => ({ type: 'function', function: tool }));
+const serialise = toolFormat((tool) => JSON.stringify({ type: 'function', function: tool }));
 
 export function chatBody(parts: BodyParts): string {
   const { options, history, tools, demands } = parts;
@@ -12,7 +17,22 @@ export function chatBody(parts: BodyParts): string {
     ...(stream && { stream, stream_options: demands.noStreamOptions ? null : { include_usage: true } }),
     ...params,
     tool_choice: toolChoiceFor(parts, (name) => ({ type: 'function', function: { name } })),
-    messages: history.map(withoutOrigin),
+    messages: withImagesAfterResults(history, demands).map(toWire),
   };
-  return serialiseBody(fields, tools.map(serialise));
+  return serialiseBody(
+    fields,
+    tools.map((tool) => serialise(tool, demands)),
+  );
+}
+
+function toWire(message: Message): object {
+  if (!('thinking' in message)) return withoutOrigin(message);
+  const { thinking = [], content, ...rest } = withoutOrigin(message) as AssistantMessage;
+  return { ...rest, content: [...thinking, ...(content ? [{ type: 'text', text: textOf(content) }] : [])] };
+}
+
+function withImagesAfterResults(history: Message[], demands: Demands): Message[] {
+  if (!history.some(hasToolImage)) return history;
+  const bridge = assistantFor(IMAGES_BRIDGE, [], false, demands);
+  return moveToolImages(history, bridge);
 }

@@ -1,11 +1,13 @@
 import { withoutUndefined } from '../../../core/json.js';
 import type { AssistantMessage, Message, MessageToolCall, ToolMessage } from '../../../core/messages.js';
 import { digestOf, portableName } from '../../../core/portable-names.js';
-import { onlyObjectIn } from '../reply/argument-text.js';
+import { onlyObjectIn } from '../../argument-text.js';
+import { withTurnsJoined } from '../../join-turns.js';
 import type { Demands } from './demands.js';
 
 const MOST_CALLS = 128;
 const SKIP_SIGNATURE = { google: { thought_signature: 'skip_thought_signature_validator' } };
+const OPENING: Message = { role: 'user', content: '(The conversation begins.)' };
 const BRIDGE: AssistantMessage = { role: 'assistant', content: '(I stopped here.)' };
 
 /**
@@ -19,9 +21,12 @@ export function historyFor(messages: readonly Message[], provider: string, deman
     if (message.role !== 'assistant') {
       // Mistral refuses anything but the assistant after a tool's answer.
       if (sent.at(-1)?.role === 'tool') sent.push(assistantFor(BRIDGE, [], false, demands));
-      sent.push(message.role === 'developer' ? { ...message, role: 'system' } : message);
+      const isSystem = message.role === 'developer' || message.role === 'system';
+      const role = demands.strictRoles && sent.some((one) => one.role !== 'system') ? 'user' : 'system';
+      sent.push(isSystem && message.role !== role ? { ...message, role } : message);
       continue;
     }
+    if (demands.strictRoles && (sent.at(-1)?.role ?? 'system') === 'system') sent.push(OPENING);
     const position = at;
     const answers = new Map<string, ToolMessage>();
     while (messages[at + 1]?.role === 'tool') {
@@ -51,7 +56,7 @@ export function historyFor(messages: readonly Message[], provider: string, deman
       for (const { answer } of part) sent.push(answer);
     }
   }
-  return sent;
+  return withTurnsJoined(sent, demands.strictRoles);
 }
 
 function callFor(call: MessageToolCall, id: string, isChecked: boolean, dropsExtras = false): MessageToolCall {
@@ -60,18 +65,18 @@ function callFor(call: MessageToolCall, id: string, isChecked: boolean, dropsExt
   return { id, type: 'function', function: checked, extra_content: dropsExtras ? undefined : call.extra_content };
 }
 
-function assistantFor(
+export function assistantFor(
   message: AssistantMessage,
   calls: MessageToolCall[],
   isForeign: boolean,
   demands: Demands,
 ): AssistantMessage {
-  const { content, reasoning_content, reasoning, reasoning_details, origin } = message;
+  const { content, reasoning_content, reasoning, reasoning_details, thinking, origin } = message;
   const sent: AssistantMessage = withoutUndefined({
     role: 'assistant',
     content: content ?? (calls.length ? null : ''),
     tool_calls: calls.length ? calls : undefined,
-    ...(!isForeign && !demands.noReasoning && { reasoning_content, reasoning, reasoning_details, origin }),
+    ...(!isForeign && !demands.noReasoning && { reasoning_content, reasoning, reasoning_details, thinking, origin }),
   });
   // One report has DeepSeek refuse an empty placeholder and take a space.
   if (demands.reasoningPlaceholder) sent.reasoning_content ??= ' ';

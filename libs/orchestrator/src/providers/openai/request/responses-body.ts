@@ -1,14 +1,16 @@
+import { hasToolImage } from '../../../core/attachments.js';
 import { type AssistantMessage, type ContentPart, type Message, textOf } from '../../../core/messages.js';
-import { type BodyParts, serialiseBody, toolChoiceFor, toolSerialiser } from './body.js';
+import { toolFormat } from '../../offered-tools.js';
+import { type BodyParts, serialiseBody, toolChoiceFor } from './body.js';
 
-/** One of a reply's reasoning items, with the number of calls before it. */
+/** One of a reply's items of reasoning or commentary, with the number of calls before it. */
 export interface ReasoningItem {
   callsBefore: number;
-  item: object;
+  item: { type?: string };
 }
 
 // Left to itself, this API makes every optional field required.
-const serialise = toolSerialiser((tool) => ({ type: 'function', ...tool, strict: false }));
+const serialise = toolFormat((tool) => JSON.stringify({ type: 'function', ...tool, strict: false }));
 
 export function responsesBody(parts: BodyParts): string {
   const { options, history, tools, demands } = parts;
@@ -26,13 +28,20 @@ export function responsesBody(parts: BodyParts): string {
     tool_choice: toolChoiceFor(parts, (name) => ({ type: 'function', name })),
     input: history.flatMap((message) => itemsOf(message, !demands.noEncryptedReasoning)),
   };
-  return serialiseBody(fields, tools.map(serialise));
+  return serialiseBody(
+    fields,
+    tools.map((tool) => serialise(tool, demands)),
+  );
 }
 
 function itemsOf(message: Message, keepsReasoning: boolean): object[] {
   if (message.role === 'assistant') return assistantItems(message, keepsReasoning);
-  if (message.role === 'tool')
-    return [{ type: 'function_call_output', call_id: message.tool_call_id, output: textOf(message.content) }];
+  if (message.role === 'tool') {
+    const output = hasToolImage(message)
+      ? (message.content as ContentPart[]).map(toInputPart)
+      : textOf(message.content);
+    return [{ type: 'function_call_output', call_id: message.tool_call_id, output }];
+  }
   const { role, content } = message;
   return [{ role, content: Array.isArray(content) ? content.map(toInputPart) : content }];
 }
@@ -48,21 +57,25 @@ function assistantItems(
   { content, tool_calls: calls = [], origin }: AssistantMessage,
   keepsReasoning: boolean,
 ): object[] {
+  const items = ((origin?.items ?? []) as ReasoningItem[]).filter(
+    ({ item }) => keepsReasoning || item.type !== 'reasoning',
+  );
   const reasoningBefore = (count: number): object[] =>
-    keepsReasoning
-      ? ((origin?.items ?? []) as ReasoningItem[]).flatMap(({ callsBefore, item }) =>
-          callsBefore === count ? [item] : [],
-        )
-      : [];
+    items.flatMap(({ callsBefore, item }) => (callsBefore === count ? [item] : []));
   const text = textOf(content);
   return [
     ...reasoningBefore(0),
-    ...(text
-      ? [{ type: 'message', role: 'assistant', content: [{ type: 'output_text', text, annotations: [] }] }]
-      : []),
+    ...(text ? [messageItem(text, origin?.phase)] : []),
     ...calls.flatMap(({ id, function: call }, index) => [
       ...(index ? reasoningBefore(index) : []),
       { type: 'function_call', call_id: id, ...call },
     ]),
   ];
 }
+
+export const messageItem = (text: string, phase: unknown): ReasoningItem['item'] & Record<string, unknown> => ({
+  type: 'message',
+  role: 'assistant',
+  content: [{ type: 'output_text', text, annotations: [] }],
+  phase,
+});

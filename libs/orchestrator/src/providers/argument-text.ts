@@ -1,5 +1,5 @@
-import { isObject, parseOrUndefined } from '../../../core/json.js';
-import { StreamedObjects } from '../../../plan/streamed-json.js';
+import { isObject, parseOrUndefined } from '../core/json.js';
+import { StreamedObjects } from '../plan/streamed-json.js';
 
 const isEmptyObject = (text: string): boolean => /^\s*\{\s*\}\s*$/.test(text);
 
@@ -36,13 +36,4 @@ export function onlyObjectIn(written: string, layersLeft = 3): string | undefine
   if (/^[\s}]*$/.test(rest)) return first;
   const second = onlyObjectIn(rest, layersLeft - 1);
   return isEmptyObject(first) || second === first ? second : undefined;
-}
-
-const { rawJSON } = JSON as unknown as { rawJSON: (text: string) => object };
-
-/** Parses JSON whose parts will be written out again, so that a 19-digit id keeps its digits. */
-export function parseKeepingDigits(text: string): any {
-  return JSON.parse(text, (_key, value: unknown, context?: { source?: string }) =>
-    typeof value === 'number' && context?.source && context.source.length > 15 ? rawJSON(context.source) : value,
-  );
 }

@@ -1,8 +1,8 @@
-import { isObject, setOwn } from '../../../core/json.js';
-import { portableField } from '../../../core/portable-names.js';
-import { cut } from '../../../core/text.js';
-import { constantsOf, dereference, typesOf } from '../../../schema/inspect.js';
-import type { JsonSchema } from '../../../schema/validator.js';
+import { isObject, setOwn } from '../core/json.js';
+import { plainField, portableField } from '../core/portable-names.js';
+import { cut, quote } from '../core/text.js';
+import { constantsOf, dereference, typesOf } from '../schema/inspect.js';
+import type { JsonSchema } from '../schema/validator.js';
 
 // One keyword that a provider refuses fails the whole request, so these are told in words.
 const HINTS = [
@@ -25,12 +25,26 @@ const MOST_LEVELS = 8;
 const MOST_NODES = 2_000;
 const MOST_ENUM_VALUES = 200;
 
+/** What some providers need besides. */
+export interface SchemaDemands {
+  /** Only ASCII letters, digits and `_.-` in the names of fields. */
+  plainFields?: boolean;
+  noAdditionalProperties?: boolean;
+}
+
 /**
  * The part of a schema that every provider accepts: an object at the root, no references, and only `type`,
- * `description`, `properties`, `required`, `items`, string `enum` and nested `anyOf`. Calls are validated by the full one.
+ * `description`, `properties`, `required`, `items`, string `enum`, nested `anyOf`, and `additionalProperties` on an object
+ * that takes any field. Calls are validated by the full one.
  */
-export function portableSchema(root: JsonSchema): JsonSchema {
+export function portableSchema(
+  root: JsonSchema,
+  { plainFields, noAdditionalProperties }: SchemaDemands = {},
+  renamed?: Map<string, string>,
+): JsonSchema {
   const open = new Set<JsonSchema>();
+  // Some servers read an object without this as one that has no fields.
+  const anyField = noAdditionalProperties ? {} : { additionalProperties: true };
   let nodes = 0;
 
   function resolve(written: unknown, hops = 4): JsonSchema {
@@ -47,7 +61,7 @@ export function portableSchema(root: JsonSchema): JsonSchema {
     const schema = resolve(written);
     if (open.has(identity) || level > MOST_LEVELS || ++nodes > MOST_NODES) {
       return schema.properties
-        ? described({ type: 'object' }, schema, ['nested, with the same fields'])
+        ? described({ type: 'object', ...anyField }, schema, ['nested, with the same fields'])
         : described({}, schema, []);
     }
     open.add(identity);
@@ -67,7 +81,7 @@ export function portableSchema(root: JsonSchema): JsonSchema {
     return described(portable, schema, hints);
   }
 
-  /** Some providers refuse `additionalProperties`, so a record's keys and values are told in words. */
+  /** Some providers refuse a schema in `additionalProperties`, so a record's keys and values are told in words. */
   function recordHints({ propertyNames: keys, additionalProperties: values }: JsonSchema, level: number): string[] {
     return Object.entries({ keys, values }).flatMap(([name, part]) => {
       const text = isObject(part) ? JSON.stringify(visit(part, level + 1)) : '{}';
@@ -87,16 +101,22 @@ export function portableSchema(root: JsonSchema): JsonSchema {
     }
     const values = constantsOf(schema)?.filter((value) => typeof value === 'string');
     if (type === 'string' && values?.length && values.length <= MOST_ENUM_VALUES) return { type, enum: values };
-    if (type !== 'object' || (level > 0 && Object.keys(schema.properties ?? {}).length === 0)) return { type };
-
-    const { properties: fields = {} } = schema;
+    if (type !== 'object') return { type };
+    const { properties: fields = {}, additionalProperties: others = schema.patternProperties } = schema;
+    const isBare = level > 0 && Object.keys(fields).length === 0;
+    const rest = others || (isBare && others === undefined) ? anyField : {};
+    if (isBare) return { type, ...rest };
+    const nameOf = (name: string): string =>
+      plainFields && plainField(name) !== name ? plainField(name) : portableField(name, fields);
     const properties: Record<string, JsonSchema> = {};
-    for (const [name, field] of Object.entries(fields))
-      setOwn(properties, portableField(name, fields), visit(field, level + 1));
-    const required = [...new Set(schema.required)]
-      .filter((name) => Object.hasOwn(fields, name))
-      .map((name) => portableField(name, fields));
-    return { type, properties, ...(required.length > 0 && { required }) };
+    for (const [name, field] of Object.entries(fields)) {
+      const isRenamed = plainFields && plainField(name) !== name;
+      if (isRenamed) renamed?.set(nameOf(name), name);
+      const portable = visit(field, level + 1);
+      setOwn(properties, nameOf(name), isRenamed ? described(portable, {}, [`the field ${quote(name)}`]) : portable);
+    }
+    const required = [...new Set(schema.required)].filter((name) => Object.hasOwn(fields, name)).map(nameOf);
+    return { type, properties, ...(required.length > 0 && { required }), ...rest };
   }
 
   return visit(root, 0);

@@ -1,0 +1,41 @@
+import type { SchemaDemands } from '../portable-schema.js';
+
+export type ProviderOptions = Record<string, Record<string, unknown>>;
+
+/** Where one provider package differs from another. */
+export interface Dialect extends SchemaDemands {
+  version: 'v2' | 'v3' | 'v4';
+  /** Whose signatures these are. They hold across the models of one maker on one platform. */
+  signer: string;
+  /** Otherwise the package would write a result's image out as JSON text. */
+  takesToolImages: boolean;
+  cacheMark?: ProviderOptions;
+  /** The user has turned on Anthropic's own moving mark. */
+  marksHistoryItself: boolean;
+}
+
+export function dialectOf(
+  {
+    specificationVersion: version,
+    provider,
+    modelId,
+  }: { specificationVersion: Dialect['version']; provider: string; modelId: string },
+  { cache = true, providerOptions }: { cache?: boolean; providerOptions?: ProviderOptions },
+): Dialect {
+  const isClaude = /anthropic|claude/i.test(`${provider} ${modelId}`);
+  const isBedrock = provider === 'amazon-bedrock';
+  const own = providerOptions?.anthropic?.cacheControl;
+  const mark: ProviderOptions = isBedrock
+    ? { bedrock: { cachePoint: { type: 'default' } } }
+    : { anthropic: { cacheControl: own ?? { type: 'ephemeral' } } };
+  return {
+    version,
+    // Behind a gateway or on Bedrock, the start of the name is the real maker.
+    signer: `${provider} ${/^[\w-]+(?=\/)|(?<=^|\.)[a-z]+(?=\.[a-z]+[-\d])/.exec(modelId)?.[0] ?? ''}`.trim(),
+    plainFields: isClaude,
+    takesToolImages:
+      /^(?:anthropic|google)\b|\.anthropic\b|\.responses$/.test(provider) || (isBedrock && /claude|nova/.test(modelId)),
+    cacheMark: cache && isClaude ? mark : undefined,
+    marksHistoryItself: own !== undefined,
+  };
+}

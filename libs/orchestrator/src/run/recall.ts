@@ -1,0 +1,92 @@
+import { ModelError } from '../core/errors.js';
+import { logFailure } from '../core/log.js';
+import type { Usage } from '../core/run.js';
+import { cut } from '../core/text.js';
+import { hasCallMarkup } from '../model/markup.js';
+import type { Reply } from '../model/model.js';
+import { isTooLong } from '../model/too-long.js';
+import { mostSummaryChars, quotedSummary, summaryMessages, summaryRequest } from '../prompt/history-summary.js';
+import { historyChars } from '../prompt/history.js';
+import type { ActiveRun } from './active-run.js';
+import { askAside, askModel, type Question } from './ask-model.js';
+import { spentLimitOf } from './endings.js';
+import type { PastRun } from './journal.js';
+
+/** Loads the run's conversation. What no longer fits in `maxChars` is summarised first. */
+export async function recall(run: ActiveRun, maxChars: number): Promise<void> {
+  run.memory = await run.journal.loadMemory(maxChars);
+  const runs = run.memory?.toSummarise;
+  // A resumed run must compile its reply against the history that the model saw.
+  if (!runs?.length || run.state.reply || run.stop.cause) return;
+  try {
+    for (const batch of inBatches(runs, maxChars)) if (!spentLimitOf(run)) await addToSummary(run, batch);
+  } catch (error) {
+    if (!(error instanceof ModelError)) throw error;
+    logFailure('The conversation could not be summarised, and its next run will try again', error);
+  }
+  run.memory = await run.journal.loadMemory(maxChars);
+}
+
+function inBatches(runs: PastRun[], maxChars: number): PastRun[][] {
+  const batches: PastRun[][] = [];
+  let room = 0;
+  for (const past of runs) {
+    if (room <= 0) [batches[batches.length], room] = [[], maxChars];
+    batches.at(-1)!.push(past);
+    room -= historyChars(past.messages);
+  }
+  return batches;
+}
+
+async function addToSummary(run: ActiveRun, runs: PastRun[]): Promise<void> {
+  const earlier = (run.state.historySummary ?? run.memory!.summary)?.text;
+  const messages = runs.flatMap((past) => past.messages);
+  const mostChars = mostSummaryChars(run.settings.limits.maxHistoryChars);
+  let [text, usage]: [string, Usage?] = [''];
+  try {
+    // Models overshoot a length, so less is asked for than is kept.
+    const request = [...summaryMessages(earlier), ...messages, summaryRequest(Math.floor(mostChars / 3))];
+    const reply = await askAside(run, request);
+    [text, usage] = [hasCallMarkup(reply.text) || reply.calls.length > 0 ? '' : reply.text.trim(), reply.usage];
+  } catch (error) {
+    if (isTooLong(error) && runs.length > 1) {
+      const half = Math.ceil(runs.length / 2);
+      await addToSummary(run, runs.slice(0, half));
+      return addToSummary(run, runs.slice(half));
+    }
+    // These would fail again with every later message.
+    if (!(error instanceof ModelError) || (error.code !== 'model_rejected' && error.problem !== 'empty')) throw error;
+    logFailure("The model gave no summary of the conversation, so the user's words stand in for one", error);
+    ({ usage } = error);
+  }
+  text = text ? cut(text, mostChars) : quotedSummary(earlier, messages, mostChars);
+  run.record({ type: 'history_summarised', text, upTo: runs.at(-1)!.position, usage });
+}
+
+const MOST_HALVINGS = 4;
+
+/** `askModel`, and again with less of the conversation if the provider refuses the request. */
+export async function askWithMemory(run: ActiveRun, question: Question): Promise<Reply> {
+  for (let halvings = 0; ;) {
+    try {
+      return await askModel(run, question);
+    } catch (error) {
+      const { memory } = run;
+      if (!memory || !(error instanceof ModelError)) throw error;
+      if (isTooLong(error) && halvings++ < MOST_HALVINGS && isMostlyHistory(run)) {
+        await recall(run, Math.floor(historyChars(memory.messages) / 2));
+        // Some providers answer 403 to what their moderation flags.
+      } else if (memory.saferMessages && /^model_(?:rejected|unauthorized)$/.test(error.code)) {
+        run.memory = { ...memory, messages: memory.saferMessages, saferMessages: undefined, needsCaution: true };
+      } else throw error;
+      question.early?.dropAll();
+      run.notify({ type: 'text_withdrawn' });
+    }
+  }
+}
+
+/** One huge message is to be refused, and must not cost the conversation its history. */
+function isMostlyHistory({ memory, state }: ActiveRun): boolean {
+  const past = memory!.messages.slice(summaryMessages(memory!.summary?.text).length);
+  return past.length > 0 && 2 * historyChars(past) > historyChars(state.messages.filter(({ role }) => role !== 'tool'));
+}
