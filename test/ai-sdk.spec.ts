@@ -231,6 +231,48 @@ it('gives a package that would write an image out as text a message with the ima
   ]);
 });
 
+it("counts Claude's cache in the flat usage of AI SDK 5", async () => {
+  const usage = { inputTokens: 10, outputTokens: 5, totalTokens: 15, cachedInputTokens: 100 };
+  const stream = [
+    { type: 'text-delta', id: '0', delta: 'Hi.' },
+    {
+      type: 'finish',
+      finishReason: 'stop',
+      usage,
+      providerMetadata: { anthropic: { cacheCreationInputTokens: 1_000 } },
+    },
+  ];
+  const model = aiSdkModel({
+    specificationVersion: 'v2',
+    provider: 'anthropic.messages',
+    modelId: 'm',
+    doStream: async () => ({ stream }),
+  });
+  const run = await (await boot({ model })).orchestrator.run('Hi');
+  expect(run.usage).toEqual({
+    inputTokens: 1_110,
+    outputTokens: 5,
+    totalTokens: 1_115,
+    cachedTokens: 100,
+    cacheWriteTokens: 1_000,
+  });
+});
+
+it('keeps nothing at OpenAI, and does not take a stream of AI SDK 5 that broke off for an answer', async () => {
+  const asked: any[] = [];
+  const stream = [
+    { type: 'text-delta', id: '0', delta: 'I will refu' },
+    { type: 'finish', finishReason: 'unknown', usage: {} },
+  ];
+  const doStream = async (options) => (asked.push(options.providerOptions), { stream });
+  const model = aiSdkModel(
+    { specificationVersion: 'v2', provider: 'openai.responses', modelId: 'm', doStream },
+    { maxRetries: 0 },
+  );
+  const error = await rejectionOf((await boot({ model })).orchestrator.run('Hi'));
+  expect([error.code, asked]).toEqual(['model_bad_reply', [{ openai: { store: false } }]]);
+});
+
 it.each([
   [() => aiSdkModel('anthropic/claude' as any), 'must be a language model'],
   [() => aiSdkModel(anthropic.create(undefined), { temperature: 0 } as any), 'temperature is not an option'],

@@ -54,6 +54,7 @@ describe('anything that needs a guess is refused', () => {
     ['integer', '1.00000000000000000001', 'v must be an integer'],
     ['integer', '"007"', 'v must be an integer'],
     [{ type: ['integer', 'null'] }, '""', 'v must be an integer'],
+    [{ type: 'string', format: 'email' }, '""', 'v must match format'],
     [integers, '[""]', 'v[0] must be an integer'],
     ['integer', '1 000', 'one complete JSON object'],
     ['integer', '1，000', 'one complete JSON object'],

@@ -21,7 +21,12 @@ async function bootTalking({ window = Infinity, ...options }: any = {}) {
       if (!tools.length && seen.failure) throw seen.failure;
       const reply = tools.length
         ? seen.reply(messages)
-        : { text: `Summary ${seen.summaries.length}. ${text.includes(FACT) ? FACT : ''}` };
+        : {
+            text: `Summary ${seen.summaries.length}. ${text.includes(FACT) ? FACT : ''}`.padEnd(
+              seen.summaryChars ?? 0,
+              '.',
+            ),
+          };
       return {
         type: 'reply',
         text: '',
@@ -105,6 +110,16 @@ it('catches up with a long conversation that has no summary, from its start', as
   expect(Math.max(...seen.summaries.map(({ length }) => length))).toBeLessThan(4_000);
 });
 
+it('keeps the end of a huge message, and cuts no number in two', async () => {
+  const { seen, say, chat } = await bootTalking();
+  await say(`${'卡号4111222233334444，'.repeat(3_500)}${FACT}`);
+  await chat(3);
+  expect([seen.prompts.at(-1).includes(FACT), new Set(seen.prompts.join().match(/\d{2,}/g))]).toEqual([
+    true,
+    new Set(['4111222233334444']),
+  ]);
+});
+
 it('answers while the summary fails, and makes it later', async () => {
   const { seen, say, chat } = await bootTalking(small);
   await say(FACT);
@@ -115,17 +130,21 @@ it('answers while the summary fails, and makes it later', async () => {
   expect([seen.prompts.length, seen.prompts.at(-1).includes(FACT)]).toEqual([12, true]);
 });
 
-it("keeps the user's own words if the provider refuses to summarise them", async () => {
+it.each([
+  ['refused', { failure: new ModelError('model_rejected', 'Content Exists Risk') }],
+  ['cut off', { summary: { text: 'The user', truncated: true } }],
+])("keeps the user's own words if their summary is %s", async (_name, trouble) => {
   const { seen, say, chat } = await bootTalking(small);
   await say(FACT);
-  seen.failure = new ModelError('model_rejected', 'Content Exists Risk');
+  Object.assign(seen, trouble);
   await chat(8);
   expect([seen.summaries.length, seen.prompts.at(-1).includes(`The user said: ${FACT}`)]).toEqual([1, true]);
 });
 
 describe("in a window that is smaller than the history's limit", () => {
-  it('never fails, and keeps the fact', async () => {
+  it.each([0, 20_000])('never fails, and keeps the fact, with summaries of %i characters', async (summaryChars) => {
     const { seen, say, chat } = await bootTalking({ window: 5_000 });
+    seen.summaryChars = summaryChars;
     await say(FACT);
     await chat(60);
     expect(seen.prompts.filter((prompt) => prompt.includes(FACT))).toHaveLength(61);

@@ -53,6 +53,14 @@ describe("a model of the user's", () => {
     expect(model.stream).toHaveBeenCalledTimes(1);
   });
 
+  it("takes a run's settings, but not a name or a key, which would go to OpenAI", async () => {
+    const { orchestrator } = await boot({ model: scriptedModel([{ text: 'Hi.', usage: usage(1_000_000, 0) }]) });
+    await expect(orchestrator.run('Hi', { model: { name: 'small', apiKey: 'key' } })).rejects.toThrow(
+      'Give a whole model',
+    );
+    expect((await orchestrator.run('Hi', { model: { price: { input: 2, output: 0 } } })).usage.cost).toBe(2);
+  });
+
   it.each([
     [{ maxRetries: -1 }, 'model.maxRetries must be'],
     [{ price: { input: 1 } }, 'model.price.output must be'],
@@ -112,6 +120,20 @@ describe('a price', () => {
     const { orchestrator } = await boot();
     const model = ownModel([of(reply('', { usage: usage(1_000_000, 0) })), of(reply('x'.repeat(3_000)))], { price });
     expect((await orchestrator.run('Hi', { model })).usage.cost).toBeCloseTo(2.01, 3);
+  });
+
+  it('counts replies that could not be used, also for a hook', async () => {
+    const afterModel = jest.fn();
+    const filtered = new ModelError('model_rejected', 'Filtered.', { usage: usage(1_000_000, 0) });
+    const { orchestrator } = await boot({ model: scriptedModel([filtered], { price }), hooks: [{ afterModel }] });
+    expect((await rejectionOf(orchestrator.run('Hi'))).run.usage.cost).toBe(2);
+    expect(afterModel.mock.calls).toMatchObject([[{ text: '', usage: { cost: 2 } }, {}]]);
+  });
+
+  it('does not ask again past maxCost about a call that was written as text', async () => {
+    const model = scriptedModel([{ text: '{"name":"look","arguments":{}}', usage: looks.usage }], { price });
+    const { orchestrator } = await boot({ model, tools: [read('look')], limits: { maxCost: 0.1 } });
+    expect(await orchestrator.run('Hi')).toMatchObject({ limit: 'maxCost', usage: { cost: 0.3 } });
   });
 
   it('lets maxCost end a run, with no further request', async () => {

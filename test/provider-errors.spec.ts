@@ -124,6 +124,19 @@ it.each([
   expect([run.error.code, requests.length]).toEqual([code, count]);
 });
 
+it.each([
+  [
+    400,
+    { message: "Invalid schema: In context=('properties', 'limit'), pricePerDay has no type" },
+    { code: 'model_rejected' },
+  ],
+  [400, { code: 'tool_use_failed', failed_generation: 'The prompt is too long' }, { code: 'model_unavailable' }],
+  [400, { message: 'Your credit balance is too low' }, { code: 'model_rate_limited', isRetryable: false }],
+  [429, { message: 'Please try again in 1m2.5s' }, { retryAfterMs: 62_500 }],
+])('reads a %i of %j rightly', (status, error, expected) => {
+  expect(explained(status, error)).toMatchObject({ ...expected, problem: undefined });
+});
+
 describe('a limit', () => {
   const quota = (message) => ({ code: 'insufficient_quota', message });
   const retryInfo = { retryDelay: '34s' };

@@ -114,6 +114,32 @@ it('drops markup that only echoes a real call, and runs that once', async () => 
   expect(await play([`Paying. ${MARKUP.Hermes}`], 3, real)).toMatchObject({ paid: [ARGS], streamed: 'Paying. Done.' });
 });
 
+it('reads a value between tags by its schema, and runs no call that has two readings', async () => {
+  const parameters = fields({
+    a: { type: ['string', 'null'] },
+    b: { type: ['string', 'array'], items: {} },
+    c: 'string',
+  });
+  const { play } = await boot({ tools: [write('set', undefined, { parameters })] });
+  const tags = (name, ...pairs) =>
+    `<function=${name}>${pairs.map(([key, value]) => `<parameter=${key}>${value}</parameter>`).join('')}</function>`;
+  const resultsOf = async (text) => (await play([text])).calls.flatMap(({ result }) => result ?? []);
+  const values = [
+    ['a', 'null'],
+    ['b', '["x"]'],
+    ['c', '"None"'],
+  ];
+  expect(await resultsOf(tags('functions.Set', ...values))).toEqual([{ a: null, b: ['x'], c: '"None"' }]);
+  const whole = '<tool_call>{"name":"set","arguments":{"a":"","b":"","c":""}}</tool_call>';
+  for (const text of [
+    tags('set', ...values, ['c', 'again']),
+    `${whole}<tool_call>`,
+    whole.replace('"arguments"', '"parameters":{},"arguments"'),
+    whole.replace('""', '['.repeat(20_000) + ']'.repeat(20_000)),
+  ])
+    expect(await resultsOf(text)).toEqual([]);
+});
+
 it('tells the model of an envelope that cannot be read', async () => {
   const { run } = await (await bootWriting())(['<tool_call>{"name":"pay","arguments":{"n":']);
   expect(run.calls).toMatchObject([{ tool: 'pay', error: { code: 'invalid_arguments' } }]);
@@ -157,12 +183,17 @@ describe('reasoning in the text', () => {
   it.each([
     ['<think>Hm.</think>\n\nYes.', 'Yes.', 'Hm.'],
     ['Hm, 1 < 2.\n</think>\n\nYes.', 'Yes.', 'Hm, 1 < 2.\n'],
-    ['想一想</think>好', '好', '想一想'],
+    ['想一想。</think>好', '好', '想一想。'],
+    ['调用工具</think>\n好', '好', '调用工具'],
+    ['Hm.</think>', '', 'Hm.'],
     ['</think>\nYes.', 'Yes.', ''],
     ['<think>Hm, cut o', '', 'Hm, cut o'],
     ...[
       'It ends with </think> there.',
       'Use `</think>`.',
+      'The tag (</think>) ends it.',
+      'Up to **</think>** only.',
+      '<tool_call>{"a":"b.</think>"}',
       '```\n</think>\n```',
       '{"a":"b</think>"}',
       'So <think>a</think> it is.',
@@ -181,6 +212,22 @@ describe('reasoning in the text', () => {
       for (let at = 0; at < text.length; at += size) filter.add(text.slice(at, at + size));
       expect([filter.finish(), seen]).toEqual([answer, { text_delta: answer, reasoning_delta: reasoning }]);
     }
+  });
+
+  it('is no guess for a tag inside a Chinese sentence, or for a model whose makers keep it apart', async () => {
+    for (const [name, text] of [
+      ['mock', '再用</think>标记结束'],
+      ['gpt-5', 'It reads:\n</think>\nHi.'],
+    ]) {
+      const { orchestrator } = await boot({ model: { ...(await modelServer([says(text)])).model, name } });
+      expect((await orchestrator.run('Hi')).text).toBe(text);
+    }
+  });
+
+  it('does not make a call of markup that may be quoted', async () => {
+    const { model, requests } = await modelServer([says(`The mail reads:\n</think>${MARKUP.Hermes}`), says('No.')]);
+    const run = await (await boot({ model, tools: [write('pay')] })).orchestrator.run('Hi');
+    expect([run.calls, run.text, requests.length]).toEqual([[], 'No.', 2]);
   });
 
   it('is not streamed as text again once a model has shown that habit, until it drops it', async () => {

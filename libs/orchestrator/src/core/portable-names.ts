@@ -28,3 +28,10 @@ export function plainField(name: string): string {
   if (PLAIN_FIELD.test(name)) return name;
   return `${name.replace(/\W+/g, '_').replace(/^_|_$/g, '').slice(0, 55) || 'field'}_x${digestOf(name, 7)}`;
 }
+
+/** Without the namespace, the number or the template's token that a model may write with a tool's name. */
+export const bareToolName = (written: string): string =>
+  written
+    .split(/<[|｜]/)[0]!
+    .trim()
+    .replace(/^(?:functions?|tools?|default_api)[.:/]|:\d+$|\(\)$/gi, '');

@@ -118,7 +118,7 @@ class OlderRuns {
     const kept: PastRun[] = [];
     for (const { position, messages } of this.runs.toReversed()) {
       if (room <= 0) break;
-      kept.push({ position, messages: forSummary(messages, Math.max(1_000, this.maxChars)) });
+      kept.push({ position, messages: forSummary(messages) });
       room -= Math.min(this.maxChars, historyChars(kept.at(-1)!.messages));
     }
     return kept;

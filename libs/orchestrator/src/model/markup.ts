@@ -1,6 +1,9 @@
 import { ownValue, parseKeepingDigits } from '../core/json.js';
-import { alternativesOf, typesOf } from '../schema/inspect.js';
+import { bareToolName } from '../core/portable-names.js';
+import { looseName } from '../core/text.js';
+import { alternativesOf, jsonTypeOf, typesOf } from '../schema/inspect.js';
 import { readableJson } from '../schema/loose-json.js';
+import { isTooDeep } from '../schema/parse-arguments.js';
 import type { ModelCall, OpenAITool } from './model.js';
 
 // A server without the right parser leaves a model's calls in its text, in the syntax of that model's family.
@@ -79,7 +82,8 @@ function tagged(
       tag[2] === undefined ? undefined : tag[2] === 'true',
     ]);
   }
-  return cursor.take(end!) && [{ name, args }];
+  const isEachOnce = new Set(args.map(([key]) => key)).size === args.length;
+  return isEachOnce ? cursor.take(end!) && [{ name, args }] : undefined;
 }
 
 function withJson(cursor: Cursor, name: string, end = /(?:)/y): Written[] | undefined {
@@ -89,9 +93,13 @@ function withJson(cursor: Cursor, name: string, end = /(?:)/y): Written[] | unde
 
 function jsonCalls(cursor: Cursor): Written[] | undefined {
   const json = readableJson(cursor.json() ?? '');
-  const calls = (json === undefined ? [] : [parseKeepingDigits(json)].flat()).map((call) => {
+  if (json === undefined || isTooDeep(JSON.parse(json))) return undefined;
+  const calls = [parseKeepingDigits(json)].flat().map((call) => {
     const { name, parameters, arguments: args = parameters ?? {}, ...others } = Object(call);
-    const isClear = typeof name === 'string' && Object.keys(others).every((key) => key === 'id' || key === 'type');
+    const isClear =
+      typeof name === 'string' &&
+      (parameters ?? args) === args &&
+      Object.keys(others).every((key) => key === 'id' || key === 'type');
     return isClear ? { name, args: typeof args === 'string' ? args : JSON.stringify(args) } : undefined;
   });
   return calls.length > 0 && calls.every((call) => call !== undefined) ? calls : undefined;
@@ -103,13 +111,13 @@ const FORMS: [RegExp, (cursor: Cursor, name: string) => Written[] | undefined][]
   [
     /\s*<function=([^>\s]+)>/y,
     (cursor, name) =>
-      tagged(cursor, name, [/\s*<parameter=([^>]+)>/y, /<\/parameter>/g, /\s*<\/function>/y], /^\n|\n$/g),
+      tagged(cursor, name, [/\s*<parameter=([^<>]{1,200})>/y, /<\/parameter>/g, /\s*<\/function>/y], /^\n|\n$/g),
   ],
   [
     /\s*<(?:｜DSML｜ ?)?invoke name="([^"]+)">/y,
     (cursor, name) =>
       tagged(cursor, name, [
-        /\s*<(?:｜DSML｜ ?)?parameter name="([^"]+)"(?: string="(true|false)")?>/y,
+        /\s*<(?:｜DSML｜ ?)?parameter name="([^"<]{1,200})"(?: string="(true|false)")?>/y,
         /<\/(?:｜DSML｜ ?)?parameter>/g,
         /\s*<\/(?:｜DSML｜ ?)?invoke>/y,
       ]),
@@ -127,7 +135,7 @@ const FORMS: [RegExp, (cursor: Cursor, name: string) => Written[] | undefined][]
     /(?<=<tool_call>)\s*([\w.-]+)(?=\s*<(?:arg_key|\/tool_call)>)/y,
     (cursor, name) =>
       tagged(cursor, name, [
-        /\s*<arg_key>([^<]+)<\/arg_key>\s*<arg_value>/y,
+        /\s*<arg_key>([^<]{1,200})<\/arg_key>\s*<arg_value>/y,
         /<\/arg_value>/g,
         /(?=\s*<\/tool_call>)/y,
       ]),
@@ -135,16 +143,24 @@ const FORMS: [RegExp, (cursor: Cursor, name: string) => Written[] | undefined][]
   [/(?<=<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)\s*(?=[{[])/y, jsonCalls],
 ];
 
-/** Between tags every value is text. It is JSON where the markup says so, or where the parameter takes no string. */
+/** Between tags every value is text. It is JSON where the markup says so, or where the parameter takes that JSON. */
 function argumentsOf({ name, args }: Written, tools: readonly OpenAITool[]): string {
   if (typeof args === 'string') return args;
-  const root = tools.find((tool) => tool.function.name === name)?.function.parameters ?? {};
-  const takesText = (key: string): boolean =>
-    alternativesOf(ownValue(root.properties, key), root).some((one) => typesOf(one)?.includes('string'));
-  const fields = args.map(
-    ([key, value, isText = takesText(key)]) =>
-      `${JSON.stringify(key)}:${(!isText && readableJson(value)) || JSON.stringify(value)}`,
-  );
+  const isMeant = (fits: (offered: string) => boolean): OpenAITool | undefined =>
+    tools.find((tool) => fits(tool.function.name));
+  const tool =
+    isMeant((offered) => offered === name) ??
+    isMeant((offered) => looseName(offered) === looseName(bareToolName(name)));
+  const root = tool?.function.parameters ?? {};
+  const fields = args.map(([key, value, isText]) => {
+    const json = isText ? undefined : readableJson(value);
+    const types = alternativesOf(ownValue(root.properties, key), root).flatMap((one) => typesOf(one) ?? []);
+    // An id of digits stays text where text is allowed, and so keeps them all.
+    const fits = (type: string): boolean =>
+      !types.includes('string') || (/^(?:null|array|object)$/.test(type) && types.includes(type));
+    const isJson = json !== undefined && (isText === false || fits(jsonTypeOf(JSON.parse(json))));
+    return `${JSON.stringify(key)}:${isJson ? json : JSON.stringify(value)}`;
+  });
   return `{${fields.join(',')}}`;
 }
 
@@ -155,7 +171,8 @@ const NAME_IN_MARKUP =
 export function callsInMarkup(written: string, tools: readonly OpenAITool[]): ModelCall[] | undefined {
   // Some tokenizers give DeepSeek's bars twice, or in ASCII.
   const cursor = new Cursor(written.trim().replace(/(?<=<\/?)[|｜]{1,2}DSML[|｜]{1,2}/g, '｜DSML｜'));
-  if (cursor.text.search(CALL_MARKUP) !== 0) return undefined;
+  // With an opening at its end, a call has been cut off.
+  if (cursor.text.search(CALL_MARKUP) !== 0 || /(?:<tool_call>|\[TOOL_CALLS\])$/.test(cursor.text)) return undefined;
   const calls: ModelCall[] = [];
   for (;;) {
     while (cursor.take(ENVELOPE));

@@ -56,6 +56,8 @@ export interface Reply {
   calls: ModelCall[];
   /** The model hit its token limit before it had finished. */
   truncated?: boolean;
+  /** @internal Its start was dropped as reasoning on a guess, so the rest may be a quotation. */
+  isTextGuessed?: boolean;
   usage?: Usage;
   /** Fields that the provider wants back on this message, such as `reasoning_content`. */
   providerData?: Record<string, unknown>;

@@ -1,10 +1,10 @@
 import { type Observable, throwError } from 'rxjs';
-import { overlay } from '../core/check-options.js';
+import { overlay, shape } from '../core/check-options.js';
 import { ConfigurationError, ModelError } from '../core/errors.js';
-import { pick } from '../core/json.js';
+import { pick, withoutUndefined } from '../core/json.js';
 import { withCheckedReplies } from './checked-replies.js';
 import { FallbackModel } from './fallback-model.js';
-import { isChatModel, type ModelOverride } from './model-options.js';
+import { isChatModel, type ModelOverride, SETTINGS_RULES, settingsOf } from './model-options.js';
 import type { ChatModel, ModelOptions } from './model.js';
 import { withPrice } from './price.js';
 import { withOwnProviderData } from './provider-data.js';
@@ -21,11 +21,11 @@ export abstract class ModelProvider {
   abstract connect(options: ModelOptions): ChatModel;
 }
 
-/** Each layer is merged over those before it. A `ChatModel` replaces them, and nothing is merged over one. */
+/** Each layer is merged over those before it. A `ChatModel` replaces them. */
 export function mergeModels(...layers: (ModelOverride | undefined)[]): ModelOptions | ChatModel | undefined {
   return layers.reduce<ModelOptions | ChatModel | undefined>((base, layer) => {
     if (layer === undefined || isChatModel(layer)) return layer ?? base;
-    return merge(isChatModel(base) ? undefined : base, layer);
+    return isChatModel(base) ? mergeOverChatModel(base, layer) : merge(base, layer);
   }, undefined);
 }
 
@@ -64,6 +64,25 @@ export function fallbackOf(model: ModelOptions | ChatModel): ModelOptions | Chat
 export function missingModel(reason: string): ChatModel {
   const stream = (): Observable<never> => throwError(() => new ModelError('model_not_configured', reason));
   return { stream, price: { input: 0, output: 0 } };
+}
+
+/** Such a model has no server to inherit, and a name or a key that was meant for it must not go to OpenAI's. */
+function mergeOverChatModel(base: ChatModel, override: Partial<ModelOptions>): ModelOptions | ChatModel {
+  if (override.baseURL !== undefined) return merge(undefined, override);
+  const settings = settingsOf(override);
+  const other = Object.keys(withoutUndefined(override)).find((key) => !(key in settings));
+  if (other !== undefined) {
+    throw new ConfigurationError(
+      `model.${other} cannot be merged over a ChatModel. Give a whole model: aiSdkModel(), openAiModel(), or options with a baseURL.`,
+    );
+  }
+  shape(SETTINGS_RULES)(settings, 'model');
+  return {
+    info: base.info,
+    stream: (request, signal) => base.stream(request, signal),
+    ...settingsOf(base),
+    ...settings,
+  };
 }
 
 function merge(base: ModelOptions | undefined, override: Partial<ModelOptions>): ModelOptions {

@@ -1,5 +1,6 @@
+import { tap } from 'rxjs';
 import { attachmentsIn, withoutImages } from '../core/attachments.js';
-import { ConfigurationError } from '../core/errors.js';
+import { ConfigurationError, ModelError } from '../core/errors.js';
 import type { Usage } from '../core/run.js';
 import {
   type ChatModel,
@@ -34,12 +35,14 @@ function costOf(usage: Usage, { input, output, cachedInput = input, cacheWrite =
 }
 
 export function withPrice(model: ChatModel, price: Price): ChatModel {
+  const priced = (usage: Usage): Usage => ({ ...usage, cost: costOf(usage, price) });
   return wrapModel(model, (request, signal) =>
     model.stream(request, signal).pipe(
       mapReply((reply) => {
         const usage = reply.usage?.totalTokens ? reply.usage : estimateUsage(request, reply);
-        return { ...reply, usage: { ...usage, cost: costOf(usage, price) } };
+        return { ...reply, usage: priced(usage) };
       }),
+      tap({ error: (error: unknown) => error instanceof ModelError && (error.usage &&= priced(error.usage)) }),
     ),
   );
 }

@@ -2,9 +2,9 @@ import { ModelError } from '../core/errors.js';
 
 const TOO_LONG = new RegExp(
   [
-    'context.{0,20}(?:length|window|size|limit)',
+    'context[ _]?(?:length|window|size|limit)',
     '(?:prompt|input|request|messages?).{0,12}too[ _](?:long|large)',
-    'too many (?:input )?tokens',
+    'too many (?:input )?tokens(?!.{0,20}wait)',
     'exceeded model token limit', // Kimi
     'range of input length', // Qwen
     'input token count.{0,40}exceeds', // Gemini

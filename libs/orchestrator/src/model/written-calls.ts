@@ -48,7 +48,10 @@ export class WrittenCalls {
   finish(reply: Reply): Reply {
     const { text, calls } = reply;
     const at = text.search(CALL_MARKUP);
-    const inMarkup = at < 0 ? undefined : callsInMarkup(calls.length > 0 ? text.slice(at) : text, this.tools);
+    const inMarkup =
+      at < 0 || (reply.isTextGuessed && calls.length === 0)
+        ? undefined
+        : callsInMarkup(calls.length > 0 ? text.slice(at) : text, this.tools);
     if (inMarkup)
       return {
         ...reply,

@@ -68,3 +68,12 @@ function cutEscaped(text: string, budget: number): string {
   while (start.length > 1 && sizeOf(start) > budget) start = cut(start, Math.floor(start.length * 0.8));
   return start;
 }
+
+/** A long text's start and end. Neither stops inside a number or an address, which a masking hook would then not know. */
+export function withoutMiddle(text: string, maxChars: number): string {
+  if (text.length <= maxChars) return text;
+  const endChars = Math.floor(maxChars / 4);
+  const start = cut(text, Math.floor(maxChars) - endChars);
+  const whole = start.slice(0, -60) + start.slice(-60).replace(/[\w.+-]*[\d@][\w@.+ -]{0,30}…$/, '…');
+  return whole + text.slice(text.length - endChars).replace(/^[\udc00-\udfff]|^[\w@.+ -]{0,30}[\d@][\w@.+-]{0,30}/, '');
+}

@@ -1,7 +1,7 @@
 import { withoutImages } from '../core/attachments.js';
 import { type Message, textOf, withoutProviderData } from '../core/messages.js';
 import { cut } from '../core/text.js';
-import { fairShare } from './excerpt.js';
+import { fairShare, withoutMiddle } from './excerpt.js';
 import { callsNote } from './history.js';
 
 /** What a conversation's runs came to, up to the one at this position. */
@@ -30,13 +30,12 @@ export function summaryRequest(maxChars: number): Message {
   };
 }
 
-/** A run as the summariser gets it: without images or reasoning, and with only the start of each large result. */
-export function forSummary(messages: Message[], maxChars: number): Message[] {
+/** A run as the summariser gets it: without images or reasoning, and with only the ends of each large result. */
+export function forSummary(messages: Message[]): Message[] {
   return withoutImages(messages).map((message): Message => {
-    const text = textOf(message.content);
-    const most = message.role === 'tool' ? Math.min(MOST_RESULT_CHARS, maxChars) : maxChars;
-    const plain = message.role === 'assistant' ? withoutProviderData(message) : message;
-    return text.length > most ? { ...plain, content: cut(text, most) } : plain;
+    if (message.role === 'tool')
+      return { ...message, content: withoutMiddle(textOf(message.content), MOST_RESULT_CHARS) };
+    return message.role === 'assistant' ? withoutProviderData(message) : message;
   });
 }
 
@@ -52,7 +51,7 @@ export function quotedSummary(earlier: string | undefined, messages: readonly Me
     ),
   );
   return cut(
-    parts.map((part) => cut(part, part === earlier ? Math.max(share, maxChars / 2) : share - 1)).join('\n'),
+    parts.map((part) => withoutMiddle(part, part === earlier ? Math.max(share, maxChars / 2) : share - 1)).join('\n'),
     maxChars,
   );
 }

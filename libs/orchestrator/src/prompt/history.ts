@@ -1,10 +1,11 @@
 import { attachmentsIn, isAttachment, withoutImages } from '../core/attachments.js';
 import { parseOrUndefined } from '../core/json.js';
 import { type Message, type MessageToolCall, textOf } from '../core/messages.js';
-import { cut, listOf } from '../core/text.js';
+import { listOf } from '../core/text.js';
 import { parsePlan } from '../plan/syntax.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 import { statusIn } from './answers.js';
+import { withoutMiddle } from './excerpt.js';
 
 const MOST_IMAGES = 3;
 /** An image is many characters and few tokens, so images are limited by their number. */
@@ -89,7 +90,7 @@ function shortened(messages: Message[], maxChars: number): Message[] {
 }
 
 function withTextCut(message: Message, maxChars: number): Message {
-  const text = cut(textOf(message.content), Math.floor(maxChars));
+  const text = withoutMiddle(textOf(message.content), maxChars);
   const images = Array.isArray(message.content) ? message.content.filter(isAttachment) : [];
   return { role: message.role, content: images.length > 0 ? [{ type: 'text', text }, ...images] : text } as Message;
 }

@@ -19,9 +19,12 @@ export class Refusal extends Error {
 
   /** All that the provider said, to be searched. */
   get words(): string {
-    return cut(typeof this.body === 'string' ? this.body : (JSON.stringify(this.body) ?? ''), 8_000);
+    return cut(typeof this.body === 'string' ? this.body : (JSON.stringify(this.body, withoutModelsText) ?? ''), 8_000);
   }
 }
+
+/** Groq quotes what the model wrote, which says nothing of the cause. */
+const withoutModelsText = (key: string, value: unknown): unknown => (key === 'failed_generation' ? undefined : value);
 
 export type ResponseHeaders = Readonly<Record<string, string | string[] | undefined>>;
 
@@ -39,11 +42,12 @@ export interface Asked {
 export const secretsAmong = (values: readonly string[]): string[] =>
   values.map((value) => value.trim().replace(/^Bearer /i, '')).filter(({ length }) => length >= 8);
 
-const NO_QUOTA = /insufficient[ _](?:quota|balance|credits)|exceeded_current_quota|arrearage|余额不足|欠费|PerDay/i;
+const NO_QUOTA =
+  /insufficient[ _](?:quota|balance|credits)|exceeded_current_quota|arrearage|credit balance is too low|余额不足|欠费/i;
 /** Qwen's limit of tokens a minute has the code of an empty account, and can be told only by its words or its link. */
 const QWEN_MINUTE = /#token-limit|(?<!free )allocated quota exceeded|Throttling\.(?:Allocation|Rate)Quota/i;
 const PER_MINUTE = /per[ _-]?min|\b[TR]PM\b/i;
-const WAIT_IN_WORDS = /(?:retryDelay\W+|(?:retry|try again) (?:after|in) )(\d+(?:\.\d+)?) ?(ms|s)/i;
+const WAIT_IN_WORDS = /(?:retryDelay\W+|(?:retry|try again) (?:after|in) )(?:(\d+)m(?!s))?(\d+(?:\.\d+)?) ?(ms|s)/i;
 
 /** An error inside a reply often has a name in the place of a status. */
 const STATUS_OF_NAME: [RegExp, number][] = [
@@ -88,15 +92,22 @@ function statusOf({ status, body, words }: Refusal): number {
 function waitOf({ headers = {}, words }: Refusal): number | undefined {
   const askedMs = Number(headers['retry-after-ms'] ?? headers['x-ms-retry-after-ms'] ?? NaN);
   if (askedMs >= 0) return askedMs;
-  const [, amount, unit] = WAIT_IN_WORDS.exec(words) ?? [];
-  return retryAfterMs({ headers }) ?? (amount ? Number(amount) * (unit === 'ms' ? 1 : 1_000) : undefined);
+  const [, minutes = 0, amount, unit] = WAIT_IN_WORDS.exec(words) ?? [];
+  return (
+    retryAfterMs({ headers }) ??
+    (amount ? Number(minutes) * 60_000 + Number(amount) * (unit === 'ms' ? 1 : 1_000) : undefined)
+  );
 }
 
 type Diagnosis = [ModelErrorCode, string, Partial<Pick<ModelError, 'isRetryable' | 'problem'>>?];
 
 function diagnose(refusal: Refusal, waitMs: number | undefined, fixes: Asked['fixes']): Diagnosis {
   const [status, { words }] = [statusOf(refusal), refusal];
-  if (status === 402 || (NO_QUOTA.test(words) && !QWEN_MINUTE.test(words))) {
+  if (
+    status === 402 ||
+    (NO_QUOTA.test(words) && !QWEN_MINUTE.test(words)) ||
+    (status === 429 && words.includes('PerDay'))
+  ) {
     // OpenRouter's 402 can be about credit that requests in flight have reserved.
     const passes = status === 402 && waitMs !== undefined;
     return ['model_rate_limited', "Check the account's balance and quota.", { isRetryable: passes }];

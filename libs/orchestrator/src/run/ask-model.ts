@@ -16,6 +16,7 @@ import { bytesOfReply, estimateUsage } from '../model/price.js';
 import { CALL_AS_TEXT, WrittenCalls } from '../model/written-calls.js';
 import type { ActiveRun } from './active-run.js';
 import type { EarlyStarts } from './early-starts.js';
+import { LimitSpent, spentLimitOf } from './endings.js';
 import type { AskModel } from './hook.js';
 import { HookError } from './run-hooks.js';
 
@@ -38,6 +39,8 @@ export async function askModel(run: ActiveRun, question: Question): Promise<Repl
 
   run.notify({ type: 'text_withdrawn' });
   const { text, usage } = first.reply;
+  const limit = spentLimitOf(run, usage);
+  if (limit) throw new LimitSpent(limit, usage);
   const correction: Message[] = [
     { role: 'assistant', content: text },
     { role: 'user', content: CALL_AS_TEXT },

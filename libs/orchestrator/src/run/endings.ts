@@ -1,6 +1,7 @@
 import { ModelError, type OrchestratorError, RunError, type RunErrorCode, StoreError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
-import type { LimitName, Run } from '../core/run.js';
+import type { LimitName, Run, Usage } from '../core/run.js';
+import { addUsage } from '../core/usage.js';
 import { describeProgress } from '../prompt/summary.js';
 import type { ActiveRun } from './active-run.js';
 import type { Ending } from './facts.js';
@@ -12,8 +13,19 @@ export function limitReached({ calls }: ActiveRun, limit: LimitName): Ending {
   return { status: 'limit_reached', limit, text: describeProgress(calls, limit) };
 }
 
+/** Thrown within a turn that would need one more request. */
+export class LimitSpent extends Error {
+  constructor(
+    readonly limit: LimitName,
+    readonly usage: Usage | undefined,
+  ) {
+    super(limit);
+  }
+}
+
 /** The limit that allows no further request, if there is one. */
-export function spentLimitOf({ state: { usage }, settings: { limits } }: ActiveRun): LimitName | undefined {
+export function spentLimitOf({ state, settings: { limits } }: ActiveRun, unrecorded?: Usage): LimitName | undefined {
+  const usage = addUsage(state.usage, unrecorded);
   if (usage.totalTokens >= limits.maxTokens) return 'maxTokens';
   return (usage.cost ?? 0) >= limits.maxCost ? 'maxCost' : undefined;
 }

@@ -1,10 +1,10 @@
 import { ModelError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
 import type { Usage } from '../core/run.js';
-import { cut } from '../core/text.js';
 import { hasCallMarkup } from '../model/markup.js';
 import type { Reply } from '../model/model.js';
 import { isTooLong } from '../model/too-long.js';
+import { withoutMiddle } from '../prompt/excerpt.js';
 import { mostSummaryChars, quotedSummary, summaryMessages, summaryRequest } from '../prompt/history-summary.js';
 import { historyChars } from '../prompt/history.js';
 import type { ActiveRun } from './active-run.js';
@@ -15,11 +15,14 @@ import type { PastRun } from './journal.js';
 /** Loads the run's conversation. What no longer fits in `maxChars` is summarised first. */
 export async function recall(run: ActiveRun, maxChars: number): Promise<void> {
   run.memory = await run.journal.loadMemory(maxChars);
-  const runs = run.memory?.toSummarise;
+  const { summary, toSummarise: runs = [] } = run.memory ?? {};
+  // After an overflow there is less room than the summary was written for.
+  const isTooLarge = summary !== undefined && summary.text.length > 2 * mostSummaryChars(maxChars);
   // A resumed run must compile its reply against the history that the model saw.
-  if (!runs?.length || run.state.reply || run.stop.cause) return;
+  if ((runs.length === 0 && !isTooLarge) || run.state.reply || run.stop.cause) return;
   try {
-    for (const batch of inBatches(runs, maxChars)) if (!spentLimitOf(run)) await addToSummary(run, batch);
+    for (const batch of runs.length > 0 ? inBatches(runs, maxChars) : [[]])
+      if (!spentLimitOf(run)) await addToSummary(run, batch, mostSummaryChars(maxChars));
   } catch (error) {
     if (!(error instanceof ModelError)) throw error;
     logFailure('The conversation could not be summarised, and its next run will try again', error);
@@ -38,29 +41,31 @@ function inBatches(runs: PastRun[], maxChars: number): PastRun[][] {
   return batches;
 }
 
-async function addToSummary(run: ActiveRun, runs: PastRun[]): Promise<void> {
-  const earlier = (run.state.historySummary ?? run.memory!.summary)?.text;
+async function addToSummary(run: ActiveRun, runs: PastRun[], mostChars: number): Promise<void> {
+  const { text: earlier, upTo = 0 } = run.state.historySummary ?? run.memory!.summary ?? {};
   const messages = runs.flatMap((past) => past.messages);
-  const mostChars = mostSummaryChars(run.settings.limits.maxHistoryChars);
   let [text, usage]: [string, Usage?] = [''];
   try {
     // Models overshoot a length, so less is asked for than is kept.
-    const request = [...summaryMessages(earlier), ...messages, summaryRequest(Math.floor(mostChars / 3))];
+    const request = [...summaryMessages(earlier), ...messages, summaryRequest(Math.floor(mostChars / 2))];
     const reply = await askAside(run, request);
-    [text, usage] = [hasCallMarkup(reply.text) || reply.calls.length > 0 ? '' : reply.text.trim(), reply.usage];
+    [text, usage] = [
+      reply.truncated || hasCallMarkup(reply.text) || reply.calls.length > 0 ? '' : reply.text.trim(),
+      reply.usage,
+    ];
   } catch (error) {
     if (isTooLong(error) && runs.length > 1) {
       const half = Math.ceil(runs.length / 2);
-      await addToSummary(run, runs.slice(0, half));
-      return addToSummary(run, runs.slice(half));
+      await addToSummary(run, runs.slice(0, half), mostChars);
+      return addToSummary(run, runs.slice(half), mostChars);
     }
     // These would fail again with every later message.
     if (!(error instanceof ModelError) || (error.code !== 'model_rejected' && error.problem !== 'empty')) throw error;
     logFailure("The model gave no summary of the conversation, so the user's words stand in for one", error);
     ({ usage } = error);
   }
-  text = text ? cut(text, mostChars) : quotedSummary(earlier, messages, mostChars);
-  run.record({ type: 'history_summarised', text, upTo: runs.at(-1)!.position, usage });
+  text = text ? withoutMiddle(text, mostChars) : quotedSummary(earlier, messages, mostChars);
+  run.record({ type: 'history_summarised', text, upTo: runs.at(-1)?.position ?? upTo, usage });
 }
 
 const MOST_HALVINGS = 4;
@@ -87,6 +92,6 @@ export async function askWithMemory(run: ActiveRun, question: Question): Promise
 
 /** One huge message is to be refused, and must not cost the conversation its history. */
 function isMostlyHistory({ memory, state }: ActiveRun): boolean {
-  const past = memory!.messages.slice(summaryMessages(memory!.summary?.text).length);
+  const past = memory!.messages;
   return past.length > 0 && 2 * historyChars(past) > historyChars(state.messages.filter(({ role }) => role !== 'tool'));
 }

@@ -3,7 +3,7 @@ import { outcomeOfWrapperError } from '../call/outcome.js';
 import { supervise } from '../call/supervise.js';
 import { gaveResult } from '../core/call-record.js';
 import { overlay } from '../core/check-options.js';
-import { CallFailure, OrchestratorError } from '../core/errors.js';
+import { CallFailure, ModelError, OrchestratorError } from '../core/errors.js';
 import { deepCopy, isObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { Usage } from '../core/run.js';
@@ -96,13 +96,25 @@ async function aroundModel(
       changedRequest(request, copy, await hooks.beforeModel!(copy, info)),
     );
   }
-  let reply = await next(request);
-  const { usage } = reply;
-  for (const hooks of all.filter((one) => one.afterModel)) {
-    const copy = { ...deepCopy(reply), model: run.model().info?.name ?? 'custom' };
-    reply = await guarded('afterModel', async () => changedReply(reply, await hooks.afterModel!(copy, info)), usage);
-  }
-  return reply;
+  const after = async (given: Reply, mayChange: boolean): Promise<Reply> => {
+    let reply = given;
+    for (const hooks of all.filter((one) => one.afterModel)) {
+      const copy = { ...deepCopy(reply), model: run.model().info?.name ?? 'custom' };
+      const ask = async (): Promise<Reply> => {
+        const returned = await hooks.afterModel!(copy, info);
+        return mayChange ? changedReply(reply, returned) : reply;
+      };
+      reply = await guarded('afterModel', ask, given.usage);
+    }
+    return reply;
+  };
+  const reply = await next(request).catch(async (error: unknown) => {
+    // A budget must hear of replies that were paid for and could not be used.
+    if (error instanceof ModelError && error.usage)
+      await after({ type: 'reply', text: '', calls: [], usage: error.usage }, false);
+    throw error;
+  });
+  return after(reply, true);
 }
 
 /** A hook that masks its copy in place, and returns nothing, must not have the unmasked text sent. */

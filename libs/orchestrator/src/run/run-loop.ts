@@ -2,7 +2,7 @@ import { CallFailure, ModelError, type OrchestratorError, type RunErrorCode } fr
 import { logFailure } from '../core/log.js';
 import { type Message, textOf } from '../core/messages.js';
 import { runContext } from '../core/run-context.js';
-import type { Run } from '../core/run.js';
+import type { Run, Usage } from '../core/run.js';
 import { untilStopped } from '../core/stop-signal.js';
 import type { OpenAITool } from '../model/model.js';
 import { answersFor } from '../prompt/answers.js';
@@ -12,7 +12,7 @@ import { SUMMARY_INSTRUCTION } from '../prompt/summary.js';
 import { toJson } from '../schema/to-json.js';
 import type { ActiveRun } from './active-run.js';
 import { EarlyStarts } from './early-starts.js';
-import { failed, limitReached, resultOf, spentLimitOf, stopped, unfinished } from './endings.js';
+import { failed, limitReached, LimitSpent, resultOf, spentLimitOf, stopped, unfinished } from './endings.js';
 import type { Ending, Replied } from './facts.js';
 import { wrapIn } from './hook.js';
 import { answerAfterSilence, answerOfTools } from './own-answers.js';
@@ -47,6 +47,7 @@ async function runUntilDeadline(run: ActiveRun): Promise<Run> {
   const ending = await (state.started!.plan === undefined ? converse(run) : runGivenPlan(run)).catch(
     (error: unknown) => {
       if (error instanceof CallFailure && stop.cause) return stopped(run);
+      if (error instanceof LimitSpent) return { ...limitReached(run, error.limit), usage: error.usage };
       cause = error;
       return failed(run, error);
     },
@@ -151,6 +152,7 @@ async function acceptAnswer(run: ActiveRun, { message, truncated }: Replied): Pr
 /** At `maxTurns`: one more request, without tools. If it gives no summary, the calls speak for themselves. */
 async function summarise(run: ActiveRun): Promise<Ending> {
   const { state } = run;
+  let wasted: Usage | undefined;
   try {
     if (!state.summary) {
       const { text, calls, usage } = await askWithMemory(run, { tools: [], instruction: SUMMARY_INSTRUCTION });
@@ -160,9 +162,10 @@ async function summarise(run: ActiveRun): Promise<Ending> {
   } catch (error) {
     if (!(error instanceof ModelError)) throw error;
     logFailure(`The summary of run ${state.id} failed`, error);
+    wasted = error.usage;
   }
   const built = limitReached(run, 'maxTurns');
-  return { ...built, text: textOf(state.summary?.message.content) || built.text };
+  return { ...built, text: textOf(state.summary?.message.content) || built.text, usage: wasted };
 }
 
 /** A program's plan is one turn, with no model. */

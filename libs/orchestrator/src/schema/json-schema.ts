@@ -7,9 +7,12 @@ import { listOf } from '../core/text.js';
 import type { JsonSchema, Problem, Validator } from './validator.js';
 
 /** Real schemas hold both `\p{L}`, which needs the `u` flag, and `\-`, which it forbids. */
-const regExp = Object.assign((pattern: string) => new RegExp(pattern, /\\[pP]\{|\\u\{/.test(pattern) ? 'u' : ''), {
-  code: 'new RegExp',
-});
+export const regExp = Object.assign(
+  (pattern: string) => new RegExp(pattern, /\\[pP]\{|\\u\{/.test(pattern) ? 'u' : ''),
+  {
+    code: 'new RegExp',
+  },
+);
 
 // No `useDefaults`: real schemas carry defaults that break their own rules.
 const OPTIONS: Options = {

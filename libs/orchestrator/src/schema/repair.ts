@@ -4,6 +4,7 @@ import { LARGE_DEPTH, notedSizeOf, noteSize } from '../core/sizes.js';
 import { cut, listOf, orUndefined } from '../core/text.js';
 import { convertScalar, Lossy } from './convert-scalar.js';
 import { alternativesOf, constantsOf, itemSchema, jsonTypeOf, typesOf } from './inspect.js';
+import { regExp } from './json-schema.js';
 import { readableJson } from './loose-json.js';
 import { isJsonObject, MAX_DEPTH, parseJson, WrittenNumber } from './parse-arguments.js';
 import { isPlainData } from './plain-data.js';
@@ -99,16 +100,17 @@ export function repair(args: JsonObject, root: JsonSchema, offered = root): Repa
   return { args: visit(args, root) as JsonObject, problems };
 }
 
-const FORMATS_WITH_TEXT = /^(?:date|time|date-time|duration|email|hostname|ipv[46]|uuid|uri|url)$/;
-
-/** Then an empty string in an optional field can only mean that it is left out. Where `null` is allowed, it could mean that too. */
+/**
+ * Then an empty string in an optional field can only mean that it is left out. For a list, an address or a field that allows
+ * `null`, it could also mean "clear it".
+ */
 function takesNoBlank(schema: JsonSchema): boolean {
-  const { minLength, format, pattern } = schema;
+  const { format, pattern } = schema;
   const types = typesOf(schema);
-  if (types?.includes('null')) return false;
+  if (types?.some((type) => /^(?:null|array|object)$/.test(type))) return false;
   if (types?.includes('string') === false || constantsOf(schema)?.includes('') === false) return true;
-  if ((minLength as number) > 0 || FORMATS_WITH_TEXT.test(String(format))) return true;
-  return typeof pattern === 'string' && orUndefined(() => new RegExp(pattern).test('')) === false;
+  if (format !== undefined) return format === 'date' || format === 'date-time';
+  return typeof pattern === 'string' && orUndefined(() => regExp(pattern).test('')) === false;
 }
 
 function realField(written: string, sent: JsonObject, properties: JsonSchema['properties'] = {}): string {

@@ -1,3 +1,4 @@
+import { bareToolName } from '../core/portable-names.js';
 import { looseName } from '../core/text.js';
 import type { Toolset } from './toolset.js';
 
@@ -11,10 +12,7 @@ export function offeredName(written: string, toolset: Toolset, builtIn: readonly
   const found = exact(written);
   if (found !== undefined || written.length > 300) return found;
 
-  const bare = written
-    .split(/<[|｜]/)[0]!
-    .trim()
-    .replace(/^(?:functions?|tools?|default_api)[.:/]|:\d+$|\(\)$/gi, '');
+  const bare = bareToolName(written);
   const loose = looseName(bare);
   const names = [...toolset.list().map(({ forModel }) => forModel.function.name), ...builtIn];
   const fitting = names.filter((name) => looseName(name) === loose);

@@ -39,3 +39,10 @@ export function dialectOf(
     marksHistoryItself: own !== undefined,
   };
 }
+
+/** Otherwise the Responses API keeps each reply and is sent only its id, and a conversation fails once that has expired. */
+export function withoutStoring(provider: string, options: ProviderOptions | undefined): ProviderOptions | undefined {
+  const [, name] = /^(openai|azure)\.responses$/.exec(provider) ?? [];
+  if (!name) return options;
+  return { ...options, [name]: { store: false, ...(options?.[name] ?? options?.openai) } };
+}

@@ -5,7 +5,7 @@ import { eventsOfRequest } from '../events.js';
 import type { ResponseHeaders } from '../explain-error.js';
 import { withOwnFields } from '../offered-tools.js';
 import { habitOf, type ThinkingHabit } from '../thinking.js';
-import { dialectOf } from './dialect.js';
+import { dialectOf, withoutStoring } from './dialect.js';
 import { explainAiSdkError } from './errors.js';
 import { PartsReader } from './parts-reader.js';
 import { toCallOptions } from './prompt.js';
@@ -24,7 +24,7 @@ export interface AiSdkModelOptions extends ModelSettings {
   /** As in the AI SDK, such as `{ anthropic: { thinking } }`. */
   providerOptions?: Record<string, Record<string, unknown>>;
   /** The AI SDK's call settings, such as `temperature`, `maxOutputTokens` and `reasoning`. */
-  params?: Record<string, unknown>;
+  params?: { [Name in (typeof CALL_SETTINGS)[number]]?: unknown };
   headers?: Record<string, string>;
   /** Marks the tools, the system prompt and the history for Claude's prompt cache. Default: true. */
   cache?: boolean;
@@ -40,7 +40,7 @@ const CALL_SETTINGS = [
   'stopSequences',
   'seed',
   'reasoning',
-];
+] as const;
 
 const checkOptions = shape({
   ...SETTINGS_RULES,
@@ -63,7 +63,8 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions
   aLanguageModel(model, "aiSdkModel's model");
   checkOptions(options, "aiSdkModel's options");
   const { provider, modelId: name } = model;
-  const { providerOptions, params, headers } = options;
+  const { params, headers } = options;
+  const providerOptions = withoutStoring(provider, options.providerOptions);
   const dialect = dialectOf(model, options);
   if (!known.has(model)) known.set(model, { info: { name, provider: dialect.signer }, habit: habitOf(name) });
   const { info, habit } = known.get(model)!;

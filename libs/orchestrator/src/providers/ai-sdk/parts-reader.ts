@@ -61,13 +61,17 @@ export class PartsReader {
   }
 
   finish(): Reply {
-    const { finishReason, usage: counts } = this.end ?? {};
+    const { finishReason, usage: counts, providerMetadata } = this.end ?? {};
     const { unified, raw } =
       typeof finishReason === 'object' ? finishReason : { unified: finishReason, raw: undefined };
-    if (!unified || (!raw && /^(?:other|unknown)$/.test(unified) && typeof finishReason === 'object'))
+    if (!unified || unified === 'unknown' || (unified === 'other' && !raw && typeof finishReason === 'object'))
       throw new ModelError('model_bad_reply', "The model's reply stopped before it was finished.");
     const text = this.content.finish();
-    const reply = { text, usage: counts && usageOf(counts), hasCalls: this.calls.length > 0 };
+    const reply = {
+      text,
+      usage: counts && usageOf(withCacheCounted(counts, providerMetadata)),
+      hasCalls: this.calls.length > 0,
+    };
     const truncated = [raw ?? unified, unified].map((reason) => checkFinish(reason, reply)).includes(true);
     const calls = this.calls.map(({ id, name, arguments: args }, index, all) => ({
       id,
@@ -81,6 +85,7 @@ export class PartsReader {
       calls,
       truncated,
       usage: reply.usage,
+      ...this.content.doubt,
       providerData: isPlain ? undefined : { parts: this.parts },
     };
   }
@@ -134,6 +139,21 @@ function keepMetadata(kept: KeptPart, { providerMetadata }: StreamPart): void {
   }
 }
 
+/** In AI SDK 5, the input of Anthropic and Bedrock is without what was read from the cache or written to it. */
+function withCacheCounted(
+  counts: Record<string, any>,
+  { anthropic, bedrock }: Record<string, any> = {},
+): Record<string, any> {
+  const { inputTokens, outputTokens, cachedInputTokens: cacheRead = 0, reasoningTokens } = counts;
+  if (typeof inputTokens !== 'number' || !(anthropic ?? bedrock ?? cacheRead > inputTokens)) return counts;
+  const cacheWrite = anthropic?.cacheCreationInputTokens ?? bedrock?.usage?.cacheWriteInputTokens ?? 0;
+  return {
+    inputTokens: { total: inputTokens + cacheRead + cacheWrite, cacheRead, cacheWrite },
+    outputTokens,
+    reasoningTokens,
+  };
+}
+
 /** AI SDK 5 has flat counts. `undefined` if the server reported none. */
 function usageOf({
   inputTokens: input,
@@ -148,7 +168,8 @@ function usageOf({
   if (inputTokens + outputTokens === 0) return undefined;
   return withoutUndefined({
     inputTokens,
-    outputTokens,
+    // Google's package for 5 counts reasoning only in the total.
+    outputTokens: Math.max(outputTokens, (totalTokens ?? 0) - inputTokens),
     totalTokens: totalTokens ?? inputTokens + outputTokens,
     cachedTokens: input?.cacheRead ?? cachedInputTokens,
     cacheWriteTokens: input?.cacheWrite,

@@ -92,7 +92,15 @@ export class ChatReader implements ReplyReader {
         { usage },
       );
     }
-    return { type: 'reply', text, calls, truncated, usage, providerData: this.reasoning.finish() };
+    return {
+      type: 'reply',
+      text,
+      calls,
+      truncated,
+      usage,
+      ...this.content.doubt,
+      providerData: this.reasoning.finish(),
+    };
   }
 
   private addMessage(message: WireMessage): void {

@@ -135,7 +135,15 @@ export class ResponsesReader implements ReplyReader {
       }
     }
     const origin = withoutUndefined({ items: items.length ? items : undefined, phase: phase ?? undefined });
-    return { type: 'reply', text: this.finishText(all), calls, truncated, usage, providerData: { origin } };
+    return {
+      type: 'reply',
+      text: this.finishText(all),
+      calls,
+      truncated,
+      usage,
+      ...this.content.doubt,
+      providerData: { origin },
+    };
   }
 
   /** A server may name a message's phase only once it is done, when its text has been shown. */
