@@ -60,8 +60,20 @@ for (const [callCount, runs] of [
     for (let n = 0; n < runs; n++) assert.equal((await ask()).length, 150);
     assert.equal(entered, runs * callCount);
   };
-  const [ours, theirs] = await interleave(
+  const drain = async (text) => {
+    const offered = names.map((name) => ({ type: 'function', name, inputSchema: { type: 'object' } }));
+    const { stream } = await model.doStream({
+      prompt: [{ role: 'user', content: [{ type: 'text', text }] }],
+      tools: offered,
+    });
+    await Array.fromAsync(stream);
+  };
+  const packageAlone = async () => {
+    for (let n = 0; n < runs; n++) for (const text of ['Go.', 'tool_result']) await drain(text);
+  };
+  const [floor, ours, theirs] = await interleave(
     [
+      packageAlone,
       batch(async () => (await app.orchestrator.run('Go.')).text),
       batch(() => streamText({ model, prompt: 'Go.', tools, stopWhen: stepCountIs(8) }).text),
     ],
@@ -69,7 +81,7 @@ for (const [callCount, runs] of [
     'cpuMs',
   );
   console.log(
-    `${callCount} calls, CPU a run: ${(ours / runs).toFixed(2)} ms, the AI SDK ${(theirs / runs).toFixed(2)} ms: ${(ours / theirs).toFixed(2)}x`,
+    `${callCount} calls, CPU a run: ${(ours / runs).toFixed(2)} ms, the AI SDK ${(theirs / runs).toFixed(2)} ms: ${(ours / theirs).toFixed(2)}x. The package alone: ${(floor / runs).toFixed(2)} ms`,
   );
   await app.close();
 }

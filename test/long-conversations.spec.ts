@@ -33,6 +33,7 @@ async function bootTalking({ window = Infinity, ...options }: any = {}) {
         calls: [],
         usage: { inputTokens: 1, outputTokens: 0, totalTokens: 1 },
         ...reply,
+        ...(!tools.length && seen.summary),
       };
     });
   const app = await boot({ store: memoryStore(), model: { stream, maxRetries: 0 }, tools: [read('look')], ...options });
