@@ -112,7 +112,7 @@ it('parks in the middle of a forEach, and holds what is ordered after it', async
   const steps = [{ tool: 'refund', forEach: [5, 500, 6, 600], args: { amount: '${item}' } }, { tool: 'echo' }];
   const desk = await bootDesk([runsPlan(steps), 'Done.'], BY_BOSS);
   const first = await desk.start();
-  expect(statusesOf(first)).toEqual(['ok', 'awaiting_approval']);
+  expect(statusesOf(first)).toEqual(['ok', 'awaiting_approval', 'awaiting_approval']);
   const second = await desk.decide(first, boss);
   expect(statusesOf(second)).toEqual(['ok', 'ok', 'ok', 'awaiting_approval']);
   expect(statusesOf(await desk.decide(second, boss, false))).toEqual(['ok', 'ok', 'ok', 'denied', 'ok']);
@@ -250,7 +250,8 @@ it('can be cancelled, and then takes no decision', async () => {
 it.each([
   [[], 'at least one'],
   [[{ callId: 'c1_1', approve: 'false' }], 'true or false'],
-  [[{ callId: 'c1_1', approve: true, args: { amount: 1 } }], 'runs as it was parked'],
+  [[{ callId: 'c1_1', approve: true, input: { amount: 1 } }], 'cannot have input'],
+  [[{ callId: 'c1_1', approve: false, args: { amount: 1 } }], 'only for an approval'],
   [
     [
       { callId: 'c1_1', approve: true },

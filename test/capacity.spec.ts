@@ -232,7 +232,11 @@ describe('large values', () => {
     const store = memoryStore();
     const { orchestrator } = await bootWith(rows, { store });
     const { id } = await orchestrator.runPlan({ steps: passing(1, 1) }, { user });
-    const facts = jest.spyOn(store, 'facts');
+    const [find, readFacts] = [jest.spyOn(store, 'find'), store.facts.bind(store)];
+    const allAreWatching = () => until(() => find.mock.calls.length >= 20).then(() => sleep(10));
+    const facts = jest
+      .spyOn(store, 'facts')
+      .mockImplementation((...args) => allAreWatching().then(() => readFacts(...args)));
     const all = await Promise.all(times(20, () => lastValueFrom(orchestrator.watch(id, { user }).pipe(toArray()))));
     expect([
       new Set(all.map(({ length }) => length)).size,

@@ -1,24 +1,29 @@
 import { execFile } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { jest } from '@jest/globals';
 import { Test } from '@nestjs/testing';
+import { lastAssistantMessageIsCompleteWithToolCalls } from 'ai';
 import { OrchestratorService } from 'nestjs-tool-orchestrator';
-import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { callsTool, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { AppModule } from '../src/app.module.js';
 import { Settings } from '../src/settings.js';
+import { BankService } from '../src/shop/bank.service.js';
 import { answersOf, onTestEnd, tempFolder } from './support/boot.js';
+import { chatAt } from './support/chat.js';
 import { jsonOf, post } from './support/http.js';
 import { calls, modelServer, says } from './support/model-server.js';
+import { until } from './support/time.js';
 
 /** Runs a built command in an empty folder, so that no `.env.local` applies. */
-function command(name, args: string[] = [], files = {}) {
+function command(name, args: string[] = [], files = {}, typed = '') {
   const cwd = tempFolder();
   for (const [file, content] of Object.entries<any>(files)) writeFileSync(join(cwd, file), content);
   return new Promise<any>((done) => {
     const script = resolve(`dist/app/cli/${name}.js`);
     execFile(process.execPath, [script, ...args], { cwd, env: {} }, (error, stdout, stderr) =>
       done({ code: error?.code ?? 0, stdout, stderr }),
-    );
+    ).stdin!.end(typed);
   });
 }
 
@@ -53,6 +58,42 @@ describe('the shop', () => {
       status: 'completed',
       calls: [{ result: { amount: 599 } }],
     });
+  });
+
+  it('shows the supervisor what a refund leaves, and asks nobody about one that is too large', async () => {
+    const orchestrator = (await bootShop([])).get(OrchestratorService);
+    const refund = (amount) =>
+      orchestrator.runPlan(
+        { steps: [{ tool: 'refund_order', args: { orderId: 'so-1003', amount } }] },
+        { user: { id: 'agent', role: 'agent' } },
+      );
+    expect((await refund(500)).approvals[0]!.preview).toMatchObject({ total: 599, left: 99 });
+    expect((await refund(600)).calls[0]!.error!.message).toContain('Only 599 yuan');
+  });
+
+  it("asks the customer in useChat, and takes the bank's confirmation at its webhook", async () => {
+    const app = await bootShop([runsPlan(JSON.parse(readFileSync('src/plans/card-refund.json', 'utf8')).steps)]);
+    const transfer = jest.spyOn(app.get(BankService), 'transfer').mockImplementation(() => undefined);
+    const [url, headers] = [await app.getUrl(), { authorization: `Basic ${btoa('agent:agent-demo')}` }];
+    const { chat, parts } = chatAt(
+      `${url}/orchestrator`,
+      {},
+      { headers },
+      { sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithToolCalls },
+    );
+    await chat.sendMessage({ text: 'Refund it to my card.' });
+    await chat.addToolOutput({ tool: 'ask_customer', toolCallId: parts()[0].toolCallId, output: 'Broken' });
+    await until(() => transfer.mock.calls.length && chat.status === 'ready');
+
+    const confirm = async (reference) => (await post(`${url}/bank/webhook`, { reference, transferId: 'T-1' })).status;
+    expect([await confirm('guess'), await confirm(transfer.mock.calls[0]![0])]).toEqual([404, 204]);
+    const get = () => jsonOf(fetch(`${url}/orchestrator/runs/${chat.lastMessage.metadata.runId}`, { headers }));
+    await until(async () => (await get()).status === 'completed');
+    expect((await get()).calls.map(({ result }) => result)).toMatchObject([
+      'Broken',
+      { transferId: 'T-1' },
+      { refunded: 20 },
+    ]);
   });
 
   it('serves the same routes to people, and holds an agent to small refunds there', async () => {
@@ -119,6 +160,22 @@ describe('the commands', () => {
     const { baseURL } = await modelServer([calls(['get_orders', { phone: '13900139000' }]), says('两个\u001b[2J订单')]);
     const { stdout } = await command('ask', ['订单？'], { '.env.local': `MODEL_NAME=mock\nMODEL_BASE_URL=${baseURL}` });
     expect(stdout).toMatch(/get_user_id[^]*get_orders.*SO-2001[^]*两个\[2J订单/);
+  });
+
+  it('ask puts a question to the terminal, and waits for the bank', async () => {
+    const { baseURL } = await modelServer([
+      calls(['run_plan', readFileSync('src/plans/card-refund.json', 'utf8')]),
+      says('It is on its way.'),
+    ]);
+    const { stdout } = await command(
+      'ask',
+      ['Refund.'],
+      { '.env.local': `MODEL_NAME=mock\nMODEL_BASE_URL=${baseURL}` },
+      '坏了\n',
+    );
+    expect(stdout).toMatch(
+      /Why do you want a refund\?[^]*"reason":"坏了"[^]*waits for the bank[^]*transferId[^]*on its way/,
+    );
   });
 
   it.each([

@@ -168,7 +168,8 @@ function applyToCall(call: CallModel, event: RunEvent): void {
     Object.assign(call, { status: 'running', start: call.start ?? event.startedAt ?? at, args: event.args });
   if (type === 'progress') call.progress = event.data;
   if (type === 'retrying') call.retries.push({ at, delayMs: event.delayMs, message: event.error?.message });
-  if (type === 'call_parked')
+  if (type === 'call_parked' && event.on !== 'approval') Object.assign(call, { status: 'waiting', args: event.args });
+  else if (type === 'call_parked')
     Object.assign(call, { status: 'awaiting_approval', parkedAt: at, args: event.args, needsOther: event.needsOther });
   if (type === 'decided') {
     const decision = `${event.approve ? 'approved' : 'denied'}${event.by === undefined ? ', expired' : ` by ${event.by}`}`;

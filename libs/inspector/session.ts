@@ -7,6 +7,7 @@ export interface Approval {
   ownerId: string;
   tool: string;
   args: object;
+  preview?: unknown;
   mayRepeat?: boolean;
 }
 
@@ -94,7 +95,7 @@ export class Session {
     }
     // Someone else may have decided meanwhile.
     const stored = this.past.find(({ id }) => id === this.shown?.id);
-    if (stored && this.shown?.status === 'awaiting_approval' && stored.status !== 'awaiting_approval')
+    if (stored && /^(?:awaiting_approval|waiting)$/.test(this.shown!.status) && stored.status !== this.shown!.status)
       void this.open(stored.id);
     this.onChange();
   }

@@ -121,6 +121,7 @@ export function Sidebar({ session }: Props): JSX.Element {
         {session.approvals.map((approval) => (
           <div key={approval.runId + approval.callId} class="approval">
             <Value title={`${approval.tool}, for ${approval.ownerId}`} value={approval.args} />
+            {approval.preview !== undefined && <Value title="Preview" value={approval.preview} />}
             {approval.mayRepeat && <p>The same call may have taken effect earlier.</p>}
             <div class="actions">
               <button onClick={() => void session.open(approval.runId)}>View</button>

@@ -1,8 +1,9 @@
 import { styleText } from 'node:util';
 import type { RunEvent } from 'nestjs-tool-orchestrator';
 import { NO_MODEL_HELP, Settings } from '../settings.js';
-import { askForApprovals, withShop } from './command.js';
+import { withShop } from './command.js';
 import { coloured, describeOutcome, oneLine, plain } from './terminal.js';
+import { seeThrough } from './waits.js';
 
 const note = (text: string): void => console.log(styleText('gray', text));
 let isMidLine = false;
@@ -17,6 +18,7 @@ function show(event: RunEvent, startedAt: number): void {
   isMidLine = false;
 
   if (event.type === 'call_started') console.log(`→ ${event.tool} ${oneLine(JSON.stringify(event.args), 200)}`);
+  if (event.type === 'call_parked' && event.on === 'settle') note(`… ${event.tool} waits for the bank.`);
   if (event.type === 'retrying') note(`↻ ${event.tool}: ${oneLine(event.error.message, 200)} Trying again.`);
   if (event.type === 'call_settled') {
     const { tool, outcome } = event;
@@ -42,5 +44,5 @@ await withShop(async (shop) => {
   note(`Asking ${model.name}…`);
   const startedAt = Date.now();
   orchestrator.events$.subscribe((event) => show(event, startedAt));
-  await askForApprovals(shop, await orchestrator.run(question, options));
+  await seeThrough(shop, await orchestrator.run(question, options));
 });

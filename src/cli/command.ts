@@ -1,11 +1,10 @@
-import { createInterface } from 'node:readline/promises';
 import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { OrchestratorService, type Run, type RunOptions } from 'nestjs-tool-orchestrator';
+import { OrchestratorService, type RunOptions } from 'nestjs-tool-orchestrator';
 import { AppModule } from '../app.module.js';
 import { keepRunsInMemory } from '../settings.js';
 import { StaffService } from '../shop/staff.service.js';
-import { oneLine, plain } from './terminal.js';
+import { plain } from './terminal.js';
 
 /** Ends with the error's message and a failing exit code, without a stack. */
 export async function runCommand(command: () => Promise<void>): Promise<void> {
@@ -38,24 +37,4 @@ export function withShop(use: (shop: Shop) => Promise<void>): Promise<void> {
       await app.close();
     }
   });
-}
-
-/** Lets the person at the terminal play the supervisor, until the run no longer waits. */
-export async function askForApprovals({ app, orchestrator }: Shop, parked: Run): Promise<Run> {
-  const user = app.get(StaffService).find('supervisor')!;
-  let run = parked;
-  for (let [approval] = run.approvals; approval; [approval] = run.approvals) {
-    const request = `${approval.tool} ${oneLine(JSON.stringify(approval.args), 2_000)} needs a supervisor.`;
-    if (!process.stdin.isTTY) {
-      console.log(`${request} It has not run. Run this in a terminal to decide.`);
-      break;
-    }
-    const terminal = createInterface(process.stdin, process.stdout);
-    const answer = await terminal.question(`${request} Approve? [y/N] `).finally(() => terminal.close());
-    run = await orchestrator.resume(run.id, {
-      user,
-      decisions: [{ callId: approval.callId, approve: /^y(?:es)?$/i.test(answer.trim()) }],
-    });
-  }
-  return run;
 }

@@ -3,9 +3,10 @@ import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { type RunEvent, toMermaid } from 'nestjs-tool-orchestrator';
 import { PROJECT_ROOT } from '../local-model/address.js';
-import { askForApprovals, withShop } from './command.js';
+import { withShop } from './command.js';
 import { describeOutcome } from './terminal.js';
 import { drawTimeline, labelOf } from './timeline.js';
+import { seeThrough } from './waits.js';
 
 await withShop(async (shop) => {
   const { orchestrator, options } = shop;
@@ -19,7 +20,7 @@ await withShop(async (shop) => {
   const events: RunEvent[] = [];
   orchestrator.events$.subscribe((event) => events.push(event));
   const plan = new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  const { calls } = await askForApprovals(shop, await orchestrator.runPlan(plan, options));
+  const { calls } = await seeThrough(shop, await orchestrator.runPlan(plan, options));
 
   if (values.mermaid) return console.log(toMermaid({ calls }));
   console.log(

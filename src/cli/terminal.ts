@@ -8,6 +8,7 @@ const COLOURS = {
   skipped: 'gray',
   unknown: 'magenta',
   awaiting_approval: 'blue',
+  waiting: 'blue',
   denied: 'red',
 } as const;
 

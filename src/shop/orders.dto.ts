@@ -1,4 +1,4 @@
-import { ApiProperty, ApiPropertyOptional } from '@nestjs/swagger';
+import { ApiProperty, ApiPropertyOptional, IntersectionType } from '@nestjs/swagger';
 import { Transform } from 'class-transformer';
 import { IsNumber, IsOptional, IsPositive, IsString } from 'class-validator';
 
@@ -16,6 +16,12 @@ export class RefundDto {
   amount!: number;
 
   @ApiPropertyOptional() @IsOptional() @IsString() reason?: string;
+}
+
+export class OrderRefund extends IntersectionType(OrderRef, RefundDto) {}
+
+export class CardRefund {
+  @ApiProperty() transferId!: string;
 }
 
 export class Order {

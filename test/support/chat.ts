@@ -1,7 +1,7 @@
 import { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from 'ai';
 
 /** `useChat` without React. */
-export function chatAt(url, body?, options = {}) {
+export function chatAt(url, body?, options = {}, chatOptions = {}) {
   const seen: string[] = [];
   const state = {
     status: 'ready',
@@ -16,6 +16,7 @@ export function chatAt(url, body?, options = {}) {
     state: state as any,
     transport,
     sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
+    ...chatOptions,
   });
   return { chat, seen, parts: () => chat.lastMessage.parts.filter(({ type }) => type !== 'step-start') };
 }

@@ -48,7 +48,7 @@ export async function recoverKilledFixture(store, runsFile) {
     orchestrator.resume(id, { user: boss, decisions: [{ callId: approvals[0].callId, approve: true }], ...more });
 
   for (const name of ['finished', 'unknown', 'parked', 'ownModel']) {
-    expect(await orchestrator.get(saved[name].id, { user })).toEqual(saved[name]);
+    expect(await orchestrator.get(saved[name].id, { user })).toEqual({ ...saved[name], waiting: [] });
   }
   const { conversationId } = (await orchestrator.listRuns({ user })).find(({ id }) => id === saved.finished.id)!;
   const withKey = { user, idempotencyKey: 'k', conversationId };

@@ -22,10 +22,13 @@ export type { AssistantMessage, Message, RunInput, ToolMessage } from './core/me
 export { currentRunId } from './core/run-context.js';
 export type {
   Approval,
+  AwaitedCall,
   Call,
+  CallAnswer,
   CallError,
   CallErrorCode,
   CallStatus,
+  ClientResult,
   Decision,
   LimitName,
   Limits,
@@ -99,6 +102,7 @@ export type {
 export type { SharedRates, Ticket } from './policies/rate-limit.js';
 export { openAiModel } from './providers/openai/openai-model.js';
 export type { RunEvent } from './run/events.js';
+export type { Settlement } from './run/journal.js';
 export { toMermaid } from './run/mermaid.js';
 export type { Assistant, AssistantFunction, RunOptions } from './run/options.js';
 export type { HookReply, RunHooks, RunInfo } from './run/run-hooks.js';
@@ -109,4 +113,4 @@ export type { TelemetryOptions } from './telemetry/telemetry.js';
 export type { ToolPermissions } from './tools/permissions.js';
 export { type ToolDefinition, type ToolInfo, ToolRegistry } from './tools/registry.js';
 export type { Embedder, EmbedderOptions, RoutingOptions, ToolRanker } from './tools/search/options.js';
-export type { ApprovalOptions, Dependency, ToolOptions, ToolSpec } from './tools/tool.js';
+export type { ApprovalOptions, Dependency, ToolOptions, ToolSpec, WaitOptions } from './tools/tool.js';

@@ -7,6 +7,7 @@ import { Approvers } from './durable/approvers.js';
 import { Capacity } from './durable/capacity.js';
 import { LiveEvents } from './durable/live-events.js';
 import { NewRuns } from './durable/new-runs.js';
+import { OutsideAnswers } from './durable/outside-answers.js';
 import { Recovery } from './durable/recovery.js';
 import { RecentRequests } from './durable/retries/recent-requests.js';
 import { StoredRequests } from './durable/retries/stored-requests.js';
@@ -117,6 +118,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     LiveEvents,
     Approvers,
     Approvals,
+    OutsideAnswers,
     RunFollower,
     StoredRuns,
     StoredRequests,

@@ -1,56 +1,100 @@
 import { types } from 'node:util';
-import type { Waiting } from '../core/call-record.js';
+import type { ApprovalWait, Waiting } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
-import { isObject, type JsonObject, ownValue } from '../core/json.js';
+import { deepCopy, isObject, type JsonObject, ownValue } from '../core/json.js';
+import { logFailure } from '../core/log.js';
 import { idOf } from '../core/run.js';
 import { within } from '../core/stop-signal.js';
+import type { ToolContext } from '../core/tool-context.js';
+import { isBusinessError } from '../policies/classify-error.js';
+import { timed } from '../policies/timeout.js';
+import { toJson } from '../schema/to-json.js';
 import { validatedAsJson } from '../schema/validated.js';
+import type { Handler } from '../tools/tool.js';
 import { pinRecorded } from './arguments.js';
-import type { CallInFlight, Stage } from './call-in-flight.js';
+import type { CallInFlight, Result, Stage } from './call-in-flight.js';
 import { outcomeOfError, wasInterrupted } from './outcome.js';
-import { explainedFailure } from './refusals.js';
+import { asRefusal, explainedFailure } from './refusals.js';
+
+/** The answer for a call that was looked at ahead of its turn, and needs no approval. */
+export const NOT_YET: Waiting = Object.freeze({ on: 'approval' });
+
+/** Each list of approvals holds it. */
+const MOST_PREVIEW_BYTES = 64 * 1024;
 
 /** A tool without `approval` has this stage too if it cannot be repeated safely, since the ledger may want to ask. */
 export const askForApproval: Stage = ({ approval, spec, policy }, next, handler) => {
   if (!approval && EFFECTS[spec.effect].isRepeatable) return next;
-  const { when, by, expiresMs } = approval ?? {};
+  const { when, by, preview, expiresMs } = approval ?? {};
 
   const argumentsOf = async (call: CallInFlight): Promise<unknown> =>
     handler.pipedArguments ? within(handler.pipedArguments(call), call.stop, policy.maxWaitMs, 'A pipe') : call.args;
 
-  const waitingFor = async (call: CallInFlight): Promise<Waiting | undefined> => {
-    const { mayRepeat, stop, scope, resolved, record } = call;
+  /** `undefined` for a call that may go on. */
+  const look = async (call: CallInFlight): Promise<Result | undefined> => {
+    const { mayRepeat, stop, scope, resolved, record, onlyToApproval } = call;
     // A route's pipes run later. But nobody should approve a call that they will refuse, or not see their defaults.
-    const args = await argumentsOf(call);
-    if (record.decision) return void pinRecorded(call, withoutLoaded(args, resolved.args));
-    if (!mayRepeat && when && !(await within(when(args, call.context()), stop, policy.maxWaitMs, 'approval.when')))
-      return undefined;
-    if (idOf(scope.caller.user) === undefined) {
-      throw new CallFailure(
-        'forbidden',
-        'This call needs approval, and only a run whose user has an id can ask for it.',
-      );
+    let args = await argumentsOf(call);
+    if (record.decision) {
+      const pinned = handler.pipedArguments && pinRecorded(call, withoutLoaded(args, resolved.args));
+      if (!onlyToApproval) return undefined;
+      if (pinned) args = { ...(args as object), ...pinned };
+    } else {
+      if (!mayRepeat && when && !(await within(when(args, call.context()), stop, policy.maxWaitMs, 'approval.when')))
+        return onlyToApproval && NOT_YET;
+      if (idOf(scope.caller.user) === undefined) {
+        throw new CallFailure(
+          'forbidden',
+          'This call needs approval, and only a run whose user has an id can ask for it.',
+        );
+      }
+      if (handler.pipedArguments)
+        resolved.validated = validatedAsJson(withoutLoaded(args, resolved.args), resolved.args);
     }
-    if (handler.pipedArguments) resolved.validated = validatedAsJson(withoutLoaded(args, resolved.args), resolved.args);
-    return {
+    const waiting: ApprovalWait = {
       on: 'approval',
       needsOther: by && true,
       mayRepeat: mayRepeat || undefined,
       expiresAt: expiresMs && Date.now() + expiresMs,
     };
+    return preview ? withPreview(waiting, call, args, handler) : waiting;
   };
 
   return (call) => {
-    const { record, mayRepeat } = call;
+    const { record, mayRepeat, onlyToApproval } = call;
     const needsLook = record.decision ? handler.pipedArguments : !wasInterrupted(record) && (approval || mayRepeat);
-    if (!needsLook) return next(call);
-    return waitingFor(call).then(
-      (waiting) => waiting ?? next(call),
+    if (!needsLook && !onlyToApproval) return next(call);
+    return look(call).then(
+      (result) => result ?? next(call),
       async (error: unknown) => outcomeOfError(call, await explainedFailure(call, error, handler)),
     );
   };
 };
+
+/** A preview that says no spares the approver the question. One that is only broken must not keep them from deciding. */
+async function withPreview(
+  waiting: ApprovalWait,
+  call: CallInFlight,
+  args: unknown,
+  handler: Handler,
+): Promise<Result> {
+  const { approval, policy, spec } = call.tool;
+  const preview = approval!.preview!;
+  try {
+    const { instance } = typeof preview === 'string' ? await handler.provider!(call) : {};
+    const show = (context: ToolContext): unknown =>
+      typeof preview === 'string' ? instance[preview](deepCopy(args), context) : preview(deepCopy(args), context);
+    const value = await timed(call, policy.timeoutMs, call.stop, show);
+    return value === undefined ? waiting : { ...waiting, preview: toJson(value, MOST_PREVIEW_BYTES) };
+  } catch (error) {
+    if (call.stop.reason) throw error;
+    const refusal = await asRefusal(call, error, handler);
+    if (isBusinessError(refusal)) return { ...outcomeOfError(call, refusal), refusedByPreview: true };
+    logFailure(`approval.preview of ${spec.name} failed, so its approval has none`, error);
+    return waiting;
+  }
+}
 
 /** A pipe may turn an id into a whole record, which the run's owner must not be shown. */
 function withoutLoaded(piped: unknown, sent: JsonObject): Record<string, unknown> {

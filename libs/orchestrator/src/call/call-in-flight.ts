@@ -4,6 +4,7 @@ import type { Json, JsonObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { RunBytes } from '../core/run-bytes.js';
 import type { CallError, Outcome } from '../core/run.js';
+import { withoutToken } from '../core/settle-token.js';
 import type { Seat, Slots } from '../core/slots.js';
 import type { StopSignal } from '../core/stop-signal.js';
 import type { Caller, ToolCall, ToolContext } from '../core/tool-context.js';
@@ -61,6 +62,9 @@ export class CallInFlight implements GuardedCall, HandledCall {
   earlierTry?: EarlierTry;
   /** That try was in an earlier run, so a person must decide whether to risk another. */
   mayRepeat = false;
+  /** It goes only as far as its approval: to ask before its turn has come, or to check an approver's changes. */
+  onlyToApproval?: 'ahead' | 'edit';
+  token?: string;
   stop: StopSignal;
   /** What its arguments and its result add to the run's memory. */
   bytes = 0;
@@ -133,19 +137,32 @@ export class CallInFlight implements GuardedCall, HandledCall {
 
   /** What `@Ctx()` gives. */
   context(controller = new AbortController()): ToolContext {
-    const { scope, step, idempotencyKey } = this;
+    const { scope, step, idempotencyKey, token = '' } = this;
     const progress = (data: unknown): void => {
       // A method can go on after its timeout, but its call has ended.
-      if (this.record.outcome) return;
+      if (this.record.outcome || this.record.waiting) return;
       try {
-        scope.notify({ type: 'progress', id: step.id, tool: step.toolName, data: toJson(data, scope.maxValueBytes) });
+        scope.notify({
+          type: 'progress',
+          id: step.id,
+          tool: step.toolName,
+          data: withoutToken(toJson(data, scope.maxValueBytes), token),
+        });
       } catch (error) {
         // It is often called from a timer or a listener, where throwing would end the process.
         logFailure(`The progress of ${step.toolName} cannot be written as JSON, and is left out`, error);
       }
     };
     const attempt = Math.max(1, this.attempts);
-    const fields = { attempt, idempotencyKey, runId: scope.runId, callId: step.id, user: scope.caller.user, progress };
+    const fields = {
+      attempt,
+      idempotencyKey,
+      token,
+      runId: scope.runId,
+      callId: step.id,
+      user: scope.caller.user,
+      progress,
+    };
     return withLazyFields(fields, controller, scope);
   }
 
@@ -161,7 +178,12 @@ export class CallInFlight implements GuardedCall, HandledCall {
   }
 
   reportRetry(retry: { attempt: number; delayMs: number; error: CallError }): void {
-    this.scope.notify({ type: 'retrying', id: this.step.id, tool: this.step.toolName, ...retry });
+    this.scope.notify({
+      type: 'retrying',
+      id: this.step.id,
+      tool: this.step.toolName,
+      ...withoutToken(retry, this.token),
+    });
   }
 
   /** The log is the only place where an unexpected error's own words go. */

@@ -9,8 +9,8 @@ export const journalAttempt: AttemptStage = (_tool, next) => async (call, onEntr
   if (call.stop.reason) throw call.stop.reason;
   if (++call.attempts === 1) {
     call.scope.recordStart(call);
-    // A write that the store does not know of could run again after a crash.
-    const saved = call.isWrite ? call.scope.commit() : undefined;
+    // A write that the store does not know of could run again after a crash, and a token could not be settled.
+    const saved = call.isWrite || call.token ? call.scope.commit() : undefined;
     if (saved) await saved.catch(() => refuseUnsaved(call));
   }
   try {
@@ -32,8 +32,8 @@ function refuseUnsaved(call: CallInFlight): never {
 }
 
 /** A read is aborted when its run stops. A write is left to finish, so that its outcome is known. */
-export function enterMethod({ policy }: Tool, handler: Handler): Attempt<CallInFlight> {
-  return (call, onEntry) => {
+export function enterMethod({ policy, waits }: Tool, handler: Handler): Attempt<CallInFlight> {
+  const enter: Attempt<CallInFlight> = (call, onEntry) => {
     const method = handler.method ?? call.method!;
     return timed(
       call,
@@ -43,6 +43,8 @@ export function enterMethod({ policy }: Tool, handler: Handler): Attempt<CallInF
       call.isWrite ? (result) => [noteRunning(call, result), onEntry?.(result)] : onEntry,
     );
   };
+  // What a deferred method returns is not its result, and may well be no data.
+  return waits ? (call, onEntry) => enter(call, onEntry).then(() => null) : enter;
 }
 
 function noteRunning(call: CallInFlight, result: Promise<unknown>): void {

@@ -1,6 +1,7 @@
 import { type CallRecord, elementsOf, isConditionFalse } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
+import type { Json } from '../core/json.js';
 import type { CallError, Outcome, Verdict } from '../core/run.js';
 import { bytesOf } from '../core/sizes.js';
 import { didItsJob, isDegraded } from '../plan/inputs.js';
@@ -64,6 +65,24 @@ export function outcomeOfError(call: CallInFlight, cause: unknown): Outcome {
 export function outcomeOfWrapperError(call: CallInFlight, cause: unknown): Outcome {
   const outcome = outcomeOfError(call, cause);
   return outcome.status === 'ok' ? unknown(outcome.error!, outcome.attempts) : outcome;
+}
+
+/** An answer from outside, once it has been checked. */
+export type CheckedAnswer = { result: Json; error?: undefined } | { error: string; result?: undefined };
+
+export function outcomeOfAnswer(
+  { attempts = 0, outcome, fromFallback }: CallRecord,
+  { result, error }: CheckedAnswer,
+): Outcome {
+  const count = { attempts: outcome?.attempts ?? attempts };
+  return error === undefined
+    ? { status: 'ok', result, ...count, ...(fromFallback && { fromFallback }) }
+    : { status: 'failed', error: { code: 'business_error', message: error }, ...count };
+}
+
+/** For a call whose result did not come. Whoever was asked for a write may have made it all the same. */
+export function outcomeWithoutAnswer({ effect, attempts = 0 }: CallRecord, reason: CallFailure): Outcome {
+  return { status: EFFECTS[effect].isWrite ? 'unknown' : 'failed', error: reason.toJSON(), attempts };
 }
 
 /** The outcome to record, given what became of the call before this process took it up: a denial, or a crash. */

@@ -15,6 +15,7 @@ import { consultLedger, takeFingerprint } from './ledger/consult.js';
 import { enterMethod, journalAttempt } from './method.js';
 import { outcomeOfValue, outcomeOfWrapperError } from './outcome.js';
 import { recogniseRefusals } from './refusals.js';
+import { waitForResult } from './wait-for-result.js';
 
 /**
  * A call's life, from the outside in. A stage gives an outcome or a reason to wait, or passes the call on.
@@ -31,6 +32,7 @@ const STAGES: Stage[] = [
   runHooks('aroundCall'),
   runGuards,
   askForApproval,
+  waitForResult, // of a deferred or a client tool
   // Here `outcomeOfValue` and `outcomeOfError` decide the status, from what happened further in.
 ];
 

@@ -1,6 +1,6 @@
 import type { Effect } from './effects.js';
 import type { Json, JsonObject } from './json.js';
-import type { Approval, Call, Outcome, Verdict } from './run.js';
+import type { Approval, AwaitedCall, Call, Outcome, Verdict } from './run.js';
 
 /** A call's place in the graph. */
 export interface PlannedCall {
@@ -42,8 +42,13 @@ export interface ResolvedCall extends Fingerprints {
 
 export const RESOLVED_FIELDS = ['args', 'lent', 'validated', 'fingerprint', 'validatedFingerprint'] as const;
 
+export interface ApprovalWait extends Omit<Approval, 'callId' | 'tool' | 'args'> {
+  on: 'approval';
+}
+
 /** Why a call has no outcome yet, although nothing is running for it. */
-export type Waiting = { on: 'approval' } & Omit<Approval, 'callId' | 'tool' | 'args'>;
+export type Waiting =
+  ApprovalWait | (Pick<AwaitedCall, 'on' | 'expiresAt'> & { needsOther?: undefined; mayRepeat?: undefined });
 
 /** All that a run knows of one call. */
 export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
@@ -58,9 +63,22 @@ export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
   items?: Json[];
   /** The calls whose `parent` this is. */
   children?: CallRecord[];
-  /** Stays after the wait has ended. */
+  /** What `settle()` finds a deferred call by. It is never in an event or a `Call`. */
+  token?: string;
+  /** How often its method was entered before it began to wait. */
+  attempts?: number;
+  /** Its arguments came from a fallback, which its late result must say too. */
+  fromFallback?: true;
   waiting?: Waiting;
+  /** Stays after it has been decided. */
+  approval?: ApprovalWait;
+  /** Its approval was asked for before its turn had come. */
+  wasAskedAhead?: true;
   decision?: Verdict;
+  /** The names of the arguments that its approver changed. */
+  edited?: string[];
+  /** Where its outcome came from, if not from its method. */
+  answeredBy?: AwaitedCall['on'];
 }
 
 /** A run's calls by id, in the order they were planned. */
@@ -76,7 +94,11 @@ type Settled = { outcome?: Outcome };
 
 export const gaveResult = ({ outcome }: Settled): boolean => outcome?.status === 'ok' || outcome?.status === 'fallback';
 export const isConditionFalse = ({ outcome }: Settled): boolean => outcome?.error?.code === 'condition_false';
-export const isWaiting = ({ waiting, decision, outcome }: CallRecord): boolean => !!waiting && !decision && !outcome;
+export const isWaiting = ({ waiting, outcome }: CallRecord): boolean => !!waiting && !outcome;
+
+/** It was turned down before anything was tried, which says nothing against the other calls of its `forEach`. */
+export const isTurnedDown = ({ outcome, decision }: CallRecord): boolean =>
+  decision?.approve === false || outcome?.status === 'denied' || outcome?.refusedByPreview === true;
 
 /** The calls of a `forEach`, without their prerequisites. */
 export function elementsOf({ children = [] }: CallRecord): CallRecord[] {

@@ -2,8 +2,10 @@ import type { RunErrorCode } from './errors.js';
 import type { Json, JsonObject } from './json.js';
 import type { Message } from './messages.js';
 
-export type RunStatus = 'running' | 'awaiting_approval' | 'completed' | 'limit_reached' | 'failed' | 'cancelled';
-export type CallStatus = 'ok' | 'fallback' | 'failed' | 'skipped' | 'unknown' | 'awaiting_approval' | 'denied';
+export type RunStatus =
+  'running' | 'awaiting_approval' | 'waiting' | 'completed' | 'limit_reached' | 'failed' | 'cancelled';
+export type CallStatus =
+  'ok' | 'fallback' | 'failed' | 'skipped' | 'unknown' | 'awaiting_approval' | 'waiting' | 'denied';
 export type LimitName = 'maxTurns' | 'deadlineMs' | 'maxTokens' | 'maxCost' | 'replyLength';
 
 export type CallErrorCode =
@@ -20,6 +22,7 @@ export type CallErrorCode =
   | 'forbidden'
   | 'denied'
   | 'interrupted'
+  | 'expired'
   | 'business_error'
   | 'timeout'
   | 'circuit_open'
@@ -50,6 +53,8 @@ export interface Outcome {
   fromFallback?: true;
   /** On a `failed` write: another system refused one of its requests, and those before it may have taken effect. */
   mayBePartial?: true;
+  /** On a `failed` call: its approval's preview refused it, so nothing was tried. */
+  refusedByPreview?: true;
   /** The id of the earlier, identical write whose result this is. Nothing ran. */
   repeatOf?: string;
 }
@@ -87,15 +92,35 @@ export interface Approval {
   needsOther?: true;
   /** The same write ended as `unknown` earlier in the conversation, so it may have happened already. */
   mayRepeat?: true;
+  /** What the tool's `approval.preview` gave, as JSON. */
+  preview?: any;
   /** Epoch milliseconds. */
   expiresAt?: number;
 }
+
+/** A call whose result is to come from `settle()`, or from the run's owner. */
+export interface AwaitedCall {
+  callId: string;
+  tool: string;
+  args: JsonObject;
+  on: 'settle' | 'client';
+  /** Epoch milliseconds. */
+  expiresAt?: number;
+}
+
+/** What became of a call, as the outside world says. An `error` means that it did not happen, and goes to the model. */
+export type CallAnswer = { result: unknown; error?: undefined } | { error: string; result?: undefined };
+
+/** The owner's answer to a client tool. */
+export type ClientResult = CallAnswer & { callId: string };
 
 export interface Decision {
   callId: string;
   approve: boolean;
   /** For a denial, this goes to the model. */
   reason?: string;
+  /** For an approval: all of its `args`, with changes. These run instead. */
+  args?: JsonObject;
 }
 
 export interface Verdict extends Omit<Decision, 'callId'> {
@@ -132,6 +157,7 @@ export interface Run<Output = any> {
   /** Replies from the model, not counting the summary after `maxTurns`. */
   turns: number;
   approvals: Approval[];
+  waiting: AwaitedCall[];
   limit?: LimitName;
   error?: { code: RunErrorCode; message: string };
 }

@@ -9,6 +9,8 @@ export interface ToolContext<User = any> {
   readonly attempt: number;
   /** The same for every attempt, and for a call that is sent again after `unknown`. */
   readonly idempotencyKey: string;
+  /** For a `deferred` tool: what `settle()` takes. It is the same for every attempt, and empty for any other tool. */
+  readonly token: string;
   readonly runId: string;
   readonly callId: string;
   readonly user: User;

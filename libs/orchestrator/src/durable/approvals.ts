@@ -1,11 +1,14 @@
 import { Injectable } from '@nestjs/common';
 import { approvalsAmong, asWaitingCall, hasExpired, waitingCalls } from '../call/waiting.js';
+import { callOf } from '../core/call-record.js';
 import { aCount } from '../core/check-options.js';
 import { InputError, RefusalError } from '../core/errors.js';
-import { isObject } from '../core/json.js';
+import { isObject, isPlainObject } from '../core/json.js';
 import { type AnyUser, type Decision, idOf } from '../core/run.js';
 import { listOf, quote } from '../core/text.js';
+import type { AskedDecision } from '../run/check-edits.js';
 import type { Decided } from '../run/facts.js';
+import { isTooDeep } from '../schema/parse-arguments.js';
 import { Approvers, type PendingApproval } from './approvers.js';
 import { ownerKey } from './owner.js';
 import { RunFollower } from './run-follower.js';
@@ -50,17 +53,17 @@ export class Approvals {
   }
 
   /** The facts for these decisions. If any one of them cannot be taken, none is. */
-  async decide({ header, state }: StoredRun, user: AnyUser, decisions: readonly Decision[]): Promise<Decided[]> {
+  async decide({ header, state }: StoredRun, user: AnyUser, decisions: readonly Decision[]): Promise<AskedDecision[]> {
     for (const { callId } of decisions) {
       const call = state.calls.get(callId);
-      if (call?.waiting?.on !== 'approval') {
+      if (!call?.approval) {
         const waiting = listOf(approvalsAmong(waitingCalls(state.calls)).map((one) => one.callId));
         throw new InputError(
           `No call ${quote(callId)} of this run asked for approval. Those that wait are: ${waiting}.`,
         );
       }
       const { decision, outcome } = call;
-      const approval = asWaitingCall(call);
+      const approval = asWaitingCall(call, call.approval);
       if (!(await this.approvers.mayDecide(approval, header.userId!, user))) {
         const who = approval.needsOther
           ? "someone other than the run's owner, whom the tool accepts"
@@ -77,20 +80,42 @@ export class Approvals {
         throw new RefusalError('approval_expired', `The approval of call ${callId} has expired.`);
       if (outcome) throw new RefusalError('run_ended', `Call ${callId} no longer waits: its run is ${state.status}.`);
     }
-    return decisions.map(({ callId, approve, reason }) => ({
+    return decisions.map(({ callId, approve, reason, args }) => ({
       type: 'decided',
       id: callId,
       approve,
       by: idOf(user),
       reason: reason ?? undefined,
+      args: args ?? undefined,
     }));
+  }
+
+  /** An approver must not turn a call into one that they could not have approved. */
+  async judgeEdits({ header, state }: StoredRun, user: AnyUser, decisions: readonly Decided[]): Promise<void> {
+    for (const { id, edit } of decisions) {
+      const call = callOf(state.calls, id);
+      if (
+        !edit ||
+        (await this.approvers.mayDecide(
+          { ...asWaitingCall(call, call.approval), args: edit.validated! },
+          header.userId!,
+          user,
+        ))
+      )
+        continue;
+      throw new RefusalError(
+        'not_allowed',
+        `Nothing was decided: you may not approve call ${id} with these arguments.`,
+      );
+    }
   }
 
   private async maySee({ header, state }: StoredRun, user: AnyUser | undefined): Promise<boolean> {
     if (header.userId === undefined) return false;
     if (header.userId === ownerKey(user)) return true;
     for (const call of state.calls.values()) {
-      if (call.waiting && (await this.approvers.mayDecide(asWaitingCall(call), header.userId, user))) return true;
+      if (call.approval && (await this.approvers.mayDecide(asWaitingCall(call, call.approval), header.userId, user)))
+        return true;
     }
     return false;
   }
@@ -108,21 +133,28 @@ async function* pendingIn(store: UserStore, userId: string): AsyncGenerator<Pend
 }
 
 export function checkDecisions(decisions: unknown): asserts decisions is Decision[] {
-  if (!Array.isArray(decisions) || decisions.length === 0) {
-    throw new InputError('decisions must be a list of at least one { callId, approve, reason? }.');
-  }
+  if (!Array.isArray(decisions))
+    throw new InputError('decisions must be a list of { callId, approve, reason?, args? }.');
   const seen = new Set<unknown>();
   for (const [index, decision] of decisions.entries()) {
-    const { callId, approve, reason, ...others } = isObject(decision) ? decision : ({} as Record<string, unknown>);
+    const {
+      callId,
+      approve,
+      reason,
+      args = null,
+      ...others
+    } = isObject(decision) ? decision : ({} as Record<string, unknown>);
     const fault = (problem: string): InputError => new InputError(`decisions[${index}]${problem}.`);
     if (typeof callId !== 'string') throw fault('.callId must be the id of a call');
     if (typeof approve !== 'boolean') throw fault('.approve must be true or false');
     if (reason !== undefined && reason !== null && (typeof reason !== 'string' || reason.length > MOST_REASON_CHARS)) {
       throw fault(`.reason must be text of at most ${MOST_REASON_CHARS} characters`);
     }
-    // Someone who sends changed `args` must not believe that those will run.
+    if (args !== null && (!approve || !isPlainObject(args) || isTooDeep(args)))
+      throw fault(".args must be the approval's arguments with your changes, and only for an approval");
+    // Someone who sends changes under another name must not believe that those will run.
     if (Object.keys(others).length > 0)
-      throw fault(` cannot have ${listOf(Object.keys(others))}: a call runs as it was parked`);
+      throw fault(` cannot have ${listOf(Object.keys(others))}. Its fields are callId, approve, reason and args`);
     if (seen.has(callId)) throw fault(' decides the same call again');
     seen.add(callId);
   }

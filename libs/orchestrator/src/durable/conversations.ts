@@ -9,6 +9,7 @@ import { History, historyChars, withoutEnd } from '../prompt/history.js';
 import type { ConversationMemory, PastRun } from '../run/journal.js';
 import type { RunState } from '../run/state.js';
 import { historyOf } from '../run/view.js';
+import { readOutside } from './passed-runs.js';
 import type { UserStore } from './store-queue.js';
 import { LAST_POSITION, type NewRun, type RunHeader, type RunMemory } from './store.js';
 
@@ -42,6 +43,8 @@ export function memoryAfter(state: RunState, loaded: ConversationMemory | undefi
     messages: error?.code === 'stopped_by_hook' && turns === 0 ? [] : messages,
     ...(loaded ? { unknownWrites } : { ownUnknownWrites: unknownWrites }),
     summary: state.historySummary,
+    news: loaded?.news,
+    passedRuns: loaded?.passedRuns,
     retryOf: started!.retryOf,
     refusedFrom: error?.code === 'model_rejected' ? lastReply : undefined,
     needsCaution: turns > 0 ? loaded?.needsCaution : undefined,
@@ -58,6 +61,7 @@ export async function loadMemory(
   const [history, safer] = [new History(maxChars), new History(maxChars)];
   const older = new OlderRuns(maxChars);
   const unknownWrites: UnknownWrite[] = [];
+  const passed = new Set<number>();
   let summary = state.historySummary;
   let hasAllWrites = false;
   let needsCaution = false;
@@ -67,6 +71,8 @@ export async function loadMemory(
   for await (const { memory, status, position } of runsBefore(store, header, state.started!.retryOf)) {
     if (!memory) continue;
     if (!hasAllWrites) unknownWrites.push(...(memory.unknownWrites ?? memory.ownUnknownWrites ?? []));
+    if (!hasAllWrites)
+      for (const one of [...(memory.passed ? [position] : []), ...(memory.passedRuns ?? [])]) passed.add(one);
     hasAllWrites ||= memory.unknownWrites !== undefined;
     summary ??= memory.summary;
     if (summary && position <= summary.upTo) {
@@ -76,23 +82,26 @@ export async function loadMemory(
     const usual = usualPart(memory, status);
     const safe = safePart(
       isAnswerSuspect ? withoutAnswer(usual) : usual,
-      status === 'completed' || memory.refusedFrom !== undefined,
+      status === 'completed' || memory.passed !== undefined || memory.refusedFrom !== undefined,
     );
-    const [shown, isLatest] = [needsCaution ? safe : usual, history.isEmpty];
+    const withNews = (own: Message[]): Message[] => (memory.news ? [...memory.news.messages, ...own] : own);
+    const [shown, isLatest] = [withNews(needsCaution ? safe : usual), history.isEmpty];
     isAnswerSuspect = memory.refusedFrom === 0 && (isLatest || needsCaution);
     hasSafer ||= !needsCaution && !history.isFull && safe !== usual;
     history.addEarlier(shown);
-    safer.addEarlier(safe);
+    safer.addEarlier(withNews(safe));
     // Only a quarter stays, so that many runs fit before the prompt's start changes again.
     if (history.isFull || (!isLatest && history.chars > maxChars / 4)) older.addEarlier(position, shown);
     needsCaution ||= memory.needsCaution === true;
   }
+  const outside = await readOutside(store, header, state, [...passed], unknownWrites);
+  const end = outside.news?.messages ?? [];
   const start = summaryMessages(summary?.text);
   const reserved = summary ? historyChars(start) : 0;
   return {
-    messages: start.concat(history.messages(reserved)),
-    saferMessages: hasSafer ? start.concat(safer.messages(reserved)) : undefined,
-    unknownWrites,
+    messages: start.concat(history.messages(reserved), end),
+    saferMessages: hasSafer ? start.concat(safer.messages(reserved), end) : undefined,
+    ...outside,
     summary,
     toSummarise: history.isFull || history.chars + reserved > maxChars ? older.oldestFirst() : undefined,
   };
@@ -126,7 +135,8 @@ class OlderRuns {
 }
 
 /** A server that cannot take images may fail in any way, so those of a run that failed at once are left out too. */
-function usualPart({ messages, refusedFrom }: RunMemory, status: RunStatus): Message[] {
+function usualPart({ messages, refusedFrom, passed }: RunMemory, status: RunStatus): Message[] {
+  if (passed) return messages;
   if (refusedFrom !== undefined) return withoutEnd(messages, refusedFrom);
   return status === 'failed' && messages.every(({ role }) => role === 'user') ? withoutImages(messages) : messages;
 }

@@ -11,7 +11,7 @@ export type Role = 'both' | 'api' | 'worker';
 export type LiveEvent = (Stamped<Notice> & { seq?: undefined }) | { runId: string; seq: number };
 
 export type Signal =
-  | { type: 'cancel' | 'watch'; id: string }
+  | { type: 'cancel' | 'settle' | 'watch'; id: string }
   | { type: 'event'; event: LiveEvent }
   | { type: 'breaker'; name: string; forMs: number };
 

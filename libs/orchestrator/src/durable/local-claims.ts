@@ -1,10 +1,13 @@
 import { Injectable } from '@nestjs/common';
+import { ActiveRun } from '../run/active-run.js';
 import { RunStop } from '../run/run-stop.js';
 import type { DueRun } from './store.js';
 
 /** This process's claim on a run, from before it asks the store until the last fact is written. */
 export interface LocalClaim {
   stop: RunStop;
+  /** Once it has a journal. */
+  run?: ActiveRun;
   /** What the heartbeat renews. */
   lease?: DueRun;
   /** A failed write is tried again after its run has ended. */

@@ -181,7 +181,7 @@ export class NewRuns {
     }
   }
 
-  /** A new message ends a parked run of its conversation, and is refused beside one that is running. */
+  /** A new message ends or passes a parked run of its conversation, and is refused beside one that is running. */
   private async create(
     store: UserStore,
     run: NewRun,

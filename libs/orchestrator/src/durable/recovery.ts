@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
-import { hasExpired, waitingCalls } from '../call/waiting.js';
+import { hasExpired, isParked, waitingCalls } from '../call/waiting.js';
 import { OrchestratorError, RunError, StoreError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
 import { repeat } from '../core/repeat.js';
@@ -10,7 +10,7 @@ import { Capacity } from './capacity.js';
 import { LocalClaims } from './local-claims.js';
 import { type Resumption, RunHost } from './run-host.js';
 import { RunRestorer } from './run-restorer.js';
-import { StoreAccess } from './store-access.js';
+import { StoreAccess, type StoredRun } from './store-access.js';
 import type { DueRun, RunHeader, RunStore } from './store.js';
 
 const SWEEP_MS = 500;
@@ -50,9 +50,10 @@ export class Recovery implements OnApplicationBootstrap {
     const { coordinator, closed, isConfigured } = this.access;
     if (!isConfigured) return;
     const store = await this.access.store();
-    coordinator.signals$.subscribe(
-      (signal) => signal.type === 'cancel' && this.claims.get(signal.id)?.stop.interrupt('cancelled'),
-    );
+    coordinator.signals$.subscribe((signal) => {
+      if (signal.type === 'cancel') this.claims.get(signal.id)?.stop.interrupt('cancelled');
+      if (signal.type === 'settle') void this.claims.get(signal.id)?.run?.inbox?.read();
+    });
     // It beats on while shutdown waits for started writes. A store that is away is reported by whoever needs it.
     closed.addEventListener(
       'abort',
@@ -122,7 +123,7 @@ export class Recovery implements OnApplicationBootstrap {
     this.troubles.delete(id);
     try {
       const stored = await this.access.load(id, userId);
-      if (!stored || !(stored.header.status === 'running' || waitingCalls(stored.state.calls).some(hasExpired))) return;
+      if (!stored || !(await this.hasWork(stored))) return;
       endsAt = Math.min(endsAt, Date.now() + this.restorer.msLeftOf(stored.state));
       await this.host.takeUp(
         stored,
@@ -139,6 +140,12 @@ export class Recovery implements OnApplicationBootstrap {
       // A shared queue would bring it back only after some seconds.
       if (restMs < REST_MS) setTimeout(() => void this.takeUp({ id, userId }), restMs + 2).unref();
     }
+  }
+
+  private async hasWork({ header: { id, userId, status }, state }: StoredRun): Promise<boolean> {
+    if (!isParked(status)) return status === 'running';
+    if (waitingCalls(state.calls).some(hasExpired)) return true;
+    return (await (await this.access.storeFor(userId)).settlements(id, state.settlementsSeen ?? 0)).length > 0;
   }
 
   /** It also stops the runs that another process has cancelled, deleted or taken over. */

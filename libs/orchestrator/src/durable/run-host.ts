@@ -1,18 +1,22 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Injectable } from '@nestjs/common';
 import { hasExpired, waitingCalls } from '../call/waiting.js';
-import { OrchestratorError } from '../core/errors.js';
+import { callOf, type CallRecord } from '../core/call-record.js';
+import { CallFailure, OrchestratorError } from '../core/errors.js';
 import { pick } from '../core/json.js';
 import { logFailure } from '../core/log.js';
+import { runContext } from '../core/run-context.js';
 import type { Run } from '../core/run.js';
 import { StopSignal, within } from '../core/stop-signal.js';
-import type { ActiveRun } from '../run/active-run.js';
+import { ActiveRun } from '../run/active-run.js';
+import { type AskedDecision, withEditsChecked } from '../run/check-edits.js';
 import type { Listener } from '../run/events.js';
-import type { Decided } from '../run/facts.js';
+import type { Decided, Fact } from '../run/facts.js';
+import { Inbox, unansweredFact } from '../run/inbox.js';
 import { RunFactory } from '../run/run-factory.js';
 import { advance } from '../run/run-loop.js';
 import { RunStop } from '../run/run-stop.js';
-import { apply } from '../run/state.js';
+import { apply, fold } from '../run/state.js';
 import { Capacity } from './capacity.js';
 import { type LocalClaim, LocalClaims } from './local-claims.js';
 import { type Occasion, RunRestorer } from './run-restorer.js';
@@ -26,7 +30,10 @@ const MOST_IDLE_RESUMES = 20;
 
 export interface Resumption {
   occasion: Occasion;
-  decisions?: Decided[];
+  /** Decisions and answers. */
+  facts?: Fact[];
+  /** Its user has sent a new message. */
+  givesWay?: boolean;
   listener?: Listener;
   /** This process has just created the run, so the lease on it is its own. */
   isLeased?: boolean;
@@ -73,6 +80,7 @@ export class RunHost {
       closed: this.access.closed,
     });
     run.journal = journal;
+    claim.run = run;
     claim.lease = pick(header, ['id', 'epoch', 'userId']);
     claim.stillWriting = () => journal.stillWriting;
   }
@@ -87,6 +95,21 @@ export class RunHost {
     return this.reopen(stored, resumption, async (run, { lease }) => {
       await run.commit();
       return lease;
+    });
+  }
+
+  /** The decisions with their edits checked, on a copy of the run that nobody hears of. */
+  checkEdits(
+    { header, state, log }: StoredRun,
+    occasion: Occasion,
+    decisions: readonly AskedDecision[],
+  ): Promise<Decided[]> {
+    return this.bootContext.runInAsyncScope(async () => {
+      const stop = new RunStop();
+      const { settingsOf } = await this.restorer.restore(state, occasion, stop);
+      const nobody = { hasListeners: () => false, emit: () => undefined };
+      const copy = new ActiveRun(fold(header.id, log.facts), settingsOf(state), stop, nobody);
+      return runContext.run(header.id, () => withEditsChecked(copy, decisions));
     });
   }
 
@@ -109,7 +132,7 @@ export class RunHost {
 
   private async reopen<T>(
     { header, state, log }: StoredRun,
-    { occasion, decisions = [], listener, isLeased, restoreBy }: Resumption,
+    { occasion, facts = [], givesWay = false, listener, isLeased, restoreBy }: Resumption,
     use: (run: ActiveRun, claim: LocalClaim) => Promise<T>,
   ): Promise<T | undefined> {
     if (this.claims.get(header.id)) return undefined;
@@ -130,15 +153,22 @@ export class RunHost {
       for (const fact of log.facts.slice(state.factCount)) apply(state, fact);
 
       const run = this.factory.open(state, settingsOf(state), stop, listener);
+      const bytesBefore = state.bytes;
       await this.attach(
         run,
         { header: { ...header, epoch: lease.epoch }, values: log.values.copy() },
         claim,
         occasion.for === 'background',
       );
-      run.record({ type: 'resumed', permissions: narrowing.length > 0 ? narrowing : undefined });
-      for (const decision of decisions) run.record(decision);
-      for (const { callId } of waitingCalls(run.calls).filter(hasExpired)) run.record(expiryOf(callId));
+      const isPassed = (givesWay && occasion.for !== 'cancel') || undefined;
+      run.isGivingWay = givesWay;
+      run.record({ type: 'resumed', permissions: narrowing.length > 0 ? narrowing : undefined, isPassed });
+      for (const fact of facts) run.record(fact);
+      run.bytes.take(state.bytes - bytesBefore);
+      // A result that has come counts for more than an expiry or a cancel.
+      if ([...run.calls.values()].some(({ token }) => token)) await (run.inbox = new Inbox(run)).read();
+      for (const { callId } of waitingCalls(run.calls).filter(hasExpired))
+        run.record(expiryOf(callOf(run.calls, callId)));
       if (occasion.for === 'cancel' || lease.isCancelled) stop.interrupt('cancelled');
       if (occasion.for === 'deadline') stop.interrupt('deadline');
       if (state.idleResumes > MOST_IDLE_RESUMES) {
@@ -155,9 +185,10 @@ export class RunHost {
   }
 }
 
-const expiryOf = (id: string): Decided => ({
-  type: 'decided',
-  id,
-  approve: false,
-  reason: 'Nobody approved this call in time.',
-});
+const EXPIRED = new CallFailure('expired', 'No result came in time.');
+
+function expiryOf(call: CallRecord): Fact {
+  if (call.waiting!.on === 'approval')
+    return { type: 'decided', id: call.id, approve: false, reason: 'Nobody approved this call in time.' };
+  return unansweredFact(call, EXPIRED);
+}

@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { CallFailure, ConfigurationError, ModelError, RefusalError } from '../core/errors.js';
 import { pick } from '../core/json.js';
-import type { AnyUser } from '../core/run.js';
+import type { AnyUser, Limits } from '../core/run.js';
 import type { StopSignal } from '../core/stop-signal.js';
 import { messageOf, quote } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
@@ -92,10 +92,13 @@ export class RunRestorer {
     return restored;
   }
 
-  /** What is left of the run's time, as far as that can be known without its owner. */
+  /** As far as they can be known without the run's owner. */
+  limitsOf(state: RunState): Limits {
+    return this.withoutOwner(state.started!).settingsOf(state).limits;
+  }
+
   msLeftOf(state: RunState): number {
-    const { limits } = this.withoutOwner(state.started!).settingsOf(state);
-    return limits.deadlineMs - state.activeMs;
+    return this.limitsOf(state).deadlineMs - state.activeMs;
   }
 
   private withoutOwner(started: Started): Restored {

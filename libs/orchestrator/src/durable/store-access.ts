@@ -2,11 +2,12 @@ import { setMaxListeners } from 'node:events';
 import { Inject, Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
 import { ConfigurationError } from '../core/errors.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
+import { applyLateSettlements, takesSettlement } from '../run/inbox.js';
 import { fold, type RunState } from '../run/state.js';
 import { type Coordinator, LocalCoordinator } from './coordinator.js';
 import { FactLog } from './fact-log.js';
 import { StoreQueue, type UserStore } from './store-queue.js';
-import type { RunHeader, RunStore } from './store.js';
+import { isOpen, type RunHeader, type RunStore } from './store.js';
 
 export interface StoredRun {
   header: RunHeader;
@@ -83,7 +84,11 @@ export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdow
 
   async read(header: RunHeader, log: FactLog): Promise<StoredRun | undefined> {
     await log.refresh();
-    return log.facts.length > 0 ? { header, state: fold(header.id, log.facts), log } : undefined;
+    if (log.facts.length === 0) return undefined;
+    const state = fold(header.id, log.facts);
+    if (!isOpen(state) && [...state.calls.values()].some(takesSettlement))
+      applyLateSettlements(state, await (await this.storeFor(header.userId)).settlements(header.id, 0));
+    return { header, state, log };
   }
 
   async logOf({ id, userId }: Pick<RunHeader, 'id' | 'userId'>): Promise<FactLog> {

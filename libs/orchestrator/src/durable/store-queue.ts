@@ -12,6 +12,8 @@ const QUEUED = [
   'facts',
   'append',
   'claim',
+  'addSettlement',
+  'settlements',
   'parked',
   'conversation',
 ] as const;

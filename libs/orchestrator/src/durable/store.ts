@@ -1,11 +1,12 @@
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import { isParked, type WaitingCall } from '../call/waiting.js';
-import type { Waiting } from '../core/call-record.js';
+import type { Fingerprints, Waiting } from '../core/call-record.js';
 import { aFunction, type Rule, rule } from '../core/check-options.js';
 import type { Message } from '../core/messages.js';
 import type { RunStatus } from '../core/run.js';
 import type { HistorySummary } from '../prompt/history-summary.js';
 import type { Fact, Stamped } from '../run/facts.js';
+import type { ConversationMemory, Settlement } from '../run/journal.js';
 import type { Coordinator } from './coordinator.js';
 
 /** How long a lease lasts if it is not renewed. */
@@ -59,6 +60,12 @@ export interface RunMemory {
   ownUnknownWrites?: UnknownWrite[];
   /** Of the conversation's oldest runs, if this run made one. */
   summary?: HistorySummary;
+  /** What became known between the last run and this one, and the positions of the runs whose endings that holds. */
+  news?: ConversationMemory['news'];
+  /** The positions of the earlier runs that were passed, and whose endings are still to come. */
+  passedRuns?: number[];
+  /** Set if a new message went past this run while it waited. Its `messages` stay as they were then. */
+  passed?: { pendingWrites: Fingerprints[]; ending?: { messages: Message[]; unknownWrites: UnknownWrite[] } };
   /** The run whose place this one has taken. */
   retryOf?: string;
   /** The provider refused a request, which had these messages in it for the first time. */
@@ -72,7 +79,12 @@ export interface RunIndex {
   status: RunStatus;
   /** Epoch milliseconds, if the run has ended. */
   endedAt?: number;
+  /** The calls that wait for approval. */
   waiting: WaitingCall[];
+  /** Epoch milliseconds, when the first of its waits expires. */
+  expiresAt?: number;
+  /** For a parked run. If it has more settlements than this, it is due. */
+  settlementsSeen?: number;
   /** No other run of its conversation can be created. A new run holds it. */
   holdsConversation: boolean;
   memory?: RunMemory;
@@ -116,8 +128,12 @@ export interface RunStore {
   /** Ends the lease, if the run is still at this epoch. */
   release(lease: Lease): Promise<void>;
   requestCancel(id: string): Promise<void>;
+  /** Adds JSON to the end of the run's settlements, whatever its status and whoever has it. False if the run is gone. */
+  addSettlement(id: string, settlement: Settlement): Promise<boolean>;
+  /** In order, without the first `from`. */
+  settlements(id: string, from: number): Promise<Settlement[]>;
   /**
-   * The runs that need a process, oldest first: running without a live lease, or with a wait that expired by `now`.
+   * The runs that need a process, oldest first: running without a live lease, or parked with a wait that expired by `now` or a settlement that they have not seen.
    * It may leave out those that its coordinator has queued, and a user's new runs that have `perUser` others ahead of them.
    */
   due(now: number, perUser: number): Promise<DueRun[]>;
@@ -139,7 +155,7 @@ export interface RunStore {
 }
 
 const METHODS =
-  'open close create find latestOf markAnswered facts append claim renew release requestCancel due parked conversation recent deleteOfUser deleteEndedBefore';
+  'open close create find latestOf markAnswered facts append claim renew release requestCancel addSettlement settlements due parked conversation recent deleteOfUser deleteEndedBefore';
 
 export const aStore: Rule = (store, place) => {
   rule("a store such as sqliteStore('runs.sqlite')", (value) => typeof value?.append === 'function')(store, place);
@@ -150,7 +166,7 @@ export const LAST_POSITION = Number.MAX_SAFE_INTEGER;
 
 export const isOpen = ({ status }: { status: RunStatus }): boolean => status === 'running' || isParked(status);
 
-export function firstExpiry(waiting: readonly Waiting[]): number | null {
+export function firstExpiry(waiting: readonly Waiting[]): number | undefined {
   const time = waiting.reduce((first, { expiresAt = Infinity }) => Math.min(first, expiresAt), Infinity);
-  return time === Infinity ? null : time;
+  return time === Infinity ? undefined : time;
 }

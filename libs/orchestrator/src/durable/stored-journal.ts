@@ -8,12 +8,13 @@ import { failOnStop } from '../core/stop-signal.js';
 import { messageOf } from '../core/text.js';
 import type { ActiveRun } from '../run/active-run.js';
 import type { RunEvent } from '../run/events.js';
-import type { ConversationMemory, Journal } from '../run/journal.js';
+import type { ConversationMemory, Journal, Settlement } from '../run/journal.js';
 import { STOP_MESSAGES } from '../run/run-stop.js';
 import { loadMemory, memoryAfter } from './conversations.js';
+import { memoryOfPassed } from './passed-runs.js';
 import type { PackedFact, SharedValues } from './shared-values.js';
 import type { UserStore } from './store-queue.js';
-import { PAGE_BYTES, type RunHeader, type RunIndex, type StoredFact } from './store.js';
+import { firstExpiry, PAGE_BYTES, type RunHeader, type RunIndex, type StoredFact } from './store.js';
 
 export interface JournalOptions {
   store: UserStore;
@@ -79,6 +80,10 @@ export class StoredJournal implements Journal {
     return new Promise((resolve, reject) =>
       this.waiting.push({ count, settle: (failure) => (failure ? reject(failure) : resolve()) }),
     );
+  }
+
+  settlements(from: number): Promise<Settlement[]> {
+    return this.options.store.settlements(this.options.header.id, from);
   }
 
   loadMemory(maxChars: number): Promise<ConversationMemory> | undefined {
@@ -176,10 +181,21 @@ export class StoredJournal implements Journal {
 }
 
 function indexOf({ state, memory }: ActiveRun): RunIndex | undefined {
-  const { status, calls, started, lastFactAt } = state;
+  const { status, calls, started, lastFactAt, passedAt, settlementsSeen } = state;
   if (status === 'running') return undefined;
-  if (isParked(status)) return { status, waiting: waitingCalls(calls), holdsConversation: true };
-  const ended = { status, endedAt: lastFactAt, waiting: [], holdsConversation: false };
-  if (started!.options.conversationId === undefined) return ended;
-  return { ...ended, memory: memoryAfter(state, memory) };
+  const hasMemory = started!.options.conversationId !== undefined && (passedAt !== undefined || !isParked(status));
+  const kept = hasMemory && {
+    memory: passedAt === undefined ? memoryAfter(state, memory) : memoryOfPassed(state, memory),
+  };
+  if (!isParked(status)) return { status, endedAt: lastFactAt, waiting: [], holdsConversation: false, ...kept };
+  const all = waitingCalls(calls);
+  const waiting = all.filter(({ on }) => on === 'approval');
+  return {
+    status,
+    waiting,
+    expiresAt: firstExpiry(all),
+    settlementsSeen,
+    holdsConversation: passedAt === undefined,
+    ...kept,
+  };
 }

@@ -1,16 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { concatMap, defer, type Observable, timeout } from 'rxjs';
-import { approvalsAmong, isParked, waitingCalls } from '../call/waiting.js';
+import { isForOwner, isParked, waitingCalls } from '../call/waiting.js';
+import { callOf, isWaiting } from '../core/call-record.js';
 import { aCount, shape } from '../core/check-options.js';
-import { RefusalError, RunError } from '../core/errors.js';
+import { CallFailure, InputError, RefusalError, RunError } from '../core/errors.js';
 import { type Message, textOf, toPublicMessage } from '../core/messages.js';
-import type { AnyUser, Decision, Run, RunUser } from '../core/run.js';
+import type { AnyUser, ClientResult, Decision, Run, RunUser } from '../core/run.js';
 import { cut, quote, STORABLE_NAME } from '../core/text.js';
 import { aModelOverride } from '../model/model-options.js';
 import type { Listener, RunEvent } from '../run/events.js';
-import type { Decided, Started } from '../run/facts.js';
+import type { Fact, Started } from '../run/facts.js';
+import { unansweredFact } from '../run/inbox.js';
 import type { RunOptions } from '../run/options.js';
+import type { RunState } from '../run/state.js';
 import { toRun } from '../run/view.js';
 import { PERMISSION_RULES, type ToolPermissions } from '../tools/permissions.js';
 import { Approvals, checkDecisions } from './approvals.js';
@@ -18,9 +21,11 @@ import { Capacity } from './capacity.js';
 import { runsBefore } from './conversations.js';
 import { eventsOf, resultAfter } from './event-streams.js';
 import { LocalClaims } from './local-claims.js';
+import { checkClientResults, OutsideAnswers } from './outside-answers.js';
 import { ownerKey } from './owner.js';
 import { RunFollower } from './run-follower.js';
 import { type Resumption, RunHost } from './run-host.js';
+import type { Occasion } from './run-restorer.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 import { isOpen, LAST_POSITION } from './store.js';
 
@@ -48,13 +53,26 @@ export interface AsUser {
 
 /** When the owner resumes, `tools` and `groups` narrow what the run may use from then on. */
 export interface ResumeOptions extends AsUser, ToolPermissions {
-  decisions: readonly Decision[];
+  decisions?: readonly Decision[];
+  /** The owner's answers to client tools. */
+  results?: readonly ClientResult[];
   /** Needed only if the run had a model of its own, with a key or code that was not stored. An approver's must be the same. */
   model?: RunOptions['model'];
 }
 
-/** Given the run's assistant, another whose tools narrow the run too. */
-type AssistantLimit = (runsOwn: string | undefined) => string | undefined;
+/** What an HTTP route adds to a resume. */
+export interface ClientResume {
+  /** Given the run's assistant, another whose tools narrow the run too. */
+  limitOn?: (runsOwn: string | undefined) => string | undefined;
+  /** Its client sends all the answers of a message each time, also those that it has sent before. */
+  resendsOld?: boolean;
+}
+
+/** If none is new, all count, so that the client hears why. */
+function newAmong(all: readonly { callId: string }[], { calls }: RunState): (one: { callId: string }) => boolean {
+  const isNew = ({ callId }: { callId: string }): boolean => !calls.has(callId) || isWaiting(callOf(calls, callId));
+  return all.some(isNew) ? isNew : () => true;
+}
 
 const checkResumeOptions = shape({ model: aModelOverride, ...PERMISSION_RULES });
 
@@ -68,6 +86,7 @@ export class StoredRuns {
     private readonly host: RunHost,
     readonly approvals: Approvals,
     private readonly follower: RunFollower,
+    readonly answers: OutsideAnswers,
   ) {}
 
   async get(id: string, user: AnyUser): Promise<Run> {
@@ -80,29 +99,35 @@ export class StoredRuns {
     );
   }
 
-  async resume(id: string, options: ResumeOptions, listener?: Listener, limitOn?: AssistantLimit): Promise<Run> {
-    const { user, decisions, model, tools, groups } = options;
+  async resume(id: string, options: ResumeOptions, listener?: Listener, client: ClientResume = {}): Promise<Run> {
+    const { user, decisions = [], results = [], model, tools, groups } = options;
     checkDecisions(decisions);
+    checkClientResults(results);
+    if (decisions.length + results.length === 0)
+      throw new InputError(
+        'There must be at least one of decisions, as { callId, approve }, or of results, as { callId, result }.',
+      );
     checkResumeOptions({ model, tools, groups }, 'options');
     return this.whenFree(async () => {
       const stored = await this.approvals.loadFor(id, user);
-      const decided = await this.approvals.decide(stored, user, decisions);
+      const isNew = client.resendsOld ? newAmong([...decisions, ...results], stored.state) : () => true;
+      const asked = await this.approvals.decide(stored, user, decisions.filter(isNew));
+      const answers = await this.answers.ofClient(stored, user, results.filter(isNew));
       // A call can be seen to wait while the other branches of its run are still finishing.
       if (stored.header.status === 'running') return undefined;
-      const assistant = limitOn?.(stored.state.started!.options.assistant);
-      const resumption: Resumption = {
-        occasion: { for: 'resume', user, options: { ...options, assistant } },
-        decisions: decided,
-        listener,
-      };
+      const assistant = client.limitOn?.(stored.state.started!.options.assistant);
+      const occasion: Occasion = { for: 'resume', user, options: { ...options, assistant } };
+      const decided = asked.some(({ args }) => args) ? await this.host.checkEdits(stored, occasion, asked) : asked;
+      await this.approvals.judgeEdits(stored, user, decided);
+      const resumption: Resumption = { occasion, facts: [...decided, ...answers], listener };
       // A model that could not be stored is only in this process.
       const isForWorker = this.access.coordinator.isShared && !stored.state.started!.options.unsavedModel;
       return isForWorker ? this.resumeOnWorker(stored, resumption) : this.resumeHere(stored, resumption);
     });
   }
 
-  streamResume(id: string, options: ResumeOptions, limitOn?: AssistantLimit): Observable<RunEvent> {
-    return eventsOf((listener) => this.resume(id, options, listener, limitOn));
+  streamResume(id: string, options: ResumeOptions, client?: ClientResume): Observable<RunEvent> {
+    return eventsOf((listener) => this.resume(id, options, listener, client));
   }
 
   /** Resolves once the writes that had started have ended. A run that has ended is returned as it is. */
@@ -122,16 +147,24 @@ export class StoredRuns {
     });
   }
 
-  /** Ends a parked run, because its user has sent a new message. */
+  /** For a new message of the run's user. What waits for them is given up, and the run ends unless something waits for someone else. */
   async supersede(id: string, by: RunUser['id']): Promise<void> {
     const stored = await this.access.load(id, String(by));
     if (!stored || !isParked(stored.header.status)) return;
     const reason = 'The user sent a new message instead.';
-    const approvals = approvalsAmong(waitingCalls(stored.state.calls));
-    await this.end(
-      stored,
-      approvals.map(({ callId }) => ({ type: 'decided', id: callId, approve: false, by, reason })),
-    );
+    const waiting = waitingCalls(stored.state.calls);
+    const facts = waiting
+      .filter(isForOwner)
+      .map(({ callId, on }): Fact =>
+        on === 'approval'
+          ? { type: 'decided', id: callId, approve: false, by, reason }
+          : unansweredFact(callOf(stored.state.calls, callId), new CallFailure('cancelled', reason)),
+      );
+    await this.end(stored, {
+      occasion: { for: facts.length === waiting.length ? 'cancel' : 'background' },
+      facts,
+      givesWay: true,
+    });
   }
 
   async recent(user: AnyUser, limit = 50): Promise<RunSummary[]> {
@@ -148,23 +181,28 @@ export class StoredRuns {
     const userId = ownerKey(user);
     const store = await this.access.storeFor(userId);
     const runs: Pick<Run, 'id' | 'status' | 'messages'>[] = [];
-    for await (const { id: runId, status, memory } of userId !== undefined && STORABLE_NAME.test(id)
+    const joined = new Set<number>();
+    let endings: Message[] = [];
+    for await (const { id: runId, status, position, memory } of userId !== undefined && STORABLE_NAME.test(id)
       ? runsBefore(store, { userId, conversationId: id, position: LAST_POSITION })
       : []) {
       const open = memory ? undefined : await this.access.load(runId, userId);
-      runs.push({ id: runId, status, messages: memory?.messages ?? (open ? toRun(open.state).messages : []) });
+      const own = memory?.messages ?? (open ? toRun(open.state).messages : []);
+      runs.push({ id: runId, status, messages: [...(memory?.news?.messages ?? []), ...own] });
+      for (const one of memory?.news?.ofRuns ?? []) joined.add(one);
+      if (memory?.passed?.ending && !joined.has(position)) endings = [...memory.passed.ending.messages, ...endings];
     }
     if (runs.length === 0) throw new RefusalError('not_found', `Conversation not found: ${quote(String(id))}.`);
     runs.reverse();
     return {
       id,
-      messages: runs.flatMap(({ messages }) => messages.map(toPublicMessage)),
+      messages: runs.flatMap(({ messages }) => messages.map(toPublicMessage)).concat(endings),
       runs: runs.map(({ id: runId, status }) => ({ id: runId, status })),
     };
   }
 
-  private end(stored: StoredRun, decisions?: Decided[]): Promise<Run | undefined> {
-    return this.host.takeUp(stored, { occasion: { for: 'cancel' }, decisions }).catch((error: unknown) => {
+  private end(stored: StoredRun, resumption: Resumption = { occasion: { for: 'cancel' } }): Promise<Run | undefined> {
+    return this.host.takeUp(stored, resumption).catch((error: unknown) => {
       if (error instanceof RunError && error.code === 'cancelled') return error.run;
       throw error;
     });

@@ -2,7 +2,7 @@ import type { PlannedCall, Waiting } from '../core/call-record.js';
 import type { Effect } from '../core/effects.js';
 import type { Json, JsonObject } from '../core/json.js';
 import type { Message } from '../core/messages.js';
-import type { Call, CallError, Outcome, Run, RunStatus, Usage, Verdict } from '../core/run.js';
+import type { AwaitedCall, Call, CallError, Outcome, Run, RunStatus, Usage, Verdict } from '../core/run.js';
 
 // What clients are sent. A field that is optional here and not on the server is there only with `expose`.
 
@@ -12,7 +12,8 @@ export interface ClientOutcome extends Pick<Outcome, 'status' | 'attempts' | 're
   error?: ClientCallError;
 }
 
-export interface ClientRun extends Omit<Run, 'calls' | 'messages' | 'turns'> {
+export interface ClientRun extends Omit<Run, 'calls' | 'waiting' | 'messages' | 'turns'> {
+  waiting: (Omit<AwaitedCall, 'args'> & { args?: JsonObject })[];
   calls: (ClientOutcome & Omit<Call, keyof Outcome | 'args'> & { args?: JsonObject })[];
 }
 
@@ -30,7 +31,7 @@ export type ClientChange =
   | ({ type: 'progress'; data?: Json } & OfCall)
   | ({ type: 'retrying'; attempt: number; delayMs: number; error?: ClientCallError } & OfCall)
   | ({ type: 'call_settled'; outcome: ClientOutcome; endedAt?: number } & OfCall)
-  | ({ type: 'call_parked'; args: JsonObject } & OfCall & Waiting)
+  | ({ type: 'call_parked'; args?: JsonObject } & OfCall & Waiting)
   | ({ type: 'decided'; id: string } & Verdict)
   | { type: 'paused' | 'ended'; status: RunStatus; run: ClientRun };
 

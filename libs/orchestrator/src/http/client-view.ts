@@ -54,8 +54,8 @@ const PUBLIC_FIELDS: FieldsByType = {
   progress: ['id', 'tool'],
   retrying: ['id', 'tool', 'attempt', 'delayMs'],
   call_settled: ['id', 'tool', 'endedAt'],
-  call_parked: ['id', 'tool', 'args', 'on', 'needsOther', 'mayRepeat', 'expiresAt'],
-  decided: ['id', 'approve', 'by', 'reason'],
+  call_parked: ['id', 'tool', 'on', 'needsOther', 'mayRepeat', 'expiresAt'],
+  decided: ['id', 'approve', 'by', 'reason', 'args'],
 };
 // Reasoning quotes arguments, results and the system prompt.
 const EXPOSED_FIELDS: FieldsByType = {
@@ -92,6 +92,7 @@ export function runView(run: Run, expose: boolean): ClientRun {
     ...pick(run, RUN_FIELDS),
     usage: usageView(run.usage, expose),
     calls,
+    waiting: run.waiting.map(({ args, ...call }) => (expose || call.on === 'client' ? { ...call, args } : call)),
     error: run.error && { code: run.error.code, message: clientMessage(run.error) },
   };
 }
@@ -118,6 +119,12 @@ export function clientView(event: RunEvent, { expose = false } = {}): ClientEven
 function derivedFields(event: RunEvent, expose: boolean): object | undefined {
   if ('run' in event) return { status: event.run.status, run: runView(event.run, expose) };
   if ('outcome' in event) return { outcome: outcomeView(event.outcome, expose) };
+  if (event.type === 'call_parked')
+    return event.on === 'approval'
+      ? pick(event, ['args', 'preview'])
+      : expose || event.on === 'client'
+        ? pick(event, ['args'])
+        : undefined;
   if (event.type === 'retrying') return { error: errorView(event.error, expose) };
   if (event.type === 'replied')
     return { text: textOf(event.message.content), usage: event.usage && usageView(event.usage, expose) };

@@ -60,7 +60,10 @@ export class ClientRoutes extends Routes {
       return context.deliver(this.newRuns.stream({ input: asked.input, client }, options), new UiMessageFormat(expose));
     }
     if (!this.access.isConfigured) throw new InputError('Approvals need a store, and none is configured.');
-    return context.deliver(context.resume(this.stored, asked.runId, asked.decisions), new UiMessageFormat(expose));
+    return context.deliver(
+      context.resume(this.stored, asked.runId, asked, true),
+      new UiMessageFormat(expose, asked.parts),
+    );
   }
 
   private isWrite(name: string): boolean {

@@ -20,14 +20,19 @@ export abstract class Routes {
   @Inject() protected readonly stored!: StoredRuns;
 }
 
-/** Makes a route of a method that takes a `RouteContext`, and describes it to Swagger. The first field of `body` is required. */
+/** Makes a route of a method that takes a `RouteContext`, and describes it to Swagger. The first field of `body` is required, unless `isAnyEnough`. */
 export function Route(
   verb: (path: string) => MethodDecorator,
   path: string,
   summary: string,
   body?: Record<string, JsonSchema>,
+  { isAnyEnough = false } = {},
 ): MethodDecorator {
-  const schema = body && { type: 'object', properties: body, required: Object.keys(body).slice(0, 1) };
+  const schema = body && {
+    type: 'object',
+    properties: body,
+    ...(!isAnyEnough && { required: Object.keys(body).slice(0, 1) }),
+  };
   const requestBody = schema && { required: true, content: { 'application/json': { schema } } };
   return (prototype, name, descriptor: PropertyDescriptor) => {
     const serve = descriptor.value;

@@ -2,12 +2,11 @@ import { HttpStatus, Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { RefusalError } from '../core/errors.js';
 import { digestOf } from '../core/portable-names.js';
-import type { Decision } from '../core/run.js';
 import { StopSignal, within } from '../core/stop-signal.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { ClientRequest } from '../durable/retries/client-request.js';
 import { StoreAccess } from '../durable/store-access.js';
-import type { StoredRuns } from '../durable/stored-runs.js';
+import type { ResumeOptions, StoredRuns } from '../durable/stored-runs.js';
 import { maxWaitOf } from '../policies/policy.js';
 import type { RunEvent } from '../run/events.js';
 import { checkRunOptions, type RunDefaults, type RunOptions } from '../run/options.js';
@@ -68,10 +67,18 @@ export class RouteContext {
   }
 
   /** Decides on a run's calls. If the run is the caller's own, what they may use now narrows it. */
-  resume(stored: StoredRuns, id: string, decisions: readonly Decision[]): Observable<RunEvent> {
+  resume(
+    stored: StoredRuns,
+    id: string,
+    answers: Pick<ResumeOptions, 'decisions' | 'results'>,
+    resendsOld = false,
+  ): Observable<RunEvent> {
     const { options, user } = this;
-    return stored.streamResume(id, { ...options, user, decisions }, (runsOwn) =>
-      this.assistants.limitOn(runsOwn, options),
+    const limitOn = (runsOwn: string | undefined): string | undefined => this.assistants.limitOn(runsOwn, options);
+    return stored.streamResume(
+      id,
+      { ...options, user, decisions: answers.decisions, results: answers.results },
+      { limitOn, resendsOld },
     );
   }
 

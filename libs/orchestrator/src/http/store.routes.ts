@@ -1,6 +1,5 @@
 import { Get, HttpStatus, Post } from '@nestjs/common';
 import { InputError, RefusalError } from '../core/errors.js';
-import type { Decision } from '../core/run.js';
 import { isOpen } from '../durable/store.js';
 import type { StoredRuns } from '../durable/stored-runs.js';
 import { messagesView, runView } from './client-view.js';
@@ -37,10 +36,18 @@ export class StoreRoutes extends Routes {
     if (!exchange.isAnswered) exchange.send(HttpStatus.NO_CONTENT, undefined);
   }
 
-  @Route(Post, 'runs/:id/resume', 'Decide on calls that wait', { decisions: OBJECTS })
+  @Route(
+    Post,
+    'runs/:id/resume',
+    'Decide on calls that wait, or answer client tools',
+    {
+      decisions: OBJECTS,
+      results: OBJECTS,
+    },
+    { isAnyEnough: true },
+  )
   resume(context: RouteContext): Promise<void> {
-    const decisions = (context.request.body as { decisions: Decision[] } | undefined)?.decisions ?? [];
-    return context.deliver(context.resume(this.runs, context.id, decisions));
+    return context.deliver(context.resume(this.runs, context.id, context.request.body ?? {}));
   }
 
   @Route(Post, 'runs/:id/cancel', 'Cancel a run')

@@ -1,4 +1,5 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/server';
+import { isParked } from '../call/waiting.js';
 import { ToolError } from '../core/errors.js';
 import { isObject, parseOrUndefined } from '../core/json.js';
 import type { Call, Run } from '../core/run.js';
@@ -17,16 +18,18 @@ function success(value: unknown): CallToolResult {
   return { content: [{ type: 'text', text }], ...(isObject(value) && { structuredContent: value }) };
 }
 
-const waiting = ({ id }: Run): string =>
-  `Not run yet: it waits for a person's approval, in run ${id}. Do not send it again.`;
+const waiting = ({ id, approvals }: Run): string =>
+  approvals.length > 0
+    ? `Not run yet: it waits for a person's approval, in run ${id}. Do not send it again.`
+    : `Started, and its result is still to come, in run ${id}. Do not send it again.`;
 
 /** The client's model will send a call again that waits or is `unknown`, and that must count as a retry. */
 export const isSettled = ({ calls }: Run): boolean =>
-  !calls.some(({ status }) => status === 'unknown' || status === 'awaiting_approval');
+  !calls.some(({ status }) => status === 'unknown' || isParked(status));
 
 /** The answer to a run of one call. */
 export function callResult(run: Run): CallToolResult {
-  if (run.approvals.length > 0) return refusal(waiting(run));
+  if (isParked(run.status)) return refusal(waiting(run));
   const { status, result, error, fromFallback, mayBePartial } = run.calls.at(-1)!;
   if (status === 'unknown')
     return refusal(
@@ -52,7 +55,7 @@ export function planResult(run: Run, steps: unknown): CallToolResult {
           : undefined;
     return { id: step, index: element?.index, tool, status, result: shown, error };
   };
-  const note = run.approvals.length > 0 ? waiting(run) : undefined;
+  const note = isParked(run.status) ? waiting(run) : undefined;
   return success(
     JSON.parse(
       JSON.stringify({ status: run.status, note, steps: run.calls.filter(({ added }) => !added).map(entryFor) }),

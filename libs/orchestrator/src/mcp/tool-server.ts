@@ -53,8 +53,10 @@ export function createToolServer(parts: ServerParts): Server {
   const server = new Server(info, { capabilities: { tools: {}, logging: {} } });
 
   server.setRequestHandler('tools/list', () => {
-    const effects = toolset.list().map(({ spec }) => EFFECTS[spec.effect]);
-    const tools = [...toolset.list().map(({ forModel }) => forModel), ...(plans ? [PLAN_TOOL] : [])].map(
+    // An MCP client has no way to answer a client tool.
+    const listed = toolset.list().filter(({ waits }) => waits?.on !== 'client');
+    const effects = listed.map(({ spec }) => EFFECTS[spec.effect]);
+    const tools = [...listed.map(({ forModel }) => forModel), ...(plans ? [PLAN_TOOL] : [])].map(
       ({ function: { name, description, parameters } }, index) => ({
         name,
         description,

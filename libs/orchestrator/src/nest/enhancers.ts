@@ -78,6 +78,7 @@ export class Enhancers implements GlobalEnhancers {
         filter: has(NEST_KEYS.filters, config.getGlobalFilters(), config.getGlobalRequestFilters())
           ? pipeline.filter.bind(pipeline)
           : undefined,
+        provider: pipeline.provider.bind(pipeline),
         pipedArguments: host.parameters && pipeline.pipedArguments.bind(pipeline),
       };
       const needsNest =

@@ -113,6 +113,7 @@ export function declareMethod(found: ToolMethod, enhancers: Enhancers): ToolDecl
     options,
     dependsOn,
     resilience: { class: resilienceOf(type), method: resilienceOf(type, methodName) },
+    hasMethod: (name) => typeof type.prototype[name] === 'function',
     createValidator,
     handler: enhancers.handlerFor({
       wrapper,

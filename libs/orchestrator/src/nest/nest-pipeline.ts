@@ -99,6 +99,11 @@ export class NestPipeline {
     return this.host.parameters!.flatten(call.sent, values);
   }
 
+  async provider(call: HandledCall): Promise<{ instance: object }> {
+    const { wrapper } = this.host;
+    return isSingleton(wrapper) ? { instance: wrapper.instance } : this.scoped(call);
+  }
+
   async filter(call: HandledCall, error: unknown): Promise<unknown> {
     const { wrapper } = this.host;
     const { instance, contextId } = isSingleton(wrapper)

@@ -3,7 +3,7 @@ import type { Observable } from 'rxjs';
 import { rule } from '../core/check-options.js';
 import { InputError } from '../core/errors.js';
 import type { RunInput } from '../core/messages.js';
-import type { Run, RunUser } from '../core/run.js';
+import type { CallAnswer, Run, RunUser } from '../core/run.js';
 import type { PendingApproval } from '../durable/approvers.js';
 import { NewRuns } from '../durable/new-runs.js';
 import { ownerKey } from '../durable/owner.js';
@@ -39,7 +39,7 @@ export class OrchestratorService {
     this.events$ = isolated(factory.events$);
   }
 
-  /** Resolves when the run is `completed`, `limit_reached` or `awaiting_approval`. Otherwise rejects with a `RunError`. */
+  /** Resolves when the run is `completed`, `limit_reached`, `awaiting_approval` or `waiting`. Otherwise rejects with a `RunError`. */
   run<const Output extends ResultSchema>(
     input: RunInput,
     options: RunOptions<Output> = {},
@@ -91,7 +91,7 @@ export class OrchestratorService {
     return isolated(this.stored.watch(id, user, after));
   }
 
-  /** Decides on calls that wait for approval, and goes on with the run. It settles as `run()` does. */
+  /** Decides on calls that wait for approval, or answers client tools, and goes on with the run. It settles as `run()` does. */
   resume(id: string, options: ResumeOptions): Promise<Run> {
     return this.stored.resume(id, options);
   }
@@ -99,6 +99,11 @@ export class OrchestratorService {
   /** As `resume()`, with the events. Unsubscribing does not cancel the run. */
   streamResume(id: string, options: ResumeOptions): Observable<RunEvent> {
     return isolated(this.stored.streamResume(id, options));
+  }
+
+  /** Gives a deferred call its result or its error. Resolves once that is saved, and the run goes on in the background. */
+  settle(token: string, outcome: CallAnswer): Promise<{ runId: string; callId: string }> {
+    return this.stored.answers.settle(token, outcome);
   }
 
   /** Resolves with the run, once the writes that had started have ended. */

@@ -1,4 +1,4 @@
-import { callOf, type CallRecords } from '../core/call-record.js';
+import { callOf, type CallRecords, isTurnedDown } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import type { Json } from '../core/json.js';
 import type { Pausable } from '../core/pace.js';
@@ -86,7 +86,7 @@ class Expander {
     }
     const invalid = elements.findIndex((calls) => calls.at(-1)!.faults.length > 0);
     if (invalid >= 0) elements = elements.map((calls) => [withheld(calls.at(-1)!, invalid)]);
-    else if (isWrite(step)) chain(elements);
+    else if (isWrite(step)) chain(elements, state.calls);
 
     const after = elements.map((calls) => calls.at(-1)!.id);
     // Through `repair`, the numbers of a written list become JSON again.
@@ -153,9 +153,10 @@ function withheld({ id, toolName, tool, label, plan, element, template, faults, 
   return newStep({ id, toolName, tool, label, plan, element, template, faults, skip });
 }
 
-/** Writes go one by one, and stop at the first that does not succeed. */
-function chain(elements: Step[][]): void {
-  const running = elements.filter((calls) => !calls.at(-1)!.skip);
+/** Writes go one by one, and stop at the first that is tried and does not succeed. */
+function chain(elements: Step[][], records: CallRecords): void {
+  const willRun = ({ id, skip }: Step): boolean => !skip && !(records.has(id) && isTurnedDown(callOf(records, id)));
+  const running = elements.filter((calls) => willRun(calls.at(-1)!));
   for (const [index, calls] of running.entries()) {
     const previous = running[index - 1]?.at(-1);
     if (previous) for (const call of calls) call.gates = [previous.id];

@@ -5,6 +5,7 @@ import {
   elementsOf,
   gaveResult,
   isConditionFalse,
+  isTurnedDown,
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
@@ -26,9 +27,12 @@ const nameOf = ({ step, tool, element }: CallRecord): string =>
 
 /** Why a step whose dependencies have all settled must be skipped, if it must. A failure outranks a false condition. */
 export function findBlocker(step: Step, calls: CallRecords): CallFailure | undefined {
-  const closedGate = step.gates
-    .map((id) => callOf(calls, id))
-    .find((call) => !didItsJob(call) && !isConditionFalse(call));
+  const { parent } = callOf(calls, step.id);
+  const isOpen = (gate: CallRecord): boolean =>
+    didItsJob(gate) ||
+    isConditionFalse(gate) ||
+    (gate.element !== undefined && gate.parent === parent && isTurnedDown(gate));
+  const closedGate = step.gates.map((id) => callOf(calls, id)).find((gate) => !isOpen(gate));
   if (closedGate) return failedDependency(closedGate);
   const blockers = step.needs.flatMap((need) => blockerOf(need, callOf(calls, need.id), isWrite(step)) ?? []);
   return step.skip ?? blockers.find(({ code }) => code !== 'condition_false') ?? blockers[0];

@@ -10,7 +10,7 @@ import {
   isConditionFalse,
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
-import { type Json, withoutUndefined } from '../core/json.js';
+import { type Json, ownValue, withoutUndefined } from '../core/json.js';
 import { textOf, type ToolMessage } from '../core/messages.js';
 import { cut } from '../core/text.js';
 import type { CallRequest } from '../plan/compile.js';
@@ -26,9 +26,10 @@ const UNKNOWN_BUT_REPEATABLE = 'It may or may not have taken effect. It is safe 
 const PARTIAL = 'Part of it may have taken effect. Do not send it again unchanged.';
 const REPEAT = 'Nothing ran: this call was already done, and this is its result. To really run it once more,';
 const RESULT_LOST = 'The call took effect, but its result is not available. Do not repeat it.';
+const WAITS = 'It has not ended yet, and will go on by itself. Do not send it again.';
 const REUSE = 'To go on, send only the steps still to do. They can refer to the steps that are ok.';
 const ANSWER_HEAD =
-  /^\{"status":"(fallback|failed|skipped|unknown|denied|incomplete|awaiting_approval)","(?:note|error)":/;
+  /^\{"status":"(fallback|failed|skipped|unknown|denied|incomplete|awaiting_approval|waiting)","(?:note|error)":/;
 const MOST_ERROR_CHARS = 4_000;
 
 /** What the model is told about each call of its reply. */
@@ -50,6 +51,7 @@ function planAnswer({ requests, faults }: Part, steps: string[], calls: CallReco
   const isDone = requests
     .map(({ id }) => callOf(calls, id))
     .every((call) => gaveResult(call) || isConditionFalse(call));
+  const isOpen = requests.some(({ id }) => !callOf(calls, id).outcome);
   const head = faults.length
     ? {
         status: 'failed',
@@ -57,7 +59,7 @@ function planAnswer({ requests, faults }: Part, steps: string[], calls: CallReco
         faults: startOf(faults, Math.max(1_000, maxChars / 2)),
         note: steps.length ? 'The steps below had started already. You can refer to their results.' : undefined,
       }
-    : { status: isDone ? 'ok' : 'incomplete', note: isDone ? undefined : REUSE };
+    : { status: isDone ? 'ok' : 'incomplete', note: isDone ? undefined : isOpen ? WAITS : REUSE };
   return `${JSON.stringify(head).slice(0, -1)},"steps":[${steps.join(',')}]}`;
 }
 
@@ -71,7 +73,7 @@ class AnswerWriter {
     const name = label ?? id;
     const head = { id: plan && name, ...this.headFor(call) };
     const elements = elementsOf(call);
-    if (elements.some((element) => element.outcome?.status !== 'ok' || this.noteFor(element))) {
+    if (elements.some((element) => element.outcome?.status !== 'ok' || element.edited || this.noteFor(element))) {
       const counts = Object.fromEntries(
         Array.from(
           Map.groupBy(elements, (element) => this.headFor(element).status),
@@ -106,14 +108,14 @@ class AnswerWriter {
     const { status, error } = outcomeSoFar(call) ?? { status: 'waiting' };
     return {
       status,
-      note: this.noteFor(call),
+      note: [editNote(call), this.noteFor(call)].filter(Boolean).join(' ') || undefined,
       error: error && { ...error, message: cut(error.message, MOST_ERROR_CHARS) },
     };
   }
 
   private noteFor(call: CallRecord): string | undefined {
     const { outcome, effect, plan, claimsToRead } = call;
-    if (!outcome) return undefined;
+    if (!outcome) return call.token && WAITS;
     const { status, repeatOf, fromFallback, mayBePartial, result } = outcome;
     const isRepeatable = EFFECTS[effect].isRepeatable || claimsToRead;
     if (status === 'fallback') return FALLBACK;
@@ -128,6 +130,12 @@ class AnswerWriter {
     if (fromFallback) return FROM_FALLBACK;
     return status === 'ok' && result === undefined ? RESULT_LOST : undefined;
   }
+}
+
+function editNote({ edited, validated = {} }: CallRecord): string | undefined {
+  const changes =
+    edited && JSON.stringify(Object.fromEntries(edited.map((name) => [name, ownValue(validated, name) ?? null])));
+  return changes && `The approver changed your arguments to ${cut(changes, MOST_ERROR_CHARS)}.`;
 }
 
 function shownPart({ outcome }: CallRecord, show: string[] | undefined): { shown?: Json; note?: string } {

@@ -26,5 +26,9 @@ export function writesNote(writes: readonly Pick<Call, 'tool' | 'status'>[]): st
     const tools = new Set(writes.flatMap(({ tool, status }) => (status === wanted ? tool : [])));
     return tools.size > 0 ? [`${words}: ${listOf(tools)}.`] : [];
   };
-  return [...sentence('ok', 'Already done'), ...sentence('unknown', 'May have been done')].join(' ');
+  return [
+    ...sentence('ok', 'Already done'),
+    ...sentence('unknown', 'May have been done'),
+    ...sentence('waiting', 'Still waiting, and not to be sent again'),
+  ].join(' ');
 }

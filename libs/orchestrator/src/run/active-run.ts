@@ -12,6 +12,7 @@ import type { Toolset } from '../tools/toolset.js';
 import { eventFor, type Listener, type Notice } from './events.js';
 import { type Fact, stamp } from './facts.js';
 import { asOne, type Hook, type HookedRun } from './hook.js';
+import { Inbox } from './inbox.js';
 import { type ConversationMemory, type Journal, UnsavedJournal } from './journal.js';
 import type { RunStop } from './run-stop.js';
 import { apply, type RunState } from './state.js';
@@ -65,6 +66,12 @@ export class ActiveRun implements CallScope, HookedRun {
   readonly traceCall: CallScope['traceCall'];
   /** Resolves when the step that is being expanded has been. */
   expanding?: Promise<unknown>;
+  /** It was taken up only to give way to a new message, so it ends unless something still waits. */
+  isGivingWay = false;
+  /** Set once a call of the run has a token. */
+  inbox?: Inbox;
+  /** Set while the scheduler runs. It starts what waited for a call that has been settled from outside. */
+  wake?: (id: string) => void;
   private heavySlots?: Slots;
   private builtModel?: ChatModel;
 
@@ -117,12 +124,14 @@ export class ActiveRun implements CallScope, HookedRun {
     return this.ledger!.judge(call);
   }
 
-  recordStart({ step, idempotencyKey, resolved }: CallInFlight, startedAt?: number): void {
+  recordStart({ step, idempotencyKey, token, resolved }: CallInFlight, startedAt?: number): void {
+    if (token) this.inbox ??= new Inbox(this);
     this.record({
       type: 'call_started',
       id: step.id,
       tool: step.toolName,
       key: idempotencyKey,
+      token,
       startedAt,
       ...resolved,
     });

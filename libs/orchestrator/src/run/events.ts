@@ -1,8 +1,8 @@
 import type { CallNotice } from '../call/call-in-flight.js';
-import type { PlannedCall, Waiting } from '../core/call-record.js';
+import { callOf, type PlannedCall, type Waiting } from '../core/call-record.js';
 import type { Json, JsonObject } from '../core/json.js';
 import { type AssistantMessage, type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
-import type { Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
+import type { AwaitedCall, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
 import type { OpenAITool, ReasoningDelta, TextDelta, Withdrawal } from '../model/model.js';
 import type { Fact, Stamped } from './facts.js';
 import type { RunState } from './state.js';
@@ -25,7 +25,12 @@ type Change =
   | ({ type: 'call_parked' } & OfCall & Waiting)
   | ({ type: 'decided'; id: string } & Verdict)
   | ({ type: 'call_started'; key: string; /** Of a read that started early. */ startedAt?: number } & OfCall)
-  | ({ type: 'call_settled'; outcome: Outcome; /** Of a read that ended early. */ endedAt?: number } & OfCall)
+  | ({
+      type: 'call_settled';
+      outcome: Outcome;
+      /** Of a read that ended early. */ endedAt?: number;
+      answeredBy?: AwaitedCall['on'];
+    } & OfCall)
   | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
   | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
   | { type: 'answered'; turn: number; messages: ToolMessage[] }
@@ -76,12 +81,15 @@ function changeFor(fact: Fact, state: RunState): Change {
         fingerprint: _f,
         validatedFingerprint: _vf,
         bytes: _b,
+        token: _t,
         ...shown
-      } = fact as typeof fact & { bytes?: number };
+      } = fact as typeof fact & { bytes?: number; token?: string };
       return shown;
     }
     case 'history_summarised':
       return { type: fact.type, text: fact.text, usage: fact.usage };
+    case 'decided':
+      return { type: fact.type, id: fact.id, ...callOf(state.calls, fact.id).decision! };
     case 'resumed':
       return { type: fact.type };
     case 'paused':

@@ -1,5 +1,6 @@
+import type { Edit } from '../call/edit-arguments.js';
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
-import type { PlannedCall, ResolvedCall, Waiting } from '../core/call-record.js';
+import type { CallRecord, PlannedCall, ResolvedCall, Waiting } from '../core/call-record.js';
 import type { Json } from '../core/json.js';
 import type { AssistantMessage, Message, ToolMessage } from '../core/messages.js';
 import type { Limits, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
@@ -67,19 +68,40 @@ export interface Replied {
   usage?: Usage;
 }
 
-export type Decided = { type: 'decided'; id: string } & Verdict;
+export type Decided = { type: 'decided'; id: string; edit?: Edit } & Omit<Verdict, 'args'>;
 
 /** What happened in a run, as JSON. Folding the facts gives the run. */
 export type Fact =
   | Started
   | Replied
   | Decided
-  | { type: 'resumed'; /** They narrow the run's from here on. */ permissions?: ToolPermissions[] }
-  | { type: 'paused'; /** Stand in for the answers that are still to come. */ messages: ToolMessage[] }
+  | {
+      type: 'resumed';
+      /** They narrow the run's from here on. */
+      permissions?: ToolPermissions[];
+      /** Its user has sent a new message, which need not wait for this run. */
+      isPassed?: true;
+    }
+  | {
+      type: 'paused';
+      /** Stand in for the answers that are still to come. */
+      messages: ToolMessage[];
+      /** How many of the run's settlements its facts hold. */
+      settlementsSeen?: number;
+    }
   | ({ type: 'call_planned' } & PlannedCall)
-  | ({ type: 'call_parked'; id: string; tool: string; waiting: Waiting } & ResolvedCall)
+  | ({
+      type: 'call_parked';
+      id: string;
+      tool: string;
+      waiting: Waiting;
+      key?: string;
+      attempts?: number;
+      fromFallback?: true;
+      isAhead?: true;
+    } & ResolvedCall)
   // A read that started early has times of its own, which are before those of its facts.
-  | ({ type: 'call_started'; id: string; tool: string; key: string; startedAt?: number } & ResolvedCall)
+  | ({ type: 'call_started'; id: string; tool: string; key: string; token?: string; startedAt?: number } & ResolvedCall)
   | ({
       type: 'call_settled';
       id: string;
@@ -87,6 +109,8 @@ export type Fact =
       outcome: Outcome;
       endedAt?: number;
       bytes?: number;
+      /** A late `settle()` gives a call a second such fact. */
+      answeredBy?: CallRecord['answeredBy'];
     } & ResolvedCall)
   | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
   | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }

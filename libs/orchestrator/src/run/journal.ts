@@ -1,4 +1,6 @@
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
+import type { CheckedAnswer } from '../call/outcome.js';
+import type { Fingerprints } from '../core/call-record.js';
 import type { Message } from '../core/messages.js';
 import type { HistorySummary } from '../prompt/history-summary.js';
 import type { Listener, RunEvent } from './events.js';
@@ -17,11 +19,22 @@ export interface ConversationMemory {
   /** `messages` were refused, and are now the safer ones. */
   needsCaution?: true;
   unknownWrites: UnknownWrite[];
+  /** The earlier runs that a new message went past, and whose ending has not joined the conversation yet. */
+  passedRuns?: number[];
+  /** The writes that those are still to make. */
+  pendingWrites?: Fingerprints[];
+  /** What has become known since the last run, with which `messages` end. */
+  news?: { messages: Message[]; ofRuns: number[] };
+  /** For a run that was passed itself: what it left to the conversation then, which only the store's side reads. */
+  left?: object;
   /** With which `messages` begin. */
   summary?: HistorySummary;
   /** If the runs since do not all fit: the oldest of them, in order, which are to go into the summary. */
   toSummarise?: PastRun[];
 }
+
+/** What `settle()` was given. Of those with one token, the first counts. */
+export type Settlement = CheckedAnswer & { token: string };
 
 /** Where a run's facts go. It passes each event on once all that came before it is safe. */
 export interface Journal {
@@ -30,6 +43,8 @@ export interface Journal {
   add(fact: Stamped<Fact> | undefined, event: RunEvent | undefined): void;
   /** Resolves once every fact so far is durable. `undefined` if there is nothing to wait for. */
   commit(): Promise<void> | undefined;
+  /** The run's settlements, in order, without the first `from`. */
+  settlements(from: number): Promise<Settlement[]>;
   /** `undefined` for a run that is no part of a conversation. */
   loadMemory(maxChars: number): Promise<ConversationMemory> | undefined;
 }
@@ -50,6 +65,10 @@ export class UnsavedJournal implements Journal {
   }
 
   commit(): undefined {}
+
+  async settlements(): Promise<Settlement[]> {
+    return [];
+  }
 
   loadMemory(): undefined {}
 }

@@ -6,6 +6,7 @@ const STYLES: Record<CallStatus, string> = {
   fallback: 'fill:#fff3c9,stroke:#9a6700',
   failed: 'fill:#ffdedc,stroke:#cf222e',
   skipped: 'fill:#eceff2,stroke:#6e7781',
+  waiting: 'fill:#dcebff,stroke:#0969da',
   awaiting_approval: 'fill:#dcebff,stroke:#0969da',
   denied: 'fill:#ffe4d1,stroke:#bc4c00',
   unknown: 'fill:#f1e0ff,stroke:#8250df',

@@ -14,7 +14,7 @@ export function answerOfTools(run: ActiveRun, parts: readonly Part[]): Promise<s
   const { toolset, output, maxWaitMs } = run.settings;
   const calls: CallRecord[] = [];
   for (const { requests, faults } of parts) {
-    if (output || run.stop.cause || faults.length > 0) return undefined;
+    if (output || run.stop.cause || run.isGivingWay || faults.length > 0) return undefined;
     for (const { id, toolName } of requests) {
       const call = callOf(run.calls, id);
       if (!toolset.find(toolName)?.answer || call.outcome?.status !== 'ok') return undefined;

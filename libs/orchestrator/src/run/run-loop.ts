@@ -71,6 +71,7 @@ async function converse(run: ActiveRun): Promise<Ending | undefined> {
     try {
       // A resumed run has a reply already, and does not ask for it again.
       if (!state.reply) {
+        if (run.isGivingWay) run.stop.interrupt('cancelled');
         if (run.stop.cause) return stopped(run);
         const spent = spentLimitOf(run);
         if (spent && !state.summary) return limitReached(run, spent);
@@ -119,7 +120,9 @@ async function answerCalls(run: ActiveRun, reply: Replied, early?: EarlyStarts):
   if (!isDone && run.isSuspending) return false;
   const messages = answersFor(graph.parts, run.calls, run.settings.limits.maxResultChars);
   const text = isDone ? await answerOfTools(run, graph.parts) : undefined;
-  run.record(isDone ? { type: 'answered', turn, messages } : { type: 'paused', messages });
+  run.record(
+    isDone ? { type: 'answered', turn, messages } : { type: 'paused', messages, settlementsSeen: run.inbox?.seen },
+  );
   if (text !== undefined) recordAnswer(run, text);
   return isDone;
 }
@@ -172,6 +175,6 @@ async function summarise(run: ActiveRun): Promise<Ending> {
 async function runGivenPlan(run: ActiveRun): Promise<Ending | undefined> {
   const graph = run.plan ?? compileGivenPlan(run, run.state.started!);
   if (await runGraph(run, 1, graph)) return run.stop.cause ? stopped(run) : { status: 'completed', text: '' };
-  if (!run.isSuspending) run.record({ type: 'paused', messages: [] });
+  if (!run.isSuspending) run.record({ type: 'paused', messages: [], settlementsSeen: run.inbox?.seen });
   return undefined;
 }

@@ -8,6 +8,7 @@ import type { Step } from '../plan/step.js';
 import { planToJson } from '../plan/syntax.js';
 import { referencesSeenIn } from '../prompt/seen-references.js';
 import type { ActiveRun } from './active-run.js';
+import { askAhead } from './ask-ahead.js';
 import type { EarlyStarts } from './early-starts.js';
 import { matchesRecord, recordSteps } from './record-steps.js';
 import { schedule } from './scheduler.js';
@@ -55,15 +56,17 @@ export async function runGraph(run: ActiveRun, turn: number, graph: ReplyGraph, 
   }
 
   run.ledger = new TurnLedger(run, turn, graph);
-  await runSteps(run, turn, graph.steps, early);
+  const held = await runSteps(run, turn, graph.steps, early);
   const open = [...calls.values()].filter(({ outcome }) => !outcome);
   if (open.length === 0) return true;
-  if (run.isSuspending || (!run.stop.reason && open.some(isWaiting))) return false;
+  const parks = open.some(isWaiting);
+  if (parks && !run.stop.reason) await askAhead(run, held);
+  if (run.isSuspending || (parks && !run.stop.reason)) return false;
   closeOpenCalls(run, run.stop.reason ?? TOOLS_CHANGED);
   return true;
 }
 
-async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], early?: EarlyStarts): Promise<void> {
+async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], early?: EarlyStarts): Promise<Step[]> {
   recordSteps(run, turn, steps);
   early?.dropUnclaimed();
   // Early reads that still run must count against `maxParallel` first. They can only once their dependencies are recorded.
@@ -72,7 +75,15 @@ async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], ea
 
   // A step is started by whichever call finished last. It must see the caller's async context, not that call's.
   const callerContext = new AsyncResource('orchestrator-turn');
-  await schedule(ordered, {
+  const waitsForSettle = (): boolean => [...run.calls.values()].some((call) => isWaiting(call) && call.token);
+  return schedule(ordered, {
+    onStart: (given) => (run.wake = given),
+    // A settlement may have come, on another replica, while the method or the other branches were running.
+    lastLook: () => (run.inbox && waitsForSettle() ? run.inbox.read() : undefined),
+    onEnd: () => {
+      run.wake = undefined;
+      if (run.inbox) run.inbox.isClosed = waitsForSettle();
+    },
     maxParallel: run.settings.limits.maxParallel,
     isSettled: (id) => run.state.calls.get(id)?.outcome !== undefined,
     run: (step, seat) =>

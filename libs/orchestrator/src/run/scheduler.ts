@@ -11,17 +11,25 @@ export interface ScheduleOptions {
    * A step that does neither is held, with all that wait for it. It does not reject for a call that fails.
    */
   run(step: Step, seat?: Seat): Promise<Step[] | void>;
+  /** Gets the function to call when a step that is held has been settled from outside. */
+  onStart?(wake: (id: string) => void): void;
+  /** Asked when no step can go further. The schedule ends once this has resolved and woken none. */
+  lastLook?(): Promise<void> | undefined;
+  /** Called at the very moment that it ends. */
+  onEnd?(): void;
 }
 
-/** Runs each step the moment its own dependencies have settled. A waiting step holds no slot. It ends when no step can go further. */
-export function schedule(steps: readonly Step[], options: ScheduleOptions): Promise<void> {
+/** Runs each step the moment its own dependencies have settled. A waiting step holds no slot. It ends when no step can go further, and gives those that never started. */
+export function schedule(steps: readonly Step[], options: ScheduleOptions): Promise<Step[]> {
   return new Promise((resolve, reject) => {
     const ready$ = new Subject<Step>();
     const waitingOn = new Map<string, { step: Step; unsettled: number }[]>();
     let inFlight = 0;
+    let hasLooked = false;
 
     const release = (step: Step): void => {
       inFlight++;
+      hasLooked = false;
       ready$.next(step);
     };
     const admit = (step: Step): void => {
@@ -32,15 +40,23 @@ export function schedule(steps: readonly Step[], options: ScheduleOptions): Prom
       if (unsettled.length === 0) release(step);
     };
     const endIfIdle = (): void => {
-      if (inFlight === 0) resolve();
+      if (inFlight > 0) return;
+      const look = hasLooked ? undefined : options.lastLook?.();
+      if (!look) {
+        options.onEnd?.();
+        return resolve([...new Set([...waitingOn.values()].flat().map(({ step }) => step))]);
+      }
+      [inFlight, hasLooked] = [1, true];
+      look.then(() => (inFlight--, endIfIdle()), reject);
     };
-    const onSettled = (step: Step): void => {
-      for (const waiter of waitingOn.get(step.id) ?? []) if (--waiter.unsettled === 0) release(waiter.step);
-      waitingOn.delete(step.id);
+    const onSettled = (id: string): void => {
+      const waiters = waitingOn.get(id) ?? [];
+      waitingOn.delete(id);
+      for (const waiter of waiters) if (--waiter.unsettled === 0) release(waiter.step);
     };
     const onRun = ([step, replacements]: [Step, Step[] | void]): void => {
       if (replacements) replacements.forEach(admit);
-      else if (options.isSettled(step.id)) onSettled(step);
+      else if (options.isSettled(step.id)) onSettled(step.id);
       inFlight--;
       endIfIdle();
     };
@@ -48,6 +64,7 @@ export function schedule(steps: readonly Step[], options: ScheduleOptions): Prom
     ready$
       .pipe(steps.some(hasLimit) ? runInSeats(options) : runInOrder(options))
       .subscribe({ next: onRun, error: reject });
+    options.onStart?.(onSettled);
     steps.forEach(admit);
     endIfIdle();
   });

@@ -5,12 +5,15 @@ import {
   finalOutcome,
   outcomeOfError,
   outcomeOfForEach,
+  outcomeWithoutAnswer,
   refused,
   skipped,
   wasInterrupted,
 } from '../call/outcome.js';
 import { runCall } from '../call/stages.js';
-import { callOf, isWaiting } from '../core/call-record.js';
+import { waitFor } from '../call/wait-for-result.js';
+import { callOf, type CallRecord, isWaiting, type ResolvedCall, type Waiting } from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import { withoutUndefined } from '../core/json.js';
 import { logFailure } from '../core/log.js';
@@ -35,7 +38,14 @@ export async function settleStep(run: ActiveRun, step: Step, early?: EarlyStarts
   const record = callOf(run.calls, id);
   if (step.joins)
     return run.record({ type: 'joined', id, outcome: outcomeOfForEach(record, usesFallback(step, run.calls)) });
-  if (isWaiting(record)) return;
+  // It was settled from outside while it stood in the queue.
+  if (record.outcome) return;
+  // An approval that was asked for ahead of its turn is of no use once the steps before it have failed.
+  if (isWaiting(record) && !(record.wasAskedAhead && findBlocker(step, run.calls))) return;
+  if (isStartedElsewhere(record, run))
+    return park(run, record, recordedArguments(record), waitFor({ ...step.tool?.waits, on: 'settle' }), {
+      attempts: 1,
+    });
   const hadBeenInterrupted = wasInterrupted(record);
 
   const read = early?.take(step);
@@ -60,12 +70,56 @@ export async function settleStep(run: ActiveRun, step: Step, early?: EarlyStarts
   if (Array.isArray(result)) return result;
 
   const resolved = call?.resolved ?? recordedArguments(record, step);
-  if ('on' in result)
-    return run.record({ type: 'call_parked', id, tool, ...resolved, waiting: withoutUndefined(result) });
+  if ('on' in result) {
+    const started =
+      result.on === 'approval'
+        ? {}
+        : {
+            key: call!.idempotencyKey,
+            attempts: call!.attempts,
+            fromFallback: usesFallback(step, run.calls) || undefined,
+          };
+    return park(run, record, resolved, result, started);
+  }
   if (run.isSuspending && result.error?.code === 'cancelled' && result.status !== 'ok') return;
+  if (step.control && (record.children ?? record.items)) return skipExpanded(run, record, result);
+  // Its result may have come already, and then counts for more than what became of the method.
+  if (call?.token && (await run.inbox?.read(), run.inbox?.has(call.token)))
+    return park(run, record, resolved, { on: 'settle' }, { attempts: call.attempts });
   if (result.status === 'ok' && usesFallback(step, run.calls)) result = { ...result, fromFallback: true };
   const outcome = finalOutcome(record, result, hadBeenInterrupted);
   run.record({ type: 'call_settled', id, tool, ...resolved, outcome, endedAt: read?.endedAt, bytes: call?.bytes });
+}
+
+function park(
+  run: ActiveRun,
+  { id, tool }: CallRecord,
+  resolved: ResolvedCall,
+  waiting: Waiting,
+  started: Pick<CallRecord, 'key' | 'attempts' | 'fromFallback'>,
+): void {
+  run.record({ type: 'call_parked', id, tool, ...resolved, ...started, waiting: withoutUndefined(waiting) });
+  run.inbox?.deliver();
+}
+
+/** A deferred method that a crash cut off may have handed its token on. It is not run again if that is unsafe, or has been answered. */
+function isStartedElsewhere({ token, effect }: CallRecord, { inbox }: ActiveRun): boolean {
+  return token !== undefined && (!EFFECTS[effect].isRepeatable || inbox!.has(token));
+}
+
+/** For a step that was expanded ahead of its turn, and then does not get to run. */
+function skipExpanded(run: ActiveRun, step: CallRecord, outcome: Outcome): void {
+  for (const call of [...(step.children ?? []), ...(step.items ? [] : [step])].filter((one) => !one.outcome)) {
+    const { id, tool } = call;
+    run.record({
+      type: 'call_settled',
+      id,
+      tool,
+      ...recordedArguments(call),
+      outcome: finalOutcome(call, outcome, wasInterrupted(call)),
+    });
+  }
+  if (step.items) run.record({ type: 'joined', id: step.id, outcome: outcomeOfForEach(step, false) });
 }
 
 /** The outcome of a step that cannot run. */
@@ -84,7 +138,7 @@ function obstacleTo(step: Step, { stop, calls, settings }: ActiveRun): Outcome |
 }
 
 /** One at a time, since steps share the prerequisites that they add, and the room under `maxCalls`. */
-function expandInTurn(step: Step, run: ActiveRun): Step[] | Outcome | Promise<Step[] | Outcome> {
+export function expandInTurn(step: Step, run: ActiveRun): Step[] | Outcome | Promise<Step[] | Outcome> {
   const start = (): Step[] | Outcome | Promise<Step[] | Outcome> => inSlices(expandStep(step, run), run.stop);
   const result = run.expanding?.then(start) ?? start();
   if ('then' in result) run.expanding = result.catch(() => undefined);
@@ -99,6 +153,8 @@ function* expandStep(step: Step, run: ActiveRun): Pausable<Step[] | Outcome> {
   return [...expansion.calls, expansion.rest];
 }
 
+const isAwaited = ({ waiting }: CallRecord): boolean => waiting !== undefined && waiting.on !== 'approval';
+
 /** Gives an outcome to every call that has none, when the turn cannot go on. */
 export function closeOpenCalls(run: ActiveRun, reason: CallFailure): void {
   const open = [...run.calls.values()].filter(({ outcome }) => !outcome);
@@ -109,7 +165,9 @@ export function closeOpenCalls(run: ActiveRun, reason: CallFailure): void {
       id,
       tool,
       ...recordedArguments(call),
-      outcome: finalOutcome(call, skipped(reason), wasInterrupted(call)),
+      outcome: isAwaited(call)
+        ? outcomeWithoutAnswer(call, reason)
+        : finalOutcome(call, skipped(reason), wasInterrupted(call)),
     });
   }
   for (const call of open)

@@ -15,7 +15,7 @@ import type { HistorySummary } from '../prompt/history-summary.js';
 import type { ToolPermissions } from '../tools/permissions.js';
 import type { Fact, Replied, Stamped, Started } from './facts.js';
 
-export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'assistant'> {
+export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 'assistant'> {
   /** In the order they were planned. */
   calls: Map<string, CallRecord>;
   /** In the order they got their outcomes. */
@@ -34,6 +34,9 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'assistant'>
   interimAnswers?: ToolMessage[];
   /** The run's own. A tool must be in every one. */
   permissions: ToolPermissions[];
+  settlementsSeen?: number;
+  /** When a new message of its conversation went past it, in epoch milliseconds. */
+  passedAt?: number;
   corrections: number;
   factCount: number;
   lastFactAt: number;
@@ -83,19 +86,38 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
     case 'resumed':
       Object.assign(state, { status: 'running', interimAnswers: undefined, idleResumes: state.idleResumes + 1 });
       state.permissions = state.permissions.concat(fact.permissions ?? []);
+      if (fact.isPassed) state.passedAt ??= fact.at;
       break;
     case 'paused':
-      Object.assign(state, { status: parkedStatus(state.calls), interimAnswers: fact.messages });
+      Object.assign(
+        state,
+        { status: parkedStatus(state.calls), interimAnswers: fact.messages },
+        pick(fact, ['settlementsSeen']),
+      );
       break;
-    case 'call_parked':
-      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED_FIELDS), {
-        waiting: fact.waiting,
-        endedAt: fact.at,
-      });
+    case 'call_parked': {
+      const { waiting, isAhead } = fact;
+      const call = Object.assign(
+        callOf(state.calls, fact.id),
+        pick(fact, [...RESOLVED_FIELDS, 'key', 'attempts', 'fromFallback']),
+        {
+          waiting,
+          endedAt: fact.at,
+        },
+      );
+      if (waiting.on === 'approval') Object.assign(call, { approval: waiting, wasAskedAhead: isAhead });
       break;
-    case 'decided':
-      callOf(state.calls, fact.id).decision = pick(fact, ['approve', 'by', 'reason']);
+    }
+    case 'decided': {
+      const { edit } = fact;
+      const decision = { ...pick(fact, ['approve', 'by', 'reason']), ...(edit && { args: edit.validated }) };
+      Object.assign(
+        callOf(state.calls, fact.id),
+        { decision, waiting: undefined },
+        edit && { ...pick(edit, RESOLVED_FIELDS), edited: edit.changed },
+      );
       break;
+    }
     case 'replied':
       state.usage = addUsage(state.usage, fact.usage);
       if (fact.summary) state.summary = fact;
@@ -127,17 +149,18 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
     case 'call_started':
       Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED_FIELDS), {
         key: fact.key,
+        token: fact.token,
         startedAt: fact.startedAt ?? fact.at,
       });
       break;
-    case 'call_settled':
-      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED_FIELDS), {
-        outcome: fact.outcome,
-        endedAt: fact.endedAt ?? fact.at,
-      });
-      state.settled.push(callOf(state.calls, fact.id));
+    case 'call_settled': {
+      const call = callOf(state.calls, fact.id);
+      if (!call.outcome) state.settled.push(call);
+      Object.assign(call, pick(fact, RESOLVED_FIELDS), { outcome: fact.outcome, endedAt: fact.endedAt ?? fact.at });
+      if (fact.answeredBy) call.answeredBy = fact.answeredBy;
       state.bytes += fact.bytes ?? 0;
       break;
+    }
     case 'answered':
       state.messages = state.messages.concat(fact.messages);
       state.reply = undefined;

@@ -24,7 +24,11 @@ export class TurnLedger {
 
   judge(call: CallInFlight): Ruling {
     const { calls, memory, state } = this.run;
-    const earlierRuns = { inConversation: memory?.unknownWrites, inMessages: state.started!.unknownWrites };
+    const earlierRuns = {
+      inConversation: memory?.unknownWrites,
+      inMessages: state.started!.unknownWrites,
+      pending: memory?.pendingWrites,
+    };
     this.ledger ??= new Ledger(calls, this.turn, earlierRuns, this.meansItsRepeats());
     return this.ledger.judge(call, this.replyWrites());
   }

@@ -1,5 +1,5 @@
 import { listCalls } from '../call/list-calls.js';
-import { approvalsAmong, waitingCalls } from '../call/waiting.js';
+import { approvalsAmong, awaitedAmong, waitingCalls } from '../call/waiting.js';
 import { EFFECTS } from '../core/effects.js';
 import { pick } from '../core/json.js';
 import { type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
@@ -13,13 +13,15 @@ const startedWrites = new WeakMap<Run, Pick<Call, 'tool' | 'status'>[]>();
 export const startedWritesOf = (run: Run): Pick<Call, 'tool' | 'status'>[] => startedWrites.get(run) ?? [];
 
 export function toRun(state: RunState): Run {
+  const waiting = waitingCalls(state.calls);
   const run = {
     ...pick(state, ['id', 'status', 'text', 'output', 'turns', 'limit', 'error']),
     ...(state.started && pick(state.started.options, ['assistant'])),
     calls: listCalls(state.calls),
     messages: withUnknownWrites(historyOf(state).map(toPublicMessage), state),
     usage: { ...state.usage },
-    approvals: approvalsAmong(waitingCalls(state.calls)),
+    approvals: approvalsAmong(waiting),
+    waiting: awaitedAmong(waiting),
   };
   if (state.error || state.status === 'running') {
     const writes = [...state.calls.values()].filter(({ effect, key }) => EFFECTS[effect].isWrite && key !== undefined);

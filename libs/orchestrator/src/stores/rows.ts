@@ -1,7 +1,7 @@
 import type { WaitingCall } from '../call/waiting.js';
 import type { RunStatus } from '../core/run.js';
 import { upgradeMemory, upgradeWaiting } from '../durable/format.js';
-import { type DueRun, firstExpiry, type RunHeader, type RunIndex, type RunMemory } from '../durable/store.js';
+import type { DueRun, RunHeader, RunIndex, RunMemory } from '../durable/store.js';
 
 /** The columns that the SQL stores share. */
 export const HEADER_COLUMNS = 'position, id, user_id, conversation_id, assistant, status, epoch';
@@ -38,30 +38,31 @@ export const waitingOf = (row: HeaderRow): WaitingCall[] => upgradeWaiting(JSON.
 export const memoryOf = ({ memory }: HeaderRow): RunMemory | undefined =>
   memory ? upgradeMemory(JSON.parse(memory)) : undefined;
 
-export const INDEX_COLUMNS = [
-  'status',
-  'ended_at',
-  'waiting',
-  'for_others',
-  'expires_at',
-  'holds_conversation',
-  'memory',
-];
+const INDEX_COLUMNS = ['status', 'ended_at', 'waiting', 'for_others', 'holds_conversation', 'memory'];
 
-export function indexValues({
-  status,
-  endedAt,
-  waiting,
-  holdsConversation,
-  memory,
-}: RunIndex): (string | number | null)[] {
+/**
+ * The assignments that write an index, with `parameter(n)` for the nth of `indexValues`. A settlement makes a parked run
+ * expire at once, here if it came while the run was running, and in `ADD_SETTLEMENT` otherwise.
+ */
+export function setIndex(parameter: (n: number) => string): string {
+  const { length } = INDEX_COLUMNS;
+  const expiry = `expires_at = CASE WHEN settlement_count > CAST(${parameter(length)} AS integer) THEN 0 ELSE CAST(${parameter(length + 1)} AS bigint) END`;
+  return [...INDEX_COLUMNS.map((column, n) => `${column} = ${parameter(n)}`), expiry].join();
+}
+
+export const ADD_SETTLEMENT = `settlement_count = settlement_count + 1,
+  expires_at = CASE WHEN status <> 'running' AND ended_at IS NULL THEN 0 END`;
+
+export function indexValues(index: RunIndex): (string | number | null)[] {
+  const { status, endedAt, waiting, expiresAt, settlementsSeen = 0, holdsConversation, memory } = index;
   return [
     status,
     endedAt ?? null,
     waiting.length > 0 ? JSON.stringify(waiting) : null,
     Number(waiting.some(({ needsOther }) => needsOther)),
-    firstExpiry(waiting),
     Number(holdsConversation),
     memory ? JSON.stringify(memory) : null,
+    endedAt === undefined ? settlementsSeen : null,
+    expiresAt ?? null,
   ];
 }

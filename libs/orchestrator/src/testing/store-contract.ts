@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Waiting } from '../core/call-record.js';
+import type { ApprovalWait } from '../core/call-record.js';
 import {
   LAST_POSITION,
   type Lease,
@@ -17,9 +17,10 @@ import { assertSame, type ContractTest } from './contract.js';
 const fact = (text: string): StoredFact => ({ type: 'answer_refused', correction: text, runId: '', at: 1 });
 const idsOf = (runs: readonly { id: string }[]): string[] => runs.map(({ id }) => id);
 const ended = (endedAt = 1): RunIndex => ({ status: 'completed', endedAt, waiting: [], holdsConversation: false });
-const parked = (more: Partial<Waiting> = {}): RunIndex => ({
+const parked = (more: Partial<ApprovalWait> = {}): RunIndex => ({
   status: 'awaiting_approval',
   waiting: [{ on: 'approval', callId: 'c', tool: 't', args: {}, ...more }],
+  expiresAt: more.expiresAt,
   holdsConversation: true,
 });
 
@@ -147,6 +148,29 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
 
     await Promise.all([own, open].map((run) => store.claim(run)));
     assertSame([idsOf(await store.parked('u', 0, 9)), await store.due(99, 100)], [[both.id], []]);
+  },
+
+  async 'keeps settlements in order, and makes a run due that parks with one unseen'({ store, add, stop }) {
+    const [one, other] = [
+      { token: 'a', result: { text: '上\0' } },
+      { token: 'a', error: 'No.' },
+    ];
+    const waiting = (settlementsSeen?: number): RunIndex => ({
+      status: 'waiting',
+      waiting: [],
+      settlementsSeen,
+      holdsConversation: true,
+    });
+    const [early, seen, late, over] = [await add(), await add(), await add({}, waiting()), await add({}, ended())];
+    assertSame(await store.due(1, 100), []);
+    for (const { id } of [early, seen, late, over, over]) assertSame(await store.addSettlement(id, one), true);
+    await store.addSettlement(over.id, other);
+    await Promise.all([stop(early, waiting()), stop(seen, waiting(1))]);
+
+    assertSame(idsOf(await store.due(1, 100)), idsOf([early, late]));
+    assertSame([await store.settlements(over.id, 1), await store.parked('u', 0, 9)], [[one, other], []]);
+    await store.deleteOfUser('u');
+    assertSame([await store.addSettlement(late.id, one), await store.settlements(over.id, 0)], [false, []]);
   },
 
   async 'keeps users apart whose ids differ only in odd characters'({ store, add }) {

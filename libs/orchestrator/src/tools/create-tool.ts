@@ -9,11 +9,13 @@ import {
   explained,
   oneOf,
   rule,
+  type Rule,
   shape,
 } from '../core/check-options.js';
 import { type Effect, EFFECTS } from '../core/effects.js';
 import { ConfigurationError } from '../core/errors.js';
-import { inWords } from '../core/text.js';
+import { isObject } from '../core/json.js';
+import { inWords, quote } from '../core/text.js';
 import { checkResilience, type ResilienceOptions } from '../policies/options.js';
 import { createPolicy, type ResilienceLayers, type SharedLimits } from '../policies/policy.js';
 import type { SharedPools } from '../policies/shared-pools.js';
@@ -28,6 +30,8 @@ export interface ToolDeclaration {
   claimsToRead?: true;
   dependsOn: readonly Dependency[];
   resilience: Omit<ResilienceLayers, 'module'>;
+  /** For a method of a provider: whether that has another of this name. */
+  hasMethod?(name: string): boolean;
   createValidator(): Validator;
   handler(validator: Validator, effect: Effect): Handler;
 }
@@ -39,7 +43,13 @@ const aToolName = rule(
   (name) => typeof name === 'string' && /^[^\s${}[\]]+$/.test(name) && !RESERVED_NAME.test(name),
 );
 const aWait = rule('a positive whole number of milliseconds', (ms) => Number.isSafeInteger(ms) && ms > 0);
-const checkApproval = shape({ when: aFunction, by: aFunction, expiresMs: aWait });
+const checkApproval = shape({
+  when: aFunction,
+  by: aFunction,
+  preview: rule("a function, or a method's name", (value) => typeof value === 'function' || typeof value === 'string'),
+  expiresMs: aWait,
+});
+const someWaitOptions: Rule = (value, place) => typeof value === 'boolean' || shape({ expiresMs: aWait })(value, place);
 const checkOptions = shape(
   {
     name: aToolName,
@@ -52,6 +62,8 @@ const checkOptions = shape(
     available: aFunction,
     references: aBoolean,
     answer: aFunction,
+    deferred: someWaitOptions,
+    client: someWaitOptions,
     middleware: oneOf('skip'),
     approval: (value, place) => typeof value === 'boolean' || checkApproval(value, place),
   },
@@ -73,12 +85,24 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
   checkDependencies(dependsOn, `${origin}: dependsOn`);
   for (const layer of Object.values(resilience)) if (layer) checkResilience(layer, `${origin}: resilience`);
 
-  const { name, effect, returns, group, examples, approval } = options;
-  if (approval && !defaults.store) {
+  const { name, client, deferred, effect = client ? 'read' : undefined, returns, group, examples, approval } = options;
+  const waitsFor = (['approval', 'deferred', 'client'] as const).find((option) => options[option]);
+  if (waitsFor && !defaults.store) {
     throw new ConfigurationError(
-      `${origin}: approval needs a store, where the call can wait. Add store: sqliteStore('runs.sqlite') to OrchestratorModule.`,
+      `${origin}: ${waitsFor} needs a store, where the call can wait. Add store: sqliteStore('runs.sqlite') to OrchestratorModule.`,
     );
   }
+  if (client && deferred)
+    throw new ConfigurationError(
+      `${origin}: a result comes from settle() or from the client. Remove "deferred" or "client".`,
+    );
+  const preview = isObject(approval) ? approval.preview : undefined;
+  if (typeof preview === 'string' && !declaration.hasMethod?.(preview)) {
+    throw new ConfigurationError(
+      `${origin}: approval.preview is ${quote(preview)}, which is no method of its provider. Correct the name, or give a function.`,
+    );
+  }
+  const waits = client || deferred;
   const { rates, breakers } = defaults.store?.coordinator ?? {};
   const policy = createPolicy(
     { name, origin, effect },
@@ -102,6 +126,8 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     validator,
     policy,
     approval: approval === true ? {} : approval || undefined,
+    waits: waits ? { on: client ? 'client' : 'settle', ...(waits !== true && waits) } : undefined,
+    returns,
     available: options.available,
     claimsToRead: declaration.claimsToRead,
     references: options.references,

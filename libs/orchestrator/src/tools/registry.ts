@@ -21,7 +21,8 @@ export interface ToolDefinition<Args = any> extends ToolOptions {
   parameters?: Schema<Args>;
   dependsOn?: readonly Dependency[];
   resilience?: ResilienceOptions;
-  handler: (args: Args, call: ToolContext) => unknown;
+  /** A `client` tool has none. */
+  handler?: (args: Args, call: ToolContext) => unknown;
 }
 
 /** A tool as the model is offered it: `parameters` has the lent ones and lacks the bound ones. */
@@ -68,7 +69,8 @@ export class ToolRegistry {
     anObject(definition, 'The definition given to register()');
     const { handler, dependsOn = [], resilience, ...options } = definition;
     const origin = `register("${options.name}")`;
-    aFunction(handler, `${origin}: handler`);
+    if (!options.client) aFunction(handler, `${origin}: handler`);
+    else if (handler) throw new ConfigurationError(`${origin}: a client tool's handler would never run. Remove it.`);
     return {
       origin,
       options,
@@ -76,7 +78,7 @@ export class ToolRegistry {
       resilience: { method: resilience },
       createValidator: () => parametersValidator(options.parameters ?? NO_PARAMETERS),
       handler: this.enhancers.around(
-        (args, call) => handler.call(definition, args as Args, call),
+        (args, call) => handler!.call(definition, args as Args, call),
         options.name,
         origin,
       ),

@@ -1,6 +1,7 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { Effect } from '../core/effects.js';
 import type { JsonObject } from '../core/json.js';
+import type { AwaitedCall } from '../core/run.js';
 import type { Caller, ToolCall, ToolContext } from '../core/tool-context.js';
 import type { Policy } from '../policies/policy.js';
 import type { ResultSchema } from '../schema/read-schema.js';
@@ -18,7 +19,14 @@ export interface ApprovalOptions {
   when?: (args: any, call: ToolContext) => unknown;
   /** Who may decide. Without it the run's owner does; with it, only someone else whom it accepts. */
   by?: (approver: any, call: { tool: string; args: any; ownerId: string }) => unknown;
+  /** Shows the approver what the call would do. It only reads. A function, or the name of a method of the same provider. */
+  preview?: string | ((args: any, call: ToolContext) => unknown);
   /** After this long, the call is denied. Default: never. */
+  expiresMs?: number;
+}
+
+export interface WaitOptions {
+  /** After this long, a read is `failed` and a write `unknown`. Default: never. */
   expiresMs?: number;
 }
 
@@ -38,6 +46,10 @@ export interface ToolOptions {
   examples?: readonly string[];
   /** Parks a call until a person decides. It needs a `store`. */
   approval?: boolean | ApprovalOptions;
+  /** The method only starts the work, and hands `call.token` on. The result comes by `settle()`. It needs a `store`. */
+  deferred?: boolean | WaitOptions;
+  /** The run's owner gives the result, and no method runs. It needs a `store`. Its `effect` defaults to `'read'`. */
+  client?: boolean | WaitOptions;
   /** A run whose user this is false for is not offered the tool, and cannot call it. */
   available?: (user: any) => boolean;
   /** With `false`, no `${...}` in a native call of the tool is a reference, as suits a tool that takes code. */
@@ -84,6 +96,8 @@ export type Handler = {
   guard?: (call: HandledCall) => Promise<AsyncResource>;
   /** The arguments as a route's pipes make them. */
   pipedArguments?: (call: HandledCall) => Promise<unknown>;
+  /** The provider, for a call of another of its methods. */
+  provider?: (call: HandledCall) => Promise<{ instance: any }>;
   /** What the exception filters would answer to this error, if anything. */
   filter?: (call: HandledCall, error: unknown) => Promise<unknown>;
 } & (
@@ -102,6 +116,10 @@ export interface UnlinkedTool {
   validator: Validator;
   policy: Policy;
   approval?: ApprovalOptions;
+  /** Set if the result comes from outside. */
+  waits?: WaitOptions & Pick<AwaitedCall, 'on'>;
+  /** As it was declared, to check such a result by. */
+  returns?: ResultSchema;
   available?: ToolOptions['available'];
   /** It is treated as a write only because its server is not trusted. */
   claimsToRead?: true;

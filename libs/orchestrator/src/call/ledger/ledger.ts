@@ -28,6 +28,8 @@ export interface EarlierTry extends UnknownWrite {
 export interface EarlierRuns {
   inConversation: readonly UnknownWrite[];
   inMessages: readonly UnknownWrite[];
+  /** Not `unknown`, but still to be made by a run that waits. */
+  pending: readonly Fingerprints[];
 }
 
 const MOST_EQUAL_WRITES = 2;
@@ -40,6 +42,10 @@ const MAY_HAVE_PARTLY_HAPPENED = new CallFailure(
   'repeat_refused',
   'Not run: the same call was refused by another service, and part of it may have taken effect. Check with a read, or tell the user.',
 );
+const IS_PENDING = new CallFailure(
+  'repeat_refused',
+  'Not run: the same call is part of an earlier request, which still waits and will go on by itself. Tell the user.',
+);
 const tooManyRepeats = (tool: string): CallFailure =>
   new CallFailure(
     'too_many_repeats',
@@ -51,6 +57,7 @@ export class Ledger {
   private readonly denied = new WriteIndex<CallRecord>();
   private readonly unsettled = new WriteIndex<EarlierTry>();
   private readonly unknownInConversation: WriteIndex<UnknownWrite>;
+  private readonly pending: WriteIndex<Fingerprints>;
   private readonly lastWrites: LastWrites;
   /** How often each write of the reply has come up so far. */
   private readonly counts = new Map<string | undefined, number>();
@@ -58,7 +65,7 @@ export class Ledger {
   constructor(
     records: CallRecords,
     turn: number,
-    { inConversation = [], inMessages = [] }: Partial<EarlierRuns> = {},
+    { inConversation = [], inMessages = [], pending = [] }: Partial<EarlierRuns> = {},
     /** The model was told that it asks for a write too often, and has sent the same reply again. */
     private readonly isConfirmed = false,
   ) {
@@ -66,6 +73,7 @@ export class Ledger {
     const earlier = calls.filter((call) => call.turn < turn);
     for (const write of inMessages) this.unsettled.add(write);
     for (const call of earlier) this.addEarlier(call);
+    this.pending = new WriteIndex(pending);
     this.lastWrites = new LastWrites(earlier);
 
     const keys = new Set(calls.map(({ key }) => key));
@@ -73,7 +81,7 @@ export class Ledger {
     // In a resumed turn, the calls that have been judged have used up what they were given.
     for (const call of calls.slice(earlier.length).filter(isJudgedWrite)) {
       if (call.outcome?.repeatOf) this.lastWrites.noteAnswered(call);
-      else if (call.key ?? call.waiting) this.lastWrites.noteRun(call);
+      else if (call.key ?? (call.approval && !call.wasAskedAhead)) this.lastWrites.noteRun(call);
       this.forgetTry(call);
     }
   }
@@ -90,8 +98,9 @@ export class Ledger {
     const [earlier] = this.unsettled.sameAs(resolved);
     if (earlier && !(isRepeatable && earlier.key))
       return refuse(earlier.hasFailed ? MAY_HAVE_PARTLY_HAPPENED : MAY_HAVE_HAPPENED);
-    // An approved call must run. It would not have been parked if these had had anything to say.
-    if (!record.decision) {
+    if (this.pending.sameAs(resolved).length > 0) return refuse(IS_PENDING);
+    // An approved call must run, since it was parked only because these had nothing to say. One asked ahead has not met them in its turn.
+    if (!record.decision || record.wasAskedAhead) {
       if (this.isStuttered(step, resolved, reply)) return refuse(tooManyRepeats(step.toolName));
       const answer = this.lastWrites.answerTo(step, resolved, reply, earlier?.key);
       if (answer instanceof CallFailure) return refuse(answer);

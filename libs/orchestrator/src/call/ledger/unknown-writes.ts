@@ -6,6 +6,8 @@ import { fingerprintsOf, WriteIndex } from './sameness.js';
 export interface UnknownWrite extends Fingerprints {
   /** Its idempotency key, if that is known. */
   key?: string;
+  /** Of a deferred call, which `settle()` can still resolve. Only a conversation keeps it. */
+  deferred?: { tool: string; token: string };
 }
 
 /** A call that the rules on repeats apply to. */
@@ -19,13 +21,14 @@ export const mayHaveTakenEffect = (call: CallRecord): boolean =>
 export function unknownWritesAfter(calls: CallRecords, earlier: readonly UnknownWrite[]): UnknownWrite[] {
   const writes = new WriteIndex(earlier);
   for (const call of calls.values()) {
-    const { key, outcome, waiting } = call;
+    const { key, outcome, approval, tool, token } = call;
     if (!mayHaveTakenEffect(call) || key === undefined) continue;
     // An equal call settles a write if it was sent to repeat it: with its key, or with a person's approval.
     // Any other equal call was a second write.
     for (const write of writes.sameAs(call))
-      if (write.key === key || (waiting?.mayRepeat && earlier.includes(write))) writes.delete(write);
-    if (outcome!.status === 'unknown') writes.add({ ...fingerprintsOf(call), key });
+      if (write.key === key || (approval?.mayRepeat && earlier.includes(write))) writes.delete(write);
+    if (outcome!.status === 'unknown')
+      writes.add({ ...fingerprintsOf(call), key, ...(token && { deferred: { tool, token } }) });
   }
   return writes.all();
 }

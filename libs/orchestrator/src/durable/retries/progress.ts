@@ -28,7 +28,7 @@ export function progressOf(facts: readonly StoredFact[], state: RunState, runId:
       case 'decided':
         return true;
       case 'call_parked':
-        return decided.has(fact.id);
+        return fact.waiting.on === 'approval' && decided.has(fact.id);
       case 'call_started':
         return !wasCutOff(callOf(state.calls, fact.id));
       case 'call_settled':
@@ -46,13 +46,15 @@ export function progressOf(facts: readonly StoredFact[], state: RunState, runId:
 /** Applies facts that a caller has missed, and tells them of each, apart from the waits that are over. */
 export function retell(state: RunState, facts: readonly StoredFact[], listener: Listener | undefined): RunState {
   const decided = decidedIn(facts);
+  const settled = new Set(facts.flatMap((fact) => (fact.type === 'call_settled' ? fact.id : [])));
   for (const fact of facts) {
     apply(state, fact);
     const isOver =
       fact.type === 'resumed' ||
       fact.type === 'decided' ||
       (fact.type === 'paused' && fact !== facts.at(-1)) ||
-      (fact.type === 'call_parked' && decided.has(fact.id));
+      (fact.type === 'call_parked' &&
+        (settled.has(fact.id) || (fact.waiting.on === 'approval' && decided.has(fact.id))));
     if (!isOver) listener?.(eventFor(fact, state));
   }
   return state;

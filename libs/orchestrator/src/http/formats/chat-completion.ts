@@ -1,3 +1,4 @@
+import { isParked } from '../../call/waiting.js';
 import { InputError } from '../../core/errors.js';
 import { isObject } from '../../core/json.js';
 import type { Message } from '../../core/messages.js';
@@ -63,8 +64,10 @@ const usageOf = (usage: Usage): object => ({
   total_tokens: usage.totalTokens,
 });
 const finishReasonOf = ({ status }: Run): string => (status === 'limit_reached' ? 'length' : 'stop');
-const waitingNote = ({ id, approvals }: Run): string =>
-  `Waiting for approval: ${listOf(approvals.map(({ tool }) => tool))} (run ${id}).`;
+function waitingNote({ id, approvals, waiting }: Run): string {
+  const [what, calls] = approvals.length > 0 ? ['approval', approvals] : ['a result', waiting];
+  return `Waiting for ${what}: ${listOf(new Set(calls.map(({ tool }) => tool)))} (run ${id}).`;
+}
 
 export function completionFormat({ stream = true, includeUsage, model = MODEL_NAME }: CompletionOptions): Format {
   const created = Math.floor(Date.now() / 1_000);
@@ -82,7 +85,7 @@ export function completionFormat({ stream = true, includeUsage, model = MODEL_NA
   const whole = (run: Run): object => {
     const message = {
       role: 'assistant',
-      content: run.status === 'awaiting_approval' ? waitingNote(run) : run.text,
+      content: isParked(run.status) ? waitingNote(run) : run.text,
       refusal: null,
     };
     const choices = [{ index: 0, message, finish_reason: finishReasonOf(run), logprobs: null }];
@@ -100,7 +103,7 @@ export function completionFormat({ stream = true, includeUsage, model = MODEL_NA
     if (event.type === 'text_withdrawn' && hasText)
       separator = streamed.isMidReply ? '\n\n[Please disregard that.]\n\n' : separator;
 
-    const text = event.type === 'paused' && event.run.approvals.length ? waitingNote(event.run) : streamed.next(event);
+    const text = event.type === 'paused' ? waitingNote(event.run) : streamed.next(event);
     const all = text ? [delta({ content: separator + text })] : [];
     if (text) [hasText, separator] = [true, ''];
     if (event.type === 'replied' && hasText) separator ||= '\n\n';

@@ -1,10 +1,12 @@
-import type { Outcome } from '../../core/run.js';
+import { isForOwner, isParked, outcomeWhile } from '../../call/waiting.js';
+import type { Outcome, Run } from '../../core/run.js';
 import type { RunEvent } from '../../run/events.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
 import type { Failure } from '../failures.js';
 import { StreamedText } from './streamed-text.js';
 
+type Parked = Extract<RunEvent, { type: 'call_parked' }>;
 type Chunk = { type: string } & Record<string, unknown>;
 
 /** The AI SDK's UI message stream. A model turn and its calls are one step. */
@@ -12,12 +14,19 @@ export class UiMessageFormat implements Format {
   readonly headers = { 'x-vercel-ai-ui-message-stream': 'v1' };
   private readonly streamed = new StreamedText();
   /** The calls that the client has a part for. */
-  private readonly shown = new Set<string>();
+  private readonly shown: Set<string>;
+  /** The calls that have parked in this stream, and still wait. */
+  private readonly parked = new Map<string, Parked>();
   private open?: { kind: 'text' | 'reasoning'; id: string };
   private parts = 0;
   private isInStep = false;
 
-  constructor(private readonly expose: boolean) {}
+  constructor(
+    private readonly expose: boolean,
+    shown: readonly string[] = [],
+  ) {
+    this.shown = new Set(shown);
+  }
 
   frames(event: RunEvent): Frame[] {
     const text = this.streamed.next(event);
@@ -59,40 +68,84 @@ export class UiMessageFormat implements Format {
           },
         ];
       case 'call_parked': {
-        // The user of this chat cannot decide what needs someone else, so they get no buttons.
-        const request = event.needsOther
-          ? { type: 'data-approval', id: toolCallId, data: { runId: event.runId, callId: event.id, tool: event.tool } }
-          : { type: 'tool-approval-request', toolCallId, approvalId: toolCallId };
-        return [...this.show(toolCallId, event.tool, event.args), request];
+        this.parked.set(toolCallId, event);
+        if (isForOwner(event)) return [];
+        // The user of this chat cannot answer these, so they get no buttons.
+        const { runId, id: callId, tool, on, args } = event;
+        const note = {
+          type: on === 'approval' ? 'data-approval' : 'data-waiting',
+          id: toolCallId,
+          data: { runId, callId, tool },
+        };
+        return [...this.show(toolCallId, tool, on === 'approval' || this.expose ? args : {}), note];
       }
-      case 'call_settled':
+      case 'call_settled': {
+        const isOwnAnswer = event.answeredBy === 'client';
+        this.parked.delete(toolCallId);
+        if (isOwnAnswer) this.shown.add(toolCallId);
         return [
           ...this.show(toolCallId, event.tool, this.expose ? event.args : {}),
-          this.outputOf(event.outcome, toolCallId),
+          this.outputOf(event.outcome, toolCallId, this.expose || isOwnAnswer),
         ];
+      }
       case 'paused':
       case 'ended': {
         const { status, error } = event.run;
-        const finishReason =
-          status === 'limit_reached' ? 'length' : status === 'awaiting_approval' ? 'tool-calls' : 'stop';
-        return [...this.endStep(), ...(error ? [] : [{ type: 'finish', finishReason, messageMetadata: { status } }])];
+        const finishReason = status === 'limit_reached' ? 'length' : isParked(status) ? 'tool-calls' : 'stop';
+        const asked = event.type === 'paused' ? this.askOwner(event.run) : [];
+        return [
+          ...asked,
+          ...this.endStep(),
+          ...(error ? [] : [{ type: 'finish', finishReason, messageMetadata: { status } }]),
+        ];
       }
       default:
         return [];
     }
   }
 
-  private outputOf({ status, result, error }: Outcome, toolCallId: string): Chunk {
+  /**
+   * `useChat` sends its answers once every call of the last step has one. So what the user must answer gets a step of its
+   * own, which is empty if there is nothing, so that old answers are not sent again.
+   */
+  private askOwner({ id, approvals, waiting }: Run): Chunk[] {
+    const own = [...approvals.filter(({ needsOther }) => !needsOther), ...waiting.filter(({ on }) => on === 'client')];
+    // The last step must stay the last while it has a question open, and then nothing else in it may stay open.
+    const hasOpenStep = own.some(({ callId }) => !this.parked.has(`${id}:${callId}`));
+    const chunks = hasOpenStep ? [] : [...this.endStep(), ...this.startStep()];
+    for (const [toolCallId, call] of this.parked) {
+      const { on, tool: toolName, args: input } = call;
+      if (!isForOwner(call)) {
+        if (hasOpenStep)
+          chunks.push({
+            type: 'tool-output-available',
+            toolCallId,
+            providerExecuted: true,
+            output: { status: outcomeWhile(call).status },
+          });
+      } else if (on === 'client')
+        chunks.push({ type: 'tool-input-available', toolCallId, toolName, input, providerExecuted: false });
+      else
+        chunks.push(...this.show(toolCallId, toolName, input), ...previewOf(call, toolCallId), {
+          type: 'tool-approval-request',
+          toolCallId,
+          approvalId: toolCallId,
+        });
+    }
+    return chunks;
+  }
+
+  private outputOf({ status, result, error }: Outcome, toolCallId: string, expose: boolean): Chunk {
     const call = { toolCallId, providerExecuted: true };
     if (status === 'denied') return { type: 'tool-output-denied', toolCallId };
     if (status !== 'ok' && status !== 'fallback') {
       return {
         type: 'tool-output-error',
         ...call,
-        errorText: `${status}: ${this.expose ? error?.message : error?.code}`,
+        errorText: `${status}: ${expose ? error?.message : error?.code}`,
       };
     }
-    const output = !this.expose ? { status } : status === 'ok' ? (result ?? null) : { status, result };
+    const output = !expose ? { status } : status === 'ok' ? (result ?? null) : { status, result };
     return { type: 'tool-output-available', ...call, output };
   }
 
@@ -129,3 +182,6 @@ export class UiMessageFormat implements Format {
     return [...this.endPart(), { type: 'finish-step' }];
   }
 }
+
+const previewOf = (call: Parked, id: string): Chunk[] =>
+  call.on === 'approval' && 'preview' in call ? [{ type: 'data-preview', id, data: call.preview }] : [];

@@ -1,13 +1,17 @@
+import { isParked } from '../../call/waiting.js';
 import { InputError } from '../../core/errors.js';
 import { isObject, isSameJson } from '../../core/json.js';
 import type { Message } from '../../core/messages.js';
-import type { CallStatus, Decision } from '../../core/run.js';
+import type { CallStatus, ClientResult, Decision } from '../../core/run.js';
 import type { ClientRequest } from '../../durable/retries/client-request.js';
 import { writesNote } from '../../prompt/summary.js';
 import { clientMessages, userMessages } from '../run-request.js';
 
 interface UiPart {
   type: string;
+  id?: unknown;
+  toolCallId?: unknown;
+  providerExecuted?: boolean;
   text?: string;
   url?: string;
   state?: string;
@@ -32,7 +36,15 @@ export interface UiQuestion extends Pick<ClientRequest, 'mark' | 'isPrivate'> {
   identity: unknown;
 }
 
-export type UiRequest = UiQuestion | { runId: string; decisions: Decision[] };
+export interface UiAnswers {
+  runId: string;
+  decisions: Decision[];
+  results: ClientResult[];
+  /** The ids of the calls that the message has parts for. */
+  parts: string[];
+}
+
+export type UiRequest = UiQuestion | UiAnswers;
 
 export interface UiReading {
   expose: boolean;
@@ -48,16 +60,15 @@ const isUiPart = (part: any): boolean =>
 const isUiMessage = (message: unknown): message is UiMessage =>
   isObject(message) && Array.isArray(message.parts) && message.parts.every(isUiPart);
 
-/** Reads what `useChat` posts: a new message, or the answers to approvals. */
+/** Reads what `useChat` posts: a new message, or the answers to approvals and client tools. */
 export function readUiRequest(body: unknown, reading: UiReading): UiRequest {
   const { id, messages, conversationId, trigger } = isObject(body) ? body : ({} as Record<string, unknown>);
   if (!Array.isArray(messages) || messages.length === 0 || !messages.every(isUiMessage)) {
     throw new InputError('The body must have "messages", each with "role" and "parts", as useChat sends them.');
   }
   const last = messages.at(-1)!;
-  const isRetry =
-    isBrokenOff(last) && messages.length > 1 && !last.parts.some(({ state }) => state === 'approval-responded');
-  if (last.role === 'assistant' && !isRetry) return readDecisions(last);
+  const isRetry = isBrokenOff(last) && messages.length > 1 && !last.parts.some(isAnswer);
+  if (last.role === 'assistant' && !isRetry) return readAnswers(last);
 
   const asked = upToFirstTry(messages);
   const question = asked.at(-1)!;
@@ -95,18 +106,39 @@ function upToFirstTry(messages: UiMessage[]): UiMessage[] {
   return messages.slice(0, Math.max(0, first) + 1);
 }
 
-function readDecisions({ parts }: UiMessage): UiRequest {
-  const answers = parts.flatMap(({ state, approval }) =>
-    state === 'approval-responded' && approval ? [approval] : [],
-  );
-  const ids = answers.map(({ id }) => String(id).split(':'));
-  const [runId] = ids[0] ?? [];
-  if (!runId || ids.some(([other]) => other !== runId)) {
-    throw new InputError("The last message must be the user's, or hold answers to the approvals of one run.");
+/** Once the server has a client tool's result, it marks the part as its own. */
+const isAnswer = ({ type, state, approval, providerExecuted }: UiPart): boolean =>
+  state === 'approval-responded'
+    ? !!approval
+    : type.startsWith('tool-') && !providerExecuted && (state === 'output-available' || state === 'output-error');
+
+function readAnswers({ parts }: UiMessage): UiAnswers {
+  const answers = parts.filter(isAnswer).map((part) => {
+    const [runId, callId = ''] = String(
+      part.state === 'approval-responded' ? part.approval!.id : part.toolCallId,
+    ).split(':');
+    return { ...part, runId, callId };
+  });
+  const runId = answers[0]?.runId;
+  if (!runId || answers.some((answer) => answer.runId !== runId)) {
+    throw new InputError(
+      "The last message must be the user's, or hold answers to the approvals and client tools of one run.",
+    );
   }
+  const { decided = [], given = [] } = Object.groupBy(answers, ({ state }) =>
+    state === 'approval-responded' ? 'decided' : 'given',
+  );
   return {
     runId,
-    decisions: answers.map(({ approved, reason }, index) => ({ callId: ids[index]![1]!, approve: approved, reason })),
+    decisions: decided.map(({ callId, approval }) => ({
+      callId,
+      approve: approval!.approved,
+      reason: approval!.reason,
+    })),
+    results: given.map(({ callId, state, output, errorText = '' }) =>
+      state === 'output-error' ? { callId, error: errorText } : { callId, result: output },
+    ),
+    parts: parts.flatMap(({ toolCallId }) => (typeof toolCallId === 'string' ? toolCallId : [])),
   };
 }
 
@@ -118,8 +150,14 @@ function toMessages({ role, parts }: UiMessage, position: number, reading: UiRea
     return [{ role, content }];
   }
   // Without `expose`, the client never had a call's real arguments or result.
-  const isWhole = ({ state, preliminary }: UiPart): boolean =>
-    reading.expose && String(state).startsWith('output-') && !preliminary;
+  const waiting = new Set(
+    parts.flatMap(({ type, id }) => (type === 'data-approval' || type === 'data-waiting' ? id : [])),
+  );
+  const stillWaits = ({ toolCallId, state, output }: UiPart): boolean =>
+    waiting.has(toolCallId) &&
+    (state === 'input-available' || (isObject(output) && isParked(output.status as CallStatus)));
+  const isWhole = (part: UiPart): boolean =>
+    reading.expose && String(part.state).startsWith('output-') && !part.preliminary && !stillWaits(part);
   const tools = parts.filter(({ type }) => type.startsWith('tool-'));
   const finished = tools.filter(isWhole);
   const writes = tools.filter((part) => !isWhole(part) && reading.isWrite(toolOf(part)));
@@ -136,7 +174,9 @@ function toMessages({ role, parts }: UiMessage, position: number, reading: UiRea
         : (part.output ?? part.errorText ?? part.state),
     ),
   }));
-  const note = writesNote(writes.map((part) => ({ tool: toolOf(part), status: statusOfPart(part) })));
+  const note = writesNote(
+    writes.map((part) => ({ tool: toolOf(part), status: stillWaits(part) ? 'waiting' : statusOfPart(part) })),
+  );
   const text = [
     ...parts.flatMap((part) => (part.type === 'text' ? [part.text] : [])),
     ...(note ? [`(${note})`] : []),

@@ -1,8 +1,8 @@
+import { isParked } from '../../call/waiting.js';
 import { pick } from '../../core/json.js';
 import {
   type Commit,
   type DueRun,
-  firstExpiry,
   isOpen,
   type Lease,
   type LeaseState,
@@ -12,10 +12,12 @@ import {
   type RunStore,
   type StoredFact,
 } from '../../durable/store.js';
+import type { Settlement } from '../../run/journal.js';
 import { LocalLeases } from '../local-leases.js';
 
 interface Entry extends NewRun, RunHeader, RunIndex {
   facts: StoredFact[];
+  settlements?: Settlement[];
   isAnswered?: boolean;
 }
 
@@ -83,7 +85,7 @@ class MemoryStore implements RunStore {
     const entry = this.runs.get(id);
     if (entry?.epoch !== epoch) return false;
     for (const [offset, fact] of facts.entries()) entry.facts[from + offset] ??= copy(fact);
-    Object.assign(entry, copy(index));
+    if (index) Object.assign(entry, { expiresAt: undefined }, copy(index));
     if (index) this.leases.release(entry);
     if (index?.endedAt !== undefined) this.leases.forget(id);
     return true;
@@ -109,9 +111,21 @@ class MemoryStore implements RunStore {
     this.leases.requestCancel(id);
   }
 
+  async addSettlement(id: string, settlement: Settlement): Promise<boolean> {
+    const entry = this.runs.get(id);
+    if (entry) (entry.settlements ??= []).push(copy(settlement));
+    return entry !== undefined;
+  }
+
+  async settlements(id: string, from: number): Promise<Settlement[]> {
+    return copy(this.runs.get(id)?.settlements?.slice(from) ?? []);
+  }
+
   async due(now: number): Promise<DueRun[]> {
-    const isDue = ({ id, status, waiting }: Entry): boolean =>
-      status === 'running' ? !this.leases.isLive(id) : (firstExpiry(waiting) ?? Infinity) <= now;
+    const isDue = ({ id, status, expiresAt = Infinity, settlements = [], settlementsSeen = 0 }: Entry): boolean =>
+      isParked(status)
+        ? expiresAt <= now || settlements.length > settlementsSeen
+        : status === 'running' && !this.leases.isLive(id);
     return this.where(isDue).map((run) => pick(run, ['id', 'epoch', 'userId']));
   }
 

@@ -57,6 +57,14 @@ const MIGRATIONS = [
   CREATE INDEX runs_of_request ON runs (request, position) WHERE request IS NOT NULL;
   CREATE UNIQUE INDEX runs_by_key_alone ON runs (idempotency_key) WHERE user_id IS NULL AND idempotency_key IS NOT NULL;
   CREATE INDEX runs_running_of_user ON runs (user_id, position) WHERE status = 'running';`,
+  // The results of deferred calls.
+  `ALTER TABLE runs ADD COLUMN settlement_count integer NOT NULL DEFAULT 0;
+  CREATE TABLE settlements (
+    run bigint NOT NULL REFERENCES runs ON DELETE CASCADE,
+    seq integer NOT NULL,
+    settlement text NOT NULL,
+    PRIMARY KEY (run, seq)
+  );`,
 ];
 
 // "NTOR"

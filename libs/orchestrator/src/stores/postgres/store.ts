@@ -11,10 +11,11 @@ import {
   type RunStore,
   type StoredFact,
 } from '../../durable/store.js';
+import type { Settlement } from '../../run/journal.js';
+import { ADD_SETTLEMENT, setIndex } from '../rows.js';
 import {
   HEADER_COLUMNS,
   type HeaderRow,
-  INDEX_COLUMNS,
   indexValues,
   isAnswered,
   memoryOf,
@@ -102,7 +103,7 @@ export class PostgresStore implements RunStore {
   /** The update locks the run's row, so a claim comes wholly before these facts or wholly after. */
   async append({ id, epoch, from, facts, index }: Commit): Promise<boolean> {
     const change = index
-      ? `${INDEX_COLUMNS.map((column, at) => `${column} = $${at + 5}`).join()}, leased_until = NULL`
+      ? `${setIndex((n) => `$${n + 5}`)}, leased_until = NULL`
       : `leased_until = CASE WHEN leased_until IS NOT NULL THEN ${LEASE_END} END`;
     const sql = `WITH run AS (UPDATE runs SET ${change} WHERE id = $1 AND epoch = $2 RETURNING position),
       added AS (INSERT INTO facts SELECT position, $3 + n, fact FROM run, string_to_table($4, E'\\n') WITH ORDINALITY AS batch (fact, n)
@@ -126,6 +127,19 @@ export class PostgresStore implements RunStore {
 
   async requestCancel(id: string): Promise<void> {
     await this.db.rows('UPDATE runs SET is_cancelled = true WHERE id = $1', id);
+  }
+
+  /** The update locks the run's row, so settlements are numbered in the order that they become visible. */
+  async addSettlement(id: string, settlement: Settlement): Promise<boolean> {
+    const sql = `WITH run AS (UPDATE runs SET ${ADD_SETTLEMENT} WHERE id = $1 RETURNING position, settlement_count)
+      INSERT INTO settlements SELECT position, settlement_count, $2 FROM run RETURNING seq`;
+    return (await this.db.rows(sql, id, JSON.stringify(settlement))).length > 0;
+  }
+
+  settlements(id: string, from: number): Promise<Settlement[]> {
+    const sql =
+      'SELECT settlement AS fact FROM settlements WHERE run = (SELECT position FROM runs WHERE id = $1) AND seq > $2 ORDER BY seq';
+    return this.read(sql, [id, from], ({ fact }) => JSON.parse(fact!));
   }
 
   due(now: number, perUser: number): Promise<DueRun[]> {

@@ -51,6 +51,14 @@ const MIGRATIONS = [
   `ALTER TABLE runs ADD COLUMN request TEXT;
   ALTER TABLE runs ADD COLUMN is_answered INTEGER NOT NULL DEFAULT 0;
   CREATE INDEX runs_of_request ON runs (request) WHERE request IS NOT NULL;`,
+  // The results of deferred calls.
+  `ALTER TABLE runs ADD COLUMN settlement_count INTEGER NOT NULL DEFAULT 0;
+  CREATE TABLE settlements (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    seq INTEGER NOT NULL,
+    settlement TEXT NOT NULL,
+    PRIMARY KEY (run, seq)
+  ) STRICT;`,
 ];
 
 const [BUSY, LOCKED, CORRUPT, FULL, NOT_A_DATABASE] = [5, 6, 11, 13, 26];

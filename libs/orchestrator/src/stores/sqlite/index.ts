@@ -12,14 +12,16 @@ import {
   type RunStore,
   type StoredFact,
 } from '../../durable/store.js';
+import type { Settlement } from '../../run/journal.js';
 import { LocalLeases } from '../local-leases.js';
 import {
+  ADD_SETTLEMENT,
   HEADER_COLUMNS,
   type HeaderRow,
-  INDEX_COLUMNS,
   indexValues,
   isAnswered,
   memoryOf,
+  setIndex,
   toDueRun,
   toHeader,
   waitingOf,
@@ -29,7 +31,7 @@ import { explainSqliteError, lockFile, openDatabase } from './file.js';
 const LOCK_WAIT_MS = 2_000;
 const DELETE_BATCH = 200;
 const SELECT = `SELECT ${HEADER_COLUMNS}`;
-const UPDATE_INDEX = `UPDATE runs SET ${INDEX_COLUMNS.map((column) => `${column} = ?`).join()} WHERE position = ?`;
+const UPDATE_INDEX = `UPDATE runs SET ${setIndex(() => '?')} WHERE position = ?`;
 
 /** Keeps runs in one SQLite file, for one process at a time. */
 export function sqliteStore(path: string): RunStore {
@@ -154,6 +156,22 @@ class SqliteStore implements RunStore {
 
   async requestCancel(id: string): Promise<void> {
     this.leases.requestCancel(id);
+  }
+
+  addSettlement(id: string, settlement: Settlement): Promise<boolean> {
+    return this.transaction(() => {
+      const sql = `UPDATE runs SET ${ADD_SETTLEMENT} WHERE id = ? RETURNING position, settlement_count AS seq`;
+      const [run] = this.rows<{ position: number; seq: number }>(sql, id);
+      if (run) this.rows('INSERT INTO settlements VALUES (?, ?, ?)', run.position, run.seq, JSON.stringify(settlement));
+      return run !== undefined;
+    });
+  }
+
+  settlements(id: string, from: number): Promise<Settlement[]> {
+    const sql = 'SELECT settlement FROM settlements JOIN runs ON run = position WHERE id = ? AND seq > ? ORDER BY seq';
+    return this.attempt(() =>
+      this.rows<{ settlement: string }>(sql, id, from).map((row) => JSON.parse(row.settlement)),
+    );
   }
 
   due(now: number): Promise<DueRun[]> {

@@ -1,0 +1,36 @@
+import type { Waiting } from '../core/call-record.js';
+import { CallFailure } from '../core/errors.js';
+import { idOf } from '../core/run.js';
+import { newToken, withoutToken } from '../core/settle-token.js';
+import type { Tool } from '../tools/tool.js';
+import type { CallInFlight, Stage } from './call-in-flight.js';
+import { refused } from './outcome.js';
+
+export const waitFor = ({ on, expiresMs }: NonNullable<Tool['waits']>): Waiting => ({
+  on,
+  expiresAt: expiresMs && Date.now() + expiresMs,
+});
+
+/** A client tool waits at once, and a deferred one as soon as its method has started the work. */
+export const waitForResult: Stage = ({ waits }, next) => {
+  if (!waits) return next;
+  if (waits.on === 'client')
+    return async (call) => (idOf(call.caller.user) === undefined ? refused(NOBODY_TO_ASK) : waitFor(waits));
+  return async (call) => {
+    call.token = call.record.token ?? tokenOfEarlierTry(call) ?? newToken(call.scope.runId);
+    const result = await next(call);
+    const hasStarted = 'status' in result && result.status === 'ok' && call.hasSucceeded;
+    return hasStarted ? waitFor(waits) : withoutToken(result, call.token);
+  };
+};
+
+const NOBODY_TO_ASK = new CallFailure(
+  'forbidden',
+  'This call asks the user, and only a run whose user has an id can do that.',
+);
+
+/** The other system takes a call with the same key for the first one, and so will answer with that one's token. */
+function tokenOfEarlierTry({ earlierTry, scope }: CallInFlight): string | undefined {
+  if (earlierTry?.key === undefined) return undefined;
+  return [...scope.calls.values()].find(({ key, token }) => token && key === earlierTry.key)?.token;
+}

@@ -1,0 +1,146 @@
+import { Injectable } from '@nestjs/common';
+import type { CheckedAnswer } from '../call/outcome.js';
+import { hasExpired, isParked, waitingCalls } from '../call/waiting.js';
+import type { CallRecord } from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
+import { InputError, RefusalError } from '../core/errors.js';
+import { isObject, isSameJson, pick } from '../core/json.js';
+import type { AnyUser, CallAnswer, ClientResult } from '../core/run.js';
+import { isSameToken, runIdOfToken, withoutToken } from '../core/settle-token.js';
+import { cut, listOf, quote } from '../core/text.js';
+import type { Fact } from '../run/facts.js';
+import { answerFact } from '../run/inbox.js';
+import type { Settlement } from '../run/journal.js';
+import type { RunState } from '../run/state.js';
+import { checkedResult } from '../tools/check-result.js';
+import { ToolRegistry } from '../tools/registry.js';
+import { Capacity } from './capacity.js';
+import { LocalClaims } from './local-claims.js';
+import { ownerKey } from './owner.js';
+import { RunRestorer } from './run-restorer.js';
+import { StoreAccess, type StoredRun } from './store-access.js';
+import type { RunHeader } from './store.js';
+
+const MOST_ERROR_CHARS = 2_000;
+
+/** Takes the results that come from outside a run: by `settle()`, and from its owner. */
+@Injectable()
+export class OutsideAnswers {
+  constructor(
+    private readonly access: StoreAccess,
+    private readonly claims: LocalClaims,
+    private readonly capacity: Capacity,
+    private readonly registry: ToolRegistry,
+    private readonly restorer: RunRestorer,
+  ) {}
+
+  /** It needs no lease, so it can come on any replica, and while the call's own method is still running. */
+  async settle(token: string, given: CallAnswer): Promise<{ runId: string; callId: string }> {
+    const runId = runIdOfToken(token);
+    if (!runId) throw new InputError('The token must be the 64 characters of a call.token.');
+    checkAnswer(given, 'The outcome');
+    const stored = await this.access.load(runId);
+    const call = stored && [...stored.state.calls.values()].findLast((one) => isSameToken(one.token, token));
+    const notFound = (): RefusalError =>
+      new RefusalError('not_found', 'No call has this token. Its run may have been deleted.');
+    if (!call) throw notFound();
+
+    const { header, state } = stored;
+    const store = await this.access.storeFor(header.userId);
+    const settlement = { token, ...withoutToken(await this.checked(given, call, state), token) };
+    const first = async (): Promise<Settlement | undefined> =>
+      (await store.settlements(runId, 0)).find((one) => one.token === token);
+    let kept = await first();
+    if (!kept) {
+      refuseIfEnded(call);
+      if (!(await store.addSettlement(runId, settlement))) throw notFound();
+      await this.wake(header);
+      kept = await first();
+    }
+    if (!isSameJson(kept, settlement))
+      throw new RefusalError('already_decided', `Call ${call.id} was already settled, with another outcome.`);
+    return { runId, callId: call.id };
+  }
+
+  /** The facts for the owner's answers to client tools. If any one of them cannot be taken, none is. */
+  async ofClient({ header, state }: StoredRun, user: AnyUser, results: readonly ClientResult[]): Promise<Fact[]> {
+    const facts: Fact[] = [];
+    for (const { callId, ...answer } of results) {
+      const call = state.calls.get(callId);
+      if (ownerKey(user) !== header.userId)
+        throw new RefusalError('not_allowed', `Call ${cut(callId, 100)} can be answered only by the run's owner.`);
+      if (call?.token)
+        throw new RefusalError('not_allowed', `Call ${callId} is deferred, so only settle() can give its result.`);
+      if (call?.waiting?.on !== 'client') {
+        const open = waitingCalls(state.calls).flatMap((one) => (one.on === 'client' ? one.callId : []));
+        throw new InputError(
+          `No call ${quote(callId)} of this run asked its client. Those that wait are: ${listOf(open)}.`,
+        );
+      }
+      if (call.answeredBy) throw new RefusalError('already_decided', `Call ${callId} was already answered.`);
+      if (call.outcome || hasExpired(call.waiting)) throw noLongerWaits(call);
+      facts.push(answerFact(call, await this.checked(answer, call, state), 'client'));
+    }
+    return facts;
+  }
+
+  private async checked({ result, error }: CallAnswer, { tool }: CallRecord, state: RunState): Promise<CheckedAnswer> {
+    if (error !== undefined) return { error: cut(error, MOST_ERROR_CHARS) };
+    return {
+      result: await checkedResult(this.registry.find(tool), result, this.restorer.limitsOf(state).maxValueBytes),
+    };
+  }
+
+  /** Only for speed: the store has marked the run as due, and a sweep would find it. */
+  private async wake(header: RunHeader): Promise<void> {
+    const { coordinator } = this.access;
+    void this.claims.get(header.id)?.run?.inbox?.read();
+    if (header.status === 'running') coordinator.send({ type: 'settle', id: header.id });
+    else if (isParked(header.status))
+      await coordinator
+        .enqueue([pick(header, ['id', 'epoch', 'userId'])], 'first', this.capacity.runsPerUser)
+        .catch(() => undefined);
+  }
+}
+
+/** A write in doubt takes a settlement however late. */
+function refuseIfEnded(call: CallRecord): void {
+  const { outcome, waiting, effect } = call;
+  const isOver = outcome
+    ? outcome.status !== 'unknown'
+    : waiting?.on === 'settle' && hasExpired(waiting) && !EFFECTS[effect].isWrite;
+  if (isOver) throw noLongerWaits(call);
+}
+
+function noLongerWaits({ id, outcome }: CallRecord): RefusalError {
+  const { code = 'expired' } = outcome?.error ?? {};
+  if (code === 'cancelled') return new RefusalError('run_ended', `Call ${id} no longer waits: it was cancelled.`);
+  return new RefusalError(
+    'already_decided',
+    `Call ${id} no longer waits: it has ${code === 'expired' ? 'expired' : 'failed'}.`,
+  );
+}
+
+function checkAnswer(answer: unknown, place: string, own: string[] = []): void {
+  const { error, result, ...others } = isObject(answer) ? answer : ({} as Record<string, unknown>);
+  const isOne =
+    error === undefined
+      ? isObject(answer) && 'result' in answer
+      : result === undefined && typeof error === 'string' && error.trim();
+  if (!isOne || Object.keys(others).some((key) => !own.includes(key)))
+    throw new InputError(
+      `${place} must be { ${[...own, 'result'].join(', ')} }, or { ${[...own, 'error'].join(', ')} } with the error as text.`,
+    );
+}
+
+export function checkClientResults(results: unknown): asserts results is ClientResult[] {
+  if (!Array.isArray(results))
+    throw new InputError('results must be a list of { callId, result } or { callId, error }.');
+  const seen = new Set<unknown>();
+  for (const [index, one] of results.entries()) {
+    checkAnswer(one, `results[${index}]`, ['callId']);
+    if (typeof one.callId !== 'string') throw new InputError(`results[${index}].callId must be the id of a call.`);
+    if (seen.has(one.callId)) throw new InputError(`results[${index}] answers the same call again.`);
+    seen.add(one.callId);
+  }
+}

@@ -1,0 +1,102 @@
+import { recordedArguments } from '../call/arguments.js';
+import { type CheckedAnswer, outcomeOfAnswer, outcomeWithoutAnswer } from '../call/outcome.js';
+import { type CallRecord, isWaiting } from '../core/call-record.js';
+import type { CallFailure } from '../core/errors.js';
+import type { AwaitedCall } from '../core/run.js';
+import { noteSize } from '../core/sizes.js';
+import type { ActiveRun } from './active-run.js';
+import type { Fact } from './facts.js';
+import type { Settlement } from './journal.js';
+import type { RunState } from './state.js';
+
+/** Whether a settlement with this call's token would change it: it waits, its method is running, or its wait ended in doubt. */
+export const takesSettlement = ({ token, answeredBy, outcome }: CallRecord): boolean =>
+  token !== undefined && !answeredBy && outcome?.status !== 'ok';
+
+/** The fact that gives a call its answer from outside. */
+export function answerFact(
+  call: CallRecord,
+  answer: CheckedAnswer,
+  answeredBy: AwaitedCall['on'],
+): Extract<Fact, { type: 'call_settled' }> {
+  const bytes = answer.result === undefined ? undefined : noteSize(answer.result);
+  return {
+    type: 'call_settled',
+    id: call.id,
+    tool: call.tool,
+    ...recordedArguments(call),
+    outcome: outcomeOfAnswer(call, answer),
+    answeredBy,
+    bytes,
+  };
+}
+
+export function unansweredFact(call: CallRecord, reason: CallFailure): Fact {
+  return {
+    type: 'call_settled',
+    id: call.id,
+    tool: call.tool,
+    ...recordedArguments(call),
+    outcome: outcomeWithoutAnswer(call, reason),
+  };
+}
+
+/** For a run that has ended, whose facts can hold no more. */
+export function applyLateSettlements({ calls }: RunState, settlements: readonly Settlement[]): void {
+  const first = new Map(settlements.toReversed().map((one) => [one.token, one]));
+  for (const call of calls.values()) {
+    const settlement = takesSettlement(call) && first.get(call.token!);
+    if (settlement) Object.assign(call, { outcome: outcomeOfAnswer(call, settlement), answeredBy: 'settle' });
+  }
+}
+
+/** Brings a run what `settle()` has saved for it. Any process may save, but only the one that has the run records. */
+export class Inbox {
+  /** The run is about to park, with the calls that wait now. */
+  isClosed = false;
+  /** How many settlements the run's facts hold. */
+  seen: number;
+  private count: number;
+  private readonly pending = new Map<string, Settlement>();
+  private reading: Promise<void> = Promise.resolve();
+
+  constructor(private readonly run: ActiveRun) {
+    this.count = this.seen = run.state.settlementsSeen ?? 0;
+  }
+
+  /** If the store is away, the run parks with settlements that it has not seen, and the store wakes it for them. */
+  read(): Promise<void> {
+    return (this.reading = this.reading.then(async () => {
+      for (const settlement of await this.run.journal.settlements(this.count).catch(() => [])) {
+        this.count++;
+        if (!this.pending.has(settlement.token)) this.pending.set(settlement.token, settlement);
+      }
+      this.deliver();
+    }));
+  }
+
+  has(token: string | undefined): boolean {
+    return token !== undefined && this.pending.has(token);
+  }
+
+  /** A call whose method is still running gets its settlement when that has ended. */
+  deliver(): void {
+    const { run, pending } = this;
+    if (this.isClosed || run.state.status !== 'running') return;
+    const early = new Set<string>();
+    for (const call of pending.size > 0 ? run.calls.values() : []) {
+      const settlement = takesSettlement(call) && pending.get(call.token!);
+      if (!settlement) continue;
+      if (!call.waiting && !call.outcome) early.add(settlement.token);
+      else {
+        const fact = answerFact(call, settlement, 'settle');
+        const wasWaiting = isWaiting(call);
+        run.bytes.take(fact.bytes ?? 0);
+        run.record(fact);
+        if (wasWaiting) run.wake?.(call.id);
+      }
+    }
+    for (const token of pending.keys()) if (!early.has(token)) pending.delete(token);
+    if (pending.size === 0) this.seen = this.count;
+  }
+}

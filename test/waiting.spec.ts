@@ -1,0 +1,409 @@
+import { join } from 'node:path';
+import { jest } from '@jest/globals';
+import { ToolError } from 'nestjs-tool-orchestrator';
+import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
+import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { lastValueFrom, toArray } from 'rxjs';
+import { z } from 'zod';
+import { answersOf, boot, fields, read, rejectionOf, statusesOf, tempFolder, write } from './support/boot.js';
+import { HeaderGuard, jsonOf, post } from './support/http.js';
+import { never, sleep, until } from './support/time.js';
+
+const user = { id: 'u1' };
+const boss = { id: 'boss' };
+const PAID = { result: { receipt: 'R-1' } };
+const PAY_AND_SHIP = [
+  { id: 'pay', tool: 'pay', args: { n: 1 } },
+  { tool: 'ship', args: { receipt: '${pay.result.receipt}' } },
+];
+
+/** `pay` is deferred, `seat` is the client's, and `refund` is the boss's to approve. */
+async function bootShop({
+  turns = [],
+  pay = {},
+  start = () => new Response('no result'),
+  tools = [],
+  ...options
+}: any = {}) {
+  const tokens: string[] = [];
+  const ship = jest.fn((args) => args);
+  const model = scriptedModel(turns);
+  const app = await boot({
+    store: memoryStore(),
+    model,
+    tools: [
+      write('pay', (args, call) => (tokens.push(call.token), start(args, call)), {
+        deferred: true,
+        returns: fields({ receipt: 'string' }, { additionalProperties: true }),
+        ...pay,
+      }),
+      write('ship', ship),
+      write('refund', undefined, { approval: { by: ({ id }) => id === 'boss' } }),
+      { name: 'seat', parameters: fields({ row: 'integer' }), returns: z.object({ seat: z.string() }), client: true },
+      ...tools,
+    ],
+    ...options,
+  });
+  const { orchestrator } = app;
+  const plan = (steps, more = {}) => orchestrator.runPlan({ steps }, { user, ...more });
+  const ended = async ({ id }) => {
+    await until(async () => !/running|waiting/.test((await orchestrator.get(id, { user })).status));
+    return orchestrator.get(id, { user });
+  };
+  return {
+    ...app,
+    model,
+    tokens,
+    ship,
+    plan,
+    ended,
+    settle: (outcome: any = PAID) => orchestrator.settle(tokens.at(-1)!, outcome),
+  };
+}
+
+describe('a deferred call', () => {
+  it('parks once the other branches are done, and after a restart its dependant runs with no model turn', async () => {
+    const file = join(tempFolder(), 'runs.sqlite');
+    const first = await bootShop({
+      store: sqliteStore(file),
+      turns: [[runsPlan(PAY_AND_SHIP), callsTool('look')]],
+      tools: [read('look')],
+    });
+    const parked = await first.orchestrator.run('Buy it.', { user });
+    expect([parked.status, statusesOf(parked), parked.waiting]).toEqual([
+      'waiting',
+      ['waiting', 'ok'],
+      [{ callId: 'c1_1_1', tool: 'pay', args: { n: 1 }, on: 'settle' }],
+    ]);
+    await first.close();
+
+    const second = await bootShop({ store: sqliteStore(file), turns: ['Shipped.'], tools: [read('look')] });
+    expect(await second.orchestrator.settle(first.tokens[0]!, PAID)).toEqual({ runId: parked.id, callId: 'c1_1_1' });
+    const run = await second.ended(parked);
+    expect([run.text, run.calls[0], second.ship.mock.calls.length, second.tokens]).toMatchObject([
+      'Shipped.',
+      { status: 'ok', attempts: 1, ...PAID },
+      1,
+      [],
+    ]);
+  });
+
+  it('takes its result before its method has returned, also if that then fails', async () => {
+    for (const end of [() => null, () => Promise.reject(new Error('Reset.'))]) {
+      const shop = await bootShop({ start: () => shop.settle().then(end) });
+      expect(statusesOf(await shop.plan(PAY_AND_SHIP))).toEqual(['ok', 'ok']);
+    }
+  });
+
+  it('starts its dependant while another branch is still running', async () => {
+    const slow = Promise.withResolvers();
+    const { orchestrator, settle, ship, listen } = await bootShop({
+      turns: [[runsPlan(PAY_AND_SHIP), callsTool('slow')], 'Done.'],
+      tools: [read('slow', () => slow.promise)],
+    });
+    const events = listen();
+    const run = orchestrator.run('Go.', { user });
+    await until(() => events.some(({ type }) => type === 'call_parked'));
+    await settle();
+    await until(() => ship.mock.calls.length);
+    slow.resolve(1);
+    expect((await run).text).toBe('Done.');
+  });
+
+  it('fails by an error, which the model is told, and by a refusal of its own method', async () => {
+    const { orchestrator, settle, ended, plan } = await bootShop({
+      turns: [runsPlan(PAY_AND_SHIP), 'Sorry.'],
+      start: ({ n }) => n === 2 && Promise.reject(new ToolError('No card.')),
+    });
+    const parked = await orchestrator.run('Go.', { user });
+    await settle({ error: 'Card declined' });
+    expect(answersOf(await ended(parked))[0].steps).toMatchObject([
+      { status: 'failed', error: { message: 'Card declined' } },
+      { status: 'skipped' },
+    ]);
+    expect(statusesOf(await plan([{ tool: 'pay', args: { n: 2 } }]))).toEqual(['failed']);
+    expect((await rejectionOf(settle())).code).toBe('already_decided');
+  });
+
+  it('is settled once, whoever races, and the same outcome again is harmless', async () => {
+    const { plan, settle, ended, ship } = await bootShop();
+    const parked = await plan(PAY_AND_SHIP);
+    const codes = (outcomes) =>
+      Promise.all(
+        outcomes.map((one) =>
+          settle(one).then(
+            () => 'ok',
+            ({ code }) => code,
+          ),
+        ),
+      );
+    expect(await codes([PAID, { error: 'No.' }, PAID])).toEqual(['ok', 'already_decided', 'ok']);
+    expect([statusesOf(await ended(parked)), ship.mock.calls.length]).toEqual([['ok', 'ok'], 1]);
+    expect(await codes([PAID, { result: { receipt: 'R-2' } }])).toEqual(['ok', 'already_decided']);
+  });
+
+  it('goes on waiting after bad input', async () => {
+    const { orchestrator, plan, settle, tokens, ended } = await bootShop({ limits: { maxValueBytes: 1_000 } });
+    const parked = await plan(PAY_AND_SHIP);
+    const [token] = tokens as [string];
+    const tries: [() => Promise<unknown>, string, string][] = [
+      [() => orchestrator.settle(undefined as any, PAID), 'invalid_input', 'token must be'],
+      [() => orchestrator.settle(`${token}'`, PAID), 'invalid_input', 'token must be'],
+      [() => orchestrator.settle(token.slice(0, 32) + '0'.repeat(32), PAID), 'not_found', 'No call has this token'],
+      [() => orchestrator.settle('0'.repeat(64), PAID), 'not_found', 'No call has this token'],
+      [() => settle({ result: { receipt: 5 } }), 'invalid_input', 'receipt must be string'],
+      [() => settle({ result: { receipt: 'x'.repeat(2_000) } }), 'invalid_input', 'maxValueBytes'],
+      ...[{}, { receipt: 'R' }, { ...PAID, error: 'No.' }, { error: new Error('No.') }, null].map((one): any => [
+        () => settle(one),
+        'invalid_input',
+        'must be { result }',
+      ]),
+      [
+        () => orchestrator.resume(parked.id, { user, results: [{ callId: 'c1_1', ...PAID }] }),
+        'not_allowed',
+        'only settle()',
+      ],
+    ];
+    for (const [attempt, code, words] of tries)
+      await expect(attempt()).rejects.toMatchObject({ code, message: expect.stringContaining(words) });
+    expect(await orchestrator.get(parked.id, { user })).toEqual(parked);
+    await settle();
+    expect(statusesOf(await ended(parked))).toEqual(['ok', 'ok']);
+  });
+
+  it('never shows its token, though a result, an error or its progress quotes it', async () => {
+    const start = ({ n }, { token, progress }) => (
+      progress({ token }),
+      n === 2 && Promise.reject(new ToolError(`Bad ${token}`))
+    );
+    const { orchestrator, model, listen, settle, tokens, ended } = await bootShop({
+      start,
+      turns: [[callsTool('pay', { n: 2 }), callsTool('pay', { n: 1 })], 'Done.'],
+    });
+    const events = listen();
+    const parked = await orchestrator.run('Go.', { user });
+    await settle({ result: { receipt: `for ${tokens[1]}` } });
+    const seen = JSON.stringify([
+      parked,
+      await ended(parked),
+      events,
+      model.requests,
+      await lastValueFrom(orchestrator.watch(parked.id, { user }).pipe(toArray())),
+    ]);
+    expect([tokens.filter((token) => seen.includes(token.slice(32))), seen]).toEqual([
+      [],
+      expect.stringContaining('for [token]'),
+    ]);
+  });
+
+  it('expires: a read fails for good, and a write is unknown until a late settle', async () => {
+    const deferred = { expiresMs: 20 };
+    const reading = await bootShop({ pay: { deferred, effect: 'read' } });
+    expect((await reading.ended(await reading.plan(PAY_AND_SHIP))).calls[0]).toMatchObject({
+      status: 'failed',
+      error: { code: 'expired' },
+    });
+    expect((await rejectionOf(reading.settle())).message).toContain('expired');
+
+    const { orchestrator, ended, settle, ship, model } = await bootShop({
+      pay: { deferred },
+      turns: [runsPlan(PAY_AND_SHIP), 'Unsure.', callsTool('pay', { n: 1 })],
+    });
+    const conversation = { user, conversationId: 'c' };
+    const parked = await orchestrator.run('Go.', conversation);
+    expect(statusesOf(await ended(parked))).toEqual(['unknown', 'skipped']);
+    await settle({ error: 'Card declined' });
+    expect([statusesOf(await ended(parked)), ship.mock.calls]).toEqual([['failed', 'skipped'], []]);
+    // The doubt is gone, so nobody is asked whether to risk a repeat.
+    expect((await orchestrator.run('Try again.', conversation)).status).toBe('waiting');
+    expect(model.requests[2]!.messages.at(-2)!.content).toContain('has since failed');
+  });
+
+  it('keeps its token when it is sent again with its key', async () => {
+    const start = jest.fn().mockImplementationOnce(never);
+    const pay = { effect: 'idempotent-write', resilience: { retry: false, timeoutMs: 20 } };
+    const { orchestrator, tokens, settle, ended } = await bootShop({
+      start,
+      pay,
+      turns: [callsTool('pay'), callsTool('pay'), 'Done.'],
+    });
+    const parked = await orchestrator.run('Go.', { user });
+    await settle();
+    expect([statusesOf(parked), new Set(tokens).size, statusesOf(await ended(parked))]).toEqual([
+      ['unknown', 'waiting'],
+      1,
+      ['ok', 'ok'],
+    ]);
+  });
+
+  it('is unknown once its run is cancelled, and a settle still says what became of it', async () => {
+    const { orchestrator, plan, settle, ended } = await bootShop();
+    const parked = await plan(PAY_AND_SHIP);
+    expect(statusesOf(await orchestrator.cancel(parked.id, { user }))).toEqual(['unknown', 'skipped']);
+    await settle();
+    expect(await ended(parked)).toMatchObject({
+      status: 'cancelled',
+      calls: [{ status: 'ok', ...PAID }, { status: 'skipped' }],
+    });
+  });
+
+  it('can need approval first, and does not use up the deadline while it waits', async () => {
+    const { orchestrator, plan, settle, ended, tokens } = await bootShop({ pay: { approval: { by: () => true } } });
+    const { id } = await plan(PAY_AND_SHIP, { limits: { deadlineMs: 1_000 } });
+    expect(tokens).toEqual([]);
+    const parked = await orchestrator.resume(id, { user: boss, decisions: [{ callId: 'c1_1', approve: true }] });
+    await sleep(1_100);
+    await settle();
+    expect([
+      parked.status,
+      (await ended(parked)).status,
+      statusesOf(await orchestrator.get(id, { user: boss })),
+    ]).toEqual(['waiting', 'completed', ['ok', 'ok']]);
+  });
+
+  it('waits side by side in a forEach of reads', async () => {
+    const { orchestrator, plan, tokens, ended } = await bootShop({ pay: { effect: 'read' } });
+    const parked = await plan([
+      { id: 'all', tool: 'pay', forEach: Array.from({ length: 30 }, (_, n) => n), args: { n: '${item}' } },
+      { tool: 'ship', args: { all: '${all.result[*].receipt}' } },
+    ]);
+    for (const [n, token] of tokens.entries())
+      await sleep(n % 3).then(() => orchestrator.settle(token, { result: { receipt: `${n}` } }));
+    expect([parked.waiting.length, (await ended(parked)).calls.at(-1)!.result.all]).toEqual([
+      30,
+      tokens.map((_, n) => `${n}`),
+    ]);
+  });
+});
+
+describe('a client tool', () => {
+  const SEAT_AND_SHIP = [
+    { id: 'seat', tool: 'seat', args: { row: 3 } },
+    { tool: 'ship', args: { to: '${seat.result.seat}' } },
+  ];
+  const answer = (result, asker = user) => ({ user: asker, results: [{ callId: 'c1_1', result }] });
+
+  it("takes only its owner's answer, once, and only if it fits", async () => {
+    const { orchestrator, plan } = await bootShop();
+    const { id, status, waiting } = await plan([...SEAT_AND_SHIP, { tool: 'refund' }]);
+    expect([status, waiting]).toEqual([
+      'awaiting_approval',
+      [{ callId: 'c1_1', tool: 'seat', args: { row: 3 }, on: 'client' }],
+    ]);
+    const codeOf = async (options) => (await rejectionOf(orchestrator.resume(id, options))).code;
+    expect([
+      await codeOf(answer({ seat: '3A' }, { id: 'stranger' })),
+      await codeOf(answer({ seat: '3A' }, boss)),
+      await codeOf(answer({ seat: 3 })),
+      await codeOf({ user, results: [{ callId: 'c1_3', result: 1 }] }),
+    ]).toEqual(['not_found', 'not_allowed', 'invalid_input', 'invalid_input']);
+    expect((await orchestrator.resume(id, answer({ seat: '${x.result}' }))).calls[1]!.result).toEqual({
+      to: '${x.result}',
+    });
+    expect(await codeOf(answer({ seat: '3B' }))).toBe('already_decided');
+  });
+
+  it("is answered over HTTP, where its arguments show and a deferred call's do not", async () => {
+    const turns = [[callsTool('seat', { row: 3 }), callsTool('pay', { n: 1 })]];
+    const { url } = await bootShop({ turns, platform: 'express', http: { guards: [HeaderGuard] } });
+    const headers = { 'x-user': 'u1' };
+    const { id, waiting } = await jsonOf(post(`${url}/runs`, { input: 'Go.' }, headers));
+    expect(waiting.map(({ args }) => args)).toEqual([{ row: 3 }, undefined]);
+    const run = await jsonOf(
+      post(`${url}/runs/${id}/resume`, { results: [{ callId: 'c1_1', error: 'No thanks.' }] }, headers),
+    );
+    expect(statusesOf(run)).toEqual(['failed', 'waiting']);
+  });
+
+  it('needs an owner', async () => {
+    expect((await (await bootShop()).call('seat', { row: 1 })).error.code).toBe('forbidden');
+  });
+
+  it.each([
+    [{ client: true }, undefined, 'client needs a store'],
+    [{ deferred: true, handler() {} }, undefined, 'deferred needs a store'],
+    [{ client: true, handler() {} }, memoryStore(), 'would never run'],
+    [{ client: true, deferred: true }, memoryStore(), 'Remove "deferred" or "client"'],
+    [{ approval: { preview: 'show' }, handler() {} }, memoryStore(), 'no method of its provider'],
+  ])('is refused as %j', async (options, store, message) => {
+    await expect(boot({ store, tools: [{ name: 'a', ...options }] })).rejects.toThrow(message);
+  });
+});
+
+describe('a new message', () => {
+  const conversation = { user, conversationId: 'c' };
+  const proseOf = ({ messages }) => messages.map(({ content }) => content).join('\n');
+
+  it("leaves a supervisor's approval waiting, starts no equal write, and hears of its ending once", async () => {
+    const refund = callsTool('refund', { n: 1 });
+    const { orchestrator, model } = await bootShop({
+      turns: [refund, refund, 'Still waiting.', 'Not yet.', 'Refunded.', 'Yes.', 'Bye.'],
+    });
+    const say = (text) => orchestrator.run(text, conversation);
+    const parked = await say('Refund me.');
+    expect((await say('Any news?')).calls[0]!.error).toMatchObject({
+      code: 'repeat_refused',
+      message: expect.stringContaining('still waits'),
+    });
+    await say('And now?');
+    expect([proseOf(model.requests[3]!), await orchestrator.listApprovals({ user: boss })]).toMatchObject([
+      expect.stringMatching(/awaiting_approval[^]*go on by itself/),
+      [{ runId: parked.id }],
+    ]);
+
+    const run = await orchestrator.resume(parked.id, { user: boss, decisions: [{ callId: 'c1_1', approve: true }] });
+    const lastSaid = async () =>
+      (await orchestrator.getConversation('c', { user })).messages
+        .map(({ content }) => content)
+        .filter((text) => /^[A-Z(]/.test(text as string));
+    expect([run.text, (await lastSaid()).at(-1)]).toEqual([
+      'Refunded.',
+      expect.stringMatching(/refund: ok.*Refunded\./),
+    ]);
+    await say('Is it done?');
+    await say('Thanks.');
+    expect(proseOf(model.requests[6]!)).toMatch(
+      /Not yet\.\n\(An earlier[^\n]*Refunded\.\nIs it done\?\nYes\.\nThanks\.$/,
+    );
+    expect((await lastSaid()).join().match(/Refunded/g)).toHaveLength(1);
+  });
+
+  it('cancels what waits for its sender, and lets a payment go on with its dependant', async () => {
+    const { orchestrator, settle, ended } = await bootShop({
+      turns: [[runsPlan(PAY_AND_SHIP), callsTool('seat', { row: 1 })], 'Soon.', 'Shipped.'],
+    });
+    const parked = await orchestrator.run('Go.', conversation);
+    await orchestrator.run('Thanks!', conversation);
+    expect(statusesOf(await orchestrator.get(parked.id, { user }))).toEqual(['waiting', 'failed']);
+    await settle();
+    expect(await ended(parked)).toMatchObject({
+      text: 'Shipped.',
+      calls: [{ status: 'ok' }, { status: 'ok' }, { status: 'failed' }],
+    });
+  });
+
+  it('ends a run whose other waits rested on its sender, with no model turn for it', async () => {
+    const { orchestrator, model } = await bootShop({
+      turns: [runsPlan([{ tool: 'seat', args: { row: 1 } }, { tool: 'refund' }]), 'Fine.'],
+    });
+    const parked = await orchestrator.run('Go.', conversation);
+    await orchestrator.run('Forget it.', conversation);
+    const run = await orchestrator.get(parked.id, { user });
+    expect([
+      parked.approvals.length,
+      run.status,
+      statusesOf(run),
+      await orchestrator.listApprovals({ user: boss }),
+    ]).toEqual([1, 'cancelled', ['failed', 'skipped'], []]);
+    model.assertDone();
+  });
+
+  it('learns of a write that a passed run has left unknown', async () => {
+    const pay = callsTool('pay', { n: 1 });
+    const { orchestrator } = await bootShop({ turns: [pay, 'Soon.', pay] });
+    const parked = await orchestrator.run('Go.', conversation);
+    await orchestrator.run('Thanks!', conversation);
+    await orchestrator.cancel(parked.id, { user });
+    expect((await orchestrator.run('Again.', conversation)).approvals).toMatchObject([{ mayRepeat: true }]);
+  });
+});
