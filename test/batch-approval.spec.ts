@@ -243,7 +243,7 @@ describe('changed arguments', () => {
     );
     const refund = {
       parameters: fields({ amount: 'number', account: 'string', id: 'integer' }),
-      dependsOn: [{ tool: 'order', bindings: { account: 'result.account' } }],
+      dependsOn: [{ tool: 'order', bindings: { account: 'result.account', id: 'args.id' } }],
     };
     const { plan, decide } = await bootDesk({ tools: [order], refund });
     const parked = await plan({ tool: 'refund', args: { amount: 5, id: 1 } });

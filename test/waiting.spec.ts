@@ -137,9 +137,10 @@ describe('a deferred call', () => {
           ),
         ),
       );
-    expect(await codes([PAID, { error: 'No.' }, PAID])).toEqual(['ok', 'already_decided', 'ok']);
+    const OTHER = { result: { receipt: 'R-2' } };
+    expect(await codes([PAID, OTHER, PAID])).toEqual(['ok', 'already_decided', 'ok']);
     expect([statusesOf(await ended(parked)), ship.mock.calls.length]).toEqual([['ok', 'ok'], 1]);
-    expect(await codes([PAID, { result: { receipt: 'R-2' } }])).toEqual(['ok', 'already_decided']);
+    expect(await codes([PAID, { error: 'No.' }])).toEqual(['ok', 'already_decided']);
   });
 
   it('goes on waiting after bad input', async () => {

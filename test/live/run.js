@@ -12,6 +12,7 @@ import { AppModule } from '../../dist/app/app.module.js';
 import { startWithModel } from '../../dist/app/local-model/install.js';
 import { freePort } from '../../dist/app/local-model/ollama.js';
 import { keepRunsInMemory } from '../../dist/app/settings.js';
+import { StaffService } from '../../dist/app/shop/staff.service.js';
 
 const QUESTION = 'What are the orders of the customer with phone 13800138000?';
 
@@ -53,11 +54,12 @@ const { ollama, name } = await startWithModel();
 const servers = { ollama: ollama.url, 'llama-cpp': await startLlamaCpp(ollama, name) };
 const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
 
+const user = app.get(StaffService).find('agent');
 let failures = 0;
 async function askAndCheck(label, model) {
   const run = await app
     .get(OrchestratorService)
-    .run(QUESTION, { model, groups: ['customers', 'orders'] })
+    .run(QUESTION, { model, user, groups: ['customers', 'orders'] })
     .catch((error) => error.run);
   const isRight =
     run.status === 'completed' && run.calls.some(({ tool, result }) => tool === 'get_orders' && result?.length === 3);
