@@ -1,9 +1,12 @@
-// What the SQLite store adds to a run, and whether listing and resuming slow down as it fills.
+// What the SQLite store adds to a run, and whether listing, resuming and settling slow down as it fills.
 import assert from 'node:assert/strict';
+import { createHook } from 'node:async_hooks';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { filter, firstValueFrom } from 'rxjs';
 import { sqliteStore } from '../dist/esm/stores/sqlite/index.js';
 import { boot, callsTool, scriptedModel } from './support/library.js';
 import { interleave } from './support/measure.js';
@@ -82,4 +85,53 @@ for (const [name, job] of [
   );
 }
 for (const { close } of apps) await close();
+
+/** A store with this many runs that wait for `settle()`. */
+async function waitingIn(count) {
+  const tokens = [];
+  const handler = (_args, { token }) => void (tokens.length < BATCH * (ROUNDS + 1) && tokens.push(token));
+  const deferred = tool('pay', 'write', { handler, deferred: { expiresMs: 86_400_000 } });
+  const app = await boot({ store: sqliteStore(join(folder, `waiting-${count}.sqlite`)) }, [deferred]);
+  const park = (n) => app.orchestrator.runPlan({ steps: [{ tool: 'pay' }] }, { user: { id: n % 100 } });
+  const parkMore = async (more) => {
+    for (let n = 0; n < more; n += BATCH) await Promise.all(Array.from({ length: BATCH }, (_, k) => park(n + k)));
+  };
+  const held = async () => {
+    await sleep(1_100);
+    globalThis.gc();
+    return { bytes: process.memoryUsage().heapUsed, timers: timers.size };
+  };
+  // These are the ones to be settled, so `count` others wait all the while.
+  await parkMore(BATCH * (ROUNDS + 1));
+  const before = await held();
+  await parkMore(count);
+  return { ...app, tokens, before, after: await held() };
+}
+
+// `getActiveResourcesInfo()` would miss a timer that is unref'd.
+const timers = new Set();
+const hook = createHook({
+  init: (id, type) => type === 'Timeout' && timers.add(id),
+  destroy: (id) => timers.delete(id),
+}).enable();
+const banks = [await waitingIn(100), await waitingIn(STORED)];
+hook.disable();
+const { before, after } = banks[1];
+console.log(
+  `${STORED} waiting calls: ${(after.bytes / before.bytes).toFixed(2)}x the heap, and ${after.timers} timers against ${before.timers}`,
+);
+const settle = async ({ orchestrator, tokens }) => {
+  const ended = firstValueFrom(orchestrator.events$.pipe(filter(({ type }) => type === 'ended')));
+  await orchestrator.settle(tokens.pop(), { result: 'paid' });
+  assert.equal((await ended).run.calls[0].result, 'paid');
+};
+report(
+  'settle a call, until its run has ended',
+  ['among 100 waiting', `among ${STORED}`],
+  await interleave(
+    banks.map((app) => times(() => settle(app))),
+    ROUNDS,
+  ),
+);
+for (const { close } of banks) await close();
 rmSync(folder, { recursive: true });

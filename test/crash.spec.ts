@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
+import { itSurvivesKills } from './commits/checks.js';
 import { boot, onTestEnd, tempFolder } from './support/boot.js';
 import { sleep } from './support/time.js';
 
@@ -69,3 +70,5 @@ it(
   },
   60_000 + KILLS * 10_000,
 );
+
+itSurvivesKills();
