@@ -89,7 +89,7 @@ for (const { close } of apps) await close();
 /** A store with this many runs that wait for `settle()`. */
 async function waitingIn(count) {
   const tokens = [];
-  const handler = (_args, { token }) => void (tokens.length < BATCH * (ROUNDS + 1) && tokens.push(token));
+  const handler = (_args, { token }) => tokens.length < BATCH * (ROUNDS + 1) && tokens.push(token);
   const deferred = tool('pay', 'write', { handler, deferred: { expiresMs: 86_400_000 } });
   const app = await boot({ store: sqliteStore(join(folder, `waiting-${count}.sqlite`)) }, [deferred]);
   const park = (n) => app.orchestrator.runPlan({ steps: [{ tool: 'pay' }] }, { user: { id: n % 100 } });

@@ -258,3 +258,29 @@ describe('changed arguments', () => {
     });
   });
 });
+
+describe('a changed value that the schema converts', () => {
+  const cents = z
+    .number()
+    .min(10)
+    .max(1_000)
+    .transform((yuan) => yuan * 100);
+  const escaped = z.string().transform((text) => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;'));
+  const withTotal = z.object({ a: z.number(), price: z.number() }).transform((o) => ({ ...o, total: o.a * o.price }));
+
+  it.each<[string, any, object, unknown, unknown]>([
+    ['meets the limits', z.object({ a: cents }), { a: 20 }, 10, expect.stringMatching(/refused.*10/)],
+    ['can be any that fits them', z.object({ a: cents }), { a: 20 }, 1_500, { a: 1_500 }],
+    ['is not left unescaped', z.object({ a: escaped }), { a: 'x' }, '<b>', expect.stringContaining('converted')],
+    ['stays a list', z.object({ a: z.string().transform((s) => s.split(',')) }), { a: 'x,y' }, ['x'], { a: ['x'] }],
+    ['changes what is derived from it', withTotal, { a: 10, price: 5 }, 1, { a: 1, price: 5, total: 5 }],
+  ])('%s', async (_name, parameters, args, a, wanted) => {
+    const { plan, decide } = await bootDesk({ refund: { parameters } });
+    const parked = await plan({ tool: 'refund', args });
+    const outcome = await decide(parked, { 0: { args: { ...parked.approvals[0]!.args, a } } }).then(
+      ({ calls }) => calls[0]!.result,
+      ({ message }) => message,
+    );
+    expect(outcome).toEqual(wanted);
+  });
+});

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { jest } from '@jest/globals';
-import { ToolError } from 'nestjs-tool-orchestrator';
+import { clientView, ToolError } from 'nestjs-tool-orchestrator';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { lastValueFrom, toArray } from 'rxjs';
@@ -364,9 +364,9 @@ describe('a new message', () => {
     await say('Is it done?');
     await say('Thanks.');
     expect(proseOf(model.requests[6]!)).toMatch(
-      /Not yet\.\n\(An earlier[^\n]*Refunded\.\nIs it done\?\nYes\.\nThanks\.$/,
+      /Not yet\.\n\n\{"n":1\}\n\(An earlier[^\n]*Refunded\.\nIs it done\?\nYes\.\nThanks\.$/,
     );
-    expect((await lastSaid()).join().match(/Refunded/g)).toHaveLength(1);
+    expect(JSON.stringify(await lastSaid()).match(/Refunded/g)).toHaveLength(1);
   });
 
   it('cancels what waits for its sender, and lets a payment go on with its dependant', async () => {
@@ -407,4 +407,114 @@ describe('a new message', () => {
     await orchestrator.cancel(parked.id, { user });
     expect((await orchestrator.run('Again.', conversation)).approvals).toMatchObject([{ mayRepeat: true }]);
   });
+});
+
+describe('a write that is sent again', () => {
+  const conversation = { user, conversationId: 'c' };
+  const pay = callsTool('pay', { n: 1 });
+  const flaky = { effect: 'idempotent-write', resilience: { timeoutMs: 20, retry: false } };
+  const approving = ({ approvals }, args?) => ({
+    user,
+    decisions: [{ callId: approvals[0].callId, approve: true, args }],
+  });
+
+  it.each([
+    ['a later step', [{ tool: 'ship', args: { n: 1 } }], callsTool('ship', { n: 1 })],
+    ['a later element', [], callsTool('pay', { n: 2 })],
+    ['a step with lent arguments', [{ tool: 'gift', args: { phone: '1' } }], callsTool('gift', { phone: '1' })],
+  ])('is refused while it is %s of a run that waits', async (_name, later, again) => {
+    const tools = [
+      read('who', () => ({ id: 7 }), { parameters: fields({ phone: 'string' }) }),
+      write('gift', undefined, {
+        parameters: fields({ id: 'integer' }),
+        dependsOn: [{ tool: 'who', bindings: { id: 'result.id' } }],
+      }),
+    ];
+    const plan = runsPlan([{ tool: 'pay', forEach: [1, 2], args: { n: '${item}' } }, ...later]);
+    const { orchestrator } = await bootShop({ tools, turns: [plan, again, 'Soon.'] });
+    await orchestrator.run('Go.', conversation);
+    expect((await orchestrator.run('Any news?', conversation)).calls.at(-1)!.error!.code).toBe('repeat_refused');
+  });
+
+  it('does not run once approved, if its first try has since succeeded', async () => {
+    const shop = await bootShop({ start: never, pay: { ...flaky, approval: true }, turns: [pay, pay, 'Paid.'] });
+    const { orchestrator, settle, tokens } = shop;
+    const first = await orchestrator.run('Go.', { user });
+    const second = await orchestrator.resume(first.id, approving(first));
+    await settle();
+    const run = await orchestrator.resume(first.id, approving(second));
+    expect([statusesOf(run), tokens.length]).toEqual([['ok', 'failed'], 1]);
+  });
+
+  it("asks a person in a later run, whose token is not the first one's, and heeds a late result", async () => {
+    const { orchestrator, settle, tokens } = await bootShop({ pay: flaky, turns: [pay, pay, 'Paid.'] });
+    await orchestrator.cancel((await orchestrator.run('Go.', conversation)).id, { user });
+    const again = await orchestrator.run('Again.', conversation);
+    await settle();
+    const { calls } = await orchestrator.resume(again.id, approving(again));
+    expect([again.approvals[0]!.mayRepeat, calls[0]!.error!.message, tokens.length]).toEqual([
+      true,
+      expect.stringContaining('since succeeded'),
+      1,
+    ]);
+  });
+
+  it('gets a result that came for its first try a moment before', async () => {
+    const shop = await bootShop({
+      start: jest.fn().mockImplementationOnce(never),
+      pay: flaky,
+      tools: [write('slow', () => shop.settle().then(() => sleep(20)))],
+      turns: [pay, runsPlan([{ tool: 'slow' }, { tool: 'pay', args: { n: 1 } }]), 'Paid.'],
+    });
+    expect(statusesOf(await shop.orchestrator.run('Go.', { user }))).toEqual(['ok', 'ok', 'ok']);
+  });
+
+  it("asks again if an approver's change makes it an unknown one", async () => {
+    const tools = [write('send', never, { approval: true, resilience: { timeoutMs: 10 } })];
+    const turns = [callsTool('send', { n: 5 }), 'Unsure.', callsTool('send', { n: 6 })];
+    const { orchestrator } = await bootShop({ tools, turns });
+    const first = await orchestrator.run('Go.', conversation);
+    await orchestrator.resume(first.id, approving(first));
+    const second = await orchestrator.run('Again.', conversation);
+    const { approvals } = await orchestrator.resume(second.id, approving(second, { n: 5 }));
+    expect(approvals).toMatchObject([{ args: { n: 5 }, mayRepeat: true }]);
+  });
+});
+
+describe('a run that a message has gone past', () => {
+  const conversation = { user, conversationId: 'c' };
+
+  it('gives the conversation its results', async () => {
+    const { orchestrator, model, settle, ended } = await bootShop({
+      turns: [callsTool('pay'), 'Soon.', 'Paid.', 'R-1.'],
+    });
+    const parked = await orchestrator.run('Go.', conversation);
+    await orchestrator.run('Thanks.', conversation);
+    await settle();
+    await ended(parked);
+    await orchestrator.run('Which receipt?', conversation);
+    const answers: any[] = model.requests[3]!.messages.filter(({ role }) => role === 'tool');
+    expect([answers[1].content, answers[0].tool_call_id === answers[1].tool_call_id]).toEqual([
+      '{"receipt":"R-1"}',
+      false,
+    ]);
+  });
+
+  it.each([0, 10, 40])('is not cancelled by a result that comes %i ticks after the message', async (ticks) => {
+    const { orchestrator, settle, ended } = await bootShop({ turns: [runsPlan(PAY_AND_SHIP), 'One.', 'Two.'] });
+    const parked = await orchestrator.run('Go.', conversation);
+    const asked = orchestrator.run('Any news?', conversation).catch(() => undefined);
+    for (let tick = 0; tick < ticks; tick++) await Promise.resolve();
+    await Promise.all([settle(), asked]);
+    expect((await ended(parked)).status).toBe('completed');
+  });
+});
+
+it("shows a run's owner no preview that is for someone else", async () => {
+  const tools = [write('risky', undefined, { approval: { by: () => true, preview: () => 'SECRET' } })];
+  const { plan, listen, orchestrator } = await bootShop({ tools });
+  const events = listen();
+  await plan([{ tool: 'risky' }]);
+  expect(JSON.stringify(events.map((event) => clientView(event)))).not.toContain('SECRET');
+  expect(await orchestrator.listApprovals({ user: boss })).toMatchObject([{ preview: 'SECRET' }]);
 });

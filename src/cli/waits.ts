@@ -36,13 +36,13 @@ async function nextOf({ app, orchestrator, options }: Shop, run: Run, ask: Ask):
   const [approval] = run.approvals;
   if (question) {
     const result = await ask(`${oneLine(question.args.question as string, 2_000)} `);
-    if (result === undefined) return void console.log('\nNobody answered.');
+    if (result === undefined) return giveUp('\nNobody answered.');
     return orchestrator.resume(run.id, { ...owner, results: [{ callId: question.callId, result }] });
   }
   if (approval) {
     const { callId, tool, args, preview } = approval;
     const request = `${tool} ${shown(args)} needs a supervisor.${preview ? ` It leaves ${shown(preview)}.` : ''}`;
-    if (!process.stdin.isTTY) return void console.log(`${request} It has not run. Run this in a terminal to decide.`);
+    if (!process.stdin.isTTY) return giveUp(`${request} It has not run. Run this in a terminal to decide.`);
     const answer = await ask(`${request} Approve? [y/N] `);
     if (answer === undefined) return undefined;
     const decisions = [{ callId, approve: /^y(?:es)?$/i.test(answer.trim()) }];
@@ -50,4 +50,8 @@ async function nextOf({ app, orchestrator, options }: Shop, run: Run, ask: Ask):
   }
   await sleep(100, undefined, { signal: options.signal });
   return orchestrator.get(run.id, owner);
+}
+
+function giveUp(why: string): undefined {
+  console.log(why);
 }

@@ -6,6 +6,7 @@ export * from 'nestjs-tool-orchestrator';
 export { type RunHooks, type ToolContext } from 'nestjs-tool-orchestrator';
 export {
   type CanActivate,
+  BadRequestException,
   Body,
   Controller,
   type ExecutionContext,

@@ -24,8 +24,8 @@ export const NOT_YET: Waiting = Object.freeze({ on: 'approval' });
 const MOST_PREVIEW_BYTES = 64 * 1024;
 
 /** A tool without `approval` has this stage too if it cannot be repeated safely, since the ledger may want to ask. */
-export const askForApproval: Stage = ({ approval, spec, policy }, next, handler) => {
-  if (!approval && EFFECTS[spec.effect].isRepeatable) return next;
+export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, handler) => {
+  if (!approval && !waits && EFFECTS[spec.effect].isRepeatable) return next;
   const { when, by, preview, expiresMs } = approval ?? {};
 
   const argumentsOf = async (call: CallInFlight): Promise<unknown> =>
@@ -38,7 +38,7 @@ export const askForApproval: Stage = ({ approval, spec, policy }, next, handler)
     let args = await argumentsOf(call);
     if (record.decision) {
       const pinned = handler.pipedArguments && pinRecorded(call, withoutLoaded(args, resolved.args));
-      if (!onlyToApproval) return undefined;
+      if (!onlyToApproval && !isUnwarned(call)) return undefined;
       if (pinned) args = { ...(args as object), ...pinned };
     } else {
       if (!mayRepeat && when && !(await within(when(args, call.context()), stop, policy.maxWaitMs, 'approval.when')))
@@ -55,7 +55,7 @@ export const askForApproval: Stage = ({ approval, spec, policy }, next, handler)
     const waiting: ApprovalWait = {
       on: 'approval',
       needsOther: by && true,
-      mayRepeat: mayRepeat || undefined,
+      mayRepeat: mayRepeat && true,
       expiresAt: expiresMs && Date.now() + expiresMs,
     };
     return preview ? withPreview(waiting, call, args, handler) : waiting;
@@ -63,7 +63,9 @@ export const askForApproval: Stage = ({ approval, spec, policy }, next, handler)
 
   return (call) => {
     const { record, mayRepeat, onlyToApproval } = call;
-    const needsLook = record.decision ? handler.pipedArguments : !wasInterrupted(record) && (approval || mayRepeat);
+    const needsLook = record.decision
+      ? (handler.pipedArguments ?? isUnwarned(call))
+      : !wasInterrupted(record) && (approval || mayRepeat);
     if (!needsLook && !onlyToApproval) return next(call);
     return look(call).then(
       (result) => result ?? next(call),
@@ -71,6 +73,9 @@ export const askForApproval: Stage = ({ approval, spec, policy }, next, handler)
     );
   };
 };
+
+/** An approver's changes have made it the same as an `unknown` write, so they are asked again. */
+const isUnwarned = ({ mayRepeat, record }: CallInFlight): boolean => !!mayRepeat && !record.approval?.mayRepeat;
 
 /** A preview that says no spares the approver the question. One that is only broken must not keep them from deciding. */
 async function withPreview(

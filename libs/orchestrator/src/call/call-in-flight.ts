@@ -60,8 +60,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
   pinned?: Record<string, unknown>;
   /** A try of this write that may have taken effect. */
   earlierTry?: EarlierTry;
-  /** That try was in an earlier run, so a person must decide whether to risk another. */
-  mayRepeat = false;
+  /** Such a try in an earlier run, if a person must decide whether to risk another. */
+  mayRepeat?: EarlierTry;
   /** It goes only as far as its approval: to ask before its turn has come, or to check an approver's changes. */
   onlyToApproval?: 'ahead' | 'edit';
   token?: string;
@@ -115,6 +115,11 @@ export class CallInFlight implements GuardedCall, HandledCall {
 
   get mayHaveWritten(): boolean {
     return mayHaveWritten(this);
+  }
+
+  /** The key of the try that it is to repeat. */
+  get repeats(): string | undefined {
+    return (this.earlierTry ?? this.mayRepeat)?.key;
   }
 
   get idempotencyKey(): string {

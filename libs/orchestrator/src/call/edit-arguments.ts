@@ -1,5 +1,5 @@
 import type { CallRecord, ResolvedCall } from '../core/call-record.js';
-import { deepCopy, filterKeys, isSameJson, type JsonObject, ownValue } from '../core/json.js';
+import { deepCopy, filterKeys, isSameJson, type Json, type JsonObject, ownValue, setOwn } from '../core/json.js';
 import { invalidArguments } from '../schema/problems.js';
 import { repair } from '../schema/repair.js';
 import { validatedAsJson } from '../schema/validated.js';
@@ -14,9 +14,9 @@ export interface Edit extends ResolvedCall {
 }
 
 /**
- * An approval shows the arguments after defaults and transforms, and an edit is in that form too. So a transform may tidy an
- * edited value, as by trimming it, but one that would convert it again, as from yuan to cents, does not apply.
- * It throws a `CallFailure` for arguments that cannot be.
+ * An approval shows the arguments after defaults and transforms, and an edit is in that form too. What runs has always
+ * come out of the schema: a transform may tidy an edited value, as by trimming it, and for one that converts it, as from
+ * yuan to cents, the value is found that gives the edited one. It throws a `CallFailure` for arguments that cannot be.
  */
 export async function editOf(tool: Tool, record: CallRecord, given: JsonObject): Promise<Edit | undefined> {
   const shown = record.validated ?? record.args!;
@@ -32,17 +32,51 @@ export async function editOf(tool: Tool, record: CallRecord, given: JsonObject):
       bound.map((name) => ({ path: [name], message: 'is bound to another call, and cannot change' })),
     );
 
-  const ofChanged = (values: JsonObject): JsonObject => filterKeys(values, (name) => changed.includes(name));
-  const others = (values: JsonObject): JsonObject => filterKeys(values, (name) => !changed.includes(name));
-  const { args, problems } = repair({ ...others(record.args!), ...ofChanged(given) }, tool.spec.parameters);
+  const before = await transformed(tool, record.args!).catch((): JsonObject => ({}));
+  const sent = { ...record.args! };
+  for (const name of changed) {
+    if (!Object.hasOwn(given, name)) delete sent[name];
+    else setOwn(sent, name, sentForm(given[name]!, ownValue(record.args, name), ownValue(shown, name)));
+  }
+  const { args, problems } = repair(sent, tool.spec.parameters);
   if (problems.length > 0) throw invalidArguments(problems);
   const once = await transformed(tool, args);
-  const twice = await transformed(tool, { ...args, ...ofChanged(once) }).catch((): JsonObject => ({}));
-  const converts = (name: string): boolean => Object.hasOwn(args, name) && !isSameJson(once[name], twice[name]);
-  const validated = { ...once, ...others(shown), ...filterKeys(ofChanged(args), converts) };
+  const differing = changed.filter((name) => Object.hasOwn(given, name) && !isSameValue(once[name], given[name]!));
+  const again = { ...args, ...filterKeys(once, (name) => differing.includes(name)) };
+  const twice = await transformed(tool, again).catch((): JsonObject => ({}));
+  const converted = differing.filter(
+    (name) => !isSameJson(once[name], twice[name]) || (typeof given[name] === 'number' && sent[name] !== given[name]),
+  );
+  if (converted.length > 0) {
+    const message = 'is converted by its schema, so a changed value cannot be checked. Deny the call, with a reason';
+    throw invalidArguments(converted.map((name) => ({ path: [name], message })));
+  }
 
+  // A default that is new each time, such as an id, stays. A value that the schema derives from others follows them.
+  const isMadeUp = (name: string): boolean => !changed.includes(name) && !isSameJson(before[name], shown[name]);
+  const validated = { ...once, ...filterKeys(shown, isMadeUp) };
   const resolved = { args, lent: record.lent, fingerprint: fingerprintOf(tool, args, record.lent) };
   return { ...resolved, validated, validatedFingerprint: validatedFingerprintOf(tool, resolved, validated), changed };
+}
+
+/** 0.07 yuan times 100 is not quite 7. */
+const isSameValue = (made: Json | undefined, edited: Json): boolean =>
+  isSameJson(typeof made === 'number' ? Number(made.toPrecision(15)) : made, edited);
+
+/** A guess at what must be sent to get `edited`, given that `sent` became `shown`. The schema then confirms it. */
+function sentForm(edited: Json, sent: Json | undefined, shown: Json | undefined): Json {
+  if (
+    typeof edited === 'number' &&
+    typeof sent === 'number' &&
+    typeof shown === 'number' &&
+    sent &&
+    shown &&
+    sent !== shown
+  )
+    return Number(((edited * sent) / shown).toPrecision(15));
+  return Array.isArray(edited) && typeof sent === 'string'
+    ? edited.map((item) => String(item as string)).join()
+    : edited;
 }
 
 /** A prerequisite was run for the old values of the arguments that it shares, too. */

@@ -13,6 +13,8 @@ export interface PlannedCall {
   plan?: string;
   /** A write only because its server's word that it reads is not trusted. It is never taken for a repeat. */
   claimsToRead?: true;
+  /** Its result comes by `settle()`. */
+  deferred?: true;
   providerCallId?: string;
   added?: true;
   /** A step that stands for one call for each element of a list. Once `expanded`, it is no call itself. */
@@ -74,6 +76,8 @@ export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
   approval?: ApprovalWait;
   /** Its approval was asked for before its turn had come. */
   wasAskedAhead?: true;
+  /** The key of the `unknown` write that it was to repeat when it asked for approval. */
+  repeats?: string;
   decision?: Verdict;
   /** The names of the arguments that its approver changed. */
   edited?: string[];

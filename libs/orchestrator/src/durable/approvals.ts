@@ -86,7 +86,7 @@ export class Approvals {
       approve,
       by: idOf(user),
       reason: reason ?? undefined,
-      args: args ?? undefined,
+      args,
     }));
   }
 
@@ -137,20 +137,16 @@ export function checkDecisions(decisions: unknown): asserts decisions is Decisio
     throw new InputError('decisions must be a list of { callId, approve, reason?, args? }.');
   const seen = new Set<unknown>();
   for (const [index, decision] of decisions.entries()) {
-    const {
-      callId,
-      approve,
-      reason,
-      args = null,
-      ...others
-    } = isObject(decision) ? decision : ({} as Record<string, unknown>);
+    const { callId, approve, reason, args, ...others } = isObject(decision)
+      ? decision
+      : ({} as Record<string, unknown>);
     const fault = (problem: string): InputError => new InputError(`decisions[${index}]${problem}.`);
     if (typeof callId !== 'string') throw fault('.callId must be the id of a call');
     if (typeof approve !== 'boolean') throw fault('.approve must be true or false');
     if (reason !== undefined && reason !== null && (typeof reason !== 'string' || reason.length > MOST_REASON_CHARS)) {
       throw fault(`.reason must be text of at most ${MOST_REASON_CHARS} characters`);
     }
-    if (args !== null && (!approve || !isPlainObject(args) || isTooDeep(args)))
+    if (args !== undefined && (!approve || !isPlainObject(args) || isTooDeep(args)))
       throw fault(".args must be the approval's arguments with your changes, and only for an approval");
     // Someone who sends changes under another name must not believe that those will run.
     if (Object.keys(others).length > 0)

@@ -9,7 +9,7 @@ import { History, historyChars, withoutEnd } from '../prompt/history.js';
 import type { ConversationMemory, PastRun } from '../run/journal.js';
 import type { RunState } from '../run/state.js';
 import { historyOf } from '../run/view.js';
-import { readOutside } from './passed-runs.js';
+import { readOutside } from './news.js';
 import type { UserStore } from './store-queue.js';
 import { LAST_POSITION, type NewRun, type RunHeader, type RunMemory } from './store.js';
 

@@ -47,7 +47,7 @@ export class OutsideAnswers {
 
     const { header, state } = stored;
     const store = await this.access.storeFor(header.userId);
-    const settlement = { token, ...withoutToken(await this.checked(given, call, state), token) };
+    const settlement = { token, ...(await this.checked(given, call, state)) };
     const first = async (): Promise<Settlement | undefined> =>
       (await store.settlements(runId, 0)).find((one) => one.token === token);
     let kept = await first();
@@ -84,11 +84,11 @@ export class OutsideAnswers {
     return facts;
   }
 
-  private async checked({ result, error }: CallAnswer, { tool }: CallRecord, state: RunState): Promise<CheckedAnswer> {
-    if (error !== undefined) return { error: cut(error, MOST_ERROR_CHARS) };
-    return {
-      result: await checkedResult(this.registry.find(tool), result, this.restorer.limitsOf(state).maxValueBytes),
-    };
+  private async checked({ result, error }: CallAnswer, call: CallRecord, state: RunState): Promise<CheckedAnswer> {
+    const { tool, token } = call;
+    if (error !== undefined) return { error: cut(withoutToken(error, token), MOST_ERROR_CHARS) };
+    const { maxValueBytes } = this.restorer.limitsOf(state);
+    return { result: withoutToken(await checkedResult(this.registry.find(tool), result, maxValueBytes), token) };
   }
 
   /** Only for speed: the store has marked the run as due, and a sweep would find it. */

@@ -161,7 +161,7 @@ export class RunHost {
         occasion.for === 'background',
       );
       const isPassed = (givesWay && occasion.for !== 'cancel') || undefined;
-      run.isGivingWay = givesWay;
+      run.isGivingWay = givesWay && facts.length > 0;
       run.record({ type: 'resumed', permissions: narrowing.length > 0 ? narrowing : undefined, isPassed });
       for (const fact of facts) run.record(fact);
       run.bytes.take(state.bytes - bytesBefore);

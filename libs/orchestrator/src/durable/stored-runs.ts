@@ -203,7 +203,7 @@ export class StoredRuns {
 
   private end(stored: StoredRun, resumption: Resumption = { occasion: { for: 'cancel' } }): Promise<Run | undefined> {
     return this.host.takeUp(stored, resumption).catch((error: unknown) => {
-      if (error instanceof RunError && error.code === 'cancelled') return error.run;
+      if (error instanceof RunError && !isOpen(error.run) && !error.code.startsWith('store_')) return error.run;
       throw error;
     });
   }

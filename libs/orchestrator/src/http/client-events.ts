@@ -23,7 +23,10 @@ export type ClientChange =
   | { type: 'started' | 'resumed' | 'writing_calls' | 'text_withdrawn' }
   | { type: 'text_delta' | 'reasoning_delta'; text: string }
   | { type: 'replied'; turn: number; text: string; usage?: Usage }
-  | ({ type: 'call_planned' } & Omit<PlannedCall, 'effect' | 'plan' | 'claimsToRead' | 'providerCallId' | 'parent'>)
+  | ({ type: 'call_planned' } & Omit<
+      PlannedCall,
+      'effect' | 'plan' | 'claimsToRead' | 'deferred' | 'providerCallId' | 'parent'
+    >)
   | { type: 'expanded'; id: string; elements?: number; dependsOn: string[] }
   | { type: 'joined'; id: string; outcome: ClientOutcome }
   | ({ type: 'early_start'; args?: JsonObject } & OfCall)

@@ -1,6 +1,6 @@
 import { type JsonObject, pick } from '../core/json.js';
 import { type Message, textOf } from '../core/messages.js';
-import type { CallError, Outcome, Run, Usage } from '../core/run.js';
+import type { Approval, CallError, Outcome, Run, Usage } from '../core/run.js';
 import { bytesOf } from '../core/sizes.js';
 import type { RunEvent } from '../run/events.js';
 import type { ClientCallError, ClientEvent, ClientOutcome, ClientRun } from './client-events.js';
@@ -18,7 +18,7 @@ export function clientMessage({ code, message }: NonNullable<Run['error']>): str
 }
 
 // Every field that a client gets is named in this file, so that a new one is private until it is added.
-const RUN_FIELDS = ['id', 'assistant', 'status', 'text', 'output', 'approvals', 'limit'] as const;
+const RUN_FIELDS = ['id', 'assistant', 'status', 'text', 'output', 'limit'] as const;
 const CALL_FIELDS = [
   'id',
   'step',
@@ -79,6 +79,10 @@ function outcomeView(outcome: Outcome, expose: boolean): ClientOutcome {
   return { status, attempts, error: errorView(error, expose), ...(expose && { result: outcome.result }) };
 }
 
+/** A preview for someone else may hold what the run's owner must not see. That approver finds it in their own list. */
+const previewView = ({ preview, needsOther }: Pick<Approval, 'preview' | 'needsOther'>, expose: boolean): object =>
+  preview !== undefined && (expose || !needsOther) ? { preview } : {};
+
 export function runView(run: Run, expose: boolean): ClientRun {
   // One large value may have gone to a thousand calls, and JSON would have it a thousand times.
   let room = MOST_ARGUMENT_BYTES;
@@ -92,6 +96,10 @@ export function runView(run: Run, expose: boolean): ClientRun {
     ...pick(run, RUN_FIELDS),
     usage: usageView(run.usage, expose),
     calls,
+    approvals: run.approvals.map(({ preview, ...approval }) => ({
+      ...approval,
+      ...previewView({ ...approval, preview }, expose),
+    })),
     waiting: run.waiting.map(({ args, ...call }) => (expose || call.on === 'client' ? { ...call, args } : call)),
     error: run.error && { code: run.error.code, message: clientMessage(run.error) },
   };
@@ -121,7 +129,7 @@ function derivedFields(event: RunEvent, expose: boolean): object | undefined {
   if ('outcome' in event) return { outcome: outcomeView(event.outcome, expose) };
   if (event.type === 'call_parked')
     return event.on === 'approval'
-      ? pick(event, ['args', 'preview'])
+      ? { args: event.args, ...previewView(event, expose) }
       : expose || event.on === 'client'
         ? pick(event, ['args'])
         : undefined;

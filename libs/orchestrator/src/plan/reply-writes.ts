@@ -1,7 +1,7 @@
-import { type CallRecords, gaveResult } from '../core/call-record.js';
+import { callOf, type CallRecords, gaveResult } from '../core/call-record.js';
 import { canonicalJson } from '../core/canonical-json.js';
 import { CallFailure } from '../core/errors.js';
-import { filterKeys, type JsonObject } from '../core/json.js';
+import { filterKeys, type Json, type JsonObject } from '../core/json.js';
 import { atOnce } from '../core/pace.js';
 import { bytesOf } from '../core/sizes.js';
 import { repair } from '../schema/repair.js';
@@ -30,6 +30,7 @@ export class ReplyWrites {
   /** In the order written, by their plan's id. Native calls have none. */
   private readonly byPlan: Map<string | undefined, Step[]>;
   private readonly expanded = new Map<string, Step[]>();
+  private readonly added = new Set<Step>();
   private bytesLeft = MOST_COMPARED_BYTES;
   private counts?: Map<string, number>;
   private readonly keys = new Map<string, string>();
@@ -45,6 +46,7 @@ export class ReplyWrites {
   noteExpansion({ calls, rest, items }: Expansion): void {
     const writes = (items ? calls : [rest]).filter(mayWrite);
     this.expanded.set(rest.id, writes);
+    for (const step of calls) if (step.added) this.added.add(step);
     if (this.counts && items) for (const step of writes) this.count(step);
   }
 
@@ -67,6 +69,21 @@ export class ReplyWrites {
 
   native(): ExpectedWrite[] {
     return this.stepsOf(undefined).map((step) => this.expect(step));
+  }
+
+  /** The writes whose turn has not come, with what is known of the arguments that they were sent with. */
+  held(): Pick<ExpectedWrite, 'step' | 'args'>[] {
+    const byId = new Map([...this.graph.steps, ...this.added].map((step) => [step.id, step]));
+    const lentTo = ({ lenders }: Step): JsonObject[] =>
+      lenders.flatMap((id) => byId.get(id) ?? []).flatMap((lender) => [...lentTo(lender), this.expect(lender).args]);
+    const sentTo = (step: Step): JsonObject => ({
+      ...filterKeys<Json>(Object.assign({}, ...lentTo(step)), (name) => step.tool!.lent.has(name)),
+      ...this.expect(step).args,
+    });
+    return [...this.byPlan.keys()]
+      .flatMap((plan) => this.stepsOf(plan))
+      .filter(({ id }) => !callOf(this.calls, id).args)
+      .map((step) => ({ step, args: sentTo(step) }));
   }
 
   private stepsOf(plan: string | undefined): Step[] {

@@ -66,7 +66,7 @@ export class ActiveRun implements CallScope, HookedRun {
   readonly traceCall: CallScope['traceCall'];
   /** Resolves when the step that is being expanded has been. */
   expanding?: Promise<unknown>;
-  /** It was taken up only to give way to a new message, so it ends unless something still waits. */
+  /** A new message has cancelled some of its calls, so it ends unless something still waits. */
   isGivingWay = false;
   /** Set once a call of the run has a token. */
   inbox?: Inbox;

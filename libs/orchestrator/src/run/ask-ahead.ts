@@ -45,6 +45,7 @@ export async function askAhead(run: ActiveRun, held: readonly Step[]): Promise<v
         ...call!.resolved,
         waiting: withoutUndefined(result),
         isAhead: true,
+        repeats: call!.repeats,
       });
     else if (step.element && result.refusedByPreview)
       run.record({ type: 'call_settled', id, tool, ...call!.resolved, outcome: result });

@@ -1,6 +1,6 @@
 import type { Edit } from '../call/edit-arguments.js';
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
-import type { CallRecord, PlannedCall, ResolvedCall, Waiting } from '../core/call-record.js';
+import type { CallRecord, Fingerprints, PlannedCall, ResolvedCall, Waiting } from '../core/call-record.js';
 import type { Json } from '../core/json.js';
 import type { AssistantMessage, Message, ToolMessage } from '../core/messages.js';
 import type { Limits, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
@@ -88,6 +88,8 @@ export type Fact =
       messages: ToolMessage[];
       /** How many of the run's settlements its facts hold. */
       settlementsSeen?: number;
+      /** In a conversation: the writes whose turn has not come. */
+      heldWrites?: Fingerprints[];
     }
   | ({ type: 'call_planned' } & PlannedCall)
   | ({
@@ -99,6 +101,7 @@ export type Fact =
       attempts?: number;
       fromFallback?: true;
       isAhead?: true;
+      repeats?: string;
     } & ResolvedCall)
   // A read that started early has times of its own, which are before those of its facts.
   | ({ type: 'call_started'; id: string; tool: string; key: string; token?: string; startedAt?: number } & ResolvedCall)

@@ -57,7 +57,8 @@ export class Inbox {
   /** How many settlements the run's facts hold. */
   seen: number;
   private count: number;
-  private readonly pending = new Map<string, Settlement>();
+  /** They stay, since a call that is sent again takes over its first try's token. */
+  private readonly byToken = new Map<string, Settlement>();
   private reading: Promise<void> = Promise.resolve();
 
   constructor(private readonly run: ActiveRun) {
@@ -69,25 +70,25 @@ export class Inbox {
     return (this.reading = this.reading.then(async () => {
       for (const settlement of await this.run.journal.settlements(this.count).catch(() => [])) {
         this.count++;
-        if (!this.pending.has(settlement.token)) this.pending.set(settlement.token, settlement);
+        if (!this.byToken.has(settlement.token)) this.byToken.set(settlement.token, settlement);
       }
       this.deliver();
     }));
   }
 
   has(token: string | undefined): boolean {
-    return token !== undefined && this.pending.has(token);
+    return token !== undefined && this.byToken.has(token);
   }
 
   /** A call whose method is still running gets its settlement when that has ended. */
   deliver(): void {
-    const { run, pending } = this;
+    const { run, byToken } = this;
     if (this.isClosed || run.state.status !== 'running') return;
-    const early = new Set<string>();
-    for (const call of pending.size > 0 ? run.calls.values() : []) {
-      const settlement = takesSettlement(call) && pending.get(call.token!);
+    let isEarly = false;
+    for (const call of byToken.size > 0 ? run.calls.values() : []) {
+      const settlement = takesSettlement(call) && byToken.get(call.token!);
       if (!settlement) continue;
-      if (!call.waiting && !call.outcome) early.add(settlement.token);
+      if (!call.waiting && !call.outcome) isEarly = true;
       else {
         const fact = answerFact(call, settlement, 'settle');
         const wasWaiting = isWaiting(call);
@@ -96,7 +97,6 @@ export class Inbox {
         if (wasWaiting) run.wake?.(call.id);
       }
     }
-    for (const token of pending.keys()) if (!early.has(token)) pending.delete(token);
-    if (pending.size === 0) this.seen = this.count;
+    if (!isEarly) this.seen = this.count;
   }
 }

@@ -19,6 +19,8 @@ export interface ConversationMemory {
   /** `messages` were refused, and are now the safer ones. */
   needsCaution?: true;
   unknownWrites: UnknownWrite[];
+  /** The keys of the writes that were `unknown`, and have been settled with a result since the last run. */
+  sinceDone?: string[];
   /** The earlier runs that a new message went past, and whose ending has not joined the conversation yet. */
   passedRuns?: number[];
   /** The writes that those are still to make. */

@@ -1,8 +1,8 @@
-import { fingerprintOf, validatedFingerprintOf } from '../call/ledger/sameness.js';
+import { fingerprintsOfSent } from '../call/ledger/sameness.js';
 import { type UnknownWrite, unknownWritesAfter } from '../call/ledger/unknown-writes.js';
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
-import { deepCopy, filterKeys, isObject } from '../core/json.js';
+import { deepCopy, isObject } from '../core/json.js';
 import type { Message, MessageToolCall, RunInput, ToolMessage } from '../core/messages.js';
 import { statusIn } from '../prompt/answers.js';
 import { parseArguments } from '../schema/parse-arguments.js';
@@ -49,13 +49,9 @@ function unknownNativeCalls(messages: readonly Message[], toolset: Toolset): Unk
     const { name, arguments: text } = calls.get(message.tool_call_id)?.function ?? { name: '', arguments: '{}' };
     const [tool, written] = [toolset.find(name), parseArguments(text, false)];
     if (!tool || !EFFECTS[tool.spec.effect].isWrite || written instanceof CallFailure) continue;
-    const { args } = repair(written, tool.offered);
-    const lent = filterKeys(args, (key) => tool.lent.has(key));
-    const own = filterKeys(args, (key) => !tool.lent.has(key));
-    const resolved = { args: own, lent, fingerprint: fingerprintOf(tool, own, lent) };
-    const { fingerprint } = resolved;
-    if (status === 'ok') writes.delete(fingerprint);
-    else writes.set(fingerprint, { fingerprint, validatedFingerprint: validatedFingerprintOf(tool, resolved, own) });
+    const write = fingerprintsOfSent(tool, repair(written, tool.offered).args);
+    if (status === 'ok') writes.delete(write.fingerprint);
+    else writes.set(write.fingerprint, write);
   }
   return [...writes.values()];
 }

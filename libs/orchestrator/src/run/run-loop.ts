@@ -120,8 +120,11 @@ async function answerCalls(run: ActiveRun, reply: Replied, early?: EarlyStarts):
   if (!isDone && run.isSuspending) return false;
   const messages = answersFor(graph.parts, run.calls, run.settings.limits.maxResultChars);
   const text = isDone ? await answerOfTools(run, graph.parts) : undefined;
+  const heldWrites = !isDone && run.memory ? run.ledger!.heldWrites() : undefined;
   run.record(
-    isDone ? { type: 'answered', turn, messages } : { type: 'paused', messages, settlementsSeen: run.inbox?.seen },
+    isDone
+      ? { type: 'answered', turn, messages }
+      : { type: 'paused', messages, settlementsSeen: run.inbox?.seen, heldWrites },
   );
   if (text !== undefined) recordAnswer(run, text);
   return isDone;

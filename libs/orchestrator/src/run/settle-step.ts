@@ -73,7 +73,7 @@ export async function settleStep(run: ActiveRun, step: Step, early?: EarlyStarts
   if ('on' in result) {
     const started =
       result.on === 'approval'
-        ? {}
+        ? { repeats: call!.repeats }
         : {
             key: call!.idempotencyKey,
             attempts: call!.attempts,
@@ -96,7 +96,7 @@ function park(
   { id, tool }: CallRecord,
   resolved: ResolvedCall,
   waiting: Waiting,
-  started: Pick<CallRecord, 'key' | 'attempts' | 'fromFallback'>,
+  started: Pick<CallRecord, 'key' | 'attempts' | 'fromFallback' | 'repeats'>,
 ): void {
   run.record({ type: 'call_parked', id, tool, ...resolved, ...started, waiting: withoutUndefined(waiting) });
   run.inbox?.deliver();

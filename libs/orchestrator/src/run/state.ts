@@ -3,6 +3,7 @@ import {
   callOf,
   type CallRecord,
   elementsOf,
+  type Fingerprints,
   gaveResult,
   isConditionFalse,
   RESOLVED_FIELDS,
@@ -35,6 +36,7 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 
   /** The run's own. A tool must be in every one. */
   permissions: ToolPermissions[];
   settlementsSeen?: number;
+  heldWrites?: Fingerprints[];
   /** When a new message of its conversation went past it, in epoch milliseconds. */
   passedAt?: number;
   corrections: number;
@@ -92,20 +94,21 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       Object.assign(
         state,
         { status: parkedStatus(state.calls), interimAnswers: fact.messages },
-        pick(fact, ['settlementsSeen']),
+        pick(fact, ['settlementsSeen', 'heldWrites']),
       );
       break;
     case 'call_parked': {
       const { waiting, isAhead } = fact;
       const call = Object.assign(
         callOf(state.calls, fact.id),
-        pick(fact, [...RESOLVED_FIELDS, 'key', 'attempts', 'fromFallback']),
+        pick(fact, [...RESOLVED_FIELDS, 'key', 'attempts', 'fromFallback', 'repeats']),
         {
           waiting,
           endedAt: fact.at,
         },
       );
-      if (waiting.on === 'approval') Object.assign(call, { approval: waiting, wasAskedAhead: isAhead });
+      if (waiting.on === 'approval')
+        Object.assign(call, { approval: waiting, wasAskedAhead: isAhead, decision: undefined });
       break;
     }
     case 'decided': {

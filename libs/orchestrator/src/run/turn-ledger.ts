@@ -1,6 +1,7 @@
 import type { CallInFlight } from '../call/call-in-flight.js';
 import { Ledger, type Ruling } from '../call/ledger/ledger.js';
-import type { CallRecord } from '../core/call-record.js';
+import { fingerprintsOfSent } from '../call/ledger/sameness.js';
+import type { CallRecord, Fingerprints } from '../core/call-record.js';
 import { canonicalJson } from '../core/canonical-json.js';
 import { EFFECTS } from '../core/effects.js';
 import { isSameJson, parseOrUndefined } from '../core/json.js';
@@ -28,6 +29,7 @@ export class TurnLedger {
       inConversation: memory?.unknownWrites,
       inMessages: state.started!.unknownWrites,
       pending: memory?.pendingWrites,
+      sinceDone: memory?.sinceDone,
     };
     this.ledger ??= new Ledger(calls, this.turn, earlierRuns, this.meansItsRepeats());
     return this.ledger.judge(call, this.replyWrites());
@@ -35,6 +37,13 @@ export class TurnLedger {
 
   noteExpansion(expansion: Expansion): void {
     if (isWrite(expansion.rest)) this.replyWrites().noteExpansion(expansion);
+  }
+
+  /** A later run of the conversation must not start these. */
+  heldWrites(): Fingerprints[] {
+    return this.replyWrites()
+      .held()
+      .map(({ step, args }) => fingerprintsOfSent(step.tool!, args));
   }
 
   private replyWrites(): ReplyWrites {

@@ -20,7 +20,7 @@ export function outcomeFromLedger(call: CallInFlight): Outcome | undefined {
   const ruling = call.scope.judge(call);
   if (ruling.action === 'replay') return ruling.outcome;
   if (ruling.action === 'refuse') return refused(ruling.reason);
-  if (ruling.action === 'ask') call.mayRepeat = true;
+  if (ruling.action === 'ask') call.mayRepeat = ruling.earlier;
   else call.earlierTry = ruling.earlier;
   return undefined;
 }

@@ -17,11 +17,13 @@ export type Ruling =
   | { action: 'replay'; outcome: Outcome }
   | { action: 'refuse'; reason: CallFailure }
   /** Only a person can say whether it should run again. */
-  | { action: 'ask' };
+  | { action: 'ask'; earlier: EarlierTry };
 
 export interface EarlierTry extends UnknownWrite {
   /** It is not `unknown`: it failed, but some of it may have happened. */
   hasFailed?: boolean;
+  /** It was a call of this run. */
+  isOwn?: boolean;
 }
 
 /** The writes that were `unknown` before the run began. */
@@ -30,6 +32,8 @@ export interface EarlierRuns {
   inMessages: readonly UnknownWrite[];
   /** Not `unknown`, but still to be made by a run that waits. */
   pending: readonly Fingerprints[];
+  /** The keys of those that have since been settled with a result. */
+  sinceDone: readonly string[];
 }
 
 const MOST_EQUAL_WRITES = 2;
@@ -46,6 +50,10 @@ const IS_PENDING = new CallFailure(
   'repeat_refused',
   'Not run: the same call is part of an earlier request, which still waits and will go on by itself. Tell the user.',
 );
+const HAS_SINCE_SUCCEEDED = new CallFailure(
+  'repeat_refused',
+  'Not run: the earlier call that this one was to repeat has since succeeded.',
+);
 const tooManyRepeats = (tool: string): CallFailure =>
   new CallFailure(
     'too_many_repeats',
@@ -59,13 +67,15 @@ export class Ledger {
   private readonly unknownInConversation: WriteIndex<UnknownWrite>;
   private readonly pending: WriteIndex<Fingerprints>;
   private readonly lastWrites: LastWrites;
+  /** The keys of the writes that succeeded. */
+  private readonly done: Set<string>;
   /** How often each write of the reply has come up so far. */
   private readonly counts = new Map<string | undefined, number>();
 
   constructor(
     records: CallRecords,
     turn: number,
-    { inConversation = [], inMessages = [], pending = [] }: Partial<EarlierRuns> = {},
+    { inConversation = [], inMessages = [], pending = [], sinceDone = [] }: Partial<EarlierRuns> = {},
     /** The model was told that it asks for a write too often, and has sent the same reply again. */
     private readonly isConfirmed = false,
   ) {
@@ -74,6 +84,10 @@ export class Ledger {
     for (const write of inMessages) this.unsettled.add(write);
     for (const call of earlier) this.addEarlier(call);
     this.pending = new WriteIndex(pending);
+    this.done = new Set([
+      ...sinceDone,
+      ...earlier.flatMap(({ key, outcome }) => (key && outcome?.status === 'ok' ? key : [])),
+    ]);
     this.lastWrites = new LastWrites(earlier);
 
     const keys = new Set(calls.map(({ key }) => key));
@@ -95,8 +109,10 @@ export class Ledger {
     if (denied) return { action: 'replay', outcome: denied.outcome! };
     if (!isWrite || record.claimsToRead) return { action: 'run' };
 
+    if (record.repeats && this.done.has(record.repeats)) return refuse(HAS_SINCE_SUCCEEDED);
     const [earlier] = this.unsettled.sameAs(resolved);
-    if (earlier && !(isRepeatable && earlier.key))
+    // The other system would answer a deferred call's old key with its old token, which settles only its own run.
+    if (earlier && !(isRepeatable && earlier.key && (earlier.isOwn || !record.deferred)))
       return refuse(earlier.hasFailed ? MAY_HAVE_PARTLY_HAPPENED : MAY_HAVE_HAPPENED);
     if (this.pending.sameAs(resolved).length > 0) return refuse(IS_PENDING);
     // An approved call must run, since it was parked only because these had nothing to say. One asked ahead has not met them in its turn.
@@ -113,7 +129,7 @@ export class Ledger {
       return { action: 'run', earlier };
     }
     const [old] = this.unknownInConversation.sameAs(resolved);
-    if (old && !isRepeatable) return { action: 'ask' };
+    if (old && (!isRepeatable || record.deferred)) return { action: 'ask', earlier: old };
     if (old) this.unknownInConversation.delete(old);
     return { action: 'run', earlier: old };
   }
@@ -135,7 +151,7 @@ export class Ledger {
     if (!isJudgedWrite(call) || key === undefined) return;
     const isOpen = outcome?.status === 'unknown' || outcome?.mayBePartial;
     if (isOpen || outcome?.status === 'ok') this.forgetTry(call);
-    if (isOpen) this.unsettled.add({ ...fingerprintsOf(call), key, hasFailed: outcome.mayBePartial });
+    if (isOpen) this.unsettled.add({ ...fingerprintsOf(call), key, hasFailed: outcome.mayBePartial, isOwn: true });
   }
 
   private forgetTry(call: CallRecord): void {

@@ -69,3 +69,11 @@ export class WriteIndex<Entry extends Fingerprints> {
     return [...this.asSent.values()].flatMap((entries) => [...entries]);
   }
 }
+
+/** Of a call that has not been resolved or validated. `args` are those that the tool is offered with. */
+export function fingerprintsOfSent(tool: Tool, args: JsonObject): Required<Fingerprints> {
+  const lent = filterKeys(args, (key) => tool.lent.has(key));
+  const own = filterKeys(args, (key) => !tool.lent.has(key));
+  const fingerprint = fingerprintOf(tool, own, lent);
+  return { fingerprint, validatedFingerprint: validatedFingerprintOf(tool, { args: own, lent, fingerprint }, own) };
+}

@@ -22,8 +22,8 @@ export const hasWrites = ({ calls }: RunState): boolean =>
   [...calls.values()].some((call) => isJudgedWrite(call) && (call.key !== undefined || isWaiting(call)));
 
 /** In a given plan, no model is there to send an `unknown` write again where that is safe. */
-export const isToSettle = ({ started }: RunState, { effect, outcome }: CallRecord): boolean =>
-  started!.plan !== undefined && outcome?.status === 'unknown' && EFFECTS[effect].isRepeatable;
+export const isToSettle = ({ started }: RunState, { effect, outcome, deferred }: CallRecord): boolean =>
+  started!.plan !== undefined && outcome?.status === 'unknown' && EFFECTS[effect].isRepeatable && !deferred;
 
 const hasWriteToSettle = (state: RunState): boolean =>
   [...state.calls.values()].some((call) => isToSettle(state, call));

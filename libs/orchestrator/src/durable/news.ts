@@ -1,0 +1,66 @@
+import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
+import type { Fingerprints } from '../core/call-record.js';
+import type { Message } from '../core/messages.js';
+import { runIdOfToken } from '../core/settle-token.js';
+import type { ConversationMemory, Settlement } from '../run/journal.js';
+import type { RunState } from '../run/state.js';
+import type { UserStore } from './store-queue.js';
+import type { RunHeader, RunMemory } from './store.js';
+
+type Outside = Pick<
+  ConversationMemory,
+  'unknownWrites' | 'sinceDone' | 'passedRuns' | 'pendingWrites' | 'news' | 'left'
+>;
+
+/** What has become of a conversation's passed runs and of its `unknown` deferred writes, since its last run. */
+export async function readOutside(
+  store: UserStore,
+  header: RunHeader,
+  state: RunState,
+  passed: number[],
+  known: UnknownWrite[],
+): Promise<Outside> {
+  const memoryAt = async (position: number): Promise<RunMemory | undefined> => {
+    const [run] = await store.conversation(header.userId!, header.conversationId!, position + 1, 1);
+    return run?.position === position ? run.memory : undefined;
+  };
+  const outside = {
+    passedRuns: [] as number[],
+    pendingWrites: [] as Fingerprints[],
+    unknownWrites: [] as UnknownWrite[],
+    sinceDone: [] as string[],
+  };
+  const news = { messages: [] as Message[], ofRuns: [] as number[] };
+  const unknown = new Map(known.map((write) => [write.key ?? write, write]));
+  for (const position of passed.toSorted((a, b) => a - b)) {
+    const { pendingWrites, ending } = (await memoryAt(position))?.passed ?? {};
+    if (ending) {
+      news.messages.push(...ending.messages);
+      news.ofRuns.push(position);
+      for (const write of ending.unknownWrites) unknown.set(write.key!, write);
+    } else if (pendingWrites) {
+      outside.passedRuns.push(position);
+      outside.pendingWrites = outside.pendingWrites.concat(pendingWrites);
+    }
+  }
+  const settlementsOf = new Map<string, Settlement[]>();
+  for (const write of unknown.values()) {
+    const { tool, token } = write.deferred ?? {};
+    const runId = runIdOfToken(token);
+    if (runId && !settlementsOf.has(runId)) settlementsOf.set(runId, await store.settlements(runId, 0));
+    const settlement = runId && settlementsOf.get(runId)!.find((one) => one.token === token);
+    if (settlement) news.messages.push({ role: 'assistant', content: lateNote(tool!, settlement) });
+    else outside.unknownWrites.push(write);
+    if (settlement && settlement.error === undefined) outside.sinceDone.push(write.key!);
+  }
+  return {
+    ...outside,
+    passedRuns: outside.passedRuns.length > 0 ? outside.passedRuns : undefined,
+    news: news.messages.length > 0 ? news : undefined,
+    left: state.passedAt === undefined ? undefined : await memoryAt(header.position),
+  };
+}
+
+/** It holds no result, since a client that may not see those reads the conversation too. */
+const lateNote = (tool: string, { error }: Settlement): string =>
+  `(The call of ${tool} whose outcome was unknown has since ${error === undefined ? 'succeeded' : 'failed, and did not take effect'}.)`;
