@@ -56,7 +56,7 @@ it(
       tally[kind] = (tally[kind] ?? 0) + 1;
     }
     const allowed =
-      /^(?:list ok, paid 0|pay_with_key ok( retried)?, paid with one key|pay (?:ok, paid 1|unknown, paid [01]|skipped, paid 0))$/;
+      /^(?:list ok, paid 0|pay_with_key ok( retried)?, paid with one key|pay (?:ok, paid 1|unknown, paid [01]|skipped, paid 0)|pay_reconciled (?:ok, paid 1|(?:failed|skipped), paid 0))$/;
     expect(Object.keys(tally).filter((kind) => !allowed.test(kind))).toEqual([]);
     expect(Object.keys(tally).join()).toMatch(/unknown|retried/);
     expect(ledger.filter(({ runId, callId, key }) => key !== `${runId}:${callId}` || !calls.has(key))).toEqual([]);

@@ -189,18 +189,28 @@ describe('aroundCall', () => {
     expect(seen).toEqual(['guard', 'interceptor', 'pay', 'guard', 'interceptor', 'look'].map((who) => `${who} loaded`));
   });
 
-  it('hears of a timeout only when the write has ended, though the caller hears at once', async () => {
-    const [seen, release] = [[] as string[], Promise.withResolvers<void>()];
-    const rolledBack = Promise.withResolvers<void>();
-    const { call } = await bootAround(
-      (_call, next) => next().catch(() => rolledBack.resolve(void seen.push('rollback'))),
-      [write('move', () => release.promise.then(() => seen.push('credit')), { resilience: { timeoutMs: 5 } })],
-    );
-    expect([await call('move'), [...seen]]).toMatchObject([{ status: 'unknown', error: { code: 'timeout' } }, []]);
-    release.resolve();
-    await rolledBack.promise;
-    expect(seen).toEqual(['credit', 'rollback']);
-  });
+  it.each([
+    ['commit', () => 'moved'],
+    ['rollback', () => Promise.reject(new Error('Down.'))],
+  ])(
+    'hears of a timeout only when the write has ended, for a %s, though the caller hears at once',
+    async (end, last) => {
+      const [seen, release, ended] = [[] as string[], Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+      const hear = (how) => () => ended.resolve(void seen.push(how));
+      const { call } = await bootAround(
+        (_call, next) => next().then(hear('commit'), hear('rollback')),
+        [
+          write('move', () => release.promise.then(() => (seen.push('credit'), last())), {
+            resilience: { timeoutMs: 5 },
+          }),
+        ],
+      );
+      expect([await call('move'), [...seen]]).toMatchObject([{ status: 'unknown', error: { code: 'timeout' } }, []]);
+      release.resolve();
+      await ended.promise;
+      expect(seen).toEqual(['credit', end]);
+    },
+  );
 
   it("gets getToolCall()'s call, and nests in the order listed", async () => {
     const seen: any[] = [];

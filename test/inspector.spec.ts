@@ -16,8 +16,12 @@ async function serve(platform, turns, http = {}) {
   const { promise: released, resolve: release } = Promise.withResolvers<void>();
   const tools = [
     read('look', () => released.then(() => MARKUP), { description: MARKUP }),
-    read('item', ({ n }, { attempt }) =>
-      n === 7 ? Promise.reject(new ToolError(MARKUP)) : n === 9 && attempt === 1 ? Promise.reject(new Error('x')) : n,
+    read(
+      'item',
+      ({ n }, { attempt }) =>
+        n === 7 ? Promise.reject(new ToolError(MARKUP)) : n === 9 && attempt === 1 ? Promise.reject(new Error('x')) : n,
+      // Long enough for this call to end last, on a busy machine too.
+      { resilience: { retry: { delayMs: 1_000 } } },
     ),
     write('refund', () => 'refunded', { approval: true }),
   ];

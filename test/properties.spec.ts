@@ -62,7 +62,9 @@ async function runChecked({ entries, events }, { cancelAt, maxParallel }, start)
   expect(entries.filter(({ at }) => at > cancelTime)).toEqual([]);
   const indexOf = (type, id) => events.findIndex((event) => event.type === type && event.id === id);
   for (const call of run.calls) {
-    expect(events.filter(({ type, id }) => type === 'call_settled' && id === call.id)).toHaveLength(1);
+    expect(
+      events.filter(({ type, id, answeredBy }) => type === 'call_settled' && id === call.id && !answeredBy),
+    ).toHaveLength(1);
     expect(entries.filter(({ callId }) => callId === call.id)).toHaveLength(call.attempts);
   }
   return { run, startedAfter: (id, other) => indexOf('call_started', id) > indexOf('call_settled', other) };

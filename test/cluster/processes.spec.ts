@@ -41,6 +41,27 @@ it.each([
   expect([await second.call('get', runId), ledger().length]).toEqual([taken, 2]);
 });
 
+it.each([
+  ['SIGKILL', 'failed', 0],
+  ['SIGSTOP', 'ok', 1],
+])(
+  'believes that a payment was not made only once its process has ended: after %s it is %s',
+  async (signal, status, paid) => {
+    const { instances, another, ledger } = await processes(1);
+    const [first, second] = [instances[0]!, await another()];
+    first.call('run', ask(['pay_with_key', {}], ['pay_reconciled', { ms: 2_000 }])).catch(() => undefined);
+    await until(() => ledger().length);
+    await sleep(200);
+    first.signal(signal);
+    // The other instance takes the run over, and finds nothing in the ledger.
+    await sleep(10_000);
+    first.signal('SIGCONT');
+    const { runId } = ledger()[0];
+    await until(async () => (await second.call('get', runId)).status === 'completed');
+    expect([(await second.call('get', runId)).calls[1].status, ledger().length - 1]).toEqual([status, paid]);
+  },
+);
+
 it("keeps a conversation's unknown write when its worker dies, and then the replica that took a cancel", async () => {
   const { instances, another, ledger } = await processes(1);
   const [worker] = instances as any;
@@ -111,6 +132,7 @@ it(
       const calls = [
         ['look', { ms }],
         ['pay_with_key', { ms }],
+        ['pay_reconciled', { ms }],
         [n % 5 ? 'pay' : 'refund', { ms }],
       ];
       const { id } = await call('runInBackground', ask(...calls), { idempotencyKey: `order-${n}` });
@@ -149,7 +171,7 @@ it(
     }
     console.log(tally);
     const allowed =
-      /^completed: (?:pay_with_key ok(?: retried)?, paid 1|(?:pay|refund) (?:ok, paid 1|unknown, paid [01]))$/;
+      /^completed: (?:pay_with_key ok(?: retried)?, paid 1|(?:pay|refund) (?:ok, paid 1|unknown, paid [01])|pay_reconciled (?:ok, paid 1|failed, paid 0))$/;
     expect(Object.keys(tally).filter((kind) => !allowed.test(kind))).toEqual([]);
     expect(Object.keys(tally).join()).toMatch(/unknown|retried/);
     expect(new Set(ledger().map(({ runId }) => runId))).toEqual(new Set(runs.map(({ id }) => id)));

@@ -26,9 +26,13 @@ store.append = async (commit) => {
 // A commit that never ends must not keep the other runs from theirs.
 Object.defineProperty(store, 'concurrency', { value: 100_000 });
 
-const note = (entry) => appendFileSync(ledger, `${JSON.stringify(entry)}\n`);
-const world = { note, read: () => readLedger(ledger), isSecond };
-const { orchestrator, close } = await boot({ store, ...scenario.options }, scenario.tools(world));
+const entries = readLedger(ledger);
+const note = (entry) => (entries.push(entry), appendFileSync(ledger, `${JSON.stringify(entry)}\n`));
+const world = { note, entries };
+const { orchestrator, close } = await boot(
+  { store, capacity: { runs: 100_000 }, ...scenario.options },
+  scenario.tools(world),
+);
 world.orchestrator = orchestrator;
 
 /** Gives the number of points at which it could have been stopped. */
@@ -55,7 +59,7 @@ if (isSecond) {
     };
     runs.push({ index, run: await scenario.finish(scenario.cases[index], user, world, atRest) });
   };
-  await Promise.all(world.read().flatMap((entry) => (entry.trial ? finish(entry) : [])));
+  await Promise.all(entries.flatMap((entry) => (entry.trial ? finish(entry) : [])));
   await close();
   process.send(runs, () => process.exit());
 } else {

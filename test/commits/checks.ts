@@ -1,3 +1,4 @@
+import * as atomic from './atomic.js';
 import { killAtEachCommit } from './kill.js';
 import * as waiting from './waiting.js';
 
@@ -22,4 +23,48 @@ export function itSurvivesKills(newPlace: () => any = () => undefined) {
       ]),
     );
   }, 120_000);
+
+  it('completes or restores an atomic workflow, or names what is left, through a kill at each commit', async () => {
+    const seen = new Set();
+    for (const { index, run, entries } of await killAtEachCommit('atomic', await newPlace())) {
+      const one = atomic.cases[index]!;
+      const [done, undone] = ['did', 'undid'].map((verb) => entries.flatMap((entry) => entry[verb] ?? [])) as any;
+      const standing = done.filter((item) => !undone.includes(item));
+      const itemOf = ({ callId }) => run.calls.find(({ id }) => id === callId).args.item;
+      const named = (reasons) => run.unresolved.filter(({ reason }) => reasons.test(reason)).map(itemOf);
+      const writes = run.calls.filter(({ tool, workflow }) => workflow && !tool.startsWith('read'));
+      const isComplete = run.calls.at(-1).status === 'ok';
+      const disagrees = ({ status, undoes, args }) =>
+        status === 'unknown' ? one.canReconcile : (status === 'ok') !== (undoes ? undone : done).includes(args.item);
+      const faults = {
+        twice: [done, undone].filter((items) => new Set(items).size < items.length),
+        undoneButNotDone: undone.filter((item) => !done.includes(item)),
+        missing: isComplete ? writes.filter(({ args }) => !standing.includes(args.item)) : [],
+        unnamed: isComplete ? [] : standing.filter((item) => !named(/./).includes(item)),
+        wronglyNamed: named(isComplete ? /./ : /not_undone|undo_failed/).filter(
+          (item) => isComplete || !standing.includes(item),
+        ),
+        keptWithoutDoubt: named(/^unknown/).length > 0 ? [] : named(/not_undone/),
+        wrongStatus: writes.filter(disagrees),
+      };
+      expect({ one, faults: Object.entries(faults).filter(([, found]) => found.length > 0) }).toEqual({
+        one,
+        faults: [],
+      });
+      seen.add(isComplete ? 'complete' : undone.length > 0 && standing.length === 0 ? 'restored' : 'other');
+      for (const { reason } of run.unresolved) seen.add(reason);
+      if (writes.some(({ reconciled }) => reconciled)) seen.add('reconciled');
+    }
+    expect([...seen]).toEqual(
+      expect.arrayContaining([
+        'complete',
+        'restored',
+        'reconciled',
+        'unknown',
+        'not_undone',
+        'undo_failed',
+        'undo_unknown',
+      ]),
+    );
+  }, 600_000);
 }

@@ -6,7 +6,7 @@ export const cases = ['write', 'idempotent-write'].flatMap((effect) =>
 );
 
 const confirm = ({ orchestrator }, token) => orchestrator.settle(token, { result: 'R-1' });
-const tokenOf = (world, id) => world.read().find(({ runId, token }) => runId === id && token)?.token;
+const tokenOf = (world, id) => world.entries.find(({ runId, token }) => runId === id && token)?.token;
 
 export const tools = (world) => [
   ...['write', 'idempotent-write'].map((effect) => ({

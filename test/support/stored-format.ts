@@ -48,7 +48,9 @@ export async function recoverKilledFixture(store, runsFile) {
     orchestrator.resume(id, { user: boss, decisions: [{ callId: approvals[0].callId, approve: true }], ...more });
 
   for (const name of ['finished', 'unknown', 'parked', 'ownModel']) {
-    expect(await orchestrator.get(saved[name].id, { user })).toEqual({ ...saved[name], waiting: [] });
+    const { calls, ...run } = await orchestrator.get(saved[name].id, { user });
+    const asReleased = calls.map(({ idempotencyKey: _key, lent: _lent, ...call }) => call);
+    expect({ ...run, calls: asReleased }).toEqual({ ...saved[name], waiting: [], unresolved: [] });
   }
   const { conversationId } = (await orchestrator.listRuns({ user })).find(({ id }) => id === saved.finished.id)!;
   const withKey = { user, idempotencyKey: 'k', conversationId };

@@ -1,3 +1,4 @@
+export type { Settlement } from './call/answer.js';
 export type { UnknownWrite } from './call/ledger/unknown-writes.js';
 export type { WaitingCall } from './call/waiting.js';
 export type { Effect } from './core/effects.js';
@@ -35,6 +36,8 @@ export type {
   Run,
   RunStatus,
   RunUser,
+  UnknownCall,
+  Unresolved,
   Usage,
 } from './core/run.js';
 export { type ToolContent, toolContent, type ToolContentPart } from './core/tool-content.js';
@@ -77,9 +80,9 @@ export type {
   TextDelta,
   Withdrawal,
 } from './model/model.js';
-export { Arg, Ctx, DependsOn, Tool } from './nest/decorators.js';
+export { Arg, Ctx, DependsOn, Tool, Undo } from './nest/decorators.js';
 export { getToolCall } from './nest/get-tool-call.js';
-export type { OrchestratorOptions } from './nest/options.js';
+export type { OrchestratorOptions, Workflow } from './nest/options.js';
 export { OrchestratorService } from './nest/orchestrator.service.js';
 export { Resilient } from './nest/resilient.decorator.js';
 export { RunLogger } from './nest/run-logger.js';
@@ -102,10 +105,10 @@ export type {
 export type { SharedRates, Ticket } from './policies/rate-limit.js';
 export { openAiModel } from './providers/openai/openai-model.js';
 export type { RunEvent } from './run/events.js';
-export type { Settlement } from './run/journal.js';
 export { toMermaid } from './run/mermaid.js';
 export type { Assistant, AssistantFunction, RunOptions } from './run/options.js';
 export type { HookReply, RunHooks, RunInfo } from './run/run-hooks.js';
+export { toPlan } from './run/to-plan.js';
 export type { ArgOptions } from './schema/arg-validator.js';
 export { Describe } from './schema/describe.decorator.js';
 export type { JsonSchema, Schema } from './schema/validator.js';
@@ -113,4 +116,4 @@ export type { TelemetryOptions } from './telemetry/telemetry.js';
 export type { ToolPermissions } from './tools/permissions.js';
 export { type ToolDefinition, type ToolInfo, ToolRegistry } from './tools/registry.js';
 export type { Embedder, EmbedderOptions, RoutingOptions, ToolRanker } from './tools/search/options.js';
-export type { ApprovalOptions, Dependency, ToolOptions, ToolSpec, WaitOptions } from './tools/tool.js';
+export type { ApprovalOptions, Dependency, Reconciled, ToolOptions, ToolSpec, WaitOptions } from './tools/tool.js';

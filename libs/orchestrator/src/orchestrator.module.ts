@@ -31,6 +31,7 @@ import { ShutdownModule } from './nest/shutdown.module.js';
 import { ToolExplorer } from './nest/tool.explorer.js';
 import { ToolHealthIndicator } from './nest/tool.health.js';
 import { WorkerPool } from './nest/worker-pool.js';
+import { workflowChecker } from './plan/workflow.js';
 import { OpenAiEmbedder } from './providers/openai/openai-embedder.js';
 import { OpenAiProvider } from './providers/openai/openai-model.js';
 import { Assistants } from './run/assistants.js';
@@ -38,7 +39,7 @@ import { HookInstances } from './run/hook-instances.js';
 import { RunFactory, TELEMETRY } from './run/run-factory.js';
 import { speedUpWideObjects } from './schema/wide-objects.js';
 import { loadTelemetry, type Telemetry } from './telemetry/telemetry.js';
-import { GlobalEnhancers, ToolRegistry } from './tools/registry.js';
+import { GlobalEnhancers, ToolRegistry, WorkflowChecker } from './tools/registry.js';
 import type { Embedder } from './tools/search/options.js';
 import { EMBEDDER, ToolSearch } from './tools/search/tool-search.js';
 
@@ -96,6 +97,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     { provide: TELEMETRY, useFactory: telemetryOf, inject: [ORCHESTRATOR_OPTIONS] },
     { provide: EMBEDDER, useFactory: embedderOf, inject: [ORCHESTRATOR_OPTIONS] },
     { provide: GlobalEnhancers, useExisting: Enhancers },
+    { provide: WorkflowChecker, useValue: workflowChecker },
     { provide: ModelProvider, useClass: OpenAiProvider },
     Enhancers,
     HttpRoutes,

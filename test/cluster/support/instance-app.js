@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { of } from 'rxjs';
 import { boot } from '../../../bench/support/library.js';
 import { postgresStore } from '../../../dist/esm/stores/postgres/index.js';
+import { readLedger } from './instance.js';
 
 const { url, ledger, ...options } = JSON.parse(process.argv[2]);
 
@@ -25,6 +26,10 @@ const limited = { resilience: { rateLimit: { name: 'carrier', calls: 5, perMs: 1
 const tools = [
   noting('pay', 'write'),
   noting('pay_with_key', 'idempotent-write'),
+  noting('pay_reconciled', 'write', {
+    reconcile: (_args, { idempotencyKey }) =>
+      readLedger(ledger).some(({ key }) => key === idempotencyKey) ? { result: null } : { error: 'Not paid.' },
+  }),
   noting('refund', 'write', { approval: true }),
   noting('track', 'read', limited),
   noting('book', 'write', limited),

@@ -2,17 +2,16 @@ import { types } from 'node:util';
 import type { ApprovalWait, Waiting } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
-import { deepCopy, isObject, type JsonObject, ownValue } from '../core/json.js';
+import { isObject, type JsonObject, ownValue } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import { idOf } from '../core/run.js';
 import { within } from '../core/stop-signal.js';
-import type { ToolContext } from '../core/tool-context.js';
 import { isBusinessError } from '../policies/classify-error.js';
-import { timed } from '../policies/timeout.js';
 import { toJson } from '../schema/to-json.js';
 import { validatedAsJson } from '../schema/validated.js';
 import type { Handler } from '../tools/tool.js';
 import { pinRecorded } from './arguments.js';
+import { argumentsOf, callBeside } from './beside-method.js';
 import type { CallInFlight, Result, Stage } from './call-in-flight.js';
 import { outcomeOfError, wasInterrupted } from './outcome.js';
 import { asRefusal, explainedFailure } from './refusals.js';
@@ -28,14 +27,11 @@ export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, h
   if (!approval && !waits && EFFECTS[spec.effect].isRepeatable) return next;
   const { when, by, preview, expiresMs } = approval ?? {};
 
-  const argumentsOf = async (call: CallInFlight): Promise<unknown> =>
-    handler.pipedArguments ? within(handler.pipedArguments(call), call.stop, policy.maxWaitMs, 'A pipe') : call.args;
-
   /** `undefined` for a call that may go on. */
   const look = async (call: CallInFlight): Promise<Result | undefined> => {
     const { mayRepeat, stop, scope, resolved, record, onlyToApproval } = call;
     // A route's pipes run later. But nobody should approve a call that they will refuse, or not see their defaults.
-    let args = await argumentsOf(call);
+    let args = await argumentsOf(call, handler);
     if (record.decision) {
       const pinned = handler.pipedArguments && pinRecorded(call, withoutLoaded(args, resolved.args));
       if (!onlyToApproval && !isUnwarned(call)) return undefined;
@@ -62,7 +58,8 @@ export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, h
   };
 
   return (call) => {
-    const { record, mayRepeat, onlyToApproval } = call;
+    const { record, mayRepeat, onlyToApproval, doubt } = call;
+    if (doubt) return next(call);
     const needsLook = record.decision
       ? (handler.pipedArguments ?? isUnwarned(call))
       : !wasInterrupted(record) && (approval || mayRepeat);
@@ -84,13 +81,9 @@ async function withPreview(
   args: unknown,
   handler: Handler,
 ): Promise<Result> {
-  const { approval, policy, spec } = call.tool;
-  const preview = approval!.preview!;
+  const { approval, spec } = call.tool;
   try {
-    const { instance } = typeof preview === 'string' ? await handler.provider!(call) : {};
-    const show = (context: ToolContext): unknown =>
-      typeof preview === 'string' ? instance[preview](deepCopy(args), context) : preview(deepCopy(args), context);
-    const value = await timed(call, policy.timeoutMs, call.stop, show);
+    const value = await callBeside(approval!.preview!, args, call, handler, call.stop);
     return value === undefined ? waiting : { ...waiting, preview: toJson(value, MOST_PREVIEW_BYTES) };
   } catch (error) {
     if (call.stop.reason) throw error;

@@ -102,7 +102,8 @@ export const validate: Stage = (tool, next, { isRoute }) => {
         call.args = Object.assign(deepCopy(call.args as object), call.pinned);
     } catch (error) {
       // A write that is done can make its own arguments invalid, as under a rule that a name be free.
-      return (isJudged && outcomeFromLedger(call)) || outcomeOfError(call, error);
+      if (!call.doubt) return (isJudged && outcomeFromLedger(call)) || outcomeOfError(call, error);
+      call.args = deepCopy(call.resolved.validated ?? call.resolved.args);
     }
     return next(call);
   };

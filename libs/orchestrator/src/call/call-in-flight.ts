@@ -13,6 +13,7 @@ import type { Attempt, GuardedCall } from '../policies/attempt.js';
 import { publicMessageOf } from '../policies/classify-error.js';
 import { toJson } from '../schema/to-json.js';
 import type { HandledCall, Handler, Method, Tool } from '../tools/tool.js';
+import type { CheckedAnswer, Settlement } from './answer.js';
 import { withLazyFields } from './context.js';
 import type { EarlierTry, Ruling } from './ledger/ledger.js';
 import { mayHaveWritten } from './outcome.js';
@@ -49,6 +50,10 @@ export interface CallScope {
   /** Resolves once all that was recorded would survive a crash. `undefined` if the run is not saved. */
   commit(): Promise<void> | undefined;
   notify(notice: CallNotice): void;
+  /** As `OrchestratorService.settle()`, in the background. It works also once the run has ended, or is another process's. */
+  settle(settlement: Settlement): void;
+  hasSettlement(token: string): Promise<boolean>;
+  haveEnded(processes: readonly string[]): Promise<boolean>;
 }
 
 /** One call on its way through the stages, which fill in these fields in this order. */
@@ -64,6 +69,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
   mayRepeat?: EarlierTry;
   /** It goes only as far as its approval: to ask before its turn has come, or to check an approver's changes. */
   onlyToApproval?: 'ahead' | 'edit';
+  /** Its method has been entered before, and it has this outcome unless `reconcile` knows better. */
+  doubt?: Outcome;
   token?: string;
   stop: StopSignal;
   /** What its arguments and its result add to the run's memory. */
@@ -77,6 +84,10 @@ export class CallInFlight implements GuardedCall, HandledCall {
   readonly failures: unknown[] = [];
   /** The attempts of a write whose method has not ended, though their timeout may have. */
   running?: Set<Promise<unknown>>;
+  /** The value of a write whose method returns after its timeout, once its interceptors and hooks have taken it. */
+  late?: Promise<unknown>;
+  /** Asks `reconcile` once more, when the method has ended. */
+  askAgain?: () => Promise<CheckedAnswer | undefined>;
   hasSucceeded = false;
   fellBackFrom?: { error: unknown };
   lastExplained?: { error: unknown; as: unknown };
@@ -123,7 +134,7 @@ export class CallInFlight implements GuardedCall, HandledCall {
   }
 
   get idempotencyKey(): string {
-    return this.earlierTry?.key ?? `${this.scope.runId}:${this.step.id}`;
+    return this.earlierTry?.key ?? (this.doubt && this.record.key) ?? `${this.scope.runId}:${this.step.id}`;
   }
 
   /** What `getToolCall()` gives. */
@@ -142,7 +153,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
 
   /** What `@Ctx()` gives. */
   context(controller = new AbortController()): ToolContext {
-    const { scope, step, idempotencyKey, token = '' } = this;
+    const { scope, step, idempotencyKey } = this;
+    const token = (this.tool.waits && this.token) || '';
     const progress = (data: unknown): void => {
       // A method can go on after its timeout, but its call has ended.
       if (this.record.outcome || this.record.waiting) return;

@@ -1,4 +1,4 @@
-import { callOf, type CallRecord } from '../core/call-record.js';
+import { ancestorsOf, type CallRecord } from '../core/call-record.js';
 import { deepCopy } from '../core/json.js';
 import { copyOnRead } from '../core/lazy-copy.js';
 import type { Call } from '../core/run.js';
@@ -19,7 +19,7 @@ export function callsSoFar({ calls, settled }: SettledCalls): Call[] {
   const sorted = inOrder.get(settled)!;
   const { records, toCall } = sorted;
   const placeOf = (call: CallRecord): number =>
-    call.parent ? callOf(calls, call.parent).position - 1 / (call.position + 2) : call.position;
+    call.parent ? ancestorsOf(call, calls).at(-1)!.position - 1 / (call.position + 2) : call.position;
   for (const record of settled.slice(sorted.count))
     if (!record.items)
       records.splice(records.findLastIndex((other) => placeOf(other) < placeOf(record)) + 1, 0, record);

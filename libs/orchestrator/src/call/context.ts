@@ -4,13 +4,14 @@ import { callsSoFar, type SettledCalls } from './calls-so-far.js';
 const SOURCES = Symbol('sources');
 
 interface WithSources {
-  [SOURCES]: { controller: AbortController; run: SettledCalls };
+  [SOURCES]: { controller: AbortController; run: SettledCalls; hasReadSignal?: true };
 }
 
 // These getters are shared, because V8 keeps those of an object literal, and with them the whole run, until a full collection.
 const SIGNAL: PropertyDescriptor = {
   enumerable: true,
   get(this: WithSources) {
+    this[SOURCES].hasReadSignal = true;
     return this[SOURCES].controller.signal;
   },
 };
@@ -31,3 +32,6 @@ export function withLazyFields(
   Object.defineProperty(fields, 'signal', SIGNAL);
   return Object.defineProperty(fields, 'calls', CALLS) as ToolContext;
 }
+
+export const hasReadSignal = (context: ToolContext): boolean =>
+  !!(context as unknown as WithSources)[SOURCES].hasReadSignal;

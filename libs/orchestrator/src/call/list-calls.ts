@@ -1,4 +1,12 @@
-import { callOf, type CallRecord, type CallRecords, elementsOf, inWrittenOrder } from '../core/call-record.js';
+import {
+  callOf,
+  type CallRecord,
+  type CallRecords,
+  elementsOf,
+  inWrittenOrder,
+  isUndone,
+} from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
 import { withoutUndefined } from '../core/json.js';
 import type { Call } from '../core/run.js';
 import { outcomeSoFar } from './waiting.js';
@@ -26,7 +34,21 @@ export function callMaker(records: CallRecords): (call: CallRecord) => Call {
 
   return (call) => {
     const { id, step, element, tool, args = {}, added, decision, layer, endedAt = 0, startedAt = endedAt } = call;
-    const marks = withoutUndefined({ step, element, added, decision });
+    const idempotencyKey = EFFECTS[call.effect].isWrite ? call.key : undefined;
+    const { workflow, undoes, bound, lent } = call;
+    const undone = isUndone(call) || undefined;
+    const marks = withoutUndefined({
+      step,
+      element,
+      workflow,
+      undoes,
+      undone,
+      added,
+      decision,
+      bound,
+      lent,
+      idempotencyKey,
+    });
     return {
       id,
       ...marks,

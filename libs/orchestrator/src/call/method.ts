@@ -1,9 +1,11 @@
 import { CallFailure } from '../core/errors.js';
-import type { Attempt } from '../policies/attempt.js';
+import type { ToolContext } from '../core/tool-context.js';
+import type { Attempt, OnEntry } from '../policies/attempt.js';
 import { timed } from '../policies/timeout.js';
 import { requireData } from '../schema/no-data.js';
-import type { Handler, Tool } from '../tools/tool.js';
+import type { Handler, Method, Tool } from '../tools/tool.js';
 import type { AttemptStage, CallInFlight } from './call-in-flight.js';
+import { hasReadSignal } from './context.js';
 
 export const journalAttempt: AttemptStage = (_tool, next) => async (call, onEntry) => {
   if (call.stop.reason) throw call.stop.reason;
@@ -17,7 +19,7 @@ export const journalAttempt: AttemptStage = (_tool, next) => async (call, onEntr
     const value = await next(call, onEntry);
     // Before an interceptor can make `{}` of it.
     requireData(value);
-    call.hasSucceeded = true;
+    [call.hasSucceeded, call.late] = [true, undefined];
     return value;
   } catch (error) {
     call.failures.push(error);
@@ -35,20 +37,37 @@ function refuseUnsaved(call: CallInFlight): never {
 export function enterMethod({ policy, waits }: Tool, handler: Handler): Attempt<CallInFlight> {
   const enter: Attempt<CallInFlight> = (call, onEntry) => {
     const method = handler.method ?? call.method!;
-    return timed(
-      call,
-      policy.timeoutMs,
-      call.isWrite ? undefined : call.stop,
-      (context) => method(call.args, context),
-      call.isWrite ? (result) => [noteRunning(call, result), onEntry?.(result)] : onEntry,
-    );
+    if (call.isWrite) return enterWrite(call, method, onEntry);
+    return timed(call, policy.timeoutMs, call.stop, (context) => method(call.args, context), onEntry);
   };
   // What a deferred method returns is not its result, and may well be no data.
   return waits ? (call, onEntry) => enter(call, onEntry).then(() => null) : enter;
 }
 
-function noteRunning(call: CallInFlight, result: Promise<unknown>): void {
-  const forget = (): boolean => call.running!.delete(result);
-  (call.running ??= new Set()).add(result);
-  result.then(forget, forget);
+async function enterWrite(call: CallInFlight, method: Method, onEntry: OnEntry | undefined): Promise<unknown> {
+  const running = (call.running ??= new Set());
+  let [context, result] = [] as [ToolContext?, Promise<unknown>?];
+  const noteRunning: OnEntry = (ended) => {
+    const forget = (): boolean => running.delete(ended);
+    running.add((result = ended));
+    ended.then(forget, forget);
+    onEntry?.(ended);
+  };
+  try {
+    const run = (given: ToolContext): unknown => method(call.args, (context = given));
+    return await timed(call, call.tool.policy.timeoutMs, undefined, run, noteRunning);
+  } catch (error) {
+    if (running.has(result!) && !call.tool.waits) {
+      const late = result!.then((value) => lateValue(value, context!));
+      (call.late = call.late ? Promise.any([call.late, late]) : late).catch(() => undefined);
+    }
+    throw error;
+  }
+}
+
+function lateValue(value: unknown, context: ToolContext): unknown {
+  // As in `if (call.signal.aborted) return;`.
+  if ((value === undefined || value === null) && hasReadSignal(context)) throw new Error('It may have given up.');
+  requireData(value);
+  return value;
 }

@@ -1,18 +1,20 @@
 import { type CallRecord, elementsOf, isConditionFalse } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
-import type { Json } from '../core/json.js';
 import type { CallError, Outcome, Verdict } from '../core/run.js';
 import { bytesOf } from '../core/sizes.js';
 import { didItsJob, isDegraded } from '../plan/inputs.js';
 import { isBusinessError, isForeignRefusal, toCallError } from '../policies/classify-error.js';
 import { NoDataError } from '../schema/no-data.js';
 import { toJson } from '../schema/to-json.js';
+import type { CheckedAnswer } from './answer.js';
 import type { CallInFlight } from './call-in-flight.js';
 
 // Every status of a call is decided in this file. `prompt/answers.ts` tells the model of it.
 
 export const INTERRUPTED = new CallFailure('interrupted', 'The server stopped while this call was running.');
+
+export const EXPIRED = new CallFailure('expired', 'No result came in time.');
 
 const unknown = (error: CallError, attempts: number): Outcome => ({ status: 'unknown', error, attempts });
 export const skipped = (reason: CallFailure): Outcome => ({ status: 'skipped', error: reason.toJSON(), attempts: 0 });
@@ -67,9 +69,6 @@ export function outcomeOfWrapperError(call: CallInFlight, cause: unknown): Outco
   return outcome.status === 'ok' ? unknown(outcome.error!, outcome.attempts) : outcome;
 }
 
-/** An answer from outside, once it has been checked. */
-export type CheckedAnswer = { result: Json; error?: undefined } | { error: string; result?: undefined };
-
 export function outcomeOfAnswer(
   { attempts = 0, outcome, fromFallback }: CallRecord,
   { result, error }: CheckedAnswer,
@@ -81,8 +80,8 @@ export function outcomeOfAnswer(
 }
 
 /** For a call whose result did not come. Whoever was asked for a write may have made it all the same. */
-export function outcomeWithoutAnswer({ effect, attempts = 0 }: CallRecord, reason: CallFailure): Outcome {
-  return { status: EFFECTS[effect].isWrite ? 'unknown' : 'failed', error: reason.toJSON(), attempts };
+export function outcomeWithoutAnswer({ effect, attempts = 0 }: CallRecord, { code, message }: CallError): Outcome {
+  return { status: EFFECTS[effect].isWrite ? 'unknown' : 'failed', error: { code, message }, attempts };
 }
 
 /** The outcome to record, given what became of the call before this process took it up: a denial, or a crash. */
@@ -90,7 +89,8 @@ export function finalOutcome(record: CallRecord, outcome: Outcome, hadBeenInterr
   if (record.decision?.approve === false)
     return { status: 'denied', error: denialOf(record.decision).toJSON(), attempts: 0 };
   if (!hadBeenInterrupted) return outcome;
-  const hasTriedAgain = outcome.status === 'ok' || (outcome.status === 'unknown' && outcome.attempts > 0);
+  const hasTriedAgain =
+    outcome.status === 'ok' || outcome.reconciled || (outcome.status === 'unknown' && outcome.attempts > 0);
   return { ...(hasTriedAgain ? outcome : unknown(INTERRUPTED.toJSON(), 0)), attempts: outcome.attempts + 1 };
 }
 

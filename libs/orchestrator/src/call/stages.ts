@@ -14,6 +14,7 @@ import { giveOwnContext, runGuards, runHooks, runInterceptors } from './enhancer
 import { consultLedger, takeFingerprint } from './ledger/consult.js';
 import { enterMethod, journalAttempt } from './method.js';
 import { outcomeOfValue, outcomeOfWrapperError } from './outcome.js';
+import { reconcileWrite } from './reconcile.js';
 import { recogniseRefusals } from './refusals.js';
 import { waitForResult } from './wait-for-result.js';
 
@@ -32,6 +33,7 @@ const STAGES: Stage[] = [
   runHooks('aroundCall'),
   runGuards,
   askForApproval,
+  reconcileWrite, // asks the tool about a write that would be `unknown`
   waitForResult, // of a deferred or a client tool
   // Here `outcomeOfValue` and `outcomeOfError` decide the status, from what happened further in.
 ];
@@ -50,6 +52,12 @@ const ATTEMPT_STAGES: AttemptStage[] = [
   // Here `enterMethod` calls the method, under its timeout.
 ];
 
+/** A workflow's call only gets as far as its steps, which are calls of their own. */
+const WORKFLOW_STAGES: Stage[] = [resolveArguments, takeFingerprint, validate, consultLedger, askForApproval];
+
+/** What those give for a workflow's call that may go on. */
+export const ADMITTED: Outcome = Object.freeze({ status: 'ok', attempts: 0 });
+
 const pipelines = new WeakMap<Tool, Pipeline>();
 
 /** Takes a call through its tool's stages. Whatever goes wrong becomes its outcome. */
@@ -60,6 +68,11 @@ export function runCall(call: CallInFlight): Promise<Result> {
 
 function compose(tool: Tool): Pipeline {
   const handler = tool.handler();
+  if (tool.workflow)
+    return WORKFLOW_STAGES.reduceRight<Pipeline>(
+      (next, stage) => stage(tool, next, handler),
+      async () => ADMITTED,
+    );
   const attempt = ATTEMPT_STAGES.reduceRight((next, stage) => stage(tool, next, handler), enterMethod(tool, handler));
   const conclude: Pipeline = (call) =>
     attempt(call).then(

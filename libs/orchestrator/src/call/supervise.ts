@@ -9,7 +9,7 @@ const ALREADY_ENDED = new CallFailure('cancelled', 'The call has already ended.'
  * Runs `wrapper`, the user's interceptors or hook, around `rest`. Whatever the wrapper does:
  * - it cannot repeat a write: once the method was entered, `proceed` gives the first answer again;
  * - it cannot hang the run: it has `maxWaitMs` before `rest` and as much after, and cannot proceed any later;
- * - it hears that a write timed out only when the method has ended, so that it does not roll back half of it;
+ * - it hears of a write that timed out only when the method has ended, and how, so that it commits or rolls back all of it;
  * - this does not settle while the method may still answer.
  */
 export async function supervise<T>(
@@ -43,20 +43,28 @@ export async function supervise<T>(
     call.fellBackFrom = undefined;
     answer = stop.reason ? Promise.reject(stop.reason) : rest();
     answer.then(leave, leave);
-    told = call.isWrite ? answer.catch(failOnceMethodHasEnded) : answer;
+    told = call.isWrite ? answer.catch(onceMethodHasEnded) : answer;
     // The wrapper may never look at it.
     told.catch(() => undefined);
     return told;
   };
-  const failOnceMethodHasEnded = async (error: unknown): Promise<never> => {
-    if (!call.running?.size) throw error;
+  const onceMethodHasEnded = (error: unknown): Promise<T> => {
+    const { late, running = [] } = call;
+    if (!late && !call.running?.size) throw error;
     ended.reject(error);
-    await Promise.race([Promise.allSettled(call.running), sleep(maxWaitMs, undefined, { ref: false })]);
-    throw error;
+    const fail = (): Promise<never> => Promise.reject(error);
+    const end = (late ?? fail()).catch(() => Promise.allSettled(running).then(fail));
+    const heard = Promise.race([end, sleep(maxWaitMs, undefined, { ref: false }).then(fail)]);
+    if (late)
+      (call.late = Promise.allSettled([heard, wrapped])
+        .then(() => heard)
+        .then(() => wrapped)).catch(() => undefined);
+    return heard as Promise<T>;
   };
 
+  let wrapped: Promise<unknown>;
   try {
-    wrapper(proceed).then(ended.resolve, ended.reject);
+    (wrapped = wrapper(proceed)).then(ended.resolve, ended.reject);
     return await ended.promise;
   } finally {
     ignoreStop();

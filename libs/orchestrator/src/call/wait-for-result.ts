@@ -17,7 +17,7 @@ export const waitForResult: Stage = ({ waits }, next) => {
   if (waits.on === 'client')
     return async (call) => (idOf(call.caller.user) === undefined ? refused(NOBODY_TO_ASK) : waitFor(waits));
   return async (call) => {
-    call.token = call.record.token ?? tokenOfEarlierTry(call) ?? newToken(call.scope.runId);
+    call.token ??= tokenFor(call);
     const result = await next(call);
     const hasStarted = 'status' in result && result.status === 'ok' && call.hasSucceeded;
     return hasStarted ? waitFor(waits) : withoutToken(result, call.token);
@@ -30,7 +30,5 @@ const NOBODY_TO_ASK = new CallFailure(
 );
 
 /** The other system takes a call with the same key for the first one, and so will answer with that one's token. */
-function tokenOfEarlierTry({ earlierTry, scope }: CallInFlight): string | undefined {
-  if (earlierTry?.key === undefined) return undefined;
-  return [...scope.calls.values()].find(({ key, token }) => token && key === earlierTry.key)?.token;
-}
+export const tokenFor = ({ record, earlierTry, scope }: CallInFlight): string =>
+  record.token ?? earlierTry?.doubt?.token ?? newToken(scope.runId);

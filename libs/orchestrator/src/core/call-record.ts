@@ -20,8 +20,15 @@ export interface PlannedCall {
   /** A step that stands for one call for each element of a list. Once `expanded`, it is no call itself. */
   forEach?: true;
   element?: Call['element'];
-  /** The step whose `when` or `forEach` gave rise to this call. */
+  /** The step whose `when`, `forEach` or workflow gave rise to this call. */
   parent?: string;
+  workflow?: Call['workflow'];
+  /** Of a workflow's step: the fields of its result that go into the workflow's. */
+  show?: string[];
+  /** It is a step of a program's atomic plan. */
+  inAtomicPlan?: true;
+  undoes?: Call['undoes'];
+  bound?: Call['bound'];
   dependsOn: string[];
   layer: number;
 }
@@ -63,10 +70,17 @@ export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
   endedAt?: number;
   /** The list of a `forEach`, once it is known. */
   items?: Json[];
+  /** It is a workflow's call, and its steps have been planned. */
+  hasSteps?: true;
+  isAtomic?: true;
+  /** The call that undoes this one. */
+  undo?: CallRecord;
   /** The calls whose `parent` this is. */
   children?: CallRecord[];
-  /** What `settle()` finds a deferred call by. It is never in an event or a `Call`. */
+  /** What `settle()` finds a deferred or an `unknown` call by. It is never in an event or a `Call`. */
   token?: string;
+  /** Those that entered its method, if its tool has `reconcile` and processes can outlive their runs. */
+  processes?: string[];
   /** How often its method was entered before it began to wait. */
   attempts?: number;
   /** Its arguments came from a fallback, which its late result must say too. */
@@ -81,6 +95,8 @@ export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
   decision?: Verdict;
   /** The names of the arguments that its approver changed. */
   edited?: string[];
+  /** The model was told that it is `unknown`, and it has been settled since. */
+  wasUnknown?: true;
   /** Where its outcome came from, if not from its method. */
   answeredBy?: AwaitedCall['on'];
 }
@@ -109,13 +125,35 @@ export function elementsOf({ children = [] }: CallRecord): CallRecord[] {
   return children.filter(({ element }) => element);
 }
 
-/** In the order they were written, with each `forEach` replaced by its calls, and each call after those added for it. */
-export function inWrittenOrder(records: CallRecords): CallRecord[] {
-  const calls: CallRecord[] = [];
-  for (const call of records.values()) {
-    if (call.parent) continue;
-    for (const child of call.children ?? []) calls.push(child);
-    if (!call.items) calls.push(call);
+export const isUndone = ({ undo }: CallRecord): boolean => undo?.outcome?.status === 'ok';
+
+/** The steps that a workflow's author wrote, for one call of it. */
+export function stepsOfWorkflow({ id, children = [] }: CallRecord): CallRecord[] {
+  return children.filter(({ workflow, added, undoes }) => workflow === id && !added && !undoes);
+}
+
+/** These calls, each after all that it gave rise to. */
+export function withChildren(calls: readonly CallRecord[], all: CallRecord[] = []): CallRecord[] {
+  for (const call of calls) {
+    if (call.children) withChildren(call.children, all);
+    all.push(call);
   }
-  return calls;
+  return all;
+}
+
+/** Those that no other call gave rise to. */
+export const topCalls = (records: CallRecords): CallRecord[] => [...records.values()].filter(({ parent }) => !parent);
+
+/** The calls that these steps came to, without the workflows and `forEach`es that only sum others up. */
+export const leavesOf = (steps: readonly CallRecord[]): CallRecord[] =>
+  withChildren(steps).filter(({ items, hasSteps }) => !items && !hasSteps);
+
+/** In the order they were written, with each `forEach` replaced by its calls, and each call after those added for it. */
+export const inWrittenOrder = (records: CallRecords): CallRecord[] =>
+  withChildren(topCalls(records)).filter(({ items }) => !items);
+
+/** From its parent up. */
+export function ancestorsOf(call: CallRecord, records: CallRecords): CallRecord[] {
+  const parent = call.parent === undefined ? undefined : callOf(records, call.parent);
+  return parent ? [parent, ...ancestorsOf(parent, records)] : [];
 }

@@ -105,7 +105,8 @@ export function setAt(root: object, path: Path, value: unknown, copied?: Set<unk
     }
     parent = child as Record<string, unknown>;
   }
-  setOwn(parent, path.at(-1)!, value);
+  if (value === undefined && !Array.isArray(parent)) delete parent[path.at(-1)!];
+  else setOwn(parent, path.at(-1)!, value ?? null);
 }
 
 const { rawJSON } = JSON as unknown as { rawJSON: (text: string) => object };

@@ -22,9 +22,10 @@ export class RunBytes {
     return bytes;
   }
 
-  /** For what an earlier run had room for. */
-  take(bytes: number): void {
+  /** For what cannot be refused any more. */
+  take(bytes: number): number {
     this.used += bytes;
+    return bytes;
   }
 
   checkRoomFor(bytes: number): void {

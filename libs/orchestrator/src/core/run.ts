@@ -55,6 +55,8 @@ export interface Outcome {
   mayBePartial?: true;
   /** On a `failed` call: its approval's preview refused it, so nothing was tried. */
   refusedByPreview?: true;
+  /** It would have been `unknown`, and the tool's `reconcile` gave this outcome. */
+  reconciled?: true;
   /** The id of the earlier, identical write whose result this is. Nothing ran. */
   repeatOf?: string;
 }
@@ -65,11 +67,23 @@ export interface Call extends Omit<Outcome, 'result'> {
   step?: string;
   /** For a call of a `forEach`: an id that its calls share, and this one's place in the list. */
   element?: { of: string; index: number };
+  /** The id of the workflow's call that this is a step of. That call comes after its steps. */
+  workflow?: string;
+  /** The id of the call that this one undoes. */
+  undoes?: string;
+  /** It took effect, and its undo has succeeded. */
+  undone?: true;
   tool: string;
   /** With references and bindings resolved, unless the call ended before that. */
   args: JsonObject;
   /** JSON, typed loosely so that callers can read it without a cast. */
   result?: any;
+  /** Which of `args` a `@DependsOn` filled in. */
+  bound?: string[];
+  /** The arguments that went to the calls that those came from. */
+  lent?: JsonObject;
+  /** Of a write whose method was entered. */
+  idempotencyKey?: string;
   /** The engine added this call for a `@DependsOn`. */
   added?: true;
   /** How its approval was decided. */
@@ -110,6 +124,28 @@ export interface AwaitedCall {
 
 /** What became of a call, as the outside world says. An `error` means that it did not happen, and goes to the model. */
 export type CallAnswer = { result: unknown; error?: undefined } | { error: string; result?: undefined };
+
+/** A write that an atomic plan has left behind. */
+export interface Unresolved {
+  callId: string;
+  tool: string;
+  /**
+   * `unknown`: it may have happened. `partial`: it failed, but some of it may have happened. `not_undone`: it took effect, and no
+   * undo was tried, as when another step is `unknown`. `undo_failed`, `undo_unknown`: it took effect, and its undo ended so.
+   */
+  reason: 'unknown' | 'partial' | 'not_undone' | 'undo_failed' | 'undo_unknown';
+}
+
+/** A write that may or may not have happened, for an operator. */
+export interface UnknownCall {
+  runId: string;
+  callId: string;
+  tool: string;
+  args: JsonObject;
+  idempotencyKey: string;
+  /** What `settle()` takes. */
+  token: string;
+}
 
 /** The owner's answer to a client tool. */
 export type ClientResult = CallAnswer & { callId: string };
@@ -158,6 +194,7 @@ export interface Run<Output = any> {
   turns: number;
   approvals: Approval[];
   waiting: AwaitedCall[];
+  unresolved: Unresolved[];
   limit?: LimitName;
   error?: { code: RunErrorCode; message: string };
 }

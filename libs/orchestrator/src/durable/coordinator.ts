@@ -3,6 +3,7 @@ import type { SharedBreakers } from '../policies/breaker.js';
 import type { SharedRates } from '../policies/rate-limit.js';
 import type { Notice } from '../run/events.js';
 import type { Stamped } from '../run/facts.js';
+import type { ProcessWatch } from '../run/journal.js';
 import type { DueRun } from './store.js';
 
 export type Role = 'both' | 'api' | 'worker';
@@ -16,7 +17,7 @@ export type Signal =
   | { type: 'breaker'; name: string; forMs: number };
 
 /** Decides where a run that nobody waits for goes on, and carries news between the instances on one store. */
-export interface Coordinator {
+export interface Coordinator extends ProcessWatch {
   readonly role: Role;
   /** Its queue reaches other instances, so resumed runs go through it too. */
   readonly isShared: boolean;

@@ -1,8 +1,9 @@
+import type { Settlement } from '../call/answer.js';
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import type { Fingerprints } from '../core/call-record.js';
 import type { Message } from '../core/messages.js';
 import { runIdOfToken } from '../core/settle-token.js';
-import type { ConversationMemory, Settlement } from '../run/journal.js';
+import type { ConversationMemory } from '../run/journal.js';
 import type { RunState } from '../run/state.js';
 import type { UserStore } from './store-queue.js';
 import type { RunHeader, RunMemory } from './store.js';
@@ -12,7 +13,7 @@ type Outside = Pick<
   'unknownWrites' | 'sinceDone' | 'passedRuns' | 'pendingWrites' | 'news' | 'left'
 >;
 
-/** What has become of a conversation's passed runs and of its `unknown` deferred writes, since its last run. */
+/** What has become of a conversation's passed runs and of its `unknown` writes, since its last run. */
 export async function readOutside(
   store: UserStore,
   header: RunHeader,
@@ -45,7 +46,7 @@ export async function readOutside(
   }
   const settlementsOf = new Map<string, Settlement[]>();
   for (const write of unknown.values()) {
-    const { tool, token } = write.deferred ?? {};
+    const { tool, token } = write.doubt ?? {};
     const runId = runIdOfToken(token);
     if (runId && !settlementsOf.has(runId)) settlementsOf.set(runId, await store.settlements(runId, 0));
     const settlement = runId && settlementsOf.get(runId)!.find((one) => one.token === token);

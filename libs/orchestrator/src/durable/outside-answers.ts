@@ -1,16 +1,15 @@
 import { Injectable } from '@nestjs/common';
-import type { CheckedAnswer } from '../call/outcome.js';
+import { checkAnswer, type CheckedAnswer, errorAnswer, type Settlement } from '../call/answer.js';
 import { hasExpired, isParked, waitingCalls } from '../call/waiting.js';
 import type { CallRecord } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { InputError, RefusalError } from '../core/errors.js';
-import { isObject, isSameJson, pick } from '../core/json.js';
+import { isSameJson, pick } from '../core/json.js';
 import type { AnyUser, CallAnswer, ClientResult } from '../core/run.js';
 import { isSameToken, runIdOfToken, withoutToken } from '../core/settle-token.js';
 import { cut, listOf, quote } from '../core/text.js';
 import type { Fact } from '../run/facts.js';
 import { answerFact } from '../run/inbox.js';
-import type { Settlement } from '../run/journal.js';
 import type { RunState } from '../run/state.js';
 import { checkedResult } from '../tools/check-result.js';
 import { ToolRegistry } from '../tools/registry.js';
@@ -20,8 +19,6 @@ import { ownerKey } from './owner.js';
 import { RunRestorer } from './run-restorer.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 import type { RunHeader } from './store.js';
-
-const MOST_ERROR_CHARS = 2_000;
 
 /** Takes the results that come from outside a run: by `settle()`, and from its owner. */
 @Injectable()
@@ -69,7 +66,7 @@ export class OutsideAnswers {
       const call = state.calls.get(callId);
       if (ownerKey(user) !== header.userId)
         throw new RefusalError('not_allowed', `Call ${cut(callId, 100)} can be answered only by the run's owner.`);
-      if (call?.token)
+      if (call?.deferred)
         throw new RefusalError('not_allowed', `Call ${callId} is deferred, so only settle() can give its result.`);
       if (call?.waiting?.on !== 'client') {
         const open = waitingCalls(state.calls).flatMap((one) => (one.on === 'client' ? one.callId : []));
@@ -86,7 +83,7 @@ export class OutsideAnswers {
 
   private async checked({ result, error }: CallAnswer, call: CallRecord, state: RunState): Promise<CheckedAnswer> {
     const { tool, token } = call;
-    if (error !== undefined) return { error: cut(withoutToken(error, token), MOST_ERROR_CHARS) };
+    if (error !== undefined) return errorAnswer(error, token);
     const { maxValueBytes } = this.restorer.limitsOf(state);
     return { result: withoutToken(await checkedResult(this.registry.find(tool), result, maxValueBytes), token) };
   }
@@ -117,20 +114,8 @@ function noLongerWaits({ id, outcome }: CallRecord): RefusalError {
   if (code === 'cancelled') return new RefusalError('run_ended', `Call ${id} no longer waits: it was cancelled.`);
   return new RefusalError(
     'already_decided',
-    `Call ${id} no longer waits: it has ${code === 'expired' ? 'expired' : 'failed'}.`,
+    `Call ${id} no longer waits: it has ${outcome?.status === 'ok' ? 'succeeded' : code === 'expired' ? 'expired' : 'failed'}.`,
   );
-}
-
-function checkAnswer(answer: unknown, place: string, own: string[] = []): void {
-  const { error, result, ...others } = isObject(answer) ? answer : ({} as Record<string, unknown>);
-  const isOne =
-    error === undefined
-      ? isObject(answer) && 'result' in answer
-      : result === undefined && typeof error === 'string' && error.trim();
-  if (!isOne || Object.keys(others).some((key) => !own.includes(key)))
-    throw new InputError(
-      `${place} must be { ${[...own, 'result'].join(', ')} }, or { ${[...own, 'error'].join(', ')} } with the error as text.`,
-    );
 }
 
 export function checkClientResults(results: unknown): asserts results is ClientResult[] {
@@ -138,7 +123,7 @@ export function checkClientResults(results: unknown): asserts results is ClientR
     throw new InputError('results must be a list of { callId, result } or { callId, error }.');
   const seen = new Set<unknown>();
   for (const [index, one] of results.entries()) {
-    checkAnswer(one, `results[${index}]`, ['callId']);
+    checkAnswer(one as unknown, `results[${index}]`, ['callId']);
     if (typeof one.callId !== 'string') throw new InputError(`results[${index}].callId must be the id of a call.`);
     if (seen.has(one.callId)) throw new InputError(`results[${index}] answers the same call again.`);
     seen.add(one.callId);

@@ -1,8 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Injectable } from '@nestjs/common';
+import { EXPIRED } from '../call/outcome.js';
 import { hasExpired, waitingCalls } from '../call/waiting.js';
 import { callOf, type CallRecord } from '../core/call-record.js';
-import { CallFailure, OrchestratorError } from '../core/errors.js';
+import { OrchestratorError } from '../core/errors.js';
 import { pick } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import { runContext } from '../core/run-context.js';
@@ -13,6 +14,7 @@ import { type AskedDecision, withEditsChecked } from '../run/check-edits.js';
 import type { Listener } from '../run/events.js';
 import type { Decided, Fact } from '../run/facts.js';
 import { Inbox, unansweredFact } from '../run/inbox.js';
+import { doubtToReconcile } from '../run/late-results.js';
 import { RunFactory } from '../run/run-factory.js';
 import { advance } from '../run/run-loop.js';
 import { RunStop } from '../run/run-stop.js';
@@ -78,6 +80,7 @@ export class RunHost {
       values,
       waitsForStore,
       closed: this.access.closed,
+      coordinator: this.access.coordinator,
     });
     run.journal = journal;
     claim.run = run;
@@ -167,8 +170,10 @@ export class RunHost {
       run.bytes.take(state.bytes - bytesBefore);
       // A result that has come counts for more than an expiry or a cancel.
       if ([...run.calls.values()].some(({ token }) => token)) await (run.inbox = new Inbox(run)).read();
-      for (const { callId } of waitingCalls(run.calls).filter(hasExpired))
-        run.record(expiryOf(callOf(run.calls, callId)));
+      for (const { callId } of waitingCalls(run.calls).filter(hasExpired)) {
+        const call = callOf(run.calls, callId);
+        if (!doubtToReconcile(call, run.settings.toolset.toolOf(call))) run.record(expiryOf(call));
+      }
       if (occasion.for === 'cancel' || lease.isCancelled) stop.interrupt('cancelled');
       if (occasion.for === 'deadline') stop.interrupt('deadline');
       if (state.idleResumes > MOST_IDLE_RESUMES) {
@@ -184,8 +189,6 @@ export class RunHost {
     return this.bootContext.runInAsyncScope(() => this.claims.hold(header.id, stop, reopen));
   }
 }
-
-const EXPIRED = new CallFailure('expired', 'No result came in time.');
 
 function expiryOf(call: CallRecord): Fact {
   if (call.waiting!.on === 'approval')

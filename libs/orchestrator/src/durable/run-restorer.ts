@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { CallFailure, ConfigurationError, ModelError, RefusalError } from '../core/errors.js';
 import { pick } from '../core/json.js';
 import type { AnyUser, Limits } from '../core/run.js';
-import type { StopSignal } from '../core/stop-signal.js';
+import { StopSignal } from '../core/stop-signal.js';
 import { messageOf, quote } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { Caller } from '../core/tool-context.js';
@@ -59,6 +59,10 @@ export class RunRestorer {
   /** A resume that could not go through is refused here, before anything is decided or run. */
   async restore(state: RunState, occasion: Occasion, stop: StopSignal): Promise<Restored> {
     const started = state.started!;
+    // An undo acts for the owner too.
+    const mayUndo = (): boolean =>
+      [...state.calls.values()].some((call) => call.inAtomicPlan ?? (call.isAtomic && !call.outcome));
+    if (occasion.for === 'cancel' && mayUndo()) return this.restore(state, { for: 'background' }, new StopSignal());
     if (occasion.for !== 'background' && occasion.for !== 'resume') return this.withoutOwner(started);
 
     const caller = await loadOwner(started, this.defaults, stop);
@@ -103,7 +107,7 @@ export class RunRestorer {
 
   private withoutOwner(started: Started): Restored {
     const limits = this.assistants.fixedLimitsOf(started.options.assistant) ?? pick(started.options, ['deadlineMs']);
-    return this.restored({}, { ...standIn(started, 'The run has stopped.'), limits }, undefined);
+    return this.restored({ identity: 'gone' }, { ...standIn(started, 'The run has stopped.'), limits }, undefined);
   }
 
   private restored(

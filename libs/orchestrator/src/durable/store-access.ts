@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { Inject, Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
 import { ConfigurationError } from '../core/errors.js';
+import { runIdOfToken } from '../core/settle-token.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import { applyLateSettlements, takesSettlement } from '../run/inbox.js';
 import { fold, type RunState } from '../run/state.js';
@@ -86,9 +87,14 @@ export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdow
     await log.refresh();
     if (log.facts.length === 0) return undefined;
     const state = fold(header.id, log.facts);
-    if (!isOpen(state) && [...state.calls.values()].some(takesSettlement))
-      applyLateSettlements(state, await (await this.storeFor(header.userId)).settlements(header.id, 0));
+    if (!isOpen(state)) await this.settleLate(state, header.userId);
     return { header, state, log };
+  }
+
+  /** A retry's run has taken over calls whose tokens name the first run. */
+  async settleLate(state: RunState, asker: string | undefined): Promise<void> {
+    const runIds = new Set([...state.calls.values()].filter(takesSettlement).map(({ token }) => runIdOfToken(token)!));
+    for (const id of runIds) applyLateSettlements(state, await (await this.storeFor(asker)).settlements(id, 0));
   }
 
   async logOf({ id, userId }: Pick<RunHeader, 'id' | 'userId'>): Promise<FactLog> {

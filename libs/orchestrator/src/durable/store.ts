@@ -1,3 +1,4 @@
+import type { Settlement } from '../call/answer.js';
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import { isParked, type WaitingCall } from '../call/waiting.js';
 import type { Fingerprints, Waiting } from '../core/call-record.js';
@@ -6,7 +7,7 @@ import type { Message } from '../core/messages.js';
 import type { RunStatus } from '../core/run.js';
 import type { HistorySummary } from '../prompt/history-summary.js';
 import type { Fact, Stamped } from '../run/facts.js';
-import type { ConversationMemory, Settlement } from '../run/journal.js';
+import type { ConversationMemory } from '../run/journal.js';
 import type { Coordinator } from './coordinator.js';
 
 /** How long a lease lasts if it is not renewed. */
@@ -85,6 +86,8 @@ export interface RunIndex {
   expiresAt?: number;
   /** For a parked run. If it has more settlements than this, it is due. */
   settlementsSeen?: number;
+  /** It has a write that is `unknown`. */
+  hasDoubt?: boolean;
   /** No other run of its conversation can be created. A new run holds it. */
   holdsConversation: boolean;
   memory?: RunMemory;
@@ -140,6 +143,9 @@ export interface RunStore {
 
   /** The runs with a waiting call that are this user's, or that `needsOther`. Oldest first. */
   parked(userId: string, afterPosition: number, limit: number): Promise<(RunHeader & { waiting: WaitingCall[] })[]>;
+  /** The runs whose index has `hasDoubt`, until `clearDoubt()`. Oldest first. */
+  inDoubt(afterPosition: number, limit: number): Promise<RunHeader[]>;
+  clearDoubt(id: string): Promise<void>;
   /** Newest first. */
   conversation(
     userId: string,
@@ -155,7 +161,7 @@ export interface RunStore {
 }
 
 const METHODS =
-  'open close create find latestOf markAnswered facts append claim renew release requestCancel addSettlement settlements due parked conversation recent deleteOfUser deleteEndedBefore';
+  'open close create find latestOf markAnswered facts append claim renew release requestCancel addSettlement settlements due parked inDoubt clearDoubt conversation recent deleteOfUser deleteEndedBefore';
 
 export const aStore: Rule = (store, place) => {
   rule("a store such as sqliteStore('runs.sqlite')", (value) => typeof value?.append === 'function')(store, place);

@@ -1,16 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defer, firstValueFrom, type Observable, retry, throwError, timer } from 'rxjs';
+import type { Settlement } from '../call/answer.js';
+import { callsInDoubt } from '../call/ledger/unknown-writes.js';
 import { isParked, waitingCalls } from '../call/waiting.js';
+import { callOf } from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
 import { OrchestratorError, type RunErrorCode, StoreError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
+import { runIdOfToken } from '../core/settle-token.js';
 import { bytesOf } from '../core/sizes.js';
 import { failOnStop } from '../core/stop-signal.js';
 import { messageOf } from '../core/text.js';
 import type { ActiveRun } from '../run/active-run.js';
 import type { RunEvent } from '../run/events.js';
-import type { ConversationMemory, Journal, Settlement } from '../run/journal.js';
+import type { ConversationMemory, Journal } from '../run/journal.js';
 import { STOP_MESSAGES } from '../run/run-stop.js';
 import { loadMemory, memoryAfter } from './conversations.js';
+import type { Coordinator } from './coordinator.js';
 import { memoryOfPassed } from './passed-runs.js';
 import type { PackedFact, SharedValues } from './shared-values.js';
 import type { UserStore } from './store-queue.js';
@@ -26,6 +32,7 @@ export interface JournalOptions {
   waitsForStore: boolean;
   /** Aborts when the store closes. */
   closed: AbortSignal;
+  coordinator: Coordinator;
 }
 
 const LONGEST_PAUSE_MS = 2_000;
@@ -63,6 +70,7 @@ export class StoredJournal implements Journal {
   }
 
   add(fact: StoredFact | undefined, event: RunEvent | undefined): void {
+    if (fact && this.failure?.code === 'taken_over') this.passOn(fact);
     if (fact) {
       this.unsaved.push(fact);
       this.soon ??= setImmediate(() => this.write());
@@ -80,6 +88,16 @@ export class StoredJournal implements Journal {
     return new Promise((resolve, reject) =>
       this.waiting.push({ count, settle: (failure) => (failure ? reject(failure) : resolve()) }),
     );
+  }
+
+  get coordinator(): Coordinator {
+    return this.options.coordinator;
+  }
+
+  async settle(settlement: Settlement): Promise<void> {
+    const id = runIdOfToken(settlement.token)!;
+    await this.options.store.addSettlement(id, settlement);
+    this.coordinator.send({ type: 'settle', id });
   }
 
   settlements(from: number): Promise<Settlement[]> {
@@ -147,7 +165,19 @@ export class StoredJournal implements Journal {
     this.release(this.savedCount);
   }
 
+  /** The process that has taken the run over cannot know how a write ended here. An error of one that it may retry says nothing. */
+  private passOn(fact: StoredFact): void {
+    if (fact.type !== 'call_settled' || fact.answeredBy) return;
+    const { token, effect, deferred } = callOf(this.run.calls, fact.id);
+    const { status, result = null, error, mayBePartial } = fact.outcome;
+    if (token === undefined || deferred) return;
+    if (status === 'ok') this.run.settle({ token, result });
+    else if (status === 'failed' && !mayBePartial && !EFFECTS[effect].isRepeatable)
+      this.run.settle({ token, error: error!.message });
+  }
+
   private onFenced(): void {
+    for (const fact of this.unsaved) this.passOn(fact);
     this.unsaved = [];
     this.outbox = [];
     this.failure = new OrchestratorError('taken_over', STOP_MESSAGES.taken_over);
@@ -184,8 +214,9 @@ function indexOf({ state, memory }: ActiveRun): RunIndex | undefined {
   const { status, calls, started, lastFactAt, passedAt, settlementsSeen } = state;
   if (status === 'running') return undefined;
   const hasMemory = started!.options.conversationId !== undefined && (passedAt !== undefined || !isParked(status));
-  const kept = hasMemory && {
-    memory: passedAt === undefined ? memoryAfter(state, memory) : memoryOfPassed(state, memory),
+  const kept = {
+    hasDoubt: callsInDoubt(state).length > 0,
+    ...(hasMemory && { memory: passedAt === undefined ? memoryAfter(state, memory) : memoryOfPassed(state, memory) }),
   };
   if (!isParked(status)) return { status, endedAt: lastFactAt, waiting: [], holdsConversation: false, ...kept };
   const all = waitingCalls(calls);

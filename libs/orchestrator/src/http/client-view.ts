@@ -1,6 +1,6 @@
 import { type JsonObject, pick } from '../core/json.js';
 import { type Message, textOf } from '../core/messages.js';
-import type { Approval, CallError, Outcome, Run, Usage } from '../core/run.js';
+import type { Approval, Call, CallError, Outcome, Run, Usage } from '../core/run.js';
 import { bytesOf } from '../core/sizes.js';
 import type { RunEvent } from '../run/events.js';
 import type { ClientCallError, ClientEvent, ClientOutcome, ClientRun } from './client-events.js';
@@ -18,11 +18,14 @@ export function clientMessage({ code, message }: NonNullable<Run['error']>): str
 }
 
 // Every field that a client gets is named in this file, so that a new one is private until it is added.
-const RUN_FIELDS = ['id', 'assistant', 'status', 'text', 'output', 'limit'] as const;
+const RUN_FIELDS = ['id', 'assistant', 'status', 'text', 'output', 'unresolved', 'limit'] as const;
 const CALL_FIELDS = [
   'id',
   'step',
   'element',
+  'workflow',
+  'undoes',
+  'undone',
   'added',
   'decision',
   'tool',
@@ -46,7 +49,19 @@ const PUBLIC_FIELDS: FieldsByType = {
   ended: [],
   text_delta: ['text'],
   replied: ['turn'],
-  call_planned: ['id', 'tool', 'step', 'forEach', 'element', 'added', 'turn', 'dependsOn', 'layer'],
+  call_planned: [
+    'id',
+    'tool',
+    'step',
+    'forEach',
+    'element',
+    'workflow',
+    'undoes',
+    'added',
+    'turn',
+    'dependsOn',
+    'layer',
+  ],
   expanded: ['id', 'dependsOn'],
   joined: ['id'],
   early_start: ['id', 'tool'],
@@ -83,14 +98,16 @@ function outcomeView(outcome: Outcome, expose: boolean): ClientOutcome {
 const previewView = ({ preview, needsOther }: Pick<Approval, 'preview' | 'needsOther'>, expose: boolean): object =>
   preview !== undefined && (expose || !needsOther) ? { preview } : {};
 
-export function runView(run: Run, expose: boolean): ClientRun {
+/** With `hidesSteps`, a workflow gives away only its own result. */
+export function runView(run: Run, expose: boolean, hidesSteps = false): ClientRun {
   // One large value may have gone to a thousand calls, and JSON would have it a thousand times.
   let room = MOST_ARGUMENT_BYTES;
   const fits = (args: JsonObject): boolean => (room -= bytesOf(args, room)) >= 0;
+  const shows = (call: Call | undefined): boolean => expose && !(hidesSteps && call?.workflow);
   const calls = run.calls.map((call) => ({
     ...pick(call, CALL_FIELDS),
-    ...outcomeView(call, expose),
-    ...(expose && room >= 0 && fits(call.args) && { args: call.args }),
+    ...outcomeView(call, shows(call)),
+    ...(shows(call) && room >= 0 && fits(call.args) && { args: call.args }),
   }));
   return {
     ...pick(run, RUN_FIELDS),
@@ -98,9 +115,11 @@ export function runView(run: Run, expose: boolean): ClientRun {
     calls,
     approvals: run.approvals.map(({ preview, ...approval }) => ({
       ...approval,
-      ...previewView({ ...approval, preview }, expose),
+      ...previewView({ ...approval, preview }, expose && !hidesSteps),
     })),
-    waiting: run.waiting.map(({ args, ...call }) => (expose || call.on === 'client' ? { ...call, args } : call)),
+    waiting: run.waiting.map(({ args, ...call }) =>
+      call.on === 'client' || shows(run.calls.find(({ id }) => id === call.callId)) ? { ...call, args } : call,
+    ),
     error: run.error && { code: run.error.code, message: clientMessage(run.error) },
   };
 }

@@ -33,7 +33,7 @@ export class RunRoutes extends Routes {
 export class PlanRoutes extends Routes {
   @Route(Post, 'plans', 'Run a plan', { steps: OBJECTS })
   runPlan(context: RouteContext): Promise<void> {
-    if (!context.expose) context.detail = 'exposed';
+    if (!context.expose) context.detail = 'own calls';
     const [plan, options] = [context.request.body, { ...context.forNewRun(), conversationId: undefined }];
     // A plan that is nested too deeply to write out is refused before it runs.
     const client = context.asClient('plans', options, isTooDeep(plan) ? undefined : plan);

@@ -3,8 +3,8 @@ import { isParked } from '../call/waiting.js';
 import { ToolError } from '../core/errors.js';
 import { isObject, parseOrUndefined } from '../core/json.js';
 import type { Call, Run } from '../core/run.js';
+import { pickFields } from '../plan/show.js';
 import type { PlanStep } from '../plan/syntax.js';
-import { pickFields } from '../prompt/show.js';
 
 /** A tool's result that reaches an MCP client as these blocks, such as an image, and not as JSON text. */
 export function mcpContent(blocks: ContentBlock[]): { mcpContent: ContentBlock[] } {
@@ -58,7 +58,11 @@ export function planResult(run: Run, steps: unknown): CallToolResult {
   const note = isParked(run.status) ? waiting(run) : undefined;
   return success(
     JSON.parse(
-      JSON.stringify({ status: run.status, note, steps: run.calls.filter(({ added }) => !added).map(entryFor) }),
+      JSON.stringify({
+        status: run.status,
+        note,
+        steps: run.calls.filter(({ added, workflow }) => !added && !workflow).map(entryFor),
+      }),
     ),
   );
 }

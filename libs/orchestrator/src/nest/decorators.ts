@@ -8,6 +8,7 @@ import type { Dependency, ToolOptions } from '../tools/tool.js';
 export interface ToolMetadata {
   options?: ToolOptions;
   dependsOn: Dependency[];
+  undo?: Dependency;
   args: ArgDeclaration[];
   contextIndexes: number[];
 }
@@ -72,6 +73,13 @@ export function Tool(options: ToolOptions = {}): MethodDecorator {
  */
 export function DependsOn(tool: string, bindings?: Record<string, string>): MethodDecorator {
   return (prototype, method) => void metadataOf(prototype, method).dependsOn.unshift({ tool, bindings });
+}
+
+/** In an atomic plan, `tool` takes this write back. `bindings` fill its parameters from this call, as in `{ code: 'result.code' }`. */
+export function Undo(tool: string, bindings?: Record<string, string>): MethodDecorator {
+  return (prototype, method) => {
+    metadataOf(prototype, method).undo = { tool, bindings };
+  };
 }
 
 /** Makes this parameter one named argument of the tool. */

@@ -41,10 +41,10 @@ export function declareMethod(found: ToolMethod, enhancers: Enhancers): ToolDecl
   const { args: named, contextIndexes, dependsOn } = metadata;
   const origin = `${type.name}.${methodName}`;
   if (!metadata.options)
-    throw new ConfigurationError(`${origin} uses @DependsOn(), @Arg() or @Ctx() but is no tool. Add @Tool().`);
+    throw new ConfigurationError(`${origin} uses @DependsOn(), @Undo(), @Arg() or @Ctx() but is no tool. Add @Tool().`);
   const method: Function = type.prototype[methodName];
   const options = overlay<ToolOptions & { name: string }>(
-    { name: methodName },
+    { name: methodName, undo: metadata.undo },
     route && defaultsOfRoute(route, method),
     metadata.options,
   );

@@ -3,12 +3,32 @@ import { aBoolean, aCount, aListOf, notAnOption, orFalse, rule, shape } from '..
 import { type CapacityOptions, checkCapacity } from '../durable/capacity.js';
 import { aStore, type RunStore } from '../durable/store.js';
 import { CONNECTION_RULES } from '../model/model-options.js';
+import type { Plan } from '../plan/syntax.js';
 import { DEFAULTS_RULES, type RunDefaults } from '../run/options.js';
 import type { TelemetryOptions } from '../telemetry/telemetry.js';
+import type { ToolDefinition } from '../tools/registry.js';
 import { type RoutingOptions, routingRule } from '../tools/search/options.js';
 import type { WorkerOptions } from './worker-pool.js';
 
+/** A plan that a model calls as one tool. Its steps read the call's arguments as `${args.name}`. */
+export interface Workflow extends Pick<
+  ToolDefinition,
+  | 'name'
+  | 'description'
+  | 'parameters'
+  | 'returns'
+  | 'group'
+  | 'examples'
+  | 'available'
+  | 'approval'
+  | 'answer'
+  | 'dependsOn'
+> {
+  plan: Plan | string;
+}
+
 export interface OrchestratorOptions extends RunDefaults {
+  workflows?: readonly Workflow[];
   /** How the tools of a large catalogue are chosen for each request. */
   routing?: RoutingOptions;
   /** How many runs this process takes on. */
@@ -26,6 +46,7 @@ export interface OrchestratorOptions extends RunDefaults {
 export const checkModuleOptions = shape({
   ...DEFAULTS_RULES,
   routing: routingRule(CONNECTION_RULES),
+  workflows: aListOf(rule('a workflow, with a name and a plan', (workflow) => workflow?.plan !== undefined)),
   store: aStore,
   capacity: checkCapacity,
   signInGuards: aListOf(rule('a guard class', (guard) => typeof guard === 'function')),

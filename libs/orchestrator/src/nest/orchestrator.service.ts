@@ -3,7 +3,7 @@ import type { Observable } from 'rxjs';
 import { rule } from '../core/check-options.js';
 import { InputError } from '../core/errors.js';
 import type { RunInput } from '../core/messages.js';
-import type { CallAnswer, Run, RunUser } from '../core/run.js';
+import type { CallAnswer, Run, RunUser, UnknownCall } from '../core/run.js';
 import type { PendingApproval } from '../durable/approvers.js';
 import { NewRuns } from '../durable/new-runs.js';
 import { ownerKey } from '../durable/owner.js';
@@ -15,6 +15,7 @@ import {
   type RunSummary,
   StoredRuns,
 } from '../durable/stored-runs.js';
+import { listUnknown } from '../durable/unknown-calls.js';
 import type { Plan } from '../plan/syntax.js';
 import type { RunEvent } from '../run/events.js';
 import { toMessages } from '../run/input.js';
@@ -60,12 +61,12 @@ export class OrchestratorService {
    * An unsound plan rejects with a `PlanError`, and nothing runs.
    */
   runPlan(plan: Plan | string, options: RunOptions = {}): Promise<Run> {
-    return this.newRuns.run({ plan }, options);
+    return this.newRuns.run({ plan, mayBeAtomic: true }, options);
   }
 
   /** As `stream()`, for a plan. */
   streamPlan(plan: Plan | string, options: RunOptions = {}): Observable<RunEvent> {
-    return isolated(this.newRuns.stream({ plan }, options));
+    return isolated(this.newRuns.stream({ plan, mayBeAtomic: true }, options));
   }
 
   /** The names of the tools that a run with this input would be offered, best first. It waits for missing vectors. */
@@ -101,9 +102,14 @@ export class OrchestratorService {
     return isolated(this.stored.streamResume(id, options));
   }
 
-  /** Gives a deferred call its result or its error. Resolves once that is saved, and the run goes on in the background. */
+  /** Gives a deferred or an `unknown` call its result or its error. Resolves once that is saved, and the run goes on in the background. */
   settle(token: string, outcome: CallAnswer): Promise<{ runId: string; callId: string }> {
     return this.stored.answers.settle(token, outcome);
+  }
+
+  /** For operators: every user's writes that are still `unknown`, oldest first. Default `limit`: 100. */
+  listUnknown({ limit }: { limit?: number } = {}): Promise<UnknownCall[]> {
+    return listUnknown(this.access, limit);
   }
 
   /** Resolves with the run, once the writes that had started have ended. */

@@ -1,11 +1,13 @@
-import { Injectable, type OnApplicationBootstrap, type OnModuleInit, type Type } from '@nestjs/common';
+import { Inject, Injectable, type OnApplicationBootstrap, type OnModuleInit, type Type } from '@nestjs/common';
 import { DiscoveryService, ModulesContainer } from '@nestjs/core';
+import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import { Assistants } from '../run/assistants.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { CallContexts } from './call-contexts.js';
 import { toolMetadataOf } from './decorators.js';
 import { Enhancers } from './enhancers.js';
 import { declareMethod } from './method-tool.js';
+import type { OrchestratorOptions } from './options.js';
 import { HttpRoutes } from './route/http-route.js';
 import { refuseSkippedMiddleware, type RouteHost } from './route/middleware-check.js';
 import type { ProviderWrapper } from './tool-host.js';
@@ -21,6 +23,7 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
     private readonly routes: HttpRoutes,
     private readonly contexts: CallContexts,
     private readonly modules: ModulesContainer,
+    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: Pick<OrchestratorOptions, 'workflows'>,
   ) {}
 
   async onModuleInit(): Promise<void> {
@@ -42,6 +45,8 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
           needingMiddleware.push({ type, route, origin: declaration.origin });
       }
     }
+    for (const [index, workflow] of (this.options.workflows ?? []).entries())
+      this.registry.add(this.registry.declare(workflow, `workflows[${index}]`));
     await refuseSkippedMiddleware(this.modules, needingMiddleware);
     this.registry.hasDecoratedTools = true;
   }

@@ -1,3 +1,4 @@
+import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import { deepCopy, type JsonObject, type Path } from '../core/json.js';
 import { bytesOf, LARGE_BYTES } from '../core/sizes.js';
@@ -56,13 +57,13 @@ const prefixesOf = (path: Path): string[] =>
  * Makes a plan behave as if it ran in the order listed, while its reads still overlap. A write names only the steps
  * since the write before it, which vouches for the rest, so the edges grow no faster than the plan.
  */
-export function orderWrites(steps: readonly Step[]): void {
+export function orderWrites(steps: readonly Step[], isAtomic = false): void {
   let lastWrite: string | undefined;
   let sinceLastWrite: string[] = [];
   for (const step of steps) {
     if (isWrite(step)) {
       // This write does not vouch for a step whose `.items` it reads, so the next one must look at that again.
-      const excused = new Set(step.needs.flatMap(({ id, isItems }) => (isItems ? [id] : [])));
+      const excused = new Set(step.needs.flatMap(({ id, isItems }) => (isItems && !isAtomic ? [id] : [])));
       step.gates = sinceLastWrite.filter((id) => !excused.has(id));
       lastWrite = step.id;
       sinceLastWrite = sinceLastWrite.filter((id) => excused.has(id));
@@ -71,4 +72,22 @@ export function orderWrites(steps: readonly Step[]): void {
     }
     sinceLastWrite.push(step.id);
   }
+}
+
+/** A write that anything can follow must have an undo. That goes for the steps of the workflows among these too. */
+export function missingUndos(plan: readonly Compiled[]): string[] {
+  return plan.flatMap(({ request, step }, index) => {
+    const isFollowed = index < plan.length - 1 || request.forEach !== undefined;
+    return (step.tool ? writesWithoutUndo(step.tool, isFollowed) : []).map(
+      (name) =>
+        `${describeStep(index, request.label)}: the plan is atomic, and ${name} has no undo. ` +
+        'Give it one with @Undo(), or make it the last step, without a forEach.',
+    );
+  });
+}
+
+function writesWithoutUndo({ spec, undo, workflow, stepTools = [] }: Tool, isFollowed: boolean): string[] {
+  if (!workflow) return isFollowed && !undo && EFFECTS[spec.effect].isWrite ? [spec.name] : [];
+  const hasNext = (index: number): boolean => index < stepTools.length - 1 || workflow.endsInForEach;
+  return [...new Set(stepTools.flatMap((tool, index) => writesWithoutUndo(tool, isFollowed || hasNext(index))))];
 }

@@ -5,7 +5,7 @@ import { listOf, quote } from '../core/text.js';
 import { parsePath } from '../schema/path/parse.js';
 import { invalidArguments } from '../schema/problems.js';
 import type { Tool } from '../tools/tool.js';
-import type { Toolset } from '../tools/toolset.js';
+import type { ToolFinder } from '../tools/toolset.js';
 import type { Operator } from './conditions.js';
 import { breakCycles } from './cycles.js';
 import { Directory, type DirectoryContext, handleOf } from './directory.js';
@@ -89,7 +89,7 @@ function dryRunRules(step: Step, control: Control): Step[] {
   return copy.faults.length ? [] : steps;
 }
 
-function declare(requests: readonly CallRequest[], directory: Directory, toolset: Toolset): Written[] {
+function declare(requests: readonly CallRequest[], directory: Directory, toolset: ToolFinder): Written[] {
   let knownTools: string | undefined;
   let writesSoFar = 0;
   return requests.map(({ id, toolName, providerCallId, label, plan, again, nth, forEach }) => {

@@ -2,7 +2,7 @@ import type { CallRecords } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import { listOf, looseName, quote } from '../core/text.js';
 import { dereference } from '../schema/inspect.js';
-import type { Toolset } from '../tools/toolset.js';
+import type { ToolFinder } from '../tools/toolset.js';
 import type { Author, CallNames } from './references.js';
 import type { Step } from './step.js';
 
@@ -47,7 +47,7 @@ class Index {
 
 export interface DirectoryContext {
   turn: number;
-  toolset: Toolset;
+  toolset: ToolFinder;
   history: CallRecords;
   author: Author;
 }
@@ -122,6 +122,8 @@ export class Directory {
     for (const call of this.context.history.values()) {
       const { id, turn, tool, step: label, providerCallId, forEach } = call;
       if (turn >= this.context.turn) break;
+      // A workflow gives away only what its steps show.
+      if (call.workflow) continue;
       if (!call.added && !call.element) index.add({ id, turn, tool, label, providerCallId, forEach });
       else pushTo(index.byId, id, { id, turn, tool });
     }

@@ -67,7 +67,8 @@ class Expander {
 
   *forEachElement(): Pausable<Expansion> {
     const { step, state, control } = this;
-    const { list } = (yield* this.filler.fill(control.forEach!)).args;
+    // Only an optional argument of a workflow can be left out.
+    const { list = [] } = (yield* this.filler.fill(control.forEach!)).args;
     if (!Array.isArray(list)) {
       const found = cut(JSON.stringify(list) ?? 'nothing', 200);
       throw new CallFailure(
@@ -113,7 +114,7 @@ class Expander {
   /** In order and no further than the first false one, so that a condition can guard the next one's path. */
   private *conditionsHold(item?: Json): Pausable<boolean> {
     for (const { op, operands } of this.control.when) {
-      const { left, right } = (yield* this.filler.fill(operands, item)).args;
+      const { left = null, right = null } = (yield* this.filler.fill(operands, item)).args;
       if (!holds(op, left, right)) return false;
     }
     return true;

@@ -48,7 +48,7 @@ export class Filler {
       ownBytes += piece.newBytes;
       // A model's own blank is an argument left out. A blank in a result must not drop a filter like that.
       const value = piece.value === '' ? new ComposedText('') : piece.value;
-      if (value !== undefined) setAt(args, slot.path, value, copied);
+      setAt(args, slot.path, value, copied);
     }
     if (bytes >= LARGE_BYTES) yield;
     return { args, bytes, ownBytes };

@@ -53,7 +53,7 @@ export class CallGuesser {
     if (args instanceof CallFailure || forEach !== undefined || when.length || tool.spec.dependsOn.length)
       return undefined;
     // Some servers send `{}` first, and the real arguments after it.
-    if (Object.keys(args).length === 0 || tool.approval || tool.waits) return undefined;
+    if (Object.keys(args).length === 0 || tool.approval || tool.waits || tool.workflow) return undefined;
 
     let isSound = true;
     // A step that waits for a call that was not guessed never starts early.

@@ -12,6 +12,7 @@ import { CallFailure } from '../core/errors.js';
 import { filterKeys, type Json, type JsonObject, ownValue } from '../core/json.js';
 import type { Pausable } from '../core/pace.js';
 import { cut } from '../core/text.js';
+import type { ValuePath } from '../schema/path/parse.js';
 import { readPath } from '../schema/path/read.js';
 import type { Tool } from '../tools/tool.js';
 import { type Reference, referenceFailure } from './references.js';
@@ -92,6 +93,7 @@ function itemsOf(call: CallRecord): Json[] {
 export function* readReference(reference: Reference, calls: CallRecords, item: Json): Pausable<Json | undefined> {
   const { callId, source, path, text } = reference;
   const call = source === 'item' ? undefined : callOf(calls, callId);
+  if (source === 'input') return yield* readInput(call!, path);
   const args = source === 'args' ? { ...call!.args, ...call!.lent } : undefined;
   const name = args && /\.args\.([^.[]+)$/.exec(text)?.[1];
   // An optional argument that the other call did not get is left out here too.
@@ -105,6 +107,20 @@ export function* readReference(reference: Reference, calls: CallRecords, item: J
     throw error instanceof CallFailure ? referenceFailure(text, error.message) : error;
   }
 }
+
+/** The path was checked against the workflow's parameters at boot, so what it does not find is optional, and was left out. */
+function* readInput({ args, validated = args! }: CallRecord, path: ValuePath): Pausable<Json | undefined> {
+  try {
+    return yield* readPath(validated, path);
+  } catch (error) {
+    const isLeftOut =
+      path.every(({ isSingular }) => isSingular) || ownValue(validated, nameOfFirst(path)) === undefined;
+    if (!(error instanceof CallFailure) || !isLeftOut) throw error;
+    return undefined;
+  }
+}
+
+const nameOfFirst = ([first]: ValuePath): string => (first?.selectors[0] as { name?: string } | undefined)?.name ?? '';
 
 /** What the model gave the step's lenders, as they received it. */
 export function lentArguments(step: Step, tool: Tool, calls: CallRecords): JsonObject | undefined {

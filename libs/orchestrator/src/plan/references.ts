@@ -6,9 +6,9 @@ const MAX_REFERENCE_CHARS = 1_000;
 const UP_TO_FIRST_BRACE = /\$\{(?:(?!\$\{)[^}]){0,1000}\}?/;
 
 export interface Reference {
-  /** The id of the call that is read. Empty for `item`, the current element of a `forEach`. */
+  /** The id of the call that is read. Empty for `item`, the current element of a `forEach`. `input` is a workflow's own `${args}`. */
   callId: string;
-  source: 'result' | 'args' | 'items' | 'item';
+  source: 'result' | 'args' | 'items' | 'item' | 'input';
   path: ValuePath;
   /** As it was written, for error messages. */
   text: string;
@@ -17,7 +17,7 @@ export interface Reference {
 /** Who wrote some arguments, which decides what in their text is a reference. */
 export type Author =
   /** Only a program has the escape `$${`. To a model, that is a dollar sign and what follows it. */
-  | { is: 'program' }
+  | { is: 'program'; /** The id of the workflow's call, whose steps these are. */ workflow?: string }
   /** `hasSeen` tells of a reference that stands in a result or in a user's message, so that the model only copies it. */
   | { is: 'model'; hasSeen(reference: string): boolean }
   /** A caller who knows nothing of references. */
@@ -99,7 +99,8 @@ function parseReference(
   const target = targetOf(head, names);
   if (!target) return undefined;
   const { name, source } = target;
-  const pathStart = start.length - head.length + (source === 'item' ? source : `${name}.${source}`).length;
+  const pathStart =
+    start.length - head.length + (source === 'item' || source === 'input' ? name : `${name}.${source}`).length;
   const end = closingBrace(window, pathStart);
   // Code is full of such text: `${response.result.id}`.
   const isInProse = !names.item && text.trim().length !== end + 1;
@@ -107,12 +108,15 @@ function parseReference(
   if (end < 0) throw referenceFailure(window, `it is not closed, or is over ${MAX_REFERENCE_CHARS} characters long`);
   const written = window.slice(0, end + 1);
   return whileResolving(written, () => ({
-    callId: source === 'item' ? '' : names.resolve(name),
+    callId: source === 'item' ? '' : source === 'input' ? workflowOf(names)! : names.resolve(name),
     source,
     path: parsePath(window.slice(pathStart, end)),
     text: written,
   }));
 }
+
+const workflowOf = ({ author }: CallNames): string | undefined =>
+  author.is === 'program' ? author.workflow : undefined;
 
 /** What the start of a `${...}` names, if it is a reference at all. */
 function targetOf(head: string, names: CallNames): { name: string; source: Reference['source'] } | undefined {
@@ -120,7 +124,8 @@ function targetOf(head: string, names: CallNames): { name: string; source: Refer
   const [first = ''] = words;
   const fail = (reason: string): CallFailure =>
     referenceFailure(`\${${head}}`, names.author.is === 'program' ? `${reason}, or $\${ for the literal text` : reason);
-  if (first === 'item' && names.item === 'bound') return { name: '', source: 'item' };
+  if (first === 'item' && names.item === 'bound') return { name: first, source: 'item' };
+  if (first === 'args' && workflowOf(names)) return { name: first, source: 'input' };
   if (words[1] === 'items' && names.isForEach(first)) return { name: first, source: 'items' };
 
   // A tool's name may hold dots, so the name is all that comes before `.result`.
@@ -139,6 +144,8 @@ const MISWRITTEN =
 
 /** `{{user.result.id}}` or a bare `user.result.id` would reach the tool as text, which nobody means. */
 export function refuseMiswritten(text: string, names: CallNames): void {
+  const argument = workflowOf(names) && /^(?:\$|\{\{? ?)?(args\.[^\s{}]+)(?: ?\}\}?)?$/.exec(text)?.[1];
+  if (argument) throw referenceFailure(text, `a reference is written \${${argument}}`);
   const [, inner, name = '', source] = (text.length <= MAX_REFERENCE_CHARS && MISWRITTEN.exec(text)) || [];
   // A bare `item.pdf` may be just that.
   const isMeant = source ? names.has(name) : names.item === 'bound' && inner !== text;

@@ -2,14 +2,14 @@ import { CallFailure } from '../core/errors.js';
 import type { JsonObject } from '../core/json.js';
 import { cut } from '../core/text.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
-import { faultsOfPlan, orderWrites } from './check.js';
+import { faultsOfPlan, missingUndos, orderWrites } from './check.js';
 import { type CallRequest, compile, type Compiled, stepsOf, type TurnContext } from './compile.js';
 import { newStep, type Step, waitsFor } from './step.js';
 import { type ParsedPlan, parsePlan } from './syntax.js';
 
 /** One call of a reply: a tool's, or a plan. */
 export type ReplyCall = { id: string; providerCallId?: string } & (
-  { toolName: string; args: JsonObject | CallFailure } | { plan: unknown }
+  { toolName: string; args: JsonObject | CallFailure } | { plan: unknown; mayBeAtomic?: boolean }
 );
 
 /** An early start is claimed by this id, so it must be the same before and after the reply has ended. */
@@ -22,6 +22,7 @@ export interface Part {
   requests: CallRequest[];
   /** Why the plan does not run. */
   faults: string[];
+  isAtomic?: boolean;
 }
 
 export interface ReplyGraph {
@@ -60,15 +61,15 @@ export function compileReply(
 function readParts(calls: readonly ReplyCall[], context: TurnContext): Part[] {
   let callsLeft = context.callsLeft;
   return calls.map((call, index) => {
-    const { requests, faults }: ParsedPlan = !('plan' in call)
+    const { requests, faults, isAtomic }: ParsedPlan = !('plan' in call)
       ? { requests: [{ ...call, nth: index + 1 }], faults: [] }
       : call.plan instanceof CallFailure
         ? { requests: [], faults: [call.plan.message] }
-        : parsePlan(call.plan, call.id, Math.max(0, callsLeft));
+        : parsePlan(call.plan, call.id, Math.max(0, callsLeft), call.mayBeAtomic);
     // A plan that is the whole reply has no other calls to number.
     if (calls.length === 1) requests.forEach((request, position) => (request.nth = position + 1));
     callsLeft -= requests.length;
-    return { call, requests, faults };
+    return { call, requests, faults, isAtomic };
   });
 }
 
@@ -83,14 +84,15 @@ function admitCall({ added, step }: Compiled, callsLeft: number, hasStarted: (st
 
 function admitPlan(part: Part, compiled: Compiled[], callsLeft: number, hasStarted: (step: Step) => boolean): Step[] {
   const steps = stepsOf(compiled);
-  part.faults = part.faults.concat(faultsOfPlan(compiled));
+  part.faults = part.faults.concat(faultsOfPlan(compiled), part.isAtomic ? missingUndos(compiled) : []);
   const fits = steps.length <= callsLeft || steps.length === 0;
   if (!fits) {
     part.faults.push(
       `With its prerequisites the plan makes ${steps.length} calls, but this run may make ${Math.max(0, callsLeft)} more.`,
     );
   }
-  orderWrites(steps);
+  orderWrites(steps, part.isAtomic);
+  if (part.isAtomic) for (const step of steps) step.inAtomicPlan = true;
   const started = steps.filter(hasStarted);
   if (part.faults.length === 0) return steps;
 

@@ -50,6 +50,11 @@ export class ReplyWrites {
     if (this.counts && items) for (const step of writes) this.count(step);
   }
 
+  noteWorkflow(id: string, steps: readonly Step[]): void {
+    this.byPlan.set(id, steps.filter(mayWrite));
+    for (const step of steps) if (step.added) this.added.add(step);
+  }
+
   /** How often the reply is sure to ask for this write: in equal calls, or in copies of its plan. */
   timesAskedFor({ id, plan }: Step): number {
     const isAlone = this.graph.steps.length === 1 && this.expanded.size === 0;
@@ -140,8 +145,8 @@ export class ReplyWrites {
   }
 
   /** A filter or a wildcard may take long, and this cannot be paused. */
-  private readonly isReadable = ({ callId, path }: Reference): boolean =>
-    gaveResult(this.calls.get(callId) ?? {}) && path.every(({ isSingular }) => isSingular);
+  private readonly isReadable = ({ callId, source, path }: Reference): boolean =>
+    (source === 'input' || gaveResult(this.calls.get(callId) ?? {})) && path.every(({ isSingular }) => isSingular);
 }
 
 const mayWrite = (step: Step): boolean => isWrite(step) && step.faults.length === 0 && !step.skip;

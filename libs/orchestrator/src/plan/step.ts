@@ -3,6 +3,7 @@ import type { CallFailure } from '../core/errors.js';
 import type { Call } from '../core/run.js';
 import type { Tool } from '../tools/tool.js';
 import type { Condition } from './conditions.js';
+import type { Reference } from './references.js';
 import { referencesOf, type Template } from './template.js';
 
 export interface Need {
@@ -58,8 +59,9 @@ export interface Step {
   skip?: CallFailure;
   control?: Control;
   element?: Call['element'];
-  /** What is left of a `forEach` after its expansion: it waits for the calls, and sums them up. */
+  /** What is left of a `forEach` or a workflow after its expansion: it waits for the calls, and sums them up. */
   joins?: true;
+  inAtomicPlan?: true;
 }
 
 export function waitsFor(step: Step): string[] {
@@ -75,12 +77,16 @@ export function isWrite({ tool }: Step): boolean {
   return tool !== undefined && EFFECTS[tool.spec.effect].isWrite;
 }
 
-/** Adds an edge for each reference in the step. */
-export function linkReferences({ template, control, needs }: Step): void {
+export function referencesIn({ template, control }: Step): Reference[] {
   const templates = [template, control?.forEach ?? [], control?.when.map(({ operands }) => operands) ?? []].flat();
-  const references = templates.flatMap(({ slots }) => referencesOf(slots));
-  for (const { callId, source } of references)
-    if (source !== 'item') needs.push({ id: callId, isItems: source === 'items' });
+  return templates.flatMap(({ slots }) => referencesOf(slots));
+}
+
+/** Adds an edge for each reference in the step. */
+export function linkReferences(step: Step): void {
+  const { needs } = step;
+  for (const { callId, source } of referencesIn(step))
+    if (source !== 'item' && source !== 'input') needs.push({ id: callId, isItems: source === 'items' });
 }
 
 /** Its calls may have to wait for a rate limit or a concurrency pool. */

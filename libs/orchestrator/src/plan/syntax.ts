@@ -29,12 +29,15 @@ export interface PlanStep {
 }
 
 export interface Plan {
+  /** If a step does not succeed, the writes before it are undone. Only for a workflow, and for `runPlan()`. */
+  atomic?: boolean;
   steps: readonly PlanStep[];
 }
 
 export interface ParsedPlan {
   requests: CallRequest[];
   faults: string[];
+  isAtomic?: boolean;
 }
 
 type Report = (problem: string) => void;
@@ -57,7 +60,7 @@ export function planToJson(plan: unknown, maxBytes: number): { value: unknown } 
 }
 
 /** Checks the form of a plan. Steps with a fault are kept where they can be, so that later checks find the rest. */
-export function parsePlan(value: unknown, planId: string, mostSteps: number): ParsedPlan {
+export function parsePlan(value: unknown, planId: string, mostSteps: number, mayBeAtomic = false): ParsedPlan {
   const steps = isJsonObject(value) ? decoded(value.steps) : value;
   const refused = (fault: string): ParsedPlan => ({ requests: [], faults: [fault] });
   if (!Array.isArray(steps) || steps.length === 0) {
@@ -68,10 +71,14 @@ export function parsePlan(value: unknown, planId: string, mostSteps: number): Pa
   }
 
   const reader = new StepReader(planId);
-  for (const key of Object.keys(isJsonObject(value) ? value : {})) {
-    if (key !== 'steps') reader.faults.push(`The plan has the key ${quote(key)}. Its only key is "steps".`);
-  }
-  return { requests: steps.map((step) => reader.read(step)), faults: reader.faults };
+  const { steps: _steps, atomic = false, ...others } = isJsonObject(value) ? value : ({} as JsonObject);
+  const keys = mayBeAtomic ? 'Its keys are "steps" and "atomic"' : 'Its only key is "steps"';
+  for (const key of Object.keys(others)) reader.faults.push(`The plan has the key ${quote(key)}. ${keys}.`);
+  if (atomic !== false && !mayBeAtomic)
+    reader.faults.push('Only a workflow, or a plan that is given to runPlan(), can be "atomic". Remove that key.');
+  else if (typeof atomic !== 'boolean') reader.faults.push('"atomic" must be true or false.');
+  const isAtomic = mayBeAtomic && atomic === true;
+  return { requests: steps.map((step) => reader.read(step)), faults: reader.faults, isAtomic };
 }
 
 /** Reads the steps of one plan, in order. */

@@ -25,7 +25,7 @@ export interface Template {
 }
 
 /** Rightly written or not. */
-const MAY_BE_REFERENCE = /\$\{|\.result|\.items|item\./;
+const MAY_BE_REFERENCE = /\$\{|\.result|\.items|item\.|args\./;
 
 function mentionsReference(value: unknown): boolean {
   if (typeof value === 'string') return value.includes('${');

@@ -41,5 +41,8 @@ async function lastValueOf(run: (context: ToolContext) => unknown, context: Tool
   const result = await run(context);
   if (!isObservable(result)) return result;
   context.signal.throwIfAborted();
-  return lastValueFrom(result.pipe(takeUntil(fromEvent(context.signal, 'abort'))), { defaultValue: null });
+  const last = await lastValueFrom(result.pipe(takeUntil(fromEvent(context.signal, 'abort'))), { defaultValue: null });
+  // What it had emitted when it was cut off is not its result.
+  context.signal.throwIfAborted();
+  return last;
 }

@@ -1,5 +1,6 @@
 import { LastWrites } from '../call/ledger/last-writes.js';
 import { outcomeSoFar } from '../call/waiting.js';
+import { shownBy } from '../call/workflow-outcome.js';
 import {
   callOf,
   type CallRecord,
@@ -8,16 +9,17 @@ import {
   gaveResult,
   inWrittenOrder,
   isConditionFalse,
+  leavesOf,
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { type Json, ownValue, withoutUndefined } from '../core/json.js';
 import { textOf, type ToolMessage } from '../core/messages.js';
-import { cut } from '../core/text.js';
+import { cut, listOf } from '../core/text.js';
 import type { CallRequest } from '../plan/compile.js';
 import type { Part } from '../plan/reply-graph.js';
+import { pickFields } from '../plan/show.js';
 import { type Answer, fitToPrompt } from './by-reference.js';
 import { startOf } from './excerpt.js';
-import { pickFields } from './show.js';
 
 const FALLBACK = 'The tool is unavailable, so this is a fallback value and not real data.';
 const FROM_FALLBACK = 'This call ran on a fallback value, not on real data.';
@@ -86,7 +88,7 @@ class AnswerWriter {
       return { head: { ...head, counts }, key: 'items', value, reference: `\${${name}.items}` };
     }
 
-    const { shown, note } = shownPart(call, show);
+    const { shown, note } = call.hasSteps && !gaveResult(call) ? shownSoFar(call) : shownPart(call, show);
     if (note) head.note = [head.note, note].filter(Boolean).join(' ');
     return {
       head,
@@ -108,14 +110,14 @@ class AnswerWriter {
     const { status, error } = outcomeSoFar(call) ?? { status: 'waiting' };
     return {
       status,
-      note: [editNote(call), this.noteFor(call)].filter(Boolean).join(' ') || undefined,
+      note: [editNote(call), ...notesOfSteps(call), this.noteFor(call)].filter(Boolean).join(' ') || undefined,
       error: error && { ...error, message: cut(error.message, MOST_ERROR_CHARS) },
     };
   }
 
   private noteFor(call: CallRecord): string | undefined {
     const { outcome, effect, plan, claimsToRead } = call;
-    if (!outcome) return call.token && WAITS;
+    if (!outcome) return (call.token ?? call.hasSteps) && WAITS;
     const { status, repeatOf, fromFallback, mayBePartial, result } = outcome;
     const isRepeatable = EFFECTS[effect].isRepeatable || claimsToRead;
     if (status === 'fallback') return FALLBACK;
@@ -136,6 +138,24 @@ function editNote({ edited, validated = {} }: CallRecord): string | undefined {
   const changes =
     edited && JSON.stringify(Object.fromEntries(edited.map((name) => [name, ownValue(validated, name) ?? null])));
   return changes && `The approver changed your arguments to ${cut(changes, MOST_ERROR_CHARS)}.`;
+}
+
+/** What the model must know of a workflow's steps, and cannot see in its result. */
+function notesOfSteps(call: CallRecord): string[] {
+  const steps = call.hasSteps ? leavesOf([call]) : [];
+  const edits = steps.flatMap((step) =>
+    step.edited ? `In its step ${step.step ?? step.tool}: ${editNote(step)}` : [],
+  );
+  const repeated = new Set(steps.flatMap(({ tool, outcome }) => (outcome?.repeatOf ? tool : [])));
+  return [
+    ...edits.slice(0, 20),
+    ...(repeated.size > 0 ? [`Done before, and not run again: ${listOf(repeated)}.`] : []),
+  ];
+}
+
+function shownSoFar(workflow: CallRecord): { shown?: Json; note?: string } {
+  const shown = shownBy(workflow);
+  return Object.keys(shown).length > 0 ? { shown } : {};
 }
 
 function shownPart({ outcome }: CallRecord, show: string[] | undefined): { shown?: Json; note?: string } {

@@ -12,8 +12,8 @@ export const describeProgress = (calls: CallRecords, limit: LimitName): string =
 /** It names only tools and statuses, since a client that may not see results still gets this text. */
 export function describeCalls(calls: CallRecords): string {
   const counts = new Map<string, number>();
-  for (const { tool, status } of listCalls(calls)) {
-    const line = `${tool}: ${status}`;
+  for (const { tool, status, undone } of listCalls(calls)) {
+    const line = `${tool}: ${undone ? 'undone' : status}`;
     counts.set(line, (counts.get(line) ?? 0) + 1);
   }
   const lines = Array.from(counts, ([line, count]) => (count > 1 ? `${line} (${count} calls)` : line));

@@ -1,8 +1,12 @@
+import type { Settlement } from '../call/answer.js';
 import type { CallInFlight, CallScope } from '../call/call-in-flight.js';
 import type { Ruling } from '../call/ledger/ledger.js';
-import type { CallRecord, CallRecords } from '../core/call-record.js';
+import { callOf, type CallRecord, type CallRecords } from '../core/call-record.js';
+import { pick } from '../core/json.js';
+import { logFailure } from '../core/log.js';
 import { RunBytes } from '../core/run-bytes.js';
 import { idOf, type Limits } from '../core/run.js';
+import { newToken } from '../core/settle-token.js';
 import { Slots } from '../core/slots.js';
 import type { Caller } from '../core/tool-context.js';
 import type { ChatModel } from '../model/model.js';
@@ -110,6 +114,7 @@ export class ActiveRun implements CallScope, HookedRun {
   }
 
   record(fact: Fact): void {
+    if (fact.type === 'call_settled' && fact.outcome.status === 'unknown') this.openToSettle(fact);
     const stamped = stamp(fact, this.runId);
     apply(this.state, stamped);
     this.journal.add(stamped, this.audience.hasListeners() ? eventFor(stamped, this.state) : undefined);
@@ -132,6 +137,7 @@ export class ActiveRun implements CallScope, HookedRun {
       tool: step.toolName,
       key: idempotencyKey,
       token,
+      process: step.tool!.reconcile && this.journal.coordinator?.process,
       startedAt,
       ...resolved,
     });
@@ -139,5 +145,57 @@ export class ActiveRun implements CallScope, HookedRun {
 
   commit(): Promise<void> | undefined {
     return this.journal.commit();
+  }
+
+  settle(settlement: Settlement): void {
+    this.journal.settle(settlement).then(
+      () => this.inbox?.read(),
+      (error: unknown) => logFailure(`A late outcome in run ${this.runId} could not be saved`, error),
+    );
+  }
+
+  async hasSettlement(token: string): Promise<boolean> {
+    await this.inbox?.read();
+    return !!this.inbox?.has(token);
+  }
+
+  async haveEnded(processes: readonly string[]): Promise<boolean> {
+    const { coordinator } = this.journal;
+    return processes.length === 0 || !coordinator?.haveEnded || coordinator.haveEnded(processes).catch(() => false);
+  }
+
+  /** This run as a call sees it, with some differences. */
+  scopeWith(differences: Partial<CallScope>): CallScope {
+    return {
+      ...pick(this as CallScope, [
+        'runId',
+        'caller',
+        'userKey',
+        'maxValueBytes',
+        'stop',
+        'calls',
+        'settled',
+        'bytes',
+        'heavyCalls',
+      ]),
+      aroundCall: this.aroundCall,
+      traceCall: this.traceCall,
+      judge: (call) => this.judge(call),
+      recordStart: (call) => this.recordStart(call),
+      commit: () => this.commit(),
+      notify: (notice) => this.notify(notice),
+      settle: (settlement) => this.settle(settlement),
+      hasSettlement: (token) => this.hasSettlement(token),
+      haveEnded: (processes) => this.haveEnded(processes),
+      ...differences,
+    };
+  }
+
+  /** Every write that is `unknown` gets a token, by which `settle()` can end the doubt. */
+  private openToSettle(fact: { id: string; token?: string }): void {
+    const { token, hasSteps } = callOf(this.calls, fact.id);
+    if (hasSteps) return;
+    fact.token ??= token ?? newToken(this.runId);
+    this.inbox ??= new Inbox(this);
   }
 }

@@ -2,7 +2,7 @@ import { NOT_YET } from '../call/approval.js';
 import { CallInFlight, type Result } from '../call/call-in-flight.js';
 import { outcomeOfError } from '../call/outcome.js';
 import { runCall } from '../call/stages.js';
-import { callOf, type CallRecords, isTurnedDown } from '../core/call-record.js';
+import { callOf, type CallRecords, isTurnedDown, topCalls, withChildren } from '../core/call-record.js';
 import { withoutUndefined } from '../core/json.js';
 import { Slots } from '../core/slots.js';
 import { findBlocker } from '../plan/inputs.js';
@@ -59,14 +59,10 @@ interface Looked {
   result: Result;
 }
 
-/** Each `forEach`'s calls at its place, and then the step that sums them up. */
+/** The calls of each `forEach` or workflow at its place, and then the step that sums them up. */
 function inOrderOfRunning(steps: readonly Step[], calls: CallRecords): Step[] {
-  const placeOf = ({ id }: Step): number[] => {
-    const { parent, position } = callOf(calls, id);
-    return parent ? [callOf(calls, parent).position, position] : [position, Infinity];
-  };
-  const placed = steps.map((step) => ({ step, place: placeOf(step) }));
-  return placed.sort(({ place: a }, { place: b }) => a[0]! - b[0]! || a[1]! - b[1]!).map(({ step }) => step);
+  const places = new Map(withChildren(topCalls(calls)).map(({ id }, place) => [id, place]));
+  return steps.toSorted((a, b) => places.get(a.id)! - places.get(b.id)!);
 }
 
 /** A prerequisite is a read that must follow the earlier writes, so a step that has any is not expanded yet. */

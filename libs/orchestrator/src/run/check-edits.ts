@@ -1,6 +1,5 @@
-import { CallInFlight, type CallScope } from '../call/call-in-flight.js';
+import { CallInFlight } from '../call/call-in-flight.js';
 import { type Edit, editOf } from '../call/edit-arguments.js';
-import type { Ruling } from '../call/ledger/ledger.js';
 import { outcomeOfError } from '../call/outcome.js';
 import { runCall } from '../call/stages.js';
 import { callOf } from '../core/call-record.js';
@@ -30,7 +29,7 @@ export type AskedDecision = Decided & Pick<Decision, 'args'>;
 async function checkedEdit(run: ActiveRun, decision: Decided, args: JsonObject): Promise<Edit | undefined> {
   const { id } = decision;
   const record = callOf(run.calls, id);
-  const tool = run.settings.toolset.find(record.tool);
+  const tool = run.settings.toolset.toolOf(record);
   const refuse = ({ code, message }: CallError): never => {
     const words = `Nothing was decided: the changed arguments of call ${id} are refused. ${message}`;
     throw code === 'forbidden' ? new RefusalError('not_allowed', words) : new InputError(words);
@@ -43,10 +42,7 @@ async function checkedEdit(run: ActiveRun, decision: Decided, args: JsonObject):
 
   run.record({ ...decision, edit });
   // The ledger judges it when it runs.
-  const scope: CallScope = Object.assign(Object.create(run), {
-    judge: (): Ruling => ({ action: 'run' }),
-    traceCall: undefined,
-  });
+  const scope = run.scopeWith({ judge: () => ({ action: 'run' }), traceCall: undefined });
   const call = Object.assign(new CallInFlight(newStep({ id, toolName: record.tool, tool }), scope), {
     onlyToApproval: 'edit' as const,
   });

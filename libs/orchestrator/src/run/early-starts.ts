@@ -132,22 +132,11 @@ export class EarlyStarts {
   private async start(step: Step): Promise<void> {
     const { run } = this;
     const { calls, settled } = this.shared!;
-    const { runId, caller, userKey, maxValueBytes, bytes, heavyCalls, aroundCall, traceCall } = run;
     const [stop, news$] = [new StopSignal(), new ReplaySubject<number | CallNotice>()];
-    const call = new CallInFlight(step, {
-      runId,
-      caller,
-      userKey,
-      maxValueBytes,
-      aroundCall,
-      traceCall,
+    const scope = run.scopeWith({
       stop,
       calls,
       settled,
-      bytes,
-      heavyCalls,
-      judge: (...args) => run.judge(...args),
-      commit: () => run.commit(),
       notify: (notice) => news$.next(notice),
       recordStart: ({ resolved }) => {
         if (!this.closed.reason)
@@ -155,6 +144,7 @@ export class EarlyStarts {
         news$.next(Date.now());
       },
     });
+    const call = new CallInFlight(step, scope);
     const ignoreStop = run.stop.onStop((reason) => stop.stop(reason));
     const read: StartedRead = { call, result: runCall(call), stop, news$, isClaimed: false };
     this.reads.set(step.id, read);

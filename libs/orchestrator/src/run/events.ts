@@ -1,6 +1,6 @@
 import type { CallNotice } from '../call/call-in-flight.js';
 import { callOf, type PlannedCall, type Waiting } from '../core/call-record.js';
-import type { Json, JsonObject } from '../core/json.js';
+import { type Json, type JsonObject, pick } from '../core/json.js';
 import { type AssistantMessage, type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
 import type { AwaitedCall, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
 import type { OpenAITool, ReasoningDelta, TextDelta, Withdrawal } from '../model/model.js';
@@ -82,10 +82,13 @@ function changeFor(fact: Fact, state: RunState): Change {
         validatedFingerprint: _vf,
         bytes: _b,
         token: _t,
+        process: _p,
         ...shown
-      } = fact as typeof fact & { bytes?: number; token?: string };
+      } = fact as typeof fact & { bytes?: number; token?: string; process?: string };
       return shown;
     }
+    case 'workflow_started':
+      return { type: 'expanded', ...pick(fact, ['id', 'dependsOn', 'layer']) };
     case 'history_summarised':
       return { type: fact.type, text: fact.text, usage: fact.usage };
     case 'decided':

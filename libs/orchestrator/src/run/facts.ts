@@ -104,7 +104,15 @@ export type Fact =
       repeats?: string;
     } & ResolvedCall)
   // A read that started early has times of its own, which are before those of its facts.
-  | ({ type: 'call_started'; id: string; tool: string; key: string; token?: string; startedAt?: number } & ResolvedCall)
+  | ({
+      type: 'call_started';
+      id: string;
+      tool: string;
+      key: string;
+      token?: string;
+      process?: string;
+      startedAt?: number;
+    } & ResolvedCall)
   | ({
       type: 'call_settled';
       id: string;
@@ -112,10 +120,14 @@ export type Fact =
       outcome: Outcome;
       endedAt?: number;
       bytes?: number;
+      /** Of an `unknown` write. */
+      token?: string;
       /** A late `settle()` gives a call a second such fact. */
       answeredBy?: CallRecord['answeredBy'];
     } & ResolvedCall)
   | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
+  // A workflow's steps have been planned.
+  | ({ type: 'workflow_started'; id: string; isAtomic?: true; dependsOn: string[]; layer: number } & ResolvedCall)
   | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
   | { type: 'answered'; turn: number; messages: ToolMessage[] }
   | { type: 'answer_refused'; correction: string }

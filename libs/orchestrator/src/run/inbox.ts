@@ -1,12 +1,13 @@
+import type { CheckedAnswer, Settlement } from '../call/answer.js';
 import { recordedArguments } from '../call/arguments.js';
-import { type CheckedAnswer, outcomeOfAnswer, outcomeWithoutAnswer } from '../call/outcome.js';
+import { outcomeOfAnswer, outcomeWithoutAnswer } from '../call/outcome.js';
+import { sumUpAgain } from '../call/workflow-outcome.js';
 import { type CallRecord, isWaiting } from '../core/call-record.js';
 import type { CallFailure } from '../core/errors.js';
 import type { AwaitedCall } from '../core/run.js';
 import { noteSize } from '../core/sizes.js';
 import type { ActiveRun } from './active-run.js';
 import type { Fact } from './facts.js';
-import type { Settlement } from './journal.js';
 import type { RunState } from './state.js';
 
 /** Whether a settlement with this call's token would change it: it waits, its method is running, or its wait ended in doubt. */
@@ -46,7 +47,9 @@ export function applyLateSettlements({ calls }: RunState, settlements: readonly 
   const first = new Map(settlements.toReversed().map((one) => [one.token, one]));
   for (const call of calls.values()) {
     const settlement = takesSettlement(call) && first.get(call.token!);
-    if (settlement) Object.assign(call, { outcome: outcomeOfAnswer(call, settlement), answeredBy: 'settle' });
+    if (!settlement) continue;
+    Object.assign(call, { outcome: outcomeOfAnswer(call, settlement), answeredBy: 'settle' });
+    sumUpAgain(call, calls);
   }
 }
 
@@ -88,7 +91,7 @@ export class Inbox {
     for (const call of byToken.size > 0 ? run.calls.values() : []) {
       const settlement = takesSettlement(call) && byToken.get(call.token!);
       if (!settlement) continue;
-      if (!call.waiting && !call.outcome) isEarly = true;
+      if (!call.outcome && call.waiting?.on !== 'settle') isEarly = true;
       else {
         const fact = answerFact(call, settlement, 'settle');
         const wasWaiting = isWaiting(call);

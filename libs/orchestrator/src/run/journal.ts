@@ -1,5 +1,5 @@
+import type { Settlement } from '../call/answer.js';
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
-import type { CheckedAnswer } from '../call/outcome.js';
 import type { Fingerprints } from '../core/call-record.js';
 import type { Message } from '../core/messages.js';
 import type { HistorySummary } from '../prompt/history-summary.js';
@@ -35,16 +35,23 @@ export interface ConversationMemory {
   toSummarise?: PastRun[];
 }
 
-/** What `settle()` was given. Of those with one token, the first counts. */
-export type Settlement = CheckedAnswer & { token: string };
+/** Tells whether the process that lost a run has ended, or may only be frozen. Without it, a lapsed lease is taken for the end. */
+export interface ProcessWatch {
+  /** This one's name. */
+  readonly process?: string;
+  haveEnded?(processes: readonly string[]): Promise<boolean>;
+}
 
 /** Where a run's facts go. It passes each event on once all that came before it is safe. */
 export interface Journal {
   /** A run that stops here can go on from this journal, in another process. */
   readonly isDurable: boolean;
+  readonly coordinator?: ProcessWatch;
   add(fact: Stamped<Fact> | undefined, event: RunEvent | undefined): void;
   /** Resolves once every fact so far is durable. `undefined` if there is nothing to wait for. */
   commit(): Promise<void> | undefined;
+  /** Adds it to those of the run that its token names. */
+  settle(settlement: Settlement): Promise<void>;
   /** The run's settlements, in order, without the first `from`. */
   settlements(from: number): Promise<Settlement[]>;
   /** `undefined` for a run that is no part of a conversation. */
@@ -54,6 +61,7 @@ export interface Journal {
 /** For a run without a store, which ends with its process. */
 export class UnsavedJournal implements Journal {
   readonly isDurable = false;
+  private settled?: Settlement[];
 
   constructor(
     private readonly emit: Listener,
@@ -68,8 +76,12 @@ export class UnsavedJournal implements Journal {
 
   commit(): undefined {}
 
-  async settlements(): Promise<Settlement[]> {
-    return [];
+  async settle(settlement: Settlement): Promise<void> {
+    (this.settled ??= []).push(settlement);
+  }
+
+  async settlements(from: number): Promise<Settlement[]> {
+    return this.settled?.slice(from) ?? [];
   }
 
   loadMemory(): undefined {}

@@ -50,8 +50,9 @@ export function toMermaid({ calls }: { calls: readonly Call[] }): string {
   return [...lines, ...edges, ...styles].join('\n');
 }
 
-function nodeFor({ id, step, element, tool, status, attempts, startedAt, endedAt }: Call, origin: number): string {
+function nodeFor(call: Call, origin: number): string {
+  const { id, step, element, tool, status, attempts, startedAt, endedAt, undoes, undone } = call;
   const title = step === undefined || element ? escaped(tool) : `${escaped(step)}: ${escaped(tool)}`;
   const timing = attempts > 0 ? `, ${startedAt - origin} to ${endedAt - origin} ms` : '';
-  return `${id}["${title}<br>${status}${timing}${attempts > 1 ? `, ${attempts} attempts` : ''}"]:::${status}`;
+  return `${id}["${undoes ? 'undo: ' : ''}${title}<br>${status}${undone ? ', undone' : ''}${timing}${attempts > 1 ? `, ${attempts} attempts` : ''}"]:::${status}`;
 }

@@ -1,5 +1,5 @@
+import { mayHaveTakenEffect } from '../call/ledger/unknown-writes.js';
 import { callOf, type CallRecord, elementsOf } from '../core/call-record.js';
-import { EFFECTS } from '../core/effects.js';
 import { deepCopy } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import { textOf } from '../core/messages.js';
@@ -41,7 +41,7 @@ const hasRealResult = ({ outcome }: CallRecord): boolean =>
 export function answerAfterSilence({ calls, messages, turns }: RunState): string | undefined {
   const all = [...calls.values()].filter(({ items }) => !items);
   const isOk = ({ outcome }: CallRecord): boolean => outcome?.status === 'ok';
-  if (!all.some((call) => isOk(call) && EFFECTS[call.effect].isWrite && !call.claimsToRead)) return undefined;
+  if (!all.some((call) => isOk(call) && mayHaveTakenEffect(call))) return undefined;
   // Words that came with the last calls hold only if those all went well.
   const said = all.every((call) => call.turn < turns || isOk(call))
     ? textOf(messages.findLast(({ role }) => role === 'assistant')?.content)

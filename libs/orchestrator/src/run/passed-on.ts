@@ -20,7 +20,7 @@ export function withUnknownWrites(messages: Message[], { calls, started }: RunSt
   const last = messages.findLastIndex(({ role }) => role === 'tool');
   // A run of format 1 opens just as it was.
   if (last < 0 || started!.version === 1) return messages;
-  const unknownWrites = unknownWritesAfter(calls, earlier).map(({ deferred: _deferred, ...write }) => write);
+  const unknownWrites = unknownWritesAfter(calls, earlier).map(({ doubt: _doubt, ...write }) => write);
   return messages.with(last, { ...(messages[last] as ToolMessage), unknownWrites });
 }
 

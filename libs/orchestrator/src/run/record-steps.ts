@@ -1,10 +1,10 @@
-import { callOf } from '../core/call-record.js';
+import { callOf, type CallRecord, type ResolvedCall } from '../core/call-record.js';
 import { cut } from '../core/text.js';
+import { type Compiled, stepsOf } from '../plan/compile.js';
 import type { Expansion } from '../plan/expand.js';
 import { type Step, waitsFor } from '../plan/step.js';
 import type { ActiveRun } from './active-run.js';
 import type { Fact } from './facts.js';
-import type { RunState } from './state.js';
 
 export function plannedFact(step: Step, turn: number, layer: number): Extract<Fact, { type: 'call_planned' }> {
   const { id, label, providerCallId, added, element } = step;
@@ -22,6 +22,8 @@ export function plannedFact(step: Step, turn: number, layer: number): Extract<Fa
     added,
     forEach: step.control?.forEach && true,
     element,
+    inAtomicPlan: step.inAtomicPlan,
+    bound: step.tool?.boundNames.size ? [...step.tool.boundNames] : undefined,
     dependsOn: waitsFor(step),
     layer,
   };
@@ -32,12 +34,34 @@ export function recordSteps(run: ActiveRun, turn: number, steps: readonly Step[]
   for (const step of steps) if (!run.calls.has(step.id)) run.record(plannedFact(step, turn, layers.get(step.id) ?? 0));
 }
 
-/** False if the tools have changed since these steps were first planned, so that the reply now means something else. */
-export function matchesRecord(steps: readonly Step[], turn: number, { calls }: RunState): boolean {
-  const planned = [...calls.values()].filter((call) => call.turn === turn && !call.parent);
+/** The steps of a workflow's call, and then that call with the arguments that they read. */
+export function recordWorkflow(
+  run: ActiveRun,
+  call: CallRecord,
+  compiled: readonly Compiled[],
+  fields: ResolvedCall & Pick<CallRecord, 'isAtomic'>,
+): void {
+  const steps = stepsOf(compiled);
+  const layers = layersOf(steps);
+  const shows = new Map(compiled.map(({ request }) => [request.id, request.show]));
+  const { id, turn, layer, dependsOn } = call;
+  let last = layer;
+  for (const step of steps.filter((one) => !run.calls.has(one.id))) {
+    const fact = plannedFact(step, turn, layer + layers.get(step.id)!);
+    if (fact.dependsOn.length === 0) fact.dependsOn = dependsOn;
+    last = Math.max(last, fact.layer);
+    run.record({ ...fact, parent: id, workflow: id, show: shows.get(step.id) });
+  }
+  const awaited = new Set(steps.flatMap(waitsFor));
+  const ends = steps.flatMap((step) => (awaited.has(step.id) ? [] : step.id));
+  run.record({ type: 'workflow_started', id, ...fields, dependsOn: [...dependsOn, ...ends], layer: last + 1 });
+}
+
+/** False if the tools have changed since these steps were first planned, so that they now mean something else. */
+export function matchesRecord(steps: readonly Step[], planned: readonly CallRecord[]): boolean {
   return planned.every((call, index) => {
-    const step = steps[index] && plannedFact(steps[index], turn, 0);
-    if (step?.id !== call.id || step.tool !== call.tool) return false;
+    const step = steps[index] && plannedFact(steps[index], call.turn, 0);
+    if (step?.id !== call.id || step.tool !== call.tool || step.step !== call.step) return false;
     return (
       call.outcome !== undefined ||
       (step.effect === call.effect && step.dependsOn.every((id) => call.dependsOn.includes(id)))
@@ -59,7 +83,7 @@ export function recordExpansion(run: ActiveRun, { calls, rest, items }: Expansio
     const fact = plannedFact(step, turn, layerOf(step));
     // The first call shows what the step as a whole waited for.
     if (step.element?.index === 0) fact.dependsOn = [...new Set([...parent.dependsOn, ...fact.dependsOn])];
-    run.record({ ...fact, parent: parent.id });
+    run.record({ ...fact, parent: parent.id, workflow: parent.workflow });
   }
   const place = items ? parent : { dependsOn: waitsFor(rest), layer: layerOf(rest) };
   run.record({ type: 'expanded', id: parent.id, items, dependsOn: place.dependsOn, layer: place.layer });

@@ -165,7 +165,7 @@ async function aroundCall(hooks: RunHooks, call: CallInFlight, next: () => Promi
       await hooks.aroundCall!({ ...call.view, args: deepCopy(call.args) }, () => (answer = proceed()));
       if (!answer)
         throw new Error('The hook aroundCall ended without calling next(). To refuse a call, throw a ToolError.');
-      await answer;
+      return answer;
     });
     return result!;
   } catch (error) {

@@ -1,3 +1,4 @@
+import { stepsOfAtomicPlan } from '../call/workflow-outcome.js';
 import { CallFailure, ModelError, type OrchestratorError, type RunErrorCode } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
 import { type Message, textOf } from '../core/messages.js';
@@ -11,6 +12,7 @@ import { PLAN_TOOL } from '../prompt/plan-tool.js';
 import { SUMMARY_INSTRUCTION } from '../prompt/summary.js';
 import { toJson } from '../schema/to-json.js';
 import type { ActiveRun } from './active-run.js';
+import { closeOpenCalls } from './close-calls.js';
 import { EarlyStarts } from './early-starts.js';
 import { failed, limitReached, LimitSpent, resultOf, spentLimitOf, stopped, unfinished } from './endings.js';
 import type { Ending, Replied } from './facts.js';
@@ -20,7 +22,7 @@ import { askWithMemory, recall } from './recall.js';
 import { callsOf, recordAnswer, recordReply } from './reply.js';
 import { compileGivenPlan, compileTurn, modelAsAuthor, runGraph } from './run-steps.js';
 import { STOP_MESSAGES } from './run-stop.js';
-import { closeOpenCalls } from './settle-step.js';
+import { undoIfFailed } from './undo.js';
 import { toRun } from './view.js';
 
 /**
@@ -53,7 +55,7 @@ async function runUntilDeadline(run: ActiveRun): Promise<Run> {
     },
   );
   if (ending) {
-    closeOpenCalls(run, new CallFailure('cancelled', STOP_MESSAGES.failure));
+    await closeOpenCalls(run, new CallFailure('cancelled', STOP_MESSAGES.failure));
     run.record({ type: 'ended', ...ending });
   }
   const unsaved = await run.commit()?.catch((error: OrchestratorError<RunErrorCode>) => error);
@@ -176,8 +178,9 @@ async function summarise(run: ActiveRun): Promise<Ending> {
 
 /** A program's plan is one turn, with no model. */
 async function runGivenPlan(run: ActiveRun): Promise<Ending | undefined> {
-  const graph = run.plan ?? compileGivenPlan(run, run.state.started!);
-  if (await runGraph(run, 1, graph)) return run.stop.cause ? stopped(run) : { status: 'completed', text: '' };
+  const graph = run.plan ?? compileGivenPlan(run, { ...run.state.started!, mayBeAtomic: true });
+  if ((await runGraph(run, 1, graph)) && (await undoIfFailed(run, stepsOfAtomicPlan(run.calls))))
+    return run.stop.cause ? stopped(run) : { status: 'completed', text: '' };
   if (!run.isSuspending) run.record({ type: 'paused', messages: [], settlementsSeen: run.inbox?.seen });
   return undefined;
 }

@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
-import { isWaiting } from '../core/call-record.js';
-import { CallFailure, PlanError } from '../core/errors.js';
+import { isWaiting, topCalls } from '../core/call-record.js';
+import { PlanError } from '../core/errors.js';
 import type { Message } from '../core/messages.js';
 import type { Author } from '../plan/references.js';
 import { compileReply, type ReplyCall, type ReplyGraph } from '../plan/reply-graph.js';
@@ -9,16 +9,12 @@ import { planToJson } from '../plan/syntax.js';
 import { referencesSeenIn } from '../prompt/seen-references.js';
 import type { ActiveRun } from './active-run.js';
 import { askAhead } from './ask-ahead.js';
+import { closeOpenCalls, TOOLS_CHANGED } from './close-calls.js';
 import type { EarlyStarts } from './early-starts.js';
 import { matchesRecord, recordSteps } from './record-steps.js';
 import { schedule } from './scheduler.js';
-import { closeOpenCalls, settleStep } from './settle-step.js';
+import { settleStep } from './settle-step.js';
 import { TurnLedger } from './turn-ledger.js';
-
-const TOOLS_CHANGED = new CallFailure(
-  'interrupted',
-  'Not run, because the tools that this run may use changed while it waited.',
-);
 
 /** The run's model, with what it has been shown so far. */
 export function modelAsAuthor({ state, memory }: ActiveRun): Author {
@@ -46,8 +42,19 @@ export function compileTurn(
 /** Runs a turn's graph as far as it goes. False if calls are left open: for approval, or for the next process. */
 export async function runGraph(run: ActiveRun, turn: number, graph: ReplyGraph, early?: EarlyStarts): Promise<boolean> {
   const { calls } = run.state;
-  if (!early && !matchesRecord(graph.steps, turn, run.state)) {
-    closeOpenCalls(run, run.stop.reason ?? TOOLS_CHANGED);
+  const close = async (): Promise<boolean> => {
+    await closeOpenCalls(run, run.stop.reason ?? TOOLS_CHANGED);
+    return topCalls(calls).every(({ outcome, undoes }) => outcome ?? undoes);
+  };
+  run.ledger = new TurnLedger(run, turn, graph);
+  if (
+    !early &&
+    !matchesRecord(
+      graph.steps,
+      topCalls(calls).filter((call) => call.turn === turn && !call.undoes),
+    )
+  ) {
+    if (!(await close())) return false;
     for (const part of graph.parts) {
       part.requests = part.requests.filter(({ id }) => calls.has(id));
       part.faults = 'plan' in part.call ? [calls.get(part.call.id)?.outcome?.error?.message ?? []].flat() : [];
@@ -55,15 +62,13 @@ export async function runGraph(run: ActiveRun, turn: number, graph: ReplyGraph, 
     return true;
   }
 
-  run.ledger = new TurnLedger(run, turn, graph);
   const held = await runSteps(run, turn, graph.steps, early);
   const open = [...calls.values()].filter(({ outcome }) => !outcome);
   if (open.length === 0) return true;
   const parks = open.some(isWaiting);
   if (parks && !run.stop.reason) await askAhead(run, held);
   if (run.isSuspending || (parks && !run.stop.reason)) return false;
-  closeOpenCalls(run, run.stop.reason ?? TOOLS_CHANGED);
-  return true;
+  return close();
 }
 
 async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], early?: EarlyStarts): Promise<Step[]> {
@@ -96,16 +101,18 @@ export interface GivenPlan {
   plan?: unknown;
   /** Default: a program. */
   author?: Author['is'];
+  /** It comes from the application's own code. An undo has rights that a client must not borrow. */
+  mayBeAtomic?: boolean;
 }
 
 /** The graph of a plan that a program gave. For a run that has not started, an unsound one throws a `PlanError`. */
-export function compileGivenPlan(run: ActiveRun, { plan, author: is = 'program' }: GivenPlan): ReplyGraph {
+export function compileGivenPlan(run: ActiveRun, { plan, author: is = 'program', mayBeAtomic }: GivenPlan): ReplyGraph {
   const json = planToJson(plan, run.settings.limits.maxValueBytes);
   if ('fault' in json) throw new PlanError([json.fault]);
   const graph = compileTurn(
     run,
     1,
-    [{ id: 'c1', plan: json.value }],
+    [{ id: 'c1', plan: json.value, mayBeAtomic }],
     is === 'model' ? { is, hasSeen: () => false } : { is },
   );
   const { faults } = graph.parts[0]!;

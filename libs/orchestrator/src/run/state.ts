@@ -1,13 +1,6 @@
 import { parkedStatus } from '../call/waiting.js';
-import {
-  callOf,
-  type CallRecord,
-  elementsOf,
-  type Fingerprints,
-  gaveResult,
-  isConditionFalse,
-  RESOLVED_FIELDS,
-} from '../core/call-record.js';
+import { sumUpAgain, withResults } from '../call/workflow-outcome.js';
+import { callOf, type CallRecord, type Fingerprints, RESOLVED_FIELDS } from '../core/call-record.js';
 import { pick } from '../core/json.js';
 import type { ToolMessage } from '../core/messages.js';
 import type { Run } from '../core/run.js';
@@ -16,7 +9,7 @@ import type { HistorySummary } from '../prompt/history-summary.js';
 import type { ToolPermissions } from '../tools/permissions.js';
 import type { Fact, Replied, Stamped, Started } from './facts.js';
 
-export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 'assistant'> {
+export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 'unresolved' | 'assistant'> {
   /** In the order they were planned. */
   calls: Map<string, CallRecord>;
   /** In the order they got their outcomes. */
@@ -133,6 +126,7 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       const call: CallRecord = { ...fact, position: state.calls.size };
       state.calls.set(fact.id, call);
       state.callCount++;
+      if (fact.undoes) callOf(state.calls, fact.undoes).undo = call;
       if (fact.parent) (callOf(state.calls, fact.parent).children ??= []).push(call);
       break;
     }
@@ -140,27 +134,29 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       Object.assign(callOf(state.calls, fact.id), { items: fact.items, dependsOn: fact.dependsOn, layer: fact.layer });
       if (fact.items) state.callCount--;
       break;
-    case 'joined': {
-      const step = callOf(state.calls, fact.id);
-      const results = elementsOf(step).flatMap(({ outcome }) =>
-        outcome?.result === undefined ? [] : [outcome.result],
-      );
-      const isWhole = results.length === elementsOf(step).filter((call) => !isConditionFalse(call)).length;
-      step.outcome = gaveResult(fact) && isWhole ? { ...fact.outcome, result: results } : fact.outcome;
+    case 'workflow_started': {
+      const fields = pick(fact, [...RESOLVED_FIELDS, 'isAtomic', 'dependsOn', 'layer']);
+      Object.assign(callOf(state.calls, fact.id), fields, { hasSteps: true, startedAt: fact.at });
       break;
     }
-    case 'call_started':
-      Object.assign(callOf(state.calls, fact.id), pick(fact, RESOLVED_FIELDS), {
-        key: fact.key,
-        token: fact.token,
-        startedAt: fact.startedAt ?? fact.at,
-      });
+    case 'joined': {
+      const step = callOf(state.calls, fact.id);
+      step.outcome = withResults(step, fact.outcome);
       break;
+    }
+    case 'call_started': {
+      const call = callOf(state.calls, fact.id);
+      Object.assign(call, pick(fact, [...RESOLVED_FIELDS, 'key', 'token']), { startedAt: fact.startedAt ?? fact.at });
+      if (fact.process) (call.processes ??= []).push(fact.process);
+      break;
+    }
     case 'call_settled': {
       const call = callOf(state.calls, fact.id);
       if (!call.outcome) state.settled.push(call);
+      else if (state.reply?.turn !== call.turn) call.wasUnknown = true;
       Object.assign(call, pick(fact, RESOLVED_FIELDS), { outcome: fact.outcome, endedAt: fact.endedAt ?? fact.at });
-      if (fact.answeredBy) call.answeredBy = fact.answeredBy;
+      Object.assign(call, pick(fact, ['answeredBy', 'token']));
+      if (fact.answeredBy) sumUpAgain(call, state.calls);
       state.bytes += fact.bytes ?? 0;
       break;
     }

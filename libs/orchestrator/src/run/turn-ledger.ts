@@ -9,7 +9,7 @@ import type { AssistantMessage } from '../core/messages.js';
 import type { Expansion } from '../plan/expand.js';
 import type { ReplyGraph } from '../plan/reply-graph.js';
 import { ReplyWrites } from '../plan/reply-writes.js';
-import { isWrite } from '../plan/step.js';
+import { isWrite, type Step } from '../plan/step.js';
 import type { ActiveRun } from './active-run.js';
 
 /** The ledger of one turn, with the writes of its reply. Most turns have no write, so both are made on first use. */
@@ -37,6 +37,10 @@ export class TurnLedger {
 
   noteExpansion(expansion: Expansion): void {
     if (isWrite(expansion.rest)) this.replyWrites().noteExpansion(expansion);
+  }
+
+  noteWorkflow(id: string, steps: readonly Step[]): void {
+    if (steps.some(isWrite)) this.replyWrites().noteWorkflow(id, steps);
   }
 
   /** A later run of the conversation must not start these. */

@@ -1,5 +1,7 @@
 import { listCalls } from '../call/list-calls.js';
 import { approvalsAmong, awaitedAmong, waitingCalls } from '../call/waiting.js';
+import { unresolvedIn } from '../call/workflow-outcome.js';
+import { isUndone } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { pick } from '../core/json.js';
 import { type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
@@ -22,9 +24,12 @@ export function toRun(state: RunState): Run {
     usage: { ...state.usage },
     approvals: approvalsAmong(waiting),
     waiting: awaitedAmong(waiting),
+    unresolved: unresolvedIn(state.calls),
   };
   if (state.error || state.status === 'running') {
-    const writes = [...state.calls.values()].filter(({ effect, key }) => EFFECTS[effect].isWrite && key !== undefined);
+    const writes = [...state.calls.values()].filter(
+      (call) => EFFECTS[call.effect].isWrite && call.key !== undefined && !call.undoes && !isUndone(call),
+    );
     startedWrites.set(
       run,
       writes.map(({ tool, outcome }) => ({ tool, status: outcome?.status ?? 'unknown' })),

@@ -1,4 +1,4 @@
-import { isObject, isSameJson, type JsonObject, ownValue, type Path, setOwn } from '../core/json.js';
+import { isObject, isSameJson, type Json, type JsonObject, ownValue, type Path, setOwn } from '../core/json.js';
 import { portableField } from '../core/portable-names.js';
 import { LARGE_DEPTH, notedSizeOf, noteSize } from '../core/sizes.js';
 import { cut, listOf, orUndefined } from '../core/text.js';
@@ -70,10 +70,20 @@ export function repair(args: JsonObject, root: JsonSchema, offered = root): Repa
         const known = path.length === 0 && offered !== root ? offered.properties : properties;
         report(`is not a known field (the fields are: ${listOf(Object.keys(known ?? {}))})`, [...path, key]);
       }
-      setOwn(copy, key, child(key, sent, declared ?? (patternProperties ? undefined : additionalProperties)));
+      setOwn(
+        copy,
+        key,
+        child(key, ownFieldOf(sent, key, declared), declared ?? (patternProperties ? undefined : additionalProperties)),
+      );
     }
     for (const key of required ?? []) if (!Object.hasOwn(copy, key)) report('is required', [...path, key]);
     return copy;
+  }
+
+  /** Models pass a whole result, such as `{ userId: 57 }`, where its field of the same name is wanted. */
+  function ownFieldOf(sent: Json, key: string, declared: JsonSchema | undefined): Json {
+    if (!declared || !isJsonObject(sent) || !Object.hasOwn(sent, key)) return sent;
+    return allTypesOf(alternativesOf(declared, root))?.includes('object') === false ? sent[key]! : sent;
   }
 
   function visitOnce(value: object, schema: unknown): unknown {

@@ -38,7 +38,7 @@ export const waitingOf = (row: HeaderRow): WaitingCall[] => upgradeWaiting(JSON.
 export const memoryOf = ({ memory }: HeaderRow): RunMemory | undefined =>
   memory ? upgradeMemory(JSON.parse(memory)) : undefined;
 
-const INDEX_COLUMNS = ['status', 'ended_at', 'waiting', 'for_others', 'holds_conversation', 'memory'];
+const INDEX_COLUMNS = ['status', 'ended_at', 'waiting', 'for_others', 'holds_conversation', 'has_doubt', 'memory'];
 
 /**
  * The assignments that write an index, with `parameter(n)` for the nth of `indexValues`. A settlement makes a parked run
@@ -61,6 +61,7 @@ export function indexValues(index: RunIndex): (string | number | null)[] {
     waiting.length > 0 ? JSON.stringify(waiting) : null,
     Number(waiting.some(({ needsOther }) => needsOther)),
     Number(holdsConversation),
+    Number(index.hasDoubt ?? false),
     memory ? JSON.stringify(memory) : null,
     endedAt === undefined ? settlementsSeen : null,
     expiresAt ?? null,

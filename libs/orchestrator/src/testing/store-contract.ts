@@ -173,6 +173,15 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     assertSame([await store.addSettlement(late.id, one), await store.settlements(over.id, 0)], [false, []]);
   },
 
+  async 'lists the runs with a write in doubt, until that is cleared'({ store, add }) {
+    const inDoubt = { ...ended(), hasDoubt: true };
+    const runs = [await add({}, inDoubt), await add({}, ended()), await add({ userId: undefined }, inDoubt)];
+    assertSame(idsOf(await store.inDoubt(0, 9)), idsOf([runs[0]!, runs[2]!]));
+    assertSame(idsOf(await store.inDoubt(0, 1)), [runs[0]!.id]);
+    await store.clearDoubt(runs[2]!.id);
+    assertSame(await store.inDoubt(runs[0]!.position, 9), []);
+  },
+
   async 'keeps users apart whose ids differ only in odd characters'({ store, add }) {
     const ids = ['张三', 'a', 'A', 'a ', 'a\0', 'a\\u0000', "a'); --", 'a"'];
     for (const userId of ids) await add({ userId, idempotencyKey: 'k' });

@@ -21,13 +21,14 @@ import { createPolicy, type ResilienceLayers, type SharedLimits } from '../polic
 import type { SharedPools } from '../policies/shared-pools.js';
 import { resultSchema } from '../schema/read-schema.js';
 import type { Validator } from '../schema/validator.js';
-import type { Dependency, Handler, ToolOptions, ToolSpec, UnlinkedTool } from './tool.js';
+import type { Dependency, Handler, ToolOptions, ToolSpec, UnlinkedTool, WorkflowPlan } from './tool.js';
 
 /** A tool as it was declared, by decorators or at run time. */
 export interface ToolDeclaration {
   origin: string;
   options: ToolOptions & { name: string };
   claimsToRead?: true;
+  workflow?: WorkflowPlan;
   dependsOn: readonly Dependency[];
   resilience: Omit<ResilienceLayers, 'module'>;
   /** For a method of a provider: whether that has another of this name. */
@@ -43,13 +44,18 @@ const aToolName = rule(
   (name) => typeof name === 'string' && /^[^\s${}[\]]+$/.test(name) && !RESERVED_NAME.test(name),
 );
 const aWait = rule('a positive whole number of milliseconds', (ms) => Number.isSafeInteger(ms) && ms > 0);
+const aMethod = rule(
+  "a function, or a method's name",
+  (value) => typeof value === 'function' || typeof value === 'string',
+);
 const checkApproval = shape({
   when: aFunction,
   by: aFunction,
-  preview: rule("a function, or a method's name", (value) => typeof value === 'function' || typeof value === 'string'),
+  preview: aMethod,
   expiresMs: aWait,
 });
 const someWaitOptions: Rule = (value, place) => typeof value === 'boolean' || shape({ expiresMs: aWait })(value, place);
+const aDependency = shape({ tool: aName, bindings: anObject }, ['tool']);
 const checkOptions = shape(
   {
     name: aToolName,
@@ -62,6 +68,8 @@ const checkOptions = shape(
     available: aFunction,
     references: aBoolean,
     answer: aFunction,
+    reconcile: aMethod,
+    undo: aDependency,
     deferred: someWaitOptions,
     client: someWaitOptions,
     middleware: oneOf('skip'),
@@ -69,7 +77,7 @@ const checkOptions = shape(
   },
   ['name'],
 );
-const checkDependencies = aListOf(shape({ tool: aName, bindings: anObject }, ['tool']));
+const checkDependencies = aListOf(aDependency);
 
 /** The module's options that bear on tools. */
 export interface ToolDefaults {
@@ -96,12 +104,16 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     throw new ConfigurationError(
       `${origin}: a result comes from settle() or from the client. Remove "deferred" or "client".`,
     );
-  const preview = isObject(approval) ? approval.preview : undefined;
-  if (typeof preview === 'string' && !declaration.hasMethod?.(preview)) {
+  const methods = { 'approval.preview': isObject(approval) && approval.preview, reconcile: options.reconcile };
+  for (const [option, method] of Object.entries(methods)) {
+    if (typeof method !== 'string' || declaration.hasMethod?.(method)) continue;
     throw new ConfigurationError(
-      `${origin}: approval.preview is ${quote(preview)}, which is no method of its provider. Correct the name, or give a function.`,
+      `${origin}: ${option} is ${quote(method)}, which is no method of its provider. Correct the name, or give a function.`,
     );
   }
+  const forWrites = (['reconcile', 'undo'] as const).find((option) => options[option]);
+  if (forWrites && !EFFECTS[effect ?? 'write'].isWrite)
+    throw new ConfigurationError(`${origin}: a read has nothing to ${forWrites}. Remove that, or correct its effect.`);
   const waits = client || deferred;
   const { rates, breakers } = defaults.store?.coordinator ?? {};
   const policy = createPolicy(
@@ -132,6 +144,9 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     claimsToRead: declaration.claimsToRead,
     references: options.references,
     answer: options.answer,
+    reconcile: options.reconcile,
+    undo: options.undo,
+    workflow: declaration.workflow,
     handler: () => declaration.handler(validator, policy.effect),
   };
 }

@@ -5,6 +5,7 @@ import { listOf } from '../core/text.js';
 import type { OpenAITool } from '../model/model.js';
 import { shapeOf } from '../schema/inspect.js';
 import { parsePath, type ValuePath } from '../schema/path/parse.js';
+import { shapeAt, shapeOfAll } from '../schema/path/shape-at.js';
 import type { JsonSchema } from '../schema/validator.js';
 import type { Dependency, Tool, ToolSpec, UnlinkedTool } from './tool.js';
 
@@ -36,6 +37,8 @@ export interface Links {
   forModel: OpenAITool;
   /** A tool that this one depends on has been unregistered, so it cannot run. */
   missing?: string;
+  /** Of a workflow: the tools of its steps. */
+  stepTools?: Tool[];
 }
 
 export const fieldNamesOf = (schema: JsonSchema): string[] => Object.keys(schema.properties ?? {});
@@ -49,9 +52,17 @@ export function linkTool(unlinked: UnlinkedTool, alias: string, find: (name: str
     const tool = find(dependency.tool);
     missing ??= tool ? tool.missing : dependency.tool;
     if (!tool) continue;
-    const bindings = parseBindings(spec, dependency, tool);
+    const bindings = parseBindings(spec, dependency, tool, (problem) => wiring(spec, problem));
     links.push({ tool, bindings, lends: EFFECTS[tool.spec.effect].isSpeculative && bindings.length > 0 });
   }
+
+  const stepTools = unlinked.workflow?.toolNames.flatMap((name) => {
+    const tool = find(name);
+    missing ??= tool ? tool.missing : name;
+    return tool ?? [];
+  });
+  // It cannot be known before the steps' tools are.
+  if (stepTools) spec.effect = stepTools.some((tool) => EFFECTS[tool.spec.effect].isWrite) ? 'write' : 'read';
 
   const boundNames = new Set<string>();
   for (const parameter of spec.dependsOn.flatMap(({ bindings = {} }) => Object.keys(bindings))) {
@@ -64,19 +75,25 @@ export function linkTool(unlinked: UnlinkedTool, alias: string, find: (name: str
     type: 'function',
     function: { name: alias, description: describeTool(spec, alias, links), parameters: offered },
   };
-  return { ...unlinked, links, offered, lent, boundNames, forModel, missing };
+  return { ...unlinked, links, offered, lent, boundNames, forModel, missing, stepTools };
 }
 
-function wiring(spec: ToolSpec, problem: string): ConfigurationError {
+export function wiring(spec: ToolSpec, problem: string): ConfigurationError {
   return new ConfigurationError(`Tool "${spec.name}" (${spec.origin}) ${problem}`);
 }
 
-function parseBindings(spec: ToolSpec, { bindings = {} }: Dependency, other: Tool): Binding[] {
+/** `spec` is the tool whose parameters are bound, and `other` the one whose call they are read from. */
+export function parseBindings(
+  spec: ToolSpec,
+  { bindings = {} }: Dependency,
+  other: Tool,
+  refuse: (problem: string) => ConfigurationError,
+): Binding[] {
   return Object.entries(bindings).map(([parameter, expression]) => {
     const fault = (problem: string): ConfigurationError =>
-      wiring(spec, `binds "${parameter}" to '${expression}', but ${problem}.`);
+      refuse(`binds "${parameter}" to '${expression}', but ${problem}.`);
     if (!ownValue(spec.parameters.properties, parameter)) {
-      throw fault(`has no such parameter. Its parameters are: ${listOf(fieldNamesOf(spec.parameters))}`);
+      throw fault(`"${spec.name}" has no such parameter. Its parameters are: ${listOf(fieldNamesOf(spec.parameters))}`);
     }
     const [, source, path = ''] = /^(result|args)([.[].*)?$/.exec(expression) ?? [];
     if (source !== 'result' && source !== 'args') throw fault(`a binding reads 'result.<path>' or 'args.<path>'`);
@@ -87,7 +104,9 @@ function parseBindings(spec: ToolSpec, { bindings = {} }: Dependency, other: Too
       throw fault(`the parameters of "${other.spec.name}" are: ${listOf(known)}`);
     }
     try {
-      return { parameter, source, path: parsePath(path), text: `${other.spec.name}.${expression}` };
+      const parsed = parsePath(path);
+      if (source === 'result') shapeAt(shapeOfAll(other.spec.returns), parsed);
+      return { parameter, source, path: parsed, text: `${other.spec.name}.${expression}` };
     } catch (error) {
       throw error instanceof CallFailure ? fault(error.message) : error;
     }

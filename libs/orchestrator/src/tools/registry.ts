@@ -9,19 +9,22 @@ import { type BreakerState, breakerStateOf } from '../policies/breaker.js';
 import type { ResilienceOptions } from '../policies/options.js';
 import { SharedPools } from '../policies/shared-pools.js';
 import { NO_PARAMETERS, parametersValidator } from '../schema/read-schema.js';
-import type { Schema } from '../schema/validator.js';
+import type { Schema, Validator } from '../schema/validator.js';
 import { Aliases } from './aliases.js';
 import { createTool, type ToolDeclaration, type ToolDefaults } from './create-tool.js';
-import { linkTool } from './depends-on.js';
+import { linkTool, wiring } from './depends-on.js';
 import { permits, type ToolPermissions } from './permissions.js';
-import type { Dependency, Method, Tool, ToolOptions, ToolSpec, UnlinkedTool } from './tool.js';
+import type { Dependency, Handler, Method, Tool, ToolOptions, ToolSpec, UnlinkedTool, WorkflowPlan } from './tool.js';
+import { undoOf } from './undo.js';
 
 export interface ToolDefinition<Args = any> extends ToolOptions {
   name: string;
   parameters?: Schema<Args>;
   dependsOn?: readonly Dependency[];
   resilience?: ResilienceOptions;
-  /** A `client` tool has none. */
+  /** A `Plan` or its JSON text, which makes the tool a workflow. */
+  plan?: object | string;
+  /** A `client` tool and a workflow have none. */
   handler?: (args: Args, call: ToolContext) => unknown;
 }
 
@@ -34,6 +37,20 @@ export interface ToolInfo extends Omit<ToolSpec, 'origin'> {
 export abstract class GlobalEnhancers {
   abstract around(method: Method, name: string, origin: string): ToolDeclaration['handler'];
 }
+
+/** Reads and checks workflows, whose syntax the registry does not know. Both throw a `ConfigurationError`. */
+export abstract class WorkflowChecker {
+  abstract read(plan: unknown, origin: string): WorkflowPlan;
+  abstract check(tool: Tool, find: (name: string) => Tool | undefined): void;
+}
+
+const ONLY_FOR_METHODS = ['handler', 'effect', 'resilience', 'deferred', 'client', 'undo', 'reconcile'] as const;
+
+/** The names of the tools that one cannot run without. */
+const needsOf = ({ spec, workflow }: UnlinkedTool): string[] => [
+  ...spec.dependsOn.map(({ tool }) => tool),
+  ...(workflow?.toolNames ?? []),
+];
 
 /** Every tool of the application. Tools can be added, removed and listed at any time. */
 @Injectable()
@@ -57,6 +74,7 @@ export class ToolRegistry {
   constructor(
     @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: ToolDefaults,
     private readonly enhancers: GlobalEnhancers,
+    private readonly workflows: WorkflowChecker,
   ) {}
 
   /** Throws a `ConfigurationError`, and changes nothing, if the definition is wrong or the name is taken. */
@@ -65,10 +83,20 @@ export class ToolRegistry {
   }
 
   /** @internal */
-  declare<Args>(definition: ToolDefinition<Args>): ToolDeclaration {
+  declare<Args>(definition: ToolDefinition<Args>, place?: string): ToolDeclaration {
     anObject(definition, 'The definition given to register()');
-    const { handler, dependsOn = [], resilience, ...options } = definition;
-    const origin = `register("${options.name}")`;
+    const { handler, plan, dependsOn = [], resilience, ...options } = definition;
+    const origin = place ?? `register("${options.name}")`;
+    const createValidator = (): Validator => parametersValidator(options.parameters ?? NO_PARAMETERS);
+    if (plan !== undefined) {
+      const misplaced = ONLY_FOR_METHODS.find((option) => definition[option] !== undefined);
+      if (misplaced)
+        throw new ConfigurationError(
+          `${origin}: a workflow has no "${misplaced}" of its own. Set that on the tools of its steps.`,
+        );
+      const workflow = this.workflows.read(plan, origin);
+      return { origin, options, dependsOn, workflow, resilience: {}, createValidator, handler: () => ({}) as Handler };
+    }
     if (!options.client) aFunction(handler, `${origin}: handler`);
     else if (handler) throw new ConfigurationError(`${origin}: a client tool's handler would never run. Remove it.`);
     return {
@@ -76,7 +104,7 @@ export class ToolRegistry {
       options,
       dependsOn,
       resilience: { method: resilience },
-      createValidator: () => parametersValidator(options.parameters ?? NO_PARAMETERS),
+      createValidator,
       handler: this.enhancers.around(
         (args, call) => handler!.call(definition, args as Args, call),
         options.name,
@@ -88,7 +116,8 @@ export class ToolRegistry {
   /** Calls that have started finish. Tools that depend on this one cannot run until it is registered again. */
   unregister(name: string): boolean {
     this.pools.leave(name);
-    for (const { tool } of this.tools.get(name)?.spec.dependsOn ?? []) this.dependants.get(tool)?.delete(name);
+    const tool = this.tools.get(name);
+    for (const needed of tool ? needsOf(tool) : []) this.dependants.get(needed)?.delete(name);
     this.unlink(name);
     this.aliases.remove(name);
     return this.tools.delete(name);
@@ -126,7 +155,7 @@ export class ToolRegistry {
       const tool = createTool(declaration, this.defaults, this.pools);
       this.tools.set(name, tool);
       this.dependsOnUser ||= tool.available !== undefined;
-      for (const { tool: needed } of tool.spec.dependsOn) {
+      for (const needed of needsOf(tool)) {
         this.dependants.set(needed, (this.dependants.get(needed) ?? new Set<string>()).add(name));
       }
       const affected = this.aliases.add(name).flatMap((renamed) => [...this.unlink(renamed)]);
@@ -163,9 +192,12 @@ export class ToolRegistry {
     if (!tool || this.linked.has(name)) return this.linked.get(name);
     if (trail.includes(name)) {
       const cycle = [...trail.slice(trail.indexOf(name)), name].join(' -> ');
+      if (tool.workflow) throw wiring(tool.spec, `calls itself: ${cycle}. Remove one of these steps.`);
       throw new ConfigurationError(`@DependsOn forms a cycle: ${cycle}. Remove one, starting at ${tool.spec.origin}.`);
     }
-    const linked = linkTool(tool, this.aliases.forModel(name), (needed) => this.link(needed, [...trail, name]));
+    const find = (needed: string): Tool | undefined => this.link(needed, [...trail, name]);
+    const linked = linkTool(tool, this.aliases.forModel(name), find);
+    if (linked.workflow && !linked.missing) this.workflows.check(linked, find);
     this.linked.set(name, linked);
     return linked;
   }
@@ -190,6 +222,13 @@ export class ToolRegistry {
           `Correct the name, or add its provider to a module. The tools are: ${listOf(this.tools.keys())}.`,
       );
     }
+    const isAwaited = (step: string): boolean => [...this.awaited].some(({ prefix }) => step.startsWith(prefix));
+    const noTool = tool.workflow?.toolNames.find((step) => !this.tools.has(step) && !isAwaited(step));
+    if (noTool !== undefined) {
+      const fix = `Correct the name, or add its provider to a module. The tools are: ${listOf(this.tools.keys())}.`;
+      throw wiring(tool.spec, `has a step that calls "${noTool}", which is not a tool. ${fix}`);
+    }
+    if (tool.undo) undoOf(this.link(name)!, (undo) => this.link(undo));
     if (tool.approval && !this.defaults.loadUser && (tool.available || tool.handler().guard)) {
       throw new ConfigurationError(
         `Tool "${name}" (${origin}) has approval and ${tool.available ? '"available"' : 'a guard'}, which must check the owner again once the call is approved. ` +

@@ -1,7 +1,7 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { Effect } from '../core/effects.js';
 import type { JsonObject } from '../core/json.js';
-import type { AwaitedCall } from '../core/run.js';
+import type { AwaitedCall, CallAnswer } from '../core/run.js';
 import type { Caller, ToolCall, ToolContext } from '../core/tool-context.js';
 import type { Policy } from '../policies/policy.js';
 import type { ResultSchema } from '../schema/read-schema.js';
@@ -12,6 +12,16 @@ export interface Dependency {
   tool: string;
   /** Parameter name to `'result.<path>'` or `'args.<path>'` of the other tool's call. */
   bindings?: Record<string, string>;
+}
+
+/** A plan that is called as one tool. */
+export interface WorkflowPlan {
+  /** As JSON, which the workflow's author can no longer change. */
+  plan: unknown;
+  isAtomic: boolean;
+  /** The tool of each step. */
+  toolNames: readonly string[];
+  endsInForEach: boolean;
 }
 
 export interface ApprovalOptions {
@@ -29,6 +39,9 @@ export interface WaitOptions {
   /** After this long, a read is `failed` and a write `unknown`. Default: never. */
   expiresMs?: number;
 }
+
+/** The write's `result`, an `error` if it did not happen, or nothing if that cannot be told. */
+export type Reconciled = CallAnswer | undefined;
 
 export interface ToolOptions {
   /** Default: the method's name. */
@@ -50,6 +63,10 @@ export interface ToolOptions {
   deferred?: boolean | WaitOptions;
   /** The run's owner gives the result, and no method runs. It needs a `store`. Its `effect` defaults to `'read'`. */
   client?: boolean | WaitOptions;
+  /** The call that takes this write back, in an atomic plan. Its `bindings` read this call's `result` and `args`. */
+  undo?: Dependency;
+  /** Asked when a write would be `unknown`. It only reads. A function, or the name of a method of the same provider. */
+  reconcile?: string | ((args: any, call: ToolContext) => Reconciled | Promise<Reconciled>);
   /** A run whose user this is false for is not offered the tool, and cannot call it. */
   available?: (user: any) => boolean;
   /** With `false`, no `${...}` in a native call of the tool is a reference, as suits a tool that takes code. */
@@ -125,6 +142,9 @@ export interface UnlinkedTool {
   claimsToRead?: true;
   references?: ToolOptions['references'];
   answer?: ToolOptions['answer'];
+  reconcile?: ToolOptions['reconcile'];
+  undo?: Dependency;
+  workflow?: WorkflowPlan;
   /** Asked late, since an application can add global guards after its tools are known. */
   handler(): Handler;
 }

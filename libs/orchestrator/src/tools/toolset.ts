@@ -1,4 +1,4 @@
-import type { CallRecords } from '../core/call-record.js';
+import type { CallRecords, PlannedCall } from '../core/call-record.js';
 import { type Message, textOf } from '../core/messages.js';
 import type { OpenAITool } from '../model/model.js';
 import { RUN_PLAN } from './create-tool.js';
@@ -51,6 +51,14 @@ export class Toolset {
   find(name: string): Tool | undefined {
     if (name !== SEARCH_TOOLS || !(this.searchTools || this.isRouted)) return this.findOwn(name);
     return (this.searchTools ??= searchTool(groupsOf(this.list()), (request) => this.load(request)));
+  }
+
+  /** The permission for a workflow covers its steps, and an undo needs none. */
+  readonly findAny = (name: string): Tool | undefined => this.registry.find(name);
+
+  /** The tool of a call that has been planned. */
+  toolOf({ tool, workflow, undoes }: PlannedCall): Tool | undefined {
+    return (workflow ?? undoes) ? this.findAny(tool) : this.find(tool);
   }
 
   /** The same list until a tool is added or removed. */
@@ -125,7 +133,13 @@ export class Toolset {
   }
 
   private isPermitted(tool: Tool): boolean {
-    if (!this.permits(tool)) return false;
+    return this.permits(tool) && this.isAvailable(tool);
+  }
+
+  /** A workflow is for those who may have all that its steps call. */
+  private isAvailable(tool: Tool): boolean {
+    const isUsable = (step: Tool): boolean => this.isAvailable(step) && step.links.every((link) => isUsable(link.tool));
+    if (tool.stepTools?.every(isUsable) === false) return false;
     if (!tool.available) return true;
     this.available ??= new WeakMap();
     if (!this.available.has(tool.spec)) this.available.set(tool.spec, isAvailable(tool, this.user));
@@ -185,3 +199,6 @@ function toolsCalledIn(message: Message): string[] {
     ),
   ]);
 }
+
+/** What compiling a plan needs of a `Toolset`. */
+export type ToolFinder = Pick<Toolset, 'find' | 'suggestions'>;

@@ -5,12 +5,13 @@ import type { CallInFlight, Stage } from '../call-in-flight.js';
 import { refused } from '../outcome.js';
 import { fingerprintOf } from './sameness.js';
 
-export const isInLedger = ({ spec, approval }: Tool): boolean => EFFECTS[spec.effect].isWrite || approval !== undefined;
+export const isInLedger = ({ spec, approval, workflow }: Tool): boolean =>
+  EFFECTS[spec.effect].isWrite || (approval ?? workflow) !== undefined;
 
 export const consultLedger: Stage = (tool, next) => {
   if (!isInLedger(tool)) return next;
   return (call) => {
-    const outcome = outcomeFromLedger(call);
+    const outcome = !call.doubt && outcomeFromLedger(call);
     return outcome ? Promise.resolve(outcome) : next(call);
   };
 };

@@ -1,4 +1,4 @@
-import { type CallRecord, type Fingerprints, isConditionFalse } from '../../core/call-record.js';
+import { type CallRecord, type Fingerprints, isConditionFalse, withChildren } from '../../core/call-record.js';
 import { CallFailure } from '../../core/errors.js';
 import { pick } from '../../core/json.js';
 import { listOf } from '../../core/text.js';
@@ -47,7 +47,7 @@ export class LastWrites {
 
   /** `calls` are those of all earlier replies, in order. */
   constructor(calls: readonly CallRecord[]) {
-    for (const own of Map.groupBy(lastReplyThatWrote(calls), ({ plan, id }) => plan ?? id).values()) {
+    for (const own of Map.groupBy(lastReplyThatWrote(calls), ({ plan, id }) => (plan ? `plan ${plan}` : id)).values()) {
       const series = {
         writes: own.filter(mayHaveTakenEffect),
         isFinished: own.every((call) => didItsJob(call) || isConditionFalse(call)),
@@ -71,7 +71,8 @@ export class LastWrites {
     step: Step,
     call: Fingerprints,
     reply: ReplyWrites,
-    earlierKey?: string,
+    earlierKey: string | undefined,
+    isInWorkflow: boolean,
   ): CallRecord | CallFailure | undefined {
     const places = step.again || earlierKey ? [] : this.unused.sameAs(call);
     if (!step.plan) return this.use(step, this.placeOfNative(step, places, reply));
@@ -80,10 +81,14 @@ export class LastWrites {
 
     const { next, hasWritten } = this.plans.get(step.plan) ?? {};
     const leavesSeries = next && !(earlierKey && writeAt(next).key === earlierKey);
+    // Two finished calls of workflows may well share a write, such as a lock, as two calls of a method would.
+    const isAmbiguous = (one: Place): boolean => isPartOfMore(one) && !(isInWorkflow && one.series.isFinished);
     // Asked before the plan's first write, so that none of them runs.
-    const willRepeatPart = (): boolean => this.hasParts() && [...reply.after(step)].some(this.isSureToRepeatPart);
-    return leavesSeries || places.some(isPartOfMore) || (!hasWritten && willRepeatPart())
-      ? this.ambiguous()
+    const willRepeatPart = (): boolean =>
+      this.unused.all().some(isAmbiguous) &&
+      [...reply.after(step)].some((later) => this.sureRepeatsBy(later).some(isAmbiguous));
+    return leavesSeries || places.some(isAmbiguous) || (!hasWritten && willRepeatPart())
+      ? this.ambiguous(isInWorkflow)
       : undefined;
   }
 
@@ -114,6 +119,9 @@ export class LastWrites {
   private use({ plan }: Pick<Step, 'plan'>, place: Place | undefined): CallRecord | undefined {
     if (!place) return undefined;
     this.unused.delete(place);
+    // A workflow's result answers for its steps too.
+    for (const step of withChildren(writeAt(place).children ?? []))
+      for (const own of this.unused.sameAs(step)) if (writeAt(own).id === step.id) this.unused.delete(own);
     this.plans.set(plan, isLast(place) ? {} : { next: { series: place.series, index: place.index + 1 } });
     return writeAt(place);
   }
@@ -128,17 +136,13 @@ export class LastWrites {
     return this.resentFrom.get(series)!;
   }
 
-  private hasParts(): boolean {
-    return this.unused.all().some(isPartOfMore);
+  private sureRepeatsBy({ step, args, hasAllArgs, isOpen }: ExpectedWrite): Place[] {
+    return hasAllArgs && !isOpen && !step.again
+      ? this.unused.sameAs({ fingerprint: fingerprintOf(step.tool!, args, undefined) })
+      : [];
   }
 
-  private readonly isSureToRepeatPart = ({ step, args, hasAllArgs, isOpen }: ExpectedWrite): boolean =>
-    hasAllArgs &&
-    !isOpen &&
-    !step.again &&
-    this.unused.sameAs({ fingerprint: fingerprintOf(step.tool!, args, undefined) }).some(isPartOfMore);
-
-  private ambiguous(): CallFailure {
+  private ambiguous(isInWorkflow: boolean): CallFailure {
     const series = new Set(
       [...this.unused.all().filter(isPartOfMore), ...[...this.plans.values()].flatMap(({ next }) => next ?? [])].map(
         (place) => place.series,
@@ -152,7 +156,9 @@ export class LastWrites {
     return new CallFailure(
       'ambiguous_repeat',
       `Not run, nor any write after it: this plan repeats only some of an earlier plan's writes (${listOf(done)}), or in another order. ` +
-        'Send it again without the steps that are done, or put "again": true on each step that must run once more.',
+        (isInWorkflow
+          ? 'Those are still in effect. Tell the user.'
+          : 'Send it again without the steps that are done, or put "again": true on each step that must run once more.'),
     );
   }
 }

@@ -65,6 +65,7 @@ export class Ledger {
   private readonly denied = new WriteIndex<CallRecord>();
   private readonly unsettled = new WriteIndex<EarlierTry>();
   private readonly unknownInConversation: WriteIndex<UnknownWrite>;
+  private readonly inMessages: readonly UnknownWrite[];
   private readonly pending: WriteIndex<Fingerprints>;
   private readonly lastWrites: LastWrites;
   /** The keys of the writes that succeeded. */
@@ -81,21 +82,22 @@ export class Ledger {
   ) {
     const calls = inWrittenOrder(records);
     const earlier = calls.filter((call) => call.turn < turn);
+    this.lastWrites = new LastWrites(earlier);
     for (const write of inMessages) this.unsettled.add(write);
     for (const call of earlier) this.addEarlier(call);
+    this.inMessages = inMessages;
     this.pending = new WriteIndex(pending);
     this.done = new Set([
       ...sinceDone,
       ...earlier.flatMap(({ key, outcome }) => (key && outcome?.status === 'ok' ? key : [])),
     ]);
-    this.lastWrites = new LastWrites(earlier);
 
     const keys = new Set(calls.map(({ key }) => key));
     this.unknownInConversation = new WriteIndex(inConversation.filter(({ key }) => !keys.has(key)));
     // In a resumed turn, the calls that have been judged have used up what they were given.
     for (const call of calls.slice(earlier.length).filter(isJudgedWrite)) {
       if (call.outcome?.repeatOf) this.lastWrites.noteAnswered(call);
-      else if (call.key ?? (call.approval && !call.wasAskedAhead)) this.lastWrites.noteRun(call);
+      else if (call.key ?? call.hasSteps ?? (call.approval && !call.wasAskedAhead)) this.lastWrites.noteRun(call);
       this.forgetTry(call);
     }
   }
@@ -105,6 +107,8 @@ export class Ledger {
     const { isRepeatable, isWrite } = EFFECTS[record.effect];
     if (wasInterrupted(record))
       return isRepeatable ? { action: 'run', earlier: { key: record.key } } : refuse(INTERRUPTED);
+    // It belongs to one write, which has not been undone before.
+    if (record.undoes) return { action: 'run' };
     const [denied] = this.denied.sameAs(resolved);
     if (denied) return { action: 'replay', outcome: denied.outcome! };
     if (!isWrite || record.claimsToRead) return { action: 'run' };
@@ -114,11 +118,14 @@ export class Ledger {
     // The other system would answer a deferred call's old key with its old token, which settles only its own run.
     if (earlier && !(isRepeatable && earlier.key && (earlier.isOwn || !record.deferred)))
       return refuse(earlier.hasFailed ? MAY_HAVE_PARTLY_HAPPENED : MAY_HAVE_HAPPENED);
+    // Another run cannot take a workflow up where it stopped, so its finished steps would run again.
+    const hadUnknownStep = ({ workflow }: UnknownWrite): boolean => workflow === resolved.validatedFingerprint;
+    if (step.tool!.workflow && this.inMessages.some(hadUnknownStep)) return refuse(MAY_HAVE_HAPPENED);
     if (this.pending.sameAs(resolved).length > 0) return refuse(IS_PENDING);
     // An approved call must run, since it was parked only because these had nothing to say. One asked ahead has not met them in its turn.
     if (!record.decision || record.wasAskedAhead) {
-      if (this.isStuttered(step, resolved, reply)) return refuse(tooManyRepeats(step.toolName));
-      const answer = this.lastWrites.answerTo(step, resolved, reply, earlier?.key);
+      if (!record.workflow && this.isStuttered(step, resolved, reply)) return refuse(tooManyRepeats(step.toolName));
+      const answer = this.lastWrites.answerTo(step, resolved, reply, earlier?.key, !!record.workflow);
       if (answer instanceof CallFailure) return refuse(answer);
       if (answer) return { action: 'replay', outcome: asRepeat(answer) };
     }
@@ -128,7 +135,8 @@ export class Ledger {
       this.unsettled.delete(earlier);
       return { action: 'run', earlier };
     }
-    const [old] = this.unknownInConversation.sameAs(resolved);
+    const { unknownInConversation: doubts } = this;
+    const [old] = step.tool!.workflow ? doubts.all().filter(hadUnknownStep) : doubts.sameAs(resolved);
     if (old && (!isRepeatable || record.deferred)) return { action: 'ask', earlier: old };
     if (old) this.unknownInConversation.delete(old);
     return { action: 'run', earlier: old };
@@ -146,12 +154,17 @@ export class Ledger {
   }
 
   private addEarlier(call: CallRecord): void {
-    const { outcome, key, fingerprint } = call;
+    const { outcome, key, fingerprint, tool, token } = call;
     if (outcome?.status === 'denied' && fingerprint !== undefined) this.denied.add(call);
     if (!isJudgedWrite(call) || key === undefined) return;
-    const isOpen = outcome?.status === 'unknown' || outcome?.mayBePartial;
+    if (call.undo?.outcome?.status === 'unknown') this.unsettled.add(fingerprintsOf(call));
+    // The model has not heard of a late result. Unless that can answer it, the same call is still another try.
+    const seemsUnknown = call.wasUnknown && outcome?.status === 'ok' && this.lastWrites.timesDone(call) === 0;
+    const isOpen = outcome?.status === 'unknown' || outcome?.mayBePartial || seemsUnknown;
     if (isOpen || outcome?.status === 'ok') this.forgetTry(call);
-    if (isOpen) this.unsettled.add({ ...fingerprintsOf(call), key, hasFailed: outcome.mayBePartial, isOwn: true });
+    if (!isOpen) return;
+    const doubt = token === undefined ? undefined : { tool, token };
+    this.unsettled.add({ ...fingerprintsOf(call), key, doubt, hasFailed: outcome!.mayBePartial, isOwn: true });
   }
 
   private forgetTry(call: CallRecord): void {

@@ -1,4 +1,5 @@
-import { callOf, type CallRecord } from '../../core/call-record.js';
+import { callOf, type CallRecord, topCalls, withChildren } from '../../core/call-record.js';
+import { pick } from '../../core/json.js';
 import { eventFor, type Listener } from '../../run/events.js';
 import { apply, type RunState } from '../../run/state.js';
 import type { StoredFact } from '../store.js';
@@ -15,8 +16,19 @@ const wasCutOff = ({ outcome }: CallRecord): boolean =>
  * The calls that were cut off are open again. Tokens stay with the run that paid for them.
  */
 export function progressOf(facts: readonly StoredFact[], state: RunState, runId: string): StoredFact[] {
-  const isOpenAgain = (id: string): boolean =>
-    wasCutOff(callOf(state.calls, id)) || isToSettle(state, callOf(state.calls, id));
+  const { calls } = state;
+  // An atomic plan that has begun to undo its writes cannot go on from them.
+  const planIsUndone = topCalls(calls).some(({ undoes }) => undoes);
+  const undone = new Set(
+    [...calls.values()].flatMap(({ undoes, parent }) =>
+      undoes && parent ? withChildren([callOf(calls, parent)]) : [],
+    ),
+  );
+  const isFinal = (call: CallRecord): boolean => planIsUndone || undone.has(call);
+  const isOpen = (call: CallRecord): boolean =>
+    !isFinal(call) &&
+    (wasCutOff(call) || isToSettle(state, call) || (!!call.hasSteps && withChildren(call.children!).some(isOpen)));
+  const isOpenAgain = (id: string): boolean => isOpen(callOf(calls, id));
   const firstCut = facts.findIndex((fact) => fact.type === 'call_settled' && isOpenAgain(fact.id));
   const decided = decidedIn(facts);
   const isKept = (fact: StoredFact, index: number): boolean => {
@@ -25,22 +37,34 @@ export function progressOf(facts: readonly StoredFact[], state: RunState, runId:
         return fact.message.tool_calls !== undefined;
       case 'call_planned':
       case 'expanded':
+      case 'workflow_started':
       case 'decided':
         return true;
       case 'call_parked':
         return fact.waiting.on === 'approval' && decided.has(fact.id);
       case 'call_started':
-        return !wasCutOff(callOf(state.calls, fact.id));
+        return isFinal(callOf(calls, fact.id)) || !wasCutOff(callOf(calls, fact.id));
       case 'call_settled':
-        return firstCut < 0 || index < firstCut || !(isOpenAgain(fact.id) || fact.outcome.status === 'skipped');
+        return (
+          firstCut < 0 ||
+          index < firstCut ||
+          isFinal(callOf(calls, fact.id)) ||
+          !(isOpenAgain(fact.id) || fact.outcome.status === 'skipped')
+        );
       case 'joined':
+        return firstCut < 0 || index < firstCut || isFinal(callOf(calls, fact.id));
       case 'answered':
         return firstCut < 0 || index < firstCut;
       default:
         return false;
     }
   };
-  return facts.filter(isKept).map((fact) => ({ ...fact, runId, ...(fact.type === 'replied' && { usage: undefined }) }));
+  return facts.filter(isKept).map((fact) => ({
+    ...fact,
+    runId,
+    ...(fact.type === 'replied' && { usage: undefined }),
+    ...(fact.type === 'call_started' && pick(callOf(state.calls, fact.id), ['token'])),
+  }));
 }
 
 /** Applies facts that a caller has missed, and tells them of each, apart from the waits that are over. */

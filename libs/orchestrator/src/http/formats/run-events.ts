@@ -4,18 +4,22 @@ import type { InspectorDetails } from '../client-events.js';
 import { clientView, runView } from '../client-view.js';
 import type { Format } from '../deliver.js';
 
-/** `inspector` adds what was sent to the model. */
-export type Detail = 'public' | 'exposed' | 'inspector';
+/** `own calls` is for a client that calls tools itself, and `inspector` adds what was sent to the model. */
+export type Detail = 'public' | 'own calls' | 'exposed' | 'inspector';
 
 /** The library's own format: the run as JSON, or its events. */
 export function runFormat(detail: Detail, isStreamed: boolean): Format {
   const expose = detail !== 'public';
+  const hidesSteps = detail === 'own calls';
+  const hidden = new Set<string>();
   let hasEnded = false;
   return {
-    whole: isStreamed ? undefined : (run) => runView(run, expose),
+    whole: isStreamed ? undefined : (run) => runView(run, expose, hidesSteps),
     frames(event) {
       hasEnded ||= event.type === 'ended';
-      const view = clientView(event, { expose });
+      if (hidesSteps && event.type === 'call_planned' && event.workflow) hidden.add(event.id);
+      const view = clientView(event, { expose: expose && !('id' in event && hidden.has(event.id)) });
+      if (hidesSteps && 'run' in event) Object.assign(view!, { run: runView(event.run, expose, true) });
       const inside = detail === 'inspector' ? insideOf(event) : undefined;
       return view || inside
         ? [{ data: { type: event.type, at: event.at, ...view, ...inside }, name: event.type, id: event.seq }]

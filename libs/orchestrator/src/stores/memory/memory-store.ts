@@ -1,3 +1,4 @@
+import type { Settlement } from '../../call/answer.js';
 import { isParked } from '../../call/waiting.js';
 import { pick } from '../../core/json.js';
 import {
@@ -12,7 +13,6 @@ import {
   type RunStore,
   type StoredFact,
 } from '../../durable/store.js';
-import type { Settlement } from '../../run/journal.js';
 import { LocalLeases } from '../local-leases.js';
 
 interface Entry extends NewRun, RunHeader, RunIndex {
@@ -135,6 +135,16 @@ class MemoryStore implements RunStore {
     )
       .slice(0, limit)
       .map((run) => ({ ...headerOf(run), waiting: copy(run.waiting) }));
+  }
+
+  async inDoubt(after: number, limit: number): Promise<RunHeader[]> {
+    return this.where((run) => run.position > after && !!run.hasDoubt)
+      .slice(0, limit)
+      .map(headerOf);
+  }
+
+  async clearDoubt(id: string): Promise<void> {
+    delete this.runs.get(id)?.hasDoubt;
   }
 
   async conversation(userId: string, id: string, before: number, limit: number): ReturnType<RunStore['conversation']> {

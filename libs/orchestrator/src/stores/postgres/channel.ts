@@ -16,7 +16,8 @@ const MOST_UNSENT_CHARS = 4_000_000;
 export class Channel {
   readonly signals$ = new Subject<Signal>();
   readonly connected$ = new Subject<void>();
-  private readonly sender = randomUUID();
+  /** Names this process. The listening connection holds an advisory lock on it, which ends when the process does. */
+  readonly sender = randomUUID();
   private name?: string;
   private listener?: Promise<pg.Client>;
   private received: string[] = [];
@@ -85,7 +86,9 @@ export class Channel {
     client.on('notification', ({ payload }) => this.receive(payload));
     try {
       await client.connect();
-      await client.query(`LISTEN "${this.name}"`);
+      await client.query(
+        `LISTEN "${this.name}"; SELECT pg_advisory_lock_shared(hashtextextended('${this.sender}', 0))`,
+      );
     } catch (error) {
       void client.end();
       throw error;

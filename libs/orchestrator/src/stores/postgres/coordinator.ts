@@ -58,6 +58,15 @@ export class PostgresCoordinator implements Coordinator {
     await this.channel.close();
   }
 
+  get process(): string {
+    return this.channel.sender;
+  }
+
+  async haveEnded(processes: readonly string[]): Promise<boolean> {
+    const sql = 'SELECT FROM unnest($1::text[]) AS name WHERE NOT pg_try_advisory_xact_lock(hashtextextended(name, 0))';
+    return (await this.db.rows(sql, processes)).length === 0;
+  }
+
   send(signal: Signal): void {
     this.channel.send(signal);
   }

@@ -57,8 +57,10 @@ const MIGRATIONS = [
   CREATE INDEX runs_of_request ON runs (request, position) WHERE request IS NOT NULL;
   CREATE UNIQUE INDEX runs_by_key_alone ON runs (idempotency_key) WHERE user_id IS NULL AND idempotency_key IS NOT NULL;
   CREATE INDEX runs_running_of_user ON runs (user_id, position) WHERE status = 'running';`,
-  // The results of deferred calls.
+  // The results of deferred calls, and the writes in doubt.
   `ALTER TABLE runs ADD COLUMN settlement_count integer NOT NULL DEFAULT 0;
+  ALTER TABLE runs ADD COLUMN has_doubt integer NOT NULL DEFAULT 0;
+  CREATE INDEX runs_in_doubt ON runs (position) WHERE has_doubt = 1;
   CREATE TABLE settlements (
     run bigint NOT NULL REFERENCES runs ON DELETE CASCADE,
     seq integer NOT NULL,

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Settlement } from '../../call/answer.js';
 import { STORABLE_NAME } from '../../core/text.js';
 import {
   type Commit,
@@ -11,7 +12,6 @@ import {
   type RunStore,
   type StoredFact,
 } from '../../durable/store.js';
-import type { Settlement } from '../../run/journal.js';
 import { ADD_SETTLEMENT, setIndex } from '../rows.js';
 import {
   HEADER_COLUMNS,
@@ -151,6 +151,15 @@ export class PostgresStore implements RunStore {
       `(${SELECT}, waiting FROM runs WHERE ${condition} AND position > $2 ORDER BY position LIMIT $3)`;
     const sql = `${page('waiting IS NOT NULL AND ended_at IS NULL AND user_id = $1')} UNION ${page('for_others = 1')} ORDER BY position LIMIT $3`;
     return this.read(sql, [escaped(userId), after, limit], (row) => ({ ...toHeader(row), waiting: waitingOf(row) }));
+  }
+
+  inDoubt(after: number, limit: number): Promise<RunHeader[]> {
+    const sql = `${SELECT} FROM runs WHERE has_doubt = 1 AND position > $1 ORDER BY position LIMIT $2`;
+    return this.read(sql, [after, limit], toHeader);
+  }
+
+  async clearDoubt(id: string): Promise<void> {
+    await this.db.rows('UPDATE runs SET has_doubt = 0 WHERE id = $1', id);
   }
 
   conversation(userId: string, id: string, before: number, limit: number): ReturnType<RunStore['conversation']> {

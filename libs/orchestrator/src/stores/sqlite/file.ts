@@ -51,8 +51,10 @@ const MIGRATIONS = [
   `ALTER TABLE runs ADD COLUMN request TEXT;
   ALTER TABLE runs ADD COLUMN is_answered INTEGER NOT NULL DEFAULT 0;
   CREATE INDEX runs_of_request ON runs (request) WHERE request IS NOT NULL;`,
-  // The results of deferred calls.
+  // The results of deferred calls, and the writes in doubt.
   `ALTER TABLE runs ADD COLUMN settlement_count INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE runs ADD COLUMN has_doubt INTEGER NOT NULL DEFAULT 0;
+  CREATE INDEX runs_in_doubt ON runs (position) WHERE has_doubt = 1;
   CREATE TABLE settlements (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     seq INTEGER NOT NULL,

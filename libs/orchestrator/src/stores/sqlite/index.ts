@@ -1,5 +1,6 @@
 import type { DatabaseSync, SQLInputValue, StatementSync } from 'node:sqlite';
 import { setImmediate as breathe, setTimeout as sleep } from 'node:timers/promises';
+import type { Settlement } from '../../call/answer.js';
 import { aName } from '../../core/check-options.js';
 import {
   type Commit,
@@ -12,7 +13,6 @@ import {
   type RunStore,
   type StoredFact,
 } from '../../durable/store.js';
-import type { Settlement } from '../../run/journal.js';
 import { LocalLeases } from '../local-leases.js';
 import {
   ADD_SETTLEMENT,
@@ -189,6 +189,15 @@ class SqliteStore implements RunStore {
     return this.attempt(() =>
       this.rows(sql, userId, after, after, limit).map((row) => ({ ...toHeader(row), waiting: waitingOf(row) })),
     );
+  }
+
+  inDoubt(after: number, limit: number): Promise<RunHeader[]> {
+    const sql = `${SELECT} FROM runs INDEXED BY runs_in_doubt WHERE has_doubt = 1 AND position > ? ORDER BY position LIMIT ?`;
+    return this.attempt(() => this.rows(sql, after, limit).map(toHeader));
+  }
+
+  async clearDoubt(id: string): Promise<void> {
+    await this.transaction(() => this.rows('UPDATE runs SET has_doubt = 0 WHERE id = ?', id));
   }
 
   conversation(userId: string, id: string, before: number, limit: number): ReturnType<RunStore['conversation']> {

@@ -1,0 +1,30 @@
+import { InputError } from '../core/errors.js';
+import { isObject, type Json } from '../core/json.js';
+import type { CallAnswer } from '../core/run.js';
+import { withoutToken } from '../core/settle-token.js';
+import { cut } from '../core/text.js';
+
+const MOST_ERROR_CHARS = 2_000;
+
+/** A `CallAnswer` once it has been checked. */
+export type CheckedAnswer = { result: Json; error?: undefined } | { error: string; result?: undefined };
+
+/** What `settle()` was given. Of those with one token, the first counts. */
+export type Settlement = CheckedAnswer & { token: string };
+
+export const errorAnswer = (error: string, token: string | undefined): CheckedAnswer => ({
+  error: cut(withoutToken(error, token), MOST_ERROR_CHARS),
+});
+
+/** `own` are the other fields that it has. */
+export function checkAnswer(answer: unknown, place: string, own: string[] = []): asserts answer is CallAnswer {
+  const { error, result, ...others } = isObject(answer) ? answer : ({} as Record<string, unknown>);
+  const isOne =
+    error === undefined
+      ? isObject(answer) && 'result' in answer
+      : result === undefined && typeof error === 'string' && error.trim();
+  if (!isOne || Object.keys(others).some((key) => !own.includes(key)))
+    throw new InputError(
+      `${place} must be { ${[...own, 'result'].join(', ')} }, or { ${[...own, 'error'].join(', ')} } with the error as text.`,
+    );
+}

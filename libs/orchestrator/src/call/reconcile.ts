@@ -1,0 +1,88 @@
+import { AsyncResource } from 'node:async_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { EFFECTS } from '../core/effects.js';
+import { deepCopy } from '../core/json.js';
+import { logFailure } from '../core/log.js';
+import { withoutToken } from '../core/settle-token.js';
+import { bytesOf } from '../core/sizes.js';
+import { toJson } from '../schema/to-json.js';
+import { checkAnswer, type CheckedAnswer, errorAnswer } from './answer.js';
+import { argumentsOf, callBeside } from './beside-method.js';
+import type { CallInFlight, Stage } from './call-in-flight.js';
+import { outcomeOfAnswer } from './outcome.js';
+import { tokenFor } from './wait-for-result.js';
+
+const POLL_MS = 500;
+const NEVER_ENTERED = 'Not run, because its run was taken over first.';
+
+/** Asks the tool what became of a write that would be `unknown`. It is inside the hooks and guards, which set its context. */
+export const reconcileWrite: Stage = ({ reconcile, spec }, next, handler) => {
+  if (!reconcile) return next;
+
+  const ask = async (call: CallInFlight, sent: unknown): Promise<CheckedAnswer | undefined> => {
+    try {
+      const args = await argumentsOf(call, handler).catch(() => sent);
+      const answer = await callBeside(
+        reconcile,
+        handler.isRoute ? { ...(args as object), ...call.pinned } : sent,
+        call,
+        handler,
+      );
+      if (answer === undefined || answer === null) return undefined;
+      checkAnswer(answer, 'Its answer');
+      if (answer.error !== undefined) return errorAnswer(answer.error, call.token);
+      return { result: withoutToken(toJson(answer.result, call.scope.maxValueBytes), call.token) };
+    } catch (error) {
+      logFailure(
+        `reconcile of ${spec.name} failed, so call ${call.step.id} of run ${call.scope.runId} is unknown`,
+        error,
+      );
+      return undefined;
+    }
+  };
+
+  return async (call) => {
+    const { record, scope, earlierTry } = call;
+    const [processes, isFirstTry] = [
+      record.waiting?.on === 'settle' ? [] : [...(record.processes ?? [])],
+      record.key === undefined,
+    ];
+    // A method may change its arguments.
+    const sent = deepCopy(call.args);
+    call.token = tokenFor(call);
+    const result = call.doubt ?? (await next(call));
+    if ('on' in result) return result;
+    if (result.status !== 'unknown') {
+      // Its start may have been saved all the same, and another process would then wait for this one.
+      if (isFirstTry && record.key && call.attempts === 0 && !EFFECTS[spec.effect].isRepeatable)
+        scope.settle({ token: call.token, error: NEVER_ENTERED });
+      return result;
+    }
+
+    // Nothing is known here of the method of an earlier call with the same key.
+    const mayStillRun = (): boolean => !!call.running?.size || (isFirstTry && !!earlierTry && !earlierTry.hasFailed);
+    const askNow = async (): Promise<Heard> => {
+      // In this order, since a method could take effect and end between the answer and the look.
+      const hasEnded = !mayStillRun() && (await scope.haveEnded(processes));
+      const answer = await ask(call, sent);
+      return answer?.error !== undefined && !hasEnded ? 'too early' : answer;
+    };
+    if (call.running?.size) call.askAgain = AsyncResource.bind(() => askNow().then(unlessTooEarly));
+    const answer = unlessTooEarly(await (call.doubt ? untilProcessEnds(call, askNow) : askNow()));
+    if (!answer) return result;
+    call.bytes += scope.bytes.take(bytesOf(answer.result));
+    return { ...outcomeOfAnswer(record, answer), attempts: call.attempts, reconciled: true };
+  };
+};
+
+type Heard = CheckedAnswer | 'too early' | undefined;
+const unlessTooEarly = (heard: Heard): CheckedAnswer | undefined => (heard === 'too early' ? undefined : heard);
+
+/** A process that lost its run while it was frozen may yet make the write. It then settles the call itself. */
+async function untilProcessEnds(call: CallInFlight, askNow: () => Promise<Heard>): Promise<Heard> {
+  for (const until = Date.now() + call.tool.policy.maxWaitMs; !call.stop.reason; await sleep(POLL_MS)) {
+    const heard = await askNow();
+    if (heard !== 'too early' || Date.now() > until || (await call.scope.hasSettlement(call.token!))) return heard;
+  }
+  throw call.stop.reason;
+}

@@ -1,0 +1,141 @@
+import {
+  ancestorsOf,
+  callOf,
+  type CallRecord,
+  type CallRecords,
+  elementsOf,
+  gaveResult,
+  isConditionFalse,
+  isUndone,
+  leavesOf,
+  stepsOfWorkflow,
+  topCalls,
+} from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
+import { type JsonObject, setOwn } from '../core/json.js';
+import type { Outcome, Unresolved } from '../core/run.js';
+import { cut, listOf } from '../core/text.js';
+import { didItsJob, isDegraded } from '../plan/inputs.js';
+import { pickFields } from '../plan/show.js';
+import { outcomeOfForEach } from './outcome.js';
+
+const hasFailed = (step: CallRecord): boolean => !didItsJob(step) && !isConditionFalse(step);
+const isUnknown = ({ outcome }: CallRecord): boolean => outcome?.status === 'unknown';
+const nameOf = ({ step, tool }: CallRecord): string => step ?? tool;
+
+/** The writes that these steps made themselves, and did not take from an earlier call. */
+export const writesMadeBy = (steps: readonly CallRecord[]): CallRecord[] =>
+  leavesOf(steps).filter(
+    ({ effect, outcome, undoes }) => EFFECTS[effect].isWrite && !undoes && outcome && !outcome.repeatOf,
+  );
+
+/** The steps of an atomic plan that a program gave. */
+export const stepsOfAtomicPlan = (calls: CallRecords): CallRecord[] =>
+  topCalls(calls).filter(({ inAtomicPlan, added }) => inAtomicPlan && !added);
+
+/** The writes that an atomic plan must take back, last first. None while one is `unknown`, since the plan may have succeeded. */
+export function writesToUndo(steps: readonly CallRecord[]): CallRecord[] {
+  const writes = steps.some(hasFailed) ? writesMadeBy(steps) : [];
+  return writes.some(isUnknown)
+    ? []
+    : writes.filter(({ outcome, undo }) => outcome!.status === 'ok' && !undo?.outcome).reverse();
+}
+
+function reasonOf({ outcome, undo }: CallRecord): Unresolved['reason'] | undefined {
+  if (outcome!.status !== 'ok') return outcome!.status === 'unknown' ? 'unknown' : outcome!.mayBePartial && 'partial';
+  if (!undo?.outcome) return 'not_undone';
+  return undo.outcome.status === 'ok' ? undefined : isUnknown(undo) ? 'undo_unknown' : 'undo_failed';
+}
+
+/** What these steps have left behind, if they have all ended and not all succeeded. */
+export function leftBy(steps: readonly CallRecord[]): Unresolved[] {
+  if (!steps.every(({ outcome }) => outcome) || !steps.some(hasFailed)) return [];
+  return writesMadeBy(steps).flatMap((call) => {
+    const reason = reasonOf(call);
+    return reason ? { callId: call.id, tool: call.tool, reason } : [];
+  });
+}
+
+/** What a run's atomic plans have left, without what a later try has made use of. */
+export function unresolvedIn(calls: CallRecords): Unresolved[] {
+  const all = [...calls.values()];
+  if (!all.some(({ isAtomic, inAtomicPlan }) => isAtomic ?? inAtomicPlan)) return [];
+  const plans = [
+    stepsOfAtomicPlan(calls),
+    ...all.filter(({ isAtomic, outcome }) => isAtomic && outcome).map(stepsOfWorkflow),
+  ];
+  const left = new Map(plans.flatMap(leftBy).map((one) => [one.callId, one]));
+  const keysDone = new Set(all.filter(didItsJob).map(({ key }) => key));
+  for (const { callId, reason } of left.values())
+    if (reason === 'unknown' && keysDone.has(callOf(calls, callId).key ?? '')) left.delete(callId);
+  for (const { outcome, workflow } of all)
+    if (outcome?.repeatOf && workflow && didItsJob(callOf(calls, workflow))) left.delete(outcome.repeatOf);
+  return [...left.values()];
+}
+
+/** Maps the ids of a workflow's steps to what they show. */
+export function shownBy(workflow: CallRecord): JsonObject {
+  const shown: JsonObject = {};
+  for (const call of stepsOfWorkflow(workflow)) {
+    const { step, show, outcome } = call;
+    if (step === undefined || outcome?.result === undefined || show?.length === 0 || leavesOf([call]).some(isUndone))
+      continue;
+    setOwn(shown, step, show ? pickFields(outcome.result, show).shown : outcome.result);
+  }
+  return shown;
+}
+
+const LEFT: Record<Unresolved['reason'], string> = {
+  unknown: 'May have been done',
+  partial: 'May have been partly done',
+  not_undone: 'Done, and still in effect',
+  undo_failed: 'Still in effect, since its undo failed',
+  undo_unknown: 'Done, and it is not known whether its undo took effect',
+};
+
+/** The outcome of a workflow's call whose steps have all settled. */
+export function outcomeOfWorkflow(workflow: CallRecord, usedFallback: boolean): Outcome {
+  const steps = stepsOfWorkflow(workflow);
+  const failures = steps.filter(hasFailed);
+  const cause = failures.find(({ outcome }) => outcome?.error?.code !== 'dependency_failed') ?? failures[0];
+  if (!cause) {
+    const taint = (usedFallback || steps.some(isDegraded)) && ({ fromFallback: true } as const);
+    return { status: 'ok', result: shownBy(workflow), attempts: 0, ...taint };
+  }
+
+  const [writes, left] = [writesMadeBy(steps), leftBy(steps)];
+  const sentence = (words: string, calls: readonly { tool: string }[]): string =>
+    calls.length > 0 ? ` ${words}: ${listOf(new Set(calls.map(({ tool }) => tool)))}.` : '';
+  const state = [
+    sentence('Undone', writes.filter(isUndone)),
+    ...Array.from(
+      Map.groupBy(left, ({ reason }) => reason),
+      ([reason, calls]) => sentence(LEFT[reason], calls),
+    ),
+  ];
+  const { code = 'internal', message = '' } = cause.outcome?.error ?? {};
+  const isDenied = cause.outcome?.status === 'denied' && left.length === 0;
+  return {
+    status: writes.some(isUnknown) ? 'unknown' : isDenied ? 'denied' : 'failed',
+    error: { code, message: `Step ${nameOf(cause)}: ${cut(message, 2_000)}${state.join('')}` },
+    attempts: 0,
+  };
+}
+
+/** A `forEach`'s outcome, with its calls' results. */
+export function withResults(step: CallRecord, outcome: Outcome): Outcome {
+  const results = elementsOf(step).flatMap((call) => (call.outcome?.result === undefined ? [] : [call.outcome.result]));
+  const isWhole = results.length === elementsOf(step).filter((call) => !isConditionFalse(call)).length;
+  return gaveResult({ outcome }) && isWhole ? { ...outcome, result: results } : outcome;
+}
+
+/** After a call has got a second, late outcome. */
+export function sumUpAgain(call: CallRecord, calls: CallRecords): void {
+  for (const group of call.workflow ? ancestorsOf(call, calls) : []) {
+    const usedFallback = !!group.outcome?.fromFallback;
+    if (group.outcome)
+      group.outcome = group.items
+        ? withResults(group, outcomeOfForEach(group, usedFallback))
+        : outcomeOfWorkflow(group, usedFallback);
+  }
+}

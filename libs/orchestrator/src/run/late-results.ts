@@ -1,0 +1,47 @@
+import type { CheckedAnswer } from '../call/answer.js';
+import type { CallInFlight } from '../call/call-in-flight.js';
+import { EXPIRED, finalOutcome, INTERRUPTED, outcomeWithoutAnswer, refused, wasInterrupted } from '../call/outcome.js';
+import { hasExpired } from '../call/waiting.js';
+import { type CallRecord, isWaiting } from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
+import type { Outcome } from '../core/run.js';
+import { runIdOfToken } from '../core/settle-token.js';
+import { toJson } from '../schema/to-json.js';
+import type { Tool } from '../tools/tool.js';
+import type { ActiveRun } from './active-run.js';
+
+/** Sees to the doubts that a write has left or ended, once its outcome is recorded. */
+export function followUp(run: ActiveRun, call: CallInFlight): void {
+  const { outcome, token = call.earlierTry?.doubt?.token } = call.record;
+  if (token === undefined) return;
+  // An earlier run's try of the same write need not stay on an operator's list.
+  if (outcome!.status === 'ok' && runIdOfToken(token) !== run.runId)
+    run.settle({ token, result: outcome!.result ?? null });
+  if (outcome!.status !== 'unknown') return;
+  run.inbox!.deliver();
+  if (call.late ?? call.askAgain) void lateAnswerOf(call).then((answer) => answer && run.settle({ token, ...answer }));
+}
+
+async function lateAnswerOf({
+  late,
+  askAgain,
+  running,
+  tool,
+  scope,
+}: CallInFlight): Promise<CheckedAnswer | undefined> {
+  try {
+    if (late) return { result: toJson(await late, scope.maxValueBytes, tool.handler().isRoute) };
+  } catch {
+    // Its call has been reported as `unknown`, which still holds.
+  }
+  await Promise.allSettled(running ?? []);
+  return askAgain?.();
+}
+
+/** The outcome that a call has unless its tool's `reconcile` knows better, if its method must not be entered again. */
+export function doubtToReconcile(record: CallRecord, tool: Tool | undefined): Outcome | undefined {
+  if (!tool?.reconcile || !wasInterrupted(record)) return undefined;
+  if (isWaiting(record)) return hasExpired(record.waiting!) ? outcomeWithoutAnswer(record, EXPIRED) : undefined;
+  const goesOn = EFFECTS[record.effect].isRepeatable || record.deferred;
+  return goesOn ? undefined : finalOutcome(record, refused(INTERRUPTED), true);
+}

@@ -1,0 +1,131 @@
+import { recordedArguments } from '../call/arguments.js';
+import { CallInFlight, type CallScope, type Result } from '../call/call-in-flight.js';
+import { denialOf, finalOutcome, outcomeOfError, refused, skipped, wasInterrupted } from '../call/outcome.js';
+import { ADMITTED, runCall } from '../call/stages.js';
+import { tokenFor, waitFor } from '../call/wait-for-result.js';
+import { callOf, type CallRecord, type ResolvedCall, type Waiting } from '../core/call-record.js';
+import { EFFECTS } from '../core/effects.js';
+import { CallFailure } from '../core/errors.js';
+import { withoutUndefined } from '../core/json.js';
+import { logFailure } from '../core/log.js';
+import type { Outcome } from '../core/run.js';
+import type { Seat } from '../core/slots.js';
+import type { StopSignal } from '../core/stop-signal.js';
+import { findBlocker, usesFallback } from '../plan/inputs.js';
+import { hasLimit, type Step } from '../plan/step.js';
+import type { ActiveRun } from './active-run.js';
+import type { EarlyStarts } from './early-starts.js';
+import { doubtToReconcile, followUp } from './late-results.js';
+
+/** What a step may come with. */
+export interface Setting {
+  early?: EarlyStarts;
+  seat?: Seat;
+  /** In the place of the run's own. */
+  scope?: CallScope;
+}
+
+/**
+ * Runs a step as one call, and records what came of it. It records no outcome for a call that waits, or that a suspended run
+ * will take up again. For a workflow's call that may go on to its steps, it gives the arguments.
+ */
+export async function settleCall(
+  run: ActiveRun,
+  step: Step,
+  { early, seat, scope = run }: Setting,
+): Promise<ResolvedCall | void> {
+  const { id, toolName: tool } = step;
+  const record = callOf(run.calls, id);
+  const doubt = doubtToReconcile(record, step.tool);
+  if (!doubt && isStartedElsewhere(record, run))
+    return park(run, record, recordedArguments(record), waitFor({ ...step.tool?.waits, on: 'settle' }), {
+      attempts: 1,
+    });
+
+  const hadBeenInterrupted = wasInterrupted(record);
+  const read = early?.take(step);
+  let call = read?.call;
+  let result: Result;
+  try {
+    // It has its own place among the early reads, and may be waiting for a limit there.
+    if (read && hasLimit(step)) seat?.leave();
+    if (read) result = await read.result;
+    else
+      result =
+        obstacleTo(step, run, scope.stop) ??
+        (await runCall((call = Object.assign(new CallInFlight(step, scope, seat), { doubt }))));
+  } catch (error) {
+    if (!(error instanceof CallFailure)) logFailure(`Call ${id} of run ${run.runId} failed`, error);
+    result = call ? outcomeOfError(call, error) : refused(UNEXPECTED);
+  }
+  // It was settled from outside meanwhile.
+  if (record.outcome) return;
+  const resolved = call?.resolved ?? recordedArguments(record, step);
+  if (result === ADMITTED) return resolved;
+  if ('on' in result) {
+    const started =
+      result.on === 'approval'
+        ? { repeats: call!.repeats }
+        : {
+            key: call!.idempotencyKey,
+            attempts: call!.attempts,
+            fromFallback: usesFallback(step, run.calls) || undefined,
+          };
+    return park(run, record, resolved, result, started);
+  }
+  if (isLeftToNextProcess(run, result)) return;
+  // Its result may have come already, and then counts for more than what became of the method.
+  if (record.deferred && call?.token && (await run.inbox?.read(), run.inbox?.has(call.token)))
+    return park(run, record, resolved, { on: 'settle' }, { attempts: call.attempts });
+  if (result.status === 'ok' && usesFallback(step, run.calls)) result = { ...result, fromFallback: true };
+  const outcome = doubt && !result.reconciled ? doubt : finalOutcome(record, result, hadBeenInterrupted);
+  const token = call && outcome.status === 'unknown' ? tokenFor(call) : undefined;
+  run.record({
+    type: 'call_settled',
+    id,
+    tool,
+    ...resolved,
+    outcome,
+    token,
+    endedAt: read?.endedAt,
+    bytes: call?.bytes,
+  });
+  if (call?.isWrite) followUp(run, call);
+}
+
+export const UNEXPECTED = new CallFailure('internal', 'The call failed unexpectedly.');
+
+export const isLeftToNextProcess = (run: ActiveRun, { status, error }: Outcome): boolean =>
+  run.isSuspending && error?.code === 'cancelled' && status !== 'ok';
+
+function park(
+  run: ActiveRun,
+  { id, tool }: CallRecord,
+  resolved: ResolvedCall,
+  waiting: Waiting,
+  started: Pick<CallRecord, 'key' | 'attempts' | 'fromFallback' | 'repeats'>,
+): void {
+  run.record({ type: 'call_parked', id, tool, ...resolved, ...started, waiting: withoutUndefined(waiting) });
+  run.inbox?.deliver();
+}
+
+/** A deferred method that a crash cut off may have handed its token on. It is not run again if that is unsafe, or has been answered. */
+function isStartedElsewhere({ token, effect, deferred }: CallRecord, { inbox }: ActiveRun): boolean {
+  return !!deferred && token !== undefined && (!EFFECTS[effect].isRepeatable || inbox!.has(token));
+}
+
+/** The outcome of a step that cannot run. */
+export function obstacleTo(step: Step, { calls, settings }: ActiveRun, stop: StopSignal): Outcome | undefined {
+  const { tool, toolName, faults } = step;
+  if (!tool || faults.length > 0) {
+    const messages = new Set(faults.slice(0, 20).map(({ message }) => message));
+    return refused(new CallFailure(faults[0]!.code, [...messages].join(' ')));
+  }
+  const record = callOf(calls, step.id);
+  const { decision } = record;
+  if (decision?.approve === false) return refused(denialOf(decision));
+  const blocker = stop.reason ?? findBlocker(step, calls);
+  if (blocker) return skipped(blocker);
+  if (settings.toolset.toolOf(record)?.spec === tool.spec) return undefined;
+  return refused(new CallFailure('unknown_tool', `${toolName} was removed before this call could start.`));
+}

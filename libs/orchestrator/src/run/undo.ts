@@ -1,0 +1,61 @@
+import { writesToUndo } from '../call/workflow-outcome.js';
+import type { CallRecord } from '../core/call-record.js';
+import { CallFailure } from '../core/errors.js';
+import { RunBytes } from '../core/run-bytes.js';
+import { StopSignal } from '../core/stop-signal.js';
+import { orUndefined } from '../core/text.js';
+import { newStep, type Step } from '../plan/step.js';
+import { undoOf } from '../tools/undo.js';
+import type { ActiveRun } from './active-run.js';
+import { plannedFact } from './record-steps.js';
+import { settleCall } from './settle-call.js';
+
+/**
+ * Takes back the writes of an atomic plan that has not succeeded, one at a time. `workflow` is its call, if it has one.
+ * False if the run was suspended first, and the next process must go on.
+ */
+export async function undoIfFailed(
+  run: ActiveRun,
+  steps: readonly CallRecord[],
+  workflow?: CallRecord,
+): Promise<boolean> {
+  // Neither a cancel, the deadline nor a run that is full may keep an undo from running.
+  const scope = run.scopeWith({ stop: new StopSignal(), bytes: new RunBytes(0, Infinity) });
+  let before: CallRecord | undefined;
+  for (const write of writesToUndo(steps)) {
+    const step = undoStepOf(run, write);
+    if (!step) continue;
+    if (run.isSuspending) return false;
+    if (!write.undo) {
+      const earlier = before ? [before] : steps;
+      const layer = earlier.reduce((most, call) => Math.max(most, call.layer + 1), 0);
+      const place = { dependsOn: [write.id, before?.id ?? []].flat(), parent: workflow?.id, workflow: workflow?.id };
+      run.record({ ...plannedFact(step, write.turn, layer), ...place, undoes: write.id });
+    }
+    await settleCall(run, step, { scope });
+    before = write.undo;
+    if (!before!.outcome) return false;
+  }
+  return true;
+}
+
+/** `undefined` if its tool has no undo. A deploy may have removed that, or the tool that it names. */
+function undoStepOf({ settings: { toolset } }: ActiveRun, write: CallRecord): Step | undefined {
+  const id = `${write.id}_undo`;
+  const done = toolset.findAny(write.tool);
+  const toolName = write.undo?.tool ?? done?.undo?.tool;
+  if (toolName === undefined) return undefined;
+  const { tool, bindings = [] } =
+    (done?.undo?.tool === toolName && orUndefined(() => undoOf(done, toolset.findAny))) || {};
+  if (!tool)
+    return newStep({
+      id,
+      toolName,
+      faults: [new CallFailure('unknown_tool', `${toolName} can no longer undo ${write.tool}.`)],
+    });
+  const slots = bindings.map(({ parameter, ...binding }) => ({
+    path: [parameter],
+    parts: [{ ...binding, callId: write.id }],
+  }));
+  return newStep({ id, toolName, tool, template: { args: {}, slots } });
+}
