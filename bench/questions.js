@@ -49,3 +49,37 @@ export const QUESTIONS = {
   ],
   'no tool': [['Hello!'], ['Thanks, that is all for today.'], ['你好，你是谁？'], ['谢谢，再见']],
 };
+
+const refund = (orderId, amount) => ['refund_order', { orderId, amount }];
+const tracks = (...orderIds) => orderIds.map((orderId) => order('track_parcel', orderId));
+const [OF_A, OF_B, OF_C] = [tracks('SO-1001', 'SO-1002', 'SO-1003'), tracks('SO-2001', 'SO-2002'), tracks('SO-3001')];
+
+/** The kinds of question that `support/workflows.js` was written for. */
+export const WORKFLOW_QUESTIONS = {
+  'fan-out': [
+    ['Where are all the parcels of the customer with phone 13800138000?', ...OF_A],
+    ['Track every order that 13900139000 has placed.', ...OF_B],
+    ['手机号 13900139000 的客户的所有包裹现在分别到哪了？', ...OF_B],
+    ['帮我查一下 13800138000 每个订单的快递', ...OF_A],
+  ],
+  'fan-out, condition': [
+    [
+      'The customer at 13800138000 says a parcel went missing. Compensate them for any that are lost.',
+      ...OF_A,
+      user('send_coupon', 1),
+    ],
+    ['Check the parcels of 13900139000, and give a coupon for each lost one.', ...OF_B],
+    ['客户 13800138000 如果有丢失的包裹，就给他补偿', ...OF_A, user('send_coupon', 1)],
+    ['看看 13700137000 有没有丢件，有的话发优惠券补偿', ...OF_C],
+  ],
+  condition: [
+    ['If the parcel of SO-1003 is lost, refund 30 yuan.', ...tracks('SO-1003'), refund('SO-1003', 30)],
+    ['Refund 15 yuan of SO-2002, but only if its parcel is lost.', ...tracks('SO-2002')],
+    ['如果 SO-1003 的包裹丢了，退款 12 元', ...tracks('SO-1003'), refund('SO-1003', 12)],
+    ['SO-1002 的快递要是丢了就退 9 元，没丢就算了', ...tracks('SO-1002')],
+    ['If order SO-2002 is late, refund 6 yuan of it.', order('get_order', 'SO-2002'), refund('SO-2002', 6)],
+    ['Give 7 yuan back on SO-1001 in case that order is late.', order('get_order', 'SO-1001')],
+    ['订单 SO-1002 如果延迟了，退 4 元', order('get_order', 'SO-1002'), refund('SO-1002', 4)],
+    ['要是 SO-2001 迟到了，就退款 11 元', order('get_order', 'SO-2001')],
+  ],
+};
