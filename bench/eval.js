@@ -5,9 +5,10 @@ import { NestFactory } from '@nestjs/core';
 import { generateText, jsonSchema, stepCountIs, tool } from 'ai';
 import { AppModule, SYSTEM } from '../dist/app/app.module.js';
 import { keepRunsInMemory, NO_MODEL_HELP, Settings } from '../dist/app/settings.js';
-import { QUESTIONS } from './questions.js';
+import { QUESTIONS, WORKFLOW_QUESTIONS } from './questions.js';
 import { withToolsInEveryTurn } from './support/every-turn.js';
 import { boot, OrchestratorService, ToolError, ToolRegistry } from './support/library.js';
+import { JOBS } from './support/workflows.js';
 
 const MOST_REQUESTS = 4;
 const MAX_TOKENS = Number(process.env.EVAL_MAX_TOKENS ?? 2_000);
@@ -27,7 +28,8 @@ let attempted;
 /** The shop's tools as any library would declare them: those that need a customer take its id. */
 const plainTools = shop
   .get(ToolRegistry)
-  .list()
+  .list({ groups: ['customers', 'orders', 'payments'], tools: ['get_weather', 'search_help'] })
+  .filter(({ name }) => !JOBS.some((job) => job.name === name))
   .map(({ name, description, parameters, returns, effect, dependsOn }) => {
     const { phone: _phone, ...others } = parameters.properties;
     const byId = {
@@ -60,14 +62,15 @@ const plainTools = shop
     };
   });
 
-async function ours({ plans, usesDependsOn }) {
+async function ours({ plans, usesDependsOn, jobs = [], permitted }) {
+  const workflows = jobs.map(({ byHand: _byHand, ...workflow }) => workflow);
   const model = { ...settings, timeoutMs: 600_000, params: { temperature: 0, max_tokens: MAX_TOKENS } };
   const definitions = plainTools.map(({ declared, ...definition }) => ({
     ...definition,
     dependsOn: usesDependsOn ? declared : [],
   }));
   const { orchestrator } = await boot(
-    { model, plans, system: SYSTEM, limits: { deadlineMs: 1_800_000, maxTurns: MOST_REQUESTS } },
+    { model, plans, workflows, system: SYSTEM, limits: { deadlineMs: 1_800_000, maxTurns: MOST_REQUESTS } },
     definitions,
   );
   return async (question) => {
@@ -76,7 +79,9 @@ async function ours({ plans, usesDependsOn }) {
     const stopper = orchestrator.events$.subscribe(
       ({ type, turn }) => type === 'answered' && turn === MOST_REQUESTS && controller.abort(),
     );
-    const run = await orchestrator.run(question, { signal: controller.signal }).catch((error) => error.run);
+    const run = await orchestrator
+      .run(question, { ...permitted, signal: controller.signal })
+      .catch((error) => error.run);
     stopper.unsubscribe();
     if (run.status === 'failed') console.error(`  ${run.error.message}`);
     attempted += run.calls.length;
@@ -84,12 +89,15 @@ async function ours({ plans, usesDependsOn }) {
   };
 }
 
-function aiSdk() {
+const callPlain = (name, args) => plainTools.find((one) => one.name === name).handler(args);
+const handWritten = JOBS.map(({ byHand, ...job }) => ({ ...job, handler: (args) => byHand(args, callPlain) }));
+
+function aiSdk(offered) {
   const model = createOpenAICompatible({ name: 'eval', baseURL: settings.baseURL, apiKey: settings.apiKey })(
     settings.name,
   );
   const tools = Object.fromEntries(
-    plainTools.map(({ name, description, parameters, handler }) => [
+    offered.map(({ name, description, parameters, handler }) => [
       name,
       tool({ description, inputSchema: jsonSchema(parameters), execute: handler }),
     ]),
@@ -115,10 +123,17 @@ function aiSdk() {
   };
 }
 
+const onlyJobs = { tools: JOBS.map(({ name }) => name) };
+
+/** Each has its questions. */
 const CONTENDERS = {
-  'depends-on': () => ours({ plans: false, usesDependsOn: true }),
-  'ai-sdk': aiSdk,
-  plans: () => ours({ plans: true, usesDependsOn: false }),
+  'depends-on': [QUESTIONS, () => ours({ plans: false, usesDependsOn: true })],
+  'ai-sdk': [QUESTIONS, () => aiSdk(plainTools)],
+  plans: [QUESTIONS, () => ours({ plans: true, usesDependsOn: false })],
+  workflows: [WORKFLOW_QUESTIONS, () => ours({ plans: false, usesDependsOn: true, jobs: JOBS, permitted: onlyJobs })],
+  'ai-sdk-by-hand': [WORKFLOW_QUESTIONS, () => aiSdk(handWritten)],
+  'workflows-among-tools': [WORKFLOW_QUESTIONS, () => ours({ plans: false, usesDependsOn: true, jobs: JOBS })],
+  'no-workflows': [WORKFLOW_QUESTIONS, () => ours({ plans: false, usesDependsOn: true })],
 };
 
 function isRight(wanted) {
@@ -139,9 +154,10 @@ function isRight(wanted) {
 
 const table = {};
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(CONTENDERS)) {
-  const ask = await CONTENDERS[name]();
+  const [asked, start] = CONTENDERS[name];
+  const ask = await start();
   const results = [];
-  for (const [kind, questions] of Object.entries(QUESTIONS)) {
+  for (const [kind, questions] of Object.entries(asked)) {
     for (const [question, ...wanted] of questions) {
       [succeeded, attempted] = [[], 0];
       const result = { kind, ...(await ask(question)), isRight: isRight(wanted) };
@@ -156,7 +172,9 @@ for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys
   const byKind = Object.groupBy(results, ({ kind }) => kind);
   table[name] = {
     ...Object.fromEntries(Object.entries(byKind).map(([kind, all]) => [kind, share(all)])),
-    'chained in 2': share(byKind.chained, (one) => one.isRight && one.requests <= 2),
+    ...(byKind.chained
+      ? { 'chained in 2': share(byKind.chained, (one) => one.isRight && one.requests <= 2) }
+      : { 'in 1': share(results, (one) => one.isRight && one.requests === 1) }),
     requests: mean('requests'),
     tokens: mean('tokens'),
   };

@@ -6,9 +6,16 @@ import { Settings, SettingsModule } from './settings.js';
 import { ShopModule } from './shop/shop.module.js';
 import { SignInGuard } from './shop/staff.guards.js';
 import { StaffService } from './shop/staff.service.js';
+import { COMPENSATE, EXCHANGE } from './shop/workflows.js';
 
 export const SYSTEM =
   "You are a shop's support assistant. Use the tools for facts. Answer briefly, in the user's language.";
+
+/** All but the warehouse's tools, which only a workflow may call. */
+const OFFERED = {
+  groups: ['customers', 'orders', 'payments', 'exchanges', 'bank', 'questions'],
+  tools: ['get_weather', 'search_help'],
+};
 
 @Module({
   imports: [
@@ -17,9 +24,12 @@ export const SYSTEM =
     OrchestratorModule.forRootAsync({
       imports: [ShopModule],
       inject: [Settings, StaffService],
-      useFactory: ({ model, runStore, databaseUrl }: Settings, staff: StaffService) => ({
+      useFactory: ({ model, plans, runStore, databaseUrl }: Settings, staff: StaffService) => ({
         model,
+        plans,
         system: SYSTEM,
+        workflows: [COMPENSATE, EXCHANGE],
+        assistants: { default: OFFERED },
         store: databaseUrl ? postgresStore(databaseUrl) : sqliteStore(runStore),
         loadUser: (id: string) => staff.find(id),
         signInGuards: [SignInGuard],

@@ -11,6 +11,8 @@ export abstract class Settings {
   abstract runStore: string;
   abstract databaseUrl: string | undefined;
   abstract model: ModelOptions | undefined;
+  /** False for the small local model, which cannot write one. */
+  abstract plans: boolean;
 }
 
 export const NO_MODEL_HELP = `No model is configured. Add these to .env.local, for any OpenAI-compatible server:
@@ -64,6 +66,7 @@ export function readSettings(read: (name: string) => string | undefined): Settin
     runStore: env.RUN_STORE,
     databaseUrl: env.DATABASE_URL,
     model: configured || localModel(),
+    plans: !!configured || !existsSync(LOCAL_MODEL_FILE),
   };
 }
 

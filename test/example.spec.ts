@@ -9,6 +9,7 @@ import { callsTool, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/tes
 import { AppModule } from '../src/app.module.js';
 import { Settings } from '../src/settings.js';
 import { BankService } from '../src/shop/bank.service.js';
+import { ShopDatabase } from '../src/shop/database.js';
 import { answersOf, onTestEnd, tempFolder } from './support/boot.js';
 import { chatAt } from './support/chat.js';
 import { jsonOf, post } from './support/http.js';
@@ -118,6 +119,22 @@ describe('the shop', () => {
     },
   );
 
+  it('compensates lost parcels with no second request', async () => {
+    const app = await bootShop([callsTool('compensate_lost_parcels', { phone: '13800138000' })]);
+    const run = await app.get(OrchestratorService).run('Go.', { user: { id: 'agent', role: 'agent' } });
+    expect([run.text, run.turns]).toEqual([expect.stringMatching(/SO-1003\..*SORRY-1\.$/), 1]);
+  });
+
+  it('keeps all the bookings of an exchange or none, and offers no step of it', async () => {
+    const exchanges = ['so-1001', 'SO-3001'].map((orderId) => callsTool('exchange_order', { orderId }));
+    const app = await bootShop([...exchanges, callsTool('reserve_item', { orderId: 'SO-1001' })]);
+    const run = await app.get(OrchestratorService).run('Go.', { user: { id: 'agent', role: 'agent' } });
+    expect(answersOf(run).map(({ error }) => error?.code)).toEqual([undefined, 'business_error', 'unknown_tool']);
+    expect(app.get(ShopDatabase).all('SELECT order_id FROM bookings')).toMatchObject(
+      Array(3).fill({ order_id: 'SO-1001' }),
+    );
+  });
+
   it('refunds once, and never more than was paid', async () => {
     const refund = (amount) => callsTool('refund_order', { orderId: 'so-1002', amount });
     const answers = await answersTo(refund(50), refund(50), refund(40), callsTool('get_order', { orderId: 'SO-1002' }));
@@ -145,6 +162,11 @@ describe('the commands', () => {
       (await command('demo', ['plan.json'], { 'plan.json': plan.replaceAll('13800138000', phone) })).stdout;
     expect(await outputFor('13800138000')).toContain('SORRY-1');
     expect(await outputFor('13900139000')).toMatch(/track\[0\].*in transit[^]*"when" is false/);
+  });
+
+  it('demo draws an undo', async () => {
+    const { stdout } = await command('demo', [resolve('src/plans/exchange.json')]);
+    expect(stdout).toMatch(/book_pickup.*ok, undone[^]*undo: cancel_booking.*◀[^]*Undone: reserve_item, book_pickup/);
   });
 
   it('demo runs a named plan, and lists the faults of a wrong one', async () => {

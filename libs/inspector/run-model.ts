@@ -15,6 +15,7 @@ export interface CallModel extends Span {
   tool: string;
   step?: string;
   effect?: string;
+  undoes?: string;
   element?: { of: string; index: number };
   /** A `forEach` that has been replaced by its calls. */
   isExpanded?: boolean;
@@ -119,7 +120,7 @@ export class RunModel {
     } else if (type === 'answered') {
       this.history.push(...event.messages);
     } else if (type === 'call_planned') {
-      const { id, turn, tool, step, effect, element, dependsOn } = event;
+      const { id, turn, tool, step, effect, undoes, element, dependsOn } = event;
       this.items.set(id, {
         kind: 'call',
         id,
@@ -127,6 +128,7 @@ export class RunModel {
         tool,
         step,
         effect,
+        undoes,
         element,
         dependsOn,
         status: 'waiting',
@@ -181,7 +183,7 @@ function applyToCall(call: CallModel, event: RunEvent): void {
 
 export function titleOf(item: Item): string {
   if (item.kind === 'turn') return `Model, turn ${item.turn}`;
-  const { step, tool, element } = item;
+  const { undoes, step = undoes && 'undo', tool, element } = item;
   return `${step ? `${step}: ` : ''}${tool}${element ? ` [${element.index}]` : ''}`;
 }
 

@@ -1,7 +1,7 @@
 import { DatabaseSync, type SQLInputValue } from 'node:sqlite';
 import { Injectable, type OnModuleDestroy } from '@nestjs/common';
 import { Settings } from '../settings.js';
-import { SEED } from './seed.js';
+import { LATER_TABLES, SEED } from './seed.js';
 
 @Injectable()
 export class ShopDatabase implements OnModuleDestroy {
@@ -11,6 +11,7 @@ export class ShopDatabase implements OnModuleDestroy {
     try {
       this.db = new DatabaseSync(settings.database);
       if (!this.get("SELECT 1 FROM sqlite_schema WHERE name = 'customers'")) this.db.exec(`BEGIN; ${SEED} COMMIT;`);
+      this.db.exec(LATER_TABLES);
     } catch (cause) {
       throw new Error(`Cannot use SHOP_DATABASE (${settings.database}): ${(cause as Error).message}`, { cause });
     }

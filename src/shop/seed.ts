@@ -48,3 +48,10 @@ INSERT INTO articles (title, body) VALUES
   ('包裹丢失', '包裹丢失时，我们会补发商品或全额退款。'),
   ('发票', '签收后可以在订单页面下载发票。');
 `;
+
+/** What a file that an earlier release seeded may lack. */
+export const LATER_TABLES = `
+CREATE TABLE IF NOT EXISTS bookings (
+  id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT UNIQUE, kind TEXT, order_id TEXT REFERENCES orders
+);
+`;

@@ -4,6 +4,7 @@ import { BankController } from './bank.controller.js';
 import { BankService } from './bank.service.js';
 import { CustomersController } from './customers.controller.js';
 import { ShopDatabase } from './database.js';
+import { ExchangesService } from './exchanges.service.js';
 import { HelpController } from './help.controller.js';
 import { OrdersController } from './orders.controller.js';
 import { ParcelsController } from './parcels.controller.js';
@@ -20,6 +21,7 @@ import { WeatherService } from './weather.service.js';
     WeatherService,
     RefundsService,
     BankService,
+    ExchangesService,
     QuestionsService,
     { provide: APP_PIPE, useValue: new ValidationPipe({ transform: true, whitelist: true }) },
   ],

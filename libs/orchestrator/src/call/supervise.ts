@@ -49,11 +49,11 @@ export async function supervise<T>(
     return told;
   };
   const onceMethodHasEnded = (error: unknown): Promise<T> => {
-    const { late, running = [] } = call;
-    if (!late && !call.running?.size) throw error;
+    const { late, running } = call;
+    if (!late && !running?.size) throw error;
     ended.reject(error);
     const fail = (): Promise<never> => Promise.reject(error);
-    const end = (late ?? fail()).catch(() => Promise.allSettled(running).then(fail));
+    const end = (late ?? fail()).catch(() => Promise.allSettled([...running!]).then(fail));
     const heard = Promise.race([end, sleep(maxWaitMs, undefined, { ref: false }).then(fail)]);
     if (late)
       (call.late = Promise.allSettled([heard, wrapped])

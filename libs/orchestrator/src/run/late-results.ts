@@ -34,7 +34,7 @@ async function lateAnswerOf({
   } catch {
     // Its call has been reported as `unknown`, which still holds.
   }
-  await Promise.allSettled(running ?? []);
+  await Promise.allSettled([...(running ?? [])]);
   return askAgain?.();
 }
 
