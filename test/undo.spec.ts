@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { Injectable } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
 import { jest } from '@jest/globals';
@@ -76,6 +77,34 @@ it('undoes after a timeout that reconcile shows to have done nothing', async () 
   const options = { pay: { reconcile: () => ({ error: 'No such payment.' }) } };
   const { book, log } = await bootTravel({ options, fates: { pay: () => Promise.reject(new Error('ETIMEDOUT')) } });
   expect([(await book()).unresolved, log]).toEqual([[], UNDONE]);
+});
+
+it('undoes after a timeout whose method then gives up', async () => {
+  const fates = {
+    pay: (_args, { signal }) =>
+      once(signal, 'abort')
+        .then(() => sleep(2))
+        .then(() => Promise.reject(new Error('Aborted.'))),
+  };
+  const { book, log } = await bootTravel({
+    resilience: { timeoutMs: 200 },
+    options: { pay: { reconcile: () => ({ error: 'Not paid.' }) } },
+    fates,
+  });
+  expect([(await book()).unresolved, log]).toEqual([[], UNDONE]);
+});
+
+it('undoes the writes that a second try took over from the first', async () => {
+  const fates = { hotel: () => sleep(60).then(() => ({ code: 'h' })), pay: refuses };
+  const tools = [read('wait', () => sleep(120), { resilience: { timeoutMs: 1_000 } })];
+  const { play, log } = await bootTravel({ ...quick, fates, tools });
+  expect([(await play([trip, callsTool('wait'), trip])).unresolved, log]).toEqual([[], UNDONE]);
+});
+
+it('does not answer a later write from an undo', async () => {
+  const { play, log } = await bootTravel({ fates: { pay: refuses } });
+  await play([trip, callsTool('cancel_hotel', { code: 'hotel-Xi' })]);
+  expect(log).toEqual([...UNDONE, 'cancel_hotel']);
 });
 
 describe('a run that stops', () => {

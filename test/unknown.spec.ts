@@ -104,6 +104,21 @@ describe('a method that returns after its timeout', () => {
     ]);
   });
 
+  it('outranks an operator who said too early that it did not happen', async () => {
+    const { plan, now, orchestrator } = await bootBank(() => sleep(200).then(() => 'R-1'));
+    const run = await plan();
+    await orchestrator.settle((await orchestrator.listUnknown())[0]!.token, { error: 'Not found.' });
+    await until(async () => (await now(run)).calls[0]!.status === 'ok');
+    expect((await now(run)).calls[0]!.result).toBe('R-1');
+  });
+
+  it('is known to a retry', async () => {
+    const { orchestrator, settled } = await bootBank(late('R-1'));
+    const send = () => orchestrator.runPlan({ steps: [{ tool: 'pay' }] }, { user, idempotencyKey: 'k' });
+    await settled(await send());
+    expect(statusesOf(await send())).toEqual(['ok']);
+  });
+
   it('does so without a store while its run goes on, and a resend is then answered from it', async () => {
     const handler = jest.fn(late('R-1'));
     const tools = [read('wait', () => sleep(100), { resilience: { timeoutMs: 1_000 } })];
@@ -155,6 +170,7 @@ describe('reconcile', () => {
     [{ result: 'R-1' }, ['ok', 'ok']],
     [{ error: 'No such payment.' }, ['failed', 'skipped']],
     [undefined, ['unknown', 'skipped']],
+    [{ result: null }, ['unknown', 'skipped']],
     [{ paid: true }, ['unknown', 'skipped']],
   ])('that gives %j makes the plan %j', async (answer, statuses) => {
     const reconcile = jest.fn((_args, _call: any) => answer);

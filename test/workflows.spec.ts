@@ -145,6 +145,42 @@ describe('a workflow', () => {
     expect(run.calls.at(-1)!.result.flight).toEqual({ code: 'flight-Su' });
   });
 
+  it('quotes no hidden value in its error', async () => {
+    const steps = [
+      { id: 'o', tool: 'orders', args: { phone: '1' }, show: [] },
+      { tool: 'refund', args: { n: '${o.result[0].id}' } },
+    ];
+    const { call } = await boot({
+      tools: shopTools(undefined, { parameters: fields({ n: 'integer' }) }),
+      workflows: [withSteps(...steps)],
+    });
+    expect((await call('flow', { phone: '1' })).error).toEqual({
+      code: 'invalid_arguments',
+      message: expect.not.stringContaining('SO-1'),
+    });
+  });
+
+  it("meets a later call's rule with its step, and reads its arguments after a transform", async () => {
+    const parameters = z.object({ ids: z.string().transform((text) => text.split(',')) });
+    const workflows = [
+      {
+        name: 'flow',
+        parameters,
+        plan: { steps: [{ tool: 'refund', forEach: '${args.ids}', args: { id: '${item}' } }] },
+      },
+    ];
+    const { play } = await boot({
+      tools: [...shopTools(), write('mail', undefined, { dependsOn: [{ tool: 'refund' }] })],
+      workflows,
+    });
+    expect(statusesOf(await play([callsTool('flow', { ids: 'a,b' }), callsTool('mail')]))).toEqual([
+      'ok',
+      'ok',
+      'ok',
+      'ok',
+    ]);
+  });
+
   it('starts no step with bad arguments, or without room for them all', async () => {
     const { play, log } = await bootTravel();
     const { answers } = await play([callsTool('book_trip', {}), callsTool('book_trip', { city: 'Xi' })], {
@@ -183,6 +219,59 @@ describe('a workflow that is sent again', () => {
     });
     await play(['a', 'b'].map((phone) => callsTool('flow', { phone })));
     expect(log).toEqual(['lock', 'a', 'unlock', 'lock', 'b', 'unlock']);
+  });
+
+  it.each<[string, any[], string[]]>([
+    [
+      'after another write',
+      [callsTool('start'), runsPlan([{ tool: 'set', args: { to: 'off' } }, { tool: 'start' }])],
+      ['on', 'off', 'on'],
+    ],
+    ['as a step of another', [callsTool('start'), callsTool('restart')], ['on', 'off', 'on']],
+    [
+      'after a plan that undid it',
+      [runsPlan([{ tool: 'start' }, { tool: 'set', args: { to: 'off' } }]), callsTool('set', { to: 'on' })],
+      ['on', 'off', 'on'],
+    ],
+    ['for another item at the same price', ['tea', 'jam'].map((phone) => callsTool('flow', { phone })), ['pay', 'pay']],
+  ])('writes %s', async (_name, turns, wanted) => {
+    const log: string[] = [];
+    const set = (to) => ({ tool: 'set', args: { to } });
+    const workflows = [
+      { name: 'start', plan: { steps: [set('on')] } },
+      { name: 'restart', plan: { steps: [set('off'), { tool: 'start' }] } },
+      withSteps(set('pay')),
+    ];
+    await (await boot({ tools: [write('set', ({ to }) => log.push(to))], workflows })).play(turns);
+    expect(log).toEqual(wanted);
+  });
+
+  it("neither takes over nor repeats an unfinished call's write, if its arguments differ", async () => {
+    const workflows = [withSteps({ tool: 'pay' }, { tool: 'hotel', args: { to: '${args.phone}' } })];
+    const { play, log } = await bootTravel({ workflows, fates: { hotel: refuses } });
+    const { answers } = await play(['a', 'b'].map((phone) => callsTool('flow', { phone })));
+    expect([answers[1].error.code, log]).toEqual(['ambiguous_repeat', ['pay', 'hotel']]);
+  });
+
+  it('does not make the run forget a write beside it', async () => {
+    const { play, log } = await bootTravel({
+      tools: [read('check', refuses)],
+      workflows: [withSteps({ tool: 'flight' }, { tool: 'check' })],
+    });
+    const flow = callsTool('flow', { phone: '1' });
+    await play([[flow, callsTool('pay')], flow, callsTool('pay')]);
+    expect(log.toSorted()).toEqual(['flight', 'pay']);
+  });
+
+  it('needs approval in a later message if it was left half done', async () => {
+    const conversation = { user, conversationId: 'c' };
+    const { orchestrator } = await bootTravel({
+      model: scriptedModel([trip(), 'No.', trip()]),
+      workflows: plain,
+      fates: { hotel: refuses },
+    });
+    await orchestrator.run('Book.', conversation);
+    expect((await orchestrator.run('Again.', conversation)).approvals).toMatchObject([{ mayRepeat: true }]);
   });
 
   it('looks again if it wrote nothing', async () => {
@@ -255,6 +344,11 @@ describe('the boot', () => {
       /Step 1: .*refund has no undo.*@Undo/,
     ],
     [{ ...using(1), plan: { atomic: true, steps: [{ tool: 'refund', forEach: [1, 2] }] } }, /refund has no undo/],
+    [{ ...using(1), atomic: true }, /move "atomic" into its plan/],
+    [
+      { ...using(1), parameters: z.object({ phone: z.string().optional() }) },
+      /"phone" is required, but .* is optional/,
+    ],
     [{ ...using(1), effect: 'read' }, /no "effect" of its own/],
   ])('stops for an unsound workflow %#', async (workflow, words) => {
     const error = await rejectionOf(boot({ tools: shopTools(), workflows: [workflow] }));

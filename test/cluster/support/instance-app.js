@@ -28,7 +28,7 @@ const tools = [
   noting('pay_with_key', 'idempotent-write'),
   noting('pay_reconciled', 'write', {
     reconcile: (_args, { idempotencyKey }) =>
-      readLedger(ledger).some(({ key }) => key === idempotencyKey) ? { result: null } : { error: 'Not paid.' },
+      readLedger(ledger).some(({ key }) => key === idempotencyKey) ? { result: true } : { error: 'Not paid.' },
   }),
   noting('refund', 'write', { approval: true }),
   noting('track', 'read', limited),

@@ -9,8 +9,18 @@ const MOST_ERROR_CHARS = 2_000;
 /** A `CallAnswer` once it has been checked. */
 export type CheckedAnswer = { result: Json; error?: undefined } | { error: string; result?: undefined };
 
-/** What `settle()` was given. Of those with one token, the first counts. */
-export type Settlement = CheckedAnswer & { token: string };
+/** What `settle()` was given or, with `isOwn`, what the call's own method or `reconcile` gave. */
+export type Settlement = CheckedAnswer & { token: string; isOwn?: true };
+
+/** For each token the first, unless that says that nothing happened, and the method has since returned. */
+export function countedOf(settlements: readonly Settlement[]): Map<string, Settlement> {
+  const counted = new Map<string, Settlement>();
+  for (const one of settlements) {
+    const first = counted.get(one.token);
+    if (!first || (first.error !== undefined && one.isOwn && one.error === undefined)) counted.set(one.token, one);
+  }
+  return counted;
+}
 
 export const errorAnswer = (error: string, token: string | undefined): CheckedAnswer => ({
   error: cut(withoutToken(error, token), MOST_ERROR_CHARS),

@@ -5,6 +5,7 @@ import { deepCopy } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import { withoutToken } from '../core/settle-token.js';
 import { bytesOf } from '../core/sizes.js';
+import { StopSignal, within } from '../core/stop-signal.js';
 import { toJson } from '../schema/to-json.js';
 import { checkAnswer, type CheckedAnswer, errorAnswer } from './answer.js';
 import { argumentsOf, callBeside } from './beside-method.js';
@@ -13,10 +14,11 @@ import { outcomeOfAnswer } from './outcome.js';
 import { tokenFor } from './wait-for-result.js';
 
 const POLL_MS = 500;
+const MOST_GRACE_MS = 10_000;
 const NEVER_ENTERED = 'Not run, because its run was taken over first.';
 
 /** Asks the tool what became of a write that would be `unknown`. It is inside the hooks and guards, which set its context. */
-export const reconcileWrite: Stage = ({ reconcile, spec }, next, handler) => {
+export const reconcileWrite: Stage = ({ reconcile, spec, policy }, next, handler) => {
   if (!reconcile) return next;
 
   const ask = async (call: CallInFlight, sent: unknown): Promise<CheckedAnswer | undefined> => {
@@ -30,6 +32,8 @@ export const reconcileWrite: Stage = ({ reconcile, spec }, next, handler) => {
       );
       if (answer === undefined || answer === null) return undefined;
       checkAnswer(answer, 'Its answer');
+      // As from `{ result: await find() }`, which has found nothing.
+      if (answer.error === undefined && (answer.result ?? null) === null) throw new Error('Its result is empty.');
       if (answer.error !== undefined) return errorAnswer(answer.error, call.token);
       return { result: withoutToken(toJson(answer.result, call.scope.maxValueBytes), call.token) };
     } catch (error) {
@@ -59,15 +63,23 @@ export const reconcileWrite: Stage = ({ reconcile, spec }, next, handler) => {
       return result;
     }
 
+    let isRunning = !!call.late || !!call.running?.size;
+    // A late value counts as running too, since an interceptor may be about to commit it.
+    const ended = Promise.allSettled([call.late ?? Promise.resolve(), ...(call.running ?? [])]).then(
+      () => (isRunning = false),
+    );
     // Nothing is known here of the method of an earlier call with the same key.
-    const mayStillRun = (): boolean => !!call.running?.size || (isFirstTry && !!earlierTry && !earlierTry.hasFailed);
+    const followsOther = isFirstTry && !!earlierTry && !earlierTry.hasFailed;
     const askNow = async (): Promise<Heard> => {
       // In this order, since a method could take effect and end between the answer and the look.
-      const hasEnded = !mayStillRun() && (await scope.haveEnded(processes));
+      const hasEnded = !isRunning && !followsOther && (await scope.haveEnded(processes));
       const answer = await ask(call, sent);
       return answer?.error !== undefined && !hasEnded ? 'too early' : answer;
     };
-    if (call.running?.size) call.askAgain = AsyncResource.bind(() => askNow().then(unlessTooEarly));
+    // A method that heeds its signal ends in a moment. Until it has, its transaction may show what it will roll back.
+    if (isRunning)
+      await within(ended, new StopSignal(), Math.min(policy.timeoutMs, MOST_GRACE_MS), '').catch(() => undefined);
+    if (isRunning) call.askAgain = AsyncResource.bind(() => ended.then(askNow).then(unlessTooEarly));
     const answer = unlessTooEarly(await (call.doubt ? untilProcessEnds(call, askNow) : askNow()));
     if (!answer) return result;
     call.bytes += scope.bytes.take(bytesOf(answer.result));

@@ -10,6 +10,7 @@ import {
   leavesOf,
   stepsOfWorkflow,
   topCalls,
+  withChildren,
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { type JsonObject, setOwn } from '../core/json.js';
@@ -23,11 +24,11 @@ const hasFailed = (step: CallRecord): boolean => !didItsJob(step) && !isConditio
 const isUnknown = ({ outcome }: CallRecord): boolean => outcome?.status === 'unknown';
 const nameOf = ({ step, tool }: CallRecord): string => step ?? tool;
 
-/** The writes that these steps made themselves, and did not take from an earlier call. */
+/** The writes that these steps made, or took over from an earlier try of their workflow. */
 export const writesMadeBy = (steps: readonly CallRecord[]): CallRecord[] =>
-  leavesOf(steps).filter(
-    ({ effect, outcome, undoes }) => EFFECTS[effect].isWrite && !undoes && outcome && !outcome.repeatOf,
-  );
+  leavesOf(steps)
+    .filter(({ effect, outcome, undoes }) => EFFECTS[effect].isWrite && !undoes && outcome)
+    .flatMap((call) => (call.source ? writesMadeBy([call.source]) : call));
 
 /** The steps of an atomic plan that a program gave. */
 export const stepsOfAtomicPlan = (calls: CallRecords): CallRecord[] =>
@@ -68,8 +69,9 @@ export function unresolvedIn(calls: CallRecords): Unresolved[] {
   const keysDone = new Set(all.filter(didItsJob).map(({ key }) => key));
   for (const { callId, reason } of left.values())
     if (reason === 'unknown' && keysDone.has(callOf(calls, callId).key ?? '')) left.delete(callId);
-  for (const { outcome, workflow } of all)
-    if (outcome?.repeatOf && workflow && didItsJob(callOf(calls, workflow))) left.delete(outcome.repeatOf);
+  for (const { source, workflow } of all)
+    if (source && workflow && didItsJob(callOf(calls, workflow)))
+      for (const { id } of leavesOf([source])) left.delete(id);
   return [...left.values()];
 }
 
@@ -93,19 +95,35 @@ const LEFT: Record<Unresolved['reason'], string> = {
   undo_unknown: 'Done, and it is not known whether its undo took effect',
 };
 
+/** The call that failed first, also within a `forEach` of workflows or a workflow among the steps. */
+function causeAmong(steps: readonly CallRecord[]): CallRecord | undefined {
+  const failures = steps.filter(hasFailed);
+  if (failures.length === 0) return undefined;
+  const cause = failures.find(({ outcome }) => outcome?.error?.code !== 'dependency_failed') ?? failures[0];
+  const inner = cause?.hasSteps ? stepsOfWorkflow(cause) : (cause?.children ?? []).filter(({ hasSteps }) => hasSteps);
+  return causeAmong(inner) ?? cause;
+}
+
+const hidesItsResult = (call: CallRecord): boolean =>
+  gaveResult(call) && (call.step === undefined || call.show !== undefined);
+
 /** The outcome of a workflow's call whose steps have all settled. */
 export function outcomeOfWorkflow(workflow: CallRecord, usedFallback: boolean): Outcome {
   const steps = stepsOfWorkflow(workflow);
-  const failures = steps.filter(hasFailed);
-  const cause = failures.find(({ outcome }) => outcome?.error?.code !== 'dependency_failed') ?? failures[0];
+  const cause = causeAmong(steps);
   if (!cause) {
     const taint = (usedFallback || steps.some(isDegraded)) && ({ fromFallback: true } as const);
     return { status: 'ok', result: shownBy(workflow), attempts: 0, ...taint };
   }
 
   const [writes, left] = [writesMadeBy(steps), leftBy(steps)];
-  const sentence = (words: string, calls: readonly { tool: string }[]): string =>
-    calls.length > 0 ? ` ${words}: ${listOf(new Set(calls.map(({ tool }) => tool)))}.` : '';
+  const sentence = (words: string, calls: readonly { tool: string }[]): string => {
+    const names = Array.from(
+      Map.groupBy(calls, ({ tool }) => tool),
+      ([tool, { length }]) => (length > 1 ? `${tool} (${length} calls)` : tool),
+    );
+    return calls.length > 0 ? ` ${words}: ${listOf(names)}.` : '';
+  };
   const state = [
     sentence('Undone', writes.filter(isUndone)),
     ...Array.from(
@@ -114,10 +132,15 @@ export function outcomeOfWorkflow(workflow: CallRecord, usedFallback: boolean): 
     ),
   ];
   const { code = 'internal', message = '' } = cause.outcome?.error ?? {};
+  // These errors quote the values that they are about.
+  const mayReveal = code.startsWith('invalid_') && withChildren(steps).some(hidesItsResult);
+  const why = mayReveal
+    ? 'It cannot run with the values that it was given.'
+    : cut(message, 2_000).replace(/[^.!?。！？]$/u, '$&.');
   const isDenied = cause.outcome?.status === 'denied' && left.length === 0;
   return {
     status: writes.some(isUnknown) ? 'unknown' : isDenied ? 'denied' : 'failed',
-    error: { code, message: `Step ${nameOf(cause)}: ${cut(message, 2_000)}${state.join('')}` },
+    error: { code, message: `Step ${nameOf(cause)}: ${why}${state.join('')}` },
     attempts: 0,
   };
 }
@@ -131,9 +154,9 @@ export function withResults(step: CallRecord, outcome: Outcome): Outcome {
 
 /** After a call has got a second, late outcome. */
 export function sumUpAgain(call: CallRecord, calls: CallRecords): void {
-  for (const group of call.workflow ? ancestorsOf(call, calls) : []) {
+  for (const group of ancestorsOf(call, calls)) {
     const usedFallback = !!group.outcome?.fromFallback;
-    if (group.outcome)
+    if (group.outcome && (group.items ?? group.hasSteps))
       group.outcome = group.items
         ? withResults(group, outcomeOfForEach(group, usedFallback))
         : outcomeOfWorkflow(group, usedFallback);

@@ -73,6 +73,8 @@ export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
   /** It is a workflow's call, and its steps have been planned. */
   hasSteps?: true;
   isAtomic?: true;
+  /** The call that `repeatOf` names. */
+  source?: CallRecord;
   /** The call that undoes this one. */
   undo?: CallRecord;
   /** The calls whose `parent` this is. */
@@ -125,7 +127,8 @@ export function elementsOf({ children = [] }: CallRecord): CallRecord[] {
   return children.filter(({ element }) => element);
 }
 
-export const isUndone = ({ undo }: CallRecord): boolean => undo?.outcome?.status === 'ok';
+export const isUndone = ({ undo, source }: CallRecord): boolean =>
+  source ? withChildren([source]).some(isUndone) : undo?.outcome?.status === 'ok';
 
 /** The steps that a workflow's author wrote, for one call of it. */
 export function stepsOfWorkflow({ id, children = [] }: CallRecord): CallRecord[] {

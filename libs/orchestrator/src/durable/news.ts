@@ -1,4 +1,4 @@
-import type { Settlement } from '../call/answer.js';
+import { countedOf, type Settlement } from '../call/answer.js';
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import type { Fingerprints } from '../core/call-record.js';
 import type { Message } from '../core/messages.js';
@@ -44,12 +44,12 @@ export async function readOutside(
       outside.pendingWrites = outside.pendingWrites.concat(pendingWrites);
     }
   }
-  const settlementsOf = new Map<string, Settlement[]>();
+  const settlementsOf = new Map<string, Map<string, Settlement>>();
   for (const write of unknown.values()) {
     const { tool, token } = write.doubt ?? {};
     const runId = runIdOfToken(token);
-    if (runId && !settlementsOf.has(runId)) settlementsOf.set(runId, await store.settlements(runId, 0));
-    const settlement = runId && settlementsOf.get(runId)!.find((one) => one.token === token);
+    if (runId && !settlementsOf.has(runId)) settlementsOf.set(runId, countedOf(await store.settlements(runId, 0)));
+    const settlement = runId && settlementsOf.get(runId)!.get(token!);
     if (settlement) news.messages.push({ role: 'assistant', content: lateNote(tool!, settlement) });
     else outside.unknownWrites.push(write);
     if (settlement && settlement.error === undefined) outside.sinceDone.push(write.key!);

@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { checkAnswer, type CheckedAnswer, errorAnswer, type Settlement } from '../call/answer.js';
+import { checkAnswer, type CheckedAnswer, countedOf, errorAnswer, type Settlement } from '../call/answer.js';
 import { hasExpired, isParked, waitingCalls } from '../call/waiting.js';
 import type { CallRecord } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
@@ -45,8 +45,7 @@ export class OutsideAnswers {
     const { header, state } = stored;
     const store = await this.access.storeFor(header.userId);
     const settlement = { token, ...(await this.checked(given, call, state)) };
-    const first = async (): Promise<Settlement | undefined> =>
-      (await store.settlements(runId, 0)).find((one) => one.token === token);
+    const first = async (): Promise<Settlement | undefined> => countedOf(await store.settlements(runId, 0)).get(token);
     let kept = await first();
     if (!kept) {
       refuseIfEnded(call);
@@ -54,7 +53,7 @@ export class OutsideAnswers {
       await this.wake(header);
       kept = await first();
     }
-    if (!isSameJson(kept, settlement))
+    if (!kept || !isSameJson(pick(kept, ['token', 'result', 'error']), settlement))
       throw new RefusalError('already_decided', `Call ${call.id} was already settled, with another outcome.`);
     return { runId, callId: call.id };
   }

@@ -3,12 +3,12 @@ import { Inject, Injectable, type OnApplicationBootstrap, type OnApplicationShut
 import { ConfigurationError } from '../core/errors.js';
 import { runIdOfToken } from '../core/settle-token.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import { applyLateSettlements, takesSettlement } from '../run/inbox.js';
-import { fold, type RunState } from '../run/state.js';
+import { lateFacts, takesSettlement } from '../run/inbox.js';
+import { apply, fold, type RunState } from '../run/state.js';
 import { type Coordinator, LocalCoordinator } from './coordinator.js';
 import { FactLog } from './fact-log.js';
 import { StoreQueue, type UserStore } from './store-queue.js';
-import { isOpen, type RunHeader, type RunStore } from './store.js';
+import { isOpen, type RunHeader, type RunStore, type StoredFact } from './store.js';
 
 export interface StoredRun {
   header: RunHeader;
@@ -91,10 +91,17 @@ export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdow
     return { header, state, log };
   }
 
-  /** A retry's run has taken over calls whose tokens name the first run. */
-  async settleLate(state: RunState, asker: string | undefined): Promise<void> {
+  /** Applies the settlements that are in none of the run's facts, and gives the facts that stand for them. */
+  async settleLate(state: RunState, asker: string | undefined): Promise<StoredFact[]> {
+    // A retry's run has taken over calls whose tokens name the first run.
     const runIds = new Set([...state.calls.values()].filter(takesSettlement).map(({ token }) => runIdOfToken(token)!));
-    for (const id of runIds) applyLateSettlements(state, await (await this.storeFor(asker)).settlements(id, 0));
+    const store = await this.storeFor(asker);
+    const facts = lateFacts(state, (await Promise.all([...runIds].map((id) => store.settlements(id, 0)))).flat());
+    const { factCount } = state;
+    for (const fact of facts) apply(state, fact);
+    // They are not stored, and so have no number.
+    state.factCount = factCount;
+    return facts;
   }
 
   async logOf({ id, userId }: Pick<RunHeader, 'id' | 'userId'>): Promise<FactLog> {

@@ -5,6 +5,7 @@ import { isObject, parseOrUndefined } from '../core/json.js';
 import type { Call, Run } from '../core/run.js';
 import { pickFields } from '../plan/show.js';
 import type { PlanStep } from '../plan/syntax.js';
+import { writesNote } from '../prompt/summary.js';
 
 /** A tool's result that reaches an MCP client as these blocks, such as an image, and not as JSON text. */
 export function mcpContent(blocks: ContentBlock[]): { mcpContent: ContentBlock[] } {
@@ -18,10 +19,14 @@ function success(value: unknown): CallToolResult {
   return { content: [{ type: 'text', text }], ...(isObject(value) && { structuredContent: value }) };
 }
 
-const waiting = ({ id, approvals }: Run): string =>
-  approvals.length > 0
-    ? `Not run yet: it waits for a person's approval, in run ${id}. Do not send it again.`
-    : `Started, and its result is still to come, in run ${id}. Do not send it again.`;
+function waiting({ id, approvals, calls }: Run): string {
+  const done = writesNote(calls.filter(({ idempotencyKey, status }) => idempotencyKey && status === 'ok'));
+  const state =
+    approvals.length > 0
+      ? `Not ${done ? 'finished' : 'run'} yet: it waits for a person's approval`
+      : 'Started, and its result is still to come';
+  return `${state}, in run ${id}. Do not send it again. ${done}`.trim();
+}
 
 /** The client's model will send a call again that waits or is `unknown`, and that must count as a retry. */
 export const isSettled = ({ calls }: Run): boolean =>

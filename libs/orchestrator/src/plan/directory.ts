@@ -1,4 +1,4 @@
-import type { CallRecords } from '../core/call-record.js';
+import { type CallRecords, isUndone, withChildren } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
 import { listOf, looseName, quote } from '../core/text.js';
 import { dereference } from '../schema/inspect.js';
@@ -36,6 +36,8 @@ class Index {
   readonly byId = new Map<string, Entry[]>();
   readonly byLabel = new Map<string, Entry[]>();
   readonly byTool = new Map<string, Entry[]>();
+  /** The steps of workflows, which only a `@DependsOn` can find. */
+  readonly stepsByTool = new Map<string, Entry[]>();
 
   add(entry: Entry): void {
     pushTo(this.byId, entry.id, entry);
@@ -105,7 +107,10 @@ export class Directory {
   }
 
   callsInLatestTurn(tool: string): Entry[] {
-    return this.earlier.byTool.get(tool) ?? [];
+    const { byTool, stepsByTool } = this.earlier;
+    const calls = [byTool, stepsByTool].flatMap((index) => index.get(tool) ?? []);
+    const latest = Math.max(calls[0]?.turn ?? 0, calls.at(-1)?.turn ?? 0);
+    return calls.filter(({ turn }) => turn === latest);
   }
 
   /** The one other call of this reply that is declared to return a field of this name. */
@@ -123,7 +128,11 @@ export class Directory {
       const { id, turn, tool, step: label, providerCallId, forEach } = call;
       if (turn >= this.context.turn) break;
       // A workflow gives away only what its steps show.
-      if (call.workflow) continue;
+      if (call.workflow) {
+        if (!call.added && !call.element && !call.undoes && !withChildren([call]).some(isUndone))
+          pushTo(index.stepsByTool, tool, { id, turn, tool, forEach });
+        continue;
+      }
       if (!call.added && !call.element) index.add({ id, turn, tool, label, providerCallId, forEach });
       else pushTo(index.byId, id, { id, turn, tool });
     }

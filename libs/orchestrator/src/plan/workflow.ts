@@ -1,4 +1,5 @@
 import { ConfigurationError } from '../core/errors.js';
+import { ownValue } from '../core/json.js';
 import { DEFAULT_LIMITS } from '../core/run.js';
 import { messageOf, quote } from '../core/text.js';
 import { pathFailure } from '../schema/path/select.js';
@@ -61,10 +62,10 @@ export const workflowChecker: WorkflowChecker = {
 };
 
 /** What the steps read and show that the workflow's parameters, or a tool's `returns`, do not have. */
-function faultsOfPaths(plan: readonly Compiled[], { spec }: Tool): string[] {
+function faultsOfPaths(plan: readonly Compiled[], { spec, workflow }: Tool): string[] {
   const results = new Map<string, Shape>();
-  const parameters = { ...spec.parameters, additionalProperties: false };
-  return plan.flatMap(({ request, step }, index) => {
+  const parameters = workflow!.argsSchema ?? { ...spec.parameters, additionalProperties: false };
+  return plan.flatMap(({ request, step, added }, index) => {
     const faults = request.label === 'args' ? ['"args" names the arguments of the workflow. Choose another id.'] : [];
     const attempt = <T>(text: string, look: () => T): T | undefined => {
       try {
@@ -77,7 +78,7 @@ function faultsOfPaths(plan: readonly Compiled[], { spec }: Tool): string[] {
     const shapeOfReference = ({ callId, source, path, text }: Reference): Shape => {
       if (text.includes('${', 2))
         throw pathFailure('a reference cannot hold another. To compare with a value, use "forEach" with "when"');
-      if (source === 'input' && path.length > 0 && fieldNamesOf(parameters).length === 0)
+      if (source === 'input' && path.length > 0 && fieldNamesOf(spec.parameters).length === 0)
         throw pathFailure('the workflow has no parameters. Add them');
       const whole = {
         item,
@@ -93,6 +94,24 @@ function faultsOfPaths(plan: readonly Compiled[], { spec }: Tool): string[] {
     const [reference] = list?.path.length === 1 && list.parts.length === 1 ? referencesOf([list]) : [];
     if (reference) item = attempt(reference.text, () => elementShape(shapeOfReference(reference), true)) ?? item;
     for (const one of referencesIn(step)) if (one !== reference) attempt(one.text, () => shapeOfReference(one));
+
+    // A `when` may be there to see to that.
+    for (const { path, parts } of step.control?.when.length
+      ? []
+      : [...added, step].flatMap(({ template }) => template.slots)) {
+      const [only] = parts;
+      const name =
+        parts.length === 1 &&
+        typeof only === 'object' &&
+        only.source === 'input' &&
+        /^\$\{args\.([^.[]+)\}$/.exec(only.text)?.[1];
+      const field = name && ownValue(parameters.properties, name);
+      const isOptional = field && !parameters.required?.includes(name) && field.default === undefined;
+      if (isOptional && path.length === 1 && step.tool?.offered.required?.includes(path[0] as string))
+        faults.push(
+          `"${path[0]}" is required, but \${args.${name}} is optional. Require it, give it a default, or add a "when".`,
+        );
+    }
 
     const returns = shapeOfAll(step.tool?.spec.returns);
     for (const field of request.show ?? []) attempt(`"show": ${quote(field)}`, () => checkShown(returns, field));

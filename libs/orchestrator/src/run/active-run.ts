@@ -148,7 +148,7 @@ export class ActiveRun implements CallScope, HookedRun {
   }
 
   settle(settlement: Settlement): void {
-    this.journal.settle(settlement).then(
+    this.journal.settle({ ...settlement, isOwn: true }).then(
       () => this.inbox?.read(),
       (error: unknown) => logFailure(`A late outcome in run ${this.runId} could not be saved`, error),
     );

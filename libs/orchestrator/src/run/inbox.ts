@@ -1,13 +1,12 @@
-import type { CheckedAnswer, Settlement } from '../call/answer.js';
+import { type CheckedAnswer, countedOf, type Settlement } from '../call/answer.js';
 import { recordedArguments } from '../call/arguments.js';
 import { outcomeOfAnswer, outcomeWithoutAnswer } from '../call/outcome.js';
-import { sumUpAgain } from '../call/workflow-outcome.js';
 import { type CallRecord, isWaiting } from '../core/call-record.js';
 import type { CallFailure } from '../core/errors.js';
 import type { AwaitedCall } from '../core/run.js';
 import { noteSize } from '../core/sizes.js';
 import type { ActiveRun } from './active-run.js';
-import type { Fact } from './facts.js';
+import type { Fact, Stamped } from './facts.js';
 import type { RunState } from './state.js';
 
 /** Whether a settlement with this call's token would change it: it waits, its method is running, or its wait ended in doubt. */
@@ -42,15 +41,15 @@ export function unansweredFact(call: CallRecord, reason: CallFailure): Fact {
   };
 }
 
-/** For a run that has ended, whose facts can hold no more. */
-export function applyLateSettlements({ calls }: RunState, settlements: readonly Settlement[]): void {
-  const first = new Map(settlements.toReversed().map((one) => [one.token, one]));
-  for (const call of calls.values()) {
-    const settlement = takesSettlement(call) && first.get(call.token!);
-    if (!settlement) continue;
-    Object.assign(call, { outcome: outcomeOfAnswer(call, settlement), answeredBy: 'settle' });
-    sumUpAgain(call, calls);
-  }
+/** For a run that has ended, whose own facts can hold no more. */
+export function lateFacts({ id, calls, lastFactAt }: RunState, settlements: readonly Settlement[]): Stamped<Fact>[] {
+  const counted = countedOf(settlements);
+  return [...calls.values()].flatMap((call) => {
+    const settlement = takesSettlement(call) && counted.get(call.token!);
+    return settlement
+      ? { ...answerFact(call, settlement, 'settle'), endedAt: call.endedAt, runId: id, at: lastFactAt }
+      : [];
+  });
 }
 
 /** Brings a run what `settle()` has saved for it. Any process may save, but only the one that has the run records. */

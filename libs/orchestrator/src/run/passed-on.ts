@@ -1,5 +1,5 @@
 import { fingerprintsOfSent } from '../call/ledger/sameness.js';
-import { type UnknownWrite, unknownWritesAfter } from '../call/ledger/unknown-writes.js';
+import { isInDoubt, type UnknownWrite, unknownWritesAfter } from '../call/ledger/unknown-writes.js';
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import { deepCopy, isObject } from '../core/json.js';
@@ -15,8 +15,7 @@ import type { RunState } from './state.js';
 /** The messages for a caller. If a write is or was `unknown`, the last answer lists those that still are. */
 export function withUnknownWrites(messages: Message[], { calls, started }: RunState): Message[] {
   const earlier = started?.unknownWrites ?? [];
-  if (earlier.length === 0 && ![...calls.values()].some(({ outcome }) => outcome?.status === 'unknown'))
-    return messages;
+  if (earlier.length === 0 && ![...calls.values()].some(isInDoubt)) return messages;
   const last = messages.findLastIndex(({ role }) => role === 'tool');
   // A run of format 1 opens just as it was.
   if (last < 0 || started!.version === 1) return messages;

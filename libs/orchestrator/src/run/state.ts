@@ -156,6 +156,7 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       else if (state.reply?.turn !== call.turn) call.wasUnknown = true;
       Object.assign(call, pick(fact, RESOLVED_FIELDS), { outcome: fact.outcome, endedAt: fact.endedAt ?? fact.at });
       Object.assign(call, pick(fact, ['answeredBy', 'token']));
+      if (fact.outcome.repeatOf) call.source = state.calls.get(fact.outcome.repeatOf);
       if (fact.answeredBy) sumUpAgain(call, state.calls);
       state.bytes += fact.bytes ?? 0;
       break;

@@ -30,7 +30,7 @@ export async function undoIfFailed(
       const earlier = before ? [before] : steps;
       const layer = earlier.reduce((most, call) => Math.max(most, call.layer + 1), 0);
       const place = { dependsOn: [write.id, before?.id ?? []].flat(), parent: workflow?.id, workflow: workflow?.id };
-      run.record({ ...plannedFact(step, write.turn, layer), ...place, undoes: write.id });
+      run.record({ ...plannedFact(step, steps[0]!.turn, layer), ...place, undoes: write.id });
     }
     await settleCall(run, step, { scope });
     before = write.undo;

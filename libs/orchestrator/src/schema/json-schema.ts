@@ -1,5 +1,6 @@
 import { Ajv, type ErrorObject, type FuncKeywordDefinition, type Options, type ValidateFunction } from 'ajv';
 import { fullFormats } from 'ajv-formats/dist/formats.js';
+import { Ajv2019 } from 'ajv/dist/2019.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { canonicalJson } from '../core/canonical-json.js';
 import { filterKeys, type JsonObject } from '../core/json.js';
@@ -57,7 +58,8 @@ export function jsonSchemaValidator(declared: JsonSchema): Validator {
   // An Ajv keeps something of every schema that it has compiled, so each gets one of its own.
   const compile = (): ValidateFunction => {
     const options = { ...OPTIONS, validateSchema: false, meta: text.includes('json-schema.org') };
-    const own = isOldDraft ? new Ajv(options) : new Ajv2020(options);
+    // Draft 7 would pass over `unevaluatedProperties`, which its author meant to hold.
+    const own = new (!isOldDraft ? Ajv2020 : text.includes('"unevaluated') ? Ajv2019 : Ajv)(options);
     return own.removeKeyword('uniqueItems').addKeyword(UNIQUE_ITEMS).compile(schema);
   };
   // Compiling is slow, so it waits for the first call, unless it may show a mistake that should stop the boot.
@@ -82,8 +84,12 @@ function toProblem({ instancePath, schemaPath, keyword, params, message = 'is no
   const crossField = /\/(?:anyOf|oneOf|then|else|not|contains|dependentSchemas)\b|\$defs|definitions/.test(schemaPath);
   const { missingProperty, additionalProperty, allowedValues } = params as Record<string, any>;
   if (keyword === 'required') return { path: [...path, missingProperty], message: 'is required', crossField };
-  if (keyword === 'additionalProperties') {
-    return { path: [...path, additionalProperty], message: 'is not a known field', crossField };
+  if (keyword === 'additionalProperties' || keyword === 'unevaluatedProperties') {
+    return {
+      path: [...path, additionalProperty ?? params.unevaluatedProperty],
+      message: 'is not a known field',
+      crossField,
+    };
   }
   if (keyword !== 'enum') return { path, message, crossField };
   const allowed = (allowedValues as unknown[]).map((value) => JSON.stringify(value));

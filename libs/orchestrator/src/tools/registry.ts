@@ -1,14 +1,15 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { aFunction, anObject } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
-import { listOf } from '../core/text.js';
+import { listOf, orUndefined } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { ToolContext } from '../core/tool-context.js';
 import type { OpenAITool } from '../model/model.js';
 import { type BreakerState, breakerStateOf } from '../policies/breaker.js';
 import type { ResilienceOptions } from '../policies/options.js';
 import { SharedPools } from '../policies/shared-pools.js';
-import { NO_PARAMETERS, parametersValidator } from '../schema/read-schema.js';
+import { NO_PARAMETERS, parametersValidator, resultSchema } from '../schema/read-schema.js';
+import { isStandardSchema } from '../schema/standard-schema.js';
 import type { Schema, Validator } from '../schema/validator.js';
 import { Aliases } from './aliases.js';
 import { createTool, type ToolDeclaration, type ToolDefaults } from './create-tool.js';
@@ -94,7 +95,13 @@ export class ToolRegistry {
         throw new ConfigurationError(
           `${origin}: a workflow has no "${misplaced}" of its own. Set that on the tools of its steps.`,
         );
-      const workflow = this.workflows.read(plan, origin);
+      if ('atomic' in definition)
+        throw new ConfigurationError(`${origin}: move "atomic" into its plan, beside "steps".`);
+      const { parameters } = options;
+      const argsSchema = isStandardSchema(parameters)
+        ? (orUndefined(() => resultSchema(parameters)) ?? { type: 'object', additionalProperties: true })
+        : undefined;
+      const workflow = { ...this.workflows.read(plan, origin), argsSchema };
       return { origin, options, dependsOn, workflow, resilience: {}, createValidator, handler: () => ({}) as Handler };
     }
     if (!options.client) aFunction(handler, `${origin}: handler`);

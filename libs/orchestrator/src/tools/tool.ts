@@ -22,6 +22,8 @@ export interface WorkflowPlan {
   /** The tool of each step. */
   toolNames: readonly string[];
   endsInForEach: boolean;
+  /** What its steps get as `${args}`, if a schema's transforms can make that differ from its parameters. */
+  argsSchema?: JsonSchema;
 }
 
 export interface ApprovalOptions {

@@ -1,4 +1,4 @@
-import { type CallRecord, type Fingerprints, isConditionFalse, withChildren } from '../../core/call-record.js';
+import { type CallRecord, type Fingerprints, isConditionFalse } from '../../core/call-record.js';
 import { CallFailure } from '../../core/errors.js';
 import { pick } from '../../core/json.js';
 import { listOf } from '../../core/text.js';
@@ -13,6 +13,8 @@ interface Series {
   writes: CallRecord[];
   /** Of a plan: every step did its job. */
   isFinished: boolean;
+  /** The workflow's call that they are steps of. */
+  workflow?: CallRecord;
 }
 
 interface Place extends Fingerprints {
@@ -32,6 +34,8 @@ const isLast = ({ series, index }: Place): boolean => index === series.writes.le
 /** The single write of a call or a finished plan means something new after another write, as in on, off, on. */
 const isPartOfMore = ({ series }: Place): boolean => series.writes.length > 1 || !series.isFinished;
 
+const isOfUnfinishedWorkflow = ({ series }: Pick<Place, 'series'>): boolean => !!series.workflow && !series.isFinished;
+
 /**
  * The writes of the last reply that changed anything. Only they can answer a write that is sent again, and only if
  * what followed them is sent again too, since otherwise running it could leave another state.
@@ -43,15 +47,23 @@ export class LastWrites {
   private readonly plans = new Map<string | undefined, Progress>();
   /** The ids of the new reply's writes that were let run. */
   private readonly ran = new Set<string>();
+  private readonly hasUnfinishedWorkflow: boolean = false;
   private readonly resentFrom = new Map<Series, number>();
 
   /** `calls` are those of all earlier replies, in order. */
   constructor(calls: readonly CallRecord[]) {
-    for (const own of Map.groupBy(lastReplyThatWrote(calls), ({ plan, id }) => (plan ? `plan ${plan}` : id)).values()) {
+    const last = lastReplyThatWrote(calls).filter(({ undoes }) => !undoes);
+    const byId = new Map(last.map((call) => [call.id, call]));
+    for (const own of Map.groupBy(last, ({ plan, id }) => (plan ? `plan ${plan}` : id)).values()) {
+      const workflow = byId.get(own[0]!.workflow!);
+      // Such a workflow is one write of its plan, and another may have followed it.
+      if (workflow?.plan && didItsJob(workflow)) continue;
       const series = {
         writes: own.filter(mayHaveTakenEffect),
         isFinished: own.every((call) => didItsJob(call) || isConditionFalse(call)),
+        workflow,
       };
+      this.hasUnfinishedWorkflow ||= isOfUnfinishedWorkflow({ series }) && series.writes.length > 0;
       for (const [index, write] of series.writes.entries())
         if (write.outcome!.status === 'ok') this.unused.add({ ...fingerprintsOf(write), series, index });
     }
@@ -72,23 +84,26 @@ export class LastWrites {
     call: Fingerprints,
     reply: ReplyWrites,
     earlierKey: string | undefined,
-    isInWorkflow: boolean,
+    /** The workflow's call that it is a step of. */
+    workflow: CallRecord | undefined,
   ): CallRecord | CallFailure | undefined {
     const places = step.again || earlierKey ? [] : this.unused.sameAs(call);
     if (!step.plan) return this.use(step, this.placeOfNative(step, places, reply));
-    const place = this.placeInPlan(step, places, reply);
+    // A workflow is a whole, as a method is. It only goes on from an unfinished call of itself, with the same arguments.
+    const isOwn = (one: Place): boolean =>
+      isOfUnfinishedWorkflow(one) && one.series.workflow!.validatedFingerprint === workflow!.validatedFingerprint;
+    const place = this.placeInPlan(step, workflow ? places.filter(isOwn) : places, reply);
     if (place) return this.use(step, place);
 
     const { next, hasWritten } = this.plans.get(step.plan) ?? {};
     const leavesSeries = next && !(earlierKey && writeAt(next).key === earlierKey);
-    // Two finished calls of workflows may well share a write, such as a lock, as two calls of a method would.
-    const isAmbiguous = (one: Place): boolean => isPartOfMore(one) && !(isInWorkflow && one.series.isFinished);
+    const isAmbiguous = workflow ? isOfUnfinishedWorkflow : isPartOfMore;
     // Asked before the plan's first write, so that none of them runs.
     const willRepeatPart = (): boolean =>
-      this.unused.all().some(isAmbiguous) &&
+      (workflow ? this.hasUnfinishedWorkflow : this.unused.all().some(isAmbiguous)) &&
       [...reply.after(step)].some((later) => this.sureRepeatsBy(later).some(isAmbiguous));
     return leavesSeries || places.some(isAmbiguous) || (!hasWritten && willRepeatPart())
-      ? this.ambiguous(isInWorkflow)
+      ? this.ambiguous(!!workflow)
       : undefined;
   }
 
@@ -119,9 +134,6 @@ export class LastWrites {
   private use({ plan }: Pick<Step, 'plan'>, place: Place | undefined): CallRecord | undefined {
     if (!place) return undefined;
     this.unused.delete(place);
-    // A workflow's result answers for its steps too.
-    for (const step of withChildren(writeAt(place).children ?? []))
-      for (const own of this.unused.sameAs(step)) if (writeAt(own).id === step.id) this.unused.delete(own);
     this.plans.set(plan, isLast(place) ? {} : { next: { series: place.series, index: place.index + 1 } });
     return writeAt(place);
   }
@@ -168,7 +180,9 @@ function lastReplyThatWrote(calls: readonly CallRecord[]): CallRecord[] {
   let last: CallRecord[] = [];
   for (const reply of Map.groupBy(calls, ({ turn }) => turn).values()) {
     const tried = new Map(
-      reply.filter((call) => mayHaveTakenEffect(call) && !call.outcome!.repeatOf).map((call) => [call.key, call]),
+      reply
+        .filter((call) => !call.hasSteps && mayHaveTakenEffect(call) && !call.outcome!.repeatOf)
+        .map((call) => [call.key, call]),
     );
     const mayHaveUndone = reply.some(
       ({ tool, outcome }) => outcome?.mayBePartial && last.some((call) => call.tool === tool),

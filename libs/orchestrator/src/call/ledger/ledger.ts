@@ -65,7 +65,6 @@ export class Ledger {
   private readonly denied = new WriteIndex<CallRecord>();
   private readonly unsettled = new WriteIndex<EarlierTry>();
   private readonly unknownInConversation: WriteIndex<UnknownWrite>;
-  private readonly inMessages: readonly UnknownWrite[];
   private readonly pending: WriteIndex<Fingerprints>;
   private readonly lastWrites: LastWrites;
   /** The keys of the writes that succeeded. */
@@ -85,7 +84,6 @@ export class Ledger {
     this.lastWrites = new LastWrites(earlier);
     for (const write of inMessages) this.unsettled.add(write);
     for (const call of earlier) this.addEarlier(call);
-    this.inMessages = inMessages;
     this.pending = new WriteIndex(pending);
     this.done = new Set([
       ...sinceDone,
@@ -103,7 +101,7 @@ export class Ledger {
   }
 
   /** Ask once for each call: an earlier result, or an earlier key, serves only one call of a reply. */
-  judge({ record, step, resolved }: CallInFlight, reply: ReplyWrites): Ruling {
+  judge({ record, step, resolved, scope }: CallInFlight, reply: ReplyWrites): Ruling {
     const { isRepeatable, isWrite } = EFFECTS[record.effect];
     if (wasInterrupted(record))
       return isRepeatable ? { action: 'run', earlier: { key: record.key } } : refuse(INTERRUPTED);
@@ -118,14 +116,11 @@ export class Ledger {
     // The other system would answer a deferred call's old key with its old token, which settles only its own run.
     if (earlier && !(isRepeatable && earlier.key && (earlier.isOwn || !record.deferred)))
       return refuse(earlier.hasFailed ? MAY_HAVE_PARTLY_HAPPENED : MAY_HAVE_HAPPENED);
-    // Another run cannot take a workflow up where it stopped, so its finished steps would run again.
-    const hadUnknownStep = ({ workflow }: UnknownWrite): boolean => workflow === resolved.validatedFingerprint;
-    if (step.tool!.workflow && this.inMessages.some(hadUnknownStep)) return refuse(MAY_HAVE_HAPPENED);
     if (this.pending.sameAs(resolved).length > 0) return refuse(IS_PENDING);
     // An approved call must run, since it was parked only because these had nothing to say. One asked ahead has not met them in its turn.
     if (!record.decision || record.wasAskedAhead) {
       if (!record.workflow && this.isStuttered(step, resolved, reply)) return refuse(tooManyRepeats(step.toolName));
-      const answer = this.lastWrites.answerTo(step, resolved, reply, earlier?.key, !!record.workflow);
+      const answer = this.lastWrites.answerTo(step, resolved, reply, earlier?.key, scope.calls.get(record.workflow!));
       if (answer instanceof CallFailure) return refuse(answer);
       if (answer) return { action: 'replay', outcome: asRepeat(answer) };
     }
@@ -135,8 +130,7 @@ export class Ledger {
       this.unsettled.delete(earlier);
       return { action: 'run', earlier };
     }
-    const { unknownInConversation: doubts } = this;
-    const [old] = step.tool!.workflow ? doubts.all().filter(hadUnknownStep) : doubts.sameAs(resolved);
+    const [old] = this.unknownInConversation.sameAs(resolved);
     if (old && (!isRepeatable || record.deferred)) return { action: 'ask', earlier: old };
     if (old) this.unknownInConversation.delete(old);
     return { action: 'run', earlier: old };

@@ -1,21 +1,20 @@
 import {
-  ancestorsOf,
   type CallRecord,
   type CallRecords,
   type Fingerprints,
   isUndone,
   leavesOf,
+  stepsOfWorkflow,
 } from '../../core/call-record.js';
 import { EFFECTS } from '../../core/effects.js';
 import { runIdOfToken } from '../../core/settle-token.js';
+import { leftBy } from '../workflow-outcome.js';
 import { fingerprintsOf, WriteIndex } from './sameness.js';
 
-/** A write that ended as `unknown`, and has had no result since. */
+/** A write that ended as `unknown`, or a workflow that was left half done, which has had no result since. */
 export interface UnknownWrite extends Fingerprints {
   /** Its idempotency key, if that is known. */
   key?: string;
-  /** The validated fingerprint of the workflow's call that it was a step of. */
-  workflow?: string;
   /** What `settle()` resolves it by. Only a conversation keeps it. */
   doubt?: { tool: string; token: string };
 }
@@ -32,24 +31,22 @@ export function mayHaveTakenEffect(call: CallRecord): boolean {
   return (status === 'ok' || status === 'unknown') && !isUndone(call);
 }
 
+/** Another run cannot take a workflow up where it stopped, so its finished steps would run again. */
+export const isInDoubt = (call: CallRecord): boolean =>
+  call.hasSteps ? !!call.outcome && leftBy(stepsOfWorkflow(call)).length > 0 : call.outcome?.status === 'unknown';
+
 /** The writes that are still `unknown` after one more run. */
 export function unknownWritesAfter(calls: CallRecords, earlier: readonly UnknownWrite[]): UnknownWrite[] {
   const writes = new WriteIndex(earlier);
   for (const call of calls.values()) {
-    const { key, outcome, approval, tool, token } = call;
-    if (!mayHaveTakenEffect(call) || key === undefined) continue;
+    const { outcome, approval, tool, token, hasSteps } = call;
+    const key = hasSteps ? `workflow ${call.validatedFingerprint}` : call.key;
+    if (key === undefined || !(hasSteps ? outcome : mayHaveTakenEffect(call))) continue;
     // An equal call settles a write if it was sent to repeat it: with its key, or with a person's approval.
     // Any other equal call was a second write.
     for (const write of writes.sameAs(call))
       if (write.key === key || (approval?.mayRepeat && earlier.includes(write))) writes.delete(write);
-    if (outcome!.status !== 'unknown') continue;
-    const workflow = ancestorsOf(call, calls).findLast(({ hasSteps }) => hasSteps)?.validatedFingerprint;
-    writes.add({
-      ...fingerprintsOf(call),
-      key,
-      ...(workflow && { workflow }),
-      ...(token && { doubt: { tool, token } }),
-    });
+    if (isInDoubt(call)) writes.add({ ...fingerprintsOf(call), key, ...(token && { doubt: { tool, token } }) });
   }
   return writes.all();
 }

@@ -1,5 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { failOnStop } from '../../core/stop-signal.js';
+import { fold } from '../../run/state.js';
 import type { FactLog } from '../fact-log.js';
 import { RunFollower } from '../run-follower.js';
 import { StoreAccess } from '../store-access.js';
@@ -34,7 +35,9 @@ export class StoredRequests implements RequestLog {
       load: async () => {
         log ??= await this.access.logOf({ id, userId });
         await log.refresh();
-        return [...log.facts];
+        const { facts } = log;
+        const late = facts.at(-1)?.type === 'ended' ? await this.access.settleLate(fold(id, facts), userId) : [];
+        return facts.toSpliced(-1, 0, ...late);
       },
       join: (stop, listener) =>
         this.follower
