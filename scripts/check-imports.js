@@ -7,7 +7,8 @@ const LIBRARY = path.join('libs', 'orchestrator', 'src');
 const LAYERS = [
   ['index.ts'],
   ['orchestrator.module.ts'],
-  ['nest', 'mcp', 'testing'],
+  ['nest', 'mcp', 'openapi', 'testing'],
+  ['remote'],
   ['http', 'providers', 'stores', 'telemetry'],
   ['durable'],
   ['run'],

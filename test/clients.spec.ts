@@ -73,7 +73,7 @@ describe.each(PLATFORMS)('on %s', (platform) => {
         { role: 'user', content: 'Theirs.' },
       ]);
       await expect(complete({ n: 2, tools: [{}], response_format: { type: 'json_object' } })).rejects.toThrow(
-        /400 .*tools, n, response_format/,
+        /400 .*: n, response_format/,
       );
     });
 
@@ -150,9 +150,14 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       await chat.sendMessage({ text: 'Again.' });
       expect(chat.error!.message).toContain('did not give an answer');
 
-      const retried = chatAt((await serve([], {}, await brokenOnce())).url);
-      await retried.chat.sendMessage({ text: 'Hi.' });
-      expect(retried.parts()).toMatchObject([{ text: 'Hello.' }]);
+      for (const [resetStep, texts] of [
+        [true, ['Hello.']],
+        [false, ['Hel\n\n[Please disregard that.]\n\n', 'Hello.']],
+      ]) {
+        const retried = chatAt((await serve([], {}, await brokenOnce())).url, { resetStep });
+        await retried.chat.sendMessage({ text: 'Hi.' });
+        expect(retried.parts().map(({ text }) => text)).toEqual(texts);
+      }
     });
   });
 
@@ -168,7 +173,7 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       const events = listen();
       const bad = [
         post(`${url}/${route}`, body, { 'x-user': '' }),
-        ...['{"messages":', { messages: [7] }, {}, { ...body, pad: 'x'.repeat(1_100_000) }].map((sent) =>
+        ...['{"messages":', { messages: [7] }, {}, { ...body, pad: 'x'.repeat(21_000_000) }].map((sent) =>
           post(`${url}/${route}`, sent),
         ),
       ];

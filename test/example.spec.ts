@@ -120,7 +120,7 @@ describe('the shop', () => {
   );
 
   it('compensates lost parcels with no second request', async () => {
-    const app = await bootShop([callsTool('compensate_lost_parcels', { phone: '13800138000' })]);
+    const app = await bootShop([callsTool('coupon_if_lost', { phone: '13800138000' })]);
     const run = await app.get(OrchestratorService).run('Go.', { user: { id: 'agent', role: 'agent' } });
     expect([run.text, run.turns]).toEqual([expect.stringMatching(/SO-1003\..*SORRY-1\.$/), 1]);
   });

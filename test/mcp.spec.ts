@@ -187,7 +187,7 @@ describe('the client', () => {
 
   it("keeps a write's result that is off the server's own schema", async () => {
     const { status, result } = await (await using({ s: CHANGING })).call('s_ticket');
-    expect([status, result]).toEqual(['ok', { id: 'T-1', link: '/T-1' }]);
+    expect([status, result]).toMatchObject(['ok', { id: 'T-1', link: '/T-1' }]);
   });
 
   it('reports a write that the server died on as unknown, starts it again, and ends it at shutdown', async () => {

@@ -13,9 +13,9 @@ async function trackAll({ phone }, call) {
   return Promise.all(orders.map(({ orderId }) => call('track_parcel', { orderId })));
 }
 
-const refundIf = (status, what, look) => ({
-  name: `refund_if_${status}`,
-  description: `Refund an order only if ${what} is ${status}. It checks that by itself`,
+const refundIf = (status, look) => ({
+  name: `refund_order_if_${status}`,
+  description: `Refund an amount in yuan for one order id, if it is ${status}`,
   parameters: REFUND,
   plan: {
     steps: [
@@ -38,7 +38,7 @@ const refundIf = (status, what, look) => ({
 export const JOBS = [
   {
     name: 'track_all_parcels',
-    description: "Find where each of a customer's parcels is",
+    description: 'Track the parcels of all orders of the customer with this phone number. 查快递',
     parameters: BY_PHONE,
     plan: { steps: COMPENSATE.plan.steps.slice(0, 2) },
     answer: ({ parcels }) => parcels.map(({ orderId, status, place }) => `${orderId}: ${status}, ${place}`).join('\n'),
@@ -54,6 +54,6 @@ export const JOBS = [
       return { parcels, coupons };
     },
   },
-  refundIf('lost', 'its parcel', 'track_parcel'),
-  refundIf('late', 'the order', 'get_order'),
+  refundIf('lost', 'track_parcel'),
+  refundIf('late', 'get_order'),
 ];

@@ -4,8 +4,9 @@ import { OrderRef } from './orders.dto.js';
 import type { Tracking } from './parcels.controller.js';
 
 export const COMPENSATE: Workflow = {
-  name: 'compensate_lost_parcels',
-  description: "Check all of a customer's parcels, and give a coupon for each one that is lost",
+  name: 'coupon_if_lost',
+  description:
+    'Compensate the customer with this phone number with a coupon, if any of their parcels is lost or missing. 丢件补偿，发优惠券',
   group: 'payments',
   parameters: PhoneQuery,
   plan: {

@@ -16,6 +16,7 @@ import { RunHost } from './durable/run-host.js';
 import { RunRestorer } from './durable/run-restorer.js';
 import { StoreAccess } from './durable/store-access.js';
 import { StoredRuns } from './durable/stored-runs.js';
+import { BodyLimit } from './http/body-limit.js';
 import { ClientAssistants } from './http/client-assistants.js';
 import { createControllers } from './http/controllers.js';
 import { checkHttpOptions, HTTP_OPTIONS, type HttpOptions } from './http/http-options.js';
@@ -82,6 +83,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     providers: [
       ...(definition.providers ?? []),
       { provide: HTTP_OPTIONS, useValue: http },
+      BodyLimit,
       ClientAssistants,
       RunResponder,
     ],

@@ -1,4 +1,5 @@
 import type { ToolContext } from '../core/tool-context.js';
+import { AttemptController } from '../policies/timeout.js';
 import { callsSoFar, type SettledCalls } from './calls-so-far.js';
 
 const SOURCES = Symbol('sources');
@@ -35,3 +36,9 @@ export function withLazyFields(
 
 export const hasReadSignal = (context: ToolContext): boolean =>
   !!(context as unknown as WithSources)[SOURCES].hasReadSignal;
+
+/** For a remote tool whose server has shown that it is still at work. */
+export function extendTimeout(context: ToolContext): void {
+  const { controller } = (context as unknown as WithSources)[SOURCES];
+  if (controller instanceof AttemptController) controller.extend();
+}

@@ -4,7 +4,7 @@ import { CallFailure } from '../core/errors.js';
 import type { CallError, Outcome, Verdict } from '../core/run.js';
 import { bytesOf } from '../core/sizes.js';
 import { didItsJob, isDegraded } from '../plan/inputs.js';
-import { isBusinessError, isForeignRefusal, toCallError } from '../policies/classify-error.js';
+import { didNothing, isForeignRefusal, toCallError } from '../policies/classify-error.js';
 import { NoDataError } from '../schema/no-data.js';
 import { toJson } from '../schema/to-json.js';
 import type { CheckedAnswer } from './answer.js';
@@ -25,7 +25,7 @@ export const refused = (reason: CallFailure): Outcome => ({ status: 'failed', er
  * gave a result. That try may be an attempt of this call, or an earlier call whose key this one has taken over.
  */
 export function mayHaveWritten({ isWrite, hasSucceeded, earlierTry, failures }: CallInFlight): boolean {
-  return isWrite && !hasSucceeded && ((!!earlierTry && !earlierTry.hasFailed) || !failures.every(isBusinessError));
+  return isWrite && !hasSucceeded && ((!!earlierTry && !earlierTry.hasFailed) || !failures.every(didNothing));
 }
 
 /** A write that has no outcome and is not running here: its process ended after its start was saved. */
@@ -34,7 +34,7 @@ export const wasInterrupted = ({ effect, key }: CallRecord): boolean => EFFECTS[
 export function outcomeOfValue(call: CallInFlight, value: unknown, isRoute?: boolean): Outcome {
   const { attempts, fellBackFrom } = call;
   // An interceptor cannot turn a write that did not succeed into one that did.
-  if (mayHaveWritten(call) || (call.isWrite && attempts > 0 && !call.hasSucceeded))
+  if (mayHaveWritten(call) || (call.isWrite && attempts > 0 && !call.hasSucceeded && !fellBackFrom))
     return outcomeOfError(call, call.failures.at(-1) ?? INTERRUPTED);
   try {
     const result = toJson(value, call.scope.maxValueBytes, isRoute);

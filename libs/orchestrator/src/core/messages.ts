@@ -11,6 +11,8 @@ export interface ContentPart {
   type: string;
   text?: string;
   image_url?: { url: string; detail?: string };
+  /** `file_data` is a data: URL. */
+  file?: { file_data?: string; filename?: string };
 }
 
 export interface PromptMessage {

@@ -26,6 +26,7 @@ export type CallErrorCode =
   | 'business_error'
   | 'timeout'
   | 'circuit_open'
+  | 'unavailable'
   | 'wait_timeout'
   | 'repeat_refused'
   | 'ambiguous_repeat'

@@ -5,7 +5,8 @@ import type { Message } from '../core/messages.js';
 import type { RunStatus } from '../core/run.js';
 import { quote } from '../core/text.js';
 import { forSummary, summaryMessages } from '../prompt/history-summary.js';
-import { History, historyChars, withoutEnd } from '../prompt/history.js';
+import { callsNote, History, historyChars, withoutEnd } from '../prompt/history.js';
+import type { Started } from '../run/facts.js';
 import type { ConversationMemory, PastRun } from '../run/journal.js';
 import type { RunState } from '../run/state.js';
 import { historyOf } from '../run/view.js';
@@ -19,14 +20,16 @@ const PAGE = 20;
 export async function* runsBefore(
   store: UserStore,
   { userId, conversationId, position }: Pick<RunHeader, 'userId' | 'conversationId' | 'position'>,
-  retryOf?: string,
-): AsyncGenerator<RunHeader & { memory?: RunMemory }> {
+  { retryOf, chat }: Pick<Started, 'retryOf' | 'chat'> = {},
+): AsyncGenerator<RunHeader & { memory?: RunMemory; isRewound: boolean }> {
   const replaced = new Set([retryOf]);
+  let rewoundTo = chat?.rewindsTo ?? Infinity;
   for (let before: number | undefined = position; before !== undefined;) {
     const page = await store.conversation(userId!, conversationId!, before, PAGE);
     for (const run of page) {
       replaced.add(run.memory?.retryOf);
-      if (!replaced.has(run.id)) yield run;
+      if (!replaced.has(run.id)) yield { ...run, isRewound: run.position >= rewoundTo };
+      rewoundTo = Math.min(rewoundTo, run.memory?.chat?.rewindsTo ?? Infinity);
     }
     before = page[PAGE - 1]?.position;
   }
@@ -46,6 +49,7 @@ export function memoryAfter(state: RunState, loaded: ConversationMemory | undefi
     news: loaded?.news,
     passedRuns: loaded?.passedRuns,
     retryOf: started!.retryOf,
+    chat: started!.chat,
     refusedFrom: error?.code === 'model_rejected' ? lastReply : undefined,
     needsCaution: turns > 0 ? loaded?.needsCaution : undefined,
   };
@@ -68,12 +72,16 @@ export async function loadMemory(
   let hasSafer = false;
   /** The next run's answer has been in no request but one that was refused. */
   let isAnswerSuspect = false;
-  for await (const { memory, status, position } of runsBefore(store, header, state.started!.retryOf)) {
+  for await (const { memory, status, position, isRewound } of runsBefore(store, header, state.started)) {
     if (!memory) continue;
     if (!hasAllWrites) unknownWrites.push(...(memory.unknownWrites ?? memory.ownUnknownWrites ?? []));
     if (!hasAllWrites)
       for (const one of [...(memory.passed ? [position] : []), ...(memory.passedRuns ?? [])]) passed.add(one);
     hasAllWrites ||= memory.unknownWrites !== undefined;
+    if (isRewound) {
+      for (const one of [history, safer]) one.addEarlier(rewoundPart(memory));
+      continue;
+    }
     summary ??= memory.summary;
     if (summary && position <= summary.upTo) {
       if (hasAllWrites) break;
@@ -132,6 +140,17 @@ class OlderRuns {
     }
     return kept;
   }
+}
+
+/** The user has taken their words back, but what was done for them stays done. */
+function rewoundPart({ messages }: RunMemory): Message[] {
+  const note = callsNote(messages);
+  return note
+    ? [
+        { role: 'user', content: '(A message that was later changed or removed.)' },
+        { role: 'assistant', content: note },
+      ]
+    : [];
 }
 
 /** A server that cannot take images may fail in any way, so those of a run that failed at once are left out too. */

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { randomUUID } from 'node:crypto';
 import { Injectable } from '@nestjs/common';
 import { defer, finalize, type Observable } from 'rxjs';
@@ -36,6 +37,8 @@ import type { NewRun, RunHeader, RunStore, StoredFact } from './store.js';
 import { StoredRuns } from './stored-runs.js';
 
 export type ClientTask = Task & { client?: ClientRequest };
+
+const MOST_BUSY_MS = 60_000;
 
 /** Starts runs. Its events share their values with the run, so they are not for code that may change them. */
 @Injectable()
@@ -117,7 +120,7 @@ export class NewRuns {
       checkStorable(started, run.caller, options);
       started.userFields = this.restorer.userFieldsOf(run.settings);
     } else refuseWithoutStore(options);
-    started.route = client?.route;
+    Object.assign(started, { route: client?.route, chat: client?.chat });
     return new Retry(stamp(started, run.runId) as Stamped<Started>, options.idempotencyKey, client, seat);
   }
 
@@ -172,7 +175,13 @@ export class NewRuns {
       if ('answer' in course) return course;
       const values = new SharedValues();
       const facts = course.facts.map((fact) => values.pack(fact));
-      const created = await this.create(store, { ...newRun, idempotencyKey: retry.keyAfter(earlier) }, facts, started);
+      const created = await this.create(
+        store,
+        { ...newRun, idempotencyKey: retry.keyAfter(earlier) },
+        facts,
+        started,
+        stop,
+      );
       if (!created.conflict) {
         begin(run, course.facts, listener);
         return { header: created.run, values };
@@ -186,9 +195,16 @@ export class NewRuns {
     store: UserStore,
     run: NewRun,
     facts: StoredFact[],
-    { userId }: Started,
+    { userId, chat }: Started,
+    stop: StopSignal | undefined,
   ): ReturnType<RunStore['create']> {
     let created = await store.create(run, facts);
+    // A chat's user who has pressed Stop cannot see that a write is still finishing, so their message waits for it.
+    for (const until = Date.now() + MOST_BUSY_MS; chat && !stop?.reason && Date.now() < until;) {
+      if (created.conflict !== 'conversation' || isParked(created.run.status)) break;
+      await sleep(100);
+      created = await store.create(run, facts);
+    }
     if (created.conflict === 'conversation' && isParked(created.run.status)) {
       await this.stored.supersede(created.run.id, userId!);
       created = await store.create(run, facts);

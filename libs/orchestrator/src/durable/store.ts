@@ -6,7 +6,7 @@ import { aFunction, type Rule, rule } from '../core/check-options.js';
 import type { Message } from '../core/messages.js';
 import type { RunStatus } from '../core/run.js';
 import type { HistorySummary } from '../prompt/history-summary.js';
-import type { Fact, Stamped } from '../run/facts.js';
+import type { ChatPlace, Fact, Stamped } from '../run/facts.js';
 import type { ConversationMemory } from '../run/journal.js';
 import type { Coordinator } from './coordinator.js';
 
@@ -67,6 +67,7 @@ export interface RunMemory {
   passedRuns?: number[];
   /** Set if a new message went past this run while it waited. Its `messages` stay as they were then. */
   passed?: { pendingWrites: Fingerprints[]; ending?: { messages: Message[]; unknownWrites: UnknownWrite[] } };
+  chat?: ChatPlace;
   /** The run whose place this one has taken. */
   retryOf?: string;
   /** The provider refused a request, which had these messages in it for the first time. */

@@ -183,9 +183,11 @@ export class StoredRuns {
     const runs: Pick<Run, 'id' | 'status' | 'messages'>[] = [];
     const joined = new Set<number>();
     let endings: Message[] = [];
-    for await (const { id: runId, status, position, memory } of userId !== undefined && STORABLE_NAME.test(id)
+    for await (const { id: runId, status, position, memory, isRewound } of userId !== undefined &&
+    STORABLE_NAME.test(id)
       ? runsBefore(store, { userId, conversationId: id, position: LAST_POSITION })
       : []) {
+      if (isRewound) continue;
       const open = memory ? undefined : await this.access.load(runId, userId);
       const own = memory?.messages ?? (open ? toRun(open.state).messages : []);
       runs.push({ id: runId, status, messages: [...(memory?.news?.messages ?? []), ...own] });

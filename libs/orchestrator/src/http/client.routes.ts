@@ -1,8 +1,10 @@
-import { Get, Inject, Post } from '@nestjs/common';
+import { Get, HttpStatus, Inject, Post } from '@nestjs/common';
 import { throwError } from 'rxjs';
 import { EFFECTS } from '../core/effects.js';
-import { InputError } from '../core/errors.js';
+import { InputError, RefusalError } from '../core/errors.js';
 import { pick } from '../core/json.js';
+import { quote } from '../core/text.js';
+import { positionOfMessage, runningInChat } from '../durable/chats.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { completionFormat, MODEL_NAME, readCompletionRequest } from './formats/chat-completion.js';
 import { UiMessageFormat } from './formats/ui-messages.js';
@@ -22,10 +24,13 @@ export class ClientRoutes extends Routes {
   complete(context: RouteContext): Promise<void> {
     const { choices, request } = context;
     try {
-      const { input, ...options } = readCompletionRequest(request.body);
+      const { input, wantsNoTools, ...options } = readCompletionRequest(request.body);
       // A client must send some model's name, which is ignored unless there are assistants to choose among.
       const isChoice = choices.length > 0 && (options.model !== MODEL_NAME || choices.includes(MODEL_NAME));
-      const runOptions = context.forNewRun(isChoice ? options.model : undefined);
+      const runOptions = {
+        ...context.forNewRun(isChoice ? options.model : undefined),
+        ...(wantsNoTools && { tools: [], groups: [] }),
+      };
       const client = context.asClient('completions', runOptions, input);
       return context.deliver(this.newRuns.stream({ input, client }, runOptions), completionFormat(options));
     } catch (error) {
@@ -36,11 +41,14 @@ export class ClientRoutes extends Routes {
 
   @Route(Get, 'v1/models', 'List the assistants as models')
   models(context: RouteContext): void {
-    const names = context.choices.length > 0 ? context.choices : [MODEL_NAME];
-    context.json({
-      object: 'list',
-      data: names.map((id) => ({ id, object: 'model', created: 0, owned_by: MODEL_NAME })),
-    });
+    context.json({ object: 'list', data: modelsFor(context) });
+  }
+
+  @Route(Get, 'v1/models/:id', 'Read one assistant as a model')
+  model(context: RouteContext): void {
+    const model = modelsFor(context).find(({ id }) => id === context.id);
+    if (!model) throw new RefusalError('not_found', `There is no model ${quote(context.id)}.`);
+    context.json(model);
   }
 
   @Route(Post, 'chat', "Ask the assistant, from the AI SDK's useChat", {
@@ -48,26 +56,55 @@ export class ClientRoutes extends Routes {
     assistant: TEXT,
     conversationId: TEXT,
   })
-  chat(context: RouteContext): Promise<void> {
+  async chat(context: RouteContext): Promise<void> {
     const { request, expose } = context;
     const asked = readUiRequest(request.body, { expose, isWrite: (name) => this.isWrite(name) });
+    const resetStep = (request.body as { resetStep?: unknown }).resetStep === true;
     if ('input' in asked) {
       const options = {
         conversationId: asked.conversationId,
         ...context.forNewRun((request.body as { assistant?: unknown }).assistant),
       };
-      const client = { ...context.asClient('chat', options, asked.identity), ...pick(asked, ['mark', 'isPrivate']) };
-      return context.deliver(this.newRuns.stream({ input: asked.input, client }, options), new UiMessageFormat(expose));
+      const rewindsTo = asked.mayRewind
+        ? await positionOfMessage(this.access, options.user, options.conversationId, asked.chat.messageId)
+        : undefined;
+      const chat = { ...asked.chat, rewindsTo };
+      const client = {
+        ...context.asClient('chat', options, asked.identity),
+        ...pick(asked, ['mark', 'isPrivate']),
+        chat,
+      };
+      return context.deliver(
+        this.newRuns.stream({ input: asked.input, client }, options),
+        new UiMessageFormat({ expose, resetStep }),
+      );
     }
     if (!this.access.isConfigured) throw new InputError('Approvals need a store, and none is configured.');
     return context.deliver(
       context.resume(this.stored, asked.runId, asked, true),
-      new UiMessageFormat(expose, asked.parts),
+      new UiMessageFormat({ expose, resetStep }, asked.parts),
     );
+  }
+
+  @Route(Get, 'chat/:id/stream', "Follow a chat's running answer, for useChat's resume")
+  async resumeChat(context: RouteContext): Promise<void> {
+    const { user, expose, exchange } = context;
+    const id = await runningInChat(this.access, user, context.id);
+    if (id) await context.deliver(this.stored.watch(id, user, 0), new UiMessageFormat({ expose }));
+    else exchange.send(HttpStatus.NO_CONTENT, undefined);
   }
 
   private isWrite(name: string): boolean {
     const tool = this.registry.find(name);
     return tool !== undefined && EFFECTS[tool.spec.effect].isWrite;
   }
+}
+
+function modelsFor({ choices }: RouteContext): { id: string }[] {
+  return (choices.length > 0 ? choices : [MODEL_NAME]).map((id) => ({
+    id,
+    object: 'model',
+    created: 0,
+    owned_by: MODEL_NAME,
+  }));
 }

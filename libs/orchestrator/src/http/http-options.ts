@@ -1,5 +1,5 @@
 import type { CanActivate, ModuleMetadata, Type } from '@nestjs/common';
-import { aBoolean, aFunction, aListOf, anything, aString, rule, shape } from '../core/check-options.js';
+import { aBoolean, aCount, aFunction, aListOf, anything, aString, rule, shape } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
 import type { RunOptions } from '../run/options.js';
 
@@ -19,6 +19,8 @@ export interface HttpOptions {
   assistants?: readonly string[];
   /** Lets clients see each call's arguments, result, progress and error message. */
   expose?: boolean;
+  /** For the routes that take a chat, which may hold photos. Default: 20 MiB. */
+  maxBodyBytes?: number;
   /** Serves `POST /plans`, where a client calls tools directly and sees their results. */
   plans?: boolean;
   /** Serves `GET /inspector`, which shows its users their runs in full, with the system prompt. A function chooses who. */
@@ -43,6 +45,7 @@ const checkShape = shape({
   options: aFunction,
   assistants: aListOf(aString),
   expose: aBoolean,
+  maxBodyBytes: aCount,
   plans: aBoolean,
   inspector: (value, place) => typeof value === 'function' || aBoolean(value, place),
   mcp: rule('mcpServer(), from nestjs-tool-orchestrator/mcp', (value) => typeof value?.routes === 'function'),

@@ -1,3 +1,4 @@
+import { isAttachment } from '../core/attachments.js';
 import { InputError } from '../core/errors.js';
 import { isObject } from '../core/json.js';
 import type { ContentPart, Message } from '../core/messages.js';
@@ -46,7 +47,7 @@ function fromClient(message: Message, index: number): Message {
   const { content } = message;
   const parts = Array.isArray(content) ? content.map((part) => partFromClient(part, message.role, index)) : [];
   const text = Array.isArray(content) ? parts.map((part) => part.text).join('\n') : (content ?? '');
-  if (message.role === 'user') return { role: 'user', content: parts.some((part) => part.image_url) ? parts : text };
+  if (message.role === 'user') return { role: 'user', content: parts.some(isAttachment) ? parts : text };
   if (message.role === 'tool') return { role: 'tool', tool_call_id: message.tool_call_id, content: text };
   if (message.role !== 'assistant')
     throw new InputError(`input[${index}] is a ${message.role} message, which only the server can set.`);
@@ -59,8 +60,10 @@ function fromClient(message: Message, index: number): Message {
   return { role: 'assistant', content: text, ...(calls?.length && { tool_calls: calls }) };
 }
 
+const PDF = 'data:application/pdf';
+
 /** The model's server would fetch any other address, from inside its own network. */
-function partFromClient({ type, text, image_url: image }: ContentPart, role: string, index: number): ContentPart {
+function partFromClient({ type, text, image_url: image, file }: ContentPart, role: string, index: number): ContentPart {
   if (type === 'text' && typeof text === 'string') return { type, text };
   if (
     type === 'image_url' &&
@@ -70,5 +73,10 @@ function partFromClient({ type, text, image_url: image }: ContentPart, role: str
   ) {
     return { type, image_url: { url: image.url, ...(typeof image.detail === 'string' && { detail: image.detail }) } };
   }
-  throw new InputError(`input[${index}].content may hold only text, and a user's images as data: URLs.`);
+  if (type === 'file' && role === 'user' && typeof file?.file_data === 'string' && file.file_data.startsWith(PDF))
+    return {
+      type,
+      file: { file_data: file.file_data, filename: typeof file.filename === 'string' ? file.filename : 'file.pdf' },
+    };
+  throw new InputError(`input[${index}].content may hold only text, and a user's images and PDFs as data: URLs.`);
 }

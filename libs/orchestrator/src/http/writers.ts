@@ -4,7 +4,7 @@ import { deliver } from './deliver.js';
 import { Exchange, type HttpResponse } from './exchange.js';
 import { completionFormat, type CompletionOptions } from './formats/chat-completion.js';
 import { runFormat } from './formats/run-events.js';
-import { UiMessageFormat } from './formats/ui-messages.js';
+import { UiMessageFormat, type UiOptions } from './formats/ui-messages.js';
 
 /** Writes a run to the `@Res()` of your own controller as server-sent events. A client that leaves cancels the run. */
 export function writeRunEvents(
@@ -28,7 +28,7 @@ export function writeChatCompletion(
 export function writeUiMessages(
   response: HttpResponse,
   events$: Observable<RunEvent>,
-  { expose = false } = {},
+  options: UiOptions = {},
 ): Promise<void> {
-  return deliver(new Exchange(response), events$, new UiMessageFormat(expose), expose);
+  return deliver(new Exchange(response), events$, new UiMessageFormat(options), options.expose ?? false);
 }

@@ -1,36 +1,27 @@
-import {
-  Client,
-  ProtocolError,
-  ProtocolErrorCode,
-  StreamableHTTPClientTransport,
-  type Tool,
-  type Transport,
-} from '@modelcontextprotocol/client';
-import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import { type Client, ProtocolError, ProtocolErrorCode, type Tool } from '@modelcontextprotocol/client';
+import { extendTimeout } from '../call/context.js';
+import { canonicalJson } from '../core/canonical-json.js';
 import { ConfigurationError, ToolError } from '../core/errors.js';
 import { logWarning } from '../core/log.js';
 import { messageOf } from '../core/text.js';
 import type { ToolContext } from '../core/tool-context.js';
+import { NotCalled } from '../policies/classify-error.js';
+import { headersFor, withoutCredentials } from '../remote/headers.js';
+import { neverConnected, TOO_MANY_REQUESTS, UNREACHABLE } from '../remote/unreached.js';
 import type { McpSource } from './options.js';
 import { valueOf } from './results.js';
+import { Session } from './session.js';
 
-const CONNECT_TIMEOUT_MS = 30_000;
 const CHECK_MS = 30_000;
 const FIRST_RETRY_MS = 250;
-
-function transportFor(source: McpSource): Transport {
-  if ('url' in source)
-    return new StreamableHTTPClientTransport(new URL(source.url), { requestInit: { headers: source.headers } });
-  const { command, args, env, cwd } = source;
-  return new StdioClientTransport({ command, args, env, cwd });
-}
+const MOST_IDLE_MS = 300_000;
+const MOST_SESSIONS = 200;
 
 /** Stays connected to one MCP server, and reports its tools whenever they may have changed. */
 export class Connection {
-  private client?: Promise<Client>;
-  private connecting?: Client;
+  /** By their headers. A server ties what it remembers to a session, so two users must never share one. */
+  private readonly sessions = new Map<string, Session>();
   private timer?: NodeJS.Timeout;
-  private tools = new Map<string, Tool>();
   private failures = 0;
   private listings = 0;
   private reported = 0;
@@ -53,72 +44,74 @@ export class Connection {
   async close(): Promise<void> {
     this.isClosed = true;
     clearTimeout(this.timer);
-    await this.connecting?.close();
+    await Promise.all([...this.sessions.values()].map((session) => session.close()));
   }
 
-  async call(name: string, args: Record<string, unknown>, context: ToolContext, isRetry = false): Promise<unknown> {
-    const client = await this.connected().catch(() => {
-      // Nothing was sent, so this must not leave a write in doubt.
-      throw new ToolError(`The server of this tool cannot be reached now. It was not called.`);
-    });
+  async call(tool: Tool, args: Record<string, unknown>, context: ToolContext, isRetry = false): Promise<unknown> {
+    const headers = await this.headersFor(context);
+    const session = this.sessionFor(headers);
+    let isSent = false;
     try {
-      const { signal, progress } = context;
-      // The SDK would refuse a result that is off its schema as InvalidParams, though the call has taken effect.
-      const toolDefinition = { name, inputSchema: this.tools.get(name)?.inputSchema ?? { type: 'object' as const } };
-      return valueOf(
-        await client.callTool(
-          { name, arguments: args },
-          { signal, timeout: 2 ** 31 - 1, onprogress: progress, toolDefinition },
-        ),
-      );
+      return await session.use(async (ready) => {
+        const client = await ready;
+        isSent = true;
+        return callTool(client, tool, args, context);
+      });
     } catch (error) {
       if (error instanceof ToolError || context.signal.aborted) throw error;
-      if (error instanceof ProtocolError && isRefusal(error)) throw new ToolError(error.message);
+      if (isSent && error instanceof ProtocolError && isRefusal(error))
+        throw new ToolError(withoutCredentials(error.message, headers));
+      const { status } = error as { status?: number };
+      if (status === 429) throw new NotCalled(TOO_MANY_REQUESTS);
+      if (status === 401 || status === 403)
+        throw new ToolError(`The server of this tool refused the credentials (HTTP ${status}).`);
       // A restarted server has forgotten the session, and turns the call away without running it.
-      const isTurnedAway = [400, 404].includes((error as { status?: number }).status ?? 0);
-      if (isTurnedAway) this.drop(client);
-      else void this.check();
-      if (isTurnedAway && !isRetry) return this.call(name, args, context, true);
-      throw error;
+      const isTurnedAway = isSent && (status === 400 || status === 404);
+      if (isTurnedAway) session.retire();
+      if (isTurnedAway && !isRetry) return this.call(tool, args, context, true);
+      throw !isSent || isTurnedAway || neverConnected(error) ? new NotCalled(UNREACHABLE) : error;
     }
   }
 
-  private connected(): Promise<Client> {
-    return (this.client ??= this.connect().catch((error: unknown) => {
-      this.client = undefined;
-      throw error;
-    }));
+  private headersFor(context: ToolContext | undefined): Promise<Record<string, string>> {
+    return headersFor('url' in this.source ? this.source.headers : undefined, context, `the MCP server "${this.key}"`);
   }
 
-  private async connect(): Promise<Client> {
-    if (this.isClosed) throw new Error('the application is shutting down');
-    const client = (this.connecting = new Client({ name: 'nestjs-tool-orchestrator', version: '1' }));
-    client.setNotificationHandler('notifications/tools/list_changed', () => void this.check());
-    await client.connect(transportFor(this.source), { timeout: CONNECT_TIMEOUT_MS });
-    // oxlint-disable-next-line prefer-add-event-listener
-    client.onclose = () => this.drop(client);
-    return client;
+  private sessionFor(headers: Record<string, string>): Session {
+    if (this.isClosed) throw new NotCalled('The application is shutting down.');
+    const key = canonicalJson(headers);
+    let session = this.sessions.get(key);
+    if (!session || session.isRetired) {
+      const hears = {
+        toolsChanged: () => void this.check(),
+        closed: () => this.checkIn(FIRST_RETRY_MS * 2 ** this.failures),
+      };
+      session = new Session(this.source, headers, hears);
+      this.closeSpare();
+    }
+    this.sessions.delete(key);
+    this.sessions.set(key, session);
+    return session;
   }
 
-  private drop(client: Client): void {
-    if (client !== this.connecting || !this.client) return;
-    this.client = this.connecting = undefined;
-    client.close().catch(() => undefined);
-    this.checkIn(FIRST_RETRY_MS * 2 ** this.failures);
+  /** The least recently used come first. */
+  private closeSpare(): void {
+    for (const [key, session] of this.sessions) {
+      const isSpare =
+        this.sessions.size >= MOST_SESSIONS || session.isRetired || session.lastUsedAt < Date.now() - MOST_IDLE_MS;
+      if (isSpare && session.isIdle && this.sessions.delete(key)) session.retire();
+    }
   }
 
   /** Lists the tools, connecting first if need be. Resolves with the error, if there is one. */
   private async check(): Promise<unknown> {
     const listing = ++this.listings;
-    let client: Client | undefined;
+    let session: Session | undefined;
     try {
-      client = await this.connected();
-      const { tools } = await client.listTools(undefined, { cacheMode: 'refresh', timeout: CONNECT_TIMEOUT_MS });
+      session = this.sessionFor(await this.headersFor(undefined));
+      const tools = await session.listTools();
       // Listings can overtake each other.
-      if (listing > this.reported) {
-        this.tools = new Map(tools.map((tool) => [tool.name, tool]));
-        this.onTools(tools);
-      }
+      if (listing > this.reported) this.onTools(tools);
       this.reported = Math.max(this.reported, listing);
       this.failures = 0;
       this.checkIn(CHECK_MS);
@@ -126,9 +119,11 @@ export class Connection {
     } catch (error) {
       if (this.failures++ === 0 && !this.isClosed)
         logWarning(`The MCP server "${this.key}" does not answer, and will be tried again: ${messageOf(error)}`);
-      if (client) this.drop(client);
+      if ((error as { status?: number }).status !== 429) session?.retire();
       this.checkIn(FIRST_RETRY_MS * 2 ** this.failures);
       return error;
+    } finally {
+      this.closeSpare();
     }
   }
 
@@ -136,6 +131,26 @@ export class Connection {
     clearTimeout(this.timer);
     if (!this.isClosed) this.timer = setTimeout(() => void this.check(), Math.min(ms, CHECK_MS)).unref();
   }
+}
+
+async function callTool(
+  client: Client,
+  { name, inputSchema }: Tool,
+  args: Record<string, unknown>,
+  context: ToolContext,
+): Promise<unknown> {
+  const onprogress = (progress: unknown): void => {
+    extendTimeout(context);
+    context.progress(progress);
+  };
+  // The SDK would refuse a result that is off its schema as InvalidParams, though the call has taken effect.
+  const toolDefinition = { name, inputSchema: inputSchema ?? { type: 'object' } };
+  return valueOf(
+    await client.callTool(
+      { name, arguments: args },
+      { signal: context.signal, timeout: 2 ** 31 - 1, onprogress, toolDefinition },
+    ),
+  );
 }
 
 function isRefusal({ code }: ProtocolError): boolean {

@@ -7,9 +7,12 @@ import {
   type OnModuleInit,
 } from '@nestjs/common';
 import type { Effect } from '../core/effects.js';
+import type { JsonObject } from '../core/json.js';
 import { logWarning } from '../core/log.js';
 import { messageOf } from '../core/text.js';
-import type { JsonSchema } from '../schema/validator.js';
+import type { ToolContext } from '../core/tool-context.js';
+import { declareRemote } from '../remote/source.js';
+import { readForeignSchema } from '../schema/foreign/reader.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { Connection } from './connection.js';
 import { checkClientOptions, type McpClientOptions, type McpSource } from './options.js';
@@ -58,16 +61,18 @@ export class McpClientModule extends ConfigurableModuleClass implements OnModule
       try {
         const changes = source.configure?.(tool);
         if (changes === false) return undefined;
-        const declaration = this.registry.declare({
-          description: tool.description ?? tool.title,
-          parameters: tool.inputSchema as JsonSchema,
-          returns: tool.outputSchema as JsonSchema | undefined,
+        if (tool.execution?.taskSupport === 'required')
+          throw new Error('it runs only as a task, which this client does not start.');
+        const definition = {
+          name,
+          description: [tool.description, tool.title].find((text) => typeof text === 'string'),
+          parameters: { ...readForeignSchema(tool.inputSchema), type: 'object' },
+          returns: tool.outputSchema ? readForeignSchema(tool.outputSchema) : undefined,
           effect: effectOf(tool, source),
           group: key,
-          ...changes,
-          name,
-          handler: (args, call) => connection.call(tool.name, args, call),
-        });
+          handler: (args: JsonObject, call: ToolContext) => connection.call(tool, args, call),
+        };
+        const declaration = declareRemote(this.registry, definition, changes);
         // A status that is polled must be asked for anew each time.
         const claimsToRead = (tool.annotations?.readOnlyHint && !changes?.effect) || undefined;
         this.registry.add({ ...declaration, claimsToRead });

@@ -1,30 +1,21 @@
 import type { Tool } from '@modelcontextprotocol/client';
-import {
-  aBoolean,
-  aFunction,
-  aListOf,
-  aName,
-  anHttpUrl,
-  anObject,
-  aString,
-  type Rule,
-  shape,
-} from '../core/check-options.js';
-import type { ToolDefinition } from '../tools/registry.js';
+import { aBoolean, aListOf, aName, anHttpUrl, anObject, aString, type Rule, shape } from '../core/check-options.js';
+import type { ToolContext } from '../core/tool-context.js';
+import { type RemoteHeaders, remoteHeadersRule } from '../remote/headers.js';
+import { SOURCE_RULES, type SourceOptions } from '../remote/source.js';
 
-interface Common {
+interface Common extends SourceOptions<Tool> {
   /** Believe the server's read-only and idempotent hints. Without this, each of its tools is a `write`. */
   trusted?: boolean;
-  /** Put before each tool's name. Default: the server's key and `_`. */
-  prefix?: string;
-  /** Changes how a tool is registered, such as its `effect`, `approval` or `resilience`. `false` leaves it out. */
-  configure?: (tool: Tool) => Partial<Omit<ToolDefinition, 'handler' | 'name'>> | false | undefined;
 }
 
 export type McpSource = Common &
   (
     | { command: string; args?: string[]; env?: Record<string, string>; cwd?: string }
-    | { url: string; headers?: Record<string, string> }
+    | {
+        url: string;
+        /** A function gets `undefined` when the tools are listed. */ headers?: RemoteHeaders<ToolContext | undefined>;
+      }
   );
 
 export interface McpClientOptions {
@@ -32,8 +23,8 @@ export interface McpClientOptions {
   servers: Record<string, McpSource>;
 }
 
-const COMMON = { trusted: aBoolean, prefix: aString, configure: aFunction };
-const overHttp = shape({ url: anHttpUrl, headers: anObject, ...COMMON });
+const COMMON = { trusted: aBoolean, ...SOURCE_RULES };
+const overHttp = shape({ url: anHttpUrl, headers: remoteHeadersRule, ...COMMON });
 const overStdio = shape({ command: aName, args: aListOf(aString), env: anObject, cwd: aName, ...COMMON }, ['command']);
 
 const someServers: Rule = (servers, place) => {

@@ -1,11 +1,13 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/server';
 import { isParked } from '../call/waiting.js';
+import { canonicalJson } from '../core/canonical-json.js';
 import { ToolError } from '../core/errors.js';
-import { isObject, parseOrUndefined } from '../core/json.js';
+import { isObject, isPlainObject, parseOrUndefined } from '../core/json.js';
 import type { Call, Run } from '../core/run.js';
 import { pickFields } from '../plan/show.js';
 import type { PlanStep } from '../plan/syntax.js';
 import { writesNote } from '../prompt/summary.js';
+import { parseKeepingIds } from '../remote/json.js';
 
 /** A tool's result that reaches an MCP client as these blocks, such as an image, and not as JSON text. */
 export function mcpContent(blocks: ContentBlock[]): { mcpContent: ContentBlock[] } {
@@ -45,7 +47,9 @@ export function callResult(run: Run): CallToolResult {
   if (mayBePartial) return refusal(`${error?.message} Part of the call may have taken effect.`);
   if (status !== 'ok') return refusal(error?.message ?? status);
   const content = result?.mcpContent ?? result?.toolContent;
-  return Array.isArray(content) ? { content } : success(result);
+  if (!Array.isArray(content)) return success(result);
+  const { mcpContent: _blocks, toolContent: _parts, ...fields } = result;
+  return { content, ...(Object.keys(fields).length > 0 && { structuredContent: fields }) };
 }
 
 export function planResult(run: Run, steps: unknown): CallToolResult {
@@ -77,8 +81,20 @@ export function valueOf({ isError, content, structuredContent }: CallToolResult)
   const texts = content.flatMap((block) => (block.type === 'text' ? [block.text] : []));
   const text = texts.join('\n');
   if (isError) throw new ToolError(text || 'The MCP server reported an error.');
-  if (structuredContent !== undefined) return structuredContent;
+  if (structuredContent !== undefined) return withOtherContent(structuredContent, content);
   if (texts.length < content.length) return mcpContent(content);
-  // Parsing would round a long id.
-  return /^\s*[[{]/.test(text) && !/(?<![\d".])\d{16}/.test(text) ? (parseOrUndefined(text) ?? text) : text;
+  return /^\s*[[{]/.test(text) ? parseKeepingIds(text) : text;
+}
+
+/** `content` is meant to repeat the structured result, but may be the document itself, of which that is only the metadata. */
+function withOtherContent(structured: unknown, content: ContentBlock[]): unknown {
+  const whole = canonicalJson(structured);
+  const isRepeat = (block: ContentBlock): boolean =>
+    block.type === 'text' &&
+    [canonicalJson(parseOrUndefined(block.text) ?? block.text), JSON.stringify(block.text)].some((json) =>
+      whole.includes(json),
+    );
+  const others = content.filter((block) => !isRepeat(block));
+  if (others.length === 0) return structured;
+  return { ...(isPlainObject(structured) ? structured : { result: structured }), ...mcpContent(others) };
 }

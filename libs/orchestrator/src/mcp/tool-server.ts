@@ -37,7 +37,7 @@ export interface ServerParts {
   /** The caller's, and the settings that they give. */
   options: RunOptions;
   settings: RunSettings;
-  /** Aborts if the client's connection ends. */
+  /** Aborts if the client's connection ends, or it cancels the call. */
   dropped: AbortSignal;
   clientOf: (asked: unknown) => ClientRequest;
 }

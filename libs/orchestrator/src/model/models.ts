@@ -8,9 +8,9 @@ import { isChatModel, type ModelOverride, SETTINGS_RULES, settingsOf } from './m
 import type { ChatModel, ModelOptions } from './model.js';
 import { withPrice } from './price.js';
 import { withOwnProviderData } from './provider-data.js';
+import { withAttachmentNotes } from './refused-attachments.js';
 import { pauseOf, withRetries } from './retries.js';
 import { withStallTimeout } from './stall-timeout.js';
-import { withImageNotes } from './tool-images.js';
 import { withWithdrawal } from './withdrawal.js';
 
 // A model on a CPU can take minutes to its first token.
@@ -45,7 +45,7 @@ export function buildModel(
   const bare = isChatModel(model) ? model : provider.connect(model);
   const checked = bare === model ? withOwnProviderData(withCheckedReplies(bare)) : bare;
   const oneTry = withWithdrawal(withStallTimeout(price ? withPrice(checked, price) : checked, timeoutMs));
-  const first = withRetries(adapt(withImageNotes(oneTry)), maxRetries, timeoutMs, pauseOf(bare));
+  const first = withRetries(adapt(withAttachmentNotes(oneTry)), maxRetries, timeoutMs, pauseOf(bare));
   const fallback = fallbackOf(model);
   return fallback ? new FallbackModel(first, () => buildModel(fallback, provider, adapt)) : first;
 }

@@ -104,5 +104,20 @@ export function retryAfterMs(error: unknown): number | undefined {
 
 /** The service failed or did not answer, as opposed to saying no or never being asked. */
 export function isOutage(error: unknown): boolean {
-  return error instanceof CallFailure ? error.code === 'timeout' : !isBusinessError(error);
+  return error instanceof CallFailure
+    ? error.code === 'timeout' || error.code === 'unavailable'
+    : !isBusinessError(error);
 }
+
+/** The service could not be reached, or turned the request away unread. It is an outage, but leaves no write in doubt. */
+export class NotCalled extends CallFailure {
+  constructor(
+    why: string,
+    /** For their `Retry-After`. */
+    readonly headers?: unknown,
+  ) {
+    super('unavailable', `${why} It was not called.`);
+  }
+}
+
+export const didNothing = (error: unknown): boolean => error instanceof NotCalled || isBusinessError(error);

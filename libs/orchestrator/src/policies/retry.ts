@@ -4,7 +4,7 @@ import { CallFailure } from '../core/errors.js';
 import { deepCopy } from '../core/json.js';
 import { failOnStop, within } from '../core/stop-signal.js';
 import type { PolicyStage } from './attempt.js';
-import { isOutage, retryAfterMs, toCallError } from './classify-error.js';
+import { isOutage, NotCalled, retryAfterMs, toCallError } from './classify-error.js';
 import type { Policy } from './policy.js';
 
 /** Most calls succeed at once, so RxJS is brought in only after a failure. */
@@ -16,7 +16,7 @@ export const withRetry: PolicyStage = ({ policy }, next) => {
   const mayRetry = (error: unknown): boolean =>
     isOutage(error) &&
     // An attempt that timed out may still be running, whatever `when` says.
-    (isRepeatable || !(error instanceof CallFailure)) &&
+    (isRepeatable || !(error instanceof CallFailure) || error instanceof NotCalled) &&
     (retryAfterMs(error) ?? 0) <= policy.maxWaitMs;
 
   return (call) => {

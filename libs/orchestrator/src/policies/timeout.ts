@@ -4,6 +4,20 @@ import type { StopSignal } from '../core/stop-signal.js';
 import type { ToolContext } from '../core/tool-context.js';
 import type { GuardedCall, OnEntry } from './attempt.js';
 
+/** Progress does not keep an attempt going for longer than this. */
+const MOST_EXTENDED_MS = 600_000;
+
+export class AttemptController extends AbortController {
+  timer?: NodeJS.Timeout;
+  private extendedSince?: number;
+
+  /** Starts the timeout anew. */
+  extend(): void {
+    if (!this.signal.aborted && Date.now() - (this.extendedSince ??= Date.now()) < MOST_EXTENDED_MS)
+      this.timer?.refresh();
+  }
+}
+
 /**
  * Runs a function of the user's that gives a value, a promise or an Observable. Its context's signal aborts, and the
  * promise rejects, after `timeoutMs` or when `stop` stops.
@@ -15,7 +29,7 @@ export async function timed(
   run: (context: ToolContext) => unknown,
   onEntry?: OnEntry,
 ): Promise<unknown> {
-  const controller = new AbortController();
+  const controller = new AttemptController();
   const ended = Promise.withResolvers();
   const abort = (failure: CallFailure): void => {
     ended.reject(failure);
@@ -23,16 +37,17 @@ export async function timed(
   };
   const ignoreStop = stop?.onStop(abort);
   const result = lastValueOf(run, call.context(controller));
-  const timer = setTimeout(
+  const timer = (controller.timer = setTimeout(
     () => abort(new CallFailure('timeout', `The tool did not answer within ${timeoutMs} ms.`)),
     timeoutMs,
-  );
+  ));
   onEntry?.(result);
   result.then(ended.resolve, ended.reject);
   try {
     return await ended.promise;
   } finally {
     clearTimeout(timer);
+    controller.timer = undefined;
     ignoreStop?.();
   }
 }

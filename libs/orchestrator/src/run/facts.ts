@@ -37,6 +37,14 @@ export interface SavedOptions {
   output?: JsonSchema;
 }
 
+/** Where a run's question stands in a client's chat. */
+export interface ChatPlace {
+  id?: string;
+  messageId?: string;
+  /** The position of an earlier run for the same message. This one replaces it, and all that followed it. */
+  rewindsTo?: number;
+}
+
 export interface Started {
   type: 'started';
   version: number;
@@ -48,6 +56,7 @@ export interface Started {
   unknownWrites?: UnknownWrite[];
   /** The HTTP route that it came by. */
   route?: string;
+  chat?: ChatPlace;
   /** The earlier run of the same request, whose place it takes. */
   retryOf?: string;
   userId?: RunUser['id'];

@@ -1,4 +1,5 @@
 import { isObject, ownValue } from '../core/json.js';
+import { orUndefined } from '../core/text.js';
 import type { JsonSchema } from './validator.js';
 
 const MOST_HOPS = 16;
@@ -21,8 +22,10 @@ export function dereference(schema: unknown, root: JsonSchema): JsonSchema {
   return {};
 }
 
-function pointAt(root: unknown, pointer: string): unknown {
-  const keys = pointer.split('/').slice(1);
+export function pointAt(root: unknown, pointer: string): unknown {
+  const keys = (pointer.includes('%') ? (orUndefined(() => decodeURIComponent(pointer)) ?? pointer) : pointer)
+    .split('/')
+    .slice(1);
   return keys.reduce(
     (node, key) => ownValue(node as Record<string, unknown>, key.replaceAll('~1', '/').replaceAll('~0', '~')),
     root,

@@ -55,15 +55,34 @@ export function jsonSchemaValidator(declared: JsonSchema): Validator {
     throw new Error(`it is not valid JSON Schema: ${ajv.errorsText(ajv.errors?.slice(0, 1), { dataVar: 'schema' })}`);
   }
 
-  // An Ajv keeps something of every schema that it has compiled, so each gets one of its own.
   const compile = (): ValidateFunction => {
-    const options = { ...OPTIONS, validateSchema: false, meta: text.includes('json-schema.org') };
     // Draft 7 would pass over `unevaluatedProperties`, which its author meant to hold.
-    const own = new (!isOldDraft ? Ajv2020 : text.includes('"unevaluated') ? Ajv2019 : Ajv)(options);
-    return own.removeKeyword('uniqueItems').addKeyword(UNIQUE_ITEMS).compile(schema);
+    const Draft = !isOldDraft ? Ajv2020 : text.includes('"unevaluated') ? Ajv2019 : Ajv;
+    return compileWith(Draft, schema, text.includes('json-schema.org'));
   };
   // Compiling is slow, so it waits for the first call, unless it may show a mistake that should stop the boot.
-  let check = /"(?:\$ref|pattern|patternProperties|nullable|enum":\[\])/.test(text) ? compile() : undefined;
+  const early = /"(?:\$ref|pattern|patternProperties|nullable|enum":\[\])/.test(text) ? compile() : undefined;
+  return validatorBy(schema, early ? () => early : compile);
+}
+
+/** For what `SchemaReader` has made. It is sound, and its parts are shared with other tools, so it is not copied. */
+export const remoteValidator = (schema: JsonSchema): Validator =>
+  validatorBy(schema, () => compileWith(Ajv2020, schema, false));
+
+/** An Ajv keeps something of every schema that it has compiled, so each gets one of its own. */
+function compileWith(
+  Draft: new (options: Options) => Pick<Ajv, 'removeKeyword'>,
+  schema: JsonSchema,
+  meta: boolean,
+): ValidateFunction {
+  return new Draft({ ...OPTIONS, validateSchema: false, meta })
+    .removeKeyword('uniqueItems')
+    .addKeyword(UNIQUE_ITEMS)
+    .compile(schema);
+}
+
+function validatorBy(schema: JsonSchema, compile: () => ValidateFunction): Validator {
+  let check: ValidateFunction | undefined;
   const preview = (args: JsonObject): Problem[] => {
     check ??= compile();
     return check(args) ? [] : (check.errors ?? []).map(toProblem);

@@ -1,6 +1,7 @@
 import type { Run } from '../../core/run.js';
 import type { StopSignal } from '../../core/stop-signal.js';
 import type { Listener } from '../../run/events.js';
+import type { ChatPlace } from '../../run/facts.js';
 import type { StoredFact } from '../store.js';
 
 /** How long after its last sign of life a request without a key can be retried. */
@@ -16,6 +17,7 @@ export interface ClientRequest {
   mark?: 'retry' | 'regenerate';
   /** It holds something that no other caller can guess, which stands in for a user's id. */
   isPrivate?: boolean;
+  chat?: ChatPlace;
   /** False if the client has gone, or if this run tells it only to come back. */
   getsAnswer(run: Run): boolean;
 }

@@ -1,13 +1,13 @@
 import { isParked } from '../../call/waiting.js';
 import { InputError } from '../../core/errors.js';
 import { isObject } from '../../core/json.js';
-import type { Message } from '../../core/messages.js';
+import { type Message, textOf } from '../../core/messages.js';
 import type { Run, Usage } from '../../core/run.js';
 import { listOf } from '../../core/text.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
 import { clientMessages } from '../run-request.js';
-import { StreamedText } from './streamed-text.js';
+import { DISREGARD, StreamedText } from './streamed-text.js';
 
 export const MODEL_NAME = 'orchestrator';
 
@@ -23,8 +23,6 @@ const isEmpty = (value: unknown): boolean => Array.isArray(value) && value.lengt
 
 /** The fields that would change what the answer means, with the values that leave it as it is. Others are ignored. */
 const HARMLESS: Record<string, (value: any) => boolean> = {
-  tools: isEmpty,
-  functions: isEmpty,
   stop: isEmpty,
   tool_choice: (choice) => choice === 'auto' || choice === 'none',
   function_call: (choice) => choice === 'auto' || choice === 'none',
@@ -36,7 +34,10 @@ const HARMLESS: Record<string, (value: any) => boolean> = {
   web_search_options: () => false,
 };
 
-export function readCompletionRequest(body: unknown): CompletionOptions & { input: Message[] } {
+/** Open WebUI asks its chat's model for a title, tags and follow-ups, in a message that quotes the chat's requests. */
+const isChore = (text: string): boolean => text.startsWith('### Task:') && text.includes('<chat_history>');
+
+export function readCompletionRequest(body: unknown): CompletionOptions & { input: Message[]; wantsNoTools: boolean } {
   if (!isObject(body) || !Array.isArray(body.messages))
     throw new InputError('The body must be a JSON object with "messages".');
   const refused = Object.keys(HARMLESS).filter(
@@ -47,11 +48,17 @@ export function readCompletionRequest(body: unknown): CompletionOptions & { inpu
   if (typeof (body.stream ?? false) !== 'boolean') throw new InputError('"stream" must be true or false.');
 
   // Chat UIs send a system prompt of their own. It is heard, but with no more authority than the user has.
-  const messages = body.messages.map((message) =>
-    message?.role === 'system' || message?.role === 'developer' ? { ...message, role: 'user' } : message,
-  );
+  const saysNothing = (message: any): boolean =>
+    message?.role === 'assistant' && !message.content && !message.tool_calls?.length;
+  const messages = body.messages
+    .filter((message) => !saysNothing(message))
+    .map((message) =>
+      message?.role === 'system' || message?.role === 'developer' ? { ...message, role: 'user' } : message,
+    );
+  const input = clientMessages(messages);
   return {
-    input: clientMessages(messages),
+    input,
+    wantsNoTools: (body.tool_choice ?? body.function_call) === 'none' || isChore(textOf(input.at(-1)!.content)),
     stream: body.stream === true,
     includeUsage: isObject(body.stream_options) && body.stream_options.include_usage === true,
     model: typeof body.model === 'string' ? body.model : undefined,
@@ -100,8 +107,7 @@ export function completionFormat({ stream = true, includeUsage, model = MODEL_NA
       chunk({ choices: [{ index: 0, delta: content, finish_reason: reason }] });
     if (event.type === 'started') return [delta({ role: 'assistant', content: '' })];
     // This protocol cannot take text back.
-    if (event.type === 'text_withdrawn' && hasText)
-      separator = streamed.isMidReply ? '\n\n[Please disregard that.]\n\n' : separator;
+    if (event.type === 'text_withdrawn' && hasText) separator = streamed.isMidReply ? DISREGARD : separator;
 
     const text = event.type === 'paused' ? waitingNote(event.run) : streamed.next(event);
     const all = text ? [delta({ content: separator + text })] : [];

@@ -26,3 +26,6 @@ export class StreamedText {
     return event.type === 'ended' && !this.isMidReply && event.text !== this.lastReply ? event.text : '';
   }
 }
+
+/** For a protocol that cannot take text back. */
+export const DISREGARD = '\n\n[Please disregard that.]\n\n';

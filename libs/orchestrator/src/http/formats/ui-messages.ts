@@ -4,10 +4,16 @@ import type { RunEvent } from '../../run/events.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
 import type { Failure } from '../failures.js';
-import { StreamedText } from './streamed-text.js';
+import { DISREGARD, StreamedText } from './streamed-text.js';
 
 type Parked = Extract<RunEvent, { type: 'call_parked' }>;
 type Chunk = { type: string } & Record<string, unknown>;
+
+export interface UiOptions {
+  expose?: boolean;
+  /** The client knows the chunk `reset-step`, which takes text back. Early releases of the AI SDK 7 fail on it. */
+  resetStep?: boolean;
+}
 
 /** The AI SDK's UI message stream. A model turn and its calls are one step. */
 export class UiMessageFormat implements Format {
@@ -20,11 +26,13 @@ export class UiMessageFormat implements Format {
   private open?: { kind: 'text' | 'reasoning'; id: string };
   private parts = 0;
   private isInStep = false;
+  private hasText = false;
 
-  constructor(
-    private readonly expose: boolean,
-    shown: readonly string[] = [],
-  ) {
+  private readonly expose: boolean;
+  private readonly resetStep: boolean;
+
+  constructor({ expose = false, resetStep = false }: UiOptions, shown: readonly string[] = []) {
+    [this.expose, this.resetStep] = [expose, resetStep];
     this.shown = new Set(shown);
   }
 
@@ -49,6 +57,7 @@ export class UiMessageFormat implements Format {
       case 'reasoning_delta':
         return this.expose ? this.say('reasoning', event.text) : [];
       case 'text_withdrawn':
+        if (!this.resetStep) return this.hasText ? [...this.say('text', DISREGARD), ...this.endPart()] : this.endPart();
         this.open = undefined;
         return this.isInStep ? [{ type: 'reset-step' }] : [];
       case 'replied':
@@ -157,6 +166,7 @@ export class UiMessageFormat implements Format {
 
   private say(kind: 'text' | 'reasoning', delta: string): Chunk[] {
     const before = [...this.startStep(), ...(this.open?.kind === kind ? [] : this.endPart())];
+    if (kind === 'text') this.hasText = delta !== DISREGARD;
     if (!this.open) {
       this.open = { kind, id: String(++this.parts) };
       before.push({ type: `${kind}-start`, id: this.open.id });
@@ -172,7 +182,7 @@ export class UiMessageFormat implements Format {
 
   private startStep(): Chunk[] {
     if (this.isInStep) return [];
-    this.isInStep = true;
+    [this.isInStep, this.hasText] = [true, false];
     return [{ type: 'start-step' }];
   }
 

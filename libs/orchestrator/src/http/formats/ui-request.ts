@@ -5,7 +5,9 @@ import type { Message } from '../../core/messages.js';
 import type { CallStatus, ClientResult, Decision } from '../../core/run.js';
 import type { ClientRequest } from '../../durable/retries/client-request.js';
 import { writesNote } from '../../prompt/summary.js';
+import type { ChatPlace } from '../../run/facts.js';
 import { clientMessages, userMessages } from '../run-request.js';
+import { fromUiFile } from './ui-files.js';
 
 interface UiPart {
   type: string;
@@ -14,6 +16,7 @@ interface UiPart {
   providerExecuted?: boolean;
   text?: string;
   url?: string;
+  filename?: unknown;
   state?: string;
   preliminary?: boolean;
   input?: unknown;
@@ -34,6 +37,9 @@ export interface UiQuestion extends Pick<ClientRequest, 'mark' | 'isPrivate'> {
   conversationId?: string;
   /** The same for every try at one message. */
   identity: unknown;
+  chat: ChatPlace;
+  /** The message may be an earlier one, which the user has changed or wants answered anew. */
+  mayRewind: boolean;
 }
 
 export interface UiAnswers {
@@ -56,13 +62,13 @@ const RANDOM_ID_CHARS = 16;
 
 const isUiPart = (part: any): boolean =>
   typeof part?.type === 'string' &&
-  [part.text, part.errorText, part.state].every((field) => typeof (field ?? '') === 'string');
+  [part.text, part.url, part.errorText, part.state].every((field) => typeof (field ?? '') === 'string');
 const isUiMessage = (message: unknown): message is UiMessage =>
   isObject(message) && Array.isArray(message.parts) && message.parts.every(isUiPart);
 
 /** Reads what `useChat` posts: a new message, or the answers to approvals and client tools. */
 export function readUiRequest(body: unknown, reading: UiReading): UiRequest {
-  const { id, messages, conversationId, trigger } = isObject(body) ? body : ({} as Record<string, unknown>);
+  const { id, messages, conversationId, trigger, messageId } = isObject(body) ? body : ({} as Record<string, unknown>);
   if (!Array.isArray(messages) || messages.length === 0 || !messages.every(isUiMessage)) {
     throw new InputError('The body must have "messages", each with "role" and "parts", as useChat sends them.');
   }
@@ -81,9 +87,13 @@ export function readUiRequest(body: unknown, reading: UiReading): UiRequest {
       asked.map((message) => [typeof message.id === 'string' && message.id, saidIn(message)]),
     ],
     mark: trigger === 'regenerate-message' ? 'regenerate' : asked.length < messages.length ? 'retry' : undefined,
+    chat: { id: shortId(id), messageId: shortId(question.id) },
+    mayRewind: trigger === 'regenerate-message' || typeof messageId === 'string',
     isPrivate: typeof question.id === 'string' && question.id.length >= RANDOM_ID_CHARS,
   };
 }
+
+const shortId = (id: unknown): string | undefined => (typeof id === 'string' && id.length <= 200 ? id : undefined);
 
 /** An answer that was started and never finished. */
 const isBrokenOff = ({ role, metadata }: UiMessage): boolean => role === 'assistant' && metadata?.status === 'running';
@@ -144,8 +154,8 @@ function readAnswers({ parts }: UiMessage): UiAnswers {
 
 function toMessages({ role, parts }: UiMessage, position: number, reading: UiReading): unknown[] {
   if (role !== 'assistant') {
-    const content = parts.flatMap(({ type, text, url }): object[] =>
-      type === 'text' ? [{ type, text }] : type === 'file' ? [{ type: 'image_url', image_url: { url } }] : [],
+    const content = parts.flatMap(({ type, text, url, filename }): object[] =>
+      type === 'text' ? [{ type, text }] : type === 'file' ? [fromUiFile(url, filename)] : [],
     );
     return [{ role, content }];
   }

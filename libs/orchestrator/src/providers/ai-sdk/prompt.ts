@@ -137,7 +137,7 @@ const taggedData = (data: string | URL): object =>
   typeof data === 'string' ? { type: 'data', data } : { type: 'url', url: data };
 
 /** From an `image_url` or a `file` part of OpenAI's. The data is base64, or an address that the provider is to fetch. */
-function fileOf(part: ContentPart & { file?: { file_data?: string; filename?: string } }): {
+function fileOf(part: ContentPart): {
   mediaType: string;
   data: string | URL;
   filename?: string;

@@ -48,6 +48,7 @@ function itemsOf(message: Message, keepsReasoning: boolean): object[] {
 
 function toInputPart(part: ContentPart): object {
   if (part.type === 'text') return { type: 'input_text', text: part.text };
+  if (part.file) return { type: 'input_file', ...part.file };
   return part.image_url
     ? { type: 'input_image', image_url: part.image_url.url, detail: part.image_url.detail ?? 'auto' }
     : part;

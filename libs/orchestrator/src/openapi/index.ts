@@ -1,0 +1,2 @@
+export { OpenApiModule } from './openapi.module.js';
+export type { OpenApiOptions, OpenApiSource, OpenApiTool } from './options.js';

@@ -1,0 +1,86 @@
+import type { Dispatcher } from 'undici';
+import { CallFailure, ToolError } from '../core/errors.js';
+import { pick } from '../core/json.js';
+import { DEFAULT_LIMITS } from '../core/run.js';
+import { cut, orUndefined } from '../core/text.js';
+import { toolContent } from '../core/tool-content.js';
+import { NotCalled } from '../policies/classify-error.js';
+import { agentFor } from '../providers/openai/transport.js';
+import { withoutCredentials } from '../remote/headers.js';
+import { parseKeepingIds } from '../remote/json.js';
+import { neverConnected, TOO_MANY_REQUESTS, UNREACHABLE } from '../remote/unreached.js';
+import type { RemoteRequest } from './request.js';
+
+const MOST_REDIRECTS = 5;
+const MOST_RESPONSE_BYTES = DEFAULT_LIMITS.maxValueBytes;
+const MOST_ERROR_CHARS = 4_000;
+
+/** Sends a request to `base`'s server, and gives what it answers as a tool's result. */
+export async function send(
+  base: URL,
+  first: RemoteRequest,
+  credentials: Record<string, string>,
+  signal: AbortSignal,
+): Promise<unknown> {
+  const headers = { accept: 'application/json, */*;q=0.5', ...credentials, ...first.headers };
+  const isRead = first.method === 'GET' || first.method === 'HEAD';
+  for (let { path } = first, redirects = 0; ; redirects++) {
+    // The server is given apart from the path, so that no path can name another.
+    const response = await agentFor(base.href, undefined)
+      .request({ origin: base.origin, path, method: first.method, headers, body: first.body, signal })
+      .catch((error: unknown) => Promise.reject(neverConnected(error) ? new NotCalled(UNREACHABLE) : error));
+    const {
+      statusCode: status,
+      headers: { location },
+    } = response;
+    if (status < 300 || status >= 400 || typeof location !== 'string') return resultOf(response, credentials, isRead);
+
+    await response.body.dump();
+    // The write is done, and this is where to look at it.
+    if (status === 303 && !isRead) return { location: withoutCredentials(location, credentials) };
+    if (status === 302 && !isRead) throw new Error('The service answered a write with a 302 redirect.');
+    const target = URL.parse(location, base.origin + path);
+    const isWithin =
+      target?.origin === base.origin && `${target.pathname}/`.startsWith(base.pathname.replace(/\/?$/, '/'));
+    if (!isWithin || redirects === MOST_REDIRECTS)
+      throw new ToolError(`The service answered with a redirect (HTTP ${status}) that is not followed.`);
+    path = target.pathname + target.search;
+  }
+}
+
+async function resultOf(
+  { statusCode: status, headers, body }: Dispatcher.ResponseData,
+  credentials: Record<string, string>,
+  isRead: boolean,
+): Promise<unknown> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of body) {
+    if ((size += chunk.length) > MOST_RESPONSE_BYTES) break;
+    chunks.push(chunk);
+  }
+  const bytes = Buffer.concat(chunks);
+  const [type = '', charset = 'utf-8'] = /^([^;\s]*)(?:.*charset="?([\w-]+))?/i
+    .exec(String(headers['content-type'] ?? ''))!
+    .slice(1);
+  const text = (): string => (orUndefined(() => new TextDecoder(charset)) ?? new TextDecoder()).decode(bytes);
+
+  if (status === 429) throw new NotCalled(TOO_MANY_REQUESTS, headers);
+  if (status >= 300) {
+    const message = cut(`HTTP ${status}: ${withoutCredentials(text(), credentials)}`, MOST_ERROR_CHARS);
+    throw status < 500 && status !== 408
+      ? new ToolError(message)
+      : Object.assign(new Error(message), { headers: pick(headers, ['retry-after']) });
+  }
+  if (size > MOST_RESPONSE_BYTES) {
+    const note = `The response is over the limit of ${MOST_RESPONSE_BYTES} bytes.`;
+    if (isRead) throw new CallFailure('too_large', note);
+    return { note };
+  }
+  if (size === 0) return null;
+  if (/^image\/(?:png|jpeg|gif|webp)$/i.test(type))
+    return toolContent([{ type: 'image', data: bytes, mimeType: type.toLowerCase() }]);
+  if (!/^$|^text\/|json|xml|yaml|urlencoded/i.test(type))
+    return { note: 'This file cannot be shown.', mimeType: type, bytes: size };
+  return /^$|json/i.test(type) ? parseKeepingIds(text()) : text();
+}

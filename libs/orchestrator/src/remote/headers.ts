@@ -1,0 +1,46 @@
+import { validateHeaderName, validateHeaderValue } from 'node:http';
+import { anObject, type Rule } from '../core/check-options.js';
+import { logFailure } from '../core/log.js';
+import type { ToolContext } from '../core/tool-context.js';
+import { isBusinessError, NotCalled } from '../policies/classify-error.js';
+
+type HeaderValues = Record<string, string | undefined>;
+
+/** The same for every call, or worked out for each. One whose value is `undefined` is not sent. */
+export type RemoteHeaders<Call = ToolContext> =
+  HeaderValues | ((call: Call) => HeaderValues | undefined | Promise<HeaderValues | undefined>);
+
+export const remoteHeadersRule: Rule = (value, place) => typeof value === 'function' || anObject(value, place);
+
+/** With their names in lower case. If they cannot be had, nothing is sent. */
+export async function headersFor<Call>(
+  given: RemoteHeaders<Call> | undefined,
+  call: Call,
+  source: string,
+): Promise<Record<string, string>> {
+  try {
+    const all = Object.entries((typeof given === 'function' ? await given(call) : given) ?? {});
+    const headers = all.flatMap(([name, value]) =>
+      value === undefined || value === null ? [] : [[name.toLowerCase(), `${value}`] as const],
+    );
+    for (const [name, value] of headers) {
+      validateHeaderName(name);
+      validateHeaderValue(name, value);
+    }
+    return Object.fromEntries(headers);
+  } catch (error) {
+    if (isBusinessError(error)) throw error;
+    logFailure(`The headers of ${source} cannot be worked out`, error);
+    throw new NotCalled("The service's credentials are not available.");
+  }
+}
+
+/** A server's error often quotes the key that it has refused. */
+export function withoutCredentials(text: string, headers: Record<string, string>): string {
+  const secrets = Object.entries(headers).flatMap(([name, value]) =>
+    /^(?:accept|content-type|user-agent)$/.test(name) ? [] : value.split(/[\s;]+/),
+  );
+  return secrets
+    .filter(({ length }) => length >= 8)
+    .reduce((rest, secret) => rest.replaceAll(secret, '[credential]'), text);
+}
