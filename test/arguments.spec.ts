@@ -96,3 +96,10 @@ it('records the arguments that were sent, though the method changes its own', as
   const { call } = await boot({ tools: [read('t', (args) => args.list.pop())] });
   expect(await call('t', { list: [1] })).toMatchObject({ args: { list: [1] }, result: 1 });
 });
+
+it('holds to unevaluatedProperties in a schema of an old draft', async () => {
+  const $schema = 'http://json-schema.org/draft-07/schema#';
+  const parameters = { $schema, type: 'object', allOf: [{ properties: { a: {} } }], unevaluatedProperties: false };
+  const { call } = await boot({ tools: [{ name: 't', parameters, handler: () => 1 }] });
+  await expect(call('t', { a: 1, b: 2 })).rejects.toThrow('b is not a known field');
+});
