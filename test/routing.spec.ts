@@ -219,3 +219,27 @@ describe('with an embedder', () => {
     ]);
   });
 });
+
+it('ranks a tool no lower for examples that do not fit the request, and forgets those of a tool that is removed', async () => {
+  const others = [
+    'Print my invoice',
+    'Book a parking space for the night',
+    'Where can I find the office hours',
+    '我要开发票',
+  ];
+  const rank = async (examples) => {
+    const tools = [
+      tool('cancel_order', 'Cancel an order', { examples }),
+      tool('list_orders', 'List each order, also those that someone tried to cancel'),
+    ];
+    const { orchestrator, registry } = await boot({
+      tools: [...tools, tool('ping', 'Ping')],
+      routing: { maxTools: 2 },
+    });
+    const found = [await orchestrator.selectTools('cancel my order'), await orchestrator.selectTools('发票')];
+    registry.unregister('cancel_order');
+    registry.register(tool('other', 'Other'));
+    return [...found, await orchestrator.selectTools('发票')];
+  };
+  expect(await rank(others)).toEqual([(await rank(undefined))[0], expect.arrayContaining(['cancel_order']), []]);
+});

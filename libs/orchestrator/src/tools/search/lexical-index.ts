@@ -1,5 +1,3 @@
-import type { Tool } from '../tool.js';
-import { fieldsOf } from './tool-text.js';
 import { Vocabulary } from './vocabulary.js';
 import { termsOf, weightOf } from './words.js';
 
@@ -7,7 +5,7 @@ import { termsOf, weightOf } from './words.js';
 const FIELDS = {
   name: { weight: 3, usualLength: 3 },
   description: { weight: 1, usualLength: 15 },
-  examples: { weight: 1, usualLength: 20 },
+  example: { weight: 1, usualLength: 20 },
   schemas: { weight: 0.5, usualLength: 30 },
 };
 const [K1, B] = [3, 0.3];
@@ -27,9 +25,12 @@ export class LexicalIndex {
   private readonly vocabulary = new Vocabulary();
   private readonly termsBySlot = new Map<number, Map<string, number>>();
 
-  add(slot: number, tool: Tool): void {
+  /** `beside` has other texts, which also count towards how rare a term is. */
+  constructor(private readonly beside?: LexicalIndex) {}
+
+  add(slot: number, fields: Partial<Record<keyof typeof FIELDS, string>>): void {
     const counts = new Map<string, number>();
-    for (const [field, text] of Object.entries(fieldsOf(tool))) {
+    for (const [field, text] of Object.entries(fields)) {
       const { weight, usualLength } = FIELDS[field as keyof typeof FIELDS];
       const terms = termsOf(text);
       const share = weight / (1 - B + (B * terms.length) / usualLength);
@@ -112,7 +113,8 @@ export class LexicalIndex {
   }
 
   private rarityOf(term: string): number {
-    const count = this.postings.get(term)?.slots.length ?? 0;
-    return Math.log(1 + (this.termsBySlot.size - count + 0.5) / (count + 0.5));
+    const { beside } = this;
+    const count = (this.postings.get(term)?.slots.length ?? 0) + (beside?.postings.get(term)?.slots.length ?? 0);
+    return Math.log(1 + (this.termsBySlot.size + (beside?.termsBySlot.size ?? 0) - count + 0.5) / (count + 0.5));
   }
 }

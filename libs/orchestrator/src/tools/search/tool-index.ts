@@ -2,11 +2,12 @@ import { logWarning } from '../../core/log.js';
 import { type StopSignal, within } from '../../core/stop-signal.js';
 import { messageOf } from '../../core/text.js';
 import type { Tool } from '../tool.js';
-import { fuse } from './fuse.js';
+import { ExampleIndex } from './example-index.js';
+import { fuse, type Scores } from './fuse.js';
 import { LexicalIndex } from './lexical-index.js';
 import type { Embedder } from './options.js';
 import { SemanticIndex } from './semantic-index.js';
-import { neededBy, producedBy } from './tool-text.js';
+import { fieldsOf, neededBy, passageOf, producedBy } from './tool-text.js';
 import { VectorCache } from './vector-cache.js';
 import { clausesOf } from './words.js';
 
@@ -32,6 +33,8 @@ export class ToolIndex {
   private readonly producers = new Map<string, Set<number>>();
   private readonly lexical = new LexicalIndex();
   private readonly semantic?: SemanticIndex;
+  private readonly examples: ExampleIndex;
+  private readonly cache?: VectorCache;
   private indexed?: readonly Tool[];
   private embedderRestsUntil = 0;
 
@@ -39,7 +42,9 @@ export class ToolIndex {
     embedder: Embedder | undefined,
     private readonly closed: StopSignal,
   ) {
-    this.semantic = embedder && new SemanticIndex(new VectorCache(embedder, closed));
+    this.cache = embedder && new VectorCache(embedder, closed);
+    this.semantic = this.cache && new SemanticIndex(this.cache);
+    this.examples = new ExampleIndex(this.lexical, this.cache);
   }
 
   /** Reads only the tools that changed. `all` is the same list for as long as none did. */
@@ -49,7 +54,7 @@ export class ToolIndex {
     const current = new Set(all);
     for (const [tool, slot] of this.slots) if (!current.has(tool)) this.remove(tool, slot);
     for (const tool of all) if (!this.slots.has(tool)) this.add(tool);
-    void this.withEmbedder((semantic) => semantic.fill());
+    void this.withEmbedder(() => this.fill());
   }
 
   /** Best first. Without an embedder, a tool that nothing links to the request is left out. */
@@ -64,9 +69,14 @@ export class ToolIndex {
       clauses.length && this.semantic
         ? await this.withEmbedder((semantic) => this.meaningOf(semantic, text, clauses, waitsForVectors))
         : undefined;
-    const words = this.lexical.score(clauses, this.tools.length);
-    if (!meaning) this.lexical.addSiblings(words, this.best(words, LEADERS, allows));
-    const scores = meaning ? fuse(words, meaning, text) : words;
+    const { examples } = this;
+    const words = {
+      tools: this.lexical.score(clauses, this.tools.length),
+      examples: examples.size > 0 ? examples.lexical.score(clauses, examples.size) : new Float32Array(),
+    };
+    const { tools: scores, examples: ofExamples } = fuse(words, meaning, text);
+    examples.lift(scores, ofExamples);
+    if (!meaning) this.lexical.addSiblings(scores, this.best(scores, LEADERS, allows));
     return this.withProducers(this.best(scores, limit, allows), scores, allows)
       .slice(0, limit)
       .map((slot) => this.tools[slot]!);
@@ -77,14 +87,24 @@ export class ToolIndex {
     text: string,
     clauses: string[],
     waitsForVectors?: boolean,
-  ): Promise<Float32Array | undefined> {
-    if (waitsForVectors) await semantic.fill();
-    else if (semantic.missingShare > 0) void this.withEmbedder(() => semantic.fill());
+  ): Promise<Scores | undefined> {
+    const { examples } = this;
+    if (waitsForVectors) await this.fill();
+    else if (semantic.missingShare + examples.semantic!.missingShare > 0) void this.withEmbedder(() => this.fill());
     if (semantic.missingShare > 0.1) return undefined;
     const { indexed } = this;
-    const scoring = semantic.score(text, clauses, this.tools.length);
-    const scores = await (waitsForVectors ? scoring : within(scoring, this.closed, EMBEDDER_WAIT_MS, 'it'));
-    return indexed === this.indexed ? scores : undefined;
+    const embedding = this.cache!.vectorsOf([text, ...(clauses.length > 1 ? clauses : [])]);
+    const vectors = await (waitsForVectors ? embedding : within(embedding, this.closed, EMBEDDER_WAIT_MS, 'it'));
+    if (indexed !== this.indexed) return undefined;
+    return {
+      tools: semantic.score(vectors, this.tools.length),
+      examples: examples.semantic!.score(vectors, examples.size),
+    };
+  }
+
+  private async fill(): Promise<void> {
+    await this.semantic!.fill();
+    await this.examples.semantic!.fill();
   }
 
   private async withEmbedder<T>(use: (semantic: SemanticIndex) => Promise<T>): Promise<T | undefined> {
@@ -136,8 +156,9 @@ export class ToolIndex {
     const slot = this.freeSlots.pop() ?? this.tools.length;
     this.tools[slot] = tool;
     this.slots.set(tool, slot);
-    this.lexical.add(slot, tool);
-    this.semantic?.add(slot, tool);
+    this.lexical.add(slot, fieldsOf(tool));
+    this.semantic?.add(slot, passageOf(tool));
+    this.examples.add(slot, tool.spec.examples);
     for (const field of producedBy(tool))
       this.producers.set(field, (this.producers.get(field) ?? new Set<number>()).add(slot));
   }
@@ -148,6 +169,7 @@ export class ToolIndex {
     this.freeSlots.push(slot);
     this.lexical.remove(slot);
     this.semantic?.remove(slot);
+    this.examples.remove(slot);
     for (const field of producedBy(tool)) {
       this.producers.get(field)?.delete(slot);
       if (this.producers.get(field)?.size === 0) this.producers.delete(field);

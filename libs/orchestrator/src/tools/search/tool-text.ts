@@ -4,41 +4,51 @@ import { dereference } from '../../schema/inspect.js';
 import type { JsonSchema } from '../../schema/validator.js';
 import type { Tool } from '../tool.js';
 
-/** The names, descriptions and allowed values of a schema's fields. */
-function schemaText(schema: unknown, levels = 5): string {
-  if (!isObject(schema) || levels === 0) return '';
-  const {
-    description,
-    properties = {},
-    items,
-    enum: values = [],
-    anyOf = [],
-    oneOf = [],
-    $defs = {},
-  } = schema as JsonSchema;
-  const children = [...Object.values(properties), items, ...anyOf, ...oneOf, ...Object.values($defs)];
-  const words = [
-    description,
-    ...Object.keys(properties),
-    ...values.slice(0, 50).filter((value) => typeof value === 'string'),
-  ];
-  return [...words, ...children.map((child) => schemaText(child, levels - 1))].join(' ');
+/** A remote tool's result may reach hundreds of types, of which the far ones say nothing of the tool. */
+const MOST_SCHEMA_CHARS = 4_000;
+
+/** The names, descriptions and allowed values of a schema's fields, the outermost first. */
+function schemaText(root: JsonSchema | undefined): string {
+  let text = '';
+  const parts = new Set<unknown>([root]);
+  for (const part of parts) {
+    if (text.length > MOST_SCHEMA_CHARS) break;
+    if (!isObject(part)) continue;
+    const {
+      description = '',
+      properties = {},
+      items,
+      enum: values = [],
+      anyOf = [],
+      oneOf = [],
+      allOf = [],
+      $ref,
+    } = part as JsonSchema;
+    text += ` ${[description, ...Object.keys(properties), ...values.slice(0, 50).filter((value) => typeof value === 'string')].join(' ')}`;
+    for (const child of [
+      ...Object.values(properties),
+      items,
+      ...anyOf,
+      ...oneOf,
+      ...allOf,
+      $ref && dereference({ $ref }, root!),
+    ])
+      parts.add(child);
+  }
+  return text;
 }
 
 /** A tool's text by field, as lexical ranking reads it. */
-export function fieldsOf({ spec, offered }: Tool): Record<'name' | 'description' | 'examples' | 'schemas', string> {
+export function fieldsOf({ spec, offered }: Tool): Record<'name' | 'description' | 'schemas', string> {
   return {
     name: spec.name,
     description: `${spec.description} ${spec.group ?? ''}`,
-    examples: spec.examples?.join('\n') ?? '',
     schemas: `${schemaText(offered)} ${schemaText(spec.returns)}`,
   };
 }
 
-/** What an embedder reads of a tool. Each example has a vector of its own. */
-export function passagesOf({ spec }: Tool): string[] {
-  return [`${inWords(spec.name)}: ${spec.description}`, ...(spec.examples ?? [])];
-}
+/** What an embedder reads of a tool. */
+export const passageOf = ({ spec }: Tool): string => `${inWords(spec.name)}: ${spec.description}`;
 
 export const neededBy = ({ offered }: Tool): string[] => (offered.required ?? []).map(looseName);
 

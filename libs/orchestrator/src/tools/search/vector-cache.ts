@@ -5,12 +5,14 @@ import type { Embedder } from './options.js';
 const BATCH = 10;
 const BATCH_TIMEOUT_MS = 120_000;
 const MOST_TEXT_CHARS = 2_000;
+const SPARE_VECTORS = 2_000;
 
 /** Unit vectors by their text. The least recently used go first. */
 export class VectorCache {
   private readonly vectors = new Map<string, Float32Array>();
   private dimensions?: number;
-  capacity = 0;
+  /** How many texts the indexes have. */
+  indexed = 0;
 
   constructor(
     private readonly embedder: Embedder,
@@ -33,7 +35,7 @@ export class VectorCache {
       this.vectors.set(text, vector!);
     }
     for (const oldest of this.vectors.keys()) {
-      if (this.vectors.size <= this.capacity) break;
+      if (this.vectors.size <= 2 * this.indexed + SPARE_VECTORS) break;
       this.vectors.delete(oldest);
     }
     return texts.map((text) => found.get(text)!);

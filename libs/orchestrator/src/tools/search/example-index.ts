@@ -1,0 +1,53 @@
+import { LexicalIndex } from './lexical-index.js';
+import { SemanticIndex } from './semantic-index.js';
+import type { VectorCache } from './vector-cache.js';
+
+/** An example that fits a request better than its tool's own text takes the tool this far towards its own score. */
+const PULL = 0.5;
+
+/** The tools' examples. Each is a text of its own, so that one which does not fit a request costs its tool nothing. */
+export class ExampleIndex {
+  readonly lexical: LexicalIndex;
+  readonly semantic?: SemanticIndex;
+  /** The slot of each example's tool. */
+  private readonly owners: (number | undefined)[] = [];
+  private readonly slotsOfTool = new Map<number, number[]>();
+  private readonly freeSlots: number[] = [];
+
+  constructor(ofTools: LexicalIndex, cache: VectorCache | undefined) {
+    this.lexical = new LexicalIndex(ofTools);
+    this.semantic = cache && new SemanticIndex(cache);
+  }
+
+  get size(): number {
+    return this.owners.length;
+  }
+
+  add(tool: number, examples: readonly string[] = []): void {
+    for (const example of examples) {
+      const slot = this.freeSlots.pop() ?? this.owners.length;
+      this.owners[slot] = tool;
+      this.lexical.add(slot, { example });
+      this.semantic?.add(slot, example);
+      if (!this.slotsOfTool.get(tool)?.push(slot)) this.slotsOfTool.set(tool, [slot]);
+    }
+  }
+
+  remove(tool: number): void {
+    for (const slot of this.slotsOfTool.get(tool) ?? []) {
+      this.owners[slot] = undefined;
+      this.lexical.remove(slot);
+      this.semantic?.remove(slot);
+      this.freeSlots.push(slot);
+    }
+    this.slotsOfTool.delete(tool);
+  }
+
+  /** Raises each tool's score by its best example's. */
+  lift(ofTools: Float32Array, ofExamples: Float32Array): void {
+    for (const [tool, slots] of this.slotsOfTool) {
+      const best = slots.reduce((most, slot) => Math.max(most, ofExamples[slot]!), ofTools[tool]!);
+      ofTools[tool]! += PULL * (best - ofTools[tool]!);
+    }
+  }
+}
