@@ -110,7 +110,17 @@ describe('useChat', () => {
     await edit('B2');
     await edit('B3');
     await chat.sendMessage({ text: 'D' });
-    expect(heard()).toEqual(['A', '1', expect.stringContaining('changed'), '(Calls made: pay: ok.)', 'B3', '5', 'D']);
+    expect(heard()).toEqual([
+      'A',
+      '1',
+      expect.stringContaining('changed'),
+      null,
+      'null',
+      expect.stringContaining('still in effect'),
+      'B3',
+      '5',
+      'D',
+    ]);
     const { messages } = await orchestrator.getConversation('c', { user: { id: 'u1' } });
     expect(messages.map(({ content }) => content)).toEqual(['A', '1', 'B3', '5', 'D', '6']);
   });
@@ -127,8 +137,8 @@ describe('useChat', () => {
 
   it('resumes an answer that is still going, for its owner only, and otherwise nothing', async () => {
     const { url, paid } = await serve([callsTool('pay'), 'Paid.'], { ms: 300 });
-    const open = (headers) => chatAt(url, {}, { headers }, { id: 'chat-1' });
-    const first = open({ 'x-user': 'u1', 'idempotency-key': 'k' });
+    const open = (headers) => chatAt(url, { resume: true }, { headers }, { id: 'chat-1' });
+    const first = open({ 'x-user': 'u1' });
     await first.chat.resumeStream();
     void first.chat.sendMessage({ text: 'Pay.' });
     await until(() => paid.length);

@@ -111,6 +111,23 @@ describe('the client', () => {
     ]);
   });
 
+  it.each<[unknown, object]>([
+    [
+      [400, { error: { code: -32602, message: 'amount must be positive' } }],
+      { error: { code: 'business_error', message: expect.stringContaining('positive') } },
+    ],
+    [{ content: [text('paid')], structuredContent: null, annotations: null }, { result: 'paid' }],
+    [{ isError: true, content: [text('bad Bearer sk-12345678')] }, { error: { message: 'bad Bearer [credential]' } }],
+  ])('sends a write once that is answered with %j', async (answer, wanted) => {
+    const { call, server } = await remote([tool('pay')], () => answer, {
+      headers: { authorization: 'Bearer sk-12345678' },
+    });
+    expect([
+      await call('s_pay'),
+      server.requests.filter(({ body }) => body.includes('tools/call')).length,
+    ]).toMatchObject([wanted, 1]);
+  });
+
   it('falls back while its server is down, and opens the breaker', async () => {
     const resilience = { fallback: 'later', breaker: { minCalls: 2 } };
     const { call, server, registry } = await remote([tool('pay')], undefined, { configure: () => ({ resilience }) });

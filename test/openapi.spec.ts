@@ -1,3 +1,4 @@
+import { gzipSync } from 'node:zlib';
 import { globSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { OpenApiModule } from 'nestjs-tool-orchestrator/openapi';
@@ -219,6 +220,31 @@ describe('a request', () => {
     ]).toEqual([ofRead, ofWrite, requests]);
   });
 
+  it.each<[unknown[], object]>([
+    [[301, '', { location: '/v1/pets/7/toys' }], { status: 'unknown' }],
+    [[303, '', { location: '/v1/pets/7' }], { result: { location: '/v1/pets/7' } }],
+    [[201, '', { location: '/v1/pets/7' }], { result: { location: '/v1/pets/7' } }],
+    [[200, gzipSync('{"id":7}'), { 'content-encoding': 'gzip' }], { result: { id: 7 } }],
+  ])('for a write is sent once, and its answer %# is understood', async (answer, wanted) => {
+    const { call, server } = await bootApi(PETS, { answer: () => answer });
+    expect([await call('api_post', { id: 1 }), server.requests.length]).toMatchObject([wanted, 1]);
+  });
+
+  it('sends a long id back digit for digit', async () => {
+    const schema = { type: 'integer', format: 'int64' };
+    const operation = {
+      parameters: [
+        { name: 'id', in: 'path', schema },
+        { name: 'q', in: 'query', schema },
+      ],
+      requestBody: json(object({ ids: { items: schema }, code: TEXT })),
+    };
+    const { call, last } = await bootOne(operation, {}, '/{id}');
+    const id = '9007199254740993';
+    await call('api_op', { id, q: id, ids: [id, 3, '4'], code: id });
+    expect(last()).toMatchObject({ url: `/v1/${id}?q=${id}`, body: `{"ids":[${id},3,4],"code":"${id}"}` });
+  });
+
   it('gives the model a 4xx body without the key that it quotes', async () => {
     const answer = ({ headers }) => [
       401,
@@ -264,6 +290,38 @@ describe('a document', () => {
       bad === undefined ? 'ok' : 'failed',
     );
   });
+
+  const to = (name) => ({ $ref: `#/components/schemas/${name}` });
+  const SCHEMAS = {
+    Pet: object({ kind: TEXT }, { required: ['kind'], oneOf: [to('Cat'), to('Dog')] }),
+    Cat: { allOf: [to('Pet'), object({ lives: { type: 'integer' } })] },
+    Dog: { allOf: [to('Pet'), object({ bark: TEXT })] },
+    Text: TEXT,
+    TextOrNull: { ...to('Text'), nullable: true },
+    Base: object({ id: { ...TEXT, readOnly: true }, a: TEXT }),
+  };
+
+  it.each<[string, object, object]>([
+    ['children that extend their parent', json(to('Pet')), { kind: 'cat', lives: 9 }],
+    ['one such child', json(object({ cat: to('Cat') })), { cat: { kind: 'cat', lives: 9 } }],
+    ['a keyword beside a reference', json(object({ a: to('TextOrNull') })), { a: null }],
+    ['fields beside a reference', json({ ...to('Base'), properties: { b: TEXT } }), { a: 'x', b: 'y' }],
+    ['required names that it does not declare', json({ allOf: [to('Base'), { required: ['id', 'c'] }] }), { c: 1 }],
+    ['fields by a pattern', json(object({ a: TEXT }, { patternProperties: { '^x-': TEXT } })), { 'x-y': '1' }],
+    ['a merge patch', json(to('Base'), 'application/merge-patch+json'), { a: null }],
+  ])('may have %s', async (_name, requestBody, args) => {
+    const { call, last } = await bootOne({ requestBody }, {}, '/things', SCHEMAS);
+    expect([(await call('api_op', args)).error, last()?.body]).toEqual([undefined, JSON.stringify(args)]);
+  });
+
+  it('is read once for each object that it shares', async () => {
+    const all = Array.from({ length: 30 }, () => object({}));
+    for (const one of all) Object.assign(one.properties, all);
+    expect((await (await bootOne({ requestBody: json(all[0]) })).call('api_op', { 1: { 2: {} } })).status).toBe('ok');
+  });
+
+  it('stops the boot if its configure is async', () =>
+    expect(bootOne({}, { configure: async () => false })).rejects.toThrow('must not be async'));
 
   it('can be YAML in several files, and follows no reference to a URL', async () => {
     const [folder, other] = [join(tempFolder(), '接口 docs'), await apiServer()];

@@ -5,7 +5,7 @@ import type { Message } from '../core/messages.js';
 import type { RunStatus } from '../core/run.js';
 import { quote } from '../core/text.js';
 import { forSummary, summaryMessages } from '../prompt/history-summary.js';
-import { callsNote, History, historyChars, withoutEnd } from '../prompt/history.js';
+import { History, historyChars, withoutEnd } from '../prompt/history.js';
 import type { Started } from '../run/facts.js';
 import type { ConversationMemory, PastRun } from '../run/journal.js';
 import type { RunState } from '../run/state.js';
@@ -143,14 +143,14 @@ class OlderRuns {
 }
 
 /** The user has taken their words back, but what was done for them stays done. */
-function rewoundPart({ messages }: RunMemory): Message[] {
-  const note = callsNote(messages);
-  return note
-    ? [
-        { role: 'user', content: '(A message that was later changed or removed.)' },
-        { role: 'assistant', content: note },
-      ]
-    : [];
+function rewoundPart({ messages, news }: RunMemory): Message[] {
+  const calls = withoutImages(messages).flatMap((message): Message[] => {
+    if (message.role === 'assistant') return message.tool_calls ? [{ ...message, content: null }] : [];
+    return message.role === 'tool' ? [message] : [];
+  });
+  const question: Message = { role: 'user', content: '(A message that was later changed or removed.)' };
+  const end: Message = { role: 'assistant', content: '(What these calls did is still in effect.)' };
+  return [...(news?.messages ?? []), ...(calls.length > 0 ? [question, ...calls, end] : [])];
 }
 
 /** A server that cannot take images may fail in any way, so those of a run that failed at once are left out too. */

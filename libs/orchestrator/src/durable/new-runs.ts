@@ -85,7 +85,7 @@ export class NewRuns {
     return defer(() => {
       const stop = new RunStop();
       return eventsOf((listener) => this.run(task, options, listener, stop)).pipe(
-        finalize(() => options?.idempotencyKey === undefined && stop.interrupt('cancelled')),
+        finalize(() => options?.idempotencyKey === undefined && !task.client?.mayResume && stop.interrupt('cancelled')),
       );
     });
   }

@@ -183,16 +183,23 @@ export class StoredRuns {
     const runs: Pick<Run, 'id' | 'status' | 'messages'>[] = [];
     const joined = new Set<number>();
     let endings: Message[] = [];
+    let rewoundTo = Infinity;
     for await (const { id: runId, status, position, memory, isRewound } of userId !== undefined &&
     STORABLE_NAME.test(id)
       ? runsBefore(store, { userId, conversationId: id, position: LAST_POSITION })
       : []) {
-      if (isRewound) continue;
-      const open = memory ? undefined : await this.access.load(runId, userId);
-      const own = memory?.messages ?? (open ? toRun(open.state).messages : []);
-      runs.push({ id: runId, status, messages: [...(memory?.news?.messages ?? []), ...own] });
       for (const one of memory?.news?.ofRuns ?? []) joined.add(one);
       if (memory?.passed?.ending && !joined.has(position)) endings = [...memory.passed.ending.messages, ...endings];
+      const news = memory?.news?.messages ?? [];
+      if (isRewound || position >= rewoundTo) {
+        runs.at(-1)!.messages.unshift(...news);
+        continue;
+      }
+      const open = memory ? undefined : await this.access.load(runId, userId);
+      const own = memory?.messages ?? (open ? toRun(open.state).messages : []);
+      runs.push({ id: runId, status, messages: [...news, ...own] });
+      // A run that is still open has left no memory to say so.
+      rewoundTo = open?.state.started!.chat?.rewindsTo ?? rewoundTo;
     }
     if (runs.length === 0) throw new RefusalError('not_found', `Conversation not found: ${quote(String(id))}.`);
     runs.reverse();

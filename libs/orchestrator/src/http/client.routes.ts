@@ -59,7 +59,9 @@ export class ClientRoutes extends Routes {
   async chat(context: RouteContext): Promise<void> {
     const { request, expose } = context;
     const asked = readUiRequest(request.body, { expose, isWrite: (name) => this.isWrite(name) });
-    const resetStep = (request.body as { resetStep?: unknown }).resetStep === true;
+    const [resetStep, mayResume] = ['resetStep', 'resume'].map(
+      (flag) => (request.body as Record<string, unknown>)[flag] === true,
+    );
     if ('input' in asked) {
       const options = {
         conversationId: asked.conversationId,
@@ -73,6 +75,7 @@ export class ClientRoutes extends Routes {
         ...context.asClient('chat', options, asked.identity),
         ...pick(asked, ['mark', 'isPrivate']),
         chat,
+        mayResume: mayResume && this.access.isConfigured,
       };
       return context.deliver(
         this.newRuns.stream({ input: asked.input, client }, options),

@@ -1,21 +1,28 @@
-import { type Client, ProtocolError, ProtocolErrorCode, type Tool } from '@modelcontextprotocol/client';
+import {
+  type CallToolResult,
+  type Client,
+  ProtocolError,
+  ProtocolErrorCode,
+  type Tool,
+} from '@modelcontextprotocol/client';
 import { extendTimeout } from '../call/context.js';
 import { canonicalJson } from '../core/canonical-json.js';
 import { ConfigurationError, ToolError } from '../core/errors.js';
 import { logWarning } from '../core/log.js';
-import { messageOf } from '../core/text.js';
+import { cut, messageOf } from '../core/text.js';
 import type { ToolContext } from '../core/tool-context.js';
 import { NotCalled } from '../policies/classify-error.js';
 import { headersFor, withoutCredentials } from '../remote/headers.js';
 import { neverConnected, TOO_MANY_REQUESTS, UNREACHABLE } from '../remote/unreached.js';
 import type { McpSource } from './options.js';
 import { valueOf } from './results.js';
-import { Session } from './session.js';
+import { ANY_RESULT, Session } from './session.js';
 
 const CHECK_MS = 30_000;
 const FIRST_RETRY_MS = 250;
 const MOST_IDLE_MS = 300_000;
 const MOST_SESSIONS = 200;
+const MOST_ERROR_CHARS = 4_000;
 
 /** Stays connected to one MCP server, and reports its tools whenever they may have changed. */
 export class Connection {
@@ -58,18 +65,21 @@ export class Connection {
         return callTool(client, tool, args, context);
       });
     } catch (error) {
-      if (error instanceof ToolError || context.signal.aborted) throw error;
-      if (isSent && error instanceof ProtocolError && isRefusal(error))
-        throw new ToolError(withoutCredentials(error.message, headers));
+      if (context.signal.aborted) throw error;
+      const message = withoutCredentials(messageOf(error), headers);
+      if (error instanceof ToolError || (isSent && error instanceof ProtocolError && isRefusal(error)))
+        throw new ToolError(message);
       const { status } = error as { status?: number };
       if (status === 429) throw new NotCalled(TOO_MANY_REQUESTS);
       if (status === 401 || status === 403)
         throw new ToolError(`The server of this tool refused the credentials (HTTP ${status}).`);
       // A restarted server has forgotten the session, and turns the call away without running it.
-      const isTurnedAway = isSent && (status === 400 || status === 404);
+      const isTurnedAway =
+        isSent && (status === 404 || (status === 400 && /session|not initiali[sz]ed/i.test(message)));
+      if (isSent && status === 400 && !isTurnedAway) throw new ToolError(cut(message, MOST_ERROR_CHARS));
       if (isTurnedAway) session.retire();
       if (isTurnedAway && !isRetry) return this.call(tool, args, context, true);
-      throw !isSent || isTurnedAway || neverConnected(error) ? new NotCalled(UNREACHABLE) : error;
+      throw !isSent || isTurnedAway || neverConnected(error) ? new NotCalled(UNREACHABLE) : new Error(message);
     }
   }
 
@@ -143,14 +153,18 @@ async function callTool(
     extendTimeout(context);
     context.progress(progress);
   };
-  // The SDK would refuse a result that is off its schema as InvalidParams, though the call has taken effect.
+  const [params, options] = [
+    { name, arguments: args },
+    { signal: context.signal, timeout: 2 ** 31 - 1, onprogress },
+  ];
+  // The SDK refuses a result that is off its own schema or the tool's, though the call has taken effect.
+  // The newest protocol needs its help with headers, so there it is only kept from the tool's.
   const toolDefinition = { name, inputSchema: inputSchema ?? { type: 'object' } };
-  return valueOf(
-    await client.callTool(
-      { name, arguments: args },
-      { signal: context.signal, timeout: 2 ** 31 - 1, onprogress, toolDefinition },
-    ),
-  );
+  const result =
+    client.getProtocolEra() === 'modern'
+      ? client.callTool(params, { ...options, toolDefinition })
+      : client.request({ method: 'tools/call', params }, ANY_RESULT, options);
+  return valueOf((await result) as CallToolResult);
 }
 
 function isRefusal({ code }: ProtocolError): boolean {

@@ -11,7 +11,7 @@ import type { JsonObject } from '../core/json.js';
 import { logWarning } from '../core/log.js';
 import { messageOf } from '../core/text.js';
 import type { ToolContext } from '../core/tool-context.js';
-import { declareRemote } from '../remote/source.js';
+import { configured, declareRemote } from '../remote/source.js';
 import { readForeignSchema } from '../schema/foreign/reader.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { Connection } from './connection.js';
@@ -59,7 +59,7 @@ export class McpClientModule extends ConfigurableModuleClass implements OnModule
     const register = (tool: Tool): string | undefined => {
       const name = prefix + tool.name;
       try {
-        const changes = source.configure?.(tool);
+        const changes = configured(source, tool);
         if (changes === false) return undefined;
         if (tool.execution?.taskSupport === 'required')
           throw new Error('it runs only as a task, which this client does not start.');

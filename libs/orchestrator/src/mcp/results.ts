@@ -77,11 +77,13 @@ export function planResult(run: Run, steps: unknown): CallToolResult {
 }
 
 /** Another server's result, as a value that references can read. */
-export function valueOf({ isError, content, structuredContent }: CallToolResult): unknown {
+export function valueOf({ isError, content: blocks, structuredContent }: CallToolResult): unknown {
+  const content = Array.isArray(blocks) ? blocks.filter((block) => isObject(block)) : [];
   const texts = content.flatMap((block) => (block.type === 'text' ? [block.text] : []));
   const text = texts.join('\n');
   if (isError) throw new ToolError(text || 'The MCP server reported an error.');
-  if (structuredContent !== undefined) return withOtherContent(structuredContent, content);
+  if (structuredContent !== undefined && structuredContent !== null)
+    return withOtherContent(structuredContent, content);
   if (texts.length < content.length) return mcpContent(content);
   return /^\s*[[{]/.test(text) ? parseKeepingIds(text) : text;
 }

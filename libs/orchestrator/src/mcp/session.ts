@@ -10,7 +10,7 @@ const GOODBYE_MS = 2_000;
 const MOST_PAGES = 1_000;
 
 /** The SDK's own schema refuses a whole list for one odd tool. */
-const ANY_RESULT = {
+export const ANY_RESULT = {
   '~standard': { version: 1, vendor: 'nestjs-tool-orchestrator', validate: (value: unknown) => ({ value }) },
 } as const;
 

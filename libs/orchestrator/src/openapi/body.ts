@@ -1,6 +1,6 @@
-import { isObject, withoutUndefined } from '../core/json.js';
+import { isObject, setOwn, withoutUndefined } from '../core/json.js';
 import { listOf, quote } from '../core/text.js';
-import { isTrue } from '../schema/foreign/keywords.js';
+import { isTrue, orNull } from '../schema/foreign/keywords.js';
 import type { Located, SchemaReader } from '../schema/foreign/reader.js';
 import { typesOf } from '../schema/inspect.js';
 import type { JsonSchema } from '../schema/validator.js';
@@ -44,8 +44,13 @@ export function withBody(
   const media = value.content[type] ?? {};
   const whole = kind === 'text' ? { type: 'string' } : reader.read({ value: media.schema, file });
   const object = kind === 'text' ? undefined : asObject(whole, reader);
+  if (kind === 'json' && reader.follow(whole).format === 'binary')
+    throw new Error('its body is a file, which a model cannot give');
+  if (object) completeFields(object, type, reader);
   if (object && kind === 'multipart') dropFiles(object, reader);
-  const isRequired = isTrue(value.required) || !!object?.required?.length;
+  // Many documents say nothing, though their bodies have required fields.
+  const mayLeaveOut = String(value.required) === 'false' && !!object?.required?.length;
+  const isRequired = isTrue(value.required) || (!mayLeaveOut && !!object?.required?.length);
   const body = {
     kind,
     type: type.includes('*') ? 'application/json' : type,
@@ -55,7 +60,7 @@ export function withBody(
   const { properties = {}, required = [] } = others;
 
   const names = Object.keys(object?.properties ?? {});
-  if (object && names.length > 0 && !names.some((name) => Object.hasOwn(properties, name))) {
+  if (object && !mayLeaveOut && names.length > 0 && !names.some((name) => Object.hasOwn(properties, name))) {
     const merged = {
       properties: { ...properties, ...object.properties },
       required: [...required, ...object.required!],
@@ -75,6 +80,9 @@ export function withBody(
     },
   };
 }
+
+const isFreeForm = ({ properties = {}, required = [] }: JsonSchema): boolean =>
+  Object.keys(properties).length + required.length === 0;
 
 /** The fields of a schema that can only be an object, with those of its `allOf` and of each branch of its `anyOf`. */
 function asObject(schema: JsonSchema, reader: SchemaReader, levels = MOST_LEVELS): JsonSchema | undefined {
@@ -113,11 +121,22 @@ function asObject(schema: JsonSchema, reader: SchemaReader, levels = MOST_LEVELS
   return {
     properties: { ...fields(branches, 'anyOf'), ...fields([own, ...parts], 'allOf') },
     required: [...new Set([own, ...parts].flatMap(({ required = [] }) => required))],
-    additionalProperties: [own, ...parts, ...branches].find((one) => one.additionalProperties)?.additionalProperties,
+    additionalProperties:
+      [own, ...parts, ...branches].map((one) => one.additionalProperties || one.unevaluatedProperties).find(Boolean) ??
+      (branches.some(isFreeForm) || undefined),
     minProperties: own.minProperties,
     anyOf,
     allOf: choices.length > 0 ? choices : undefined,
   };
+}
+
+/** A name can be required without being declared, and in a merge patch `null` removes a field. */
+function completeFields(object: JsonSchema, type: string, reader: SchemaReader): void {
+  const properties = object.properties!;
+  object.required = object.required!.filter((name) => Object.hasOwn(properties, name) || !reader.omitted.has(name));
+  for (const name of object.required) if (!Object.hasOwn(properties, name)) setOwn(properties, name, {});
+  if (type.includes('merge-patch'))
+    for (const [name, field] of Object.entries(properties)) setOwn(properties, name, orNull(field));
 }
 
 function dropFiles({ properties = {}, required = [] }: JsonSchema, reader: SchemaReader): void {
@@ -131,13 +150,13 @@ function dropFiles({ properties = {}, required = [] }: JsonSchema, reader: Schem
 }
 
 function encodingsOf({ encoding }: { encoding?: unknown }): Body['encodings'] {
-  const entries = Object.entries<any>(isObject(encoding) ? encoding : {}).filter(
-    ([, one]) => one?.style ?? one?.explode !== undefined,
+  const entries = Object.entries<any>(isObject(encoding) ? encoding : {}).flatMap(
+    ([name, one]): [string, Encoding][] => {
+      const { style, explode, contentType } = one ?? {};
+      if (style ?? explode !== undefined)
+        return [[name, { style, explode: explode === undefined ? undefined : isTrue(explode) }]];
+      return /json$/i.test(contentType) ? [[name, { isJson: true }]] : [];
+    },
   );
-  return Object.fromEntries(
-    entries.map(([name, { style, explode }]) => [
-      name,
-      { style, explode: explode === undefined ? undefined : isTrue(explode) },
-    ]),
-  );
+  return Object.fromEntries(entries);
 }

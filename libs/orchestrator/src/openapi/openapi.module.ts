@@ -4,9 +4,10 @@ import { logWarning } from '../core/log.js';
 import { quote } from '../core/text.js';
 import type { ToolContext } from '../core/tool-context.js';
 import { headersFor } from '../remote/headers.js';
-import { declareRemote } from '../remote/source.js';
+import { configured, declareRemote } from '../remote/source.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { loadDocument } from './document.js';
+import { withLongIds } from './long-ids.js';
 import { type ApiOperation, operationsOf } from './operations.js';
 import { checkOpenApiOptions, type OpenApiOptions, type OpenApiSource } from './options.js';
 import { toRemoteRequest } from './request.js';
@@ -39,13 +40,13 @@ export class OpenApiModule extends ConfigurableModuleClass implements OnModuleIn
   }
 
   private register(key: string, source: OpenApiSource, { id, route, returns, ...operation }: ApiOperation): void {
-    const { prefix = `${key}_`, baseURL, headers, configure } = source;
+    const { prefix = `${key}_`, baseURL, headers } = source;
     const name = prefix + id;
-    const changes = configure?.({ name, ...operation });
+    const changes = configured(source, { name, ...operation });
     if (changes === false) return;
     const base = new URL(baseURL);
     const handler = async (args: JsonObject, call: ToolContext): Promise<unknown> => {
-      const request = toRemoteRequest(route, args, base, call.idempotencyKey);
+      const request = toRemoteRequest(route, withLongIds(args, operation.parameters), base, call.idempotencyKey);
       return send(base, request, await headersFor(headers, call, `the API "${key}"`), call.signal);
     };
     const { description, effect, parameters } = operation;

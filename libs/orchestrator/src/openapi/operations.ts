@@ -87,6 +87,8 @@ class OperationReader {
     const declared = this.parametersOf([item.value.parameters, operation.parameters], file, path);
     const { parameters, fields } = this.argumentsOf(declared);
     const isRead = method === 'GET' || method === 'HEAD';
+    if (isRead && isTrue(operation.requestBody?.required))
+      throw new Error(`it needs a body, which a ${method} cannot have`);
     const request = isRead ? undefined : this.objectAt({ value: operation.requestBody, file });
     if (!isRead && operation.requestBody && !request) throw new Error("its body's reference leads nowhere");
     const { body, schema = fields } = (request && withBody(fields, request, this.requests)) ?? {};

@@ -4,7 +4,7 @@ import { filterKeys, isPlainObject, type Json, type JsonObject, ownValue } from 
 import type { JsonSchema } from '../schema/validator.js';
 import type { Body } from './body.js';
 import type { RequestLayout } from './operations.js';
-import { asPairs, asText, inPath, leavesItsPlace } from './styles.js';
+import { asPairs, asText, hasFields, inPath, leavesItsPlace } from './styles.js';
 
 export interface RemoteRequest {
   method: string;
@@ -79,7 +79,7 @@ function contentOf(
   if (kind === 'form') {
     // Without a `style`, a field that is an object is sent as JSON.
     const pairs = fields.flatMap(([name, field]) =>
-      asPairs(name, field, ownValue(encodings, name) ?? { isJson: isPlainObject(field) }),
+      asPairs(name, field, ownValue(encodings, name) ?? { isJson: hasFields(field) }),
     );
     return { type, text: pairs.join('&') };
   }
@@ -88,7 +88,7 @@ function contentOf(
   const parts = fields.flatMap(([name, field]) =>
     [field ?? []].flat().map((one) => {
       const head = `Content-Disposition: form-data; name="${name.replace(/["\r\n]/g, encodeURIComponent)}"`;
-      return `--${boundary}\r\n${head}${typeof one === 'object' ? '\r\nContent-Type: application/json' : ''}\r\n\r\n${asText(one)}\r\n`;
+      return `--${boundary}\r\n${head}${hasFields(one) ? '\r\nContent-Type: application/json' : ''}\r\n\r\n${asText(one)}\r\n`;
     }),
   );
   return { type: `multipart/form-data; boundary=${boundary}`, text: `${parts.join('')}--${boundary}--\r\n` };

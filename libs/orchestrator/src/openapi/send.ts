@@ -1,6 +1,8 @@
+import { promisify } from 'node:util';
+import { brotliDecompress, unzip } from 'node:zlib';
 import type { Dispatcher } from 'undici';
 import { CallFailure, ToolError } from '../core/errors.js';
-import { pick } from '../core/json.js';
+import { ownValue, pick } from '../core/json.js';
 import { DEFAULT_LIMITS } from '../core/run.js';
 import { cut, orUndefined } from '../core/text.js';
 import { toolContent } from '../core/tool-content.js';
@@ -33,13 +35,15 @@ export async function send(
       statusCode: status,
       headers: { location },
     } = response;
-    if (status < 300 || status >= 400 || typeof location !== 'string') return resultOf(response, credentials, isRead);
+    // These may come after the write is done, and are not followed, since that could repeat it.
+    const isAfterWrite = !isRead && status >= 301 && status <= 303;
+    if (!isAfterWrite && (status < 300 || status >= 400 || typeof location !== 'string'))
+      return resultOf(response, credentials, isRead);
 
     await response.body.dump();
-    // The write is done, and this is where to look at it.
-    if (status === 303 && !isRead) return { location: withoutCredentials(location, credentials) };
-    if (status === 302 && !isRead) throw new Error('The service answered a write with a 302 redirect.');
-    const target = URL.parse(location, base.origin + path);
+    if (isAfterWrite && status === 303) return locationOf(location, credentials);
+    if (isAfterWrite) throw new Error(`The service answered a write with a ${status} redirect.`);
+    const target = URL.parse(location as string, base.origin + path);
     const isWithin =
       target?.origin === base.origin && `${target.pathname}/`.startsWith(base.pathname.replace(/\/?$/, '/'));
     if (!isWithin || redirects === MOST_REDIRECTS)
@@ -47,6 +51,11 @@ export async function send(
     path = target.pathname + target.search;
   }
 }
+
+const locationOf = (location: unknown, credentials: Record<string, string>): object | null =>
+  typeof location === 'string' ? { location: withoutCredentials(location, credentials) } : null;
+
+const DECOMPRESS = { gzip: promisify(unzip), deflate: promisify(unzip), br: promisify(brotliDecompress) };
 
 async function resultOf(
   { statusCode: status, headers, body }: Dispatcher.ResponseData,
@@ -59,7 +68,12 @@ async function resultOf(
     if ((size += chunk.length) > MOST_RESPONSE_BYTES) break;
     chunks.push(chunk);
   }
-  const bytes = Buffer.concat(chunks);
+  // It was not asked for, but some servers compress anyway.
+  const decompress =
+    size > 0 && size <= MOST_RESPONSE_BYTES && ownValue(DECOMPRESS, String(headers['content-encoding']));
+  const bytes = decompress
+    ? await decompress(Buffer.concat(chunks), { maxOutputLength: MOST_RESPONSE_BYTES })
+    : Buffer.concat(chunks);
   const [type = '', charset = 'utf-8'] = /^([^;\s]*)(?:.*charset="?([\w-]+))?/i
     .exec(String(headers['content-type'] ?? ''))!
     .slice(1);
@@ -77,7 +91,7 @@ async function resultOf(
     if (isRead) throw new CallFailure('too_large', note);
     return { note };
   }
-  if (size === 0) return null;
+  if (size === 0) return locationOf(headers.location, credentials);
   if (/^image\/(?:png|jpeg|gif|webp)$/i.test(type))
     return toolContent([{ type: 'image', data: bytes, mimeType: type.toLowerCase() }]);
   if (!/^$|^text\/|json|xml|yaml|urlencoded/i.test(type))

@@ -1,4 +1,4 @@
-import { isObject, isPlainObject, type Json } from '../core/json.js';
+import { isPlainObject, type Json, type JsonObject } from '../core/json.js';
 
 // How OpenAPI's `style` and `explode` write a value. All text is percent-encoded, so no value can end its own place.
 
@@ -17,9 +17,14 @@ const encoded = (value: Json): string => encode(asText(value));
 export const leavesItsPlace = (path: string): boolean =>
   /(?:^|[/\\]|%(?:25)*(?:2f|5c))(?:\.|%(?:25)*2e){1,2}(?:$|[/\\;?]|%(?:25)*(?:2f|5c|3b))/i.test(path);
 
+const { isRawJSON } = JSON as unknown as { isRawJSON: (value: unknown) => boolean };
+
+/** A long id is an object too. */
+export const hasFields = (value: unknown): value is JsonObject => isPlainObject(value) && !isRawJSON(value);
+
 function itemsOf(value: Json, explode: boolean): string[] {
   if (Array.isArray(value)) return value.map(encoded);
-  if (!isObject(value)) return [encoded(value)];
+  if (!hasFields(value)) return [encoded(value)];
   return Object.entries(value).map(([key, field]) => encode(key) + (explode ? '=' : ',') + encoded(field));
 }
 
@@ -30,7 +35,7 @@ export function inPath(name: string, given: Json, { style, explode = false, isJs
   if (style !== 'matrix') return items.join();
   const start = `;${encode(name)}=`;
   if (!explode) return start + items.join();
-  return items.map((item) => (isPlainObject(value) ? ';' : start) + item).join('');
+  return items.map((item) => (hasFields(value) ? ';' : start) + item).join('');
 }
 
 /** Pairs such as `a=1`, for a query or a form. */
@@ -40,7 +45,7 @@ export function asPairs(
   { style = 'form', explode = style === 'form', isJson }: Encoding,
 ): string[] {
   const key = encode(name);
-  if (isJson || typeof value !== 'object' || value === null)
+  if (isJson || !(Array.isArray(value) || hasFields(value)))
     return [`${key}=${isJson ? encode(JSON.stringify(value)) : value === null ? '' : encoded(value)}`];
   if (style === 'deepObject')
     return Object.entries(value).flatMap(([inner, field]) => asPairs(`${name}[${inner}]`, field, { style }));

@@ -1,4 +1,5 @@
 import { aFunction, aString } from '../core/check-options.js';
+import { ConfigurationError } from '../core/errors.js';
 import { remoteValidator } from '../schema/json-schema.js';
 import type { JsonSchema } from '../schema/validator.js';
 import type { ToolDeclaration } from '../tools/create-tool.js';
@@ -24,4 +25,15 @@ export function declareRemote(
   const declaration = registry.declare({ ...definition, ...changes, name, handler });
   const isOwn = (changes?.parameters ?? parameters) === parameters;
   return isOwn ? { ...declaration, createValidator: () => remoteValidator(parameters) } : declaration;
+}
+
+/** A promise would pass for options that change nothing, and so drop an approval or an exclusion without a word. */
+export function configured<Listed>(
+  { configure }: SourceOptions<Listed>,
+  tool: Listed,
+): ReturnType<NonNullable<typeof configure>> {
+  const changes = configure?.(tool);
+  if (changes instanceof Promise)
+    throw new ConfigurationError('"configure" must not be async. Load what it needs before, as in forRootAsync().');
+  return changes;
 }

@@ -4,12 +4,13 @@ import { Ajv2019 } from 'ajv/dist/2019.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { canonicalJson } from '../core/canonical-json.js';
 import { filterKeys, type JsonObject } from '../core/json.js';
-import { listOf } from '../core/text.js';
+import { listOf, orUndefined } from '../core/text.js';
 import type { JsonSchema, Problem, Validator } from './validator.js';
 
 /** Real schemas hold both `\p{L}`, which needs the `u` flag, and `\-`, which it forbids. */
 export const regExp = Object.assign(
-  (pattern: string) => new RegExp(pattern, /\\[pP]\{|\\u\{/.test(pattern) ? 'u' : ''),
+  (pattern: string) =>
+    orUndefined(() => new RegExp(pattern, 'u')) ?? new RegExp(pattern, /\\[pP]\{|\\u\{/.test(pattern) ? 'u' : ''),
   {
     code: 'new RegExp',
   },

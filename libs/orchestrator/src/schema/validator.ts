@@ -40,6 +40,7 @@ export interface JsonSchema {
   required?: readonly string[];
   items?: JsonSchema;
   additionalProperties?: boolean | JsonSchema;
+  unevaluatedProperties?: boolean | JsonSchema;
   enum?: readonly unknown[];
   anyOf?: readonly JsonSchema[];
   oneOf?: readonly JsonSchema[];

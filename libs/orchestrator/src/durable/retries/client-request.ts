@@ -18,6 +18,8 @@ export interface ClientRequest {
   /** It holds something that no other caller can guess, which stands in for a user's id. */
   isPrivate?: boolean;
   chat?: ChatPlace;
+  /** Its client will come back for the answer, so leaving does not cancel the run. */
+  mayResume?: boolean;
   /** False if the client has gone, or if this run tells it only to come back. */
   getsAnswer(run: Run): boolean;
 }

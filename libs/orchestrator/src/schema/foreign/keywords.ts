@@ -76,3 +76,11 @@ export function orNull(schema: JsonSchema): JsonSchema {
   const values = schema.enum && { enum: [...new Set([...schema.enum, null])] };
   return { ...schema, type: [...new Set([schema.type, 'null'].flat())], ...values };
 }
+
+/** Written so that it is no document's own pattern, since it marks the text that stands for a number. */
+export const DIGITS = '^(?:-?\\d+)$';
+
+export const orDigits = (schema: JsonSchema): JsonSchema =>
+  schema.type === 'integer' && schema.format === 'int64' && !schema.enum
+    ? { ...schema, type: ['integer', 'string'], pattern: DIGITS }
+    : schema;

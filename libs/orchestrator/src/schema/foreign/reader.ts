@@ -1,7 +1,8 @@
 import { isObject, isPlainObject, setOwn } from '../../core/json.js';
 import { pointAt } from '../inspect.js';
 import type { JsonSchema } from '../validator.js';
-import { isTrue, orNull, plainKeywords } from './keywords.js';
+import { isTrue, orDigits, orNull, plainKeywords } from './keywords.js';
+import { cutLoops } from './loops.js';
 
 /** A part of a document, with the file that its references start from. */
 export interface Located {
@@ -26,6 +27,9 @@ export class SchemaReader {
   private readonly unread: [string, Located][] = [];
   private readonly uses = new WeakMap<object, string[]>();
   private readonly open = new Set<object>();
+  private readonly seen = new WeakSet<object>();
+  /** The names of the fields that were left out. */
+  readonly omitted = new Set<string>();
   private readonly taken = new Set<string>();
 
   /** A field that is `readOnly` is no part of a request, and one that is `writeOnly` no part of a result. */
@@ -34,12 +38,15 @@ export class SchemaReader {
     private readonly without?: 'readOnly' | 'writeOnly',
   ) {}
 
-  read({ value, file }: Located): JsonSchema {
+  read({ value, file }: Located, isDefinition = false): JsonSchema {
     if (!isObject(value) || Array.isArray(value)) return value === false ? { not: {} } : {};
-    // An object that holds itself, as YAML's anchors or a dereferencing library make one.
-    if (this.open.has(value) || this.open.size >= MOST_LEVELS) return this.referenceTo({ value, file }, 'part');
+    // YAML's anchors and dereferencing libraries make objects that are shared, or hold themselves.
+    const isShared = this.open.has(value) || (!isDefinition && value.properties !== undefined && this.seen.has(value));
+    if (isShared || this.open.size >= MOST_LEVELS) return this.referenceTo({ value, file }, 'part');
     this.open.add(value);
-    const schema = Object.assign(plainKeywords(value), this.fieldsOf(value, file), this.partsOf(value, file));
+    this.seen.add(value);
+    const plain = this.without === 'readOnly' ? orDigits(plainKeywords(value)) : plainKeywords(value);
+    const schema = Object.assign(plain, this.fieldsOf(value, file), this.partsOf(value, file));
     this.open.delete(value);
     return isTrue(value.nullable) && Object.keys(schema).length > 0 ? orNull(schema) : schema;
   }
@@ -49,7 +56,10 @@ export class SchemaReader {
     let current = schema;
     for (let hops = 0; current.$ref && hops < MOST_HOPS; hops++) {
       const { $ref, ...beside } = current;
-      current = { ...this.definition(nameIn($ref!)), ...beside };
+      const target = this.definition(nameIn($ref!));
+      current = { ...target, ...beside };
+      if (target.properties && beside.properties) current.properties = { ...target.properties, ...beside.properties };
+      if (target.required && beside.required) current.required = [...target.required, ...beside.required];
     }
     return current;
   }
@@ -68,10 +78,12 @@ export class SchemaReader {
   }
 
   private definition(name: string): JsonSchema {
-    while (!this.definitions.has(name)) {
-      const [next, located] = this.unread.pop()!;
-      this.definitions.set(next, this.read(located));
+    const fresh: JsonSchema[] = [];
+    for (let next = this.unread.pop(); next; next = this.unread.pop()) {
+      fresh.push(this.read(next[1], true));
+      this.definitions.set(next[0], fresh.at(-1)!);
     }
+    cutLoops(fresh, (ref) => this.definitions.get(nameIn(ref))!);
     return this.definitions.get(name)!;
   }
 
@@ -91,18 +103,24 @@ export class SchemaReader {
     const schema: JsonSchema = {};
     const required = new Set(Array.isArray(value.required) ? value.required.map(String) : []);
     for (const [name, field] of isPlainObject(value.properties) ? Object.entries(value.properties) : []) {
-      const marks = (followRefs(this.resolve, { value: field, file })?.value ?? {}) as Record<string, unknown>;
+      const [wrapped] = Array.isArray((field as JsonSchema)?.allOf) ? (field as JsonSchema).allOf! : [];
+      const marks = (followRefs(this.resolve, { value: wrapped ?? field, file })?.value ?? {}) as Record<
+        string,
+        unknown
+      >;
       // Draft 3 said so on the field.
       if (isTrue(marks.required)) required.add(name);
-      if (this.without && isTrue(marks[this.without] ?? (field as typeof marks)?.[this.without])) required.delete(name);
-      else setOwn((schema.properties ??= {}), name, this.read({ value: field, file }));
+      if (this.without && isTrue((field as typeof marks)?.[this.without] ?? marks[this.without])) {
+        required.delete(name);
+        this.omitted.add(name);
+      } else setOwn((schema.properties ??= {}), name, this.read({ value: field, file }));
     }
     if (required.size > 0) schema.required = [...required];
 
     // Without some of its rules, a schema that forbids all else would refuse what those allow.
     const hasUnreadRules = value.patternProperties ?? value.if ?? value.dependentSchemas;
     for (const key of ['additionalProperties', 'unevaluatedProperties']) {
-      const rest = hasUnreadRules && value[key] !== undefined ? true : value[key];
+      const rest = hasUnreadRules && (value[key] !== undefined || key === 'additionalProperties') ? true : value[key];
       if (isObject(rest)) schema[key] = this.read({ value: rest, file });
       else if (rest !== undefined) schema[key] = rest !== false && rest !== 'false';
     }
@@ -120,8 +138,7 @@ export class SchemaReader {
     // The branches of a `oneOf` often overlap, and are told apart by a rule that is not in the schema.
     const [anyOf, other] = [readAll(value.oneOf), readAll(value.anyOf)].filter((list) => list !== undefined);
     const allOf = [...(readAll(value.allOf) ?? []), ...(other ? [{ anyOf: other }] : [])];
-    const target =
-      typeof value.$ref === 'string' ? followRefs(this.resolve, { value: { $ref: value.$ref }, file }) : undefined;
+    const target = typeof value.$ref === 'string' ? this.resolve(value.$ref, file) : undefined;
     const reference = isObject(target?.value) && this.referenceTo(target, (value.$ref as string).split('/').at(-1)!);
     return Object.assign(schema, anyOf && { anyOf }, allOf.length > 0 && { allOf }, reference);
   }
@@ -132,7 +149,7 @@ export function followRefs(resolve: Resolver, start: Located): Located | undefin
   let current: Located | undefined = start;
   for (let hops = 0; current && hops < MOST_HOPS; hops++) {
     const { value, file }: Located = current;
-    if (!isObject(value) || typeof value.$ref !== 'string' || value.properties) return current;
+    if (!isObject(value) || typeof value.$ref !== 'string') return current;
     current = resolve(value.$ref, file);
   }
   return undefined;
