@@ -43,9 +43,11 @@ const table = {};
 for (const file of [here('node_modules/@octokit/openapi/generated/api.github.com.json'), ...process.argv.slice(2)]) {
   const cost = JSON.parse(execFileSync(process.execPath, [here('eval-openapi.js'), '--boot', file]));
   const { check, count } = await checkerFor(JSON.parse(readFileSync(file, 'utf8')));
-  const server = createServer(async (request, response) => {
-    const faults = check(request, await text(request));
-    response.writeHead(faults ? 400 : 204).end(faults);
+  const server = createServer((request, response) => {
+    void text(request).then((body) => {
+      const faults = check(request, body);
+      return response.writeHead(faults ? 400 : 204).end(faults);
+    });
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
   const { app, orchestrator, tools } = await bootWith(file, `http://127.0.0.1:${server.address().port}`, console.log);

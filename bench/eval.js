@@ -90,7 +90,7 @@ async function ours({ plans, usesDependsOn, jobs = [], permitted }) {
 }
 
 const callPlain = (name, args) => plainTools.find((one) => one.name === name).handler(args);
-const handWritten = JOBS.map(({ byHand, ...job }) => ({ ...job, handler: (args) => byHand(args, callPlain) }));
+const handWritten = JOBS.map((job) => ({ ...job, handler: (args) => job.byHand(args, callPlain) }));
 
 function aiSdk(offered) {
   const model = createOpenAICompatible({ name: 'eval', baseURL: settings.baseURL, apiKey: settings.apiKey })(

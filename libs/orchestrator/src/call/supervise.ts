@@ -53,7 +53,7 @@ export async function supervise<T>(
     if (!late && !running?.size) throw error;
     ended.reject(error);
     const fail = (): Promise<never> => Promise.reject(error);
-    const end = (late ?? fail()).catch(() => Promise.allSettled([...running!]).then(fail));
+    const end = (late ?? fail()).catch(() => Promise.allSettled(running!).then(fail));
     const heard = Promise.race([end, sleep(maxWaitMs, undefined, { ref: false }).then(fail)]);
     if (late)
       (call.late = Promise.allSettled([heard, wrapped])
