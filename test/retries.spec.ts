@@ -467,8 +467,8 @@ it("takes useChat's same words for a retry, past a message that never started a 
   const stopped = chat.sendMessage({ text: 'Transfer' });
   await until(() => ledger.length && chat.lastMessage.role === 'assistant');
   await Promise.all([chat.stop(), stopped]);
-  await chat.sendMessage({ text: 'Hello?' });
-  expect(chat.error!.message).toContain('conversation_busy');
+  await chat.sendMessage({ text: 'Hello?' }, { body: { assistant: 'nobody' } });
+  expect(chat.error!.message).toContain('invalid_input');
   release();
   await ended();
   await chat.sendMessage({ text: 'Transfer' });
