@@ -2,6 +2,7 @@ import { Module } from '@nestjs/common';
 import { OrchestratorModule } from 'nestjs-tool-orchestrator';
 import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
+import { SAMPLE_PLANS } from './sample-plans.js';
 import { Settings, SettingsModule } from './settings.js';
 import { ShopModule } from './shop/shop.module.js';
 import { SignInGuard } from './shop/staff.guards.js';
@@ -34,7 +35,12 @@ const OFFERED = {
         loadUser: (id: string) => staff.find(id),
         signInGuards: [SignInGuard],
       }),
-      http: { guards: [SignInGuard], expose: true, plans: true, inspector: true },
+      http: {
+        guards: [SignInGuard],
+        expose: true,
+        plans: true,
+        inspector: { operator: (request) => request.user.role === 'supervisor', samples: SAMPLE_PLANS },
+      },
     }),
   ],
 })

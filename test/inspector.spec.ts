@@ -1,160 +1,129 @@
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
-import { ToolError } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
-import { type Browser, chromium } from 'playwright-core';
-import { boot, onTestEnd, read, write } from './support/boot.js';
-import { eventsOf, get, HeaderGuard, PLATFORMS, post } from './support/http.js';
+import { boot, fields, read, rejectionOf, write } from './support/boot.js';
+import { eventsOf, get, HeaderGuard, jsonOf, PLATFORMS, post } from './support/http.js';
 
-const MARKUP = '<img src=x onerror="document.title=1"><b>粗</b>';
-const candidates = process.env
-  .PATH!.split(delimiter)
-  .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)));
-const executablePath = process.env.CHROMIUM ?? candidates.find((path) => existsSync(path));
+// What the server gives the page. The page itself is tested in `browser/`.
 
-async function serve(platform, turns, http = {}) {
-  const { promise: released, resolve: release } = Promise.withResolvers<void>();
-  const tools = [
-    read('look', () => released.then(() => MARKUP), { description: MARKUP }),
-    read(
-      'item',
-      ({ n }, { attempt }) =>
-        n === 7 ? Promise.reject(new ToolError(MARKUP)) : n === 9 && attempt === 1 ? Promise.reject(new Error('x')) : n,
-      // Long enough for this call to end last, on a busy machine too.
-      { resilience: { retry: { delayMs: 1_000 } } },
-    ),
-    write('refund', () => 'refunded', { approval: true }),
-  ];
-  const options = { guards: [HeaderGuard], inspector: true, plans: true, ...http };
-  return {
-    release,
-    ...(await boot({
-      platform,
-      tools,
-      system: 'Our prompt.',
-      store: memoryStore(),
-      model: scriptedModel(turns),
-      http: options,
-    })),
-  };
+const SECRET = 'password=hunter2';
+const fail = () => Promise.reject(new Error(SECRET));
+const user = { id: 'u1' };
+const streamAs = (id) => ({ 'x-user': id, 'x-inspector': '1', accept: 'text/event-stream' });
+
+function serve(inspector, options = {}) {
+  return boot({
+    platform: 'express',
+    tools: [
+      read('look', fail, { resilience: { retry: false } }),
+      write('pay', fail),
+      write('refund', undefined, { approval: true }),
+    ],
+    system: 'Our prompt.',
+    store: memoryStore(),
+    http: { guards: [HeaderGuard], inspector, expose: true },
+    ...options,
+  });
 }
 
-describe.each(PLATFORMS)('on %s', (platform) => {
-  it('exists only when asked for, behind the guards, for those whom it accepts', async () => {
-    const [off, some] = [
-      await serve(platform, ['Hi.'], { inspector: false }),
-      await serve(platform, ['Hi.', 'Hi.'], { inspector: ({ user }) => user.id === 'u1' }),
-    ];
-    const pages = [
-      get(`${off.url}/inspector`),
-      ...['', 'u2', 'u1'].map((id) => get(`${some.url}/inspector`, { 'x-user': id })),
-    ];
-    expect((await Promise.all(pages)).map(({ status }) => status)).toEqual([404, 401, 403, 200]);
-
+it.each(PLATFORMS)(
+  'exists on %s only when asked for, behind the guards, for those whom it accepts',
+  async (platform) => {
+    const options = () => ({ platform, model: scriptedModel(['Hi.', 'Hi.']) });
+    const [off, some] = [await serve(false, options()), await serve((request) => request.user.id === 'u1', options())];
+    for (const path of ['inspector', 'inspector/setup', 'inspector/tools']) {
+      const pages = [
+        get(`${off.url}/${path}`),
+        ...['', 'u2', 'u1'].map((id) => get(`${some.url}/${path}`, { 'x-user': id })),
+      ];
+      expect((await Promise.all(pages)).map(({ status }) => status)).toEqual([404, 401, 403, 200]);
+    }
     const seesPrompt = async ({ url }, id) =>
-      JSON.stringify(
-        await eventsOf(
-          post(`${url}/runs`, { input: 'x' }, { 'x-user': id, 'x-inspector': '1', accept: 'text/event-stream' }),
-        ),
-      ).includes('Our prompt.');
+      JSON.stringify(await eventsOf(post(`${url}/runs`, { input: 'x' }, streamAs(id)))).includes('Our prompt.');
     expect([await seesPrompt(off, 'u1'), await seesPrompt(some, 'u2'), await seesPrompt(some, 'u1')]).toEqual([
       false,
       false,
       true,
     ]);
-  });
+  },
+);
+
+it('refuses an `allow` that is undefined, which would open it to everyone', async () => {
+  expect((await rejectionOf((async () => serve({ allow: undefined }))())).message).toContain('inspector.allow');
 });
 
-// CI sets CHROMIUM, so there these cannot be skipped.
-(executablePath ? describe : describe.skip).each(PLATFORMS)('in Chromium, on %s', (platform) => {
-  let browser: Browser;
-  beforeAll(async () => {
-    browser = await chromium.launch({ executablePath });
-  });
-  afterAll(() => browser.close());
-
-  async function open(turns: any[] = []) {
-    const app = await serve(platform, turns);
-    const page = await browser.newPage({
-      viewport: { width: 1440, height: 860 },
-      extraHTTPHeaders: { 'x-user': 'u1' },
-    });
-    const problems: string[] = [];
-    page.on('pageerror', ({ message }) => problems.push(message));
-    page.on('console', (message) => message.text().includes('Content Security') && problems.push(message.text()));
-    page.on('request', (request) => request.url().startsWith(app.url) || problems.push(request.url()));
-    onTestEnd(() => page.close());
-    await page.goto(`${app.url}/inspector`);
-    const press = (name) => page.getByRole('button', { name, exact: true }).click();
-    const status = (words) => page.getByRole('status').getByText(words, { exact: true }).waitFor();
-    const details = () => page.getByLabel('Details').innerText();
-    return { ...app, page, problems, press, status, details };
+it("gives an error's own words to the inspector alone, and stores them only for it", async () => {
+  for (const inspector of [true, false]) {
+    const store = memoryStore();
+    const { url, play, listen } = await serve(inspector, { store });
+    const events = listen();
+    const { id, model, ...run } = await play([callsTool('look')], { user });
+    const streams = [{}, streamAs('u1')].map((headers) => eventsOf(get(`${url}/runs/${id}/events`, headers)));
+    const places = [[run, model.requests, events], ...(await Promise.all(streams)), await store.facts(id, 0)];
+    expect(places.map((place) => JSON.stringify(place).includes(SECRET))).toEqual([false, false, inspector, inspector]);
+    expect(events.flatMap(Object.getOwnPropertySymbols)).toEqual([]);
   }
+});
 
-  it('draws a chat live, by keyboard, and shows all text as text', async () => {
-    const { page, problems, release, status, details, press } = await open([callsTool('look', { q: MARKUP }), MARKUP]);
-    await page.getByLabel('Message').pressSequentially(`${MARKUP}\n`);
-    await page.locator('.node.call.running').waitFor();
-    release();
-    await status('completed');
-    expect(await page.locator('.answer').innerText()).toBe(MARKUP);
-
-    await page.getByRole('listbox').press('Home');
-    expect(await details()).toContain('Our prompt.');
-    await page.keyboard.press('ArrowDown');
-    expect(await details()).toContain(`Result\n${MARKUP}`);
-    await press('Tools');
-    await page.getByText(MARKUP, { exact: true }).first().waitFor();
-    expect([await page.locator('img').count(), await page.title(), problems]).toEqual([
-      0,
-      'Orchestrator inspector',
-      [],
-    ]);
+it('shows the schemas that the provider was sent', async () => {
+  let sent;
+  const fetch = async (_url, { body }) => {
+    sent = JSON.parse(body).tools.map((tool) => tool.function);
+    return Response.json({ choices: [{ message: { content: 'Hi.' }, finish_reason: 'stop' }] });
+  };
+  const parameters = fields({ kind: { const: 'a' }, more: { type: 'object' } });
+  const { url } = await serve(true, {
+    tools: [read('look', undefined, { parameters })],
+    model: { name: 'gemini-x', baseURL: 'http://127.0.0.1:9/v1', stream: false, fetch },
   });
+  const events = await eventsOf(post(`${url}/runs`, { input: 'x' }, streamAs('u1')));
+  const [asked, replied] = ['asking', 'replied'].map((type) => events.find((event) => event.type === type).tools);
+  expect(replied).toEqual(sent);
+  expect(asked).not.toEqual(sent);
+});
 
-  it('runs a plan of 200 calls, and lists the faults of a wrong one', async () => {
-    const { page, problems, press, status, details } = await open();
-    await press('Plan');
-    const run = (steps) =>
-      page
-        .getByRole('textbox', { name: 'Plan' })
-        .fill(JSON.stringify({ steps }))
-        .then(() => press('Run plan'));
-    await run([{ tool: 'nope' }]);
-    expect(await page.getByRole('alert').innerText()).toContain('Unknown tool "nope"');
+it('lets only an operator see and settle unknown writes, and sends no token', async () => {
+  const settle = (url, { id, calls }, who) =>
+    post(`${url}/inspector/runs/${id}/settle`, { callId: calls[0].id, error: 'Never arrived.' }, { 'x-user': who });
+  const [plain, { url, orchestrator }] = [
+    await serve(true),
+    await serve({ operator: (request) => request.user.id === 'op' }),
+  ];
+  const run = await orchestrator.runPlan({ steps: [{ tool: 'pay' }] }, { user });
+  const refused = [get(`${plain.url}/inspector/unknown`), get(`${url}/inspector/unknown`), settle(url, run, 'u1')];
+  expect((await Promise.all(refused)).map(({ status }) => status)).toEqual([403, 403, 403]);
 
-    await run([{ id: 'all', tool: 'item', forEach: Array.from({ length: 200 }, (_, n) => n), args: { n: '${item}' } }]);
-    await status('completed');
-    expect(
-      await Promise.all(
-        ['[role=option]', '.cell.ok', '.rows .backoff'].map((selector) => page.locator(selector).count()),
-      ),
-    ).toEqual([200, 199, 1]);
-    expect(await page.locator('.row.critical').innerText()).toContain('[9]');
-    await page.locator('.cell.failed').click();
-    expect([await details(), problems]).toEqual([expect.stringContaining(MARKUP), []]);
-  });
+  const { writes } = await jsonOf(get(`${url}/inspector/unknown`, { 'x-user': 'op' }));
+  expect(writes).toMatchObject([{ runId: run.id, tool: 'pay', ownerId: 'u1' }]);
+  expect(writes[0]).not.toHaveProperty('token');
+  expect((await settle(url, run, 'op')).status).toBe(200);
+  expect((await orchestrator.get(run.id, { user })).calls[0].status).toBe('failed');
+});
 
-  it('approves and denies, and opens a past run', async () => {
-    const { page, press, status, problems } = await open([
-      [callsTool('refund', { n: 1 }), callsTool('refund', { n: 2 })],
-      'Done.',
-    ]);
-    await page.getByLabel('Message').fill('Refund both.');
-    await press('Send');
-    await page.getByRole('button', { name: 'Approve' }).first().click();
-    await page.locator('.node.call.ok').waitFor();
-    await status('awaiting approval');
-    await press('Deny');
-    await status('completed');
+it('stops a run that is not stored only for its owner', async () => {
+  const { promise: started, resolve } = Promise.withResolvers<string>();
+  const tools = [read('look', (_args, { runId }) => new Promise(() => resolve(runId)))];
+  const { url, orchestrator } = await serve(true, { store: undefined, tools });
+  const ended = orchestrator.runPlan({ steps: [{ tool: 'look' }] }, { user }).catch((error) => error.run);
+  const stop = async (id) => (await post(`${url}/inspector/runs/${await started}/stop`, {}, { 'x-user': id })).status;
+  expect([await stop('u2'), await stop('u1'), (await ended).status]).toEqual([404, 202, 'cancelled']);
+});
 
-    await page.reload();
-    await press('Past runs');
-    await page.getByRole('button', { name: /Refund both/ }).click();
-    await status('completed');
-    expect([await page.locator('.node.call .summary').allTextContents(), problems]).toEqual([
-      [expect.stringMatching(/^ok/), 'denied'],
-      [],
-    ]);
-  });
+it("searches a user's runs a bounded part at a time, and lists only their own decisions", async () => {
+  const { url, orchestrator } = await serve(false);
+  const { id, approvals } = await orchestrator.runPlan(
+    { steps: [{ tool: 'refund', args: { order: 'SO-1' } }] },
+    { user },
+  );
+  for (let n = 0; n < 1_000; n++) await orchestrator.run('Hi', { user, model: scriptedModel(['Hi.']) });
+  const first = await jsonOf(get(`${url}/runs?search=so-1`));
+  const second = await jsonOf(get(`${url}/runs?search=so-1&status=awaiting_approval&before=${first.next}`));
+  expect([first.runs, second]).toMatchObject([[], { runs: [{ id, tools: ['refund'] }] }]);
+  expect(second.next).toBeUndefined();
+  expect((await get(`${url}/runs?before=nothing`)).status).toBe(400);
+
+  await orchestrator.resume(id, { user, decisions: [{ callId: approvals[0].callId, approve: false, reason: 'No.' }] });
+  const lists = await Promise.all(['u1', 'u2'].map((who) => jsonOf(get(`${url}/decisions`, { 'x-user': who }))));
+  expect(lists).toMatchObject([
+    { decisions: [{ runId: id, approve: false, reason: 'No.', status: 'denied' }] },
+    { decisions: [] },
+  ]);
 });

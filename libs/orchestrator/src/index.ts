@@ -42,7 +42,7 @@ export type {
 } from './core/run.js';
 export { type ToolContent, toolContent, type ToolContentPart } from './core/tool-content.js';
 export type { ToolCall, ToolContext } from './core/tool-context.js';
-export type { PendingApproval } from './durable/approvers.js';
+export type { PendingApproval, RunSummary } from './core/lists.js';
 export type { CapacityOptions } from './durable/capacity.js';
 export type { Coordinator, Signal } from './durable/coordinator.js';
 export {
@@ -59,10 +59,11 @@ export {
   type RunStore,
   type StoredFact,
 } from './durable/store.js';
-export type { AsUser, Conversation, ResumeOptions, RunSummary } from './durable/stored-runs.js';
+export type { AsUser, Conversation, ResumeOptions } from './durable/stored-runs.js';
 export type { ClientEvent, ClientRun } from './http/client-events.js';
 export { clientView } from './http/client-view.js';
 export type { HttpOptions } from './http/http-options.js';
+export type { InspectorOptions } from './http/inspector/inspector-options.js';
 export { writeChatCompletion, writeRunEvents, writeUiMessages } from './http/writers.js';
 export type {
   CallDelta,

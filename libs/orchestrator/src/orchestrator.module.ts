@@ -13,6 +13,7 @@ import { RecentRequests } from './durable/retries/recent-requests.js';
 import { StoredRequests } from './durable/retries/stored-requests.js';
 import { RunFollower } from './durable/run-follower.js';
 import { RunHost } from './durable/run-host.js';
+import { RunLists } from './durable/run-lists.js';
 import { RunRestorer } from './durable/run-restorer.js';
 import { StoreAccess } from './durable/store-access.js';
 import { StoredRuns } from './durable/stored-runs.js';
@@ -37,7 +38,7 @@ import { OpenAiEmbedder } from './providers/openai/openai-embedder.js';
 import { OpenAiProvider } from './providers/openai/openai-model.js';
 import { Assistants } from './run/assistants.js';
 import { HookInstances } from './run/hook-instances.js';
-import { RunFactory, TELEMETRY } from './run/run-factory.js';
+import { KEEPS_TRACES, RunFactory, TELEMETRY } from './run/run-factory.js';
 import { speedUpWideObjects } from './schema/wide-objects.js';
 import { loadTelemetry, type Telemetry } from './telemetry/telemetry.js';
 import { GlobalEnhancers, ToolRegistry, WorkflowChecker } from './tools/registry.js';
@@ -83,6 +84,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     providers: [
       ...(definition.providers ?? []),
       { provide: HTTP_OPTIONS, useValue: http },
+      { provide: KEEPS_TRACES, useValue: !!http.inspector },
       BodyLimit,
       ClientAssistants,
       RunResponder,
@@ -124,6 +126,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     Approvals,
     OutsideAnswers,
     RunFollower,
+    RunLists,
     StoredRuns,
     StoredRequests,
     RecentRequests,

@@ -89,6 +89,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
   /** Asks `reconcile` once more, when the method has ended. */
   askAgain?: () => Promise<CheckedAnswer | undefined>;
   hasSucceeded = false;
+  retries?: { at: number; delayMs: number; error: unknown }[];
+  lastFailure?: { error: unknown };
   fellBackFrom?: { error: unknown };
   lastExplained?: { error: unknown; as: unknown };
 
@@ -194,7 +196,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
     }
   }
 
-  reportRetry(retry: { attempt: number; delayMs: number; error: CallError }): void {
+  reportRetry(retry: { attempt: number; delayMs: number; error: CallError }, cause: unknown): void {
+    (this.retries ??= []).push({ at: Date.now(), delayMs: retry.delayMs, error: cause });
     this.scope.notify({
       type: 'retrying',
       id: this.step.id,
@@ -203,8 +206,9 @@ export class CallInFlight implements GuardedCall, HandledCall {
     });
   }
 
-  /** The log is the only place where an unexpected error's own words go. */
+  /** An unexpected error's own words go only to the log and the inspector. */
   logUnexpected(error: unknown): void {
+    this.lastFailure = { error };
     if (error === this.lastLogged || publicMessageOf(error) !== undefined) return;
     this.lastLogged = error;
     logFailure(`${this.step.toolName} failed (run ${this.scope.runId}, call ${this.step.id})`, error);

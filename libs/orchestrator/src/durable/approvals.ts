@@ -4,12 +4,13 @@ import { callOf } from '../core/call-record.js';
 import { aCount } from '../core/check-options.js';
 import { InputError, RefusalError } from '../core/errors.js';
 import { isObject, isPlainObject } from '../core/json.js';
+import type { PendingApproval } from '../core/lists.js';
 import { type AnyUser, type Decision, idOf } from '../core/run.js';
 import { listOf, quote } from '../core/text.js';
 import type { AskedDecision } from '../run/check-edits.js';
 import type { Decided } from '../run/facts.js';
 import { isTooDeep } from '../schema/parse-arguments.js';
-import { Approvers, type PendingApproval } from './approvers.js';
+import { Approvers } from './approvers.js';
 import { ownerKey } from './owner.js';
 import { RunFollower } from './run-follower.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
@@ -108,6 +109,12 @@ export class Approvals {
         `Nothing was decided: you may not approve call ${id} with these arguments.`,
       );
     }
+  }
+
+  /** Before the decision is saved, so that the user's record misses none. */
+  async noteDecider({ header }: StoredRun, user: AnyUser): Promise<void> {
+    const userId = ownerKey(user)!;
+    await (await this.access.storeFor(userId)).addDecider(header.id, userId);
   }
 
   private async maySee({ header, state }: StoredRun, user: AnyUser | undefined): Promise<boolean> {

@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { Injectable } from '@nestjs/common';
 import { deepCopy } from '../core/json.js';
+import type { PendingApproval } from '../core/lists.js';
 import { logFailure } from '../core/log.js';
 import { digestOf } from '../core/portable-names.js';
 import { setMostRecent } from '../core/recent.js';
@@ -8,11 +9,6 @@ import type { AnyUser, Approval } from '../core/run.js';
 import { StopSignal, within } from '../core/stop-signal.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { ownerKey } from './owner.js';
-
-export interface PendingApproval extends Approval {
-  runId: string;
-  ownerId: string;
-}
 
 /** A list asks anew about this many calls. For those after them, a refusal is remembered, since clients poll. */
 const ALWAYS_ASKED = 200;

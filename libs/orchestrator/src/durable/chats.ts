@@ -42,6 +42,7 @@ export async function runningInChat(
   chatId: string,
 ): Promise<string | undefined> {
   const userId = ownerKey(user);
-  const runs = access.isConfigured && userId ? await (await access.store()).recent(userId, LATEST_RUNS) : [];
+  const runs =
+    access.isConfigured && userId ? await (await access.store()).recent(userId, LAST_POSITION, LATEST_RUNS) : [];
   return runs.find(({ status, started }) => status === 'running' && (started as Started).chat?.id === chatId)?.id;
 }

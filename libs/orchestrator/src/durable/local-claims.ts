@@ -1,4 +1,5 @@
 import { Injectable } from '@nestjs/common';
+import type { Caller } from '../core/tool-context.js';
 import { ActiveRun } from '../run/active-run.js';
 import { RunStop } from '../run/run-stop.js';
 import type { DueRun } from './store.js';
@@ -6,6 +7,8 @@ import type { DueRun } from './store.js';
 /** This process's claim on a run, from before it asks the store until the last fact is written. */
 export interface LocalClaim {
   stop: RunStop;
+  /** Of a run without a store, whose owner is noted nowhere else. */
+  caller?: Caller;
   /** Once it has a journal. */
   run?: ActiveRun;
   /** What the heartbeat renews. */

@@ -125,6 +125,7 @@ export class NewRuns {
   }
 
   private async runUnsaved(run: ActiveRun, retry: Retry, claim: LocalClaim, listener?: Listener): Promise<Run> {
+    claim.caller = run.caller;
     const { recentRequests: log } = this;
     const { request } = retry;
     const execute = (facts: StoredFact[]): Promise<Run> => {

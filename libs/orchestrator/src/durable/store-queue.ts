@@ -16,6 +16,9 @@ const QUEUED = [
   'settlements',
   'parked',
   'conversation',
+  'recent',
+  'addDecider',
+  'decidedBy',
 ] as const;
 
 /** One broken connection is no outage. */

@@ -154,15 +154,19 @@ export interface RunStore {
     beforePosition: number,
     limit: number,
   ): Promise<(RunHeader & { memory?: RunMemory })[]>;
-  /** The user's latest runs, newest first, each with its first fact. */
-  recent(userId: string, limit: number): Promise<(RunHeader & { started: StoredFact })[]>;
+  /** The user's runs, newest first, each with its first fact. */
+  recent(userId: string, beforePosition: number, limit: number): Promise<(RunHeader & { started: StoredFact })[]>;
+  /** Notes that this user decides on a call of the run. Doing so again, or for a run that is gone, changes nothing. */
+  addDecider(id: string, userId: string): Promise<void>;
+  /** The runs that have this user as a decider, newest first. */
+  decidedBy(userId: string, beforePosition: number, limit: number): Promise<RunHeader[]>;
   /** Each returns how many runs were deleted. */
   deleteOfUser(userId: string): Promise<number>;
   deleteEndedBefore(time: number): Promise<number>;
 }
 
 const METHODS =
-  'open close create find latestOf markAnswered facts append claim renew release requestCancel addSettlement settlements due parked inDoubt clearDoubt conversation recent deleteOfUser deleteEndedBefore';
+  'open close create find latestOf markAnswered facts append claim renew release requestCancel addSettlement settlements due parked inDoubt clearDoubt conversation recent addDecider decidedBy deleteOfUser deleteEndedBefore';
 
 export const aStore: Rule = (store, place) => {
   rule("a store such as sqliteStore('runs.sqlite')", (value) => typeof value?.append === 'function')(store, place);

@@ -3,14 +3,14 @@ import { Injectable } from '@nestjs/common';
 import { concatMap, defer, type Observable, timeout } from 'rxjs';
 import { isForOwner, isParked, waitingCalls } from '../call/waiting.js';
 import { callOf, isWaiting } from '../core/call-record.js';
-import { aCount, shape } from '../core/check-options.js';
+import { shape } from '../core/check-options.js';
 import { CallFailure, InputError, RefusalError, RunError } from '../core/errors.js';
-import { type Message, textOf, toPublicMessage } from '../core/messages.js';
+import { type Message, toPublicMessage } from '../core/messages.js';
 import type { AnyUser, ClientResult, Decision, Run, RunUser } from '../core/run.js';
-import { cut, quote, STORABLE_NAME } from '../core/text.js';
+import { quote, STORABLE_NAME } from '../core/text.js';
 import { aModelOverride } from '../model/model-options.js';
 import type { Listener, RunEvent } from '../run/events.js';
-import type { Fact, Started } from '../run/facts.js';
+import type { Fact } from '../run/facts.js';
 import { unansweredFact } from '../run/inbox.js';
 import type { RunOptions } from '../run/options.js';
 import type { RunState } from '../run/state.js';
@@ -25,6 +25,7 @@ import { checkClientResults, OutsideAnswers } from './outside-answers.js';
 import { ownerKey } from './owner.js';
 import { RunFollower } from './run-follower.js';
 import { type Resumption, RunHost } from './run-host.js';
+import { RunLists } from './run-lists.js';
 import type { Occasion } from './run-restorer.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 import { isOpen, LAST_POSITION } from './store.js';
@@ -34,14 +35,6 @@ export interface Conversation {
   /** All of them, oldest first, however few the model is sent. */
   messages: Message[];
   runs: Pick<Run, 'id' | 'status'>[];
-}
-
-export interface RunSummary extends Pick<Run, 'id' | 'status'> {
-  conversationId?: string;
-  /** Epoch milliseconds. */
-  startedAt: number;
-  /** The start of its last input message. Empty for a plan. */
-  question: string;
 }
 
 const LONGEST_WAIT_MS = 60_000;
@@ -87,6 +80,7 @@ export class StoredRuns {
     readonly approvals: Approvals,
     private readonly follower: RunFollower,
     readonly answers: OutsideAnswers,
+    readonly lists: RunLists,
   ) {}
 
   async get(id: string, user: AnyUser): Promise<Run> {
@@ -119,6 +113,7 @@ export class StoredRuns {
       const occasion: Occasion = { for: 'resume', user, options: { ...options, assistant } };
       const decided = asked.some(({ args }) => args) ? await this.host.checkEdits(stored, occasion, asked) : asked;
       await this.approvals.judgeEdits(stored, user, decided);
+      if (decided.length > 0) await this.approvals.noteDecider(stored, user);
       const resumption: Resumption = { occasion, facts: [...decided, ...answers], listener };
       // A model that could not be stored is only in this process.
       const isForWorker = this.access.coordinator.isShared && !stored.state.started!.options.unsavedModel;
@@ -164,16 +159,6 @@ export class StoredRuns {
       occasion: { for: facts.length === waiting.length ? 'cancel' : 'background' },
       facts,
       givesWay: true,
-    });
-  }
-
-  async recent(user: AnyUser, limit = 50): Promise<RunSummary[]> {
-    aCount(limit, 'limit');
-    const userId = ownerKey(user);
-    const runs = userId === undefined ? [] : await (await this.access.store()).recent(userId, limit);
-    return runs.map(({ id, status, conversationId, started }) => {
-      const question = cut(textOf((started as Started).input.at(-1)?.content), 200);
-      return { id, status, conversationId, startedAt: started.at, question };
     });
   }
 

@@ -1,7 +1,5 @@
 import type { PlannedCall, Waiting } from '../core/call-record.js';
-import type { Effect } from '../core/effects.js';
 import type { Json, JsonObject } from '../core/json.js';
-import type { Message } from '../core/messages.js';
 import type { AwaitedCall, Call, CallError, Outcome, Run, RunStatus, Usage, Verdict } from '../core/run.js';
 
 // What clients are sent. A field that is optional here and not on the server is there only with `expose`.
@@ -39,30 +37,3 @@ export type ClientChange =
   | { type: 'paused' | 'ended'; status: RunStatus; run: ClientRun };
 
 export type ClientEvent = ClientChange & { runId: string; /** Epoch milliseconds. */ at: number };
-
-/** What the inspector gets as well, in an event of the same type. */
-export interface InspectorDetails {
-  started: { input: Message[]; plan?: Json };
-  asking: { turn: number; messages: Message[]; tools: readonly { function: { name: string } }[] };
-  replied: { message: Message };
-  answered: { messages: Message[] };
-  call_planned: { effect: Effect };
-  call_settled: { args: JsonObject };
-  ended: { error?: Run['error'] };
-}
-
-type OfType<Type, Event = ClientEvent> = Event extends { type: infer Own }
-  ? Type extends Own
-    ? Omit<Event, 'type'>
-    : never
-  : never;
-type OrNothing<T> = [T] extends [never] ? unknown : T;
-
-export type InspectorEvent =
-  | {
-      [Type in ClientEvent['type'] | keyof InspectorDetails]: { type: Type; at: number; runId?: string } & OrNothing<
-        OfType<Type>
-      > &
-        (Type extends keyof InspectorDetails ? InspectorDetails[Type] : unknown);
-    }[ClientEvent['type'] | keyof InspectorDetails]
-  | { type: 'error'; error: { code: string; message: string } };

@@ -2,7 +2,7 @@ import { Controller, SetMetadata, type Type, UseGuards } from '@nestjs/common';
 import { SWAGGER_KEYS } from '../core/package-internals.js';
 import { ClientRoutes } from './client.routes.js';
 import type { HttpOptions } from './http-options.js';
-import { InspectorRoutes } from './inspector.routes.js';
+import { InspectorRoutes } from './inspector/inspector.routes.js';
 import { PlanRoutes, RunRoutes } from './run.routes.js';
 import { StoreRoutes } from './store.routes.js';
 

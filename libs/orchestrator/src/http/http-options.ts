@@ -2,6 +2,7 @@ import type { CanActivate, ModuleMetadata, Type } from '@nestjs/common';
 import { aBoolean, aCount, aFunction, aListOf, anything, aString, rule, shape } from '../core/check-options.js';
 import { ConfigurationError } from '../core/errors.js';
 import type { RunOptions } from '../run/options.js';
+import { anInspector, type InspectorOptions, type Who } from './inspector/inspector-options.js';
 
 export interface HttpOptions {
   /** Default: `orchestrator`. */
@@ -24,7 +25,7 @@ export interface HttpOptions {
   /** Serves `POST /plans`, where a client calls tools directly and sees their results. */
   plans?: boolean;
   /** Serves `GET /inspector`, which shows its users their runs in full, with the system prompt. A function chooses who. */
-  inspector?: boolean | ((request: any) => boolean | Promise<boolean>);
+  inspector?: Who | InspectorOptions;
   /** `mcpServer()` from `./mcp`, which serves the tools at `/mcp`. */
   mcp?: { routes: Type };
 }
@@ -47,7 +48,7 @@ const checkShape = shape({
   expose: aBoolean,
   maxBodyBytes: aCount,
   plans: aBoolean,
-  inspector: (value, place) => typeof value === 'function' || aBoolean(value, place),
+  inspector: anInspector,
   mcp: rule('mcpServer(), from nestjs-tool-orchestrator/mcp', (value) => typeof value?.routes === 'function'),
 });
 

@@ -1,6 +1,6 @@
 import { HttpStatus, Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
-import { RefusalError } from '../core/errors.js';
+import { InputError, RefusalError } from '../core/errors.js';
 import { digestOf } from '../core/portable-names.js';
 import { StopSignal, within } from '../core/stop-signal.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
@@ -16,6 +16,7 @@ import { Exchange, type HttpRequest, type HttpResponse } from './exchange.js';
 import { describeFailure, UnsupportedBody } from './failures.js';
 import { type Detail, runFormat } from './formats/run-events.js';
 import { HTTP_OPTIONS, type HttpOptions } from './http-options.js';
+import { type InspectorOptions, inspectorOptionsOf } from './inspector/inspector-options.js';
 import { digestOfRequest, tenantOf } from './request-digest.js';
 
 /** One request, with the run options and the detail that it is entitled to. */
@@ -35,6 +36,13 @@ export class RouteContext {
   /** The `:id` of the route's path. */
   get id(): string {
     return this.request.params.id ?? '';
+  }
+
+  query(name: string): string | undefined {
+    const value = this.request.query?.[name];
+    if (value !== undefined && typeof value !== 'string')
+      throw new InputError(`"${name}" must be given once, as text.`);
+    return value || undefined;
   }
 
   get expose(): boolean {
@@ -109,7 +117,7 @@ export class RunResponder {
     route: (context: RouteContext) => Promise<void> | void,
   ): Promise<void> {
     const exchange = new Exchange(response);
-    const isInspector = request.headers['x-inspector'] !== undefined && (await this.mayInspect(request));
+    const isInspector = request.headers['x-inspector'] !== undefined && (await this.isAmong('allow', request));
     const context = new RouteContext(
       request,
       exchange,
@@ -131,9 +139,13 @@ export class RunResponder {
     }
   }
 
-  async mayInspect(request: HttpRequest): Promise<boolean> {
-    const { inspector } = this.http;
-    return !!(typeof inspector === 'function' ? await this.inTime(inspector(request), 'http.inspector') : inspector);
+  get inspector(): Required<InspectorOptions> {
+    return inspectorOptionsOf(this.http.inspector);
+  }
+
+  async isAmong(group: 'allow' | 'operator', request: HttpRequest): Promise<boolean> {
+    const who = this.inspector[group];
+    return !!(typeof who === 'function' ? await this.inTime(who(request), 'http.inspector') : who);
   }
 
   private inTime<T>(answer: T | Promise<T>, what: string): T | Promise<T> {

@@ -17,7 +17,9 @@ export class StoreRoutes extends Routes {
 
   @Route(Get, 'runs', "List the caller's latest runs")
   async list(context: RouteContext): Promise<void> {
-    context.json({ runs: await this.runs.recent(context.user) });
+    const [before, status, search] = ['before', 'status', 'search'].map((name) => context.query(name));
+    const { entries, next } = await this.runs.lists.runsOf(context.user, { before, status, search });
+    context.json({ runs: entries, next });
   }
 
   @Route(Get, 'runs/:id', 'Read a run')
@@ -58,6 +60,12 @@ export class StoreRoutes extends Routes {
   @Route(Get, 'approvals', 'List the calls that the caller can decide on')
   async approvals(context: RouteContext): Promise<void> {
     context.json({ approvals: await this.runs.approvals.listFor(context.user) });
+  }
+
+  @Route(Get, 'decisions', "List the caller's past decisions")
+  async decisions(context: RouteContext): Promise<void> {
+    const { entries, next } = await this.runs.lists.decisionsOf(context.user, context.query('before'));
+    context.json({ decisions: entries, next });
   }
 
   @Route(Get, 'conversations/:id', 'Read a conversation')

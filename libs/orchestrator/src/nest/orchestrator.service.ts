@@ -2,20 +2,15 @@ import { Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { rule } from '../core/check-options.js';
 import { InputError } from '../core/errors.js';
+import type { PendingApproval, RunSummary } from '../core/lists.js';
 import type { RunInput } from '../core/messages.js';
 import type { CallAnswer, Run, RunUser, UnknownCall } from '../core/run.js';
-import type { PendingApproval } from '../durable/approvers.js';
 import { NewRuns } from '../durable/new-runs.js';
 import { ownerKey } from '../durable/owner.js';
+import type { RunQuery } from '../durable/run-lists.js';
 import { StoreAccess } from '../durable/store-access.js';
-import {
-  type AsUser,
-  type Conversation,
-  type ResumeOptions,
-  type RunSummary,
-  StoredRuns,
-} from '../durable/stored-runs.js';
-import { listUnknown } from '../durable/unknown-calls.js';
+import { type AsUser, type Conversation, type ResumeOptions, StoredRuns } from '../durable/stored-runs.js';
+import { callsInDoubtOfAll } from '../durable/unknown-calls.js';
 import type { Plan } from '../plan/syntax.js';
 import type { RunEvent } from '../run/events.js';
 import { toMessages } from '../run/input.js';
@@ -108,8 +103,8 @@ export class OrchestratorService {
   }
 
   /** For operators: every user's writes that are still `unknown`, oldest first. Default `limit`: 100. */
-  listUnknown({ limit }: { limit?: number } = {}): Promise<UnknownCall[]> {
-    return listUnknown(this.access, limit);
+  async listUnknown({ limit }: { limit?: number } = {}): Promise<UnknownCall[]> {
+    return (await callsInDoubtOfAll(this.access, limit)).map(({ call }) => call);
   }
 
   /** Resolves with the run, once the writes that had started have ended. */
@@ -122,9 +117,9 @@ export class OrchestratorService {
     return this.stored.approvals.listFor(user, limit);
   }
 
-  /** The user's own latest runs, newest first. Default `limit`: 50. */
-  async listRuns({ user, limit }: AsUser & { limit?: number }): Promise<RunSummary[]> {
-    return this.stored.recent(user, limit);
+  /** The user's own latest runs, newest first. */
+  async listRuns({ user, limit, before }: AsUser & Pick<RunQuery, 'limit' | 'before'>): Promise<RunSummary[]> {
+    return (await this.stored.lists.runsOf(user, { limit, before })).entries;
   }
 
   getConversation(id: string, { user }: AsUser): Promise<Conversation> {

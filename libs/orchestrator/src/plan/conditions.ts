@@ -17,6 +17,17 @@ export interface Condition {
   operands: Template;
 }
 
+/** Its message leaves the values out, since they may be ones that the model is not to see. */
+export class FalseCondition extends CallFailure {
+  constructor(
+    readonly op: Operator,
+    readonly left: unknown,
+    readonly right: unknown,
+  ) {
+    super('condition_false', 'Not run, because its "when" is false.');
+  }
+}
+
 /** Throws if the operands have no single way to be compared, since a guess could start a write. */
 export function holds(op: Operator, leftOperand: unknown, rightOperand: unknown): boolean {
   const [left, right] = [leftOperand, rightOperand].map(withoutComposedText);

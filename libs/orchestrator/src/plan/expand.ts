@@ -8,7 +8,7 @@ import { cut } from '../core/text.js';
 import { invalidArguments } from '../schema/problems.js';
 import { repair } from '../schema/repair.js';
 import { problemsOfLiterals } from './check.js';
-import { holds } from './conditions.js';
+import { FalseCondition, holds } from './conditions.js';
 import { Filler } from './filler.js';
 import { type Control, isWrite, type LateRules, linkReferences, newStep, type Step } from './step.js';
 
@@ -27,20 +27,19 @@ interface Progress {
   bytes: RunBytes;
 }
 
-export const CONDITION_FALSE = new CallFailure('condition_false', 'Not run, because its "when" is false.');
-
-/** Works out a step's `when` and `forEach`, once its dependencies have settled. `undefined` is a false `when`. */
+/** Works out a step's `when` and `forEach`, once its dependencies have settled. */
 export function* expand(
   step: Step,
   control: Control,
   state: Progress,
   limits: Limits,
-): Pausable<Expansion | undefined> {
+): Pausable<Expansion | FalseCondition> {
   const rules = control.rules();
   const expander = new Expander(step, control, rules, state, limits);
   const expansion = yield* control.forEach ? expander.forEachElement() : expander.ifConditionsHold();
-  if (expansion) expander.checkRoomFor(expansion.calls.length - (expansion.items ? 1 : 0));
-  if (expansion?.calls.every(({ faults }) => faults.length === 0)) rules.commit();
+  if (expansion instanceof FalseCondition) return expansion;
+  expander.checkRoomFor(expansion.calls.length - (expansion.items ? 1 : 0));
+  if (expansion.calls.every(({ faults }) => faults.length === 0)) rules.commit();
   return expansion;
 }
 
@@ -57,8 +56,9 @@ class Expander {
     this.filler = new Filler(state.calls, limits.maxValueBytes);
   }
 
-  *ifConditionsHold(): Pausable<Expansion | undefined> {
-    if (!(yield* this.conditionsHold())) return undefined;
+  *ifConditionsHold(): Pausable<Expansion | FalseCondition> {
+    const skip = yield* this.firstFalseCondition();
+    if (skip) return skip;
     const rest: Step = { ...this.step, control: undefined, needs: [...this.step.needs], lenders: [], faults: [] };
     const calls = this.rules.apply(rest);
     calls.forEach(linkReferences);
@@ -112,12 +112,12 @@ class Expander {
   }
 
   /** In order and no further than the first false one, so that a condition can guard the next one's path. */
-  private *conditionsHold(item?: Json): Pausable<boolean> {
+  private *firstFalseCondition(item?: Json): Pausable<FalseCondition | undefined> {
     for (const { op, operands } of this.control.when) {
       const { left = null, right = null } = (yield* this.filler.fill(operands, item)).args;
-      if (!holds(op, left, right)) return false;
+      if (!holds(op, left, right)) return new FalseCondition(op, left, right);
     }
-    return true;
+    return undefined;
   }
 
   /** The element's prerequisites, and then its call. */
@@ -134,7 +134,8 @@ class Expander {
       element: { of: id, index },
     });
     try {
-      if (!(yield* this.conditionsHold(item))) return [{ ...call, skip: CONDITION_FALSE }];
+      const skip = yield* this.firstFalseCondition(item);
+      if (skip) return [{ ...call, skip }];
       const { args, ownBytes } = yield* this.filler.fill(template, item);
       call.template = { args, ownBytes, slots: [] };
       const calls = [...this.rules.apply(call), call];

@@ -24,7 +24,7 @@ export interface GuardedCall {
     /** Called if the call must then wait for its own run too. */ ifSeatless?: () => void,
   ): Promise<T>;
   context(controller?: AbortController): ToolContext;
-  reportRetry(retry: { attempt: number; delayMs: number; error: CallError }): void;
+  reportRetry(retry: { attempt: number; delayMs: number; error: CallError }, cause: unknown): void;
   logUnexpected(error: unknown): void;
 }
 

@@ -71,9 +71,18 @@ export class Breaker {
 
   /** For everyone, or for one user. */
   state(user?: string): BreakerState {
-    if (this.settings.key) return 'per_key';
-    const shared = this.circuitOf('');
-    const own = shared.name === 'closed' && user !== undefined ? this.pauseOf('', user) : undefined;
+    return this.settings.key ? 'per_key' : this.stateOf('', user);
+  }
+
+  /** The keys that this instance has seen, and whose circuits are not closed. */
+  trippedKeys(user?: string): { key: string; state: BreakerState }[] {
+    const all = Array.from(this.circuits.keys(), (key) => ({ key, state: this.stateOf(key, user) }));
+    return all.filter(({ state }) => state !== 'closed');
+  }
+
+  private stateOf(key: string, user: string | undefined): BreakerState {
+    const shared = this.circuitOf(key);
+    const own = shared.name === 'closed' && user !== undefined ? this.pauseOf(key, user) : undefined;
     const circuit = own ?? shared;
     if (circuit.name !== 'open') return 'closed';
     return Date.now() < circuit.until ? 'open' : 'half_open';

@@ -34,7 +34,7 @@ export const withRetry: PolicyStage = ({ policy }, next) => {
         if (!mayRetry(error) || !(await within(when(error), call.stop, policy.maxWaitMs, 'retry.when'))) throw error;
         if (call.stop.reason) throw call.stop.reason;
         const delayMs = delayAfter(failures, error, policy);
-        call.reportRetry({ attempt: failures + 1, delayMs, error: toCallError(error) });
+        call.reportRetry({ attempt: failures + 1, delayMs, error: toCallError(error) }, error);
         return delayMs;
       };
       const delay = (error: unknown, failures: number): Observable<unknown> =>

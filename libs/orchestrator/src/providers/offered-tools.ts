@@ -1,4 +1,5 @@
 import type { ModelCall, OpenAITool } from '../model/model.js';
+import { lastSentForms } from '../model/sent-tools.js';
 import { portableSchema, type SchemaDemands } from './portable-schema.js';
 
 const RENAMED_FIELD = /"(\w+_x[\da-f]{7})"(?=\s*:)/g;
@@ -10,18 +11,21 @@ const renamedFields = new WeakMap<OpenAITool, Map<string, string>>();
 export function toolFormat<T>(
   format: (tool: OpenAITool['function']) => T,
 ): (tool: OpenAITool, demands: SchemaDemands) => T {
-  const caches = Array.from({ length: 4 }, () => new WeakMap<OpenAITool, T>());
+  const caches = Array.from(
+    { length: 4 },
+    () => new WeakMap<OpenAITool, { sent: OpenAITool['function']; formatted: T }>(),
+  );
   return (tool, demands) => {
     const cache = caches[(demands.plainFields ? 1 : 0) + (demands.noAdditionalProperties ? 2 : 0)]!;
     if (!cache.has(tool)) {
       const renamed = new Map<string, string>();
-      cache.set(
-        tool,
-        format({ ...tool.function, parameters: portableSchema(tool.function.parameters, demands, renamed) }),
-      );
+      const sent = { ...tool.function, parameters: portableSchema(tool.function.parameters, demands, renamed) };
+      cache.set(tool, { sent, formatted: format(sent) });
       if (renamed.size > 0) renamedFields.set(tool, renamed);
     }
-    return cache.get(tool)!;
+    const { sent, formatted } = cache.get(tool)!;
+    lastSentForms.set(tool, sent);
+    return formatted;
   };
 }
 

@@ -36,6 +36,9 @@ export interface RunSettings {
   output?: OutputValidator;
   /** For a function of the user's. */
   maxWaitMs: number;
+  hasModel: boolean;
+  /** Only the inspector reads them. */
+  keepsTraces: boolean;
   /** Outermost first. */
   hooks: readonly Hook[];
   /** Throws a `ModelError` if there is none. A plan never asks. */

@@ -1,5 +1,6 @@
 import { recordedArguments } from '../call/arguments.js';
 import { finalOutcome, outcomeOfForEach, outcomeWithoutAnswer, skipped, wasInterrupted } from '../call/outcome.js';
+import { traceOf } from '../call/trace.js';
 import { outcomeOfWorkflow } from '../call/workflow-outcome.js';
 import { type CallRecord, stepsOfWorkflow, topCalls, withChildren } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
@@ -39,6 +40,7 @@ export async function closeCalls(
       outcome: isAwaited(call)
         ? outcomeWithoutAnswer(call, outcome.error!)
         : finalOutcome(call, outcome, wasInterrupted(call)),
+      trace: id === step?.id && run.settings.keepsTraces ? traceOf(step, outcome) : undefined,
     });
   }
   for (const call of open.filter(isGroup)) await sumUp(run, call, false);

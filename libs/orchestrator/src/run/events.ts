@@ -1,12 +1,16 @@
 import type { CallNotice } from '../call/call-in-flight.js';
 import { callOf, type PlannedCall, type Waiting } from '../core/call-record.js';
+import type { CallTrace } from '../core/call-trace.js';
 import { type Json, type JsonObject, pick } from '../core/json.js';
 import { type AssistantMessage, type Message, type ToolMessage, toPublicMessage } from '../core/messages.js';
 import type { AwaitedCall, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
-import type { OpenAITool, ReasoningDelta, TextDelta, Withdrawal } from '../model/model.js';
+import type { ModelCall, OpenAITool, ReasoningDelta, TextDelta, Withdrawal } from '../model/model.js';
 import type { Fact, Stamped } from './facts.js';
 import type { RunState } from './state.js';
 import { toRun } from './view.js';
+
+/** The key of what only the inspector may show. Neither JSON nor a caller's copy of the event has it. */
+export const PRIVATE = Symbol('private');
 
 type OfCall = { id: string; tool: string; args: JsonObject };
 
@@ -20,7 +24,15 @@ type Change =
       assistant?: string;
       conversationId?: string;
     }
-  | { type: 'replied'; turn: number; message: AssistantMessage; usage?: Usage; truncated?: true; summary?: true }
+  | {
+      type: 'replied';
+      turn: number;
+      message: AssistantMessage;
+      usage?: Usage;
+      truncated?: true;
+      summary?: true;
+      /** @internal */ [PRIVATE]?: ModelCall[];
+    }
   | ({ type: 'call_planned' } & PlannedCall)
   | ({ type: 'call_parked' } & OfCall & Waiting)
   | ({ type: 'decided'; id: string } & Verdict)
@@ -30,6 +42,8 @@ type Change =
       outcome: Outcome;
       /** Of a read that ended early. */ endedAt?: number;
       answeredBy?: AwaitedCall['on'];
+      /** @internal */
+      [PRIVATE]?: CallTrace;
     } & OfCall)
   | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
   | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
@@ -68,8 +82,16 @@ function changeFor(fact: Fact, state: RunState): Change {
       return { type, input, plan, userId, assistant: options.assistant, conversationId: options.conversationId };
     }
     case 'replied': {
-      const { type, turn, message, usage, truncated, summary } = fact;
-      return { type, turn, message: toPublicMessage(message) as AssistantMessage, usage, truncated, summary };
+      const { type, turn, message, usage, truncated, summary, written } = fact;
+      return {
+        type,
+        turn,
+        message: toPublicMessage(message) as AssistantMessage,
+        usage,
+        truncated,
+        summary,
+        [PRIVATE]: written,
+      };
     }
     case 'call_parked':
       return { type: fact.type, id: fact.id, tool: fact.tool, args: fact.validated ?? fact.args, ...fact.waiting };
@@ -83,9 +105,10 @@ function changeFor(fact: Fact, state: RunState): Change {
         bytes: _b,
         token: _t,
         process: _p,
+        trace,
         ...shown
-      } = fact as typeof fact & { bytes?: number; token?: string; process?: string };
-      return shown;
+      } = fact as typeof fact & { bytes?: number; token?: string; process?: string; trace?: CallTrace };
+      return trace ? Object.assign(shown, { [PRIVATE]: trace }) : shown;
     }
     case 'workflow_started':
       return { type: 'expanded', ...pick(fact, ['id', 'dependsOn', 'layer']) };

@@ -1,6 +1,7 @@
 import type { Edit } from '../call/edit-arguments.js';
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import type { CallRecord, Fingerprints, PlannedCall, ResolvedCall, Waiting } from '../core/call-record.js';
+import type { CallTrace } from '../core/call-trace.js';
 import type { Json } from '../core/json.js';
 import type { AssistantMessage, Message, ToolMessage } from '../core/messages.js';
 import type { Limits, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
@@ -129,6 +130,7 @@ export type Fact =
       outcome: Outcome;
       endedAt?: number;
       bytes?: number;
+      trace?: CallTrace;
       /** Of an `unknown` write. */
       token?: string;
       /** A late `settle()` gives a call a second such fact. */

@@ -1,4 +1,4 @@
-import { Inject, Injectable } from '@nestjs/common';
+import { Inject, Injectable, Optional } from '@nestjs/common';
 import { Subject } from 'rxjs';
 import { explained, overlay } from '../core/check-options.js';
 import { CallFailure, ConfigurationError } from '../core/errors.js';
@@ -32,6 +32,7 @@ import { saveOptions } from './saved-options.js';
 import { emptyState, type RunState } from './state.js';
 
 export const TELEMETRY = Symbol('TELEMETRY');
+export const KEEPS_TRACES = Symbol('KEEPS_TRACES');
 
 /** What a new run is to do. */
 export type Task = { input: RunInput } | (GivenPlan & { plan: unknown });
@@ -56,6 +57,7 @@ export class RunFactory {
     private readonly registry: ToolRegistry,
     private readonly search: ToolSearch,
     private readonly provider: ModelProvider,
+    @Optional() @Inject(KEEPS_TRACES) private readonly keepsTraces: boolean | undefined,
   ) {}
 
   onModuleDestroy(): void {
@@ -137,6 +139,8 @@ export class RunFactory {
       toolset: new Toolset(registry, this.search, permits(assistant, ...own.permissions), caller.user, forced),
       limits,
       maxWaitMs,
+      hasModel: !!model,
+      keepsTraces: !!this.keepsTraces,
       system: own.system ?? assistant.system ?? defaults.system,
       plans: own.plans ?? assistant.plans ?? defaults.plans ?? true,
       output: output && explained('options.output', () => outputValidator(output)),

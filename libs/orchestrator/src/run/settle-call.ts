@@ -2,6 +2,7 @@ import { recordedArguments } from '../call/arguments.js';
 import { CallInFlight, type CallScope, type Result } from '../call/call-in-flight.js';
 import { denialOf, finalOutcome, outcomeOfError, refused, skipped, wasInterrupted } from '../call/outcome.js';
 import { ADMITTED, runCall } from '../call/stages.js';
+import { traceOf } from '../call/trace.js';
 import { tokenFor, waitFor } from '../call/wait-for-result.js';
 import { callOf, type CallRecord, type ResolvedCall, type Waiting } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
@@ -89,6 +90,7 @@ export async function settleCall(
     token,
     endedAt: read?.endedAt,
     bytes: call?.bytes,
+    trace: run.settings.keepsTraces ? traceOf(step, outcome, call) : undefined,
   });
   if (call?.isWrite) followUp(run, call);
 }

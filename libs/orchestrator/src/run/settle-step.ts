@@ -5,7 +5,8 @@ import { logFailure } from '../core/log.js';
 import { inSlices, type Pausable, pauseIfDue } from '../core/pace.js';
 import type { Outcome } from '../core/run.js';
 import type { Seat } from '../core/slots.js';
-import { CONDITION_FALSE, expand } from '../plan/expand.js';
+import { FalseCondition } from '../plan/conditions.js';
+import { expand } from '../plan/expand.js';
 import { findBlocker, usesFallback } from '../plan/inputs.js';
 import type { Step } from '../plan/step.js';
 import type { ActiveRun } from './active-run.js';
@@ -64,7 +65,7 @@ export function expandInTurn(step: Step, run: ActiveRun): Step[] | Outcome | Pro
 
 function* expandStep(step: Step, run: ActiveRun): Pausable<Step[] | Outcome> {
   const expansion = yield* expand(step, step.control!, run, run.settings.limits);
-  if (!expansion) return skipped(CONDITION_FALSE);
+  if (expansion instanceof FalseCondition) return skipped((step.skip = expansion));
   recordExpansion(run, expansion);
   run.ledger!.noteExpansion(expansion);
   return [...expansion.calls, expansion.rest];

@@ -185,7 +185,7 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
   async 'keeps users apart whose ids differ only in odd characters'({ store, add }) {
     const ids = ['张三', 'a', 'A', 'a ', 'a\0', 'a\\u0000', "a'); --", 'a"'];
     for (const userId of ids) await add({ userId, idempotencyKey: 'k' });
-    const found = await Promise.all(ids.map((userId) => store.recent(userId, 9)));
+    const found = await Promise.all(ids.map((userId) => store.recent(userId, LAST_POSITION, 9)));
     assertSame(
       found.map((runs) => runs.map(({ userId }) => userId)),
       ids.map((id) => [id]),
@@ -195,9 +195,21 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
   async "lists a user's latest runs"({ store, add }) {
     const runs = [await add(), await add({}, ended()), await add(), await add({ userId: 'other' })];
     assertSame(
-      await store.recent('u', 2),
+      await store.recent('u', LAST_POSITION, 2),
       [runs[2], runs[1]].map((run) => ({ ...run, started: fact('first') })),
     );
+    assertSame(idsOf(await store.recent('u', runs[1]!.position, 9)), [runs[0]!.id]);
+  },
+
+  async 'lists the runs that a user has decided on, until they are deleted'({ store, add }) {
+    const runs = [await add(), await add(), await add({ userId: 'gone' }), await add()];
+    for (const at of [1, 0, 2, 1]) await store.addDecider(runs[at]!.id, '李\0');
+    await store.addDecider(runs[3]!.id, 'other');
+    assertSame(await store.decidedBy('李\0', LAST_POSITION, 2), [runs[2], runs[1]]);
+    assertSame(await store.decidedBy('李\0', runs[1]!.position, 9), [runs[0]]);
+    await store.deleteOfUser('gone');
+    await store.addDecider(runs[2]!.id, '李\0');
+    assertSame(await store.decidedBy('李\0', LAST_POSITION, 9), [runs[1], runs[0]]);
   },
 
   async "deletes a user's runs, and old ones that have ended"({ store, add, stop }) {

@@ -1,8 +1,6 @@
-import { withoutOrigin } from '../../core/messages.js';
-import type { RunEvent } from '../../run/events.js';
-import type { InspectorDetails } from '../client-events.js';
 import { clientView, runView } from '../client-view.js';
 import type { Format } from '../deliver.js';
+import { detailsForInspector } from '../inspector/event-details.js';
 
 /** `own calls` is for a client that calls tools itself, and `inspector` adds what was sent to the model. */
 export type Detail = 'public' | 'own calls' | 'exposed' | 'inspector';
@@ -12,6 +10,7 @@ export function runFormat(detail: Detail, isStreamed: boolean): Format {
   const expose = detail !== 'public';
   const hidesSteps = detail === 'own calls';
   const hidden = new Set<string>();
+  const detailsOf = detail === 'inspector' ? detailsForInspector() : undefined;
   let hasEnded = false;
   return {
     whole: isStreamed ? undefined : (run) => runView(run, expose, hidesSteps),
@@ -20,7 +19,7 @@ export function runFormat(detail: Detail, isStreamed: boolean): Format {
       if (hidesSteps && event.type === 'call_planned' && event.workflow) hidden.add(event.id);
       const view = clientView(event, { expose: expose && !('id' in event && hidden.has(event.id)) });
       if (hidesSteps && 'run' in event) Object.assign(view!, { run: runView(event.run, expose, true) });
-      const inside = detail === 'inspector' ? insideOf(event) : undefined;
+      const inside = detailsOf?.(event);
       return view || inside
         ? [{ data: { type: event.type, at: event.at, ...view, ...inside }, name: event.type, id: event.seq }]
         : [];
@@ -31,15 +30,4 @@ export function runFormat(detail: Detail, isStreamed: boolean): Format {
         ? [{ data: { type: 'error', error }, name: 'error' }]
         : [],
   };
-}
-
-function insideOf(event: RunEvent): InspectorDetails[keyof InspectorDetails] | undefined {
-  if (event.type === 'started') return { input: event.input, plan: event.plan };
-  if (event.type === 'asking')
-    return { turn: event.turn, messages: event.messages.map(withoutOrigin), tools: event.tools };
-  if (event.type === 'replied') return { message: event.message };
-  if (event.type === 'answered') return { messages: event.messages };
-  if (event.type === 'call_planned') return { effect: event.effect };
-  if (event.type === 'call_settled') return { args: event.args };
-  return event.type === 'ended' ? { error: event.error } : undefined;
 }

@@ -19,6 +19,7 @@ interface Entry extends NewRun, RunHeader, RunIndex {
   facts: StoredFact[];
   settlements?: Settlement[];
   isAnswered?: boolean;
+  deciders?: Set<string>;
 }
 
 const copy = <T>(value: T): T => (value === undefined ? value : JSON.parse(JSON.stringify(value)));
@@ -154,9 +155,19 @@ class MemoryStore implements RunStore {
       .map((run) => ({ ...headerOf(run), memory: copy(run.memory) }));
   }
 
-  async recent(userId: string, limit: number): ReturnType<RunStore['recent']> {
-    const runs = this.where((run) => run.userId === userId).reverse();
+  async recent(userId: string, before: number, limit: number): ReturnType<RunStore['recent']> {
+    const runs = this.where((run) => run.userId === userId && run.position < before).reverse();
     return runs.slice(0, limit).map((run) => ({ ...headerOf(run), started: copy(run.facts[0]!) }));
+  }
+
+  async addDecider(id: string, userId: string): Promise<void> {
+    const entry = this.runs.get(id);
+    if (entry) (entry.deciders ??= new Set()).add(userId);
+  }
+
+  async decidedBy(userId: string, before: number, limit: number): Promise<RunHeader[]> {
+    const runs = this.where((run) => !!run.deciders?.has(userId) && run.position < before).reverse();
+    return runs.slice(0, limit).map(headerOf);
   }
 
   async deleteOfUser(userId: string): Promise<number> {

@@ -67,6 +67,13 @@ const MIGRATIONS = [
     settlement text NOT NULL,
     PRIMARY KEY (run, seq)
   );`,
+  // Each approver's record.
+  `CREATE TABLE deciders (
+    decider text NOT NULL,
+    run bigint NOT NULL REFERENCES runs ON DELETE CASCADE,
+    PRIMARY KEY (decider, run)
+  );
+  CREATE INDEX deciders_of_run ON deciders (run);`,
 ];
 
 // "NTOR"

@@ -167,9 +167,22 @@ export class PostgresStore implements RunStore {
     return this.read(sql, [escaped(userId), id, before, limit], (row) => ({ ...toHeader(row), memory: memoryOf(row) }));
   }
 
-  recent(userId: string, limit: number): ReturnType<RunStore['recent']> {
-    const sql = `${SELECT}, fact FROM runs JOIN facts ON run = position AND seq = 1 WHERE user_id = $1 ORDER BY position DESC LIMIT $2`;
-    return this.read(sql, [escaped(userId), limit], (row) => ({ ...toHeader(row), started: JSON.parse(row.fact!) }));
+  recent(userId: string, before: number, limit: number): ReturnType<RunStore['recent']> {
+    const sql = `${SELECT}, fact FROM runs JOIN facts ON run = position AND seq = 1 WHERE user_id = $1 AND position < $2 ORDER BY position DESC LIMIT $3`;
+    return this.read(sql, [escaped(userId), before, limit], (row) => ({
+      ...toHeader(row),
+      started: JSON.parse(row.fact!),
+    }));
+  }
+
+  async addDecider(id: string, userId: string): Promise<void> {
+    const sql = 'INSERT INTO deciders SELECT $1, position FROM runs WHERE id = $2 FOR KEY SHARE ON CONFLICT DO NOTHING';
+    await this.db.rows(sql, escaped(userId), id);
+  }
+
+  decidedBy(userId: string, before: number, limit: number): Promise<RunHeader[]> {
+    const sql = `${SELECT} FROM deciders JOIN runs ON position = run WHERE decider = $1 AND run < $2 ORDER BY run DESC LIMIT $3`;
+    return this.read(sql, [escaped(userId), before, limit], toHeader);
   }
 
   deleteOfUser(userId: string): Promise<number> {

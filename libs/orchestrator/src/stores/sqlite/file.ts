@@ -61,6 +61,13 @@ const MIGRATIONS = [
     settlement TEXT NOT NULL,
     PRIMARY KEY (run, seq)
   ) STRICT;`,
+  // Each approver's record.
+  `CREATE TABLE deciders (
+    decider TEXT NOT NULL,
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    PRIMARY KEY (decider, run)
+  ) STRICT;
+  CREATE INDEX deciders_of_run ON deciders (run);`,
 ];
 
 const [BUSY, LOCKED, CORRUPT, FULL, NOT_A_DATABASE] = [5, 6, 11, 13, 26];

@@ -207,11 +207,21 @@ class SqliteStore implements RunStore {
     );
   }
 
-  recent(userId: string, limit: number): ReturnType<RunStore['recent']> {
-    const sql = `${SELECT}, fact FROM runs CROSS JOIN facts ON run = position AND seq = 1 WHERE user_id = ? ORDER BY position DESC LIMIT ?`;
+  recent(userId: string, before: number, limit: number): ReturnType<RunStore['recent']> {
+    const sql = `${SELECT}, fact FROM runs CROSS JOIN facts ON run = position AND seq = 1 WHERE user_id = ? AND position < ? ORDER BY position DESC LIMIT ?`;
     return this.attempt(() =>
-      this.rows(sql, userId, limit).map((row) => ({ ...toHeader(row), started: JSON.parse(row.fact!) })),
+      this.rows(sql, userId, before, limit).map((row) => ({ ...toHeader(row), started: JSON.parse(row.fact!) })),
     );
+  }
+
+  async addDecider(id: string, userId: string): Promise<void> {
+    const sql = 'INSERT INTO deciders SELECT ?, position FROM runs WHERE id = ? ON CONFLICT DO NOTHING';
+    await this.attempt(() => this.rows(sql, userId, id));
+  }
+
+  decidedBy(userId: string, before: number, limit: number): Promise<RunHeader[]> {
+    const sql = `${SELECT} FROM deciders CROSS JOIN runs ON position = run WHERE decider = ? AND run < ? ORDER BY run DESC LIMIT ?`;
+    return this.attempt(() => this.rows(sql, userId, before, limit).map(toHeader));
   }
 
   deleteOfUser(userId: string): Promise<number> {

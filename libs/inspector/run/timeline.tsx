@@ -1,12 +1,14 @@
 import type { JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
-import { duration, type RunViewProps, summaryOf } from './parts.js';
-import { type Item, titleOf } from './run-model.js';
+import type { Item } from '../model/items.js';
+import { duration, lookOf, summaryOf, titleOf } from '../model/words.js';
+import { select } from '../state/route.js';
+import type { RunViewProps } from './graph.js';
 
 type Bar = [look: string, from: number, to: number];
 
 function barsOf(item: Item, now: number): Bar[] {
-  const { status, start, end = now } = item;
+  const { start, end = now } = item;
   if (item.kind === 'turn')
     return [
       ['thinking', start!, end],
@@ -15,13 +17,13 @@ function barsOf(item: Item, now: number): Bar[] {
   const { plannedAt, parkedAt, decidedAt, retries } = item;
   return [
     ['queued', plannedAt, parkedAt ?? start ?? end],
+    ...(start === undefined && item.end === undefined ? [] : [[lookOf(item), start ?? end, end] as Bar]),
     ...(parkedAt ? [['awaiting_approval', parkedAt, decidedAt ?? end] as Bar] : []),
-    ...(start === undefined && item.end === undefined ? [] : [[status, start ?? end, end] as Bar]),
     ...retries.map(({ at, delayMs }): Bar => ['backoff', at, Math.min(at + delayMs, end)]),
   ];
 }
 
-export function Timeline({ run, critical, selected, onSelect }: RunViewProps): JSX.Element {
+export function Timeline({ run, critical, selected }: RunViewProps): JSX.Element {
   const list = useRef<HTMLDivElement>(null);
   const { start, now } = run;
   const total = Math.max(1, now - start);
@@ -34,9 +36,17 @@ export function Timeline({ run, critical, selected, onSelect }: RunViewProps): J
   );
   const at = items.findIndex(({ id }) => id === selected);
 
+  // `scrollIntoView` would move the whole page too.
+  const shown = at >= 0 ? at : items.findIndex(({ status }) => status === 'running');
   useEffect(() => {
-    list.current?.querySelector('[aria-selected=true]')?.scrollIntoView({ block: 'nearest' });
-  }, [selected]);
+    const box = list.current!;
+    const row = box.children[shown] as HTMLElement | undefined;
+    if (row)
+      box.scrollTop = Math.min(
+        row.offsetTop,
+        Math.max(box.scrollTop, row.offsetTop + row.offsetHeight - box.clientHeight),
+      );
+  }, [shown]);
 
   function onKeyDown(event: KeyboardEvent): void {
     const moves: Record<string, number> = {
@@ -50,7 +60,7 @@ export function Timeline({ run, critical, selected, onSelect }: RunViewProps): J
     const next = items[Math.max(0, Math.min(items.length - 1, moves[event.key] ?? NaN))];
     if (!next) return;
     event.preventDefault();
-    onSelect(next.id);
+    select(next.id);
   }
 
   return (
@@ -58,11 +68,10 @@ export function Timeline({ run, critical, selected, onSelect }: RunViewProps): J
       <div class="row axis">
         <span>Timeline</span>
         <span class="ticks">
-          {[0, 0.25, 0.5, 0.75, 1].map((part) => (
+          {[0, 0.5, 1].map((part) => (
             <span key={part}>{duration(total * part)}</span>
           ))}
         </span>
-        <span />
       </div>
       <div
         class="rows"
@@ -80,9 +89,10 @@ export function Timeline({ run, critical, selected, onSelect }: RunViewProps): J
             role="option"
             aria-selected={item.id === selected}
             class={critical.has(item.id) ? 'row critical' : 'row'}
-            onClick={() => onSelect(item.id)}
+            onClick={() => select(item.id)}
           >
             <span class="name" title={titleOf(item)}>
+              {item.kind === 'call' && item.workflow && '↳ '}
               {titleOf(item)}
             </span>
             <span class="track">
@@ -90,7 +100,7 @@ export function Timeline({ run, critical, selected, onSelect }: RunViewProps): J
                 <i key={index} class={`bar ${look}`} style={{ left: share(from - start), width: share(to - from) }} />
               ))}
             </span>
-            <span class={`outcome ${item.status}`}>{summaryOf(item)}</span>
+            <span class={`outcome name ${lookOf(item)}`}>{summaryOf(item)}</span>
           </div>
         ))}
       </div>
@@ -101,9 +111,9 @@ export function Timeline({ run, critical, selected, onSelect }: RunViewProps): J
         {Object.entries({
           thinking: 'model',
           streaming: 'streaming',
-          queued: 'waiting',
+          queued: 'queued',
           backoff: 'before a retry',
-          awaiting_approval: 'approval',
+          awaiting_approval: 'parked',
         }).map(([look, label]) => (
           <span key={look}>
             <i class={`bar ${look}`} /> {label}

@@ -1,0 +1,54 @@
+import { useEffect, useLayoutEffect, useState } from 'preact/hooks';
+
+/** Longer than a double click, and than it takes to see that something has moved. */
+const SETTLE_MS = 800;
+
+/** Loads now and then every few seconds, and anew when `key` changes. */
+export function usePolled<T>(load: () => Promise<T>, key: string, everyMs = 3_000): { value?: T; error?: string } {
+  const [state, setState] = useState<{ value?: T; error?: string }>({});
+  useEffect(() => {
+    let [timer, isWanted] = [0, true];
+    const poll = async (): Promise<void> => {
+      const fresh = await load().then(
+        (value) => ({ value, error: undefined }),
+        ({ message }: Error) => ({ error: message }),
+      );
+      if (!isWanted) return;
+      setState((old) => ({ ...old, ...fresh }));
+      again();
+    };
+    const again = (): unknown => (timer = setTimeout(() => (document.hidden ? again() : void poll()), everyMs));
+    void poll();
+    return () => ((isWanted = false), clearTimeout(timer));
+  }, [key]);
+  return state;
+}
+
+/** False for a moment after `layout` has changed, so that no click lands on a button that has just moved under the pointer. */
+export function useSteady(layout: string): boolean {
+  const [steady, setSteady] = useState<string>();
+  useLayoutEffect(() => {
+    setSteady(undefined);
+    const timer = setTimeout(() => setSteady(layout), SETTLE_MS);
+    return () => clearTimeout(timer);
+  }, [layout]);
+  return steady === layout;
+}
+
+/** Does one thing at a time, and keeps the message of its failure. */
+export function useAction(): { isBusy: boolean; error?: string; act: (work: () => Promise<unknown>) => void } {
+  const [state, setState] = useState<{ isBusy: boolean; error?: string }>({ isBusy: false });
+  function act(work: () => Promise<unknown>): void {
+    if (state.isBusy) return;
+    // The second click may come before the page has been drawn again.
+    state.isBusy = true;
+    setState({ isBusy: true });
+    Promise.resolve()
+      .then(work)
+      .then(
+        () => setState({ isBusy: false }),
+        ({ message }: Error) => setState({ isBusy: false, error: message }),
+      );
+  }
+  return { ...state, act };
+}

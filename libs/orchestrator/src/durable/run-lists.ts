@@ -1,0 +1,109 @@
+import { Injectable } from '@nestjs/common';
+import { callOf } from '../core/call-record.js';
+import { aCount } from '../core/check-options.js';
+import { InputError } from '../core/errors.js';
+import { isObject } from '../core/json.js';
+import type { Page, PastDecision, RunSummary } from '../core/lists.js';
+import { textOf } from '../core/messages.js';
+import type { AnyUser } from '../core/run.js';
+import { cut } from '../core/text.js';
+import type { Stamped, Started } from '../run/facts.js';
+import { ownerKey } from './owner.js';
+import { StoreAccess, type StoredRun } from './store-access.js';
+import { LAST_POSITION, type RunHeader } from './store.js';
+
+/** One search reads no more runs than this. Its `next` goes on from there. */
+const MOST_SEARCHED = 1_000;
+const SEARCH_BATCH = 200;
+const DECIDED_RUNS_A_PAGE = 20;
+const MOST_TOOLS_NAMED = 10;
+
+export interface RunQuery {
+  /** Default: 50. */
+  limit?: number;
+  /** The id of a run. Only older ones are listed. */
+  before?: string;
+  status?: string;
+  /** Words of its question or of its plan, or its id. */
+  search?: string;
+}
+
+/** A user's past: their runs, and their decisions. Both are newest first. */
+@Injectable()
+export class RunLists {
+  constructor(private readonly access: StoreAccess) {}
+
+  async runsOf(user: AnyUser, { limit = 50, before, status, search = '' }: RunQuery): Promise<Page<RunSummary>> {
+    aCount(limit, 'limit');
+    const userId = ownerKey(user);
+    if (userId === undefined) return { entries: [] };
+    const store = await this.access.storeFor(userId);
+    const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+    const batch = status || words.length > 0 ? SEARCH_BATCH : limit + 1;
+    const entries: RunSummary[] = [];
+    let position = await this.positionOf(before, userId);
+    for (let searched = batch; ; searched += batch) {
+      const runs = await store.recent(userId, position, batch);
+      for (const run of runs) {
+        const started = run.started as Stamped<Started>;
+        if ((status && run.status !== status) || !hasWords(started, words)) continue;
+        if (entries.length === limit) return { entries, next: entries.at(-1)!.id };
+        entries.push(summaryOf(run, started));
+      }
+      const last = runs[batch - 1];
+      if (!last || searched >= MOST_SEARCHED) return { entries, next: last?.id };
+      position = last.position;
+    }
+  }
+
+  async decisionsOf(user: AnyUser, before?: string): Promise<Page<PastDecision>> {
+    const userId = ownerKey(user);
+    if (userId === undefined) return { entries: [] };
+    const store = await this.access.storeFor(userId);
+    const runs = await store.decidedBy(userId, await this.positionOf(before, userId), DECIDED_RUNS_A_PAGE);
+    const entries: PastDecision[] = [];
+    for (const { id } of runs) {
+      const stored = await this.access.load(id, userId);
+      if (stored) entries.push(...decisionsIn(stored, userId));
+    }
+    return { entries, next: runs[DECIDED_RUNS_A_PAGE - 1]?.id };
+  }
+
+  private async positionOf(before: string | undefined, asker: string): Promise<number> {
+    const position = before === undefined ? LAST_POSITION : (await this.access.find(before, asker))?.position;
+    if (position === undefined) throw new InputError('"before" must be the id of a run that is still stored.');
+    return position;
+  }
+}
+
+const questionOf = ({ input }: Started): string => textOf(input.at(-1)?.content);
+
+function hasWords(started: Stamped<Started>, words: string[]): boolean {
+  if (words.length === 0) return true;
+  const text = `${questionOf(started)} ${JSON.stringify(started.plan) ?? ''}`.toLowerCase();
+  return words.every((word) => text.includes(word) || word === started.runId);
+}
+
+function summaryOf({ id, status, conversationId }: RunHeader, started: Stamped<Started>): RunSummary {
+  const steps = isObject(started.plan) ? started.plan.steps : started.plan;
+  const tools = Array.isArray(steps) && new Set(steps.flatMap((step) => (isObject(step) ? String(step.tool) : [])));
+  return {
+    id,
+    status,
+    conversationId,
+    startedAt: started.at,
+    question: cut(questionOf(started), 200),
+    ...(tools && { tools: [...tools].slice(0, MOST_TOOLS_NAMED) }),
+  };
+}
+
+/** The store knows only that the user meant to decide. The facts say whether they did. */
+function decisionsIn({ header, state, log }: StoredRun, userId: string): PastDecision[] {
+  return log.facts.toReversed().flatMap((fact) => {
+    if (fact.type !== 'decided' || fact.by?.toString() !== userId) return [];
+    const { id: callId, approve, reason, edit, at } = fact;
+    const { tool, args = {}, validated, outcome } = callOf(state.calls, callId);
+    const decision = { approve, reason, edited: edit?.changed, at, status: outcome?.status };
+    return { runId: header.id, callId, ownerId: header.userId!, tool, args: validated ?? args, ...decision };
+  });
+}

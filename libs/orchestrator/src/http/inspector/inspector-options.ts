@@ -1,0 +1,37 @@
+import { aBoolean, rule, type Rule, shape } from '../../core/check-options.js';
+import { isObject } from '../../core/json.js';
+
+/** Everyone who passes the guards, nobody, or those whom the function accepts. */
+export type Who = boolean | ((request: any) => boolean | Promise<boolean>);
+
+export interface InspectorOptions {
+  /** Who may open it. Default: everyone who passes the guards. */
+  allow?: Who;
+  /** Who, of those, may also see and settle every user's `unknown` writes. Default: nobody. */
+  operator?: Who;
+  /** Plans that the page offers to run, by their titles. */
+  samples?: Record<string, unknown>;
+}
+
+export function inspectorOptionsOf(given: Who | InspectorOptions | undefined): Required<InspectorOptions> {
+  const {
+    allow = true,
+    operator = false,
+    samples = {},
+  } = typeof given === 'object' ? given : { allow: given ?? false };
+  return { allow, operator, samples };
+}
+
+const aWho: Rule = (value, place) => typeof value === 'function' || aBoolean(value, place);
+const checkShape = shape({
+  allow: aWho,
+  operator: aWho,
+  samples: rule('an object of plans, by their titles', isObject),
+});
+
+export const anInspector: Rule = (value, place) => {
+  if (!isObject(value)) return aWho(value, place);
+  // A setting that is missing must not open the page to everyone.
+  if ('allow' in value) aWho(value.allow, `${place}.allow`);
+  return checkShape(value, place);
+};

@@ -1,0 +1,83 @@
+import type { CallTrace } from '../../core/call-trace.js';
+import type { Effect } from '../../core/effects.js';
+import type { Json, JsonObject } from '../../core/json.js';
+import type { Message } from '../../core/messages.js';
+import type { Run, UnknownCall } from '../../core/run.js';
+import type { ClientEvent } from '../client-events.js';
+
+// What the inspector's routes send. The page is compiled against this file.
+
+export interface Setup {
+  /** The server's clock, in epoch milliseconds. */
+  now: number;
+  userId?: string;
+  /** There is a store, and the user has an id to own runs by. */
+  keepsRuns: boolean;
+  hasModel: boolean;
+  hasPlans: boolean;
+  isOperator: boolean;
+  /** The one that answers unless another is chosen. */
+  assistant?: string;
+  assistants: readonly string[];
+  samples: Record<string, unknown>;
+}
+
+export interface OfferedTool {
+  name: string;
+  description: string;
+  parameters: object;
+}
+
+export interface ToolEntry {
+  name: string;
+  effect: Effect;
+  group?: string;
+  /** As a model is offered it, before any changes for its provider. */
+  offered: OfferedTool;
+  returns?: object;
+  dependsOn: readonly object[];
+  needsApproval: boolean;
+  breaker: string;
+  /** Of a breaker with a `key`: the circuits that are not closed. Only an operator gets their keys. */
+  circuits?: { key?: string; state: string }[];
+}
+
+export interface UnknownEntry extends Omit<UnknownCall, 'token'> {
+  ownerId?: string;
+  error?: string;
+  /** Epoch milliseconds. */
+  at?: number;
+}
+
+/** What the inspector gets as well, in an event of the same type. */
+export interface InspectorDetails {
+  started: { input: Message[]; plan?: Json; assistant?: string; ownerId?: string };
+  asking: { turn: number; messages: Message[]; tools: OfferedTool[] };
+  replied: {
+    message: Message;
+    /** The arguments of its calls as the model wrote them, by the id of the call or plan that each became. */
+    written: Record<string, string>;
+    /** In their provider's form, if this process sent them. */
+    tools?: OfferedTool[];
+  };
+  answered: { messages: Message[] };
+  call_planned: { effect: Effect };
+  call_settled: { args: JsonObject; trace?: CallTrace };
+  ended: { error?: Run['error'] };
+}
+
+type OfType<Type, Event = ClientEvent> = Event extends { type: infer Own }
+  ? Type extends Own
+    ? Omit<Event, 'type'>
+    : never
+  : never;
+type OrNothing<T> = [T] extends [never] ? unknown : T;
+
+export type InspectorEvent =
+  | {
+      [Type in ClientEvent['type'] | keyof InspectorDetails]: { type: Type; at: number; runId?: string } & OrNothing<
+        OfType<Type>
+      > &
+        (Type extends keyof InspectorDetails ? InspectorDetails[Type] : unknown);
+    }[ClientEvent['type'] | keyof InspectorDetails]
+  | { type: 'error'; error: { code: string; message: string } };

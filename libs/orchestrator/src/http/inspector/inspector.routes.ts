@@ -1,0 +1,130 @@
+import { Get, HttpStatus, Inject, Post } from '@nestjs/common';
+import { InputError, RefusalError } from '../../core/errors.js';
+import { isObject } from '../../core/json.js';
+import type { CallAnswer } from '../../core/run.js';
+import { LocalClaims } from '../../durable/local-claims.js';
+import { ownerKey } from '../../durable/owner.js';
+import { callsInDoubtOfAll } from '../../durable/unknown-calls.js';
+import type { Tool } from '../../tools/tool.js';
+import { Route, Routes, TEXT } from '../route.decorator.js';
+import type { RouteContext } from '../run-responder.js';
+import type { Setup, ToolEntry, UnknownEntry } from './inspector-types.js';
+import { CONTENT_SECURITY_POLICY, PAGE } from './page.generated.js';
+
+const MOST_UNKNOWN = 100;
+
+/** The page, and what it needs beside the routes that every client has. */
+export class InspectorRoutes extends Routes {
+  @Inject() private readonly claims!: LocalClaims;
+
+  @Route(Get, 'inspector', 'The inspector page')
+  async page(context: RouteContext): Promise<void> {
+    await this.admit(context);
+    context.exchange.send(HttpStatus.OK, PAGE, {
+      'content-type': 'text/html; charset=utf-8',
+      'content-security-policy': CONTENT_SECURITY_POLICY,
+      'cache-control': 'no-store',
+    });
+  }
+
+  @Route(Get, 'inspector/setup', 'For the inspector: its user, and what the server offers')
+  async setup(context: RouteContext): Promise<void> {
+    await this.admit(context);
+    const { assistant, hasModel } = await this.factory.settingsFor(context.forNewRun(context.query('assistant')));
+    const userId = ownerKey(context.user);
+    context.json({
+      now: Date.now(),
+      userId,
+      keepsRuns: this.access.isConfigured && userId !== undefined,
+      hasModel,
+      hasPlans: !!this.responder.http.plans,
+      isOperator: await this.isOperator(context),
+      assistant,
+      assistants: context.choices,
+      samples: this.responder.inspector.samples,
+    } satisfies Setup);
+  }
+
+  @Route(Get, 'inspector/tools', 'For the inspector: the tools as a model is offered them')
+  async tools(context: RouteContext): Promise<void> {
+    await this.admit(context);
+    const { toolset } = await this.factory.settingsFor(context.forNewRun(context.query('assistant')));
+    const showsKeys = await this.responder.isAmong('operator', context.request);
+    context.json({ tools: toolset.list().map((tool) => entryFor(tool, ownerKey(context.user), showsKeys)) });
+  }
+
+  /** A client would close its connection, and so not hear how the writes ended that had started. */
+  @Route(Post, 'inspector/runs/:id/stop', 'For the inspector: stop a run that is not stored')
+  async stop(context: RouteContext): Promise<void> {
+    await this.admit(context);
+    const claim = this.claims.get(context.id);
+    const caller = claim?.run?.caller ?? claim?.caller;
+    if (!claim || !caller || ownerKey(caller.user) !== ownerKey(context.user))
+      throw new RefusalError('not_found', 'This instance is not running such a run.');
+    claim.stop.interrupt('cancelled');
+    context.json({}, HttpStatus.ACCEPTED);
+  }
+
+  @Route(Get, 'inspector/unknown', "For an operator: every user's unknown writes")
+  async unknown(context: RouteContext): Promise<void> {
+    await this.admitOperator(context);
+    const found = await callsInDoubtOfAll(this.access, MOST_UNKNOWN);
+    const writes = found.map(({ call: { token: _token, ...call }, ownerId, record }): UnknownEntry => {
+      return { ...call, ownerId, error: record.outcome?.error?.message, at: record.endedAt };
+    });
+    context.json({ writes });
+  }
+
+  @Route(Post, 'inspector/runs/:id/settle', 'For an operator: say what became of an unknown write', {
+    callId: TEXT,
+    result: {},
+    error: TEXT,
+  })
+  async settle(context: RouteContext): Promise<void> {
+    await this.admitOperator(context);
+    const { body } = context.request;
+    if (!isObject(body)) throw new InputError('The body must be { callId, result } or { callId, error }.');
+    const { callId, ...answer } = body;
+    const call = (await this.access.load(context.id))?.state.calls.get(String(callId));
+    // A call that still waits has a token too, and its result is its webhook's to give.
+    if (!call?.token || !call.outcome) throw new RefusalError('not_found', 'The run has no such unknown write.');
+    context.json(await this.stored.answers.settle(call.token, answer as CallAnswer));
+  }
+
+  private async admit({ request }: RouteContext): Promise<void> {
+    if (!(await this.responder.isAmong('allow', request)))
+      throw new RefusalError('not_allowed', 'The inspector is not open to this user.');
+  }
+
+  private async isOperator({ request }: RouteContext): Promise<boolean> {
+    return this.access.isConfigured && this.responder.isAmong('operator', request);
+  }
+
+  private async admitOperator(context: RouteContext): Promise<void> {
+    await this.admit(context);
+    if (!(await this.isOperator(context)))
+      throw new RefusalError('not_allowed', 'This needs a store, and a user whom http.inspector.operator accepts.');
+  }
+}
+
+/** A breaker's key may be another user's data. */
+function entryFor(
+  { spec, forModel, approval, policy: { breaker } }: Tool,
+  userId: string | undefined,
+  showsKeys: boolean,
+): ToolEntry {
+  const { name, effect, group, returns, dependsOn } = spec;
+  return {
+    name,
+    effect,
+    group,
+    offered: forModel.function,
+    returns,
+    dependsOn,
+    needsApproval: !!approval,
+    breaker: breaker?.state(userId) ?? 'off',
+    circuits:
+      breaker?.settings.key &&
+      breaker.trippedKeys(userId).map(({ key, state }) => (showsKeys ? { key, state } : { state })),
+  };
+}
