@@ -67,7 +67,7 @@ export async function visit(url, user = 'u1', { width = 1280, hash = '' } = {}) 
     sees: (text) => page.getByText(text).filter({ visible: true }).first().waitFor(),
     outcomes: async () => (await page.locator('.outcome').allTextContents()).map((text) => text.split(' · ')[0]),
     /** Selects a row of the timeline, and gives the text of its details. */
-    async details(name) {
+    details: async (name) => {
       await page.getByRole('listbox').getByRole('option', { name }).first().click();
       return page.getByLabel('Details').innerText();
     },

@@ -86,7 +86,9 @@ function hasWords(started: Stamped<Started>, words: string[]): boolean {
 
 function summaryOf({ id, status, conversationId }: RunHeader, started: Stamped<Started>): RunSummary {
   const steps = isObject(started.plan) ? started.plan.steps : started.plan;
-  const tools = Array.isArray(steps) && new Set(steps.flatMap((step) => (isObject(step) ? String(step.tool) : [])));
+  const tools =
+    Array.isArray(steps) &&
+    new Set(steps.flatMap((step) => (isObject(step) && typeof step.tool === 'string' ? step.tool : [])));
   return {
     id,
     status,
