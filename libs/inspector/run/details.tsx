@@ -61,7 +61,9 @@ function CallDetails({ run, call }: { run: RunModel; call: CallModel }): JSX.Ele
       <Value title="Progress" value={call.progress} />
       <Value
         title="Retries"
-        value={retries.map(({ cause, delayMs }, at) => `${at + 1}. ${cause} Waited ${duration(delayMs)}.`).join('\n')}
+        value={retries
+          .map(({ cause, delayMs }, at) => `${at + 1}. ${cause} (then ${duration(delayMs)} of waiting)`)
+          .join('\n')}
       />
       <Related run={run} title="Waited for" calls={call.dependsOn.map((other) => run.callOf(other))} />
       <Related run={run} title="A step of" calls={[run.callOf(call.workflow)]} />
