@@ -1,5 +1,6 @@
 import type { JSX } from 'preact';
 import type { Chat } from './state/chat.js';
+import { redrawNow } from './state/redraw.js';
 import { remembered } from './state/remembered.js';
 import { linkTo, type PageName, PAGES, route } from './state/route.js';
 import { refreshServer, server } from './state/server.js';
@@ -24,8 +25,8 @@ export function Header({ chat, lastRunId }: { chat: Chat; lastRunId?: string }):
   const { page } = route();
   const { length: waiting } = server.approvals;
   function choose(name: string): void {
+    if (chat.exchanges.length > 0 && !confirm('A chat stays with its assistant. Start a new one?')) return redrawNow();
     server.assistant = name;
-    // A conversation stays with its assistant.
     chat.startOver();
     void refreshServer();
   }

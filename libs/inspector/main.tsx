@@ -4,17 +4,17 @@ import { UnknownPage } from './approvals/unknown-page.js';
 import { Header, openPages } from './header.js';
 import { RunView } from './run/run-view.js';
 import { Sidebar } from './start/sidebar.js';
-import { Chat } from './state/chat.js';
+import { Chat, type Exchange } from './state/chat.js';
 import { drawWith, redraw, redrawNow } from './state/redraw.js';
 import { route } from './state/route.js';
-import { feedOf, follow, goingFeeds, knownFeed } from './state/run-feed.js';
+import { feedOf, follow, goingFeeds, knownFeed } from './state/feeds.js';
 import { refreshServer, server } from './state/server.js';
 import { Catalogue } from './tools/catalogue.js';
 
 const POLL_MS = 1_500;
 const CLOCK_MS = 100;
-/** Of a chat's runs, those that may still change. */
-const FOLLOWED_EXCHANGES = 3;
+/** After a reload, a chat's earlier runs show only what was said, and a link. */
+const LOADED_EXCHANGES = 10;
 const OTHER_PAGES = { approvals: ApprovalsPage, unknown: UnknownPage, tools: Catalogue };
 
 let chat: Chat | undefined;
@@ -45,15 +45,17 @@ function App(): JSX.Element {
 }
 
 function followShown(): void {
-  const said = chat?.exchanges.slice(-FOLLOWED_EXCHANGES).map(({ runId }) => runId) ?? [];
+  const mayChange = ({ runId }: Exchange, at: number, all: Exchange[]): boolean =>
+    at >= all.length - LOADED_EXCHANGES || !!knownFeed(runId)?.run.isOpen;
+  const said = chat?.exchanges.filter(mayChange).map(({ runId }) => runId) ?? [];
   if (server.setup) follow(document.hidden ? [] : [route().runId ?? [], said].flat());
 }
 
 async function poll(): Promise<void> {
   if (!document.hidden || !server.setup) await refreshServer();
+  setTimeout(() => void poll(), POLL_MS);
   redrawNow();
   followShown();
-  setTimeout(() => void poll(), POLL_MS);
 }
 
 drawWith(() => render(<App />, document.body));
@@ -63,5 +65,5 @@ addEventListener(
   'beforeunload',
   (event) => !server.setup?.keepsRuns && goingFeeds().length > 0 && event.preventDefault(),
 );
-setInterval(() => knownFeed(route().runId ?? '')?.isGoing && redraw(), CLOCK_MS);
+setInterval(() => knownFeed(route().runId)?.isGoing && redraw(), CLOCK_MS);
 void poll();

@@ -111,5 +111,5 @@ it("lets an operator settle an unknown write, which its owner's page then shows"
   await boss.page.getByLabel('Its result').fill('{ "id": 7 }');
   await boss.press('It happened');
   await Promise.all([boss.sees('No write is in doubt.'), agent.status('completed')]);
-  expect(await agent.details('wire')).toContain('"id": 7');
+  expect(await agent.details('wire')).toMatch(/was settled later[^]*"id": 7/);
 });

@@ -62,13 +62,14 @@ it.each(STORES)('runs a plan once for a double click, and again when asked to, w
   expect(pay).toHaveBeenCalledTimes(2);
 });
 
-it('sends a request whose answer was lost again under its key', async () => {
+it('sends a request whose answer was lost again under its key, also after a reload', async () => {
   const pay = jest.fn();
   const { url } = await serve({ tools: [write('pay', pay)] });
   const { page, runPlan, press, status, sees } = await visit(url);
   await page.route('**/plans', (route) => route.fetch().then(() => route.abort()), { times: 1 });
   await runPlan([{ tool: 'pay' }]);
   await sees('it will not run twice');
+  await page.reload();
   await press('Run plan');
   await status('completed');
   expect(pay).toHaveBeenCalledTimes(1);
@@ -149,4 +150,60 @@ it('stops a parked run and a background run', async () => {
     await sees(/^cancelled/);
     expect((await orchestrator.get(id, { user })).status).toBe('cancelled');
   }
+});
+
+it('can still stop a run after starting more than a browser has connections', async () => {
+  const { opened } = gate();
+  const { url } = await serve({ tools: [read('look', () => opened)] });
+  const { page, runPlan, press, status } = await visit(url);
+  for (let n = 0; n < 7; n++) {
+    await runPlan([{ id: `s${n}`, tool: 'look' }]);
+    await page.locator('.node.running', { hasText: `s${n}` }).waitFor();
+  }
+  await press('Stop');
+  await status('cancelled · 1 failed');
+  expect(await page.getByRole('alert').count()).toBe(0);
+});
+
+it("takes neither a proxy's 404 nor a sign-in page for the server's word", async () => {
+  const { url, orchestrator } = await serve({ tools: [write('refund', undefined, { approval: true })] });
+  const { page, runPlan, press, status, sees } = await visit(url);
+  await page.route('**/plans', (route) => route.fulfill({ contentType: 'text/html', body: 'Sign in' }), { times: 1 });
+  await page.route('**/events', (route) => route.fulfill({ status: 404, body: 'No route' }), { times: 1 });
+  await runPlan([{ tool: 'refund' }]);
+  await sees('The server did not answer.');
+  await press('Run plan');
+  await sees('Reconnecting');
+  const user = { id: 'u1' };
+  const [{ runId, callId }] = await orchestrator.listApprovals({ user });
+  await orchestrator.resume(runId, { user, decisions: [{ callId, approve: true }] });
+  await status('completed');
+  expect(await page.getByText('Reconnecting').count()).toBe(0);
+});
+
+it('gives back a message that a reload cut off, and runs it once', async () => {
+  const pay = jest.fn();
+  const { url } = await serve({ tools: [write('pay', pay)], model: scriptedModel([callsTool('pay'), 'Paid.']) });
+  const { page, ask, press, status, sees } = await visit(url);
+  const arrived = Promise.withResolvers();
+  await page.route('**/runs', (route) => route.fetch().then(arrived.resolve), { times: 1 });
+  await ask('Pay');
+  await arrived.promise;
+  await page.reload();
+  await sees('This message may have been sent.');
+  await press('Send');
+  await Promise.all([status('completed'), sees('Paid.')]);
+  expect(pay).toHaveBeenCalledTimes(1);
+});
+
+it('asks before it repeats a plan whose write is unknown', async () => {
+  const pay = jest.fn(() => Promise.reject(new Error('socket hang up')));
+  const { url } = await serve({ tools: [write('pay', pay)] });
+  const { page, runPlan, press, status } = await visit(url);
+  await runPlan([{ tool: 'pay' }]);
+  await status('completed · 1 unknown');
+  await page.waitForTimeout(1_100);
+  const asked = page.waitForEvent('dialog').then((dialog) => dialog.dismiss().then(() => dialog.message()));
+  await press('Run plan');
+  expect([await asked, pay.mock.calls.length]).toEqual([expect.stringContaining('pay may have taken effect'), 1]);
 });

@@ -35,7 +35,14 @@ function DecisionRow({
 
 export function ApprovalsPage(): JSX.Element {
   const { approvals } = server;
-  const { body, error, pager } = usePaged<{ decisions: PastDecision[] }>('/decisions', {}, String(approvals.length));
+  const { body, error, pager } = usePaged<{ decisions: PastDecision[] }>(
+    '/decisions',
+    {},
+    {
+      version: String(approvals.length),
+      isChanging: ({ decisions }) => decisions.some(({ status, at }) => !status && at > Date.now() - 60_000),
+    },
+  );
   return (
     <main class="page">
       <h2>Waiting for you</h2>

@@ -12,14 +12,19 @@ import { server } from '../state/server.js';
 /** What an approver has typed. It outlasts the card, which leaves the list while its run acts on another decision. */
 const drafts = new Map<string, { reason: string; args?: string }>();
 
-function draftOf({ runId, callId }: PendingApproval): { reason: string; args?: string } {
+/** Without a `callId`, that of the run's whole batch. */
+function draftOf({ runId, callId = '' }: { runId: string; callId?: string }): { reason: string; args?: string } {
   if (!drafts.has(runId + callId)) drafts.set(runId + callId, { reason: '' });
   return drafts.get(runId + callId)!;
 }
 
 function decisionOn(approval: PendingApproval, approve: boolean): Decision {
   const { reason, args } = draftOf(approval);
-  const decision = { callId: approval.callId, approve, reason: reason.trim() || undefined };
+  const decision = {
+    callId: approval.callId,
+    approve,
+    reason: reason.trim() || draftOf({ runId: approval.runId }).reason.trim() || undefined,
+  };
   return approve && args !== undefined
     ? { ...decision, args: parseTyped(args, `The text of the arguments of ${approval.tool}`) as JsonObject }
     : decision;
@@ -91,7 +96,13 @@ export function Batches({ approvals, hasLinks }: { approvals: PendingApproval[];
   );
   const disabled = !isSteady || isBusy || !!server.trouble;
   const decide: CardProps['decide'] = (some, approve) =>
-    act(() => sendAnswers(some[0]!.runId, { decisions: some.map((one) => decisionOn(one, approve)) }));
+    act(() => {
+      const { runId, tool, ownerId } = some[0]!;
+      // Its card may be gone by the time that the error is shown.
+      const named = ({ message }: Error): Promise<never> =>
+        Promise.reject(new Error(`${tool}, for ${ownerId}: ${message}`));
+      return sendAnswers(runId, { decisions: some.map((one) => decisionOn(one, approve)) }).catch(named);
+    });
 
   return (
     <div class="batches">
@@ -109,6 +120,13 @@ export function Batches({ approvals, hasLinks }: { approvals: PendingApproval[];
               </span>
               {batch.length > 1 && (
                 <>
+                  <input
+                    aria-label="For all"
+                    placeholder="Reason for all (optional)"
+                    maxLength={2_000}
+                    defaultValue={draftOf({ runId }).reason}
+                    onInput={(event) => (draftOf({ runId }).reason = event.currentTarget.value)}
+                  />
                   <button disabled={disabled} onClick={() => decide(batch, false)}>
                     Deny all {batch.length}
                   </button>

@@ -23,6 +23,9 @@ export function UnknownPage(): JSX.Element {
         out may still be running.
       </p>
       <Alert text={server.trouble ? undefined : error} />
+      {settled > 0 && (
+        <p class="note ok">Saved. Its run now shows that outcome, but the calls that it had skipped will not run.</p>
+      )}
       {writes?.length === 0 && <p>No write is in doubt.</p>}
       {writes?.map(({ runId, callId, tool, ownerId, at, args, idempotencyKey, error: cause }) => (
         <article key={runId + callId} class="card">
@@ -39,6 +42,7 @@ export function UnknownPage(): JSX.Element {
             <Value title="Idempotency key" value={idempotencyKey} />
           </div>
           <OutcomeForm
+            tool={tool}
             label="Its result, as JSON or text, or why it did not happen"
             buttons={['It happened', 'It did not happen']}
             isReady={isSteady && !server.trouble}

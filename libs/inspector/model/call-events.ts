@@ -31,7 +31,14 @@ export function changeFor(call: CallModel, event: CallEvent): Partial<CallModel>
       return { status: 'queued', decidedAt: at, decision: { approve, by, reason, args } };
     }
     case 'call_settled':
-      return { error: undefined, ...event.outcome, ...event.trace, end: event.endedAt ?? at, args: event.args };
+      return {
+        doubt: event.outcome.status === 'unknown' ? event.outcome.error?.message : call.doubt,
+        error: undefined,
+        ...event.outcome,
+        ...event.trace,
+        end: event.endedAt ?? at,
+        args: event.args,
+      };
     case 'joined':
       return { ...event.outcome, end: at };
   }

@@ -33,6 +33,8 @@ export interface CallModel extends Span, Partial<Omit<ClientOutcome, 'status'>>,
   /** Its arguments, or its plan, as the model wrote them. */
   written?: string;
   progress?: unknown;
+  /** Why it was `unknown`. It stays once the call has been settled. */
+  doubt?: string;
 }
 
 export interface TurnModel extends Span {

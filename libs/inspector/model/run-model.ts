@@ -20,10 +20,14 @@ export class RunModel {
   error?: string;
   limit?: LimitName;
   unresolved: Unresolved[] = [];
+  /** Grows with each change, so that a drawing can be kept until the next. */
+  version = 0;
   start = 0;
   end = 0;
   readonly items = new Map<string, Item>();
   readonly turns: TurnModel[] = [];
+  /** Its connection is gone, and there is no store to ask. */
+  isLost = false;
   private text = '';
   /** The server's total, which has requests that are no turn. */
   private total?: Usage;
@@ -34,7 +38,7 @@ export class RunModel {
   }
 
   get now(): number {
-    return this.status === 'running' ? Math.max(this.end, Date.now() + clock.skew) : this.end;
+    return this.status === 'running' && !this.isLost ? Math.max(this.end, Date.now() + clock.skew) : this.end;
   }
 
   get answer(): string {
@@ -62,6 +66,7 @@ export class RunModel {
   }
 
   apply(event: RunEvent): void {
+    this.version++;
     this.id ||= event.runId ?? '';
     this.start ||= event.at;
     if (event.type === 'call_planned' || event.type === 'early_start') this.addCall(event);
@@ -76,12 +81,21 @@ export class RunModel {
 
   /** The server's own account, which also has what was settled after the run's last event. */
   take({ status, text, output, limit, unresolved, usage, calls }: ClientRun): void {
+    this.version++;
     Object.assign(this, { status, text, output, limit, unresolved, total: usage });
     for (const call of calls) {
       const known = this.callOf(call.id);
       if (known)
         Object.assign(known, { status: call.status, result: call.result, error: call.error, isUndone: call.undone });
     }
+  }
+
+  lose(): void {
+    this.isLost = true;
+    this.version++;
+    for (const item of this.items.values())
+      if (item.end === undefined)
+        Object.assign(item, { status: item.kind === 'turn' ? 'stopped' : 'unknown', end: this.end });
   }
 
   private addCall(event: EventOf<'call_planned' | 'early_start'>): void {

@@ -4,7 +4,11 @@ import { useEffect, useLayoutEffect, useState } from 'preact/hooks';
 const SETTLE_MS = 800;
 
 /** Loads now and then every few seconds, and anew when `key` changes. */
-export function usePolled<T>(load: () => Promise<T>, key: string, everyMs = 3_000): { value?: T; error?: string } {
+export function usePolled<T>(
+  load: () => Promise<T>,
+  key: string,
+  pauseAfter: (value?: T) => number = () => 3_000,
+): { value?: T; error?: string } {
   const [state, setState] = useState<{ value?: T; error?: string }>({});
   useEffect(() => {
     let [timer, isWanted] = [0, true];
@@ -15,9 +19,10 @@ export function usePolled<T>(load: () => Promise<T>, key: string, everyMs = 3_00
       );
       if (!isWanted) return;
       setState((old) => ({ ...old, ...fresh }));
-      again();
+      again(pauseAfter('value' in fresh ? fresh.value : undefined));
     };
-    const again = (): unknown => (timer = setTimeout(() => (document.hidden ? again() : void poll()), everyMs));
+    const again = (ms: number): unknown =>
+      (timer = setTimeout(() => (document.hidden ? again(1_000) : void poll()), ms));
     void poll();
     return () => ((isWanted = false), clearTimeout(timer));
   }, [key]);

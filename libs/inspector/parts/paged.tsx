@@ -7,7 +7,7 @@ import { usePolled } from './hooks.js';
 export function usePaged<Body>(
   path: string,
   query: Record<string, string>,
-  version = '',
+  { version = '', isChanging }: { version?: string; isChanging: (body: Body) => boolean },
 ): { body?: Body & { next?: string }; error?: string; pager: JSX.Element } {
   const asked = JSON.stringify(query);
   const [turned, setTurned] = useState({ asked, cursors: [] as string[] });
@@ -16,6 +16,7 @@ export function usePaged<Body>(
   const { value: body, error } = usePolled(
     () => getJson<Body & { next?: string }>(path, { ...query, before }),
     `${asked} ${before} ${version}`,
+    (last) => (!last || isChanging(last) ? 3_000 : 30_000),
   );
   const next = body?.next === before ? undefined : body?.next;
   const pager = (

@@ -50,6 +50,12 @@ function CallDetails({ run, call }: { run: RunModel; call: CallModel }): JSX.Ele
       ) : (
         <Value title="Arguments" value={call.args} />
       )}
+      {call.doubt && call.status !== 'unknown' && (
+        <p class="note unknown">
+          It was unknown, and was settled later by an operator, a webhook or its own late return. Calls that were
+          skipped stay so. At first: {call.doubt}
+        </p>
+      )}
       <Value title="Decision" value={decision && decisionInWords(decision)} />
       <Value
         title={call.status === 'fallback' ? 'Fell back after' : 'Error'}
@@ -84,7 +90,8 @@ function TurnDetails({ turn }: { turn: TurnModel }): JSX.Element {
     <>
       <p class="muted">{`${summaryOf(turn)}${usage ? ` · ${counted(usage.inputTokens, 'token')} in, ${usage.outputTokens} out` : ''}`}</p>
       <Value title="Reasoning" value={turn.reasoning} />
-      <Value title="Reply" value={turn.reply ?? turn.text} />
+      <Value title="Its calls' arguments, as written" value={Object.values(turn.written ?? {}).join('\n')} />
+      <Value title="Reply, as the conversation keeps it" value={turn.reply ?? turn.text} />
       <Value title={tools ? 'Messages sent' : "This run's messages until then"} value={turn.messages} />
       <Value title={`Tools offered (${tools?.length})`} value={tools} />
     </>

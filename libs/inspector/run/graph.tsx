@@ -30,9 +30,9 @@ export function GraphView({ run, critical, selected }: RunViewProps): JSX.Elemen
     return () => observer.disconnect();
   }, []);
 
-  const boxes = boxesOf(run);
+  const boxes = useMemo(() => boxesOf(run), [run, run.version]);
   const shape = boxes.map(({ id, items, after }) => `${id} ${items.length} ${after.size}`).join();
-  const drawing = useMemo(() => draw(boxes, room), [shape, room.width, room.height]);
+  const drawing = useMemo(() => draw(boxes, room), [shape, Math.round(room.width / 50), Math.round(room.height / 100)]);
   const { width, height, places, edges } = drawing;
   const fit = scaleToFit(drawing, room);
   const scale =

@@ -10,7 +10,7 @@ export function Heading({ feed }: { feed: RunFeed }): JSX.Element {
   const { userId, keepsRuns } = server.setup!;
   const { calls, turns, usage, ownerId } = run;
   const isOwn = ownerId === userId;
-  const isLost = isBehind && !keepsRuns;
+  const { isLost } = run;
   const title = run.plan
     ? planTitle([...new Set(calls.filter(({ workflow }) => !workflow).map(({ tool }) => tool))])
     : run.question;

@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { useMemo } from 'preact/hooks';
 import { criticalPath } from '../model/critical-path.js';
 import { Alert } from '../parts/value.js';
 import type { RunFeed } from '../state/run-feed.js';
@@ -9,7 +10,8 @@ import { Timeline } from './timeline.js';
 import { Waits } from './waits.js';
 
 export function RunView({ feed, selected }: { feed?: RunFeed; selected?: string }): JSX.Element {
-  if (!feed?.run.start) {
+  const critical = useMemo(() => feed && criticalPath(feed.run), [feed?.run, feed?.run.version]);
+  if (!feed?.run.start || !critical) {
     const words = feed ? 'Loading the run…' : 'Ask a question or run a plan, and its calls appear here as they happen.';
     return (
       <section class="run" aria-label="Run">
@@ -18,7 +20,7 @@ export function RunView({ feed, selected }: { feed?: RunFeed; selected?: string 
     );
   }
   const { run } = feed;
-  const view = { run, critical: criticalPath(run), selected };
+  const view = { run, critical, selected };
   return (
     <>
       <section class="run" aria-label="Run">

@@ -31,6 +31,7 @@ export function Waits({ run }: { run: RunModel }): JSX.Element {
         <article key={callId} class="card">
           <Value title={`${tool} asks you`} value={args} />
           <OutcomeForm
+            tool={tool}
             label="Your answer, as JSON or text, or why you give none"
             buttons={['Answer', 'Decline']}
             isReady={isSteady && !server.trouble}

@@ -7,7 +7,7 @@ const BASE = location.origin + location.pathname.replace(/\/inspector\/?$/, '');
 const READ_MS = 10_000;
 /** A stream has a heartbeat every 15 s. */
 const SILENCE_MS = 40_000;
-const GATEWAY_FAULTS = [502, 503, 504];
+const PROXY_FAULTS = [404, 502, 503, 504];
 
 /** The server has answered, and said no. */
 export class Refusal extends Error {
@@ -48,7 +48,7 @@ async function request(path: string, { body, headers, signal }: Ask): Promise<Re
   if (response.ok) return response;
   const { error, message } = await response.json().catch(() => ({}));
   // A proxy answers for a server that is down.
-  if (!error?.code && GATEWAY_FAULTS.includes(response.status)) noAnswer();
+  if (!error?.code && PROXY_FAULTS.includes(response.status)) noAnswer();
   const lines = [error?.message ?? message ?? `HTTP ${response.status}`, ...(error?.faults ?? [])];
   throw new Refusal(response.status, lines.join('\n'));
 }
@@ -72,6 +72,8 @@ export async function readEvents(
   const silent = new AbortController();
   const signal = AbortSignal.any([silent.signal, ...(ask.signal ? [ask.signal] : [])]);
   const response = await request(path, { ...ask, signal, headers: { ...ask.headers, accept: 'text/event-stream' } });
+  // A sign-in page may stand in for the answer.
+  if (response.status !== 204 && !response.headers.get('content-type')?.includes('event-stream')) noAnswer();
   const parser = createParser({ onEvent: ({ data, id }) => onEvent(JSON.parse(data), id ? Number(id) : undefined) });
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   while (reader) {

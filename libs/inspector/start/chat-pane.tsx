@@ -5,7 +5,7 @@ import { Markdown } from '../parts/markdown.js';
 import { Alert, Badge } from '../parts/value.js';
 import type { Chat, Exchange } from '../state/chat.js';
 import { go, linkToRun } from '../state/route.js';
-import { knownFeed } from '../state/run-feed.js';
+import { knownFeed } from '../state/feeds.js';
 import { server } from '../state/server.js';
 
 function Said({ runId, question, answer }: Exchange): JSX.Element {
@@ -23,12 +23,19 @@ function Said({ runId, question, answer }: Exchange): JSX.Element {
           'View the run'
         )}
       </a>
+      {run?.isOpen && run.status !== 'running' && (
+        <p>
+          <a href={linkToRun(runId)} onClick={() => scrollTo(0, 0)}>
+            See what it waits for
+          </a>
+        </p>
+      )}
     </div>
   );
 }
 
 export function ChatPane({ chat }: { chat: Chat }): JSX.Element {
-  const [text, setText] = useState('');
+  const [text, setText] = useState(chat.draft);
   const log = useRef<HTMLDivElement>(null);
   const { exchanges, isAnswering, starter } = chat;
   useEffect(() => {

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import type { RunStatus, RunSummary } from '../library.js';
 import { inWords, planTitle, timeOf } from '../model/words.js';
 import { usePaged } from '../parts/paged.js';
@@ -7,6 +7,7 @@ import { Alert, Badge } from '../parts/value.js';
 import { linkToRun, route } from '../state/route.js';
 import { server } from '../state/server.js';
 
+const TYPING_MS = 250;
 const STATUSES: RunStatus[] = [
   'running',
   'awaiting_approval',
@@ -28,7 +29,14 @@ function moveFocus(event: KeyboardEvent): void {
 
 export function PastRuns(): JSX.Element {
   const [query, setQuery] = useState({ search: '', status: '' });
-  const { body, error, pager } = usePaged<{ runs: RunSummary[] }>('/runs', query);
+  const { body, error, pager } = usePaged<{ runs: RunSummary[] }>('/runs', query, {
+    isChanging: () => !query.search && !query.status,
+  });
+  const typing = useRef<number>(undefined);
+  function search(words: string): void {
+    clearTimeout(typing.current);
+    typing.current = setTimeout(() => setQuery((old) => ({ ...old, search: words })), TYPING_MS);
+  }
   const { runId } = route();
   const tabStop = Math.max(0, body?.runs.findIndex(({ id }) => id === runId) ?? 0);
   return (
@@ -38,7 +46,7 @@ export function PastRuns(): JSX.Element {
           type="search"
           aria-label="Search your runs"
           placeholder="Search"
-          onInput={(event) => setQuery({ ...query, search: event.currentTarget.value })}
+          onInput={(event) => search(event.currentTarget.value)}
         />
         <select aria-label="Status" onChange={(event) => setQuery({ ...query, status: event.currentTarget.value })}>
           <option value="">any status</option>

@@ -2,10 +2,10 @@ import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { Alert } from '../parts/value.js';
 import { remembered } from '../state/remembered.js';
-import { knownFeed } from '../state/run-feed.js';
-import { server } from '../state/server.js';
+import { knownFeed } from '../state/feeds.js';
+import { route } from '../state/route.js';
+import { loadTools, server } from '../state/server.js';
 import { Starter } from '../state/starter.js';
-import { loadTools } from '../tools/catalogue.js';
 import { planOfOneCall, sampleArguments } from '../tools/schema-form.js';
 
 const MOST_MADE_UP = 5;
@@ -38,7 +38,8 @@ export function PlanPane(): JSX.Element {
     );
   }, [server.trouble]);
 
-  const isRunning = starter.isBusy || (last.text === text && !!knownFeed(last.runId)?.isGoing);
+  const isRunning =
+    starter.isBusy || (last.text === text && last.runId === route().runId && !!knownFeed(last.runId)?.isGoing);
   async function submit(event: Event): Promise<void> {
     event.preventDefault();
     const runId = !isRunning && text.trim() && (await starter.start(text));

@@ -1,6 +1,6 @@
 import { redrawNow } from './redraw.js';
 import { remembered } from './remembered.js';
-import { knownFeed } from './run-feed.js';
+import { knownFeed } from './feeds.js';
 import { server } from './server.js';
 import { newId, Starter } from './starter.js';
 
@@ -14,17 +14,21 @@ interface Conversation {
   id: string;
   assistant?: string;
   exchanges: Exchange[];
+  /** A message on its way, of which the server has not named the run yet. */
+  unanswered?: string;
 }
 
 /** This tab's conversation, which outlasts a reload. */
 export class Chat {
   readonly starter = new Starter('/runs');
   private readonly saved = remembered<Conversation>('sessionStorage', `chat of ${server.setup!.userId}`);
-  private conversation = this.saved.get() ?? { id: newId(), exchanges: [] };
+  private conversation: Conversation = this.saved.get() ?? { id: newId(), exchanges: [] };
 
   constructor() {
     const { assistant } = this.conversation;
     if (assistant !== undefined && server.setup!.assistants.includes(assistant)) server.assistant = assistant;
+    if (this.draft && server.setup!.keepsRuns)
+      this.starter.error = 'This message may have been sent. Send it again unchanged, and it will not run twice.';
     addEventListener('pagehide', () => this.save());
   }
 
@@ -37,8 +41,12 @@ export class Chat {
     return exchanges;
   }
 
+  get draft(): string {
+    return this.conversation.unanswered ?? '';
+  }
+
   get isAnswering(): boolean {
-    return this.starter.isBusy || !!knownFeed(this.exchanges.at(-1)?.runId ?? '')?.isGoing;
+    return this.starter.isBusy || !!knownFeed(this.exchanges.at(-1)?.runId)?.isGoing;
   }
 
   startOver(): void {
@@ -61,7 +69,10 @@ export class Chat {
     const body = server.setup!.keepsRuns
       ? { input: question, conversationId: conversation.id }
       : { input: [...said, { role: 'user', content: question }] };
+    conversation.unanswered = question;
+    this.save();
     const runId = await this.starter.start(JSON.stringify({ ...body, assistant: server.assistant }));
+    if (runId) conversation.unanswered = undefined;
     if (runId && conversation.exchanges.at(-1)?.runId !== runId)
       conversation.exchanges.push({ runId, question, answer: '' });
     this.save();

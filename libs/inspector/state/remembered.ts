@@ -1,4 +1,6 @@
-/** A browser may refuse storage, or have none left. The page then only forgets. */
+/** What a browser refused to store, or had no room for. It lasts until a reload. */
+const unsaved = new Map<string, unknown>();
+
 export function remembered<T>(
   storage: 'localStorage' | 'sessionStorage',
   name: string,
@@ -7,7 +9,7 @@ export function remembered<T>(
   return {
     get() {
       try {
-        return JSON.parse(window[storage].getItem(key)!) ?? undefined;
+        return (unsaved.get(key) ?? JSON.parse(window[storage].getItem(key)!) ?? undefined) as T | undefined;
       } catch {
         return undefined;
       }
@@ -15,8 +17,9 @@ export function remembered<T>(
     set(value) {
       try {
         window[storage].setItem(key, JSON.stringify(value));
+        unsaved.delete(key);
       } catch {
-        // See above.
+        unsaved.set(key, value);
       }
     },
   };

@@ -1,11 +1,14 @@
 import type { ClientRun, InspectorEvent } from '../library.js';
 import { RunModel } from '../model/run-model.js';
-import { type Ask, getJson, postJson, readEvents, Refusal, runPath } from '../server/api.js';
+import { type Ask, getJson, NoAnswer, postJson, readEvents, Refusal, runPath } from '../server/api.js';
 import { redraw } from './redraw.js';
 import { refreshServer, server } from './server.js';
 
-const MOST_KEPT = 50;
-const feeds = new Map<string, RunFeed>();
+/** Each look makes the server read the whole run, so one that has long been quiet is looked at less often. */
+const LONGEST_PAUSE_MS = { open: 6_000, ended: 60_000 };
+const PAUSE_PER_QUIET_MS = 0.2;
+/** A stream that has lasted this long is connected, even if the run has nothing to tell. */
+const CONNECTED_MS = 500;
 
 /** Keeps a run's model in step with the server. Only the server's events change its status, and never the connection. */
 export class RunFeed {
@@ -19,11 +22,13 @@ export class RunFeed {
   private seq = 0;
   private reading?: AbortController;
   private isStarting = false;
+  private heardAt = Date.now();
+  private lookedAt = 0;
 
   constructor(public id = '') {}
 
   get isGoing(): boolean {
-    return this.run.status === 'running' && !this.refusal && (!this.isBehind || server.setup!.keepsRuns);
+    return this.run.status === 'running' && !this.refusal && !this.run.isLost;
   }
 
   /** Resolves once the server has named the run. Without a store, this one connection is all there is of it. */
@@ -31,44 +36,54 @@ export class RunFeed {
     this.isStarting = true;
     return new Promise((resolve, reject) => {
       const onEvent = (event: InspectorEvent, seq?: number): void => {
-        if (event.type === 'error' && !this.id) reject(new Refusal(500, event.error.message));
+        if (event.type === 'error') {
+          reject(new Refusal(500, event.error.message));
+          if (!server.setup!.keepsRuns) this.run.error ??= event.error.message;
+          // Its last events were not saved, and what was saved is what will go on.
+          else if (event.error.code.startsWith('store_')) [this.run, this.seq] = [new RunModel(), 0];
+        }
         this.hear(event, seq);
-        if (!this.id && this.run.id) feeds.set((this.id = this.run.id), this);
-        if (this.id) resolve();
+        if ((this.id ||= this.run.id)) resolve();
       };
       const onEnd = (): void => {
-        [this.isStarting, this.isBehind] = [false, this.run.status === 'running'];
+        reject(new NoAnswer());
+        [this.isStarting, this.isBehind] = [false, this.run.status === 'running' && !ask.signal?.aborted];
+        if (this.isBehind && !server.setup!.keepsRuns) this.run.lose();
         void refreshServer();
       };
       readEvents(path, ask, onEvent).catch(reject).finally(onEnd);
     });
   }
 
+  catchUpIfDue(): void {
+    const longest = LONGEST_PAUSE_MS[this.run.isOpen ? 'open' : 'ended'];
+    const pause = Math.min(longest, (Date.now() - this.heardAt) * PAUSE_PER_QUIET_MS);
+    if (this.isGoing || this.isBehind || Date.now() - this.lookedAt >= pause) void this.catchUp();
+  }
+
   /** Asks for what is new, unless it is doing so. A run that has ended changes only when an `unknown` write is settled. */
   async catchUp(): Promise<void> {
     if (this.isStarting || this.reading || this.refusal || !server.setup!.keepsRuns) return;
     const { signal } = (this.reading = new AbortController());
+    const connected = setTimeout(() => this.setBehind(!!server.trouble), CONNECTED_MS);
     try {
-      if (this.run.isOpen) {
-        const headers = { 'last-event-id': String(this.seq) };
-        const onOpen = setTimeout(() => this.setBehind(!!server.trouble), 500);
-        await readEvents(`${runPath(this.id)}/events`, { headers, signal }, (event, seq) =>
-          this.hear(event, seq),
-        ).finally(() => clearTimeout(onOpen));
-      }
+      const ask = { headers: { 'last-event-id': String(this.seq) }, signal };
+      if (this.run.isOpen) await readEvents(`${runPath(this.id)}/events`, ask, (event, seq) => this.hear(event, seq));
       if (!this.run.isOpen && this.run.calls.some(({ status }) => status === 'unknown'))
         this.run.take(await getJson<ClientRun>(runPath(this.id)));
       this.setBehind(this.run.status === 'running');
     } catch (error) {
       if (error instanceof Refusal && error.status === 404) this.refusal = error.message;
-      if (!signal.aborted) this.setBehind(true);
+      if (!signal.aborted) this.setBehind(!this.refusal);
     }
-    this.reading = undefined;
+    clearTimeout(connected);
+    [this.reading, this.lookedAt] = [undefined, Date.now()];
   }
 
   /** A browser has only six connections to a server. */
   leave(): void {
     this.reading?.abort();
+    this.lookedAt = 0;
   }
 
   /** The run is `cancelled` only once the server says so, after the writes that had started. */
@@ -83,43 +98,14 @@ export class RunFeed {
   }
 
   private hear(event: InspectorEvent, seq?: number): void {
-    if (event.type !== 'error') {
-      this.seq = seq ?? this.seq;
-      this.isBehind = false;
-      this.run.apply(event);
-    } else if (event.error.code.startsWith('store_')) {
-      // Its last events were not saved, and what was saved is what will go on.
-      [this.run, this.seq] = [new RunModel(), 0];
-    }
-    redraw();
+    if (event.type === 'error') return;
+    [this.seq, this.heardAt] = [seq ?? this.seq, Date.now()];
+    this.run.apply(event);
+    this.setBehind(false);
   }
 
   private setBehind(isBehind: boolean): void {
     this.isBehind = isBehind;
     redraw();
-  }
-}
-
-export function feedOf(id: string): RunFeed {
-  let feed = feeds.get(id);
-  if (!feed) {
-    feeds.set(id, (feed = new RunFeed(id)));
-    if (!server.setup!.keepsRuns)
-      feed.refusal = 'Without a store and a signed-in user, a run is kept only by the page that started it.';
-    void feed.catchUp();
-  }
-  return feed;
-}
-
-export const knownFeed = (id: string): RunFeed | undefined => feeds.get(id);
-export const goingFeeds = (): RunFeed[] => [...feeds.values()].filter(({ isGoing }) => isGoing);
-
-/** Follows these runs, and no others. */
-export function follow(ids: string[]): void {
-  for (const id of ids) void feedOf(id).catchUp();
-  for (const [id, feed] of feeds) {
-    if (ids.includes(id)) continue;
-    feed.leave();
-    if (feeds.size > MOST_KEPT && !feed.isGoing) feeds.delete(id);
   }
 }

@@ -1,4 +1,4 @@
-import type { PendingApproval, Setup } from '../library.js';
+import type { PendingApproval, Setup, ToolEntry } from '../library.js';
 import { clock } from '../model/run-model.js';
 import { getJson, Refusal } from '../server/api.js';
 import { redraw } from './redraw.js';
@@ -37,3 +37,6 @@ function troubleOf(error: Error): string {
     return 'You are no longer signed in. Sign in, and this page goes on.';
   return `${error.message} What you see may be out of date, and the page keeps trying.`;
 }
+
+export const loadTools = async (): Promise<ToolEntry[]> =>
+  (await getJson<{ tools: ToolEntry[] }>('/inspector/tools', { assistant: server.assistant })).tools;

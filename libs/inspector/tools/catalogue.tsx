@@ -4,14 +4,10 @@ import type { ToolEntry } from '../library.js';
 import { counted, inWords } from '../model/words.js';
 import { usePolled } from '../parts/hooks.js';
 import { Alert, Badge, Value } from '../parts/value.js';
-import { getJson } from '../server/api.js';
-import { server } from '../state/server.js';
+import { loadTools, server } from '../state/server.js';
 import { TryForm } from './try-form.js';
 
 const MOST_LISTED = 200;
-
-export const loadTools = async (): Promise<ToolEntry[]> =>
-  (await getJson<{ tools: ToolEntry[] }>('/inspector/tools', { assistant: server.assistant })).tools;
 
 function Breaker({ breaker, circuits }: ToolEntry): JSX.Element {
   if (!circuits) return <Badge look={breaker} words={`breaker ${inWords(breaker)}`} />;
@@ -47,7 +43,7 @@ function ToolRow({ tool }: { tool: ToolEntry }): JSX.Element {
 }
 
 export function Catalogue(): JSX.Element {
-  const { value: tools = [], error } = usePolled(loadTools, server.assistant ?? '', 10_000);
+  const { value: tools = [], error } = usePolled(loadTools, server.assistant ?? '', () => 10_000);
   const [filter, setFilter] = useState('');
   const found = tools.filter(({ name, offered, group = '' }) =>
     `${name} ${offered.description} ${group}`.toLowerCase().includes(filter.trim().toLowerCase()),
