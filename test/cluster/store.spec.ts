@@ -20,7 +20,7 @@ describe('the store contract', () => {
 it('migrates once when eight replicas start together', async () => {
   const url = await postgres.newDatabase();
   await Promise.all(Array.from({ length: 8 }, () => opened(url)));
-  expect(await query(url, 'SELECT version FROM orchestrator.store_format')).toEqual([{ version: 4 }]);
+  expect(await query(url, 'SELECT version FROM orchestrator.store_format')).toEqual([{ version: 5 }]);
 });
 
 it("keeps the runs of two schemas apart, and the URL's own options", async () => {
