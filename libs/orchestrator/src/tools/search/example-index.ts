@@ -1,9 +1,9 @@
 import { LexicalIndex } from './lexical-index.js';
-import { SemanticIndex } from './semantic-index.js';
+import { centreOf, SemanticIndex } from './semantic-index.js';
 import type { VectorCache } from './vector-cache.js';
 
 /** An example that fits a request better than its tool's own text takes the tool this far towards its own score. */
-const PULL = 0.5;
+const PULL = { byWords: 0.5, byMeaning: 0.2 };
 
 /** The tools' examples. Each is a text of its own, so that one which does not fit a request costs its tool nothing. */
 export class ExampleIndex {
@@ -13,6 +13,7 @@ export class ExampleIndex {
   private readonly owners: (number | undefined)[] = [];
   private readonly slotsOfTool = new Map<number, number[]>();
   private readonly freeSlots: number[] = [];
+  private readonly centres = new Map<number, Float32Array>();
 
   constructor(ofTools: LexicalIndex, cache: VectorCache | undefined) {
     this.lexical = new LexicalIndex(ofTools);
@@ -41,13 +42,25 @@ export class ExampleIndex {
       this.freeSlots.push(slot);
     }
     this.slotsOfTool.delete(tool);
+    this.centres.delete(tool);
+  }
+
+  /** For each tool with examples, what they and its own text mean together. Its own text counts twice. */
+  centresWith(ofTools: SemanticIndex): ReadonlyMap<number, Float32Array> {
+    for (const [tool, slots] of this.slotsOfTool) {
+      if (this.centres.has(tool)) continue;
+      const own = ofTools.vectors.get(tool);
+      const vectors = [own, own, ...slots.map((slot) => this.semantic!.vectors.get(slot))];
+      if (vectors.every((vector) => vector !== undefined)) this.centres.set(tool, centreOf(vectors));
+    }
+    return this.centres;
   }
 
   /** Raises each tool's score by its best example's. */
-  lift(ofTools: Float32Array, ofExamples: Float32Array): void {
+  lift(ofTools: Float32Array, ofExamples: Float32Array, ranking: keyof typeof PULL): void {
     for (const [tool, slots] of this.slotsOfTool) {
       const best = slots.reduce((most, slot) => Math.max(most, ofExamples[slot]!), ofTools[tool]!);
-      ofTools[tool]! += PULL * (best - ofTools[tool]!);
+      ofTools[tool]! += PULL[ranking] * (best - ofTools[tool]!);
     }
   }
 }

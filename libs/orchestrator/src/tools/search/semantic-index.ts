@@ -9,9 +9,31 @@ function dot(a: Float32Array, b: Float32Array): number {
   return sum;
 }
 
+/** How like a request each vector is: the whole request, and the clause that it fits best. `NaN` where there is no vector. */
+export function likeness(
+  [whole, ...clauses]: readonly Float32Array[],
+  vectors: ReadonlyMap<number, Float32Array>,
+  size: number,
+): Float32Array {
+  const scores = new Float32Array(size).fill(NaN);
+  for (const [slot, vector] of vectors) {
+    const overall = dot(whole!, vector);
+    scores[slot] =
+      overall * WHOLE_WEIGHT + clauses.reduce((most, clause) => Math.max(most, dot(clause, vector)), overall);
+  }
+  return scores;
+}
+
+/** The direction that some vectors have in common, at length 1. */
+export function centreOf(vectors: readonly Float32Array[]): Float32Array {
+  const sum = vectors[0]!.map((_, at) => vectors.reduce((total, vector) => total + vector[at]!, 0));
+  const length = Math.sqrt(dot(sum, sum)) || 1;
+  return sum.map((value) => value / length);
+}
+
 /** The vectors of some texts, which are fetched in the background as they are added. */
 export class SemanticIndex {
-  private readonly vectors = new Map<number, Float32Array>();
+  readonly vectors = new Map<number, Float32Array>();
   private readonly missing = new Map<number, string>();
   private filling?: Promise<void>;
 
@@ -35,17 +57,6 @@ export class SemanticIndex {
   /** Resolves once no vector is missing. */
   fill(): Promise<void> {
     return (this.filling ??= this.fetchMissing().finally(() => (this.filling = undefined)));
-  }
-
-  /** Each text's likeness to the whole request and to the clause that it fits best. `NaN` if it has no vector yet. */
-  score([whole, ...clauses]: readonly Float32Array[], size: number): Float32Array {
-    const scores = new Float32Array(size).fill(NaN);
-    for (const [slot, vector] of this.vectors) {
-      const overall = dot(whole!, vector);
-      scores[slot] =
-        overall * WHOLE_WEIGHT + clauses.reduce((most, clause) => Math.max(most, dot(clause, vector)), overall);
-    }
-    return scores;
   }
 
   private async fetchMissing(): Promise<void> {

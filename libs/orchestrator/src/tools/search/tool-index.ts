@@ -3,10 +3,10 @@ import { type StopSignal, within } from '../../core/stop-signal.js';
 import { messageOf } from '../../core/text.js';
 import type { Tool } from '../tool.js';
 import { ExampleIndex } from './example-index.js';
-import { fuse, type Scores } from './fuse.js';
+import { fuse, type Meaning } from './fuse.js';
 import { LexicalIndex } from './lexical-index.js';
 import type { Embedder } from './options.js';
-import { SemanticIndex } from './semantic-index.js';
+import { likeness, SemanticIndex } from './semantic-index.js';
 import { fieldsOf, neededBy, passageOf, producedBy } from './tool-text.js';
 import { VectorCache } from './vector-cache.js';
 import { clausesOf } from './words.js';
@@ -75,7 +75,7 @@ export class ToolIndex {
       examples: examples.size > 0 ? examples.lexical.score(clauses, examples.size) : new Float32Array(),
     };
     const { tools: scores, examples: ofExamples } = fuse(words, meaning, text);
-    examples.lift(scores, ofExamples);
+    examples.lift(scores, ofExamples, meaning ? 'byMeaning' : 'byWords');
     if (!meaning) this.lexical.addSiblings(scores, this.best(scores, LEADERS, allows));
     return this.withProducers(this.best(scores, limit, allows), scores, allows)
       .slice(0, limit)
@@ -87,7 +87,7 @@ export class ToolIndex {
     text: string,
     clauses: string[],
     waitsForVectors?: boolean,
-  ): Promise<Scores | undefined> {
+  ): Promise<Meaning | undefined> {
     const { examples } = this;
     if (waitsForVectors) await this.fill();
     else if (semantic.missingShare + examples.semantic!.missingShare > 0) void this.withEmbedder(() => this.fill());
@@ -97,8 +97,9 @@ export class ToolIndex {
     const vectors = await (waitsForVectors ? embedding : within(embedding, this.closed, EMBEDDER_WAIT_MS, 'it'));
     if (indexed !== this.indexed) return undefined;
     return {
-      tools: semantic.score(vectors, this.tools.length),
-      examples: examples.semantic!.score(vectors, examples.size),
+      tools: likeness(vectors, semantic.vectors, this.tools.length),
+      examples: likeness(vectors, examples.semantic!.vectors, examples.size),
+      centres: likeness(vectors, examples.centresWith(semantic), this.tools.length),
     };
   }
 
