@@ -5,8 +5,7 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { filter } from 'rxjs';
-import { OpenAiProvider } from '../dist/esm/providers/openai/openai-model.js';
-import { boot, runsPlan, scriptedModel } from './support/library.js';
+import { boot, openAiModel, runsPlan, scriptedModel } from './support/library.js';
 import { interleave } from './support/measure.js';
 
 const CHUNKS = 20;
@@ -49,7 +48,7 @@ async function runChecked(model, calls) {
   assert.equal(run.calls.filter(({ status }) => status === 'ok').length, calls);
 }
 
-const early = new OpenAiProvider().connect({ name: 'mock', baseURL: `http://127.0.0.1:${server.address().port}/v1` });
+const early = openAiModel({ name: 'mock', baseURL: `http://127.0.0.1:${server.address().port}/v1` });
 const late = { stream: (...args) => early.stream(...args).pipe(filter(({ type }) => type !== 'call_delta')) };
 const [withEarly, without] = await interleave(
   [early, late].map((model) => () => runChecked(model, 6)),

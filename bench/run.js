@@ -3,14 +3,17 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { criticalPath } from './cases/critical-path.js';
+import { ENGINE } from './cases/engine.js';
+import { interfaces } from './cases/interfaces.js';
 import { limits } from './cases/limits.js';
-import { OURS, SIDE_BY_SIDE } from './cases/side-by-side.js';
+import { SIDE_BY_SIDE } from './cases/side-by-side.js';
 import { soak } from './cases/soak.js';
 import { workers } from './cases/workers.js';
 import { chartOf, figure } from './support/chart.js';
 import { startMockModel } from './support/mock-model.js';
+import { OURS } from './support/race.js';
 
-const CASES = { ...SIDE_BY_SIDE, graphs: criticalPath, workers, soak, limits };
+const CASES = { ...SIDE_BY_SIDE, interfaces, ...ENGINE, graphs: criticalPath, workers, soak, limits };
 const { values: options, positionals } = parseArgs({ allowPositionals: true, options: { chart: { type: 'string' } } });
 const names = positionals.length ? positionals : Object.keys(CASES);
 const unknown = names.find((name) => !Object.hasOwn(CASES, name));
@@ -28,13 +31,29 @@ for (const name of names) {
 }
 mock.stop();
 
-if (rows.length > 0) {
-  const line = (cells) => console.log(`| ${cells.join(' | ')} |`);
-  const head = ['Case', ...Object.keys(rows[0].values), 'Ours ÷ best peer'];
+function printTable(head, lines) {
   console.log();
-  line(head);
-  line(head.map(() => '---'));
-  for (const { label, values, ratio } of rows) line([label, ...[...Object.values(values), ratio].map(figure)]);
-  const main = rows.filter(({ label }) => /CPU|a second|kB/.test(label));
+  for (const cells of [head, head.map(() => '---'), ...lines]) console.log(`| ${cells.join(' | ')} |`);
+}
+
+const { true: ofAll, false: pairs } = Object.groupBy(rows, (row) => 'values' in row);
+if (ofAll) {
+  printTable(
+    ['Case', ...Object.keys(ofAll[0].values), 'Ours ÷ best peer'],
+    ofAll.map(({ label, values, ratio }) => [label, ...[...Object.values(values), ratio].map(figure)]),
+  );
+  const main = ofAll.filter(({ label }) => /CPU|streamed runs.*a second|kB/.test(label));
   if (options.chart) writeFileSync(options.chart, chartOf(main, OURS));
+}
+if (pairs) {
+  printTable(
+    ['Case', 'This library', 'Against', 'Its figure', 'Ratio'],
+    pairs.map(({ label, ours, against, theirs }) => [
+      label,
+      figure(ours),
+      against,
+      figure(theirs),
+      figure(ours / theirs),
+    ]),
+  );
 }

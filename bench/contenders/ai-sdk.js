@@ -1,7 +1,7 @@
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
-import { stepCountIs, streamText, tool } from 'ai';
+import { generateText, stepCountIs, streamText, tool } from 'ai';
 
-export function create({ baseURL, model: name, tools: given }) {
+export function settingsOf({ baseURL, model: name, tools: given }) {
   const model = createOpenAICompatible({ name: 'mock', baseURL, apiKey: 'mock' })(name);
   const tools = Object.fromEntries(
     given.map(({ name: key, description, schema, handler }) => [
@@ -9,5 +9,10 @@ export function create({ baseURL, model: name, tools: given }) {
       tool({ description, inputSchema: schema, execute: handler }),
     ]),
   );
-  return (prompt) => streamText({ model, prompt, tools, stopWhen: stepCountIs(8) }).text;
+  return { model, tools, stopWhen: stepCountIs(8) };
+}
+
+export function create(job) {
+  const [settings, ask] = [settingsOf(job), job.stream ? streamText : generateText];
+  return async (prompt) => (await ask({ ...settings, prompt })).text;
 }

@@ -1,5 +1,6 @@
 // The least that any client must do: no validation, no guards, no handling of any fault.
 import { Agent, request } from 'node:http';
+import { json } from 'node:stream/consumers';
 import { z } from 'zod';
 
 const agent = new Agent({ keepAlive: true, maxFreeSockets: Infinity });
@@ -24,11 +25,15 @@ function ask(url, body) {
         frames.forEach(add);
       });
     };
-    request(url, { method: 'POST', agent }, read).on('error', reject).end(JSON.stringify(body));
+    const readWhole = (response) =>
+      resolve(json(response).then(({ choices }) => ({ tool_calls: [], ...choices[0].message })));
+    request(url, { method: 'POST', agent }, body.stream ? read : readWhole)
+      .on('error', reject)
+      .end(JSON.stringify(body));
   });
 }
 
-export function create({ baseURL, model, tools }) {
+export function create({ baseURL, model, tools, stream }) {
   const handlers = new Map(tools.map(({ name, handler }) => [name, handler]));
   const offered = tools.map(({ name, description, schema }) => ({
     type: 'function',
@@ -42,7 +47,7 @@ export function create({ baseURL, model, tools }) {
   return async (content) => {
     const messages = [{ role: 'user', content }];
     for (;;) {
-      const reply = await ask(`${baseURL}/chat/completions`, { model, stream: true, messages, tools: offered });
+      const reply = await ask(`${baseURL}/chat/completions`, { model, stream, messages, tools: offered });
       if (reply.tool_calls.length === 0) return reply.content;
       messages.push(reply, ...(await Promise.all(reply.tool_calls.map(answer))));
     }

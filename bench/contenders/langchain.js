@@ -1,7 +1,7 @@
 import { ChatOpenAI } from '@langchain/openai';
 import { createAgent, tool } from 'langchain';
 
-export function create({ baseURL, model, tools }) {
+export function create({ baseURL, model, tools, stream }) {
   const agent = createAgent({
     model: new ChatOpenAI({ model, apiKey: 'mock', configuration: { baseURL } }),
     tools: tools.map(({ name, description, schema, handler }) =>
@@ -12,6 +12,7 @@ export function create({ baseURL, model, tools }) {
   // With `streaming: true` and invoke(), it would download a tokeniser.
   return async (content) => {
     const input = { messages: [{ role: 'user', content }] };
+    if (!stream) return (await agent.invoke(input)).messages.at(-1).text;
     let state;
     for await (const [mode, value] of await agent.stream(input, { streamMode: ['messages', 'values'] })) {
       if (mode === 'values') state = value;

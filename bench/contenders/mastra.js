@@ -2,7 +2,7 @@ import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { Agent } from '@mastra/core/agent';
 import { createTool } from '@mastra/core/tools';
 
-export function create({ baseURL, model, tools }) {
+export function create({ baseURL, model, tools, stream }) {
   const agent = new Agent({
     id: 'bench',
     name: 'bench',
@@ -15,5 +15,5 @@ export function create({ baseURL, model, tools }) {
       ]),
     ),
   });
-  return async (question) => (await agent.stream(question, { maxSteps: 8 })).text;
+  return async (question) => (await agent[stream ? 'stream' : 'generate'](question, { maxSteps: 8 })).text;
 }

@@ -3,7 +3,7 @@ import OpenAI from 'openai';
 
 setTracingDisabled(true);
 
-export function create({ baseURL, model, tools }) {
+export function create({ baseURL, model, tools, stream }) {
   const agent = new Agent({
     name: 'bench',
     model: new OpenAIChatCompletionsModel(new OpenAI({ baseURL, apiKey: 'mock' }), model),
@@ -12,7 +12,7 @@ export function create({ baseURL, model, tools }) {
     ),
   });
   return async (question) => {
-    const result = await run(agent, question, { stream: true });
+    const result = await run(agent, question, { stream });
     await result.completed;
     return result.finalOutput;
   };

@@ -1,9 +1,11 @@
 import { boot } from '../support/library.js';
 
-export async function create({ baseURL, model, tools }) {
+export const definitionsOf = (tools) => tools.map(({ schema, ...tool }) => ({ ...tool, parameters: schema }));
+
+export async function create({ baseURL, model, tools, stream }, options = {}) {
   const { orchestrator } = await boot(
-    { model: { name: model, baseURL, apiKey: 'mock' } },
-    tools.map(({ schema, ...tool }) => ({ ...tool, parameters: schema })),
+    { model: { name: model, baseURL, apiKey: 'mock', stream }, ...options },
+    definitionsOf(tools),
   );
   return async (question) => (await orchestrator.run(question)).text;
 }

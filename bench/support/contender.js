@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { measure } from './measure.js';
-import { ANSWER, SCRIPTS } from './scripts.js';
+import { SCRIPTS } from './scripts.js';
 import { WORKLOADS } from './workloads.js';
 
 const NO_TELEMETRY = {
@@ -14,6 +14,7 @@ const NO_TELEMETRY = {
   DO_NOT_TRACK: '1',
 };
 
+/** `file` is a module under `bench`, with `#name` if its export is not `create`. */
 export async function startContender(file, workload, baseURL) {
   // Nothing else of the environment goes along, so no key or proxy can turn a library to another host.
   const child = fork(import.meta.filename, [file, workload, baseURL], { env: NO_TELEMETRY, execArgv: [] });
@@ -28,22 +29,25 @@ export async function startContender(file, workload, baseURL) {
   };
 }
 
-function keepToMock(baseURL) {
+function keepToLoopback() {
   const { fetch } = globalThis;
   globalThis.fetch = (target, init) => {
     const url = String(target.url ?? target);
-    return url.startsWith(baseURL) ? fetch(target, init) : Promise.reject(new Error(`${url} is not the mock.`));
+    return url.startsWith('http://127.0.0.1:')
+      ? fetch(target, init)
+      : Promise.reject(new Error(`${url} is not on loopback.`));
   };
 }
 
 async function serve(file, workload, baseURL) {
-  keepToMock(baseURL);
-  const { tools, calls } = WORKLOADS[workload];
+  keepToLoopback();
+  const { tools, calls, stream = true } = WORKLOADS[workload];
+  const answer = SCRIPTS[workload].turns.at(-1).text;
   let made = 0;
   const counted = tools.map((tool) => ({ ...tool, handler: async (args) => (made++, tool.handler(args)) }));
-  const model = file === 'ours' && SCRIPTS[`${workload}-plan`] ? `${workload}-plan` : workload;
-  const { create } = await import(`../contenders/${file}.js`);
-  const ask = await create({ baseURL, model, tools: counted });
+  const model = file === 'contenders/ours' && SCRIPTS[`${workload}-plan`] ? `${workload}-plan` : workload;
+  const [path, name = 'create'] = file.split('#');
+  const ask = await (await import(`../${path}.js`))[name]({ baseURL, model, tools: counted, stream });
 
   async function round({ atOnce = 1, forMs = 0 }) {
     const times = [];
@@ -53,7 +57,7 @@ async function serve(file, workload, baseURL) {
       do {
         const start = performance.now();
         const runOnce = async () => {
-          assert.equal(await ask('Look up the late orders.'), ANSWER.text);
+          assert.equal(await ask('Look up the late orders.'), answer);
           times.push(performance.now() - start);
         };
         await Promise.all(Array.from({ length: atOnce }, runOnce));

@@ -17,6 +17,8 @@ export async function startMockModel() {
   };
 }
 
+const USAGE = { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 };
+
 const frame = (turn, choice, more) =>
   `data: ${JSON.stringify({ id: `chatcmpl-${turn}`, object: 'chat.completion.chunk', created: 1, model: 'mock', choices: choice ? [{ index: 0, finish_reason: null, ...choice }] : [], ...more })}\n\n`;
 
@@ -31,8 +33,26 @@ function framesOf({ calls = [], text: answer = '', chunkChars = 4 }, turn) {
     ...[{ role: 'assistant', content: '' }, ...deltas, ...pieces(answer).map((content) => ({ content }))].map((delta) =>
       frame(turn, { delta }),
     ),
-    `${frame(turn, { delta: {}, finish_reason: calls.length ? 'tool_calls' : 'stop' })}${frame(turn, undefined, { usage: { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 } })}data: [DONE]\n\n`,
+    `${frame(turn, { delta: {}, finish_reason: calls.length ? 'tool_calls' : 'stop' })}${frame(turn, undefined, { usage: USAGE })}data: [DONE]\n\n`,
   ];
+}
+
+function wholeReplyOf({ calls = [], text: content = null }, turn) {
+  const tool_calls = calls.map(([name, args], index) => ({
+    id: `call_${turn}_${index}`,
+    type: 'function',
+    function: { name, arguments: JSON.stringify(args) },
+  }));
+  const message = { role: 'assistant', content, ...(calls.length > 0 && { tool_calls }) };
+  const choices = [{ index: 0, message, finish_reason: calls.length ? 'tool_calls' : 'stop' }];
+  return JSON.stringify({
+    id: `chatcmpl-${turn}`,
+    object: 'chat.completion',
+    created: 1,
+    model: 'mock',
+    choices,
+    usage: USAGE,
+  });
 }
 
 if (process.argv[2] === 'serve') {
@@ -46,11 +66,12 @@ if (process.argv[2] === 'serve') {
     const [, name] = /"model":\s*"([^"]+)"/.exec(body);
     const turn = body.split(/"role":\s*"assistant"/).length - 1;
     const { turns, firstTokenMs, tokenMs } = SCRIPTS[name];
-    const key = `${name} ${turn}`;
-    if (!cached.has(key)) cached.set(key, framesOf(turns[turn], turn));
+    const isStreamed = /"stream":\s*true/.test(body);
+    const key = `${name} ${turn} ${isStreamed}`;
+    if (!cached.has(key)) cached.set(key, isStreamed ? framesOf(turns[turn], turn) : [wholeReplyOf(turns[turn], turn)]);
 
     if (firstTokenMs) await sleep(firstTokenMs);
-    response.writeHead(200, { 'content-type': 'text/event-stream' });
+    response.writeHead(200, { 'content-type': isStreamed ? 'text/event-stream' : 'application/json' });
     if (!tokenMs) return response.end(cached.get(key).join(''));
     const start = performance.now();
     for (const [index, piece] of cached.get(key).entries()) {

@@ -16,6 +16,20 @@ const lookUps = (count) => [
   ANSWER,
 ];
 const plan = (steps) => [{ calls: [['run_plan', { steps }]] }, ANSWER];
+/** Nested arguments with decimals, and an answer in Chinese. */
+const quotes = (calls, lines, sentences) => [
+  {
+    calls: Array.from({ length: calls }, (_, id) => [
+      `quote_n${id % 20}`,
+      {
+        customer: `客户 ${id}`,
+        lines: Array.from({ length: lines }, (_line, n) => ({ sku: `SKU-${id}-${n}`, count: n + 1, price: 19.9 + n })),
+      },
+    ]),
+    chunkChars: 16,
+  },
+  { text: '报价已经算好，"含税"的总额见下表。\n'.repeat(sentences).trim(), chunkChars: 3 },
+];
 const PACED = { firstTokenMs: 300, tokenMs: 10 };
 const LINKS = [0, 1, 2, 3];
 
@@ -23,6 +37,9 @@ export const SCRIPTS = {
   answer: { turns: [ANSWER] },
   typical: { turns: lookUps(8) },
   loaded: { turns: lookUps(8), firstTokenMs: 200 },
+  whole: { turns: lookUps(8), firstTokenMs: 200 },
+  small: { turns: quotes(3, 2, 3) },
+  large: { turns: quotes(60, 20, 300) },
   calls100: { turns: lookUps(100) },
   calls1000: { turns: lookUps(1_000) },
   chain: { ...PACED, turns: [...LINKS.map((n) => ({ calls: [[`tool_n${n}`, { id: n }]] })), ANSWER] },

@@ -12,9 +12,22 @@ const tool = (name, description, schema, handler, effect = 'read') => ({ name, d
 const twenty = (schema, handler) =>
   Array.from({ length: 20 }, (_, n) => tool(`tool_n${n}`, `Looks up a record in register ${n}`, schema, handler));
 
+const order = z.object({
+  customer: z.string(),
+  lines: z.array(z.object({ sku: z.string(), count: z.number().int(), price: z.number() })),
+});
+const quote = ({ customer, lines }) => ({
+  customer,
+  lines: lines.map(({ sku, count, price }) => ({ sku, total: count * price })),
+});
+const quoting = Array.from({ length: 20 }, (_, n) => tool(`quote_n${n}`, `Prices an order in shop ${n}`, order, quote));
+
 export const WORKLOADS = {
+  small: { tools: quoting, calls: 3 },
+  large: { tools: quoting, calls: 60 },
   typical: { tools: twenty(search, found), calls: 8 },
   loaded: { tools: twenty(search, slowly(found)), calls: 8 },
+  whole: { tools: twenty(search, slowly(found)), calls: 8, stream: false },
   calls100: { tools: twenty(search, found), calls: 100 },
   calls1000: { tools: twenty(search, found), calls: 1_000 },
   chain: { tools: twenty(byId, slowly(found)), calls: 4 },
