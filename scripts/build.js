@@ -11,5 +11,6 @@ rmSync('dist', { recursive: true, force: true });
 execFileSync(process.execPath, [compiler, '-b', 'tsconfig.build.json', 'libs/orchestrator/tsconfig.cjs.json'], {
   stdio: 'inherit',
 });
+await import('./bundle.js');
 // The jest of a Nest 11 app cannot load ES modules, so it gets this second copy.
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');

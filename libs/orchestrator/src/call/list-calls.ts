@@ -7,9 +7,11 @@ import {
   isUndone,
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
-import { withoutUndefined } from '../core/json.js';
+import { pick } from '../core/json.js';
 import type { Call } from '../core/run.js';
 import { outcomeSoFar } from './waiting.js';
+
+const MARKS = ['step', 'element', 'workflow', 'undoes', 'added', 'decision', 'bound', 'lent'] as const;
 
 /** In the order they were written, with each `forEach` replaced by its calls. */
 export function listCalls(records: CallRecords): Call[] {
@@ -33,32 +35,11 @@ export function callMaker(records: CallRecords): (call: CallRecord) => Call {
   };
 
   return (call) => {
-    const { id, step, element, tool, args = {}, added, decision, layer, endedAt = 0, startedAt = endedAt } = call;
-    const idempotencyKey = EFFECTS[call.effect].isWrite ? call.key : undefined;
-    const { workflow, undoes, bound, lent } = call;
-    const undone = isUndone(call) || undefined;
-    const marks = withoutUndefined({
-      step,
-      element,
-      workflow,
-      undoes,
-      undone,
-      added,
-      decision,
-      bound,
-      lent,
-      idempotencyKey,
-    });
-    return {
-      id,
-      ...marks,
-      tool,
-      args,
-      ...outcomeSoFar(call)!,
-      dependsOn: callIds(call.dependsOn),
-      layer,
-      startedAt,
-      endedAt,
-    };
+    const { id, tool, args = {}, layer, endedAt = 0, startedAt = endedAt } = call;
+    const shown = { id, tool, args, dependsOn: callIds(call.dependsOn), layer, startedAt, endedAt };
+    const made: Call = Object.assign(shown, outcomeSoFar(call)!, pick(call, MARKS));
+    if (isUndone(call)) made.undone = true;
+    if (EFFECTS[call.effect].isWrite && call.key !== undefined) made.idempotencyKey = call.key;
+    return made;
   };
 }

@@ -32,6 +32,15 @@ export function filterKeys<T>(object: Readonly<Record<string, T>>, keep: (key: s
   return kept;
 }
 
+export function mapValues<From, To>(
+  object: Readonly<Record<string, From>>,
+  change: (value: From, key: string) => To,
+): Record<string, To> {
+  const changed: Record<string, To> = {};
+  for (const key of Object.keys(object)) setOwn(changed, key, change(object[key]!, key));
+  return changed;
+}
+
 /** Those of the fields that have a value. */
 export function pick<T, Key extends keyof T>(object: T, keys: readonly Key[]): Pick<T, Key> {
   const picked = {} as Pick<T, Key>;
@@ -70,7 +79,7 @@ export function isPlainObject(value: unknown): value is JsonObject {
 export function plainCopy<T>(value: T): T {
   if (Array.isArray(value)) return value.map(plainCopy) as T;
   if (!isPlainObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, plainCopy(item)])) as T;
+  return mapValues(value, plainCopy) as T;
 }
 
 /** Whatever the order of their keys. */

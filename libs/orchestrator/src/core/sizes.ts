@@ -21,10 +21,18 @@ export function noteSize(value: unknown, bytes = bytesOf(value)): number {
   return bytes;
 }
 
-/** The bytes of a value as JSON, apart from escapes. It stops counting somewhere past `most`. */
-export function bytesOf(value: unknown, most = Infinity, depth = 0): number {
+/** Writing a fraction out only to measure it is slow. */
+const FRACTION_BYTES = 8;
+
+export function bytesOfScalar(value: unknown): number {
   if (typeof value === 'string') return Buffer.byteLength(value) + 2;
-  if (typeof value !== 'object' || value === null) return String(value).length;
+  if (typeof value === 'number') return Number.isInteger(value) ? `${value}`.length : FRACTION_BYTES;
+  return value === false ? 5 : 4;
+}
+
+/** About the bytes of a value as JSON, apart from escapes. It stops counting somewhere past `most`. */
+export function bytesOf(value: unknown, most = Infinity, depth = 0): number {
+  if (typeof value !== 'object' || value === null) return bytesOfScalar(value);
   const noted = depth <= LARGE_DEPTH ? sizes.get(value) : undefined;
   if (noted !== undefined) return noted;
   let bytes = 1;
@@ -32,7 +40,7 @@ export function bytesOf(value: unknown, most = Infinity, depth = 0): number {
     for (let at = 0; at < value.length && bytes <= most; at++) bytes += bytesOf(value[at], most, depth + 1) + 1;
   } else {
     for (const key in value) {
-      bytes += Buffer.byteLength(key) + 4 + bytesOf((value as JsonObject)[key], most, depth + 1);
+      bytes += key.length + 4 + bytesOf((value as JsonObject)[key], most, depth + 1);
       if (bytes > most) break;
     }
   }

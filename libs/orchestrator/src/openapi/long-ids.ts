@@ -1,4 +1,4 @@
-import { isObject, type Json, type JsonObject, ownValue } from '../core/json.js';
+import { isObject, type Json, type JsonObject, mapValues, ownValue } from '../core/json.js';
 import { DIGITS } from '../schema/foreign/keywords.js';
 import { pointAt } from '../schema/inspect.js';
 import type { JsonSchema } from '../schema/validator.js';
@@ -6,6 +6,9 @@ import type { JsonSchema } from '../schema/validator.js';
 // An `int64` past 2^53 comes out of a result as text, so an argument of that format takes digits too.
 
 const { rawJSON } = JSON as unknown as { rawJSON: (text: string) => Json };
+
+const mayHoldDigits = (value: Json): boolean =>
+  typeof value === 'string' ? /^-?\d+$/.test(value) : typeof value === 'object' && value !== null;
 
 /** The arguments with such digits as numbers again, which `JSON.stringify` writes exactly. */
 export function withLongIds(args: JsonObject, root: JsonSchema): JsonObject {
@@ -15,7 +18,7 @@ export function withLongIds(args: JsonObject, root: JsonSchema): JsonObject {
     return [schema, ...[$ref && pointAt(root, $ref), ...allOf, ...anyOf].flatMap(formsOf)];
   };
   const visit = (value: Json, schemas: unknown[]): Json => {
-    const forms = typeof value === 'string' && !/^-?\d+$/.test(value) ? [] : schemas.flatMap(formsOf);
+    const forms = mayHoldDigits(value) ? schemas.flatMap(formsOf) : [];
     if (forms.length === 0) return value;
     if (typeof value === 'string')
       return forms.some(({ pattern }) => pattern === DIGITS) ? rawJSON(String(BigInt(value))) : value;
@@ -29,7 +32,7 @@ export function withLongIds(args: JsonObject, root: JsonSchema): JsonObject {
     if (!isObject(value)) return value;
     const fieldsOf = (name: string): unknown[] =>
       forms.map(({ properties, additionalProperties }) => ownValue(properties, name) ?? additionalProperties);
-    return Object.fromEntries(Object.entries(value).map(([name, field]) => [name, visit(field, fieldsOf(name))]));
+    return mapValues(value, (field, name) => visit(field, fieldsOf(name)));
   };
   return visit(args, [root]) as JsonObject;
 }

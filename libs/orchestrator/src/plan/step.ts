@@ -65,7 +65,7 @@ export interface Step {
 }
 
 export function waitsFor(step: Step): string[] {
-  if (step.faults.length > 0) return [];
+  if (step.faults.length > 0 || step.needs.length + step.gates.length + step.after.length === 0) return [];
   return [...new Set([...step.needs.map(({ id }) => id), ...step.gates, ...step.after])];
 }
 
@@ -78,7 +78,8 @@ export function isWrite({ tool }: Step): boolean {
 }
 
 export function referencesIn({ template, control }: Step): Reference[] {
-  const templates = [template, control?.forEach ?? [], control?.when.map(({ operands }) => operands) ?? []].flat();
+  if (!control) return referencesOf(template.slots);
+  const templates = [template, control.forEach ?? [], control.when.map(({ operands }) => operands)].flat();
   return templates.flatMap(({ slots }) => referencesOf(slots));
 }
 

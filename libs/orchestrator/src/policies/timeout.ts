@@ -1,4 +1,4 @@
-import { fromEvent, isObservable, lastValueFrom, takeUntil } from 'rxjs';
+import { fromEvent, isObservable, lastValueFrom, type Observable, takeUntil } from 'rxjs';
 import { CallFailure } from '../core/errors.js';
 import type { StopSignal } from '../core/stop-signal.js';
 import type { ToolContext } from '../core/tool-context.js';
@@ -22,42 +22,48 @@ export class AttemptController extends AbortController {
  * Runs a function of the user's that gives a value, a promise or an Observable. Its context's signal aborts, and the
  * promise rejects, after `timeoutMs` or when `stop` stops.
  */
-export async function timed(
+export function timed(
   call: GuardedCall,
   timeoutMs: number,
   stop: StopSignal | undefined,
   run: (context: ToolContext) => unknown,
   onEntry?: OnEntry,
 ): Promise<unknown> {
-  const controller = new AttemptController();
-  const ended = Promise.withResolvers();
-  const abort = (failure: CallFailure): void => {
-    ended.reject(failure);
-    controller.abort(failure);
-  };
-  const ignoreStop = stop?.onStop(abort);
-  const result = lastValueOf(run, call.context(controller));
-  const timer = (controller.timer = setTimeout(
-    () => abort(new CallFailure('timeout', `The tool did not answer within ${timeoutMs} ms.`)),
-    timeoutMs,
-  ));
-  onEntry?.(result);
-  result.then(ended.resolve, ended.reject);
+  return new Promise((resolve, reject) => {
+    const controller = new AttemptController();
+    let ignoreStop: (() => void) | undefined;
+    const end = (): void => {
+      clearTimeout(controller.timer);
+      controller.timer = undefined;
+      ignoreStop?.();
+    };
+    const fail = (error: unknown): void => (end(), reject(error));
+    const abort = (failure: CallFailure): void => (fail(failure), controller.abort(failure));
+    ignoreStop = stop?.onStop(abort);
+    const result = lastValueOf(run, call.context(controller));
+    if (!stop?.reason) controller.timer = setTimeout(timeOut, timeoutMs, abort, timeoutMs);
+    onEntry?.(result);
+    result.then((value) => (end(), resolve(value)), fail);
+  });
+}
+
+const timeOut = (abort: (failure: CallFailure) => void, timeoutMs: number): void =>
+  abort(new CallFailure('timeout', `The tool did not answer within ${timeoutMs} ms.`));
+
+function lastValueOf(run: (context: ToolContext) => unknown, context: ToolContext): Promise<unknown> {
   try {
-    return await ended.promise;
-  } finally {
-    clearTimeout(timer);
-    controller.timer = undefined;
-    ignoreStop?.();
+    return Promise.resolve(run(context)).then((result) =>
+      isObservable(result) ? lastEmitted(result, context) : result,
+    );
+  } catch (error) {
+    return Promise.reject(error);
   }
 }
 
-async function lastValueOf(run: (context: ToolContext) => unknown, context: ToolContext): Promise<unknown> {
-  const result = await run(context);
-  if (!isObservable(result)) return result;
-  context.signal.throwIfAborted();
-  const last = await lastValueFrom(result.pipe(takeUntil(fromEvent(context.signal, 'abort'))), { defaultValue: null });
+async function lastEmitted(values$: Observable<unknown>, { signal }: ToolContext): Promise<unknown> {
+  signal.throwIfAborted();
+  const last = await lastValueFrom(values$.pipe(takeUntil(fromEvent(signal, 'abort'))), { defaultValue: null });
   // What it had emitted when it was cut off is not its result.
-  context.signal.throwIfAborted();
+  signal.throwIfAborted();
   return last;
 }

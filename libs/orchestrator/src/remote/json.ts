@@ -3,7 +3,7 @@ export function parseKeepingIds(text: string): unknown {
   const keepDigits = (_key: string, value: unknown, { source = '' }: { source?: string } = {}): unknown =>
     typeof value === 'number' && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? source : value;
   try {
-    return JSON.parse(text, /\d{16}/.test(text) ? keepDigits : undefined);
+    return JSON.parse(text, /(?<![\d.])\d{16}/.test(text) ? keepDigits : undefined);
   } catch {
     return text;
   }

@@ -1,5 +1,6 @@
-import { randomBytes } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { CallFailure } from '../core/errors.js';
+import type { JsonObject } from '../core/json.js';
 import type { AssistantMessage, MessageToolCall } from '../core/messages.js';
 import { portableName } from '../core/portable-names.js';
 import type { Usage } from '../core/run.js';
@@ -12,23 +13,24 @@ import { offeredName } from '../tools/offered-name.js';
 import type { ActiveRun } from './active-run.js';
 import type { Replied } from './facts.js';
 
+/** The arguments of a reply that has just been recorded, until its calls are compiled. */
+const justParsed = new WeakMap<AssistantMessage, (JsonObject | undefined)[]>();
+
 /** The history gets a form of each call that any provider accepts again, however broken the call was. */
 export function recordReply(run: ActiveRun, { text, calls, truncated, usage, providerData }: Reply): void {
   const { toolset, plans } = run.settings;
   const usedIds = new Set<string>();
   const written: ModelCall[] = [];
+  const parsed: (JsonObject | undefined)[] = [];
   const toolCalls = calls.map((call): MessageToolCall => {
-    const id = call.id && !usedIds.has(call.id) ? call.id : randomBytes(5).toString('hex').slice(1);
+    const id = call.id && !usedIds.has(call.id) ? call.id : randomUUID().slice(-9);
     usedIds.add(id);
     const name = offeredName(call.name, toolset, plans ? [RUN_PLAN] : []) ?? call.name;
-    const asObject = objectTextOf(call.arguments);
-    written.push({ name, arguments: asObject ?? call.arguments });
-    return {
-      ...call.providerData,
-      id,
-      type: 'function',
-      function: { name: portableName(name), arguments: asObject ?? '{}' },
-    };
+    const read = readObject(call.arguments) ?? readObject(asStrictJson(call.arguments));
+    written.push({ name, arguments: read?.text ?? call.arguments });
+    const kept = { name: portableName(name), arguments: read?.text ?? '{}' };
+    parsed.push(read?.args);
+    return { ...call.providerData, id, type: 'function', function: kept };
   });
   const message: AssistantMessage = {
     ...providerData,
@@ -40,6 +42,7 @@ export function recordReply(run: ActiveRun, { text, calls, truncated, usage, pro
     ({ function: kept }, index) => kept.name !== written[index]!.name || kept.arguments !== written[index]!.arguments,
   );
   const turn = run.state.turns + 1;
+  justParsed.set(message, parsed);
   run.record({
     type: 'replied',
     turn,
@@ -50,12 +53,9 @@ export function recordReply(run: ActiveRun, { text, calls, truncated, usage, pro
   });
 }
 
-function objectTextOf(written: string): string | undefined {
-  const isObjectText = (text = ''): boolean =>
-    text.trimStart().startsWith('{') && !(parseArguments(text, false) instanceof CallFailure);
-  if (isObjectText(written)) return written;
-  const strict = asStrictJson(written);
-  return isObjectText(strict) ? strict : undefined;
+function readObject(text = ''): { text: string; args: JsonObject } | undefined {
+  const args = text.trimStart().startsWith('{') ? parseArguments(text, false) : undefined;
+  return args && !(args instanceof CallFailure) ? { text, args } : undefined;
 }
 
 /** An answer that no model wrote. It is no turn, but clients and the history get it like any other. */
@@ -65,9 +65,11 @@ export function recordAnswer(run: ActiveRun, text: string, usage?: Usage): void 
 }
 
 export function callsOf({ turn, message, written, truncated }: Replied, plansAreOn: boolean): ReplyCall[] {
+  const parsed = justParsed.get(message);
+  justParsed.delete(message);
   return message.tool_calls!.map(({ id, function: kept }, index, all) => {
     const call: ModelCall = written?.[index] ?? kept;
-    const args = parseArguments(call.arguments, truncated === true && index === all.length - 1);
+    const args = parsed?.[index] ?? parseArguments(call.arguments, truncated === true && index === all.length - 1);
     const request = plansAreOn && call.name === RUN_PLAN ? { plan: args } : { toolName: call.name, args };
     return { id: replyCallId(turn, index), providerCallId: id, ...request };
   });

@@ -21,7 +21,7 @@ import { answerAfterSilence, answerOfTools } from './own-answers.js';
 import { askWithMemory, recall } from './recall.js';
 import { callsOf, recordAnswer, recordReply } from './reply.js';
 import { compileGivenPlan, compileTurn, modelAsAuthor, runGraph } from './run-steps.js';
-import { STOP_MESSAGES } from './run-stop.js';
+import { reasonFor } from './run-stop.js';
 import { undoIfFailed } from './undo.js';
 import { toRun } from './view.js';
 
@@ -55,7 +55,7 @@ async function runUntilDeadline(run: ActiveRun): Promise<Run> {
     },
   );
   if (ending) {
-    await closeOpenCalls(run, new CallFailure('cancelled', STOP_MESSAGES.failure));
+    await closeOpenCalls(run, reasonFor('failure'));
     run.record({ type: 'ended', ...ending });
   }
   const unsaved = await run.commit()?.catch((error: OrchestratorError<RunErrorCode>) => error);

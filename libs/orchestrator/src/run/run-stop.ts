@@ -10,6 +10,13 @@ export const STOP_MESSAGES = {
 };
 export type StopCause = keyof typeof STOP_MESSAGES;
 
+/** Made once, since every stream that ends also stops its run. */
+const REASONS = new Map(
+  Object.entries(STOP_MESSAGES).map(([cause, message]) => [cause, new CallFailure('cancelled', message)]),
+);
+
+export const reasonFor = (cause: StopCause): CallFailure => REASONS.get(cause)!;
+
 /** Stops one run: it starts nothing new and aborts its reads. A write that has started may finish. */
 export class RunStop extends StopSignal {
   cause?: StopCause;
@@ -18,7 +25,7 @@ export class RunStop extends StopSignal {
 
   interrupt(cause: StopCause): void {
     this.cause ??= cause;
-    this.stop(new CallFailure('cancelled', STOP_MESSAGES[cause]));
+    this.stop(reasonFor(cause));
   }
 
   /** For a caller who gets no run. */

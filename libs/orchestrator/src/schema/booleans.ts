@@ -1,4 +1,3 @@
-import * as cv from 'class-validator';
 import { isPlainObject, type JsonObject, type Path, plainCopy } from '../core/json.js';
 import { dtoFieldsOf, hasRule, mapNested } from './dto-fields.js';
 import { BOOLEAN_FORMS, keepsBooleans, learnForms, transformed } from './text-forms.js';
@@ -28,8 +27,8 @@ export async function keepingBooleans(
       if (target?.name === 'Boolean' && Array.isArray(value))
         copy[name] = value.map((item) => BOOLEANS.get(item) ?? item);
       const right = BOOLEANS.get(value);
-      const isBoolean = (target ?? declared)?.name === 'Boolean' || hasRule(field, cv.IS_BOOLEAN);
-      if (right === undefined || !isBoolean || hasRule(field, cv.IS_BOOLEAN_STRING)) continue;
+      const isBoolean = (target ?? declared)?.name === 'Boolean' || hasRule(field, 'isBoolean');
+      if (right === undefined || !isBoolean || hasRule(field, 'isBooleanString')) continue;
 
       corrections.push({ path, wrong: String(right), right });
       if (transformed(field, value, isImplicit) !== !right) continue;

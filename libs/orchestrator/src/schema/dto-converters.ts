@@ -1,4 +1,3 @@
-import * as cv from 'class-validator';
 import type { JsonSchema } from './validator.js';
 
 export interface Constraint {
@@ -42,33 +41,33 @@ export function valuesOfEnum(entity: object): unknown[] {
 
 /** In place of class-validator-jsonschema's converters that give a wrong type, or a rule stricter than the real one. */
 export const CORRECTED_CONVERTERS: Record<string, JsonSchema | ((constraint: Constraint) => JsonSchema)> = {
-  [cv.ValidationTypes.CUSTOM_VALIDATION]: {},
-  [cv.ValidationTypes.NESTED_VALIDATION]: {},
-  [cv.ValidationTypes.IS_DEFINED]: {},
-  [cv.IS_NOT_EMPTY]: {},
-  [cv.IS_ENUM]: ({ constraints }) => enumOf(valuesOfEnum(constraints[0])),
-  [cv.IS_IN]: ({ constraints }) => enumOf([...constraints[0]]),
-  [cv.IS_NUMBER]: ({ constraints }) => {
+  customValidation: {},
+  nestedValidation: {},
+  isDefined: {},
+  isNotEmpty: {},
+  isEnum: ({ constraints }) => enumOf(valuesOfEnum(constraints[0])),
+  isIn: ({ constraints }) => enumOf([...constraints[0]]),
+  isNumber: ({ constraints }) => {
     const places: number | undefined = constraints[0]?.maxDecimalPlaces;
     return { type: 'number', ...(places !== undefined && { multipleOf: Number(`1e-${places}`) }) };
   },
-  [cv.MIN]: ({ constraints }) => ({ minimum: constraints[0] }),
-  [cv.MAX]: ({ constraints }) => ({ maximum: constraints[0] }),
-  [cv.IS_POSITIVE]: { exclusiveMinimum: 0 },
-  [cv.IS_NEGATIVE]: { exclusiveMaximum: 0 },
-  [cv.IS_DIVISIBLE_BY]: ({ constraints }) => ({ multipleOf: constraints[0] }),
-  [cv.IS_DATE]: DATE_TIME,
-  [cv.MIN_DATE]: DATE_TIME,
-  [cv.MAX_DATE]: DATE_TIME,
-  [cv.IS_DATE_STRING]: { ...TEXT, description: 'ISO 8601' },
-  [cv.IS_ISO8601]: { ...TEXT, description: 'ISO 8601' },
-  [cv.IS_NUMBER_STRING]: TEXT,
-  [cv.IS_ALPHA]: TEXT,
-  [cv.IS_ALPHANUMERIC]: TEXT,
-  [cv.IS_IP]: TEXT,
-  [cv.CONTAINS]: TEXT,
-  [cv.NOT_CONTAINS]: TEXT,
-  [cv.MATCHES]: ({ constraints: [pattern, flags] }) => {
+  min: ({ constraints }) => ({ minimum: constraints[0] }),
+  max: ({ constraints }) => ({ maximum: constraints[0] }),
+  isPositive: { exclusiveMinimum: 0 },
+  isNegative: { exclusiveMaximum: 0 },
+  isDivisibleBy: ({ constraints }) => ({ multipleOf: constraints[0] }),
+  isDate: DATE_TIME,
+  minDate: DATE_TIME,
+  maxDate: DATE_TIME,
+  isDateString: { ...TEXT, description: 'ISO 8601' },
+  isIso8601: { ...TEXT, description: 'ISO 8601' },
+  isNumberString: TEXT,
+  isAlpha: TEXT,
+  isAlphanumeric: TEXT,
+  isIp: TEXT,
+  contains: TEXT,
+  notContains: TEXT,
+  matches: ({ constraints: [pattern, flags] }) => {
     const { source, ignoreCase } = new RegExp(pattern, flags);
     return ignoreCase ? TEXT : { ...TEXT, pattern: source };
   },

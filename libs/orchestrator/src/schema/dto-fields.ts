@@ -1,11 +1,12 @@
 import { TransformationType } from 'class-transformer';
-import { getMetadataStorage, ValidationTypes } from 'class-validator';
+import type { MetadataStorage } from 'class-validator';
 import { isPlainObject, type JsonObject, type Path } from '../core/json.js';
+import onDemand from '../core/on-demand.cjs';
 import { transformations } from '../core/package-internals.js';
 import { type SwaggerField, swaggerFieldsOf, swaggerTypeOf } from './swagger.js';
 import type { DtoClass } from './validator.js';
 
-export type DtoRule = ReturnType<ReturnType<typeof getMetadataStorage>['getTargetValidationMetadatas']>[number];
+export type DtoRule = ReturnType<MetadataStorage['getTargetValidationMetadatas']>[number];
 
 /** All that TypeScript, class-validator, class-transformer and Swagger say of one field. */
 export interface DtoField {
@@ -30,7 +31,7 @@ const dtoClasses = new WeakMap<Function, boolean>();
 const known = new WeakMap<Function, Map<string, DtoField>>();
 
 export function rulesOf(dto: Function): DtoRule[] {
-  return getMetadataStorage().getTargetValidationMetadatas(dto, '', true, false);
+  return onDemand.classValidator().getMetadataStorage().getTargetValidationMetadatas(dto, '', true, false);
 }
 
 export function isDto(type: unknown): type is DtoClass {
@@ -45,7 +46,7 @@ export const hasRule = ({ rules }: DtoField, kind: string): boolean =>
 /** Its `@ValidateIf()` conditions, as opposed to `@IsOptional()`, which looks only at the field itself. */
 export function conditionsOf({ rules }: Pick<DtoField, 'rules'>): ((object: object, value: unknown) => unknown)[] {
   return rules
-    .filter(({ type, name }) => type === ValidationTypes.CONDITIONAL_VALIDATION && name !== 'isOptional')
+    .filter(({ type, name }) => type === 'conditionalValidation' && name !== 'isOptional')
     .map(({ constraints }) => constraints[0]);
 }
 

@@ -1,8 +1,5 @@
-import * as cv from 'class-validator';
 import { conditionsOf, type DtoField, hasRule } from './dto-fields.js';
 import type { DtoUse } from './dto-schema.js';
-
-const { CUSTOM_VALIDATION, IS_DEFINED, NESTED_VALIDATION } = cv.ValidationTypes;
 
 /** Whether `@ValidateIf()` has this value checked. `undefined` if that depends on other fields. */
 function isChecked(field: DtoField, value: unknown): boolean | undefined {
@@ -19,7 +16,7 @@ function isChecked(field: DtoField, value: unknown): boolean | undefined {
 export function allowsNull(field: DtoField): boolean {
   if (isChecked(field, null) === false) return true;
   const isDeclared = field.swagger?.nullable ?? isUnionWithNull(field);
-  const needsObject = hasRule(field, NESTED_VALIDATION);
+  const needsObject = hasRule(field, 'nestedValidation');
   return (
     isDeclared &&
     (hasRule(field, 'isOptional') || !(needsObject || needsValue(field)) || isChecked(field, null) === undefined)
@@ -34,16 +31,16 @@ export function isRequiredField(field: DtoField, use: DtoUse): boolean {
   // class-validator passes over a nested object that is missing. Only a route's method is written to expect that.
   return (
     needsValue(field) ||
-    (use === 'parameters' && hasRule(field, NESTED_VALIDATION) && field.swagger?.required !== false)
+    (use === 'parameters' && hasRule(field, 'nestedValidation') && field.swagger?.required !== false)
   );
 }
 
 function needsValue({ rules }: DtoField): boolean {
-  return rules.some(({ type, name }) => (type === CUSTOM_VALIDATION || type === IS_DEFINED) && name !== cv.IS_EMPTY);
+  return rules.some(({ type, name }) => (type === 'customValidation' || type === 'isDefined') && name !== 'isEmpty');
 }
 
 /** TypeScript records `string | null` as `Object`, as it does a `Record` or an interface. The rules tell them apart. */
 function isUnionWithNull(field: DtoField): boolean {
-  const isObjectType = hasRule(field, cv.IS_OBJECT) || hasRule(field, cv.IS_NOT_EMPTY_OBJECT);
+  const isObjectType = hasRule(field, 'isObject') || hasRule(field, 'isNotEmptyObject');
   return field.declared?.name === 'Object' && !field.subtypes && (field.nested !== undefined || !isObjectType);
 }

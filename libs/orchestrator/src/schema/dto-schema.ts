@@ -1,6 +1,5 @@
 import { TransformationType } from 'class-transformer';
-import { ValidationTypes } from 'class-validator';
-import { targetConstructorToSchema } from 'class-validator-jsonschema';
+import onDemand from '../core/on-demand.cjs';
 import { transformations } from '../core/package-internals.js';
 import { descriptionOf } from './describe.decorator.js';
 import { CORRECTED_CONVERTERS, enumOf, schemaOfPrimitive } from './dto-converters.js';
@@ -51,7 +50,7 @@ export function dtoSchema(root: DtoClass, rootReading: DtoReading): JsonSchema {
 
 function classSchema(dto: DtoClass, reading: DtoReading, visit: Visit): JsonSchema {
   const { use, isLenient } = reading;
-  const converted = targetConstructorToSchema(dto, {
+  const converted = onDemand.dtoConverter().targetConstructorToSchema(dto, {
     classTransformerMetadataStorage: transformations as never,
     additionalConverters: CORRECTED_CONVERTERS as never,
   }) as JsonSchema;
@@ -123,7 +122,7 @@ function typePart(field: DtoField, fromRules: JsonSchema, reading: DtoReading, v
 
 function nestedPart(field: DtoField, outer: DtoReading, visit: Visit): JsonSchema | undefined {
   const { nested, subtypes } = field;
-  const isValidated = outer.use === 'returns' || hasRule(field, ValidationTypes.NESTED_VALIDATION);
+  const isValidated = outer.use === 'returns' || hasRule(field, 'nestedValidation');
   const reading = isValidated ? outer : { use: outer.use, isLenient: true };
   if (!subtypes) return nested && !isBuiltFromScalar(field) ? visit(nested, reading) : undefined;
   const { property: tag, subTypes } = subtypes;

@@ -1,9 +1,10 @@
 import { plainToInstance } from 'class-transformer';
-import * as cv from 'class-validator';
+import type { ValidationError } from 'class-validator';
 import { type JsonObject, type Path, plainCopy } from '../core/json.js';
+import onDemand from '../core/on-demand.cjs';
 import { conditionsOf, dtoFieldsOf, hasRule, rulesOf } from './dto-fields.js';
 import { type DtoReading, dtoSchema } from './dto-schema.js';
-import { BUILT_IN_RULES } from './rule-notes.js';
+import { isBuiltInRule } from './rule-notes.js';
 import { inTransformsForm } from './text-forms.js';
 import type { DtoClass, Problem, Validator } from './validator.js';
 
@@ -24,13 +25,13 @@ export function dtoValidator(dto: DtoClass, reading: DtoReading = { use: 'parame
     validate: async (args) => {
       const unwritable: Problem[] = [];
       const value = instanceOf(args, unwritable);
-      const problems = value ? problemsOf(await cv.validate(value, OPTIONS), []) : unwritable;
+      const problems = value ? problemsOf(await onDemand.classValidator().validate(value, OPTIONS), []) : unwritable;
       return problems.length ? { problems } : { value };
     },
     preview: (args) => {
       const unwritable: Problem[] = [];
       const value = instanceOf(plainCopy(args), unwritable);
-      return value ? problemsOf(cv.validateSync(value, OPTIONS), []) : unwritable;
+      return value ? problemsOf(onDemand.classValidator().validateSync(value, OPTIONS), []) : unwritable;
     },
   };
 }
@@ -44,9 +45,8 @@ function impliedTypes(root: DtoClass): { target: Function; properties: Record<st
     for (const field of dtoFieldsOf(target).values()) {
       const { nested, subtypes, declared, transforms, property } = field;
       for (const inner of [nested ?? [], subtypes?.subTypes.map(({ value }) => value) ?? []].flat()) classes.add(inner);
-      const implied = nested ?? (declared?.name === 'Date' || hasRule(field, cv.IS_DATE) ? Date : undefined);
-      const staysText =
-        hasRule(field, cv.IS_DATE_STRING) || hasRule(field, cv.IS_ISO8601) || hasRule(field, cv.IS_STRING);
+      const implied = nested ?? (declared?.name === 'Date' || hasRule(field, 'isDate') ? Date : undefined);
+      const staysText = hasRule(field, 'isDateString') || hasRule(field, 'isIso8601') || hasRule(field, 'isString');
       if (implied && !staysText && transforms.length === 0) properties[property] = implied;
     }
     if (Object.keys(properties).length > 0) maps.push({ target, properties });
@@ -54,13 +54,13 @@ function impliedTypes(root: DtoClass): { target: Function; properties: Record<st
   return maps;
 }
 
-function problemsOf(errors: cv.ValidationError[], parent: Path): Problem[] {
+function problemsOf(errors: ValidationError[], parent: Path): Problem[] {
   return errors.flatMap(({ target, property, constraints = {}, children = [] }) => {
     const path = [...parent, /^\d+$/.test(property) ? Number(property) : property];
     const own = Object.entries(constraints).map(([rule, message]) => ({
       path,
       message: message.startsWith(`${property} `) ? message.slice(property.length + 1) : `is not valid (${message})`,
-      crossField: !BUILT_IN_RULES.has(rule) || hasCondition(target, property),
+      crossField: !isBuiltInRule(rule) || hasCondition(target, property),
     }));
     return [...own, ...problemsOf(children, path)];
   });

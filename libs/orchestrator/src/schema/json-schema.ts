@@ -1,9 +1,7 @@
-import { Ajv, type ErrorObject, type FuncKeywordDefinition, type Options, type ValidateFunction } from 'ajv';
-import { fullFormats } from 'ajv-formats/dist/formats.js';
-import { Ajv2019 } from 'ajv/dist/2019.js';
-import { Ajv2020 } from 'ajv/dist/2020.js';
+import type { Ajv, ErrorObject, FuncKeywordDefinition, Options, ValidateFunction } from 'ajv';
 import { canonicalJson } from '../core/canonical-json.js';
 import { filterKeys, type JsonObject } from '../core/json.js';
+import onDemand from '../core/on-demand.cjs';
 import { listOf, orUndefined } from '../core/text.js';
 import type { JsonSchema, Problem, Validator } from './validator.js';
 
@@ -24,9 +22,17 @@ const OPTIONS: Options = {
   addUsedSchema: false,
   ownProperties: true,
   multipleOfPrecision: 9,
-  formats: fullFormats,
   code: { regExp },
 };
+
+const DRAFTS = {
+  7: () => onDemand.ajv().Ajv,
+  2019: () => onDemand.ajv2019().Ajv2019,
+  2020: () => onDemand.ajv2020().Ajv2020,
+};
+
+const newAjv = (draft: keyof typeof DRAFTS, more?: Options): Ajv =>
+  new (DRAFTS[draft]())({ ...OPTIONS, formats: onDemand.formats().fullFormats, ...more });
 
 /** Ajv's own compares every object with every other. */
 const UNIQUE_ITEMS: FuncKeywordDefinition = {
@@ -41,7 +47,7 @@ const UNIQUE_ITEMS: FuncKeywordDefinition = {
 
 /** These only check that a schema is one. */
 let draft7: Ajv | undefined;
-let draft2020: Ajv2020 | undefined;
+let draft2020: Ajv | undefined;
 
 export function withoutDialect(schema: JsonSchema): JsonSchema {
   return filterKeys(schema, (key) => key !== '$schema');
@@ -51,15 +57,15 @@ export function jsonSchemaValidator(declared: JsonSchema): Validator {
   const text = JSON.stringify(withoutDialect(declared));
   const schema = JSON.parse(text) as JsonSchema;
   const isOldDraft = /draft-0\d/.test(String(declared.$schema)) || text.includes('"items":[');
-  const ajv = isOldDraft ? (draft7 ??= new Ajv(OPTIONS)) : (draft2020 ??= new Ajv2020(OPTIONS));
+  const ajv = isOldDraft ? (draft7 ??= newAjv(7)) : (draft2020 ??= newAjv(2020));
   if (!ajv.validateSchema(schema)) {
     throw new Error(`it is not valid JSON Schema: ${ajv.errorsText(ajv.errors?.slice(0, 1), { dataVar: 'schema' })}`);
   }
 
   const compile = (): ValidateFunction => {
     // Draft 7 would pass over `unevaluatedProperties`, which its author meant to hold.
-    const Draft = !isOldDraft ? Ajv2020 : text.includes('"unevaluated') ? Ajv2019 : Ajv;
-    return compileWith(Draft, schema, text.includes('json-schema.org'));
+    const draft = !isOldDraft ? 2020 : text.includes('"unevaluated') ? 2019 : 7;
+    return compileWith(draft, schema, text.includes('json-schema.org'));
   };
   // Compiling is slow, so it waits for the first call, unless it may show a mistake that should stop the boot.
   const early = /"(?:\$ref|pattern|patternProperties|nullable|enum":\[\])/.test(text) ? compile() : undefined;
@@ -68,15 +74,11 @@ export function jsonSchemaValidator(declared: JsonSchema): Validator {
 
 /** For what `SchemaReader` has made. It is sound, and its parts are shared with other tools, so it is not copied. */
 export const remoteValidator = (schema: JsonSchema): Validator =>
-  validatorBy(schema, () => compileWith(Ajv2020, schema, false));
+  validatorBy(schema, () => compileWith(2020, schema, false));
 
 /** An Ajv keeps something of every schema that it has compiled, so each gets one of its own. */
-function compileWith(
-  Draft: new (options: Options) => Pick<Ajv, 'removeKeyword'>,
-  schema: JsonSchema,
-  meta: boolean,
-): ValidateFunction {
-  return new Draft({ ...OPTIONS, validateSchema: false, meta })
+function compileWith(draft: keyof typeof DRAFTS, schema: JsonSchema, meta: boolean): ValidateFunction {
+  return newAjv(draft, { validateSchema: false, meta })
     .removeKeyword('uniqueItems')
     .addKeyword(UNIQUE_ITEMS)
     .compile(schema);

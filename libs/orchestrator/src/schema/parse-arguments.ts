@@ -13,8 +13,9 @@ export class WrittenNumber {
   }
 }
 
-// Any other number survives parsing, and the reviver is slow.
-const MAY_LOSE_DIGITS = /\d{16}|\d[.eE]/;
+// Over 15 digits, an exponent, a zero at the end of a fraction, or under a millionth. Any other number is written back as
+// it came, and the reviver is slow.
+const MAY_LOSE_DIGITS = /[\d.]{16}|\d[eE]|\.\d*0(?!\d)|\.0{6}/;
 
 function keepDigits(_key: string, value: unknown, context?: { source?: string }): unknown {
   if (typeof value !== 'number' || context?.source === undefined) return value;

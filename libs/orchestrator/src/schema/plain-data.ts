@@ -1,22 +1,48 @@
+import type { Json, JsonObject } from '../core/json.js';
+import { bytesOfScalar } from '../core/sizes.js';
+
 /** Past this many values, the same ones are likely being met again and again. */
 const MOST_VALUES = 20_000_000;
 
-/** True if there is nothing in the value but JSON, and perhaps dates and `undefined`. Most values need no closer look. */
-export function isPlainData(root: unknown, mostLevels: number): boolean {
-  let left = MOST_VALUES;
-  function isPlain(value: any, levels: number): boolean {
-    if (typeof value !== 'object') return typeof value !== 'function' && typeof value !== 'bigint';
-    if (value === null) return true;
-    const prototype = Object.getPrototypeOf(value);
-    if (prototype === Date.prototype) return true;
-    if (levels <= 0 || --left < 0 || value.toJSON !== undefined) return false;
-    if (prototype === Array.prototype) {
-      for (const item of value) if (!isPlain(item, levels - 1)) return false;
-      return true;
-    }
-    if (prototype !== Object.prototype || Symbol.asyncIterator in value) return false;
-    for (const key in value) if (!isPlain(value[key], levels - 1)) return false;
-    return true;
+/**
+ * What `JSON.parse(JSON.stringify(value))` would give, in a third of the time, with its size as `bytesOf` has it.
+ * `undefined` if the value holds anything but JSON, dates and `undefined`.
+ */
+export function copyPlainData(root: unknown, mostLevels: number): { json: Json; bytes: number } | undefined {
+  let [bytes, left, isPlain] = [0, MOST_VALUES, true];
+
+  function scalar(value: unknown): Json {
+    const json = typeof value === 'number' ? (Number.isFinite(value) ? value + 0 : null) : (value ?? null);
+    isPlain &&= typeof json !== 'function' && typeof json !== 'bigint' && typeof json !== 'symbol';
+    bytes += bytesOfScalar(json);
+    return json as Json;
   }
-  return isPlain(root, mostLevels);
+
+  function copy(value: any, levels: number): Json {
+    if (typeof value !== 'object' || value === null) return scalar(value);
+    const prototype = Object.getPrototypeOf(value);
+    if (prototype === Date.prototype) return scalar(value.toJSON());
+    isPlain &&= levels > 0 && --left >= 0 && value.toJSON === undefined;
+    if (isPlain && prototype === Array.prototype) {
+      const items: Json[] = [];
+      for (let at = 0; at < value.length && isPlain; at++) items.push(copy(value[at], levels - 1));
+      bytes += 1 + (items.length || 1);
+      return items;
+    }
+    isPlain &&= prototype === Object.prototype && !(Symbol.asyncIterator in value);
+    if (!isPlain) return null;
+    const fields: JsonObject = {};
+    for (const key in value) {
+      const field = value[key];
+      if (field === undefined) continue;
+      bytes += key.length + 4;
+      fields[key] = typeof field === 'object' ? copy(field, levels - 1) : scalar(field);
+      isPlain &&= key !== '__proto__';
+    }
+    bytes++;
+    return fields;
+  }
+
+  const json = copy(root, mostLevels);
+  return isPlain ? { json, bytes } : undefined;
 }

@@ -7,7 +7,7 @@ import { alternativesOf, constantsOf, itemSchema, jsonTypeOf, typesOf } from './
 import { regExp } from './json-schema.js';
 import { readableJson } from './loose-json.js';
 import { isJsonObject, MAX_DEPTH, parseJson, WrittenNumber } from './parse-arguments.js';
-import { isPlainData } from './plain-data.js';
+import { copyPlainData } from './plain-data.js';
 import type { JsonSchema, Problem } from './validator.js';
 
 export interface Repaired {
@@ -58,10 +58,11 @@ export function repair(args: JsonObject, root: JsonSchema, offered = root): Repa
   function visitObject(value: JsonObject, schema: JsonSchema): JsonObject {
     const { properties, required, additionalProperties, patternProperties } = schema;
     const copy: JsonObject = {};
-    for (const [written, sent] of Object.entries(value)) {
+    const isClosed = additionalProperties === false && !patternProperties;
+    for (const written of Object.keys(value)) {
+      const sent = value[written]!;
       const key = written.endsWith('_') ? realField(written, value, properties) : written;
       const declared = ownValue(properties, key);
-      const isClosed = additionalProperties === false && !patternProperties;
       if (sent === null && declared && !required?.includes(key)) {
         if (allTypesOf(alternativesOf(declared, root))?.includes('null') === false) continue;
       } else if (sent === '' && declared && !required?.includes(key)) {
@@ -90,7 +91,7 @@ export function repair(args: JsonObject, root: JsonSchema, offered = root): Repa
     const known = repairedLarge.get(value)?.find((one) => one.schema === schema && one.root === root);
     if (known) return known.repaired;
     const problemsBefore = problems.length;
-    const isUntouched = schema === undefined && isPlainData(value, MAX_DEPTH - path.length);
+    const isUntouched = schema === undefined && copyPlainData(value, MAX_DEPTH - path.length) !== undefined;
     const copy = isUntouched ? value : visit(value, schema);
     if (problems.length > problemsBefore || problemsBefore === MOST_PROBLEMS) return copy;
     const repaired = isSameJson(copy, value) ? value : (copy as object);

@@ -1,8 +1,13 @@
-import * as cv from 'class-validator';
+import onDemand from '../core/on-demand.cjs';
 import type { DtoField } from './dto-fields.js';
 import type { JsonSchema } from './validator.js';
 
-export const BUILT_IN_RULES = new Set<unknown>(Object.values(cv).filter((value) => typeof value === 'string'));
+let builtInRules: Set<unknown> | undefined;
+
+export const isBuiltInRule = (name: string | undefined): boolean =>
+  (builtInRules ??= new Set(Object.values(onDemand.classValidator()).filter((value) => typeof value === 'string'))).has(
+    name,
+  );
 
 /** The rules that a JSON Schema keyword says in full. */
 const HAVE_KEYWORDS =
@@ -12,12 +17,13 @@ const HAVE_KEYWORDS =
 export function notesOnRules({ rules, dto, property }: DtoField, schema: JsonSchema): string[] {
   const hasPattern = (schema.items ?? schema).pattern !== undefined;
   return rules
-    .filter(
-      ({ name }) => BUILT_IN_RULES.has(name) && !HAVE_KEYWORDS.test(name!) && !(name === cv.MATCHES && hasPattern),
-    )
+    .filter(({ name }) => isBuiltInRule(name) && !HAVE_KEYWORDS.test(name!) && !(name === 'matches' && hasPattern))
     .map(({ constraintCls, constraints: given }) => {
       const constraints = (given as unknown[] | undefined) ?? [];
-      const [{ instance }] = cv.getMetadataStorage().getTargetValidatorConstraints(constraintCls) as [any];
+      const [{ instance }] = onDemand
+        .classValidator()
+        .getMetadataStorage()
+        .getTargetValidatorConstraints(constraintCls) as [any];
       const message: string = instance.defaultMessage({ constraints, property, targetName: dto.name, object: {} });
       const shown = constraints.map((one: any) => String(typeof one === 'function' ? one() : one));
       const hasRegion = !message.includes('$constraint') && typeof constraints[0] === 'string';

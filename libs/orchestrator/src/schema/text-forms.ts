@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, ownValue, type Path, plainCopy } from '../core/json.js';
+import { isObject, mapValues, type JsonObject, ownValue, type Path, plainCopy } from '../core/json.js';
 import { messageOf } from '../core/text.js';
 import { enumOf } from './dto-converters.js';
 import { type DtoField, dtoFieldsOf, mapNested } from './dto-fields.js';
@@ -145,14 +145,14 @@ export function inTransformsForm(
   isQuery = false,
 ): JsonObject {
   const fields = dtoFieldsOf(dto);
-  const write = (name: string, value: unknown): any => {
+  const write = (value: unknown, name: string): any => {
     const field = fields.get(name);
     if (!field) return value;
-    const path = [...parent, name];
     const inner = mapNested(field, value, (nested, item, at) =>
-      inTransformsForm(nested, item, problems, [...path, ...at]),
+      inTransformsForm(nested, item, problems, [...parent, name, ...at]),
     );
     const [forms, kind] = [learnForms(field), jsonTypeOf(value) as Kind];
+    if (!forms[kind] && !isQuery) return inner;
     let fault: unknown;
     for (const form of [(isQuery && forms.inQuery[kind]) || [], forms[kind] ?? AS_IT_IS].flat()) {
       try {
@@ -161,8 +161,8 @@ export function inTransformsForm(
         fault = error;
       }
     }
-    problems.push({ path, message: messageOf(fault) });
+    problems.push({ path: [...parent, name], message: messageOf(fault) });
     return inner;
   };
-  return Object.fromEntries(Object.entries(args).map(([name, value]) => [name, write(name, value)]));
+  return mapValues(args, write);
 }

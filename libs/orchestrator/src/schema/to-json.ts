@@ -1,11 +1,18 @@
 import { types } from 'node:util';
 import { CallFailure } from '../core/errors.js';
 import { isObject, type Json } from '../core/json.js';
-import { noteSize } from '../core/sizes.js';
+import { LARGE_BYTES, noteSize } from '../core/sizes.js';
 import { hasClassRules, underClassRules, underOwnRules } from './class-rules.js';
 import { requireData } from './no-data.js';
 import { MAX_DEPTH } from './parse-arguments.js';
-import { isPlainData } from './plain-data.js';
+import { copyPlainData } from './plain-data.js';
+
+/** An escape takes at most this many times the bytes of its character. */
+const MOST_ESCAPED = 6;
+
+/** An estimate will do unless escapes could take the value over the limit, or make it a large one. */
+const isCloseEnough = (bytes: number, maxBytes: number): boolean =>
+  bytes * MOST_ESCAPED < (bytes < LARGE_BYTES ? Math.min(LARGE_BYTES, maxBytes) : maxBytes);
 
 const replacerFor = (onlyHides: boolean): ((key: string, json: unknown) => unknown) =>
   function (this: Record<string, unknown>, key: string, json: unknown): unknown {
@@ -24,13 +31,14 @@ const [FOR_TOOLS, FOR_ROUTES] = [replacerFor(false), replacerFor(true)];
 
 /** The only form in which anyone sees a tool's value. A route's is what HTTP would send, without what its classes hide. */
 export function toJson(value: unknown, maxBytes: number, isRoute = false): Json {
+  const plain = copyPlainData(value, MAX_DEPTH);
+  if (plain && isCloseEnough(plain.bytes, maxBytes)) return (noteSize(plain.json, plain.bytes), plain.json);
   // A replacer makes it several times slower.
-  const replacer = isPlainData(value, MAX_DEPTH) ? undefined : isRoute ? FOR_ROUTES : FOR_TOOLS;
-  const text = JSON.stringify(value, replacer) ?? 'null';
+  const text = (plain ? JSON.stringify(plain.json) : JSON.stringify(value, isRoute ? FOR_ROUTES : FOR_TOOLS)) ?? 'null';
   const bytes = Buffer.byteLength(text);
   if (bytes > maxBytes)
     throw new CallFailure('too_large', `The result is over the limit of ${maxBytes} bytes. Ask for less.`);
-  const json = JSON.parse(text) as Json;
+  const json = plain ? plain.json : (JSON.parse(text) as Json);
   noteSize(json, bytes);
   return json;
 }

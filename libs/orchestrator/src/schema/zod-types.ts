@@ -1,5 +1,5 @@
-import { fullFormats } from 'ajv-formats/dist/formats.js';
 import { formatPath, isObject, type JsonObject, ownValue, type Path } from '../core/json.js';
+import onDemand from '../core/on-demand.cjs';
 import { quote } from '../core/text.js';
 import { alternativesOf, constantsOf, itemSchema, typesOf } from './inspect.js';
 import type { JsonSchema, Problem } from './validator.js';
@@ -8,7 +8,7 @@ import type { JsonSchema, Problem } from './validator.js';
 export const MADE_FROM_TEXT = 'x-made-from-text';
 
 const isFormat = (name: 'date' | 'date-time', text: string): boolean =>
-  (fullFormats[name] as { validate: (text: string) => boolean }).validate(text);
+  (onDemand.formats().fullFormats[name] as { validate: (text: string) => boolean }).validate(text);
 
 const FROM_TEXT: Record<string, { schema: JsonSchema; expected: string; make: (text: string) => unknown }> = {
   date: {

@@ -1,6 +1,7 @@
 import { json } from 'node:stream/consumers';
 import { explainError } from '../explain-error.js';
-import { type Connection, Endpoint } from './endpoint.js';
+import type { Connection } from './client.js';
+import { Endpoint } from './endpoint.js';
 
 /** Any server with OpenAI's embeddings API. */
 export class OpenAiEmbedder {

@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream';
-import { Agent, type Dispatcher, EnvHttpProxyAgent, ProxyAgent } from 'undici';
+import type { Dispatcher } from 'undici';
+import onDemand from '../../core/on-demand.cjs';
 
 // The model's own watchdog does the timing. A connection should outlast the tools that run between two turns.
 const AGENT_OPTIONS = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 15_000 };
@@ -17,6 +18,7 @@ export function agentFor(baseURL: string, proxy: string | undefined): Dispatcher
         .trim();
   const key = proxy ? `option ${proxy}` : variables;
   if (!agents.has(key)) {
+    const { Agent, EnvHttpProxyAgent, ProxyAgent } = onDemand.undici();
     agents.set(
       key,
       proxy

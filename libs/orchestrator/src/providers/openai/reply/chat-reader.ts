@@ -106,16 +106,21 @@ export class ChatReader implements ReplyReader {
   private addMessage(message: WireMessage): void {
     this.addReasoning(this.reasoning.add(message));
     const { content, refusal, tool_calls: calls, function_call: legacyCall } = message;
-    if (!Array.isArray(content)) this.addText(content || refusal);
-    for (const part of Array.isArray(content) ? content : []) {
-      if (part.thinking !== undefined) this.addReasoning(this.reasoning.addThinking(part));
-      this.addText(part.text);
-    }
-    for (const call of calls?.length ? calls : legacyCall ? [{ function: legacyCall }] : []) {
-      const delta = call && this.calls.add(call, !this.isStreamed);
-      this.bytes += 1 + (delta ? Buffer.byteLength(delta.arguments) + (call.function?.name?.length ?? 0) : 0);
-      if (delta?.arguments) this.emit(delta);
-    }
+    if (Array.isArray(content)) for (const part of content) this.addPart(part);
+    else this.addText(content || refusal);
+    if (calls?.length) for (const call of calls) this.addCall(call);
+    else if (legacyCall) this.addCall({ function: legacyCall });
+  }
+
+  private addPart(part: WirePart): void {
+    if (part.thinking !== undefined) this.addReasoning(this.reasoning.addThinking(part));
+    this.addText(part.text);
+  }
+
+  private addCall(call: WireCall | null): void {
+    const delta = call && this.calls.add(call, !this.isStreamed);
+    this.bytes += 1 + (delta ? Buffer.byteLength(delta.arguments) + (call.function?.name?.length ?? 0) : 0);
+    if (delta?.arguments) this.emit(delta);
   }
 
   private addText(text: unknown): void {

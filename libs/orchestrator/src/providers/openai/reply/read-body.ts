@@ -27,6 +27,9 @@ export interface ReadOptions {
 
 const ARGUMENTS_AS_OBJECT = /"arguments"\s*:\s*\{/;
 
+const HEAD =
+  /^\{(?:"(?:id|object|created|model|system_fingerprint|service_tier)": ?(?:"[^"\\]*"|\d+|null), ?)+"choices":/;
+
 const badReply = (reason: string, cause?: unknown): ModelError =>
   new ModelError('model_bad_reply', `The model's reply ${reason}`, { cause });
 
@@ -41,10 +44,24 @@ function parseChunk(text: string): object {
   throw badReply(`cannot be read: ${quote(text.trim())}. Check model.baseURL; it usually ends in /v1.`);
 }
 
+/** Every chunk of a stream repeats its id, time and model before `choices`, and that is half of its text. So it is parsed once. */
+function chunkParser(): (text: string) => object {
+  let head: string | undefined;
+  return (text) => {
+    // Several times faster than `startsWith`.
+    if (head && text.slice(0, head.length) === head) return parseChunk(`{"choices":${text.slice(head.length)}`);
+    const chunk = parseChunk(text);
+    head = HEAD.exec(text)?.[0];
+    return chunk;
+  };
+}
+
 /** Reads a reply as server-sent events or, if it holds none, as one JSON body. */
 export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActivity }: ReadOptions): Promise<Reply> {
   return new Promise((resolve, reject) => {
     const decoder = new TextDecoder();
+    const parseNext = chunkParser();
+    let isJson: boolean | undefined;
     let beforeFirstEvent: string | undefined = '';
     let unparsedChars = 0;
     let hasEvents = false;
@@ -63,7 +80,7 @@ export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActi
         if (isOver || text === '' || event === 'ping') return;
         hasEvents = true;
         if (event === 'error') throw new Refusal(text.startsWith('{') ? parseChunk(text) : text);
-        if (text !== '[DONE]') reader.add(parseChunk(text));
+        if (text !== '[DONE]') reader.add(parseNext(text));
         if (text === '[DONE]' || reader.isComplete) finish();
       },
       // llama.cpp reports a failure in a field of its own.
@@ -92,12 +109,12 @@ export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActi
       if (beforeFirstEvent !== undefined) beforeFirstEvent += text;
       unparsedChars += text.length;
       hasEvents = false;
-      parser.feed(text);
+      if (!(isJson ??= text.startsWith('{'))) parser.feed(text);
       if (hasEvents) onActivity();
       if (Math.max(unparsedChars, reader.bytes) > maxBytes) throw replyTooLarge(maxBytes);
     };
     const onEnd = (): void => {
-      parser.feed('\n\n');
+      if (!isJson) parser.feed('\n\n');
       if (isOver) return;
       if (beforeFirstEvent !== undefined) reader.add(parseChunk(beforeFirstEvent));
       else if (!reader.mayEnd) throw badReply('stopped before it was finished.');

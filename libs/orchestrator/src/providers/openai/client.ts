@@ -1,0 +1,65 @@
+import { ModelError } from '../../core/errors.js';
+import onDemand from '../../core/on-demand.cjs';
+import type { ModelOptions } from '../../model/model.js';
+
+export type Connection = Pick<ModelOptions, 'name' | 'baseURL' | 'apiKey' | 'headers' | 'fetch' | 'proxy'>;
+
+export type OpenAI = InstanceType<ReturnType<typeof onDemand.openai>['OpenAI']>;
+
+/** Where a request goes, and with which headers. */
+export interface Target {
+  url: URL;
+  headers: Record<string, string>;
+}
+
+export const OPENAI_URL = 'https://api.openai.com/v1';
+export const COMMON_HEADERS = {
+  'content-type': 'application/json',
+  accept: 'application/json',
+  'user-agent': 'nestjs-tool-orchestrator',
+};
+
+/** OpenAI's variables are for OpenAI's own server, and never for another. */
+export function keyOf({ baseURL, apiKey: given }: Connection): string | undefined {
+  const { OPENAI_API_KEY, OPENAI_BASE_URL } = process.env;
+  if (baseURL !== undefined) return given?.trim() || undefined;
+  const apiKey = given?.trim() || OPENAI_API_KEY?.trim();
+  if (!apiKey)
+    throw new ModelError('model_not_configured', 'Set model.apiKey for OpenAI, or model.baseURL for another server.');
+  // That key may be the other server's, so neither server can be assumed.
+  if (OPENAI_BASE_URL && !OPENAI_BASE_URL.startsWith(OPENAI_URL) && apiKey === OPENAI_API_KEY?.trim()) {
+    throw new ModelError(
+      'model_not_configured',
+      `OPENAI_BASE_URL is set, but is not read. Set model.baseURL and model.apiKey to say which server gets the key: that one, or ${OPENAI_URL}.`,
+    );
+  }
+  return apiKey;
+}
+
+export function createClient({ baseURL, headers = {} }: Connection, apiKey: string | undefined): OpenAI {
+  const given = Object.entries(headers).flatMap(([name, value]) => (value ? [[name.toLowerCase(), value.trim()]] : []));
+  const defaultHeaders = { ...COMMON_HEADERS, ...(!apiKey && { authorization: null }), ...Object.fromEntries(given) };
+  const options = {
+    baseURL: baseURL ?? OPENAI_URL,
+    // The client wants a key even for a server that needs none. The `null` above keeps it from being sent.
+    apiKey: apiKey ?? 'unused',
+    adminAPIKey: null,
+    ...(baseURL !== undefined && { organization: null, project: null }),
+  };
+
+  class Client extends onDemand.openai().OpenAI {
+    constructor() {
+      super(options);
+      // In the place of those from OPENAI_CUSTOM_HEADERS, which would go to any server.
+      this._options.defaultHeaders = defaultHeaders;
+    }
+  }
+  return new Client();
+}
+
+export async function targetOf(client: OpenAI, path: string): Promise<Target> {
+  const { url, req } = await client.buildRequest({ method: 'post', path });
+  // The others describe this machine to the client's makers.
+  const headers = [...req.headers].filter(([name]) => !name.startsWith('x-stainless-'));
+  return { url: new URL(url), headers: Object.fromEntries(headers) };
+}
