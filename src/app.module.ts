@@ -39,7 +39,7 @@ const OFFERED = {
         guards: [SignInGuard],
         expose: true,
         plans: true,
-        inspector: { operator: (request) => request.user.role === 'supervisor', samples: SAMPLE_PLANS },
+        inspector: { allow: true, operator: (request) => request.user.role === 'supervisor', samples: SAMPLE_PLANS },
       },
     }),
   ],

@@ -42,13 +42,20 @@ describe('capacity', () => {
   }
 
   it('lets runs wait, in turns among users and in order for each', async () => {
-    const { start, started, finish } = await bootBusy({ runs: 1 });
+    const { start, started, finish } = await bootBusy({ runs: 1, runsPerUser: 100 });
     const all = start('a1 a2 a3 a4 b1 b2 c1');
     await finish(7);
     expect([started.join(' '), new Set(await Promise.all(all))]).toEqual([
       'a1 a2 b1 c1 a3 b2 a4',
       new Set(['completed']),
     ]);
+  });
+
+  it('leaves half of a small capacity to other users', async () => {
+    const { start, started } = await bootBusy({ runs: 4 });
+    start('a1 a2 a3 a4 b1');
+    await until(() => started.includes('b1'));
+    expect(started.join(' ')).toBe('a1 a2 b1');
   });
 
   it('holds each user to their share, and runs without a user only to the whole', async () => {
@@ -109,7 +116,7 @@ describe('capacity', () => {
     ['with a model of their own', memoryStore, true],
   ])('queues background runs in the same turns, and refuses none: %s', async (_name, store, hasOwnModel) => {
     const { orchestrator, started, finish, optionsOf, model } = await bootBusy(
-      { runs: 1, waiting: 0 },
+      { runs: 1, runsPerUser: 100, waiting: 0 },
       { store: store() },
     );
     const ids = {};

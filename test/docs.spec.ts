@@ -10,7 +10,7 @@ import { boot, read } from './support/boot.js';
 import { modelServer, responds } from './support/model-server.js';
 import { sleep } from './support/time.js';
 
-const PAGES = ['README.md', ...globSync('docs/*.md')];
+const PAGES = ['README.md', 'README.zh-CN.md', 'CHANGELOG.md', ...globSync('docs/*.md')];
 const textOf = (page) => readFileSync(page, 'utf8');
 const snippetsOf = (page) => Array.from(textOf(page).matchAll(/^```ts\n([^]*?)^```/gm), ([, code]) => code);
 const { options } = ts.parseJsonConfigFileContent(JSON.parse(textOf('tsconfig.json')), ts.sys, resolve('.'));
@@ -24,15 +24,15 @@ const KNOWN_NAMES = [
 
 /** Adds the imports that a page leaves out, and a class around loose methods. */
 function completed(snippet) {
-  const isOwn = (name) => new RegExp(`(?:const|class|function) ${name}\\b|import .*\\b${name}\\b`).test(snippet);
+  const isOwn = (name) => new RegExp(`(?:const|class|function) ${name}\\b|import [^']*\\b${name}\\b`).test(snippet);
   const body = snippet.startsWith('@Tool') ? `class Example {\n${snippet}}` : snippet;
   return `import { ${KNOWN_NAMES.filter((name) => !isOwn(name)).join(', ')} } from './support/docs-scope.js';\n${body}`;
 }
 
 it('has snippets that compile', () => {
   const files = new Map(
-    // That page needs packages of its own, and runs in test/consumers.
-    PAGES.filter((page) => !page.endsWith('existing-app.md')).flatMap((page) =>
+    // These two run in applications of their own, in test/consumers.
+    PAGES.filter((page) => !/existing-app|tutorial/.test(page)).flatMap((page) =>
       snippetsOf(page).map(
         (code, index) => [resolve('test', `${page.replace(/\W/g, '-')}-${index}.ts`), completed(code)] as const,
       ),
@@ -70,14 +70,14 @@ it("runs the README's route", async () => {
     canActivate = (context) => context.switchToHttp().getRequest().headers.authorization === 'yes';
   };
   const model = testing.scriptedModel([]);
-  const scope = { JwtGuard, model, db: { order: (id) => ({ id }) }, request: {}, orchestrator: { run() {} } };
+  const scope = { JwtGuard, model, db: { order: (id) => ({ id }) }, request: {}, orchestrator: { run: () => ({}) } };
   const { call } = await boot({ controllers: [await load(snippetsOf('README.md')[0], scope, 'OrdersController')] });
   const as = (authorization) => call('getOrder', { id: 1001 }, { request: { headers: { authorization } } });
   expect([(await as('yes')).result, (await as('no')).error.code]).toEqual([{ id: 1001 }, 'forbidden']);
 });
 
-it("runs the README's service, and the test of docs/testing.md", async () => {
-  const source = `${snippetsOf('README.md')[1]}${snippetsOf('docs/testing.md')[0]}`;
+it('runs the service of docs/dependencies.md, and the test of docs/testing.md', async () => {
+  const source = `${snippetsOf('docs/dependencies.md')[0]}${snippetsOf('docs/testing.md')[0]}`;
   const model = testing.scriptedModel([testing.callsTool('get_orders', { phone: '13800138000' }), 'One order.']);
   const db = { customerByPhone: () => ({ userId: 1 }), ordersOf: (userId) => [{ userId }] };
   const tests: any[] = [];
@@ -170,4 +170,40 @@ it('lists every error code', () => {
   const codes = sources.match(/type \w*ErrorCode =[^;]*/g)!.flatMap((union) => union.match(/(?<=')\w+(?=')/g) ?? []);
   expect(codes.filter((code) => !textOf('docs/errors.md').includes(`\`${code}\``))).toEqual([]);
   expect(codes).toContain('timeout');
+});
+
+const sourcesIn = (pattern) => globSync(`libs/orchestrator/src/${pattern}`).map(textOf).join('');
+
+it('lists every event once', () => {
+  const sources = sourcesIn('{run/events,call/call-in-flight,model/model}.ts');
+  const declared = new Set(sources.match(/(?<=type: ')\w+(?=')/g));
+  for (const ofModels of ['reply', 'call_delta', 'keep_alive', 'function']) declared.delete(ofModels);
+  expect(
+    textOf('docs/events.md')
+      .match(/(?<=^\| `)(?!type)\w+/gm)!
+      .toSorted(),
+  ).toEqual([...declared].toSorted());
+});
+
+it('lists every route', () => {
+  const routes = Array.from(
+    sourcesIn('http/*.routes.ts').matchAll(/@Route\(\s*(\w+),\s*'([^']+)'/g),
+    ([, verb, path]) => `\`${verb.toUpperCase()} /${path}\``,
+  );
+  expect(routes.filter((route) => !textOf('docs/routes.md').includes(route))).toEqual([]);
+  expect(routes).toContain('`POST /runs/:id/resume`');
+});
+
+it('lists every option', () => {
+  const names = Array.from(
+    sourcesIn('**/*.ts').matchAll(
+      /^export interface (?:Limits|RunDefaults|Assistant|ModelSettings|(?:Orchestrator|Run|Tool|Approval|Resilience|Retry|Breaker|RateLimit|Concurrency|Model|Http|Inspector|Routing|Capacity|Postgres)Options)\b[^{]*\{$([^]*?)^\}/gm,
+    ),
+  ).flatMap(([, body]) => body.match(/(?<=^ {2})\w+(?=[?:(])/gm) ?? []);
+  const inCode = `${textOf('docs/options.md')}${textOf('docs/limits.md')}`
+    .replace(/```[^]*?```/g, '')
+    .match(/`[^`]+`/g)!
+    .join();
+  expect(names.filter((name) => !new RegExp(`\\b${name}\\b`).test(inCode))).toEqual([]);
+  expect(names).toEqual(expect.arrayContaining(['maxTurns', 'reconcile', 'expose']));
 });

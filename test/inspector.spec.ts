@@ -85,7 +85,7 @@ it('lets only an operator see and settle unknown writes, and sends no token', as
     post(`${url}/inspector/runs/${id}/settle`, { callId: calls[0].id, error: 'Never arrived.' }, { 'x-user': who });
   const [plain, { url, orchestrator }] = [
     await serve(true),
-    await serve({ operator: (request) => request.user.id === 'op' }),
+    await serve({ allow: true, operator: (request) => request.user.id === 'op' }),
   ];
   const run = await orchestrator.runPlan({ steps: [{ tool: 'pay' }] }, { user });
   const refused = [get(`${plain.url}/inspector/unknown`), get(`${url}/inspector/unknown`), settle(url, run, 'u1')];

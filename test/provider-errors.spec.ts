@@ -42,6 +42,18 @@ describe("OpenAI's variables", () => {
     ]);
   });
 
+  it('break no run and print nothing when they are malformed, and are left as they were', async () => {
+    withEnv({ OPENAI_CUSTOM_HEADERS: '{"x-key":"secret"}', OPENAI_LOG: 'verbose' });
+    const warn = jest.spyOn(console, 'warn');
+    onTestEnd(() => warn.mockRestore());
+    const { requests } = await ask([says('Hi.')]);
+    expect([requests.length, warn.mock.calls, process.env.OPENAI_CUSTOM_HEADERS]).toEqual([
+      1,
+      [],
+      '{"x-key":"secret"}',
+    ]);
+  });
+
   it('do not redirect a key', async () => {
     withEnv({ OPENAI_BASE_URL: 'http://127.0.0.1:9/v1', OPENAI_API_KEY: 'for-either' });
     const fetch = jest.fn(async (_url) => Response.json({ output: [{ type: 'message', content: [{ text: 'Hi.' }] }] }));
@@ -50,6 +62,16 @@ describe("OpenAI's variables", () => {
     await orchestrator.run('Hi', { model: { apiKey: 'own' } });
     expect(fetch.mock.calls.map(([url]) => url)).toEqual(['https://api.openai.com/v1/responses']);
   });
+});
+
+it.each([
+  ['/v1#part', '/v1/chat/completions'],
+  ['/v1/?a=1&a=2&b=x%20y+z&c', '/v1/chat/completions?a=1&a=2&b=x%20y+z&c'],
+])('keeps the path and the query of the base URL %s', async (end, asked) => {
+  const fetch = jest.fn(async (_url) => Response.json({ choices: [{ message: { content: 'Hi.' } }] }));
+  const { orchestrator } = await boot({ model: { name: 'any', baseURL: `http://127.0.0.1${end}`, fetch } });
+  await orchestrator.run('Hi');
+  expect(fetch.mock.calls[0][0]).toBe(`http://127.0.0.1${asked}`);
 });
 
 describe('model.headers', () => {

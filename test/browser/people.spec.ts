@@ -101,7 +101,7 @@ it('takes the answer to a client tool', async () => {
 });
 
 it("lets an operator settle an unknown write, which its owner's page then shows", async () => {
-  const { url } = await shop({ inspector: { operator: ({ user }) => user.id === 'boss' } });
+  const { url } = await shop({ inspector: { allow: true, operator: ({ user }) => user.id === 'boss' } });
   const [agent, boss] = [await visit(url), await visit(url, 'boss')];
   await agent.runPlan([{ tool: 'wire' }]);
   await agent.status('completed · 1 unknown');

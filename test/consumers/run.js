@@ -4,6 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { followTutorial } from './tutorial.js';
 
 /** Each application, with the folder of its sources. */
 const APPS = {
@@ -28,6 +29,7 @@ const manual = readFileSync('docs/existing-app.md', 'utf8')
 
 try {
   const source = process.argv[2] ?? pack();
+  await followTutorial(folder, source);
   for (const [name, sources] of Object.entries(APPS)) {
     const app = join(folder, name);
     cpSync(join(import.meta.dirname, name), app, { recursive: true });

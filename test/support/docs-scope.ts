@@ -28,6 +28,7 @@ export declare const orchestrator: OrchestratorService;
 export declare const registry: ToolRegistry;
 export declare const model: ModelOptions;
 export declare const user: { id: string };
+export declare const supervisor: { id: string };
 export declare const request: object;
 export declare const EntityNotFoundError: ErrorConstructor;
 export declare const app: INestApplication;
@@ -35,6 +36,7 @@ export declare const socket: WebSocket;
 export declare const db: any;
 export declare const payments: any;
 export declare const JwtGuard: new () => CanActivate;
+export declare const BankSignatureGuard: new () => CanActivate;
 export declare const OrdersService: new () => object;
 
 export declare const GatewayModel: new (url: string) => ChatModel;

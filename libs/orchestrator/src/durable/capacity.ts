@@ -10,7 +10,7 @@ import { LocalClaims } from './local-claims.js';
 export interface CapacityOptions {
   /** How many runs this process executes at once. Default: 2,000. */
   runs?: number;
-  /** Default: 100. */
+  /** Default: 100, or half of `runs` if that is less, so that one user cannot take every place. */
   runsPerUser?: number;
   /** How many foreground runs may wait to start, a tenth of them for one user. Default: 10,000. */
   waiting?: number;
@@ -47,7 +47,7 @@ export class Capacity {
     @Inject(ORCHESTRATOR_OPTIONS) { capacity = {} }: { capacity?: CapacityOptions },
     private readonly claims: LocalClaims,
   ) {
-    const { runs = 2_000, runsPerUser = 100, waiting = 10_000 } = capacity;
+    const { runs = 2_000, runsPerUser = Math.min(100, Math.ceil(runs / 2)), waiting = 10_000 } = capacity;
     this.slots = new Slots(runs, runsPerUser);
     this.runsPerUser = runsPerUser;
     this.mostWaiting = waiting;

@@ -2,6 +2,7 @@ import { Inject, Injectable, type OnApplicationBootstrap, type OnModuleInit, typ
 import { DiscoveryService, ModulesContainer } from '@nestjs/core';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import { Assistants } from '../run/assistants.js';
+import { checkClassRulesAreSeen } from '../schema/class-rules.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { CallContexts } from './call-contexts.js';
 import { toolMetadataOf } from './decorators.js';
@@ -27,6 +28,7 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
   ) {}
 
   async onModuleInit(): Promise<void> {
+    checkClassRulesAreSeen();
     await this.contexts.find();
     const needingMiddleware: RouteHost[] = [];
     const wrappers = [...this.discovery.getProviders(), ...this.discovery.getControllers()];

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual, types } from 'node:util';
-import { type ClassTransformOptions, instanceToPlain, TransformationType } from 'class-transformer';
+import { type ClassTransformOptions, Exclude, instanceToPlain, TransformationType } from 'class-transformer';
+import { ConfigurationError } from '../core/errors.js';
 import { isObject, isPlainObject } from '../core/json.js';
 import { transformations } from '../core/package-internals.js';
 import { isExcluded } from './dto-schema.js';
@@ -10,6 +11,17 @@ type Fields = Record<string, any>;
 const TO_PLAIN = TransformationType.CLASS_TO_PLAIN;
 const RULE_MAPS = ['_excludeMetadatas', '_exposeMetadatas', '_transformMetadatas', '_typeMetadatas'] as const;
 const rules = transformations as unknown as Record<(typeof RULE_MAPS)[number], Map<unknown, unknown>>;
+
+class Probe {}
+Exclude()(Probe);
+
+/** A bundler can hold class-transformer twice. We would then read none of the application's rules, and show what it hides. */
+export function checkClassRulesAreSeen(): void {
+  if (hasClassRules(new Probe())) return;
+  throw new ConfigurationError(
+    'This bundle holds both builds of class-transformer, so @Exclude() would hide nothing from a model. Leave that package out of the bundle, or set the bundler\'s mainFields to ["main"].',
+  );
+}
 
 export function hasClassRules(value: object): boolean {
   let prototype: object | null = Object.getPrototypeOf(value);

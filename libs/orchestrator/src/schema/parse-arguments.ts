@@ -17,17 +17,22 @@ export class WrittenNumber {
 // it came, and the reviver is slow.
 const MAY_LOSE_DIGITS = /[\d.]{16}|\d[eE]|\.\d*0(?!\d)|\.0{6}/;
 
+const NUMBERS = /-?\d[\d.eE+-]*/g;
+
+const survives = (written: string, value = Number(written)): boolean =>
+  String(value) === written && Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+
 function keepDigits(_key: string, value: unknown, context?: { source?: string }): unknown {
   if (typeof value !== 'number' || context?.source === undefined) return value;
-  const survives = String(value) === context.source && Math.abs(value) <= Number.MAX_SAFE_INTEGER;
-  return survives ? value : new WrittenNumber(context.source);
+  return survives(context.source, value) ? value : new WrittenNumber(context.source);
 }
 
 /** Parses JSON without rounding a number. The value may hold `WrittenNumber`s until it is repaired. */
 export function parseJson(text: string): unknown {
   const value: unknown = JSON.parse(text);
   if (isTooDeep(value)) throw new Error(`it is nested more than ${MAX_DEPTH} levels deep`);
-  return MAY_LOSE_DIGITS.test(text) ? JSON.parse(text, keepDigits) : value;
+  const losesDigits = MAY_LOSE_DIGITS.test(text) && text.match(NUMBERS)?.some((written) => !survives(written));
+  return losesDigits ? JSON.parse(text, keepDigits) : value;
 }
 
 export function isTooDeep(value: unknown, levelsLeft = MAX_DEPTH): boolean {

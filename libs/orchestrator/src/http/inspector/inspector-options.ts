@@ -5,8 +5,8 @@ import { isObject } from '../../core/json.js';
 export type Who = boolean | ((request: any) => boolean | Promise<boolean>);
 
 export interface InspectorOptions {
-  /** Who may open it. Default: everyone who passes the guards. */
-  allow?: Who;
+  /** Who may open it, and so see the prompts, results and errors of their runs. */
+  allow: Who;
   /** Who, of those, may also see and settle every user's `unknown` writes. Default: nobody. */
   operator?: Who;
   /** Plans that the page offers to run, by their titles. */
@@ -14,11 +14,7 @@ export interface InspectorOptions {
 }
 
 export function inspectorOptionsOf(given: Who | InspectorOptions | undefined): Required<InspectorOptions> {
-  const {
-    allow = true,
-    operator = false,
-    samples = {},
-  } = typeof given === 'object' ? given : { allow: given ?? false };
+  const { allow, operator = false, samples = {} } = typeof given === 'object' ? given : { allow: given ?? false };
   return { allow, operator, samples };
 }
 
@@ -32,6 +28,6 @@ const checkShape = shape({
 export const anInspector: Rule = (value, place) => {
   if (!isObject(value)) return aWho(value, place);
   // A setting that is missing must not open the page to everyone.
-  if ('allow' in value) aWho(value.allow, `${place}.allow`);
+  aWho(value.allow, `${place}.allow`);
   return checkShape(value, place);
 };

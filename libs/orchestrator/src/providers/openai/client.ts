@@ -19,6 +19,8 @@ export const COMMON_HEADERS = {
   'user-agent': 'nestjs-tool-orchestrator',
 };
 
+const ABOUT_THIS_MACHINE = /^x-stainless-(?:arch|lang|os|package-version|retry-count|runtime|runtime-version|timeout)$/;
+
 /** OpenAI's variables are for OpenAI's own server, and never for another. */
 export function keyOf({ baseURL, apiKey: given }: Connection): string | undefined {
   const { OPENAI_API_KEY, OPENAI_BASE_URL } = process.env;
@@ -36,30 +38,34 @@ export function keyOf({ baseURL, apiKey: given }: Connection): string | undefine
   return apiKey;
 }
 
-export function createClient({ baseURL, headers = {} }: Connection, apiKey: string | undefined): OpenAI {
+/** `address` is the base URL without its query. */
+export function createClient(
+  { baseURL, headers = {} }: Connection,
+  address: string,
+  apiKey: string | undefined,
+): OpenAI {
   const given = Object.entries(headers).flatMap(([name, value]) => (value ? [[name.toLowerCase(), value.trim()]] : []));
-  const defaultHeaders = { ...COMMON_HEADERS, ...(!apiKey && { authorization: null }), ...Object.fromEntries(given) };
-  const options = {
-    baseURL: baseURL ?? OPENAI_URL,
-    // The client wants a key even for a server that needs none. The `null` above keeps it from being sent.
-    apiKey: apiKey ?? 'unused',
-    adminAPIKey: null,
-    ...(baseURL !== undefined && { organization: null, project: null }),
-  };
-
-  class Client extends onDemand.openai().OpenAI {
-    constructor() {
-      super(options);
-      // In the place of those from OPENAI_CUSTOM_HEADERS, which would go to any server.
-      this._options.defaultHeaders = defaultHeaders;
-    }
+  // The client has no option to ignore this variable, whose headers would go to any server.
+  const { OPENAI_CUSTOM_HEADERS: custom } = process.env;
+  delete process.env.OPENAI_CUSTOM_HEADERS;
+  try {
+    return new (onDemand.openai().OpenAI)({
+      baseURL: address,
+      // It wants a key even for a server that needs none. A header that is `null` is not sent.
+      apiKey: apiKey ?? 'unused',
+      defaultHeaders: { ...COMMON_HEADERS, ...(!apiKey && { authorization: null }), ...Object.fromEntries(given) },
+      adminAPIKey: null,
+      ...(baseURL !== undefined && { organization: null, project: null }),
+      logLevel: 'off',
+    });
+  } finally {
+    if (custom !== undefined) process.env.OPENAI_CUSTOM_HEADERS = custom;
   }
-  return new Client();
 }
 
-export async function targetOf(client: OpenAI, path: string): Promise<Target> {
+/** The query is added as it was written, since it may be signed. */
+export async function targetOf(client: OpenAI, path: string, query: string): Promise<Target> {
   const { url, req } = await client.buildRequest({ method: 'post', path });
-  // The others describe this machine to the client's makers.
-  const headers = [...req.headers].filter(([name]) => !name.startsWith('x-stainless-'));
-  return { url: new URL(url), headers: Object.fromEntries(headers) };
+  const headers = [...req.headers].filter(([name]) => !ABOUT_THIS_MACHINE.test(name));
+  return { url: new URL(url + query), headers: Object.fromEntries(headers) };
 }

@@ -41,9 +41,9 @@ export class Endpoint implements Asked {
   constructor(private readonly connection: Connection) {
     const { name, baseURL = OPENAI_URL, headers = {}, fetch, proxy } = connection;
     const apiKey = keyOf(connection);
-    this.client = createClient(connection, apiKey);
     this.url = new URL(baseURL);
     this.where = this.url.origin + this.url.pathname.replace(/\/$/, '');
+    this.client = createClient(connection, this.where, apiKey);
     const query = [...this.url.searchParams].flatMap(([key, value]) =>
       /version/i.test(key) ? [] : [value, encodeURIComponent(value)],
     );
@@ -59,7 +59,7 @@ export class Endpoint implements Asked {
 
   /** Gives a good reply, and rejects with a `Refusal` for any other. */
   async post(path: string, body: string, signal: AbortSignal): Promise<Answered> {
-    if (!this.targets.has(path)) this.targets.set(path, await targetOf(this.client, path));
+    if (!this.targets.has(path)) this.targets.set(path, await targetOf(this.client, path, this.url.search));
     let { url, headers } = this.targets.get(path)!;
     for (let redirects = 0; ; redirects++) {
       const reply = await this.send(url, headers, body, signal);
