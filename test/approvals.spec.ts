@@ -291,3 +291,24 @@ describe('after a restart', () => {
     expect((await after.decide(parked)).calls).toMatchObject([{ status: 'skipped', error: { code: 'interrupted' } }]);
   });
 });
+
+describe('a `when` that reads a field', () => {
+  const parameters = { type: 'object', properties: { amount: { type: 'number' }, note: { type: 'string' } } };
+  async function statusUnder(when) {
+    const tools = [write('pay', () => 'paid', { approval: { when }, parameters })];
+    const { orchestrator, logs } = await boot({ store: memoryStore(), tools });
+    const { status } = await orchestrator.runPlan({ steps: [{ tool: 'pay', args: { amount: 600 } }] }, { user });
+    return [status, logs.join()];
+  }
+
+  it('that the tool does not have makes the call wait, and says why', async () => {
+    expect(await statusUnder(({ total }) => total > 100)).toEqual([
+      'awaiting_approval',
+      expect.stringContaining('reads total'),
+    ]);
+  });
+
+  it('that was left out is believed', async () => {
+    expect((await statusUnder((args) => args.note === 'urgent' || JSON.stringify(args) === '{}'))[0]).toBe('completed');
+  });
+});

@@ -25,7 +25,9 @@ const KNOWN_NAMES = [
 /** Adds the imports that a page leaves out, and a class around loose methods. */
 function completed(snippet) {
   const isOwn = (name) => new RegExp(`(?:const|class|function) ${name}\\b|import [^']*\\b${name}\\b`).test(snippet);
-  const body = snippet.startsWith('@Tool') ? `class Example {\n${snippet}}` : snippet;
+  const body = snippet.startsWith('@Tool')
+    ? `class Example {\n${snippet}}`
+    : snippet.replace('./orders.service', './support/docs-scope');
   return `import { ${KNOWN_NAMES.filter((name) => !isOwn(name)).join(', ')} } from './support/docs-scope.js';\n${body}`;
 }
 

@@ -498,6 +498,18 @@ describe('signInGuards', () => {
     @Tool() @Get() @UseGuards(SignInAsAdmin) admin() {}
   }
 
+  it('is named in the log when it is missing, and a guard returns false for a run without a request', async () => {
+    @Controller()
+    class Quiet {
+      @Tool() @Get() @UseGuards({ canActivate: () => false }) look() {}
+    }
+    const { call, logs } = await boot({ controllers: [Quiet] });
+    expect([(await call('look', {}, { user })).status, logs.join()]).toEqual([
+      'failed',
+      expect.stringContaining('signInGuards'),
+    ]);
+  });
+
   it.each([
     ['member', { user }, 'ok'],
     ['member', {}, 'failed'],

@@ -75,6 +75,17 @@ describe('listUnknown', () => {
     expect(JSON.stringify(model.requests[2]!.messages)).toContain('has since failed');
   });
 
+  it("tells the conversation's model a late result, and shows its reader no note", async () => {
+    const { orchestrator, model } = await bootBank(breaks, {}, { turns: [pay, 'Unsure.', 'It is R-1.'] });
+    await orchestrator.run('Pay.', conversation);
+    await orchestrator.settle((await orchestrator.listUnknown())[0]!.token, { result: { receipt: 'R-1\n)' } });
+    await orchestrator.run('Any news?', conversation);
+    expect(model.requests[2]!.messages.at(-2)!.content).toContain('{"receipt":"R-1');
+    const { messages } = await orchestrator.getConversation(conversation.conversationId, conversation);
+    const said = messages.flatMap(({ role, content }) => (role === 'tool' ? [] : (content ?? [])));
+    expect(said).toEqual(['Pay.', 'Unsure.', 'Any news?', 'It is R-1.']);
+  });
+
   it.each([
     ['its run', [pay, pay, 'Paid.'], 1],
     ['a later one', [pay, 'Unsure.', pay, 'Unsure.', pay, 'Paid.'], 3],

@@ -357,10 +357,7 @@ describe('a new message', () => {
       (await orchestrator.getConversation('c', { user })).messages
         .map(({ content }) => content)
         .filter((text) => /^[A-Z(]/.test(text as string));
-    expect([run.text, (await lastSaid()).at(-1)]).toEqual([
-      'Refunded.',
-      expect.stringMatching(/refund: ok.*Refunded\./),
-    ]);
+    expect([run.text, (await lastSaid()).at(-1)]).toEqual(['Refunded.', 'Refunded.']);
     await say('Is it done?');
     await say('Thanks.');
     expect(proseOf(model.requests[6]!)).toMatch(

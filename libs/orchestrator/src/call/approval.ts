@@ -10,6 +10,7 @@ import { isBusinessError } from '../policies/classify-error.js';
 import { toJson } from '../schema/to-json.js';
 import { validatedAsJson } from '../schema/validated.js';
 import type { Handler } from '../tools/tool.js';
+import { approvalCondition } from './approval-condition.js';
 import { pinRecorded } from './arguments.js';
 import { argumentsOf, callBeside } from './beside-method.js';
 import type { CallInFlight, Result, Stage } from './call-in-flight.js';
@@ -25,7 +26,8 @@ const MOST_PREVIEW_BYTES = 64 * 1024;
 /** A tool without `approval` has this stage too if it cannot be repeated safely, since the ledger may want to ask. */
 export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, handler) => {
   if (!approval && !waits && EFFECTS[spec.effect].isRepeatable) return next;
-  const { when, by, preview, expiresMs } = approval ?? {};
+  const { by, preview, expiresMs } = approval ?? {};
+  const when = approval?.when && approvalCondition(approval.when, spec);
 
   /** `undefined` for a call that may go on. */
   const look = async (call: CallInFlight): Promise<Result | undefined> => {

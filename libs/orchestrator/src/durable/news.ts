@@ -3,6 +3,8 @@ import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import type { Fingerprints } from '../core/call-record.js';
 import type { Message } from '../core/messages.js';
 import { runIdOfToken } from '../core/settle-token.js';
+import { startOf } from '../prompt/excerpt.js';
+import { noteToSelf } from '../prompt/notes.js';
 import type { ConversationMemory } from '../run/journal.js';
 import type { RunState } from '../run/state.js';
 import type { UserStore } from './store-queue.js';
@@ -50,7 +52,7 @@ export async function readOutside(
     const runId = runIdOfToken(token);
     if (runId && !settlementsOf.has(runId)) settlementsOf.set(runId, countedOf(await store.settlements(runId, 0)));
     const settlement = runId && settlementsOf.get(runId)!.get(token!);
-    if (settlement) news.messages.push({ role: 'assistant', content: lateNote(tool!, settlement) });
+    if (settlement) news.messages.push(lateNote(tool!, settlement));
     else outside.unknownWrites.push(write);
     if (settlement && settlement.error === undefined) outside.sinceDone.push(write.key!);
   }
@@ -62,6 +64,10 @@ export async function readOutside(
   };
 }
 
-/** It holds no result, since a client that may not see those reads the conversation too. */
-const lateNote = (tool: string, { error }: Settlement): string =>
-  `(The call of ${tool} whose outcome was unknown has since ${error === undefined ? 'succeeded' : 'failed, and did not take effect'}.)`;
+const MOST_RESULT_CHARS = 2_000;
+
+function lateNote(tool: string, { result = null, error }: Settlement): Message {
+  const outcome = error === undefined ? 'succeeded, with the result' : 'failed, and did not take effect';
+  const detail = JSON.stringify(startOf(error ?? result, MOST_RESULT_CHARS));
+  return noteToSelf(`The call of ${tool} whose outcome was unknown has since ${outcome}: ${detail}`);
+}

@@ -4,6 +4,7 @@ import { isParked } from '../call/waiting.js';
 import type { CallRecord } from '../core/call-record.js';
 import type { Message } from '../core/messages.js';
 import { digestOf } from '../core/portable-names.js';
+import { noteToSelf } from '../prompt/notes.js';
 import { describeCalls } from '../prompt/summary.js';
 import type { ConversationMemory } from '../run/journal.js';
 import type { RunState } from '../run/state.js';
@@ -14,10 +15,7 @@ import type { RunMemory } from './store.js';
 // A new message does not wait for a run that waits for someone else. That run is then "passed": the conversation keeps it as
 // it stood, later runs carry its position along, and the first to find it ended adds its ending.
 
-const STILL_WAITING: Message = {
-  role: 'assistant',
-  content: '(This is waiting, and will go on by itself. I must not send it again.)',
-};
+const STILL_WAITING = noteToSelf('This is waiting, and will go on by itself. I must not send it again.');
 
 /** What a passed run leaves to its conversation, each time that it parks and when it ends. */
 export function memoryOfPassed(state: RunState, loaded: ConversationMemory | undefined): RunMemory {
@@ -33,8 +31,8 @@ export function memoryOfPassed(state: RunState, loaded: ConversationMemory | und
   const pendingWrites = [...new Map(writes.map((write) => [write.fingerprint, write])).values()];
   if (isParked(status)) return { ...first, passed: { pendingWrites } };
 
-  const content = `(An earlier request has ended as ${status}. ${describeCalls(calls)}) ${text}`.trim();
-  const messages: Message[] = [...exchangesSince(first.messages, state), { role: 'assistant', content }];
+  const note = `An earlier request has ended as ${status}. ${describeCalls(calls).replaceAll('\n', ' ')}`;
+  const messages = [...exchangesSince(first.messages, state), noteToSelf(note, text)];
   const ending = { messages, unknownWrites: unknownWritesAfter(calls, []) };
   return { ...first, passed: { pendingWrites: [], ending } };
 }

@@ -9,6 +9,7 @@ import { type Message, toPublicMessage } from '../core/messages.js';
 import type { AnyUser, ClientResult, Decision, Run, RunUser } from '../core/run.js';
 import { quote, STORABLE_NAME } from '../core/text.js';
 import { aModelOverride } from '../model/model-options.js';
+import { withoutNotes } from '../prompt/notes.js';
 import type { Listener, RunEvent } from '../run/events.js';
 import type { Fact } from '../run/facts.js';
 import { unansweredFact } from '../run/inbox.js';
@@ -190,7 +191,7 @@ export class StoredRuns {
     runs.reverse();
     return {
       id,
-      messages: runs.flatMap(({ messages }) => messages.map(toPublicMessage)).concat(endings),
+      messages: withoutNotes(runs.flatMap(({ messages }) => messages.map(toPublicMessage)).concat(endings)),
       runs: runs.map(({ id: runId, status }) => ({ id: runId, status })),
     };
   }

@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { HttpException, type PipeTransform, type Type } from '@nestjs/common';
 import type { ContextId, ExternalContextCreator, ParamsFactory } from '@nestjs/core';
 import { ownValue } from '../core/json.js';
-import { logFailure } from '../core/log.js';
+import { logWarning } from '../core/log.js';
 import { NEST_KEYS } from '../core/package-internals.js';
 import type { HandledCall, Method } from '../tools/tool.js';
 import type { CallContexts } from './call-contexts.js';
@@ -65,10 +65,11 @@ export class NestPipeline {
     try {
       await handler(...this.argsFor(call));
     } catch (error) {
-      if (isSignedIn && error instanceof HttpException && error.getStatus() === 401)
-        logFailure(
-          `A guard of ${this.host.origin} wants a request, and this run has none. If it only signs users in, list it in "signInGuards"`,
-          error,
+      const status = isSignedIn && error instanceof HttpException ? error.getStatus() : undefined;
+      // A guard that finds no token may also just return false.
+      if (status === 401 || (status === 403 && this.signInGuards.length === 0))
+        logWarning(
+          `A guard of ${this.host.origin} refused a run that has no request. If it only signs users in, list it in "signInGuards".`,
         );
       throw error;
     }
