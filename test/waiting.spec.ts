@@ -361,7 +361,7 @@ describe('a new message', () => {
     await say('Is it done?');
     await say('Thanks.');
     expect(proseOf(model.requests[6]!)).toMatch(
-      /Not yet\.\n\n\{"n":1\}\n\(An earlier[^\n]*Refunded\.\nIs it done\?\nYes\.\nThanks\.$/,
+      /Not yet\.\n\n\{"n":1\}\n\(Note to self: An earlier[^\n]*refund: ok[^\n]*\nRefunded\.\nIs it done\?\nYes\.\nThanks\.$/,
     );
     expect(JSON.stringify(await lastSaid()).match(/Refunded/g)).toHaveLength(1);
   });

@@ -38,6 +38,20 @@ async function inFolder(work) {
   return work((name) => sqliteStore(join(folder, name))).finally(() => rmSync(folder, { recursive: true }));
 }
 
+async function resultsOf(label, rows) {
+  const model = modelThatCalls(listOf(8, () => 'list'));
+  const { orchestrator, close } = await boot({ model }, [tool('list', 'read', () => rows)]);
+  const [ours, theirs] = await cpuOfEach(
+    100,
+    async () => assert.equal((await orchestrator.run('Go.')).calls[7].result.length, rows.length),
+    () => listOf(8, () => JSON.stringify(rows)),
+  );
+  await close();
+  return { label: `${label}: CPU ms`, ours, against: 'one JSON.stringify of each', theirs };
+}
+
+class Entity {}
+
 async function results() {
   const rows = listOf(1_000, (id) => ({
     id,
@@ -46,15 +60,11 @@ async function results() {
     total: id * 1.5,
     isPaid: id % 3 > 0,
   }));
-  const model = modelThatCalls(listOf(8, () => 'list'));
-  const { orchestrator, close } = await boot({ model }, [tool('list', 'read', () => rows)]);
-  const [ours, theirs] = await cpuOfEach(
-    50,
-    async () => assert.equal((await orchestrator.run('Go.')).calls[7].result.length, 1_000),
-    () => listOf(8, () => JSON.stringify(rows)),
-  );
-  await close();
-  return [{ label: 'eight results of 1,000 rows: CPU ms', ours, against: 'one JSON.stringify of each', theirs }];
+  const entities = rows.map((row) => Object.assign(new Entity(), row));
+  return [
+    await resultsOf('eight results of 1,000 rows', rows),
+    await resultsOf('the same, as class instances', entities),
+  ];
 }
 
 const sqlite = () =>

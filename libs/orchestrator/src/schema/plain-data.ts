@@ -6,9 +6,13 @@ const MOST_VALUES = 20_000_000;
 
 /**
  * What `JSON.parse(JSON.stringify(value))` would give, in a third of the time, with its size as `bytesOf` has it.
- * `undefined` if the value holds anything but JSON, dates and `undefined`.
+ * `undefined` if the value holds anything but JSON, dates, `undefined` and the instances that `isOnlyFields` accepts.
  */
-export function copyPlainData(root: unknown, mostLevels: number): { json: Json; bytes: number } | undefined {
+export function copyPlainData(
+  root: unknown,
+  mostLevels: number,
+  isOnlyFields?: (instance: object) => boolean,
+): { json: Json; bytes: number } | undefined {
   let [bytes, left, isPlain] = [0, MOST_VALUES, true];
 
   function scalar(value: unknown): Json {
@@ -29,11 +33,12 @@ export function copyPlainData(root: unknown, mostLevels: number): { json: Json; 
       bytes += 1 + (items.length || 1);
       return items;
     }
-    isPlain &&= prototype === Object.prototype && !(Symbol.asyncIterator in value);
+    const isInstance = prototype !== Object.prototype;
+    isPlain &&= isInstance ? isOnlyFields?.(value) === true : !(Symbol.asyncIterator in value);
     if (!isPlain) return null;
     const fields: JsonObject = {};
     for (const key in value) {
-      const field = value[key];
+      const field = isInstance && !Object.hasOwn(value, key) ? undefined : value[key];
       if (field === undefined) continue;
       bytes += key.length + 4;
       fields[key] = typeof field === 'object' ? copy(field, levels - 1) : scalar(field);

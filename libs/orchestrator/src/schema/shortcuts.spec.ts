@@ -1,3 +1,4 @@
+import { Exclude } from 'class-transformer';
 import fc from 'fast-check';
 import { parseJson, WrittenNumber } from './parse-arguments.js';
 import { toJson } from './to-json.js';
@@ -36,3 +37,17 @@ it.each([['\u0001'.repeat(100)], [{ ['键'.repeat(100)]: 1 }], [Array(50).fill(1
     expect(() => toJson(value, bytes - 1)).toThrow('over the limit');
   },
 );
+
+it('gives an instance its own fields, and still hides what a class within it excludes', () => {
+  class Account {
+    id = 1;
+    @Exclude() password = 'secret';
+  }
+  class Order {
+    constructor(readonly account?: Account) {}
+    total = 2;
+  }
+  Object.assign(Order.prototype, { inherited: true });
+  expect(toJson([new Order()], Infinity)).toStrictEqual([{ total: 2 }]);
+  expect(toJson([new Order(new Account())], Infinity)).toEqual([{ total: 2, account: { id: 1 } }]);
+});

@@ -14,6 +14,13 @@ const MOST_ESCAPED = 6;
 const isCloseEnough = (bytes: number, maxBytes: number): boolean =>
   bytes * MOST_ESCAPED < (bytes < LARGE_BYTES ? Math.min(LARGE_BYTES, maxBytes) : maxBytes);
 
+/** As most of an ORM's entities are. */
+function isOnlyFields(instance: object): boolean {
+  if (Object.prototype.toString.call(instance) !== '[object Object]' || hasClassRules(instance)) return false;
+  requireData(instance);
+  return true;
+}
+
 const replacerFor = (onlyHides: boolean): ((key: string, json: unknown) => unknown) =>
   function (this: Record<string, unknown>, key: string, json: unknown): unknown {
     if (typeof json === 'bigint') return json.toString();
@@ -31,7 +38,7 @@ const [FOR_TOOLS, FOR_ROUTES] = [replacerFor(false), replacerFor(true)];
 
 /** The only form in which anyone sees a tool's value. A route's is what HTTP would send, without what its classes hide. */
 export function toJson(value: unknown, maxBytes: number, isRoute = false): Json {
-  const plain = copyPlainData(value, MAX_DEPTH);
+  const plain = copyPlainData(value, MAX_DEPTH, isOnlyFields);
   if (plain && isCloseEnough(plain.bytes, maxBytes)) return (noteSize(plain.json, plain.bytes), plain.json);
   // A replacer makes it several times slower.
   const text = (plain ? JSON.stringify(plain.json) : JSON.stringify(value, isRoute ? FOR_ROUTES : FOR_TOOLS)) ?? 'null';
