@@ -1,4 +1,4 @@
-// What the SQLite store adds to a run, and whether listing, resuming and settling slow down as it fills.
+// Whether listing, resuming and settling slow down as the SQLite store fills.
 import assert from 'node:assert/strict';
 import { createHook } from 'node:async_hooks';
 import { mkdtempSync, rmSync } from 'node:fs';
@@ -22,7 +22,7 @@ const tool = (name, effect, more) => ({
   ...more,
 });
 const tools = [tool('look', 'read'), tool('pay', 'write'), tool('refund', 'write', { approval: true })];
-const bootOn = (name) => boot({ store: name && sqliteStore(join(folder, name)) }, name ? tools : tools.slice(0, 2));
+const bootOn = (name) => boot({ store: sqliteStore(join(folder, name)) }, tools);
 const times = (job) => async () => {
   for (let n = 0; n < BATCH; n++) await job();
 };
@@ -33,16 +33,6 @@ const report = (name, labels, [base, other]) =>
 
 const reply = [...Array.from({ length: 7 }, (_, n) => callsTool('look', { n })), callsTool('pay')];
 const ask = ({ orchestrator }) => orchestrator.run('Go.', { user, model: scriptedModel([reply, 'Done.']) });
-const [bare, stored] = [await bootOn(), await bootOn('plain.sqlite')];
-report(
-  '2 turns, 7 reads and a write',
-  ['with no store', 'with SQLite'],
-  await interleave(
-    [bare, stored].map((app) => times(() => ask(app))),
-    ROUNDS,
-  ),
-);
-await Promise.all([bare.close(), stored.close()]);
 
 /** A store with copies of one real run, which belong to a hundred users, `u1` among them. */
 async function filledWith(count) {

@@ -10,6 +10,11 @@ export interface ToolContent {
 export const IMAGE_TYPE = /^image\/[\w.+-]+$/;
 export const BASE64 = /^[A-Za-z\d+/]+={0,2}$/;
 
+export const isContentKey = (key: string): boolean => key === 'toolContent' || key === 'mcpContent';
+
+/** Large results that are known to have no such key, and so need not be searched for files. */
+export const withoutContent = new WeakSet<object>();
+
 /** A tool's result that shows the model images, beside text. */
 export function toolContent(parts: readonly ToolContentPart[]): ToolContent {
   if (!Array.isArray(parts)) throw new TypeError('toolContent() takes a list of parts.');

@@ -1,6 +1,6 @@
 import type { Json } from '../core/json.js';
 import type { ContentPart } from '../core/messages.js';
-import { bytesOf } from '../core/sizes.js';
+import { bytesOf, LARGE_BYTES, notedSizeOf } from '../core/sizes.js';
 import { cut } from '../core/text.js';
 import { fairShare, isHuge, shapeOfValue, startOf } from './excerpt.js';
 import { mayHoldMedia, Media } from './media.js';
@@ -27,7 +27,10 @@ export const LEAST_CHARS = 300;
 export function fitToPrompt(answers: readonly Answer[], maxChars: number): string[] {
   const written = ({ head, key, value, canBeBare }: Answer): string =>
     JSON.stringify(canBeBare ? value : { ...head, [key]: value });
-  const unlessHuge = (answer: Answer): string | undefined => (isHuge(answer.value) ? undefined : written(answer));
+  // A character takes at most three bytes, so a value past this cannot fit, and is not written out only to be measured.
+  const mostBytes = Math.max(LARGE_BYTES, 3 * maxChars);
+  const unlessHuge = (answer: Answer): string | undefined =>
+    isHuge(answer.value) || (notedSizeOf(answer.value) ?? 0) > mostBytes ? undefined : written(answer);
   const media = new Media();
   const texts = answers.map((answer) => {
     const text = unlessHuge(answer);

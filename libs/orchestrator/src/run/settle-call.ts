@@ -81,16 +81,17 @@ export async function settleCall(
   if (result.status === 'ok' && usesFallback(step, run.calls)) result = { ...result, fromFallback: true };
   const outcome = doubt && !result.reconciled ? doubt : finalOutcome(record, result, hadBeenInterrupted);
   const token = call && outcome.status === 'unknown' ? tokenFor(call) : undefined;
+  const trace = run.settings.keepsTraces ? traceOf(step, outcome, call) : undefined;
   run.record({
     type: 'call_settled',
     id,
     tool,
-    ...resolved,
     outcome,
     token,
     endedAt: read?.endedAt,
     bytes: call?.bytes,
-    trace: run.settings.keepsTraces ? traceOf(step, outcome, call) : undefined,
+    trace,
+    ...resolved,
   });
   if (call?.isWrite) followUp(run, call);
 }

@@ -1,5 +1,6 @@
 import type { Json, JsonObject } from '../core/json.js';
 import { bytesOfScalar } from '../core/sizes.js';
+import { isContentKey } from '../core/tool-content.js';
 
 /** Past this many values, the same ones are likely being met again and again. */
 const MOST_VALUES = 20_000_000;
@@ -12,8 +13,8 @@ export function copyPlainData(
   root: unknown,
   mostLevels: number,
   isOnlyFields?: (instance: object) => boolean,
-): { json: Json; bytes: number } | undefined {
-  let [bytes, left, isPlain] = [0, MOST_VALUES, true];
+): { json: Json; bytes: number; hasContent: boolean } | undefined {
+  let [bytes, left, isPlain, hasContent] = [0, MOST_VALUES, true, false];
 
   function scalar(value: unknown): Json {
     const json = typeof value === 'number' ? (Number.isFinite(value) ? value + 0 : null) : (value ?? null);
@@ -43,11 +44,12 @@ export function copyPlainData(
       bytes += key.length + 4;
       fields[key] = typeof field === 'object' ? copy(field, levels - 1) : scalar(field);
       isPlain &&= key !== '__proto__';
+      hasContent ||= isContentKey(key);
     }
     bytes++;
     return fields;
   }
 
   const json = copy(root, mostLevels);
-  return isPlain ? { json, bytes } : undefined;
+  return isPlain ? { json, bytes, hasContent } : undefined;
 }

@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import { CallFailure } from '../core/errors.js';
 import { isObject, type Json } from '../core/json.js';
 import { LARGE_BYTES, noteSize } from '../core/sizes.js';
+import { withoutContent } from '../core/tool-content.js';
 import { hasClassRules, underClassRules, underOwnRules } from './class-rules.js';
 import { requireData } from './no-data.js';
 import { MAX_DEPTH } from './parse-arguments.js';
@@ -39,6 +40,8 @@ const [FOR_TOOLS, FOR_ROUTES] = [replacerFor(false), replacerFor(true)];
 /** The only form in which anyone sees a tool's value. A route's is what HTTP would send, without what its classes hide. */
 export function toJson(value: unknown, maxBytes: number, isRoute = false): Json {
   const plain = copyPlainData(value, MAX_DEPTH, isOnlyFields);
+  if (plain && plain.bytes >= LARGE_BYTES && typeof plain.json === 'object' && !plain.hasContent)
+    withoutContent.add(plain.json!);
   if (plain && isCloseEnough(plain.bytes, maxBytes)) return (noteSize(plain.json, plain.bytes), plain.json);
   // A replacer makes it several times slower.
   const text = (plain ? JSON.stringify(plain.json) : JSON.stringify(value, isRoute ? FOR_ROUTES : FOR_TOOLS)) ?? 'null';
