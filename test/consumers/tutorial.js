@@ -61,10 +61,13 @@ export async function followTutorial(folder, source) {
   try {
     for (const [, language, text] of blocks) {
       if (language === 'json') assert.partialDeepStrictEqual(response, JSON.parse(text));
-      else if (language !== 'sh') isBuilt = !!write(app, language, text);
-      else if (!text.startsWith('curl')) console.log(shell(text));
+      else if (language !== 'sh') {
+        write(app, language, text);
+        isBuilt = false;
+      } else if (!text.startsWith('curl')) console.log(shell(text));
       else {
-        isBuilt ||= !!shell('npm run build');
+        if (!isBuilt) shell('npm run build');
+        isBuilt = true;
         const command = (port) =>
           text.replace('curl', 'curl -sSf').replace(':3000', `:${port}`).replace('<runId>', runId);
         response = JSON.parse(await whileServing(app, model.baseURL, (port) => shell(command(port))));

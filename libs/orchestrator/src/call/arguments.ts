@@ -1,5 +1,5 @@
 import { type CallRecord, RESOLVED_FIELDS, type ResolvedCall } from '../core/call-record.js';
-import { deepCopy, isSameJson, type Json, type JsonObject, pick } from '../core/json.js';
+import { deepCopy, isSameJson, type Json, type JsonObject, mapValues, pick } from '../core/json.js';
 import { inSlices, pauseIfDue } from '../core/pace.js';
 import type { Outcome } from '../core/run.js';
 import { bytesOf, LARGE_BYTES, notedSizeOf, noteSize } from '../core/sizes.js';
@@ -134,9 +134,7 @@ function asPlainJson(args: JsonObject): JsonObject {
     if (typeof value !== 'object' || value === null) return value as Json;
     if (value instanceof ComposedText || value instanceof WrittenNumber) return value.toJSON();
     if (known.has(value)) return known.get(value)!;
-    const json = Array.isArray(value)
-      ? value.map(plain)
-      : Object.fromEntries(Object.entries(value).map(([key, part]) => [key, plain(part)]));
+    const json = Array.isArray(value) ? value.map(plain) : mapValues(value as JsonObject, plain);
     if (notedSizeOf(value) !== undefined)
       known.set(value, isSameJson(json, value) ? (value as Json) : (noteSize(json), json));
     return known.get(value) ?? json;

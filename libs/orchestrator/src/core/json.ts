@@ -118,7 +118,7 @@ export function setAt(root: object, path: Path, value: unknown, copied?: Set<unk
   else setOwn(parent, path.at(-1)!, value ?? null);
 }
 
-const { rawJSON } = JSON as unknown as { rawJSON: (text: string) => object };
+export const { rawJSON } = JSON as unknown as { rawJSON: (text: string) => Json };
 
 /** Parses JSON whose parts will be written out again, so that a 19-digit id keeps its digits. */
 export function parseKeepingDigits(text: string): any {

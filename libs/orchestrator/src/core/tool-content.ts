@@ -10,7 +10,7 @@ export interface ToolContent {
 export const IMAGE_TYPE = /^image\/[\w.+-]+$/;
 export const BASE64 = /^[A-Za-z\d+/]+={0,2}$/;
 
-export const isContentKey = (key: string): boolean => key === 'toolContent' || key === 'mcpContent';
+export const isContentKey = (key: string | number): boolean => key === 'toolContent' || key === 'mcpContent';
 
 /** Large results that are known to have no such key, and so need not be searched for files. */
 export const withoutContent = new WeakSet<object>();

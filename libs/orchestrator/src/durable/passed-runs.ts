@@ -31,7 +31,7 @@ export function memoryOfPassed(state: RunState, loaded: ConversationMemory | und
   const pendingWrites = [...new Map(writes.map((write) => [write.fingerprint, write])).values()];
   if (isParked(status)) return { ...first, passed: { pendingWrites } };
 
-  const note = `An earlier request has ended as ${status}. ${describeCalls(calls).replaceAll('\n', ' ')}`;
+  const note = `An earlier request has ended as ${status}. ${describeCalls(calls)}`;
   const messages = [...exchangesSince(first.messages, state), noteToSelf(note, text)];
   const ending = { messages, unknownWrites: unknownWritesAfter(calls, []) };
   return { ...first, passed: { pendingWrites: [], ending } };

@@ -1,11 +1,9 @@
-import { isObject, type Json, type JsonObject, mapValues, ownValue } from '../core/json.js';
+import { isObject, type Json, type JsonObject, mapValues, ownValue, rawJSON } from '../core/json.js';
 import { DIGITS } from '../schema/foreign/keywords.js';
 import { pointAt } from '../schema/inspect.js';
 import type { JsonSchema } from '../schema/validator.js';
 
 // An `int64` past 2^53 comes out of a result as text, so an argument of that format takes digits too.
-
-const { rawJSON } = JSON as unknown as { rawJSON: (text: string) => Json };
 
 const mayHoldDigits = (value: Json): boolean =>
   typeof value === 'string' ? /^-?\d+$/.test(value) : typeof value === 'object' && value !== null;

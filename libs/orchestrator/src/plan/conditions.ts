@@ -1,6 +1,6 @@
 import { canonicalJson } from '../core/canonical-json.js';
 import { CallFailure } from '../core/errors.js';
-import { isObject } from '../core/json.js';
+import { isObject, mapValues } from '../core/json.js';
 import { notedSizeOf } from '../core/sizes.js';
 import { cut } from '../core/text.js';
 import { NUMBER_TEXT } from '../schema/convert-scalar.js';
@@ -77,7 +77,7 @@ function exactJson(value: unknown): string {
     if (item instanceof WrittenNumber) return compare(item, Number(item.digits)) === 0 ? Number(item.digits) : item;
     if (Array.isArray(item)) return item.map(plain);
     if (!isObject(item) || item instanceof ComposedText) return item;
-    return Object.fromEntries(Object.entries(item).map(([key, child]) => [key, plain(child)]));
+    return mapValues(item, plain);
   };
   return canonicalJson(plain(value));
 }

@@ -16,25 +16,15 @@ export class Media {
 
   /** The value with a note for each file of `toolContent()` or `mcpContent()`. Those that can be shown go into `images`. */
   takeFrom(value: Json, images: ContentPart[], depth = MOST_DEPTH): Json {
-    if (typeof value !== 'object' || value === null || depth === 0) return value;
-    if (withoutContent.has(value)) return value;
-    if (Array.isArray(value)) {
-      let items = value;
-      for (let at = 0; at < value.length; at++) {
-        const shown = this.takeFrom(value[at]!, images, depth - 1);
-        if (shown !== value[at]) (items = items === value ? [...value] : items)[at] = shown;
-      }
-      return items;
-    }
-    let copy: JsonObject | undefined;
-    for (const key in value) {
-      const child = value[key]!;
-      if (typeof child !== 'object') continue;
+    if (typeof value !== 'object' || value === null || depth === 0 || withoutContent.has(value)) return value;
+    let copy: Json[] | JsonObject | undefined;
+    for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+      const child = (value as JsonObject)[key]!;
       const isContent = isContentKey(key) && Array.isArray(child);
       const shown = isContent
         ? child.map((part) => this.noteFor(part, images))
         : this.takeFrom(child, images, depth - 1);
-      if (shown !== child) setOwn((copy ??= { ...value }), key, shown);
+      if (shown !== child) setOwn((copy ??= Array.isArray(value) ? [...value] : { ...value }), key, shown);
     }
     return copy ?? value;
   }

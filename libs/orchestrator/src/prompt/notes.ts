@@ -2,10 +2,10 @@ import type { AssistantMessage, Message } from '../core/messages.js';
 
 const NOTE = /^\(Note to self: [^\n]*\)(?:\n|$)/;
 
-/** What a conversation's model is told of things that happened between its runs. `note` is one line, and `said` is for the user too. */
+/** What a conversation's model is told of things that happened between its runs. `note` becomes one line, and `said` is for the user too. */
 export const noteToSelf = (note: string, said = ''): AssistantMessage => ({
   role: 'assistant',
-  content: `(Note to self: ${note})\n${said}`.trim(),
+  content: `(Note to self: ${note.replaceAll('\n', ' ')})\n${said}`.trim(),
 });
 
 /** For a reader of the conversation, who never heard those notes and may not see the results in them. */

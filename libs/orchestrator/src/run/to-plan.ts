@@ -1,4 +1,4 @@
-import { filterKeys, isObject, isSameJson, type Json, type JsonObject, ownValue } from '../core/json.js';
+import { filterKeys, isObject, isSameJson, type Json, type JsonObject, mapValues, ownValue } from '../core/json.js';
 import type { Call } from '../core/run.js';
 import { looseName } from '../core/text.js';
 import type { Plan, PlanStep } from '../plan/syntax.js';
@@ -96,8 +96,7 @@ function sourcesOf(value: Json, name: string, sources: Sources): Source[] {
 
 function withReferences(value: Json, sources: Sources, name = ''): Json {
   if (Array.isArray(value)) return value.map((item) => withReferences(item, sources, name));
-  if (isObject(value))
-    return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, withReferences(child, sources, key)]));
+  if (isObject(value)) return mapValues(value, (child, key) => withReferences(child, sources, key));
   const [source] = value === null || typeof value === 'boolean' ? [] : sourcesOf(value, name, sources);
   if (source) return `\${${source.step}.result${pathText(source.path)}}`;
   return typeof value === 'string' ? value.replaceAll('${', () => '$${') : value;

@@ -1,4 +1,4 @@
-import { isPlainObject, type JsonObject, type Path, plainCopy } from '../core/json.js';
+import { isPlainObject, type JsonObject, mapValues, type Path, plainCopy } from '../core/json.js';
 import { dtoFieldsOf, hasRule, mapNested } from './dto-fields.js';
 import { BOOLEAN_FORMS, keepsBooleans, learnForms, transformed } from './text-forms.js';
 import type { DtoClass } from './validator.js';
@@ -54,9 +54,7 @@ export async function keepingFalse(value: unknown, pipe: (value: unknown) => Pro
   const typed = (sent: any, piped: any): unknown => {
     if (sent === 'false' && piped === true) return !(isFlipped = true);
     if (Array.isArray(sent)) return sent.map((item, index) => typed(item, piped?.[index]));
-    return isPlainObject(sent)
-      ? Object.fromEntries(Object.entries(sent).map(([key, item]) => [key, typed(item, piped?.[key])]))
-      : sent;
+    return isPlainObject(sent) ? mapValues(sent, (item, key) => typed(item, piped?.[key])) : sent;
   };
   const piped = await pipe(plainCopy(value));
   const corrected = typed(value, piped);

@@ -1,6 +1,6 @@
 import { TransformationType } from 'class-transformer';
 import type { MetadataStorage } from 'class-validator';
-import { isPlainObject, type JsonObject, type Path } from '../core/json.js';
+import { isPlainObject, type JsonObject, mapValues, type Path } from '../core/json.js';
 import onDemand from '../core/on-demand.cjs';
 import { transformations } from '../core/package-internals.js';
 import { type SwaggerField, swaggerFieldsOf, swaggerTypeOf } from './swagger.js';
@@ -111,5 +111,5 @@ export function mapNested(
   if (!nested && !subtypes) return value;
   if (Array.isArray(value)) return value.map((item, index) => one(item, [index]));
   if (declared?.name !== 'Map' || !isPlainObject(value)) return one(value, []);
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, one(item, [key])]));
+  return mapValues(value, (item, key) => one(item, [key]));
 }

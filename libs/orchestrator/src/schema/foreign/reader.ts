@@ -15,6 +15,8 @@ export type Resolver = (ref: string, file: string | undefined) => Located | unde
 
 const MOST_LEVELS = 100;
 const MOST_HOPS = 16;
+/** Beside `properties`, the keywords under which a schema that has been read has others. */
+const HOLD_SCHEMAS = ['items', 'prefixItems', 'anyOf', 'allOf', 'additionalProperties', 'unevaluatedProperties'];
 
 /**
  * Reads the schemas of one document into JSON Schema 2020-12. They come from any language and any draft, and are often
@@ -39,7 +41,7 @@ export class SchemaReader {
   ) {}
 
   read({ value, file }: Located, isDefinition = false): JsonSchema {
-    if (!isObject(value) || Array.isArray(value)) return value === false ? { not: {} } : {};
+    if (!isObject(value)) return value === false ? { not: {} } : {};
     // YAML's anchors and dereferencing libraries make objects that are shared, or hold themselves.
     const isShared = this.open.has(value) || (!isDefinition && value.properties !== undefined && this.seen.has(value));
     if (isShared || this.open.size >= MOST_LEVELS) return this.referenceTo({ value, file }, 'part');
@@ -159,26 +161,9 @@ const nameIn = (ref: string): string => ref.slice('#/$defs/'.length);
 
 function referencesIn(schema: JsonSchema | boolean | undefined, found: string[] = []): string[] {
   if (!isObject(schema)) return found;
-  const {
-    $ref,
-    properties = {},
-    items,
-    prefixItems,
-    anyOf,
-    allOf,
-    additionalProperties,
-    unevaluatedProperties,
-  } = schema;
+  const { $ref, properties = {} } = schema;
   if ($ref) found.push(nameIn($ref));
-  const parts = [
-    Object.values(properties),
-    items,
-    prefixItems,
-    anyOf,
-    allOf,
-    additionalProperties,
-    unevaluatedProperties,
-  ].flat();
+  const parts = [...Object.values(properties), ...HOLD_SCHEMAS.flatMap((keyword) => schema[keyword])];
   for (const part of parts) referencesIn(part as JsonSchema | undefined, found);
   return found;
 }

@@ -9,8 +9,8 @@ const PULL = { byWords: 0.5, byMeaning: 0.2 };
 export class ExampleIndex {
   readonly lexical: LexicalIndex;
   readonly semantic?: SemanticIndex;
-  /** The slot of each example's tool. */
-  private readonly owners: (number | undefined)[] = [];
+  /** The number of slots, in use or free. */
+  size = 0;
   private readonly slotsOfTool = new Map<number, number[]>();
   private readonly freeSlots: number[] = [];
   private readonly centres = new Map<number, Float32Array>();
@@ -20,14 +20,9 @@ export class ExampleIndex {
     this.semantic = cache && new SemanticIndex(cache);
   }
 
-  get size(): number {
-    return this.owners.length;
-  }
-
   add(tool: number, examples: readonly string[] = []): void {
     for (const example of examples) {
-      const slot = this.freeSlots.pop() ?? this.owners.length;
-      this.owners[slot] = tool;
+      const slot = this.freeSlots.pop() ?? this.size++;
       this.lexical.add(slot, { example });
       this.semantic?.add(slot, example);
       if (!this.slotsOfTool.get(tool)?.push(slot)) this.slotsOfTool.set(tool, [slot]);
@@ -36,7 +31,6 @@ export class ExampleIndex {
 
   remove(tool: number): void {
     for (const slot of this.slotsOfTool.get(tool) ?? []) {
-      this.owners[slot] = undefined;
       this.lexical.remove(slot);
       this.semantic?.remove(slot);
       this.freeSlots.push(slot);
