@@ -4,6 +4,7 @@ import { callsTool, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/tes
 import { concat, NEVER, of } from 'rxjs';
 import { ANYTHING, fields, read, write } from '../support/boot.js';
 import { PLATFORMS } from '../support/http.js';
+import { until } from '../support/time.js';
 import { gate, MARKUP, serve, visit } from './page.js';
 
 it.each(PLATFORMS)('draws a chat live on %s, by keyboard, with Markdown in which HTML stays text', async (platform) => {
@@ -172,11 +173,14 @@ it.each([390, 1280])('keeps a chain of 40 within %i px, and follows the call tha
   const { page, runPlan, press } = await visit(url, 'u1', { width });
   await runPlan(Array.from({ length: 40 }, (_, n) => ({ id: `s${n}`, tool: 'step', args: { n } })));
   await page.locator('.node.running', { hasText: 's38' }).waitFor();
+  // Playwright's own waitForFunction needs `eval` from its second try on, which the page forbids.
   const isInFrame = (selector) =>
-    page.waitForFunction(`{
-      const [inner, outer] = ['${selector}', '.frame'].map((one) => document.querySelector(one).getBoundingClientRect());
-      inner.top >= outer.top - 1 && inner.bottom <= outer.bottom + 1 && inner.left >= outer.left && inner.right <= outer.right;
-    }`);
+    until(() =>
+      page.evaluate(`{
+        const [inner, outer] = ['${selector}', '.frame'].map((one) => document.querySelector(one).getBoundingClientRect());
+        inner.top >= outer.top - 1 && inner.bottom <= outer.bottom + 1 && inner.left >= outer.left && inner.right <= outer.right;
+      }`),
+    );
   await isInFrame('.node.running');
   await press('Fit');
   await isInFrame('.frame > svg');
