@@ -168,8 +168,9 @@ it('searches and pages past runs', async () => {
 });
 
 it.each([390, 1280])('keeps a chain of 40 within %i px, and follows the call that is running', async (width) => {
-  const { opened } = gate();
-  const { url } = await serve({ tools: [write('step', ({ n }) => (n === 38 ? opened : n))] });
+  const { opened, open } = gate();
+  const tools = [write('step', ({ n }) => (n === 38 ? opened : n))];
+  const { url } = await serve({ tools, resilience: { timeoutMs: 60_000 } });
   const { page, runPlan, press } = await visit(url, 'u1', { width });
   await runPlan(Array.from({ length: 40 }, (_, n) => ({ id: `s${n}`, tool: 'step', args: { n } })));
   await page.locator('.node.running', { hasText: 's38' }).waitFor();
@@ -182,7 +183,17 @@ it.each([390, 1280])('keeps a chain of 40 within %i px, and follows the call tha
       }`),
     );
   await isInFrame('.node.running');
+  // The chain is laid out anew, at the same scale.
+  for (const size of [
+    { width: 330, height: 500 },
+    { width, height: 800 },
+  ]) {
+    await page.setViewportSize(size);
+    await page.evaluate('new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn, 100)))');
+    await isInFrame('.node.running');
+  }
   await press('Fit');
   await isInFrame('.frame > svg');
   expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(width);
+  open();
 });

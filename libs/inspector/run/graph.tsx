@@ -39,14 +39,18 @@ export function GraphView({ run, critical, selected }: RunViewProps): JSX.Elemen
     zoom === 'fit' ? fit : (zoom ?? Math.max(fit, Math.min(READABLE_SCALE, Math.max(0.55, room.width / width))));
   const onPath = new Set(boxes.filter(({ items }) => items.some(({ id }) => critical.has(id))).map(({ id }) => id));
 
-  function bringIntoView(id: string | undefined): void {
+  // It depends on the point, and not on the box alone, since a new layout moves a box without changing the scale.
+  function useKeptInView(id: string | undefined): void {
     const place = places.get(id ?? '');
-    if (place) frame.current!.scrollTo(place.x * scale - room.width / 2, place.y * scale - room.height / 2);
+    const [left, top] = place ? [place.x * scale - room.width / 2, place.y * scale - room.height / 2] : [];
+    useEffect(() => {
+      if (place) frame.current!.scrollTo({ left, top });
+    }, [id, left, top]);
   }
   const running = follows ? boxes.find(({ items }) => items.some(({ status }) => status === 'running'))?.id : undefined;
   const chosen = boxes.find(({ items }) => items.some(({ id }) => id === selected))?.id;
-  useEffect(() => bringIntoView(chosen), [chosen, scale]);
-  useEffect(() => bringIntoView(running), [running, scale]);
+  useKeptInView(chosen);
+  useKeptInView(running);
 
   return (
     <div class="graph">
