@@ -61,6 +61,7 @@ describe('capacity', () => {
   it('holds each user to their share, and runs without a user only to the whole', async () => {
     const { start, started } = await bootBusy({ runs: 7, runsPerUser: 2 });
     start('a1 a2 a3 b1 -1 -2 -3 -4 -5');
+    await until(() => started.length >= 7);
     await sleep(30);
     expect(started.join(' ')).toBe('a1 a2 b1 -1 -2 -3 -4');
   });

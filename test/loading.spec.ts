@@ -47,6 +47,8 @@ describe('in a bundle of a whole application', () => {
       // The project's own would map the package's name to its source.
       tsconfigRaw: {},
       platform: 'node',
+      // The build that `npm test` makes.
+      conditions: ['module-sync'],
       write: false,
       external: ['@nestjs/*', '@opentelemetry/api', 'piscina', 'reflect-metadata', 'rxjs'],
       ...options,

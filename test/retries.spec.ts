@@ -5,6 +5,8 @@ import { mcpServer } from 'nestjs-tool-orchestrator/mcp';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { callsTool, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { OpenAI } from 'openai';
+import { LocalClaims } from '../libs/orchestrator/src/durable/local-claims.js';
+import { Retry } from '../libs/orchestrator/src/durable/retries/retry.js';
 import { boot, idempotent, onTestEnd, read, write } from './support/boot.js';
 import { chatAt } from './support/chat.js';
 import { eventsOf, get, HeaderGuard, jsonOf, post } from './support/http.js';
@@ -59,6 +61,12 @@ async function openShop(setup: any = {}) {
     http: { guards: [HeaderGuard], plans: true, mcp: mcpServer(), ...setup.http },
   });
   const events = app.listen();
+  let unanswered = 0;
+  app.app.getHttpServer().on('request', ({ method }, response) => {
+    if (method !== 'POST') return;
+    unanswered++;
+    response.on('close', () => unanswered--);
+  });
   const ask = (input, headers = {}, signal?, more = {}) => post(`${app.url}/runs`, { input, ...more }, headers, signal);
   const hold = () => {
     const { promise, resolve } = Promise.withResolvers<void>();
@@ -73,7 +81,7 @@ async function openShop(setup: any = {}) {
     await until(() => ledger.length > before);
     connection.abort();
     await sent;
-    await sleep(30);
+    await until(() => unanswered === 0);
     return release;
   }
   const ended = (count = 1) => until(() => events.filter(({ type }) => type === 'ended').length >= count);
@@ -119,8 +127,10 @@ describe.each([
     it('joins a run that is still going, and is a new request once that was answered', async () => {
       const { ask, hold, ledger } = await open();
       const release = hold();
+      const looked = jest.spyOn(Retry.prototype, 'courseAfter');
+      onTestEnd(() => looked.mockRestore());
       const all = Promise.all([1, 2, 3, 4].map(() => jsonOf(ask('Transfer'))));
-      await sleep(100);
+      await until(() => looked.mock.calls.filter(([earlier]) => earlier).length >= 3);
       release();
       expect(new Set((await all).map(({ id, text }) => `${id} ${text}`)).size).toBe(1);
       expect([ledger.length, (await jsonOf(ask('Transfer'))).text, ledger.length]).toEqual([2, 'Answer 2.', 4]);
@@ -282,12 +292,12 @@ describe.each([
   });
 
   it.each(['legacy', 'auto'])('pays once for an MCP client that times out and calls again (%s)', async (mode: any) => {
-    const { url, hold, ledger, ended } = await open();
+    const { app, url, hold, ledger, ended } = await open();
     const client = await mcpClientAt(url, mode);
     const call = { name: 'debit', arguments: { a: 1, b: 2 } };
     const release = hold();
-    await expect(client.callTool(call, { timeout: 200 })).rejects.toThrow('timed out');
-    await sleep(100);
+    await expect(client.callTool(call, { timeout: 500 })).rejects.toThrow('timed out');
+    await until(() => app.get(LocalClaims).all()[0]?.stop.cause === 'cancelled');
     release();
     await ended();
     expect([(await client.callTool({ ...call, arguments: { b: 2, a: 1 } })).content, ledger.length]).toEqual([
