@@ -31,7 +31,7 @@ ScriptedModel.prototype.stream = function (request) {
   const history = historyFor(request.messages, '', {});
   refusals.push(
     ...faultsOfChatRequest(
-      JSON.parse(chatBody({ options: { name: 'm' }, history, tools: request.tools, demands: {} })),
+      JSON.parse(chatBody({ options: { name: 'm' }, history, tools: request.tools, demands: {} }).toString()),
     ),
   );
   return scriptedStream.call(this, request);

@@ -69,8 +69,6 @@ export class CallInFlight implements GuardedCall, HandledCall {
   mayRepeat?: EarlierTry;
   /** It goes only as far as its approval: to ask before its turn has come, or to check an approver's changes. */
   onlyToApproval?: 'ahead' | 'edit';
-  /** Its method has been entered before, and it has this outcome unless `reconcile` knows better. */
-  doubt?: Outcome;
   token?: string;
   stop: StopSignal;
   /** What its arguments and its result add to the run's memory. */
@@ -104,6 +102,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
     readonly scope: CallScope,
     /** Its place among the run's `maxParallel` calls, if it may have to wait for a limit. */
     private readonly seat?: Seat,
+    /** Its method has been entered before, and it has this outcome unless `reconcile` knows better. */
+    readonly doubt?: Outcome,
   ) {
     this.tool = step.tool!;
     this.record = callOf(scope.calls, step.id);

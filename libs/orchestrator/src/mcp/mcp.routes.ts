@@ -68,7 +68,7 @@ export function mcpServer(options: McpServerOptions = {}): NonNullable<HttpOptio
           options,
           settings,
           clientOf,
-          dropped: AbortSignal.any([exchange.dropped, call.cancelled]),
+          dropped: [exchange.dropped, call.cancelled],
         };
         const handler = createMcpHandler(() => createToolServer(parts));
         const response = exchange.takeOver();

@@ -1,3 +1,4 @@
+import { addAbortListener } from 'node:events';
 import {
   type CallToolResult,
   ProtocolError,
@@ -26,6 +27,7 @@ import type { RunSettings } from '../run/active-run.js';
 import type { RunEvent } from '../run/events.js';
 import type { RunOptions } from '../run/options.js';
 import type { GivenPlan } from '../run/run-steps.js';
+import { RunStop } from '../run/run-stop.js';
 import { isTooDeep } from '../schema/parse-arguments.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 import { SEARCH_TOOLS } from '../tools/search/search-tool.js';
@@ -37,8 +39,8 @@ export interface ServerParts {
   /** The caller's, and the settings that they give. */
   options: RunOptions;
   settings: RunSettings;
-  /** Aborts if the client's connection ends, or it cancels the call. */
-  dropped: AbortSignal;
+  /** One of them aborts if the client's connection ends, or it cancels the call. */
+  dropped: AbortSignal[];
   clientOf: (asked: unknown) => ClientRequest;
 }
 
@@ -88,18 +90,18 @@ async function run(
   context: ServerContext,
   answer: (run: Run) => CallToolResult,
 ): Promise<CallToolResult> {
-  const left = options.idempotencyKey === undefined ? [context.mcpReq.signal, dropped] : [];
-  const signal = AbortSignal.any([left, options.signal ?? []].flat());
+  const stop = new RunStop();
+  // These end with the request, and `AbortSignal.any` is slow.
+  for (const signal of options.idempotencyKey === undefined ? [context.mcpReq.signal, ...dropped] : [])
+    addAbortListener(signal, () => stop.interrupt('cancelled'));
   // A client's model may write the same arguments in another order.
   const client = clientOf(isTooDeep(task.plan) ? undefined : canonicalJson(task.plan));
-  let ended: Run | undefined;
   let reports = 0;
+  const onEvent = (event: RunEvent): void => {
+    if (event.type === 'progress') report(event, ++reports, context).catch(() => undefined);
+  };
   try {
-    await newRuns.stream({ ...task, client }, { ...options, signal, conversationId: undefined }).forEach((event) => {
-      if (event.type === 'progress') report(event, ++reports, context).catch(() => undefined);
-      if ('run' in event) ended = event.run;
-    });
-    return answer(ended!);
+    return answer(await newRuns.run({ ...task, client }, { ...options, conversationId: undefined }, onEvent, stop));
   } catch (error) {
     if (error instanceof PlanError) return refusal(error.faults.join('\n'));
     if (error instanceof RefusalError) return refusal(error.message);

@@ -28,6 +28,7 @@ const nameOf = ({ step, tool, element }: CallRecord): string =>
 
 /** Why a step whose dependencies have all settled must be skipped, if it must. A failure outranks a false condition. */
 export function findBlocker(step: Step, calls: CallRecords): CallFailure | undefined {
+  if (step.gates.length + step.needs.length === 0) return step.skip;
   const { parent } = callOf(calls, step.id);
   const isOpen = (gate: CallRecord): boolean =>
     didItsJob(gate) ||

@@ -37,18 +37,17 @@ const FEW_FAILURES = 3;
 export const withBreaker: PolicyStage = ({ policy: { breaker, maxWaitMs } }, next) => {
   if (!breaker) return next;
   const { key } = breaker.settings;
-  const attempt = (call: Parameters<typeof next>[0], lane: string): Promise<unknown> => {
-    const report = breaker.admit(lane, call.userKey);
-    if (report instanceof CallFailure) return Promise.reject(report);
-    return next(call).then(
-      (value) => (report('success'), value),
-      (error: unknown) => {
-        report(isOutage(error) || behindHungAttempts.has(error as object) ? 'failure' : 'ignored');
-        throw error;
-      },
-    );
+  return async (call) => {
+    const report = breaker.admit(key ? await laneOf(call, key, maxWaitMs) : '', call.userKey);
+    try {
+      const value = await next(call);
+      report('success');
+      return value;
+    } catch (error) {
+      report(isOutage(error) || behindHungAttempts.has(error as object) ? 'failure' : 'ignored');
+      throw error;
+    }
   };
-  return (call) => (key ? laneOf(call, key, maxWaitMs).then((lane) => attempt(call, lane)) : attempt(call, ''));
 };
 
 export const breakerStateOf = ({ policy }: { policy: Policy }): BreakerState => policy.breaker?.state() ?? 'off';
@@ -89,14 +88,14 @@ export class Breaker {
     return Date.now() < circuit.until ? 'open' : 'half_open';
   }
 
-  /** Lets one attempt through, or says why not. The attempt reports how it went through the returned function. */
-  admit(key: string, user: string): ((verdict: AttemptHealth) => void) | CallFailure {
+  /** Lets one attempt through, or throws. The attempt reports how it went through the returned function. */
+  admit(key: string, user: string): (verdict: AttemptHealth) => void {
     const circuit = this.circuitOf(key);
     setMostRecent(this.circuits, key, circuit, MOST_KEYS);
     const own = this.pauseOf(key, user);
     const open = [circuit, own].filter((one) => one?.name === 'open');
     if (open.some(({ probing, until }) => probing || Date.now() < until))
-      return new CallFailure('circuit_open', 'The tool has been failing and is paused for now. It was not called.');
+      throw new CallFailure('circuit_open', 'The tool has been failing and is paused for now. It was not called.');
     for (const one of open) one.probing = true;
 
     return (verdict) => {

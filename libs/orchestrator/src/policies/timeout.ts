@@ -37,13 +37,17 @@ export function timed(
       controller.timer = undefined;
       ignoreStop?.();
     };
-    const fail = (error: unknown): void => (end(), reject(error));
-    const abort = (failure: CallFailure): void => (fail(failure), controller.abort(failure));
+    const abort = (failure: CallFailure): void => {
+      end();
+      reject(failure);
+      controller.abort(failure);
+    };
     ignoreStop = stop?.onStop(abort);
     const result = lastValueOf(run, call.context(controller));
     if (!stop?.reason) controller.timer = setTimeout(timeOut, timeoutMs, abort, timeoutMs);
     onEntry?.(result);
-    result.then((value) => (end(), resolve(value)), fail);
+    result.then(end, end);
+    result.then(resolve, reject);
   });
 }
 

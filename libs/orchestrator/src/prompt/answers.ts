@@ -142,7 +142,8 @@ function editNote({ edited, validated = {} }: CallRecord): string | undefined {
 
 /** What the model must know of a workflow's steps, and cannot see in its result. */
 function notesOfSteps(call: CallRecord): string[] {
-  const steps = call.hasSteps ? leavesOf([call]) : [];
+  if (!call.hasSteps) return [];
+  const steps = leavesOf([call]);
   const edits = steps.flatMap((step) =>
     step.edited ? `In its step ${step.step ?? step.tool}: ${editNote(step)}` : [],
   );

@@ -17,15 +17,15 @@ export function toolFormat<T>(
   );
   return (tool, demands) => {
     const cache = caches[(demands.plainFields ? 1 : 0) + (demands.noAdditionalProperties ? 2 : 0)]!;
-    if (!cache.has(tool)) {
+    let known = cache.get(tool);
+    if (!known) {
       const renamed = new Map<string, string>();
       const sent = { ...tool.function, parameters: portableSchema(tool.function.parameters, demands, renamed) };
-      cache.set(tool, { sent, formatted: format(sent) });
+      cache.set(tool, (known = { sent, formatted: format(sent) }));
       if (renamed.size > 0) renamedFields.set(tool, renamed);
     }
-    const { sent, formatted } = cache.get(tool)!;
-    lastSentForms.set(tool, sent);
-    return formatted;
+    lastSentForms.set(tool, known.sent);
+    return known.formatted;
   };
 }
 

@@ -91,14 +91,9 @@ export function recordExpansion(run: ActiveRun, { calls, rest, items }: Expansio
 
 /** A native call may refer to a later one, so the steps are not in dependency order. */
 function layersOf(steps: readonly Step[]): Map<string, number> {
-  const edges = new Map<string, string[]>();
+  const edges = new Map(steps.map((step) => [step.id, waitsFor(step)]));
   const layers = new Map<string, number>();
-  for (const step of steps) {
-    const waits = waitsFor(step);
-    edges.set(step.id, waits);
-    if (waits.length === 0) layers.set(step.id, 0);
-  }
-  const pending = [...edges.keys()].filter((id) => !layers.has(id)).reverse();
+  const pending = [...edges.keys()].reverse();
   for (let id = pending.at(-1); id !== undefined; id = pending.at(-1)) {
     const before = layers.has(id) ? [] : edges.get(id)!.filter((other) => edges.has(other));
     const unknown = before.filter((other) => !layers.has(other));

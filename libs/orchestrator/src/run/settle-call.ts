@@ -35,13 +35,9 @@ export async function settleCall(
   step: Step,
   { early, seat, scope = run }: Setting,
 ): Promise<ResolvedCall | void> {
-  const { id, toolName: tool } = step;
-  const record = callOf(run.calls, id);
+  const record = callOf(run.calls, step.id);
   const doubt = doubtToReconcile(record, step.tool);
-  if (!doubt && isStartedElsewhere(record, run))
-    return park(run, record, recordedArguments(record), waitFor({ ...step.tool?.waits, on: 'settle' }), {
-      attempts: 1,
-    });
+  if (!doubt && isStartedElsewhere(record, run)) return awaitSettlement(run, step, record);
 
   const hadBeenInterrupted = wasInterrupted(record);
   const read = early?.take(step);
@@ -53,44 +49,46 @@ export async function settleCall(
     if (read) result = await read.result;
     else
       result =
-        obstacleTo(step, run, scope.stop) ??
-        (await runCall((call = Object.assign(new CallInFlight(step, scope, seat), { doubt }))));
+        obstacleTo(step, run, scope.stop) ?? (await runCall((call = new CallInFlight(step, scope, seat, doubt))));
   } catch (error) {
-    if (!(error instanceof CallFailure)) logFailure(`Call ${id} of run ${run.runId} failed`, error);
-    result = call ? outcomeOfError(call, error) : refused(UNEXPECTED);
+    result = outcomeOfThrow(run, step, call, error);
   }
   // It was settled from outside meanwhile.
   if (record.outcome) return;
   const resolved = call?.resolved ?? recordedArguments(record, step);
   if (result === ADMITTED) return resolved;
-  if ('on' in result) {
-    const started =
-      result.on === 'approval'
-        ? { repeats: call!.repeats }
-        : {
-            key: call!.idempotencyKey,
-            attempts: call!.attempts,
-            fromFallback: usesFallback(step, run.calls) || undefined,
-          };
-    return park(run, record, resolved, result, started);
-  }
+  if ('on' in result) return park(run, record, resolved, result, progressOf(call!, result));
   if (isLeftToNextProcess(run, result)) return;
   // Its result may have come already, and then counts for more than what became of the method.
-  if (record.deferred && call?.token && (await run.inbox?.read(), run.inbox?.has(call.token)))
+  if (record.deferred && call?.token && (await run.hasSettlement(call.token)))
     return park(run, record, resolved, { on: 'settle' }, { attempts: call.attempts });
   if (result.status === 'ok' && usesFallback(step, run.calls)) result = { ...result, fromFallback: true };
   const outcome = doubt && !result.reconciled ? doubt : finalOutcome(record, result, hadBeenInterrupted);
-  const token = call && outcome.status === 'unknown' ? tokenFor(call) : undefined;
-  const trace = run.settings.keepsTraces ? traceOf(step, outcome, call) : undefined;
+  recordOutcome(run, step, call, resolved, outcome, read?.endedAt);
+}
+
+function outcomeOfThrow({ runId }: ActiveRun, { id }: Step, call: CallInFlight | undefined, error: unknown): Outcome {
+  if (!(error instanceof CallFailure)) logFailure(`Call ${id} of run ${runId} failed`, error);
+  return call ? outcomeOfError(call, error) : refused(UNEXPECTED);
+}
+
+function recordOutcome(
+  run: ActiveRun,
+  step: Step,
+  call: CallInFlight | undefined,
+  resolved: ResolvedCall,
+  outcome: Outcome,
+  endedAt: number | undefined,
+): void {
   run.record({
     type: 'call_settled',
-    id,
-    tool,
+    id: step.id,
+    tool: step.toolName,
     outcome,
-    token,
-    endedAt: read?.endedAt,
+    token: call && outcome.status === 'unknown' ? tokenFor(call) : undefined,
+    endedAt,
     bytes: call?.bytes,
-    trace,
+    trace: run.settings.keepsTraces ? traceOf(step, outcome, call) : undefined,
     ...resolved,
   });
   if (call?.isWrite) followUp(run, call);
@@ -101,14 +99,27 @@ export const UNEXPECTED = new CallFailure('internal', 'The call failed unexpecte
 export const isLeftToNextProcess = (run: ActiveRun, { status, error }: Outcome): boolean =>
   run.isSuspending && error?.code === 'cancelled' && status !== 'ok';
 
+/** What a call that waits must keep of how far it got. */
+type Progress = Pick<CallRecord, 'key' | 'attempts' | 'fromFallback' | 'repeats'>;
+
+function progressOf(call: CallInFlight, { on }: Waiting): Progress {
+  if (on === 'approval') return { repeats: call.repeats };
+  const fromFallback = usesFallback(call.step, call.scope.calls) || undefined;
+  return { key: call.idempotencyKey, attempts: call.attempts, fromFallback };
+}
+
+function awaitSettlement(run: ActiveRun, { tool }: Step, record: CallRecord): void {
+  park(run, record, recordedArguments(record), waitFor({ ...tool?.waits, on: 'settle' }), { attempts: 1 });
+}
+
 function park(
   run: ActiveRun,
   { id, tool }: CallRecord,
   resolved: ResolvedCall,
   waiting: Waiting,
-  started: Pick<CallRecord, 'key' | 'attempts' | 'fromFallback' | 'repeats'>,
+  progress: Progress,
 ): void {
-  run.record({ type: 'call_parked', id, tool, ...resolved, ...started, waiting: withoutUndefined(waiting) });
+  run.record({ type: 'call_parked', id, tool, ...resolved, ...progress, waiting: withoutUndefined(waiting) });
   run.inbox?.deliver();
 }
 

@@ -58,7 +58,7 @@ export class Endpoint implements Asked {
   }
 
   /** Gives a good reply, and rejects with a `Refusal` for any other. */
-  async post(path: string, body: string, signal: AbortSignal): Promise<Answered> {
+  async post(path: string, body: string | Buffer, signal: AbortSignal): Promise<Answered> {
     if (!this.targets.has(path)) this.targets.set(path, await targetOf(this.client, path, this.url.search));
     let { url, headers } = this.targets.get(path)!;
     for (let redirects = 0; ; redirects++) {
@@ -73,10 +73,15 @@ export class Endpoint implements Asked {
     }
   }
 
-  private async send(url: URL, headers: Record<string, string>, body: string, signal: AbortSignal): Promise<Answered> {
+  private async send(
+    url: URL,
+    headers: Record<string, string>,
+    body: string | Buffer,
+    signal: AbortSignal,
+  ): Promise<Answered> {
     const { fetch, proxy } = this.connection;
     if (fetch) {
-      const init = { method: 'POST', headers: new Headers(headers), body, signal, redirect: 'manual' };
+      const init = { method: 'POST', headers: new Headers(headers), body: body.toString(), signal, redirect: 'manual' };
       const response = await fetch(url.href, init);
       const stream = response.body ? Readable.from(response.body) : Readable.from([]);
       return { status: response.status, headers: Object.fromEntries(response.headers), body: stream };

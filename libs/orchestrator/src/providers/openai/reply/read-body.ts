@@ -1,11 +1,10 @@
 import type { Readable } from 'node:stream';
 import { createParser } from 'eventsource-parser';
 import { ModelError } from '../../../core/errors.js';
-import { isObject, parseKeepingDigits } from '../../../core/json.js';
-import { quote } from '../../../core/text.js';
 import { type Reply, replyTooLarge } from '../../../model/model.js';
 import { Refusal } from '../../explain-error.js';
 import { release } from '../transport.js';
+import { badReply, chunkParser, parseChunk } from './parse-chunks.js';
 
 /** Builds one reply from the JSON objects of a body. */
 export interface ReplyReader {
@@ -23,37 +22,6 @@ export interface ReadOptions {
   maxBytes: number;
   /** Called when events arrive. Comments do not count: a gateway can send them for a model that hangs. */
   onActivity: () => void;
-}
-
-const ARGUMENTS_AS_OBJECT = /"arguments"\s*:\s*\{/;
-
-const HEAD =
-  /^\{(?:"(?:id|object|created|model|system_fingerprint|service_tier)": ?(?:"[^"\\]*"|\d+|null), ?)+"choices":/;
-
-const badReply = (reason: string, cause?: unknown): ModelError =>
-  new ModelError('model_bad_reply', `The model's reply ${reason}`, { cause });
-
-function parseChunk(text: string): object {
-  try {
-    const chunk: unknown = ARGUMENTS_AS_OBJECT.test(text) ? parseKeepingDigits(text) : JSON.parse(text);
-    const first: unknown = Array.isArray(chunk) ? chunk[0] : chunk;
-    if (isObject(first) && (first === chunk || first.error)) return first;
-  } catch {
-    // Reported below, with the text itself.
-  }
-  throw badReply(`cannot be read: ${quote(text.trim())}. Check model.baseURL; it usually ends in /v1.`);
-}
-
-/** Every chunk of a stream repeats its id, time and model before `choices`, and that is half of its text. So it is parsed once. */
-function chunkParser(): (text: string) => object {
-  let head: string | undefined;
-  return (text) => {
-    // Several times faster than `startsWith`.
-    if (head && text.slice(0, head.length) === head) return parseChunk(`{"choices":${text.slice(head.length)}`);
-    const chunk = parseChunk(text);
-    head = HEAD.exec(text)?.[0];
-    return chunk;
-  };
 }
 
 /** Reads a reply as server-sent events or, if it holds none, as one JSON body. */

@@ -5,6 +5,8 @@ import { forcedToolOf } from '../../../model/model-options.js';
 import type { ModelOptions, OpenAITool } from '../../../model/model.js';
 import type { Demands } from './demands.js';
 
+const END_OF_TOOLS = Buffer.from(']}');
+
 export interface BodyParts {
   options: ModelOptions;
   history: Message[];
@@ -25,10 +27,15 @@ export function toolChoiceFor(
   return named(tools.some((tool) => tool.function.name === digested) ? digested : portableName(forced));
 }
 
+/** A tool as an element of the body's list. Tools are most of a request, so they are encoded only once. */
+export const encodeTool = (tool: object): Buffer => Buffer.from(`${JSON.stringify(tool)},`);
+
 /** A field that is `null` is left out, and so are those that servers refuse in a request without tools. */
-export function serialiseBody(fields: Record<string, unknown>, tools: string[]): string {
+export function serialiseBody(fields: Record<string, unknown>, tools: Buffer[]): Buffer {
   const isSent = (key: string): boolean =>
     fields[key] !== null && (tools.length > 0 || (key !== 'tool_choice' && key !== 'parallel_tool_calls'));
-  const body = JSON.stringify(filterKeys(fields, isSent));
-  return tools.length ? `${body.slice(0, -1)},"tools":[${tools.join(',')}]}` : body;
+  const json = JSON.stringify(filterKeys(fields, isSent));
+  if (tools.length === 0) return Buffer.from(json);
+  const lastTool = tools.at(-1)!.subarray(0, -1);
+  return Buffer.concat([Buffer.from(`${json.slice(0, -1)},"tools":[`), ...tools.slice(0, -1), lastTool, END_OF_TOOLS]);
 }

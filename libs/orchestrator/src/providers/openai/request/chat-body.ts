@@ -2,13 +2,13 @@ import { hasToolImage } from '../../../core/attachments.js';
 import { type AssistantMessage, type Message, textOf, withoutOrigin } from '../../../core/messages.js';
 import { IMAGES_BRIDGE, moveToolImages } from '../../move-images.js';
 import { toolFormat } from '../../offered-tools.js';
-import { type BodyParts, serialiseBody, toolChoiceFor } from './body.js';
+import { type BodyParts, encodeTool, serialiseBody, toolChoiceFor } from './body.js';
 import type { Demands } from './demands.js';
 import { assistantFor } from './history.js';
 
-const serialise = toolFormat((tool) => JSON.stringify({ type: 'function', function: tool }));
+const serialise = toolFormat((tool) => encodeTool({ type: 'function', function: tool }));
 
-export function chatBody(parts: BodyParts): string {
+export function chatBody(parts: BodyParts): Buffer {
   const { options, history, tools, demands } = parts;
   const { name: model, stream = true, params } = options;
   const fields = {

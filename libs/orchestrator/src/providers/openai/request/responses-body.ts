@@ -1,7 +1,7 @@
 import { hasToolImage } from '../../../core/attachments.js';
 import { type AssistantMessage, type ContentPart, type Message, textOf } from '../../../core/messages.js';
 import { toolFormat } from '../../offered-tools.js';
-import { type BodyParts, serialiseBody, toolChoiceFor } from './body.js';
+import { type BodyParts, encodeTool, serialiseBody, toolChoiceFor } from './body.js';
 
 /** One of a reply's items of reasoning or commentary, with the number of calls before it. */
 export interface ReasoningItem {
@@ -10,9 +10,9 @@ export interface ReasoningItem {
 }
 
 // Left to itself, this API makes every optional field required.
-const serialise = toolFormat((tool) => JSON.stringify({ type: 'function', ...tool, strict: false }));
+const serialise = toolFormat((tool) => encodeTool({ type: 'function', ...tool, strict: false }));
 
-export function responsesBody(parts: BodyParts): string {
+export function responsesBody(parts: BodyParts): Buffer {
   const { options, history, tools, demands } = parts;
   // This API can be the default, so the common parameters are also taken by their Chat Completions names.
   const { max_tokens, max_completion_tokens = max_tokens, reasoning_effort: effort, ...params } = options.params ?? {};
