@@ -29,8 +29,9 @@ export function copyPlainData(
     if (prototype === Date.prototype) return scalar(value.toJSON());
     isPlain &&= levels > 0 && --left >= 0 && value.toJSON === undefined;
     if (isPlain && prototype === Array.prototype) {
-      const items: Json[] = [];
-      for (let at = 0; at < value.length && isPlain; at++) items.push(copy(value[at], levels - 1));
+      // A list that grows by `push` keeps room for 17 items, however few it has.
+      const items: Json[] = value.slice();
+      for (let at = 0; at < items.length && isPlain; at++) items[at] = copy(items[at], levels - 1);
       bytes += 1 + (items.length || 1);
       return items;
     }
