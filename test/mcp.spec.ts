@@ -47,6 +47,19 @@ describe.each(PLATFORMS)('the server on %s', (platform) => {
     };
   }
 
+  it('passes on progress as a bar if it has a total, and otherwise as text', async () => {
+    const isHeard = Promise.withResolvers<void>();
+    const reports = [{ step: '找' }, { progress: 2, total: 3, message: '算' }];
+    const tools = [read('work', (_args, call) => (reports.forEach(call.progress), isHeard.promise))];
+    const { url } = await boot({ platform, tools, http: { public: true, mcp: mcpServer() } });
+    const client = new Client({ name: 'test', version: '1' });
+    await client.connect(new StreamableHTTPClientTransport(new URL(`${url}/mcp`)));
+    onTestEnd(() => client.close());
+    const heard: unknown[] = [];
+    await client.callTool({ name: 'work' }, { onprogress: (one) => heard.push(one) === 2 && isHeard.resolve() });
+    expect(heard).toEqual([{ progress: 1, message: '{"step":"找"}' }, reports[1]]);
+  });
+
   it.each(['legacy', 'auto'])("lists and runs the caller's tools, with their prerequisites (%s)", async (mode) => {
     const { client, use } = await serve(mode);
     const { tools } = await client.listTools();

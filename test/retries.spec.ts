@@ -291,6 +291,20 @@ describe.each([
     );
   });
 
+  it('tells an MCP client that it took a call for a retry, if another write has run in between', async () => {
+    const { url, dropping, ledger, ended } = await open();
+    const client = await mcpClientAt(url, 'auto');
+    const texts = async (name) => (await client.callTool({ name })).content.map(({ text }: any) => text);
+    (await dropping((signal) => client.callTool({ name: 'debit' }, { signal })))();
+    await ended();
+    await texts('credit');
+    expect([await texts('debit'), [...ledger]]).toEqual([
+      ['debit done', expect.stringContaining('taken for a retry')],
+      ['debit', 'credit'],
+    ]);
+    expect([await texts('debit'), ledger]).toEqual([['debit done'], ['debit', 'credit', 'debit']]);
+  });
+
   it.each(['legacy', 'auto'])('pays once for an MCP client that times out and calls again (%s)', async (mode: any) => {
     const { app, url, hold, ledger, ended } = await open();
     const client = await mcpClientAt(url, mode);
@@ -467,6 +481,20 @@ describe('after an approval', () => {
     const [{ runId, callId }, ...others] = await orchestrator.listApprovals({ user });
     await orchestrator.resume(runId, { user, decisions: [{ callId, approve: true }] });
     expect([others, await refund(), ledger]).toEqual([[], 'refund done', ['refund']]);
+  });
+
+  it('an MCP client that sends a denied call again is told why, once', async () => {
+    const { url, orchestrator } = await stored();
+    const client = await mcpClientAt(url);
+    const refund = async () => ((await client.callTool({ name: 'refund' })).content[0] as any).text;
+    await refund();
+    const [{ runId, callId }] = await orchestrator.listApprovals({ user });
+    await orchestrator.resume(runId, { user, decisions: [{ callId, approve: false, reason: 'Too much.' }] });
+    expect([await refund(), await orchestrator.listApprovals({ user })]).toEqual([
+      expect.stringContaining('Too much.'),
+      [],
+    ]);
+    expect(await refund()).toContain('waits for');
   });
 });
 

@@ -34,6 +34,16 @@ function waiting({ id, approvals, calls }: Run): string {
 export const isSettled = ({ calls }: Run): boolean =>
   !calls.some(({ status }) => status === 'unknown' || isParked(status));
 
+const TAKEN_FOR_RETRY =
+  'This was taken for a retry of the same earlier call, so what that had done did not run again. If you mean it anew, send it once more.';
+
+/** Running it again could pay twice, and saying nothing could leave a switch off that the client thinks is on. */
+export function withRetryNote(result: CallToolResult, run: Run): CallToolResult {
+  const hasWritten = run.calls.some(({ idempotencyKey, status }) => idempotencyKey && status === 'ok');
+  if (!hasWritten || !isSettled(run)) return result;
+  return { ...result, content: [...result.content, { type: 'text', text: TAKEN_FOR_RETRY }] };
+}
+
 /** The answer to a run of one call. */
 export function callResult(run: Run): CallToolResult {
   if (isParked(run.status)) return refusal(waiting(run));

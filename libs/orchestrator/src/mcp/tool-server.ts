@@ -17,6 +17,7 @@ import {
   RunError,
   type RunErrorCode,
 } from '../core/errors.js';
+import { isObject, type Json } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { Run } from '../core/run.js';
 import type { NewRuns } from '../durable/new-runs.js';
@@ -31,7 +32,7 @@ import { RunStop } from '../run/run-stop.js';
 import { isTooDeep } from '../schema/parse-arguments.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 import { SEARCH_TOOLS } from '../tools/search/search-tool.js';
-import { callResult, planResult, refusal } from './results.js';
+import { callResult, planResult, refusal, withRetryNote } from './results.js';
 
 export interface ServerParts {
   info: { name: string; version: string };
@@ -96,12 +97,15 @@ async function run(
     addAbortListener(signal, () => stop.interrupt('cancelled'));
   // A client's model may write the same arguments in another order.
   const client = clientOf(isTooDeep(task.plan) ? undefined : canonicalJson(task.plan));
+  let isDoubtful = false;
+  client.onDoubtfulRetry = () => (isDoubtful = true);
   let reports = 0;
   const onEvent = (event: RunEvent): void => {
     if (event.type === 'progress') report(event, ++reports, context).catch(() => undefined);
   };
   try {
-    return answer(await newRuns.run({ ...task, client }, { ...options, conversationId: undefined }, onEvent, stop));
+    const ended = await newRuns.run({ ...task, client }, { ...options, conversationId: undefined }, onEvent, stop);
+    return isDoubtful ? withRetryNote(answer(ended), ended) : answer(ended);
   } catch (error) {
     if (error instanceof PlanError) return refusal(error.faults.join('\n'));
     if (error instanceof RefusalError) return refusal(error.message);
@@ -123,6 +127,13 @@ function report(
 ): Promise<void> {
   const progressToken = mcpReq._meta?.progressToken;
   if (progressToken === undefined) return mcpReq.log('info', data);
-  const message = typeof data === 'string' ? data : JSON.stringify(data);
-  return mcpReq.notify({ method: 'notifications/progress', params: { progressToken, progress: count, message } });
+  return mcpReq.notify({ method: 'notifications/progress', params: { progressToken, ...progressOf(data, count) } });
+}
+
+/** Data that has MCP's own fields gives the client a bar. Of any other, it gets the text and a count. */
+function progressOf(data: Json, count: number): { progress: number; total?: number; message?: string } {
+  const text = typeof data === 'string' ? data : JSON.stringify(data);
+  const { progress, total, message } = isObject(data) ? data : {};
+  if (typeof progress !== 'number' || typeof total !== 'number') return { progress: count, message: text };
+  return { progress, total, message: typeof message === 'string' ? message : text };
 }

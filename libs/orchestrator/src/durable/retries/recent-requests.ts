@@ -15,6 +15,7 @@ const MOST_REQUESTS = 200_000;
 
 interface Kept {
   id: string;
+  userKey: string;
   isAnswered: boolean;
   endedAt: number;
   /** Its facts. The oldest runs lose theirs first, and are then only known to have written. */
@@ -28,6 +29,8 @@ export class RecentRequests implements RequestLog {
   /** Both are in the order that the runs ended. */
   private readonly kept = new Map<string, Kept>();
   private readonly withText = new Set<Kept>();
+  /** For each user, the kept run that ended last. */
+  private readonly lastOfUser = new Map<string, Kept>();
   private chars = 0;
   private prunedAt = 0;
 
@@ -58,7 +61,13 @@ export class RecentRequests implements RequestLog {
       if (this.running.get(request) === entry) this.running.delete(request);
       this.forget(request);
       if (hasWrites(run.state))
-        this.keep(request, { id, isAnswered: false, endedAt: Date.now(), text: textOfFacts(facts) });
+        this.keep(request, {
+          id,
+          userKey: run.userKey,
+          isAnswered: false,
+          endedAt: Date.now(),
+          text: textOfFacts(facts),
+        });
       ended.resolve();
     }
   }
@@ -78,11 +87,13 @@ export class RecentRequests implements RequestLog {
       isAnswered,
       load: async () => (text === undefined ? undefined : factsOfText(text)),
       join: () => Promise.resolve(),
+      isFollowed: async () => this.lastOfUser.get(kept.userKey) !== kept,
     };
   }
 
   private keep(request: string, kept: Kept): void {
     this.kept.set(request, kept);
+    this.lastOfUser.set(kept.userKey, kept);
     this.withText.add(kept);
     this.chars += kept.text?.length ?? 0;
     this.prune();
@@ -105,8 +116,10 @@ export class RecentRequests implements RequestLog {
 
   private forget(request: string): void {
     const kept = this.kept.get(request);
-    if (kept) this.dropText(kept);
+    if (!kept) return;
+    this.dropText(kept);
     this.kept.delete(request);
+    if (this.lastOfUser.get(kept.userKey) === kept) this.lastOfUser.delete(kept.userKey);
   }
 
   private dropText(kept: Kept): void {

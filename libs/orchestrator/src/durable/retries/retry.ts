@@ -11,7 +11,7 @@ import type { RunSeat } from '../capacity.js';
 import type { StoredFact } from '../store.js';
 import type { ClientRequest, EarlierRun, RequestLog } from './client-request.js';
 import { progressOf, retell } from './progress.js';
-import { alreadyRan, hasWrites, refuseOtherUseOfKey, verdictByBody, verdictByKey } from './verdict.js';
+import { alreadyRan, hasDenial, hasWrites, refuseOtherUseOfKey, verdictByBody, verdictByKey } from './verdict.js';
 
 /** How a request is to be served. */
 export type Course =
@@ -81,6 +81,7 @@ export class Retry {
       if (hasWrites(state)) throw alreadyRan('the caller has no user id, and may be someone else');
       return { facts: [started] };
     }
+    if (client?.onDoubtfulRetry && key === undefined && (await earlier.isFollowed?.())) client.onDoubtfulRetry();
     if (verdict === 'answer') return { answer: retell(emptyState(earlier.id), facts, listener) };
     if (verdict === 'start over') return { facts: [{ ...started, retryOf: earlier.id }] };
     const { input, unknownWrites } = state.started!;
@@ -94,7 +95,7 @@ export class Retry {
     const run = own ?? resultOf(toRun(state));
     const { request, key, client } = this;
     // A run that wrote nothing needs no mark, since its request is just run again.
-    if (request && key === undefined && client!.getsAnswer(run) && hasWrites(state)) {
+    if (request && key === undefined && client!.getsAnswer(run) && (hasWrites(state) || hasDenial(state))) {
       await log
         .markAnswered(request, state.id, this.started.userId?.toString())
         .catch((error: unknown) => logFailure(`Cannot note that run ${state.id} was answered`, error));

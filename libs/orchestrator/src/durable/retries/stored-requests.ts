@@ -44,6 +44,9 @@ export class StoredRequests implements RequestLog {
           .follow({ id, userId }, listener ? 0 : Infinity)
           .pipe(failOnStop(stop))
           .forEach((event) => listener?.(event)),
+      isFollowed: async () =>
+        userId !== undefined &&
+        (await (await this.access.storeFor(userId)).recent(userId, LAST_POSITION, 1))[0]?.id !== id,
       isOvertaken: async () => {
         if (conversationId === undefined) return false;
         const [latest] = await (

@@ -21,6 +21,9 @@ export type RetryVerdict =
 export const hasWrites = ({ calls }: RunState): boolean =>
   [...calls.values()].some((call) => isJudgedWrite(call) && (call.key !== undefined || isWaiting(call)));
 
+export const hasDenial = ({ calls }: RunState): boolean =>
+  [...calls.values()].some(({ decision }) => decision?.approve === false);
+
 /** In a given plan, no model is there to send an `unknown` write again where that is safe. */
 export const isToSettle = ({ started }: RunState, { effect, outcome, deferred }: CallRecord): boolean =>
   started!.plan !== undefined && outcome?.status === 'unknown' && EFFECTS[effect].isRepeatable && !deferred;
@@ -43,7 +46,8 @@ export function verdictByBody(
   const wantsOther =
     !!state.error || hasWriteToSettle(state) || (mark === 'regenerate' && isAnswered && !isParked(state.status));
   if (hasWrites(state)) return wantsOther ? 'go on' : 'answer';
-  if (hasJoined && !wantsOther) return 'answer';
+  // A client that comes back for a call that waited hears of its denial, and the approver is not asked again.
+  if ((hasJoined || (!mark && hasDenial(state))) && !wantsOther) return 'answer';
   return mark || state.error ? 'start over' : 'new';
 }
 
