@@ -3,7 +3,7 @@ import { Injectable } from '@nestjs/common';
 import { RunError, Tool } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { lastValueFrom, NEVER, toArray } from 'rxjs';
-import { answersOf, boot, read, rejectionOf, statusesOf, write } from './support/boot.js';
+import { answersOf, boot, onTestEnd, read, rejectionOf, statusesOf, write } from './support/boot.js';
 import { advance, elapse, freezeTime, never, sleep } from './support/time.js';
 
 const usage = { inputTokens: 60, outputTokens: 10, totalTokens: 70 };
@@ -292,4 +292,14 @@ describe('the scripted model', () => {
     await orchestrator.run('x', { model });
     expect(() => model.assertDone()).toThrow('unused turns');
   });
+});
+
+it('starts the calls of a reply in their order, also if one has long arguments', async () => {
+  // Only a busy event loop may hold a long call back, and with this clock it never looks busy.
+  const clock = jest.spyOn(performance, 'now').mockReturnValue(0);
+  onTestEnd(() => clock.mockRestore());
+  const started: string[] = [];
+  const { play } = await boot({ tools: ['save', 'publish'].map((name) => write(name, () => started.push(name))) });
+  await play([[callsTool('save', { text: '长'.repeat(6_000) }), callsTool('publish')]]);
+  expect(started).toEqual(['save', 'publish']);
 });

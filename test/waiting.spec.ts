@@ -347,7 +347,7 @@ describe('a new message', () => {
     const parked = await say('Refund me.');
     expect((await say('Any news?')).calls[0]!.error).toMatchObject({
       code: 'repeat_refused',
-      message: expect.stringContaining('still waits'),
+      message: expect.stringContaining('still waiting'),
     });
     await say('And now?');
     expect([proseOf(model.requests[3]!), await orchestrator.listApprovals({ user: boss })]).toMatchObject([
@@ -446,8 +446,8 @@ describe('a write that is sent again', () => {
     expect([statusesOf(run), tokens.length]).toEqual([['ok', 'failed'], 1]);
   });
 
-  it("asks a person in a later run, whose token is not the first one's, and heeds a late result", async () => {
-    const { orchestrator, settle, tokens } = await bootShop({ pay: flaky, turns: [pay, pay, 'Paid.'] });
+  it('asks a person in a later run, and heeds a late result', async () => {
+    const { orchestrator, settle, tokens } = await bootShop({ turns: [pay, pay, 'Paid.'] });
     await orchestrator.cancel((await orchestrator.run('Go.', conversation)).id, { user });
     const again = await orchestrator.run('Again.', conversation);
     await settle();
@@ -456,6 +456,57 @@ describe('a write that is sent again', () => {
       true,
       expect.stringContaining('since succeeded'),
       1,
+    ]);
+  });
+
+  it.each(['before it is sent', 'while its method runs', 'while it waits', 'after another message'])(
+    'keeps its key and token in a later run if it is idempotent, and gets a result that comes %s',
+    async (when) => {
+      const keys: string[] = [];
+      const settleIf = async (now) => when === now && shop.settle();
+      const start = async (_args, call) => keys.push(call.idempotencyKey) > 1 && settleIf('while its method runs');
+      const resend = async () => (await settleIf('before it is sent'), runsPlan(PAY_AND_SHIP));
+      const shop = await bootShop({
+        start,
+        pay: { effect: 'idempotent-write' },
+        turns: [pay, resend, 'Fine.', 'Fine.'],
+      });
+      const { orchestrator, tokens, ended, ship } = shop;
+      await orchestrator.cancel((await orchestrator.run('Go.', conversation)).id, { user });
+      const again = await orchestrator.run('Again.', conversation);
+      await settleIf('while it waits');
+      if (when === 'after another message') await orchestrator.run('News?', conversation).then(() => shop.settle());
+      expect([statusesOf(await ended(again)), ship.mock.calls.map(([args]) => args)]).toEqual([
+        ['ok', 'ok'],
+        [PAID.result],
+      ]);
+      expect([keys, tokens, await orchestrator.listUnknown()]).toEqual([
+        [keys[0], keys[0]],
+        [tokens[0], tokens[0]],
+        [],
+      ]);
+    },
+  );
+
+  it('is refused while it is a finished write of the reply that waits, and runs once that has ended', async () => {
+    const reply = [callsTool('refund', { n: 300 }), callsTool('ship', { n: 50 })];
+    const { orchestrator, ship } = await bootShop({ turns: [reply, reply, 'Soon.', reply[1], 'Sent.'] });
+    const { id } = await orchestrator.run('Go.', conversation);
+    expect([statusesOf(await orchestrator.run('Any news?', conversation)), ship.mock.calls.length]).toEqual([
+      ['failed', 'failed'],
+      1,
+    ]);
+    await orchestrator.cancel(id, { user });
+    expect(statusesOf(await orchestrator.run('Send another.', conversation))).toEqual(['ok']);
+  });
+
+  it('is not forbidden to the model if only a new message took the place of its approval', async () => {
+    const tools = [write('send', undefined, { approval: true })];
+    const { orchestrator, model } = await bootShop({ tools, turns: [callsTool('send'), 'Fine.'] });
+    await orchestrator.run('Go.', conversation);
+    await orchestrator.run('Yes, do it.', conversation);
+    expect(answersOf(model.requests[1])).toMatchObject([
+      { status: 'denied', note: expect.stringContaining('again only if') },
     ]);
   });
 

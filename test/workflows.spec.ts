@@ -309,6 +309,38 @@ describe('a workflow that is sent again', () => {
     expect(log).toEqual(['flight', 'hotel', 'pay']);
   });
 
+  it.each([
+    ['pay', { result: 1 }, []],
+    ['pay', { error: 'Declined.' }, ['flight', 'hotel', 'pay']],
+    ['hotel', { result: 1 }, ['flight', 'hotel']],
+  ])('once approved, after its unknown %s got %j, runs %j', async (late, outcome: any, ranAgain) => {
+    const conversation = { user, conversationId: 'c' };
+    const { orchestrator, log } = await bootTravel({
+      model: scriptedModel([trip(), trip(), 'Done.']),
+      workflows: plain,
+      options: { [late]: { deferred: true } },
+    });
+    await orchestrator.cancel((await orchestrator.run('Book.', conversation)).id, { user });
+    const { id, approvals } = await orchestrator.run('Again.', conversation);
+    await orchestrator.settle((await orchestrator.listUnknown())[0]!.token, outcome);
+    log.length = 0;
+    await orchestrator.resume(id, { user, decisions: [{ callId: approvals[0]!.callId, approve: true }] });
+    expect(log).toEqual(ranAgain);
+  });
+
+  it('still needs approval after a second try that left nothing in effect', async () => {
+    const conversation = { user, conversationId: 'c' };
+    const { orchestrator } = await bootTravel({
+      model: scriptedModel([trip(), 'No.', trip(), 'No.', trip()]),
+      workflows: plain,
+      fates: { hotel: refuses, flight: jest.fn(refuses).mockImplementationOnce((() => undefined) as any) },
+    });
+    await orchestrator.run('Book.', conversation);
+    const { id, approvals } = await orchestrator.run('Again.', conversation);
+    await orchestrator.resume(id, { user, decisions: [{ callId: approvals[0]!.callId, approve: true }] });
+    expect((await orchestrator.run('Once more.', conversation)).approvals).toMatchObject([{ mayRepeat: true }]);
+  });
+
   it('is refused after messages that show a step as unknown', async () => {
     const model = scriptedModel([trip(), 'Unsure.', trip(), 'No.']);
     const { orchestrator } = await bootTravel({ model, fates: { pay: never }, resilience: { timeoutMs: 20 } });

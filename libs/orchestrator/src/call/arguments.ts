@@ -95,7 +95,8 @@ export const validate: Stage = (tool, next, { isRoute }) => {
         'then' in checking ? await within(checking, call.stop, policy.maxWaitMs, 'A validator') : checking;
       if (checked.problems) throw invalidArguments(checked.problems);
       call.args = checked.value;
-      if (call.isLarge) await pauseIfDue();
+      const pause = call.isLarge && pauseIfDue();
+      if (pause) await pause;
       if (isJudged && !call.record.args) noteValidated(call, isRoute);
       // A copy, since a schema may freeze its result.
       else if (isJudged && !isRoute && pinRecorded(call, call.args))

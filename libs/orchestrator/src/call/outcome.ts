@@ -94,6 +94,9 @@ export function finalOutcome(record: CallRecord, outcome: Outcome, hadBeenInterr
   return { ...(hasTriedAgain ? outcome : unknown(INTERRUPTED.toJSON(), 0)), attempts: outcome.attempts + 1 };
 }
 
+/** Why a call no longer waits for its run's owner. */
+export const NEW_MESSAGE_INSTEAD = 'The user sent a new message instead.';
+
 export function denialOf({ by, reason }: Verdict): CallFailure {
   return new CallFailure(
     'denied',

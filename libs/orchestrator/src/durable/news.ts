@@ -56,8 +56,11 @@ export async function readOutside(
     else outside.unknownWrites.push(write);
     if (settlement && settlement.error === undefined) outside.sinceDone.push(write.key!);
   }
+  const done = new Set<string | undefined>(outside.sinceDone);
+  for (const { key, finishedBy } of outside.unknownWrites) if (done.has(finishedBy)) outside.sinceDone.push(key!);
   return {
     ...outside,
+    unknownWrites: outside.unknownWrites.filter(({ finishedBy }) => !done.has(finishedBy)),
     passedRuns: outside.passedRuns.length > 0 ? outside.passedRuns : undefined,
     news: news.messages.length > 0 ? news : undefined,
     left: state.passedAt === undefined ? undefined : await memoryAt(header.position),

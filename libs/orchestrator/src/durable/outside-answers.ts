@@ -9,16 +9,17 @@ import type { AnyUser, CallAnswer, ClientResult } from '../core/run.js';
 import { isSameToken, runIdOfToken, withoutToken } from '../core/settle-token.js';
 import { cut, listOf, quote } from '../core/text.js';
 import type { Fact } from '../run/facts.js';
-import { answerFact } from '../run/inbox.js';
+import { answerFact, takesSettlement } from '../run/inbox.js';
 import type { RunState } from '../run/state.js';
 import { checkedResult } from '../tools/check-result.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { Capacity } from './capacity.js';
+import { runsBefore } from './conversations.js';
 import { LocalClaims } from './local-claims.js';
 import { ownerKey } from './owner.js';
 import { RunRestorer } from './run-restorer.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
-import type { RunHeader } from './store.js';
+import { LAST_POSITION, type RunHeader } from './store.js';
 
 /** Takes the results that come from outside a run: by `settle()`, and from its owner. */
 @Injectable()
@@ -55,7 +56,23 @@ export class OutsideAnswers {
     }
     if (!kept || !isSameJson(pick(kept, ['token', 'result', 'error']), settlement))
       throw new RefusalError('already_decided', `Call ${call.id} was already settled, with another outcome.`);
+    if (call.deferred && call.outcome && EFFECTS[call.effect].isRepeatable) await this.passToLaterTries(header, kept);
     return { runId, callId: call.id };
+  }
+
+  /** A later message may have sent an `unknown` call again, which then waits under the same token. */
+  private async passToLaterTries(first: RunHeader, settlement: Settlement): Promise<void> {
+    if (first.conversationId === undefined) return;
+    const store = await this.access.storeFor(first.userId);
+    for await (const later of runsBefore(store, { ...first, position: LAST_POSITION })) {
+      if (later.position <= first.position) return;
+      if (later.status !== 'running' && !isParked(later.status)) continue;
+      const stored = await this.access.load(later.id, first.userId);
+      const waits = [...(stored?.state.calls.values() ?? [])].some(
+        (call) => takesSettlement(call) && isSameToken(call.token, settlement.token),
+      );
+      if (waits && (await store.addSettlement(later.id, settlement))) await this.wake(stored!.header);
+    }
   }
 
   /** The facts for the owner's answers to client tools. If any one of them cannot be taken, none is. */

@@ -23,9 +23,11 @@ export function memoryOfPassed(state: RunState, loaded: ConversationMemory | und
   const left = loaded?.left as RunMemory | undefined;
   if (!left && !isParked(status)) return memoryAfter(state, loaded);
   const first = left ?? { ...memoryAfter(state, loaded), messages: [...historyOf(state), STILL_WAITING] };
-  // The conversation has not heard of what was done since, either.
+  // A model that is asked for news may resend the whole reply that waits. Nor has it heard of what was done since.
+  const isFresh = ({ turn, outcome, endedAt }: CallRecord): boolean =>
+    (turn === state.reply?.turn && outcome!.status === 'ok') || endedAt! > passedAt!;
   const isPending = (call: CallRecord): boolean =>
-    isJudgedWrite(call) && (!call.outcome || (mayHaveTakenEffect(call) && call.endedAt! > passedAt!));
+    isJudgedWrite(call) && (!call.outcome || (mayHaveTakenEffect(call) && isFresh(call)));
   const own = [...calls.values()].filter(isPending).map(fingerprintsOf);
   const writes = [...(left?.passed?.pendingWrites ?? []), ...(state.heldWrites ?? []), ...own];
   const pendingWrites = [...new Map(writes.map((write) => [write.fingerprint, write])).values()];

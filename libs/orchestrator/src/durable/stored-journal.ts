@@ -100,8 +100,8 @@ export class StoredJournal implements Journal {
     this.coordinator.send({ type: 'settle', id });
   }
 
-  settlements(from: number): Promise<Settlement[]> {
-    return this.options.store.settlements(this.options.header.id, from);
+  settlements(from: number, runId = this.options.header.id): Promise<Settlement[]> {
+    return this.options.store.settlements(runId, from);
   }
 
   loadMemory(maxChars: number): Promise<ConversationMemory> | undefined {

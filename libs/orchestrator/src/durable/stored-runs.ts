@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { concatMap, defer, type Observable, timeout } from 'rxjs';
+import { NEW_MESSAGE_INSTEAD } from '../call/outcome.js';
 import { isForOwner, isParked, waitingCalls } from '../call/waiting.js';
 import { callOf, isWaiting } from '../core/call-record.js';
 import { shape } from '../core/check-options.js';
@@ -147,7 +148,7 @@ export class StoredRuns {
   async supersede(id: string, by: RunUser['id']): Promise<void> {
     const stored = await this.access.load(id, String(by));
     if (!stored || !isParked(stored.header.status)) return;
-    const reason = 'The user sent a new message instead.';
+    const reason = NEW_MESSAGE_INSTEAD;
     const waiting = waitingCalls(stored.state.calls);
     const facts = waiting
       .filter(isForOwner)

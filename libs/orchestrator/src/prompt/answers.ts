@@ -1,4 +1,5 @@
 import { LastWrites } from '../call/ledger/last-writes.js';
+import { NEW_MESSAGE_INSTEAD } from '../call/outcome.js';
 import { outcomeSoFar } from '../call/waiting.js';
 import { shownBy } from '../call/workflow-outcome.js';
 import {
@@ -29,6 +30,8 @@ const PARTIAL = 'Part of it may have taken effect. Do not send it again unchange
 const REPEAT = 'Nothing ran: this call was already done, and this is its result. To really run it once more,';
 const RESULT_LOST = 'The call took effect, but its result is not available. Do not repeat it.';
 const WAITS = 'It has not ended yet, and will go on by itself. Do not send it again.';
+const DENIED = 'Do not send it again. Tell the user.';
+const PASSED_OVER = 'Send it again only if that message asks for it.';
 const REUSE = 'To go on, send only the steps still to do. They can refer to the steps that are ok.';
 const ANSWER_HEAD =
   /^\{"status":"(fallback|failed|skipped|unknown|denied|incomplete|awaiting_approval|waiting)","(?:note|error)":/;
@@ -122,7 +125,7 @@ class AnswerWriter {
     const isRepeatable = EFFECTS[effect].isRepeatable || claimsToRead;
     if (status === 'fallback') return FALLBACK;
     if (status === 'unknown') return isRepeatable ? UNKNOWN_BUT_REPEATABLE : UNKNOWN;
-    if (status === 'denied') return 'Do not send it again. Tell the user.';
+    if (status === 'denied') return outcome.error?.message.includes(NEW_MESSAGE_INSTEAD) ? PASSED_OVER : DENIED;
     if (mayBePartial && !isRepeatable) return PARTIAL;
     if (repeatOf && plan) return `${REPEAT} put "again": true on its step.`;
     if (repeatOf) {

@@ -4,6 +4,7 @@ import { outcomeOfAnswer, outcomeWithoutAnswer } from '../call/outcome.js';
 import { type CallRecord, isWaiting } from '../core/call-record.js';
 import type { CallFailure } from '../core/errors.js';
 import type { AwaitedCall } from '../core/run.js';
+import { runIdOfToken } from '../core/settle-token.js';
 import { noteSize } from '../core/sizes.js';
 import type { ActiveRun } from './active-run.js';
 import type { Fact, Stamped } from './facts.js';
@@ -74,8 +75,20 @@ export class Inbox {
         this.count++;
         if (!this.byToken.has(settlement.token)) this.byToken.set(settlement.token, settlement);
       }
+      await this.readInherited();
       this.deliver();
     }));
+  }
+
+  /** A token that a call took over from an earlier run may have been settled there, before anyone knew of this call. */
+  private async readInherited(): Promise<void> {
+    const { calls, journal, runId } = this.run;
+    for (const { token, deferred, outcome } of calls.values()) {
+      const firstRun = deferred && !outcome && !this.has(token) ? runIdOfToken(token) : undefined;
+      if (firstRun === undefined || firstRun === runId) continue;
+      const settlement = countedOf(await journal.settlements(0, firstRun).catch(() => [])).get(token!);
+      if (settlement) this.byToken.set(token!, settlement);
+    }
   }
 
   has(token: string | undefined): boolean {

@@ -52,8 +52,8 @@ export interface Journal {
   commit(): Promise<void> | undefined;
   /** Adds it to those of the run that its token names. */
   settle(settlement: Settlement): Promise<void>;
-  /** The run's settlements, in order, without the first `from`. */
-  settlements(from: number): Promise<Settlement[]>;
+  /** The run's settlements, or an earlier run's, in order and without the first `from`. */
+  settlements(from: number, runId?: string): Promise<Settlement[]>;
   /** `undefined` for a run that is no part of a conversation. */
   loadMemory(maxChars: number): Promise<ConversationMemory> | undefined;
 }

@@ -2,6 +2,7 @@ import { type CallRecord, type CallRecords, type Fingerprints, inWrittenOrder } 
 import { EFFECTS } from '../../core/effects.js';
 import { CallFailure } from '../../core/errors.js';
 import type { Outcome } from '../../core/run.js';
+import { runIdOfToken } from '../../core/settle-token.js';
 import type { ReplyWrites } from '../../plan/reply-writes.js';
 import type { Step } from '../../plan/step.js';
 import type { CallInFlight } from '../call-in-flight.js';
@@ -22,8 +23,6 @@ export type Ruling =
 export interface EarlierTry extends UnknownWrite {
   /** It is not `unknown`: it failed, but some of it may have happened. */
   hasFailed?: boolean;
-  /** It was a call of this run. */
-  isOwn?: boolean;
 }
 
 /** The writes that were `unknown` before the run began. */
@@ -48,7 +47,7 @@ const MAY_HAVE_PARTLY_HAPPENED = new CallFailure(
 );
 const IS_PENDING = new CallFailure(
   'repeat_refused',
-  'Not run: the same call is part of an earlier request, which still waits and will go on by itself. Tell the user.',
+  'Not run: the same call is part of an earlier request, which was still waiting when this one began, and goes on by itself. Tell the user.',
 );
 const HAS_SINCE_SUCCEEDED = new CallFailure(
   'repeat_refused',
@@ -113,8 +112,10 @@ export class Ledger {
 
     if (record.repeats && this.done.has(record.repeats)) return refuse(HAS_SINCE_SUCCEEDED);
     const [earlier] = this.unsettled.sameAs(resolved);
-    // The other system would answer a deferred call's old key with its old token, which settles only its own run.
-    if (earlier && !(isRepeatable && earlier.key && (earlier.isOwn || !record.deferred)))
+    const canTakeOver = ({ key }: UnknownWrite, hasToken: boolean): boolean =>
+      isRepeatable && !!key && (!record.deferred || hasToken);
+    // The other system answers a deferred call's old key with its old token, which reaches only its own run and conversation.
+    if (earlier && !canTakeOver(earlier, runIdOfToken(earlier.doubt?.token) === scope.runId))
       return refuse(earlier.hasFailed ? MAY_HAVE_PARTLY_HAPPENED : MAY_HAVE_HAPPENED);
     if (this.pending.sameAs(resolved).length > 0) return refuse(IS_PENDING);
     // An approved call must run, since it was parked only because these had nothing to say. One asked ahead has not met them in its turn.
@@ -131,7 +132,7 @@ export class Ledger {
       return { action: 'run', earlier };
     }
     const [old] = this.unknownInConversation.sameAs(resolved);
-    if (old && (!isRepeatable || record.deferred)) return { action: 'ask', earlier: old };
+    if (old && !canTakeOver(old, !!old.doubt)) return { action: 'ask', earlier: old };
     if (old) this.unknownInConversation.delete(old);
     return { action: 'run', earlier: old };
   }
@@ -158,7 +159,7 @@ export class Ledger {
     if (isOpen || outcome?.status === 'ok') this.forgetTry(call);
     if (!isOpen) return;
     const doubt = token === undefined ? undefined : { tool, token };
-    this.unsettled.add({ ...fingerprintsOf(call), key, doubt, hasFailed: outcome!.mayBePartial, isOwn: true });
+    this.unsettled.add({ ...fingerprintsOf(call), key, doubt, hasFailed: outcome!.mayBePartial });
   }
 
   private forgetTry(call: CallRecord): void {

@@ -2,6 +2,7 @@ import {
   type CallRecord,
   type CallRecords,
   type Fingerprints,
+  isConditionFalse,
   isUndone,
   leavesOf,
   stepsOfWorkflow,
@@ -17,6 +18,8 @@ export interface UnknownWrite extends Fingerprints {
   key?: string;
   /** What `settle()` resolves it by. Only a conversation keeps it. */
   doubt?: { tool: string; token: string };
+  /** Of a workflow: the key of its `unknown` step, if that is the only write that it still lacks. */
+  finishedBy?: string;
 }
 
 /** A call that the rules on repeats apply to. */
@@ -39,16 +42,31 @@ export const isInDoubt = (call: CallRecord): boolean =>
 export function unknownWritesAfter(calls: CallRecords, earlier: readonly UnknownWrite[]): UnknownWrite[] {
   const writes = new WriteIndex(earlier);
   for (const call of calls.values()) {
-    const { outcome, approval, tool, token, hasSteps } = call;
+    const { approval, tool, token, hasSteps } = call;
     const key = hasSteps ? `workflow ${call.validatedFingerprint}` : call.key;
-    if (key === undefined || !(hasSteps ? outcome : mayHaveTakenEffect(call))) continue;
+    // A workflow's new try that left nothing in effect has changed nothing about the first.
+    if (key === undefined || !(mayHaveTakenEffect(call) || isInDoubt(call))) continue;
     // An equal call settles a write if it was sent to repeat it: with its key, or with a person's approval.
     // Any other equal call was a second write.
     for (const write of writes.sameAs(call))
       if (write.key === key || (approval?.mayRepeat && earlier.includes(write))) writes.delete(write);
-    if (isInDoubt(call)) writes.add({ ...fingerprintsOf(call), key, ...(token && { doubt: { tool, token } }) });
+    if (!isInDoubt(call)) continue;
+    const finishedBy = hasSteps && onlyOpenWriteOf(call)?.key;
+    writes.add({
+      ...fingerprintsOf(call),
+      key,
+      ...(token && { doubt: { tool, token } }),
+      ...(finishedBy && { finishedBy }),
+    });
   }
   return writes.all();
+}
+
+function onlyOpenWriteOf(workflow: CallRecord): CallRecord | undefined {
+  const isDone = (step: CallRecord): boolean =>
+    (step.outcome?.status === 'ok' && !isUndone(step)) || isConditionFalse(step);
+  const open = leavesOf([workflow]).filter((step) => EFFECTS[step.effect].isWrite && !isDone(step));
+  return open.length === 1 && isInDoubt(open[0]!) ? open[0] : undefined;
 }
 
 /** The run's own calls that an operator could still settle. Of several tries of one write, the last. */
