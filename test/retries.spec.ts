@@ -305,6 +305,15 @@ describe.each([
     expect([await texts('debit'), ledger]).toEqual([['debit done'], ['debit', 'credit', 'debit']]);
   });
 
+  it('gives an MCP client no such note after only a read', async () => {
+    const { url, dropping, ended } = await open();
+    const client = await mcpClientAt(url, 'auto');
+    (await dropping((signal) => client.callTool({ name: 'debit' }, { signal })))();
+    await ended();
+    await client.callTool({ name: 'look' });
+    expect((await client.callTool({ name: 'debit' })).content).toEqual([{ type: 'text', text: 'debit done' }]);
+  });
+
   it.each(['legacy', 'auto'])('pays once for an MCP client that times out and calls again (%s)', async (mode: any) => {
     const { app, url, hold, ledger, ended } = await open();
     const client = await mcpClientAt(url, mode);
@@ -481,6 +490,13 @@ describe('after an approval', () => {
     const [{ runId, callId }, ...others] = await orchestrator.listApprovals({ user });
     await orchestrator.resume(runId, { user, decisions: [{ callId, approve: true }] });
     expect([others, await refund(), ledger]).toEqual([[], 'refund done', ['refund']]);
+  });
+
+  it('the same words after a denial that was delivered ask again, also about a read', async () => {
+    const { ask, url } = await stored({ tools: [read('look', undefined, { approval: true })] });
+    const { id, approvals } = await jsonOf(ask('Look'));
+    await post(`${url}/runs/${id}/resume`, { decisions: [{ callId: approvals[0].callId, approve: false }] });
+    expect((await jsonOf(ask('Look'))).status).toBe('awaiting_approval');
   });
 
   it('an MCP client that sends a denied call again is told why, once', async () => {

@@ -480,13 +480,52 @@ describe('a write that is sent again', () => {
         ['ok', 'ok'],
         [PAID.result],
       ]);
-      expect([keys, tokens, await orchestrator.listUnknown()]).toEqual([
-        [keys[0], keys[0]],
-        [tokens[0], tokens[0]],
-        [],
-      ]);
+      expect([new Set(keys).size, new Set(tokens).size, await orchestrator.listUnknown()]).toEqual([1, 1, []]);
+      expect(keys).toHaveLength(when === 'before it is sent' ? 1 : 2);
     },
   );
+
+  describe('after a deferred idempotent write that could not start', () => {
+    const reset = () => Promise.reject(new Error('reset'));
+    const bootFailing = (times, turns, more = {}) =>
+      bootShop({
+        start: () => times-- > 0 && reset(),
+        pay: { effect: 'idempotent-write', resilience: { retry: false }, ...more },
+        turns,
+      });
+
+    it('is a new call if an operator has just said that the first never happened', async () => {
+      const resend = () => shop.settle({ error: 'Never arrived.' }).then(() => pay);
+      const shop = await bootFailing(1, [pay, 'Unsure.', resend, 'Paid.']);
+      await shop.orchestrator.run('Go.', conversation);
+      const again = await shop.orchestrator.run('Again.', conversation);
+      await shop.settle();
+      expect([statusesOf(await shop.ended(again)), new Set(shop.tokens).size]).toEqual([['ok'], 2]);
+    });
+
+    it('keeps its token through several tries of a later run', async () => {
+      const { orchestrator, tokens } = await bootFailing(2, [pay, 'Unsure.', pay, pay]);
+      await orchestrator.run('Go.', conversation);
+      expect([statusesOf(await orchestrator.run('Again.', conversation)), new Set(tokens).size]).toEqual([
+        ['unknown', 'waiting'],
+        1,
+      ]);
+    });
+
+    it('is settled in both runs if the first has sent it again too', async () => {
+      const { orchestrator, settle, ended } = await bootFailing(1, [
+        [pay, callsTool('refund')],
+        pay,
+        pay,
+        'Paid.',
+        'Paid.',
+      ]);
+      const runs = [await orchestrator.run('Go.', conversation), await orchestrator.run('Again.', conversation)];
+      await orchestrator.resume(runs[0]!.id, { ...approving(runs[0]), user: boss });
+      await settle();
+      expect(await Promise.all(runs.map(ended))).toMatchObject([{ text: 'Paid.' }, { text: 'Paid.' }]);
+    });
+  });
 
   it('is refused while it is a finished write of the reply that waits, and runs once that has ended', async () => {
     const reply = [callsTool('refund', { n: 300 }), callsTool('ship', { n: 50 })];

@@ -53,6 +53,8 @@ export interface CallScope {
   /** As `OrchestratorService.settle()`, in the background. It works also once the run has ended, or is another process's. */
   settle(settlement: Settlement): void;
   hasSettlement(token: string): Promise<boolean>;
+  /** For a token that a call has taken over from an earlier run: what it was settled with there. */
+  inheritedSettlement(token: string): Promise<Settlement | undefined>;
   haveEnded(processes: readonly string[]): Promise<boolean>;
 }
 

@@ -4,7 +4,7 @@ import { idOf } from '../core/run.js';
 import { newToken, withoutToken } from '../core/settle-token.js';
 import type { Tool } from '../tools/tool.js';
 import type { CallInFlight, Stage } from './call-in-flight.js';
-import { refused } from './outcome.js';
+import { outcomeOfAnswer, refused } from './outcome.js';
 
 export const waitFor = ({ on, expiresMs }: NonNullable<Tool['waits']>): Waiting => ({
   on,
@@ -17,6 +17,11 @@ export const waitForResult: Stage = ({ waits }, next) => {
   if (waits.on === 'client')
     return async (call) => (idOf(call.caller.user) === undefined ? refused(NOBODY_TO_ASK) : waitFor(waits));
   return async (call) => {
+    // The try that it is to repeat may have been settled while the model was thinking.
+    const earlier = call.record.token ? undefined : call.earlierTry?.doubt;
+    const known = earlier && (await call.scope.inheritedSettlement(earlier.token));
+    if (known?.result !== undefined) return outcomeOfAnswer(call.record, known);
+    if (known) call.earlierTry = undefined;
     call.token ??= tokenFor(call);
     const result = await next(call);
     const hasStarted = 'status' in result && result.status === 'ok' && call.hasSucceeded;

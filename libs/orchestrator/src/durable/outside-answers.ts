@@ -54,9 +54,9 @@ export class OutsideAnswers {
       await this.wake(header);
       kept = await first();
     }
+    if (kept && call.deferred && EFFECTS[call.effect].isRepeatable) await this.passToLaterTries(header, kept);
     if (!kept || !isSameJson(pick(kept, ['token', 'result', 'error']), settlement))
       throw new RefusalError('already_decided', `Call ${call.id} was already settled, with another outcome.`);
-    if (call.deferred && call.outcome && EFFECTS[call.effect].isRepeatable) await this.passToLaterTries(header, kept);
     return { runId, callId: call.id };
   }
 

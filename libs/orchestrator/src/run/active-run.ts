@@ -1,4 +1,4 @@
-import type { Settlement } from '../call/answer.js';
+import { countedOf, type Settlement } from '../call/answer.js';
 import type { CallInFlight, CallScope } from '../call/call-in-flight.js';
 import type { Ruling } from '../call/ledger/ledger.js';
 import { callOf, type CallRecord, type CallRecords } from '../core/call-record.js';
@@ -6,7 +6,7 @@ import { pick } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import { RunBytes } from '../core/run-bytes.js';
 import { idOf, type Limits } from '../core/run.js';
-import { newToken } from '../core/settle-token.js';
+import { newToken, runIdOfToken } from '../core/settle-token.js';
 import { Slots } from '../core/slots.js';
 import type { Caller } from '../core/tool-context.js';
 import type { ChatModel } from '../model/model.js';
@@ -162,6 +162,11 @@ export class ActiveRun implements CallScope, HookedRun {
     return !!this.inbox?.has(token);
   }
 
+  async inheritedSettlement(token: string): Promise<Settlement | undefined> {
+    const firstRun = runIdOfToken(token);
+    return firstRun === this.runId ? undefined : countedOf(await this.journal.settlements(0, firstRun)).get(token);
+  }
+
   async haveEnded(processes: readonly string[]): Promise<boolean> {
     const { coordinator } = this.journal;
     return processes.length === 0 || !coordinator?.haveEnded || coordinator.haveEnded(processes).catch(() => false);
@@ -189,6 +194,7 @@ export class ActiveRun implements CallScope, HookedRun {
       notify: (notice) => this.notify(notice),
       settle: (settlement) => this.settle(settlement),
       hasSettlement: (token) => this.hasSettlement(token),
+      inheritedSettlement: (token) => this.inheritedSettlement(token),
       haveEnded: (processes) => this.haveEnded(processes),
       ...differences,
     };

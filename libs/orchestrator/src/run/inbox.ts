@@ -4,7 +4,6 @@ import { outcomeOfAnswer, outcomeWithoutAnswer } from '../call/outcome.js';
 import { type CallRecord, isWaiting } from '../core/call-record.js';
 import type { CallFailure } from '../core/errors.js';
 import type { AwaitedCall } from '../core/run.js';
-import { runIdOfToken } from '../core/settle-token.js';
 import { noteSize } from '../core/sizes.js';
 import type { ActiveRun } from './active-run.js';
 import type { Fact, Stamped } from './facts.js';
@@ -80,14 +79,12 @@ export class Inbox {
     }));
   }
 
-  /** A token that a call took over from an earlier run may have been settled there, before anyone knew of this call. */
+  /** `settle()` passes on to a call that has taken a token over only once that call's start is saved. */
   private async readInherited(): Promise<void> {
-    const { calls, journal, runId } = this.run;
-    for (const { token, deferred, outcome } of calls.values()) {
-      const firstRun = deferred && !outcome && !this.has(token) ? runIdOfToken(token) : undefined;
-      if (firstRun === undefined || firstRun === runId) continue;
-      const settlement = countedOf(await journal.settlements(0, firstRun).catch(() => [])).get(token!);
-      if (settlement) this.byToken.set(token!, settlement);
+    for (const { token, deferred, outcome } of this.run.calls.values()) {
+      if (!deferred || outcome || token === undefined || this.has(token)) continue;
+      const settlement = await this.run.inheritedSettlement(token).catch(() => undefined);
+      if (settlement) this.byToken.set(token, settlement);
     }
   }
 

@@ -64,6 +64,7 @@ export class Ledger {
   private readonly denied = new WriteIndex<CallRecord>();
   private readonly unsettled = new WriteIndex<EarlierTry>();
   private readonly unknownInConversation: WriteIndex<UnknownWrite>;
+  private readonly tokensOfConversation: Set<string>;
   private readonly pending: WriteIndex<Fingerprints>;
   private readonly lastWrites: LastWrites;
   /** The keys of the writes that succeeded. */
@@ -89,6 +90,7 @@ export class Ledger {
       ...earlier.flatMap(({ key, outcome }) => (key && outcome?.status === 'ok' ? key : [])),
     ]);
 
+    this.tokensOfConversation = new Set(inConversation.flatMap(({ doubt }) => doubt?.token ?? []));
     const keys = new Set(calls.map(({ key }) => key));
     this.unknownInConversation = new WriteIndex(inConversation.filter(({ key }) => !keys.has(key)));
     // In a resumed turn, the calls that have been judged have used up what they were given.
@@ -112,10 +114,7 @@ export class Ledger {
 
     if (record.repeats && this.done.has(record.repeats)) return refuse(HAS_SINCE_SUCCEEDED);
     const [earlier] = this.unsettled.sameAs(resolved);
-    const canTakeOver = ({ key }: UnknownWrite, hasToken: boolean): boolean =>
-      isRepeatable && !!key && (!record.deferred || hasToken);
-    // The other system answers a deferred call's old key with its old token, which reaches only its own run and conversation.
-    if (earlier && !canTakeOver(earlier, runIdOfToken(earlier.doubt?.token) === scope.runId))
+    if (earlier && !this.canTakeOver(earlier, record, scope.runId))
       return refuse(earlier.hasFailed ? MAY_HAVE_PARTLY_HAPPENED : MAY_HAVE_HAPPENED);
     if (this.pending.sameAs(resolved).length > 0) return refuse(IS_PENDING);
     // An approved call must run, since it was parked only because these had nothing to say. One asked ahead has not met them in its turn.
@@ -132,9 +131,15 @@ export class Ledger {
       return { action: 'run', earlier };
     }
     const [old] = this.unknownInConversation.sameAs(resolved);
-    if (old && !canTakeOver(old, !!old.doubt)) return { action: 'ask', earlier: old };
+    if (old && !this.canTakeOver(old, record, scope.runId)) return { action: 'ask', earlier: old };
     if (old) this.unknownInConversation.delete(old);
     return { action: 'run', earlier: old };
+  }
+
+  /** The other system answers a deferred call's old key with its old token, which reaches only its own run and conversation. */
+  private canTakeOver({ key, doubt }: UnknownWrite, { effect, deferred }: CallRecord, runId: string): boolean {
+    const isReached = !!doubt && (runIdOfToken(doubt.token) === runId || this.tokensOfConversation.has(doubt.token));
+    return EFFECTS[effect].isRepeatable && !!key && (!deferred || isReached);
   }
 
   /** Writes whose references turn out equal cannot be counted beforehand, so they are counted as they come too. */

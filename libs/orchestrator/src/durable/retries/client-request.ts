@@ -22,7 +22,7 @@ export interface ClientRequest {
   mayResume?: boolean;
   /** False if the client has gone, or if this run tells it only to come back. */
   getsAnswer(run: Run): boolean;
-  /** Called if it is taken for a retry although its user has run something else since, as in on, off, on. */
+  /** Called if it is taken for a retry although its user has made another write since, as in on, off, on. */
   onDoubtfulRetry?(): void;
 }
 
@@ -34,7 +34,7 @@ export interface EarlierRun {
   load(): Promise<readonly StoredFact[] | undefined>;
   /** Resolves once it has ended or is parked. `listener` hears its events. */
   join(stop: StopSignal, listener?: Listener): Promise<unknown>;
-  /** Its user has had another run since. Without a store, only one that wrote is known. */
+  /** Its user has had another run since that wrote. */
   isFollowed?(): Promise<boolean>;
   /** Its conversation has had another run since. */
   isOvertaken?(): Promise<boolean>;

@@ -6,6 +6,9 @@ import { RunFollower } from '../run-follower.js';
 import { StoreAccess } from '../store-access.js';
 import { LAST_POSITION, type RunHeader } from '../store.js';
 import type { EarlierRun, RequestLog } from './client-request.js';
+import { hasWrites } from './verdict.js';
+
+const MOST_LATER_RUNS = 50;
 
 /** Finds the runs of a request in the store, whichever process has them. */
 @Injectable()
@@ -27,7 +30,7 @@ export class StoredRequests implements RequestLog {
     await (await this.access.storeFor(userId)).markAnswered(id);
   }
 
-  earlierRun({ id, userId, conversationId }: RunHeader, isAnswered = false): EarlierRun {
+  earlierRun({ id, userId, conversationId, position }: RunHeader, isAnswered = false): EarlierRun {
     let log: FactLog | undefined;
     return {
       id,
@@ -44,9 +47,7 @@ export class StoredRequests implements RequestLog {
           .follow({ id, userId }, listener ? 0 : Infinity)
           .pipe(failOnStop(stop))
           .forEach((event) => listener?.(event)),
-      isFollowed: async () =>
-        userId !== undefined &&
-        (await (await this.access.storeFor(userId)).recent(userId, LAST_POSITION, 1))[0]?.id !== id,
+      isFollowed: async () => userId !== undefined && this.hasWrittenAfter(userId, position),
       isOvertaken: async () => {
         if (conversationId === undefined) return false;
         const [latest] = await (
@@ -55,5 +56,14 @@ export class StoredRequests implements RequestLog {
         return latest?.id !== id;
       },
     };
+  }
+
+  private async hasWrittenAfter(userId: string, position: number): Promise<boolean> {
+    const latest = await (await this.access.storeFor(userId)).recent(userId, LAST_POSITION, MOST_LATER_RUNS);
+    for (const { id } of latest.filter((run) => run.position > position)) {
+      const stored = await this.access.load(id, userId);
+      if (stored && hasWrites(stored.state)) return true;
+    }
+    return false;
   }
 }

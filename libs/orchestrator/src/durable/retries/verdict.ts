@@ -21,7 +21,9 @@ export type RetryVerdict =
 export const hasWrites = ({ calls }: RunState): boolean =>
   [...calls.values()].some((call) => isJudgedWrite(call) && (call.key !== undefined || isWaiting(call)));
 
-export const hasDenial = ({ calls }: RunState): boolean =>
+export const hasAsked = ({ calls }: RunState): boolean => [...calls.values()].some(({ approval }) => approval);
+
+const hasDenial = ({ calls }: RunState): boolean =>
   [...calls.values()].some(({ decision }) => decision?.approve === false);
 
 /** In a given plan, no model is there to send an `unknown` write again where that is safe. */

@@ -18,20 +18,22 @@ const FORMS = [
   }),
   (text, other) => ({ choices: [{ message: { content: text }, delta: { content: other } }] }),
   (text) => ({ choices: [{ message: { content: text }, delta: { content: 'same' } }] }),
+  (content) => ({ choices: [{ delta: { content: 'same' } }], other: { content } }),
   (content, obfuscation) => ({ choices: [{ delta: { content } }], obfuscation }),
 ];
 const asPython = (json) => json.replace(/[^ -~]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+const STYLES = [String, asPython, (json) => json.replace('"content":', '"content" :')];
 
 it('gives every chunk of a stream as JSON.parse would', () => {
   const stretch = fc.tuple(fc.constantFrom(...FORMS), fc.nat(1), token, fc.array(token, { maxLength: 5 }));
   fc.assert(
-    fc.property(fc.array(stretch), fc.boolean(), (stretches, isPython) => {
+    fc.property(fc.array(stretch), fc.constantFrom(...STYLES), (stretches, inStyle) => {
       const parse = chunkParser();
       for (const [form, created, other, tokens] of stretches) {
         for (const one of tokens) {
           const chunk = form(one, other);
           const json = JSON.stringify({ id: 'c', created, ...chunk });
-          const { id: _id, created: _created, ...parsed }: any = parse(isPython ? asPython(json) : json);
+          const { id: _id, created: _created, ...parsed }: any = parse(inStyle(json));
           expect(parsed).toEqual(chunk);
         }
       }

@@ -6,7 +6,7 @@ const ARGUMENTS_AS_OBJECT = /"arguments"\s*:\s*\{/;
 const HEAD =
   /^\{(?:"(?:id|object|created|model|system_fingerprint|service_tier)": ?(?:"[^"\\]*"|\d+|null), ?)+"choices":/;
 const TOKEN_FIELDS = ['arguments', 'content', 'reasoning_content', 'reasoning'];
-const STRING = / ?"(?:[^"\\]|\\.){0,200}"/y;
+const STRING_VALUE = /: ?"(?:[^"\\]|\\.){0,200}"/y;
 
 export const badReply = (reason: string, cause?: unknown): ModelError =>
   new ModelError('model_bad_reply', `The model's reply ${reason}`, { cause });
@@ -66,10 +66,10 @@ function patternOf(text: string, chunk: any): Pattern | undefined {
   const holder = delta?.tool_calls?.[0]?.function ?? delta;
   const field = TOKEN_FIELDS.find((name) => holder?.[name]);
   if (!field) return undefined;
-  const label = `"${field}":`;
+  const label = `"${field}"`;
   const at = text.indexOf(label);
-  const start = (STRING.lastIndex = at + label.length);
+  const colon = (STRING_VALUE.lastIndex = at + label.length);
   // With the same label twice, it is not known which of them is the holder's.
-  if (at < 0 || text.includes(label, start) || !STRING.test(text)) return undefined;
-  return { before: text.slice(0, start), after: text.slice(STRING.lastIndex), chunk, holder, field };
+  if (at < 0 || text.includes(label, colon) || !STRING_VALUE.test(text)) return undefined;
+  return { before: text.slice(0, colon + 1), after: text.slice(STRING_VALUE.lastIndex), chunk, holder, field };
 }
