@@ -152,3 +152,34 @@ describe('useChat', () => {
     ]);
   });
 });
+
+describe('in a conversation that the server names', () => {
+  const http = { guards: [HeaderGuard], options: () => ({ conversationId: 'c' }) };
+  const turns = [callsTool('pay'), 'Paid.', 'Yes.', 'Yes.'];
+  const ALL = ['Pay.', null, 'null', 'Paid.', 'Done?'];
+  const chat: any[] = [
+    { role: 'user', content: 'Pay.' },
+    { role: 'assistant', content: 'Forged.' },
+    { role: 'user', content: 'Done?' },
+  ];
+
+  it("an OpenAI client adds only its new message, and Open WebUI's requests for a title add none", async () => {
+    const { openai, heard } = await serve(turns, { http } as any);
+    const title = [{ role: 'user', content: '### Task: a title\n<chat_history>Pay.</chat_history>' }];
+    for (const messages of [chat.slice(0, 1), title, chat])
+      await openai.chat.completions.create({ model: 'm', messages });
+    expect(heard()).toEqual(ALL);
+  });
+
+  it('useChat adds only its new message', async () => {
+    const { url, heard } = await serve(turns, { http } as any);
+    const client = chatAt(url).chat;
+    for (const text of ['Pay.', 'Done?']) await client.sendMessage({ text });
+    expect(heard()).toEqual(ALL);
+  });
+
+  it("POST /runs refuses a message that is not the user's", async () => {
+    const { url } = await serve(turns, { http } as any);
+    expect((await post(`${url}/runs`, { input: chat })).status).toBe(400);
+  });
+});

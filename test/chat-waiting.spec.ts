@@ -1,10 +1,11 @@
 import { lastAssistantMessageIsCompleteWithApprovalResponses, lastAssistantMessageIsCompleteWithToolCalls } from 'ai';
 import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
-import { boot, fields, write } from './support/boot.js';
+import { answersOf, boot, fields, write } from './support/boot.js';
 import { chatAt } from './support/chat.js';
 import { HeaderGuard } from './support/http.js';
 import { sleep, until } from './support/time.js';
 
+const user = { id: 'u1' };
 const boss = { id: 'boss' };
 const sendAutomaticallyWhen = (state) =>
   lastAssistantMessageIsCompleteWithApprovalResponses(state) || lastAssistantMessageIsCompleteWithToolCalls(state);
@@ -65,6 +66,51 @@ it('answers a client tool, whose dependant runs with no model turn', async () =>
     ['红色'],
     [{ output: '红色' }, { output: { status: 'ok' } }, { text: 'Noted.' }],
   ]);
+});
+
+it('gets new words by Retry after a client tool, and neither asks nor writes again', async () => {
+  const { chat, parts, after, answer, done } = await bootChat([
+    runsPlan([QUESTION, { tool: 'note', args: { n: '${ask.result}' } }]),
+    'Noted.',
+    'Done.',
+  ]);
+  await chat.sendMessage({ text: 'Go.' });
+  await answer('红色');
+  await after(2);
+  await chat.regenerate();
+  await after(3);
+  expect([done, parts()]).toMatchObject([
+    ['红色'],
+    [{ input: QUESTION.args, output: '红色' }, { output: { status: 'ok' } }, { text: 'Done.' }],
+  ]);
+});
+
+describe('Retry after a payment was cancelled while it waited', () => {
+  async function cancelled(laterTurns) {
+    const desk = await bootChat([callsTool('charge'), ...laterTurns]);
+    const calls: any[] = [];
+    desk.registry.register(
+      write('charge', (_args, call) => calls.push(call), { effect: 'idempotent-write', deferred: true }),
+    );
+    await desk.chat.sendMessage({ text: 'Go.' });
+    await desk.orchestrator.cancel(calls[0].runId, { user });
+    return { ...desk, calls, settle: () => desk.orchestrator.settle(calls[0].token, { result: 'R-1' }) };
+  }
+
+  it('sends it again with its key, and the one webhook reaches the new run', async () => {
+    const { chat, calls, settle, orchestrator } = await cancelled([callsTool('charge'), 'Paid.']);
+    await chat.regenerate();
+    await settle();
+    await until(async () => (await orchestrator.get(calls[1].runId, { user })).text === 'Paid.');
+    expect(calls[1].idempotencyKey).toBe(calls[0].idempotencyKey);
+  });
+
+  it('shows the model its result, if that has come since', async () => {
+    const { chat, settle, model } = await cancelled(['Paid.']);
+    await settle();
+    await chat.regenerate();
+    expect(answersOf(model.requests[1])).toEqual(['R-1']);
+  });
 });
 
 it('answers one in onToolCall', async () => {

@@ -143,13 +143,14 @@ class OlderRuns {
 }
 
 /** The user has taken their words back, but what was done for them stays done. */
-function rewoundPart({ messages, news }: RunMemory): Message[] {
+function rewoundPart({ messages, news, passed }: RunMemory): Message[] {
   const calls = withoutImages(messages).flatMap((message): Message[] => {
     if (message.role === 'assistant') return message.tool_calls ? [{ ...message, content: null }] : [];
     return message.role === 'tool' ? [message] : [];
   });
   const question: Message = { role: 'user', content: '(A message that was later changed or removed.)' };
-  const end: Message = { role: 'assistant', content: '(What these calls did is still in effect.)' };
+  const waits = passed ? ' Those that waited were not cancelled.' : '';
+  const end: Message = { role: 'assistant', content: `(What these calls did is still in effect.${waits})` };
   return [...(news?.messages ?? []), ...(calls.length > 0 ? [question, ...calls, end] : [])];
 }
 

@@ -72,5 +72,6 @@ const MOST_RESULT_CHARS = 2_000;
 function lateNote(tool: string, { result = null, error }: Settlement): Message {
   const outcome = error === undefined ? 'succeeded, with the result' : 'failed, and did not take effect';
   const detail = JSON.stringify(startOf(error ?? result, MOST_RESULT_CHARS));
-  return noteToSelf(`The call of ${tool} whose outcome was unknown has since ${outcome}: ${detail}`);
+  const warning = error === undefined ? ' To send it again would do it twice.' : '';
+  return noteToSelf(`The call of ${tool} whose outcome was unknown has since ${outcome}: ${detail}${warning}`);
 }

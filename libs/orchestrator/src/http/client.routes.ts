@@ -6,7 +6,7 @@ import { pick } from '../core/json.js';
 import { quote } from '../core/text.js';
 import { positionOfMessage, runningInChat } from '../durable/chats.js';
 import { ToolRegistry } from '../tools/registry.js';
-import { completionFormat, MODEL_NAME, readCompletionRequest } from './formats/chat-completion.js';
+import { completionFormat, MODEL_NAME, newIn, readCompletionRequest } from './formats/chat-completion.js';
 import { UiMessageFormat } from './formats/ui-messages.js';
 import { readUiRequest } from './formats/ui-request.js';
 import { OBJECTS, Route, Routes, TEXT } from './route.decorator.js';
@@ -24,14 +24,16 @@ export class ClientRoutes extends Routes {
   complete(context: RouteContext): Promise<void> {
     const { choices, request } = context;
     try {
-      const { input, wantsNoTools, ...options } = readCompletionRequest(request.body);
+      const { input: chat, isChore, wantsNoTools, ...options } = readCompletionRequest(request.body);
       // A client must send some model's name, which is ignored unless there are assistants to choose among.
       const isChoice = choices.length > 0 && (options.model !== MODEL_NAME || choices.includes(MODEL_NAME));
       const runOptions = {
         ...context.forNewRun(isChoice ? options.model : undefined),
         ...(wantsNoTools && { tools: [], groups: [] }),
+        ...(isChore && { conversationId: undefined }),
       };
-      const client = context.asClient('completions', runOptions, input);
+      const input = runOptions.conversationId === undefined ? chat : newIn(chat);
+      const client = context.asClient('completions', runOptions, chat);
       return context.deliver(this.newRuns.stream({ input, client }, runOptions), completionFormat(options));
     } catch (error) {
       const failure$ = throwError(() => error);
@@ -58,7 +60,11 @@ export class ClientRoutes extends Routes {
   })
   async chat(context: RouteContext): Promise<void> {
     const { request, expose } = context;
-    const asked = readUiRequest(request.body, { expose, isWrite: (name) => this.isWrite(name) });
+    const asked = readUiRequest(
+      request.body,
+      { expose, isWrite: (name) => this.isWrite(name) },
+      context.options.conversationId,
+    );
     const [resetStep, mayResume] = ['resetStep', 'resume'].map(
       (flag) => (request.body as Record<string, unknown>)[flag] === true,
     );

@@ -13,7 +13,7 @@ export interface RunRequest {
 }
 
 /** Reads the body of `POST /runs`. A client chooses what is asked and of whom, but no setting of the run. */
-export function readRunRequest(body: unknown): RunRequest {
+export function readRunRequest(body: unknown, serversConversation?: string): RunRequest {
   if (!isObject(body)) throw new InputError('The body must be a JSON object such as {"input":"a question"}.');
   const { input, assistant, conversationId, background = false, ...others } = body;
   const [other] = Object.keys(others);
@@ -23,7 +23,7 @@ export function readRunRequest(body: unknown): RunRequest {
     );
   if (typeof background !== 'boolean') throw new InputError('"background" must be true or false.');
   return {
-    input: conversationId === undefined || conversationId === null ? clientMessages(input) : userMessages(input),
+    input: (conversationId ?? serversConversation) === undefined ? clientMessages(input) : userMessages(input),
     assistant,
     conversationId: (conversationId ?? undefined) as string | undefined,
     background,

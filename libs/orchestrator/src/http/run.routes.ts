@@ -14,7 +14,10 @@ export class RunRoutes extends Routes {
     background: { type: 'boolean' },
   })
   async run(context: RouteContext): Promise<void> {
-    const { input, assistant, conversationId, background } = readRunRequest(context.request.body);
+    const { input, assistant, conversationId, background } = readRunRequest(
+      context.request.body,
+      context.options.conversationId,
+    );
     const options = { conversationId, ...context.forNewRun(assistant) };
     // A background run's answer is its id, which is given at once, so the same body again is a new request.
     const client = context.asClient('runs', options, background ? undefined : input);

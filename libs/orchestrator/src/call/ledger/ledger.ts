@@ -64,7 +64,7 @@ export class Ledger {
   private readonly denied = new WriteIndex<CallRecord>();
   private readonly unsettled = new WriteIndex<EarlierTry>();
   private readonly unknownInConversation: WriteIndex<UnknownWrite>;
-  private readonly tokensOfConversation: Set<string>;
+  private readonly isInConversation: boolean;
   private readonly pending: WriteIndex<Fingerprints>;
   private readonly lastWrites: LastWrites;
   /** The keys of the writes that succeeded. */
@@ -75,7 +75,7 @@ export class Ledger {
   constructor(
     records: CallRecords,
     turn: number,
-    { inConversation = [], inMessages = [], pending = [], sinceDone = [] }: Partial<EarlierRuns> = {},
+    { inConversation, inMessages = [], pending = [], sinceDone = [] }: Partial<EarlierRuns> = {},
     /** The model was told that it asks for a write too often, and has sent the same reply again. */
     private readonly isConfirmed = false,
   ) {
@@ -90,9 +90,9 @@ export class Ledger {
       ...earlier.flatMap(({ key, outcome }) => (key && outcome?.status === 'ok' ? key : [])),
     ]);
 
-    this.tokensOfConversation = new Set(inConversation.flatMap(({ doubt }) => doubt?.token ?? []));
+    this.isInConversation = inConversation !== undefined;
     const keys = new Set(calls.map(({ key }) => key));
-    this.unknownInConversation = new WriteIndex(inConversation.filter(({ key }) => !keys.has(key)));
+    this.unknownInConversation = new WriteIndex(inConversation?.filter(({ key }) => !keys.has(key)));
     // In a resumed turn, the calls that have been judged have used up what they were given.
     for (const call of calls.slice(earlier.length).filter(isJudgedWrite)) {
       if (call.outcome?.repeatOf) this.lastWrites.noteAnswered(call);
@@ -138,7 +138,7 @@ export class Ledger {
 
   /** The other system answers a deferred call's old key with its old token, which reaches only its own run and conversation. */
   private canTakeOver({ key, doubt }: UnknownWrite, { effect, deferred }: CallRecord, runId: string): boolean {
-    const isReached = !!doubt && (runIdOfToken(doubt.token) === runId || this.tokensOfConversation.has(doubt.token));
+    const isReached = !!doubt && (this.isInConversation || runIdOfToken(doubt.token) === runId);
     return EFFECTS[effect].isRepeatable && !!key && (!deferred || isReached);
   }
 

@@ -31,6 +31,10 @@ export function progressOf(facts: readonly StoredFact[], state: RunState, runId:
   const isOpenAgain = (id: string): boolean => isOpen(callOf(calls, id));
   const firstCut = facts.findIndex((fact) => fact.type === 'call_settled' && isOpenAgain(fact.id));
   const decided = decidedIn(facts);
+  // The model is to get the last reply's answers anew, if one of them said `unknown` and is now known.
+  const lastTurn = [...calls.values()].at(-1)?.turn;
+  const isOutdated = (turn: number): boolean =>
+    turn === lastTurn && [...calls.values()].some((call) => call.turn === turn && call.wasUnknown);
   const isKept = (fact: StoredFact, index: number): boolean => {
     switch (fact.type) {
       case 'replied':
@@ -54,7 +58,7 @@ export function progressOf(facts: readonly StoredFact[], state: RunState, runId:
       case 'joined':
         return firstCut < 0 || index < firstCut || isFinal(callOf(calls, fact.id));
       case 'answered':
-        return firstCut < 0 || index < firstCut;
+        return (firstCut < 0 || index < firstCut) && !isOutdated(fact.turn);
       default:
         return false;
     }

@@ -11,7 +11,7 @@ import type { RunSeat } from '../capacity.js';
 import type { StoredFact } from '../store.js';
 import type { ClientRequest, EarlierRun, RequestLog } from './client-request.js';
 import { progressOf, retell } from './progress.js';
-import { alreadyRan, hasAsked, hasWrites, refuseOtherUseOfKey, verdictByBody, verdictByKey } from './verdict.js';
+import { alreadyRan, hasWaited, hasWrites, refuseOtherUseOfKey, verdictByBody, verdictByKey } from './verdict.js';
 
 /** How a request is to be served. */
 export type Course =
@@ -94,8 +94,8 @@ export class Retry {
   async answered(state: RunState, log: RequestLog, own?: Run): Promise<Run> {
     const run = own ?? resultOf(toRun(state));
     const { request, key, client } = this;
-    // A run that neither wrote nor asked for approval needs no mark, since its request is just run again.
-    if (request && key === undefined && client!.getsAnswer(run) && (hasWrites(state) || hasAsked(state))) {
+    // A run that neither wrote nor waited needs no mark, since its request is just run again.
+    if (request && key === undefined && client!.getsAnswer(run) && (hasWrites(state) || hasWaited(state))) {
       await log
         .markAnswered(request, state.id, this.started.userId?.toString())
         .catch((error: unknown) => logFailure(`Cannot note that run ${state.id} was answered`, error));

@@ -21,7 +21,8 @@ export type RetryVerdict =
 export const hasWrites = ({ calls }: RunState): boolean =>
   [...calls.values()].some((call) => isJudgedWrite(call) && (call.key !== undefined || isWaiting(call)));
 
-export const hasAsked = ({ calls }: RunState): boolean => [...calls.values()].some(({ approval }) => approval);
+export const hasWaited = ({ calls }: RunState): boolean =>
+  [...calls.values()].some(({ approval, waiting }) => approval ?? waiting);
 
 const hasDenial = ({ calls }: RunState): boolean =>
   [...calls.values()].some(({ decision }) => decision?.approve === false);

@@ -6,7 +6,7 @@ import type { Run, Usage } from '../../core/run.js';
 import { listOf } from '../../core/text.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
-import { clientMessages } from '../run-request.js';
+import { clientMessages, userMessages } from '../run-request.js';
 import { DISREGARD, StreamedText } from './streamed-text.js';
 
 export const MODEL_NAME = 'orchestrator';
@@ -35,9 +35,20 @@ const HARMLESS: Record<string, (value: any) => boolean> = {
 };
 
 /** Open WebUI asks its chat's model for a title, tags and follow-ups, in a message that quotes the chat's requests. */
-const isChore = (text: string): boolean => text.startsWith('### Task:') && text.includes('<chat_history>');
+const asksForChore = (text: string): boolean => text.startsWith('### Task:') && text.includes('<chat_history>');
 
-export function readCompletionRequest(body: unknown): CompletionOptions & { input: Message[]; wantsNoTools: boolean } {
+export interface CompletionRequest extends CompletionOptions {
+  input: Message[];
+  /** The chat UI asks for itself, and not for its user. */
+  isChore: boolean;
+  wantsNoTools: boolean;
+}
+
+/** The client sends its whole chat each time, of which a conversation has all but the end. */
+export const newIn = (chat: Message[]): Message[] =>
+  userMessages(chat.every(({ role }) => role === 'user') ? chat : chat.slice(-1));
+
+export function readCompletionRequest(body: unknown): CompletionRequest {
   if (!isObject(body) || !Array.isArray(body.messages))
     throw new InputError('The body must be a JSON object with "messages".');
   const refused = Object.keys(HARMLESS).filter(
@@ -56,9 +67,11 @@ export function readCompletionRequest(body: unknown): CompletionOptions & { inpu
       message?.role === 'system' || message?.role === 'developer' ? { ...message, role: 'user' } : message,
     );
   const input = clientMessages(messages);
+  const isChore = asksForChore(textOf(input.at(-1)!.content));
   return {
     input,
-    wantsNoTools: (body.tool_choice ?? body.function_call) === 'none' || isChore(textOf(input.at(-1)!.content)),
+    isChore,
+    wantsNoTools: (body.tool_choice ?? body.function_call) === 'none' || isChore,
     stream: body.stream === true,
     includeUsage: isObject(body.stream_options) && body.stream_options.include_usage === true,
     model: typeof body.model === 'string' ? body.model : undefined,

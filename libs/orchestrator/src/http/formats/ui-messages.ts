@@ -27,6 +27,8 @@ export class UiMessageFormat implements Format {
   private parts = 0;
   private isInStep = false;
   private hasText = false;
+  /** It tells a run from its start, as for a retry, so the client has no part for a call that it once answered. */
+  private isFromStart = false;
 
   private readonly expose: boolean;
   private readonly resetStep: boolean;
@@ -51,6 +53,7 @@ export class UiMessageFormat implements Format {
     switch (event.type) {
       case 'started':
       case 'resumed':
+        this.isFromStart ||= event.type === 'started';
         return [{ type: 'start', messageMetadata: { runId: event.runId, status: 'running' } }];
       case 'asking':
         return this.endStep();
@@ -91,9 +94,9 @@ export class UiMessageFormat implements Format {
       case 'call_settled': {
         const isOwnAnswer = event.answeredBy === 'client';
         this.parked.delete(toolCallId);
-        if (isOwnAnswer) this.shown.add(toolCallId);
+        if (isOwnAnswer && !this.isFromStart) this.shown.add(toolCallId);
         return [
-          ...this.show(toolCallId, event.tool, this.expose ? event.args : {}),
+          ...this.show(toolCallId, event.tool, this.expose || isOwnAnswer ? event.args : {}),
           this.outputOf(event.outcome, toolCallId, this.expose || isOwnAnswer),
         ];
       }

@@ -67,8 +67,15 @@ const isUiMessage = (message: unknown): message is UiMessage =>
   isObject(message) && Array.isArray(message.parts) && message.parts.every(isUiPart);
 
 /** Reads what `useChat` posts: a new message, or the answers to approvals and client tools. */
-export function readUiRequest(body: unknown, reading: UiReading): UiRequest {
-  const { id, messages, conversationId, trigger, messageId } = isObject(body) ? body : ({} as Record<string, unknown>);
+/** `serversConversation` is the one that `http.options` names. */
+export function readUiRequest(body: unknown, reading: UiReading, serversConversation?: string): UiRequest {
+  const {
+    id,
+    messages,
+    conversationId = serversConversation,
+    trigger,
+    messageId,
+  } = isObject(body) ? body : ({} as Record<string, unknown>);
   if (!Array.isArray(messages) || messages.length === 0 || !messages.every(isUiMessage)) {
     throw new InputError('The body must have "messages", each with "role" and "parts", as useChat sends them.');
   }
