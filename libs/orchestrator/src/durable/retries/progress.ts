@@ -32,7 +32,9 @@ export function progressOf(facts: readonly StoredFact[], state: RunState, runId:
   const firstCut = facts.findIndex((fact) => fact.type === 'call_settled' && isOpenAgain(fact.id));
   const decided = decidedIn(facts);
   // The model is to get the last reply's answers anew, if one of them said `unknown` and is now known.
-  const lastTurn = [...calls.values()].at(-1)?.turn;
+  const lastTurn = facts
+    .flatMap((fact) => (fact.type === 'replied' && fact.message.tool_calls ? fact.turn : []))
+    .at(-1);
   const isOutdated = (turn: number): boolean =>
     turn === lastTurn && [...calls.values()].some((call) => call.turn === turn && call.wasUnknown);
   const isKept = (fact: StoredFact, index: number): boolean => {
