@@ -73,13 +73,17 @@ it('starts the dependant while another branch still runs on the first instance',
 });
 
 it.each([
-  ['a cancel', true, (shop, { id }) => sleep(20).then(() => codeOf(shop.orchestrator.cancel(id, { user })))],
+  [
+    'a cancel',
+    true,
+    (shop, { id }, afterMs) => sleep(afterMs).then(() => codeOf(shop.orchestrator.cancel(id, { user }))),
+  ],
   ['its expiry', { expiresMs: 20 }, () => undefined],
 ])('loses no result that comes at the moment of %s', async (_name, deferred, interfere) => {
   const shop = await bank([BOTH, BOTH], { deferred });
-  const race = async (delayMs) => {
+  const race = async (delayMs, cancelMs = 20) => {
     const run = await shop.park();
-    await Promise.all([interfere(shop, run), sleep(delayMs).then(() => shop.settleOn(1, run))]);
+    await Promise.all([interfere(shop, run, cancelMs), sleep(delayMs).then(() => shop.settleOn(1, run))]);
     const [pay, ship] = (await shop.ended(run)).calls;
     expect(pay).toMatchObject({ status: 'ok', ...PAID });
     return `${ship.status} ${shop.shipped.filter((id) => id === run.id).length}`;
@@ -87,5 +91,7 @@ it.each([
   // An expiry is noticed by a sweep, within half a second.
   const delays = Array.from({ length: 40 }, (_, n) => (n % 2 ? n : n * 40));
   const endings = await Promise.all(delays.map((delayMs, n) => sleep(n * 30).then(() => race(delayMs))));
+  // On a slow machine no dependant starts within 20 ms, so some cancels come later.
+  endings.push(...(await Promise.all([50, 200, 800, 3_000].map((cancelMs) => race(0, cancelMs)))));
   expect(new Set(endings)).toEqual(new Set(['ok 1', 'skipped 0']));
 });
