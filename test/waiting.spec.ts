@@ -487,10 +487,10 @@ describe('a write that is sent again', () => {
 
   describe('after a deferred idempotent write that could not start', () => {
     const reset = () => Promise.reject(new Error('reset'));
-    const bootFailing = (times, turns, more = {}) =>
+    const bootFailing = (times, turns) =>
       bootShop({
         start: () => times-- > 0 && reset(),
-        pay: { effect: 'idempotent-write', resilience: { retry: false }, ...more },
+        pay: { effect: 'idempotent-write', resilience: { retry: false } },
         turns,
       });
 

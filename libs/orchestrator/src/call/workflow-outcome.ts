@@ -20,7 +20,7 @@ import { didItsJob, isDegraded } from '../plan/inputs.js';
 import { pickFields } from '../plan/show.js';
 import { outcomeOfForEach } from './outcome.js';
 
-const hasFailed = (step: CallRecord): boolean => !didItsJob(step) && !isConditionFalse(step);
+export const hasFailed = (step: CallRecord): boolean => !didItsJob(step) && !isConditionFalse(step);
 const isUnknown = ({ outcome }: CallRecord): boolean => outcome?.status === 'unknown';
 const nameOf = ({ step, tool }: CallRecord): string => step ?? tool;
 

@@ -21,8 +21,10 @@ function success(value: unknown): CallToolResult {
   return { content: [{ type: 'text', text }], ...(isObject(value) && { structuredContent: value }) };
 }
 
+const isDoneWrite = ({ idempotencyKey, status }: Call): boolean => !!idempotencyKey && status === 'ok';
+
 function waiting({ id, approvals, calls }: Run): string {
-  const done = writesNote(calls.filter(({ idempotencyKey, status }) => idempotencyKey && status === 'ok'));
+  const done = writesNote(calls.filter(isDoneWrite));
   const state =
     approvals.length > 0
       ? `Not ${done ? 'finished' : 'run'} yet: it waits for a person's approval`
@@ -39,8 +41,7 @@ const TAKEN_FOR_RETRY =
 
 /** Running it again could pay twice, and saying nothing could leave a switch off that the client thinks is on. */
 export function withRetryNote(result: CallToolResult, run: Run): CallToolResult {
-  const hasWritten = run.calls.some(({ idempotencyKey, status }) => idempotencyKey && status === 'ok');
-  if (!hasWritten || !isSettled(run)) return result;
+  if (!run.calls.some(isDoneWrite) || !isSettled(run)) return result;
   return { ...result, content: [...result.content, { type: 'text', text: TAKEN_FOR_RETRY }] };
 }
 

@@ -127,11 +127,11 @@ function report(
 ): Promise<void> {
   const progressToken = mcpReq._meta?.progressToken;
   if (progressToken === undefined) return mcpReq.log('info', data);
-  return mcpReq.notify({ method: 'notifications/progress', params: { progressToken, ...progressOf(data, count) } });
+  return mcpReq.notify({ method: 'notifications/progress', params: { progressToken, ...progressFields(data, count) } });
 }
 
 /** Data that has MCP's own fields gives the client a bar. Of any other, it gets the text and a count. */
-function progressOf(data: Json, count: number): { progress: number; total?: number; message?: string } {
+function progressFields(data: Json, count: number): { progress: number; total?: number; message?: string } {
   const text = typeof data === 'string' ? data : JSON.stringify(data);
   const { progress, total, message } = isObject(data) ? data : {};
   if (typeof progress !== 'number' || typeof total !== 'number') return { progress: count, message: text };

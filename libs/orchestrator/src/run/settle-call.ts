@@ -57,7 +57,7 @@ export async function settleCall(
   if (record.outcome) return;
   const resolved = call?.resolved ?? recordedArguments(record, step);
   if (result === ADMITTED) return resolved;
-  if ('on' in result) return park(run, record, resolved, result, progressOf(call!, result));
+  if ('on' in result) return park(run, record, resolved, result, keptWhileWaiting(call!, result));
   if (isLeftToNextProcess(run, result)) return;
   // Its result may have come already, and then counts for more than what became of the method.
   if (record.deferred && call?.token && (await run.hasSettlement(call.token)))
@@ -100,9 +100,9 @@ export const isLeftToNextProcess = (run: ActiveRun, { status, error }: Outcome):
   run.isSuspending && error?.code === 'cancelled' && status !== 'ok';
 
 /** What a call that waits must keep of how far it got. */
-type Progress = Pick<CallRecord, 'key' | 'attempts' | 'fromFallback' | 'repeats'>;
+type KeptWhileWaiting = Pick<CallRecord, 'key' | 'attempts' | 'fromFallback' | 'repeats'>;
 
-function progressOf(call: CallInFlight, { on }: Waiting): Progress {
+function keptWhileWaiting(call: CallInFlight, { on }: Waiting): KeptWhileWaiting {
   if (on === 'approval') return { repeats: call.repeats };
   const fromFallback = usesFallback(call.step, call.scope.calls) || undefined;
   return { key: call.idempotencyKey, attempts: call.attempts, fromFallback };
@@ -117,9 +117,9 @@ function park(
   { id, tool }: CallRecord,
   resolved: ResolvedCall,
   waiting: Waiting,
-  progress: Progress,
+  kept: KeptWhileWaiting,
 ): void {
-  run.record({ type: 'call_parked', id, tool, ...resolved, ...progress, waiting: withoutUndefined(waiting) });
+  run.record({ type: 'call_parked', id, tool, ...resolved, ...kept, waiting: withoutUndefined(waiting) });
   run.inbox?.deliver();
 }
 

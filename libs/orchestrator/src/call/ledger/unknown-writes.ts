@@ -2,14 +2,13 @@ import {
   type CallRecord,
   type CallRecords,
   type Fingerprints,
-  isConditionFalse,
   isUndone,
   leavesOf,
   stepsOfWorkflow,
 } from '../../core/call-record.js';
 import { EFFECTS } from '../../core/effects.js';
 import { runIdOfToken } from '../../core/settle-token.js';
-import { leftBy } from '../workflow-outcome.js';
+import { hasFailed, leftBy } from '../workflow-outcome.js';
 import { fingerprintsOf, WriteIndex } from './sameness.js';
 
 /** A write that ended as `unknown`, or a workflow that was left half done, which has had no result since. */
@@ -63,9 +62,9 @@ export function unknownWritesAfter(calls: CallRecords, earlier: readonly Unknown
 }
 
 function onlyOpenWriteOf(workflow: CallRecord): CallRecord | undefined {
-  const isDone = (step: CallRecord): boolean =>
-    (step.outcome?.status === 'ok' && !isUndone(step)) || isConditionFalse(step);
-  const open = leavesOf([workflow]).filter((step) => EFFECTS[step.effect].isWrite && !isDone(step));
+  const open = leavesOf([workflow]).filter(
+    (step) => EFFECTS[step.effect].isWrite && (hasFailed(step) || isUndone(step)),
+  );
   return open.length === 1 && isInDoubt(open[0]!) ? open[0] : undefined;
 }
 

@@ -66,8 +66,10 @@ const isUiPart = (part: any): boolean =>
 const isUiMessage = (message: unknown): message is UiMessage =>
   isObject(message) && Array.isArray(message.parts) && message.parts.every(isUiPart);
 
-/** Reads what `useChat` posts: a new message, or the answers to approvals and client tools. */
-/** `serversConversation` is the one that `http.options` names. */
+/**
+ * Reads what `useChat` posts: a new message, or the answers to approvals and client tools.
+ * `serversConversation` is the one that `http.options` names.
+ */
 export function readUiRequest(body: unknown, reading: UiReading, serversConversation?: string): UiRequest {
   const {
     id,
