@@ -1,4 +1,4 @@
-// Whether listing, resuming and settling slow down as the SQLite store fills.
+// Whether listing, resuming and settling slow down as a store fills.
 import assert from 'node:assert/strict';
 import { createHook } from 'node:async_hooks';
 import { mkdtempSync, rmSync } from 'node:fs';
@@ -7,7 +7,9 @@ import { join } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { filter, firstValueFrom } from 'rxjs';
+import { postgresStore } from '../dist/esm/stores/postgres/index.js';
 import { sqliteStore } from '../dist/esm/stores/sqlite/index.js';
+import { startPostgres } from '../test/cluster/support/postgres-server.js';
 import { boot, callsTool, scriptedModel } from './support/library.js';
 import { interleave } from './support/measure.js';
 
@@ -42,7 +44,7 @@ async function filledWith(count) {
   await seeding.close();
   const db = new DatabaseSync(join(folder, name));
   db.exec(`WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < ${count})
-    INSERT INTO runs (position, id, user_id, status, ended_at) SELECT i, hex(randomblob(18)), 'u' || (i % 100), 'completed', i FROM n;
+    INSERT INTO runs (position, id, user_id, tenant, status, ended_at) SELECT i, hex(randomblob(18)), 'u' || (i % 100), 'null', 'completed', i FROM n;
     INSERT INTO facts SELECT position, seq, fact FROM runs CROSS JOIN facts WHERE position > 1 AND run = 1`);
   db.close();
 
@@ -75,6 +77,39 @@ for (const [name, job] of [
   );
 }
 for (const { close } of apps) await close();
+
+/** A store where this many runs of other tenants wait for an approver, and then ten of the approver's own tenant. */
+async function parkedElsewhere(count, store) {
+  const approval = { by: ({ role }) => role === 'manager' };
+  const app = await boot({ store }, [tool('refund', 'write', { approval })]);
+  const park = (tenantId) => app.orchestrator.runPlan({ steps: [{ tool: 'refund' }] }, { user: { id: 1, tenantId } });
+  for (let n = 0; n < count; n += BATCH) await Promise.all(Array.from({ length: BATCH }, (_, k) => park(n + k)));
+  for (let n = 0; n < 10; n++) await park('own');
+  return app;
+}
+
+let approvers = 0;
+// Each approver is new, so nothing that was remembered for an earlier list can help.
+const firstList = async ({ orchestrator }) => {
+  const manager = { id: `manager ${++approvers}`, role: 'manager', tenantId: 'own' };
+  assert.equal((await orchestrator.listApprovals({ user: manager })).length, 10);
+};
+const postgres = await startPostgres();
+const stores = {
+  SQLite: async (count) => sqliteStore(join(folder, `tenants-${count}.sqlite`)),
+  Postgres: async () => postgresStore(await postgres.newDatabase()),
+};
+for (const [name, open] of Object.entries(stores)) {
+  const platforms = [await parkedElsewhere(100, await open(100)), await parkedElsewhere(10_000, await open(10_000))];
+  const lists = platforms.map((app) => times(() => firstList(app)));
+  report(
+    `an approver's first list, on ${name}`,
+    ["among 100 of other tenants'", 'among 10000'],
+    await interleave(lists, ROUNDS),
+  );
+  for (const { close } of platforms) await close();
+}
+await postgres.remove();
 
 /** A store with this many runs that wait for `settle()`. */
 async function waitingIn(count) {

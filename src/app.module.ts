@@ -4,6 +4,7 @@ import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { SAMPLE_PLANS } from './sample-plans.js';
 import { Settings, SettingsModule } from './settings.js';
+import { branchOf } from './shop/branches.js';
 import { ShopModule } from './shop/shop.module.js';
 import { SignInGuard } from './shop/staff.guards.js';
 import { StaffService } from './shop/staff.service.js';
@@ -32,7 +33,8 @@ const OFFERED = {
         workflows: [COMPENSATE, EXCHANGE],
         assistants: { default: OFFERED },
         store: databaseUrl ? postgresStore(databaseUrl) : sqliteStore(runStore),
-        loadUser: (id: string) => staff.find(id),
+        tenantOf: branchOf,
+        loadUser: (id: string, { tenant }) => staff.find(id, tenant),
         signInGuards: [SignInGuard],
       }),
       http: {

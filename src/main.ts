@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
-import { RunLogger } from 'nestjs-tool-orchestrator';
+import { OrchestratorService, RunLogger } from 'nestjs-tool-orchestrator';
 import { AppModule } from './app.module.js';
 import { runCommand } from './cli/command.js';
 import { NO_MODEL_HELP, Settings } from './settings.js';
@@ -12,6 +12,10 @@ await runCommand(async () => {
   app.enableShutdownHooks();
   const api = new DocumentBuilder().setTitle('Shop').addBasicAuth().build();
   SwaggerModule.setup('api', app, () => SwaggerModule.createDocument(app, api));
+  await app.init();
+  // Runs that 0.2.0 stored have no tenant, and are all from before there was a second branch.
+  await app.get(OrchestratorService).assignTenants(() => 'central');
+
   const { port, model } = app.get(Settings);
   await app.listen(port, '127.0.0.1').catch(async (error: unknown) => {
     // With Postgres, it would stay alive as a worker.

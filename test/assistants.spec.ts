@@ -16,7 +16,8 @@ const APPROVE = [{ callId: 'c1_1', approve: true }];
 const BY_BOSS = { by: ({ id }) => id === 'boss' };
 const GROUPS = { agent: ['orders'], admin: ['orders', 'money'] };
 const namesIn = ({ tools }) => tools.map((tool) => tool.function.name);
-const endOf = async (orchestrator, id) => (await lastValueFrom<any>(orchestrator.watch(id, { user }))).run;
+const endOf = async (orchestrator, id, owner: any = user) =>
+  (await lastValueFrom<any>(orchestrator.watch(id, { user: owner }))).run;
 
 function shop(approval: any = true) {
   const refund = jest.fn(() => 'paid');
@@ -249,8 +250,9 @@ describe('without loadUser', () => {
       model: scriptedModel([callsTool('t'), 'Done.']),
       tools,
     });
-    const [call] = (await endOf(orchestrator, (await orchestrator.runInBackground('Go.', { user: new Entity() })).id))
-      .calls;
+    const [call] = (
+      await endOf(orchestrator, (await orchestrator.runInBackground('Go.', { user: new Entity() })).id, new Entity())
+    ).calls;
     expect([call.status, call.attempts, /loadUser/.test(call.error?.message)]).toEqual([
       status,
       1,

@@ -97,6 +97,26 @@ describe('the shop', () => {
     ]);
   });
 
+  it("keeps a branch's runs, approvals and refunds from the same staff in the other", async () => {
+    const url = await (await bootShop([])).getUrl();
+    const as = (name) => ({ authorization: `Basic ${btoa(`${name}:${name.split('@')[0]}-demo`)}` });
+    const read = (path, name) => jsonOf(fetch(`${url}/${path}`, { headers: as(name) }));
+    const steps = [{ tool: 'refund_order', args: { orderId: 'SO-1003', amount: 599 } }];
+    const { id } = await jsonOf(post(`${url}/orchestrator/plans`, { steps }, as('agent@outlet')));
+    const approve = (name) =>
+      post(`${url}/orchestrator/runs/${id}/resume`, { decisions: [{ callId: 'c1_1', approve: true }] }, as(name));
+
+    expect([await read('orchestrator/runs', 'agent'), (await approve('supervisor')).status]).toEqual([
+      { runs: [] },
+      404,
+    ]);
+    await approve('supervisor@outlet');
+    const orders = await Promise.all(
+      ['agent', 'agent@outlet', 'agent@nowhere'].map((name) => read('orders/SO-1003', name)),
+    );
+    expect(orders).toMatchObject([{ refunded: 0 }, { refunded: 599 }, { statusCode: 401 }]);
+  });
+
   it('serves the same routes to people, and holds an agent to small refunds there', async () => {
     const url = await (await bootShop([])).getUrl();
     const as = (name) => ({ authorization: `Basic ${btoa(`${name}:${name}-demo`)}` });
@@ -130,7 +150,7 @@ describe('the shop', () => {
     const app = await bootShop([...exchanges, callsTool('reserve_item', { orderId: 'SO-1001' })]);
     const run = await app.get(OrchestratorService).run('Go.', { user: { id: 'agent', role: 'agent' } });
     expect(answersOf(run).map(({ error }) => error?.code)).toEqual([undefined, 'business_error', 'unknown_tool']);
-    expect(app.get(ShopDatabase).all('SELECT order_id FROM bookings')).toMatchObject(
+    expect(app.get(ShopDatabase).central.all('SELECT order_id FROM bookings')).toMatchObject(
       Array(3).fill({ order_id: 'SO-1001' }),
     );
   });

@@ -107,7 +107,7 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     const responses = [
       get(`${url}/approvals`),
       post(`${url}/runs`, { input: 'x', background: true }),
-      post(`${url}/runs`, { input: 'x' }, { 'idempotency-key': 'k' }),
+      post(`${url}/runs`, { input: 'x', conversationId: 'c' }),
     ];
     for (const response of responses) expect((await jsonOf(response)).error.message).toContain('needs a store');
   });

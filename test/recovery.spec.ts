@@ -150,7 +150,7 @@ it.each([
     'taken over',
     async (store, id) => store.release({ id, epoch: 1 }).then(async () => store.claim(await store.find(id))),
   ],
-  ['deleted', (store) => store.deleteOfUser(user.id)],
+  ['deleted', (store) => store.deleteOf({ userId: user.id })],
 ])('starts no write once it was %s', async (_name, fence) => {
   const store = memoryStore();
   let payments = 0;

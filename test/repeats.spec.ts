@@ -24,7 +24,7 @@ function replyOf(text) {
 }
 
 /** The tool refuses `no`, and takes effect but gives no answer for `lost`, and another system's 401 for `half`. */
-async function playing(replies) {
+async function playing(replies, more = {}) {
   const done: string[] = [];
   const handler = ({ what }) => {
     if (what === 'no') throw new ToolError('No.');
@@ -32,7 +32,7 @@ async function playing(replies) {
     if (what === 'half') throw Object.assign(new Error('Unauthorized'), { status: 401 });
     return what === 'lost' ? lost() : { what };
   };
-  const { play } = await boot({ tools: [write('do', handler), read('look')] });
+  const { play } = await boot({ tools: [write('do', handler, more), read('look')] });
   const run = await play(replies.map((reply) => (typeof reply === 'string' ? replyOf(reply) : reply)));
   const codes = run.calls.flatMap(({ error }) => (/repeat/.test(error?.code ?? '') ? error!.code : []));
   return { ...run, done: done.join(' '), refusal: [...new Set(codes)].join() };
@@ -40,17 +40,9 @@ async function playing(replies) {
 
 describe('a write that is sent again', () => {
   it.each([
-    ['on|off on', 'on off on'],
-    ['[on]|off on', 'on off on'],
-    ['on|lost|on', 'on lost on'],
-    ['on|half|on', 'on half on'],
-    ['on lost|on', 'on lost on'],
-    ['on off|on', 'on off on'],
-    ['on no|off|on fixed', 'on off on fixed'],
-    ['a b|x|a b', 'a b x a b'],
     ['lock 1 unlock|lock! 2 unlock!', 'lock 1 unlock lock 2 unlock'],
-    ['lock 1 unlock|lock 1 unlock lock 2 unlock', 'lock 1 unlock lock 2 unlock'],
     ['a|[a!]', 'a a'],
+    ['a! a!', 'a a'],
   ])('runs in %s', async (replies, done) => {
     expect(await playing(replies.split('|'))).toMatchObject({ done, refusal: '' });
   });
@@ -58,58 +50,76 @@ describe('a write that is sent again', () => {
   it.each([
     ['a|no|a', 'a'],
     ['a|a b', 'a b'],
-    ['a+b|b|a', 'a b'],
+    ['a+b|b|a|b+a', 'a b'],
     ['a+b|b a c', 'a b c'],
     ['a+lost|a', 'a lost'],
-    ['a b|b', 'a b'],
-    ['a b|b c', 'a b c'],
+    ['a b|b|[b]|b+a', 'a b'],
     ['a b|a b|a b c', 'a b c'],
     ['a b no|a b c|a b c', 'a b c'],
-    ['a b c no|b c d', 'a b c d'],
-    ['a b no|b+c+a', 'a b c'],
-    ['on off on|[on]', 'on off on'],
+    ['a half|a c', 'a half c'],
   ])('is answered from the first in %s', async (replies, done) => {
     expect(await playing(replies.split('|'))).toMatchObject({ done, refusal: '' });
   });
 
   it.each([
-    'lock 1 unlock|lock 2 unlock',
-    'lock 1 unlock|lock! 2 unlock',
-    'lock 1 unlock|lock 1! unlock',
-    'lock 1 unlock|2 unlock',
-    'lock 1 unlock|lock 1',
-    'on off|off! x on',
-    'on off|[on]',
-    'a b|x a b',
-    'a no|b a',
-    'on lost|[on]',
-  ])('is ambiguous in %s, and no write of the plan runs or is ok', async (replies) => {
-    const [first, second] = replies.split('|');
-    const { done, refusal, calls, answers } = await playing([first, second]);
-    expect([done, refusal]).toEqual([first.replace(' no', ''), 'ambiguous_repeat']);
-    expect(calls.filter(({ id, status }) => id.startsWith('c2') && status === 'ok')).toEqual([]);
-    expect(answers[1].steps[0].error.message).toMatch(/without the steps that are done.*"again": true/);
+    ['pay|email|pay', 'pay email'],
+    ['on|off+on', 'on off'],
+    ['on|on+off', 'on off'],
+    ['on|off on', 'on off'],
+    ['on|lost|on', 'on lost'],
+    ['on|half|on', 'on half'],
+    ['on lost|on', 'on lost'],
+    ['on off|on', 'on off'],
+    ['on off|[on]', 'on off'],
+    ['on off|off on', 'on off'],
+    ['on off on', 'on off'],
+    ['a b|x|a b', 'a b x'],
+    ['a b|b c', 'a b'],
+    ['lock 1 unlock|lock 2 unlock', 'lock 1 unlock'],
+    ['lock 1 unlock|lock 1! unlock', 'lock 1 unlock'],
+    ['lock 1 unlock|lock 1', 'lock 1 unlock'],
+  ])('is ambiguous in %s, and the model is told', async (replies, done) => {
+    const run = await playing(replies.split('|'));
+    expect(run).toMatchObject({ done, refusal: 'ambiguous_repeat' });
+    expect(run.calls.filter(({ repeatOf }) => repeatOf)).toEqual([]);
+    expect(JSON.stringify(run.answers)).toMatch(/once more.*again.*the same call (?:was done before|is before it)/);
   });
 
-  it('is ambiguous in another order', async () => {
-    expect(await playing(['on off', 'off on'])).toMatchObject({ done: 'on off', refusal: 'ambiguous_repeat' });
+  it.each(['on|off|on', 'on|off on', 'on|on|on', 'on+on', 'lost|lost'])(
+    'runs every time in %s if it is repeatable',
+    async (replies) => {
+      expect(await playing(replies.split('|'), { repeatable: true })).toMatchObject({
+        done: replies.split(/\W/).join(' '),
+        refusal: '',
+      });
+    },
+  );
+
+  it('is not answered after a repeatable write, which may have changed what it did', async () => {
+    const { play } = await boot({ tools: [write('on'), write('off', undefined, { repeatable: true })] });
+    const plan = runsPlan([{ tool: 'off' }, { tool: 'on' }]);
+    for (const turns of [
+      [plan, plan],
+      [callsTool('on'), callsTool('off'), callsTool('on')],
+    ])
+      expect((await play(turns)).calls.at(-1)!.error!.code).toBe('ambiguous_repeat');
+  });
+
+  it('is not told of "again" if the model has no plans', async () => {
+    const { play } = await boot({ plans: false, tools: [write('do')] });
+    expect(JSON.stringify((await play(['a', 'a', 'b', 'a'].map(replyOf))).answers)).not.toContain('again');
   });
 
   it('is refused after an unknown in its plan, whose first writes are not repeated', async () => {
     expect(await playing(['a lost b', 'a lost b'])).toMatchObject({ done: 'a lost', refusal: 'repeat_refused' });
   });
 
-  it('is still answered after an unknown write beside it was tried again with its key', async () => {
+  it('goes on after an unknown write in its plan, which is tried again with its key', async () => {
     const done: string[] = [];
     const handler = ({ what }) => done.push(what) !== 2 || lost();
     const { play } = await boot({ tools: [idempotent('do', handler, { resilience: { retry: false } })] });
-    const run = await play(['a b', 'b a', 'b', 'a b c'].map(replyOf));
-    expect([done.join(' '), run.calls[2].error!.code]).toEqual(['a b b c', 'ambiguous_repeat']);
-  });
-
-  it('runs if it refers to a write of its own reply', async () => {
-    const on = (after) => callsTool('do', { what: 'on', after });
-    expect((await playing([on('off'), [replyOf('off'), on('${tool_1.result.what}')].flat()])).done).toBe('on off on');
+    const { calls } = await play(['a b c', 'a b c'].map(replyOf));
+    expect([done.join(' '), calls[4].idempotencyKey]).toEqual(['a b b c', calls[1].idempotencyKey]);
   });
 
   it('is ambiguous if what followed it now has a condition', async () => {
@@ -135,7 +145,7 @@ describe('a write that is sent again', () => {
   const each = (...list) => runsPlan([{ tool: 'do', forEach: list, args: { what: '${item}' } }, step('end')]);
   it.each([
     [[each('a', 'b', 'no'), each('a', 'b', 'c'), each('a', 'b', 'c')], 'a b c end', ''],
-    [[each('a', 'b'), each('c', 'b')], 'a b end', 'ambiguous_repeat'],
+    [[each('a', 'b'), each('c', 'b')], 'a b end c', 'ambiguous_repeat'],
     [[each('on', 'off'), each('on')], 'on off end', 'ambiguous_repeat'],
   ])('is judged element by element in a forEach (%#)', async (replies, done, refusal) => {
     expect(await playing(replies)).toMatchObject({ done, refusal });
@@ -146,55 +156,33 @@ describe('a write that is sent again', () => {
     const handler = ({ what }) => (what === 'no' ? Promise.reject(new ToolError('No.')) : done.push(what));
     const { orchestrator } = await boot({
       store: memoryStore(),
-      model: scriptedModel([replyOf('on'), replyOf('off on'), replyOf('off on'), 'Done.']),
+      model: scriptedModel([replyOf('a'), replyOf('a off b b'), 'Done.']),
       tools: [write('do', handler, { approval: { when: ({ what }) => what === 'off' } })],
     });
     const { id, approvals } = await orchestrator.run('Go.', { user });
-    await orchestrator.resume(id, { user, decisions: [{ callId: approvals[0].callId, approve: true }] });
-    expect(done).toEqual(['on', 'off', 'on']);
+    const run = await orchestrator.resume(id, { user, decisions: [{ callId: approvals[0].callId, approve: true }] });
+    expect([done, run.calls.at(-1)!.error!.code]).toEqual([['a', 'off', 'b'], 'ambiguous_repeat']);
   });
 });
 
-describe('more than two equal writes in one reply', () => {
+describe('equal writes in one reply', () => {
   const fromRead = runsPlan([
     { id: 'a', tool: 'look', args: { what: 'a' } },
     { tool: 'do', args: { what: '${a.result.what}' } },
   ]);
   it.each([
-    ['nine calls', replyOf(Array(9).fill('a').join('+')), 9],
-    ['a batch, four times', replyOf(Array(4).fill('a+b').join('+')), 8],
-    [
-      'steps with a true condition',
-      runsPlan(Array(3).fill({ ...step('a'), when: [{ left: 1, op: '==', right: 1 }] })),
-      3,
-    ],
-    ['steps of a plan', replyOf('a a a b b b'), 6],
-    ['copies of a plan with references', Array(4).fill(fromRead), 4],
-    ['a forEach that forgets its item', runsPlan([{ ...step('a'), forEach: [1, 2, 3] }]), 3],
-  ])('do not run as %s, until the reply is sent again', async (_name, reply, count) => {
-    const once = await playing([reply]);
-    expect(once).toMatchObject({ done: '', refusal: 'too_many_repeats' });
-    expect(JSON.stringify(once.answers)).toContain('send the same reply again');
-    expect((await playing([reply, reply, reply])).done.split(' ')).toHaveLength(count);
+    ['calls', replyOf('a+a+a')],
+    ['steps of a plan', replyOf('a a')],
+    ['steps with a true condition', runsPlan(Array(2).fill({ ...step('a'), when: [{ left: 1, op: '==', right: 1 }] }))],
+    ['copies of a plan with references', Array(4).fill(fromRead)],
+    ['a forEach that forgets its item', runsPlan([{ ...step('a'), forEach: [1, 2, 3] }])],
+  ])('run once as %s, however often the reply is sent', async (_name, reply) => {
+    expect(await playing([reply, reply])).toMatchObject({ done: 'a', refusal: 'ambiguous_repeat' });
   });
 
-  it.each([
-    ['a+a+a|a', 'a'],
-    ['a+a+a|a+a+a+a', ''],
-    ['a|a+a+a+a', 'a'],
-    ['a+a|a+a+a', 'a a a'],
-    ['a! a! a!', ''],
-  ])('in %s come to "%s"', async (replies, done) => {
-    expect((await playing(replies.split('|'))).done).toBe(done);
-  });
-
-  it('stop at two if only their references show them to be equal', async () => {
-    const reads = [1, 2, 3].map((n) => ({ id: `r${n}`, tool: 'look', args: { n, what: 'a' } }));
-    const plan = runsPlan([
-      ...reads,
-      ...reads.map(({ id }) => ({ tool: 'do', args: { what: `\${${id}.result.what}` } })),
-    ]);
-    expect([(await playing([plan])).done, (await playing([plan, plan])).done]).toEqual(['a a', 'a a a']);
+  it('ask a person once', async () => {
+    const { play } = await boot({ store: memoryStore(), tools: [write('do', undefined, { approval: true })] });
+    expect((await play([replyOf('a+a')], { user })).approvals).toHaveLength(1);
   });
 
   it("run in a program's plan", async () => {
@@ -447,7 +435,7 @@ it('pays nothing twice and reports no state falsely, for a model that resends, r
     habits: fc.array(fc.constantFrom('resend', 'reorder', 'stutter', 'spell out'), { minLength: 1, maxLength: 4 }),
   });
   const mishaps = fc.array(fc.constantFrom('fine', 'fine', 'fine', 'refuse', 'lose', 'vanish'), { maxLength: 12 });
-  const seen = { repeats: 0, ambiguous_repeat: 0, too_many_repeats: 0, repeat_refused: 0 };
+  const seen = { repeats: 0, ambiguous_repeat: 0, repeat_refused: 0 };
 
   /** Sends each task's writes several times, in the ways of its habits. It is given the outcomes of each reply. */
   function* modelFor(tasks) {

@@ -97,16 +97,14 @@ describe('repeats', () => {
     expect(answers[1]).toEqual({
       status: 'ok',
       result: { receipt: 1 },
-      note: expect.stringMatching(/Nothing ran.*twice/),
+      note: expect.stringMatching(/Nothing ran.*"again": true/),
     });
     expect(handler).toHaveBeenCalledTimes(1);
   });
 
   it.each([
     ['the same call after repairs and a read', [pay(5), callsTool('look'), pay('5'), pay(5)], [1, 1, 0, 0]],
-    ['two equal calls in one reply', [[pay(5), pay(5)]], [1, 1]],
-    ['a call sent twice after it was done', [pay(5), [pay(5), pay(5)], [pay(5), pay(5)]], [1, 0, 1, 0, 0]],
-    ['on, off, on', [pay(1), pay(0), pay(1)], [1, 1, 1]],
+
     [
       'a reply that is repaired in part',
       [

@@ -6,7 +6,7 @@ import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { memoryStore, storeContract } from 'nestjs-tool-orchestrator/testing';
 import { boot, itKeeps, read, rejectionOf, tempFolder, write } from './support/boot.js';
-import { FINISHED, finishFixture, recoverKilledFixture } from './support/stored-format.js';
+import { FINISHED, finishFixture, finishFormat5, KEPT, recoverKilledFixture } from './support/stored-format.js';
 import { until } from './support/time.js';
 
 const newPath = () => join(tempFolder(), 'data', 'runs.sqlite');
@@ -135,6 +135,12 @@ describe('the SQLite store', () => {
     const path = join(tempFolder(), 'runs.sqlite');
     copyFileSync('test/fixtures/store-format-1.db', path);
     expect(await finishFixture(sqliteStore(path), 'test/fixtures/store-format-1.json')).toEqual(FINISHED);
+  });
+
+  it('opens format 5 whole, goes on with its runs, and labels them', async () => {
+    const path = join(tempFolder(), 'runs.sqlite');
+    copyFileSync('test/fixtures/store-format-5.db', path);
+    expect(await finishFormat5(sqliteStore(path), 'test/fixtures/store-format-5.json')).toEqual(KEPT);
   });
 
   it.each([undefined, 1, 4, 8])(

@@ -39,7 +39,7 @@ it('runs the undone writes again, with new keys, if the workflow is sent again',
   expect(new Set(calls.flatMap(({ idempotencyKey }) => idempotencyKey ?? [])).size).toBe(10);
 });
 
-it('goes on past an undo that fails, and a second try uses what was left', async () => {
+it('goes on past an undo that fails, and refuses a second try', async () => {
   const fates = { pay: jest.fn().mockImplementationOnce(refuses), cancel_flight: refuses };
   const first = await (await bootTravel({ fates: { pay: refuses, cancel_hotel: refuses } })).play([trip]);
   expect([linesOf(first)[0], first.unresolved, first.answers[0].error.message]).toEqual([
@@ -48,7 +48,12 @@ it('goes on past an undo that fails, and a second try uses what was left', async
     expect.stringContaining('since its undo failed: hotel'),
   ]);
   const { play, log } = await bootTravel({ fates });
-  expect([(await play([trip, trip])).unresolved, log]).toEqual([[], [...UNDONE, 'hotel', 'pay']]);
+  const { unresolved, answers } = await play([trip, trip]);
+  expect([unresolved, answers[1].error.code, log]).toMatchObject([
+    [{ reason: 'undo_failed' }],
+    'repeat_refused',
+    UNDONE,
+  ]);
 });
 
 it('neither trusts nor repeats a write whose undo is unknown', async () => {
@@ -92,13 +97,6 @@ it('undoes after a timeout whose method then gives up', async () => {
     fates,
   });
   expect([(await book()).unresolved, log]).toEqual([[], UNDONE]);
-});
-
-it('undoes the writes that a second try took over from the first', async () => {
-  const fates = { hotel: () => sleep(60).then(() => ({ code: 'h' })), pay: refuses };
-  const tools = [read('wait', () => sleep(120), { resilience: { timeoutMs: 1_000 } })];
-  const { play, log } = await bootTravel({ ...quick, fates, tools });
-  expect([(await play([trip, callsTool('wait'), trip])).unresolved, log]).toEqual([[], UNDONE]);
 });
 
 it('does not answer a later write from an undo', async () => {

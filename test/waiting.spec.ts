@@ -527,7 +527,7 @@ describe('a write that is sent again', () => {
     });
   });
 
-  it('is refused while it is a finished write of the reply that waits, and runs once that has ended', async () => {
+  it('is refused while it is a finished write of the reply that waits, and needs approval once that is cancelled', async () => {
     const reply = [callsTool('refund', { n: 300 }), callsTool('ship', { n: 50 })];
     const { orchestrator, ship } = await bootShop({ turns: [reply, reply, 'Soon.', reply[1], 'Sent.'] });
     const { id } = await orchestrator.run('Go.', conversation);
@@ -536,7 +536,7 @@ describe('a write that is sent again', () => {
       1,
     ]);
     await orchestrator.cancel(id, { user });
-    expect(statusesOf(await orchestrator.run('Send another.', conversation))).toEqual(['ok']);
+    expect((await orchestrator.run('Send another.', conversation)).approvals).toMatchObject([{ mayRepeat: true }]);
   });
 
   it('is not forbidden to the model if only a new message took the place of its approval', async () => {

@@ -196,8 +196,12 @@ describe('a workflow that is sent again', () => {
 
   it.each<[string, any[], number]>([
     ['is answered from the first', [trip(), trip()], 1],
-    ['runs once more if it is sent twice', [trip(), [trip(), trip()]], 2],
-    ['does not run if it is stuttered', [[trip(), trip(), trip()]], 0],
+    [
+      'runs once more as a step with "again"',
+      [trip(), runsPlan([{ tool: 'book_trip', args: { city: 'Xi' }, again: true }])],
+      2,
+    ],
+    ['runs once if it is stuttered', [[trip(), trip(), trip()]], 1],
     ['runs with other arguments', [trip(), trip('Su')], 2],
     ['answers one of its steps', [trip(), callsTool('pay', { for: 'flight-Xi' })], 1],
   ])('%s', async (_name, turns, times) => {
@@ -233,17 +237,27 @@ describe('a workflow that is sent again', () => {
       [runsPlan([{ tool: 'start' }, { tool: 'set', args: { to: 'off' } }]), callsTool('set', { to: 'on' })],
       ['on', 'off', 'on'],
     ],
-    ['for another item at the same price', ['tea', 'jam'].map((phone) => callsTool('flow', { phone })), ['pay', 'pay']],
-  ])('writes %s', async (_name, turns, wanted) => {
-    const log: string[] = [];
+  ])('writes %s if its step is repeatable, and is otherwise told that it did not', async (_name, turns, wanted) => {
     const set = (to) => ({ tool: 'set', args: { to } });
     const workflows = [
       { name: 'start', plan: { steps: [set('on')] } },
       { name: 'restart', plan: { steps: [set('off'), { tool: 'start' }] } },
-      withSteps(set('pay')),
     ];
-    await (await boot({ tools: [write('set', ({ to }) => log.push(to))], workflows })).play(turns);
-    expect(log).toEqual(wanted);
+    for (const repeatable of [true, false]) {
+      const log: string[] = [];
+      const { play } = await boot({ tools: [write('set', ({ to }) => log.push(to), { repeatable })], workflows });
+      const { calls } = await play(turns);
+      expect([log, calls.at(-1)!.error?.code]).toEqual(
+        repeatable ? [wanted, undefined] : [wanted.slice(0, 2), 'ambiguous_repeat'],
+      );
+    }
+  });
+
+  it('pays for another item at the same price, but not what the model has just paid by itself', async () => {
+    const { play, log } = await bootTravel({ workflows: [withSteps({ tool: 'pay' })] });
+    await play(['tea', 'jam'].map((phone) => callsTool('flow', { phone })));
+    const { calls } = await play([callsTool('pay'), callsTool('flow', { phone: 'tea' })]);
+    expect([log, calls.at(-1)!.error!.code]).toEqual([['pay', 'pay', 'pay'], 'ambiguous_repeat']);
   });
 
   it("neither takes over nor repeats an unfinished call's write, if its arguments differ", async () => {
@@ -311,8 +325,8 @@ describe('a workflow that is sent again', () => {
 
   it.each([
     ['pay', { result: 1 }, []],
-    ['pay', { error: 'Declined.' }, ['flight', 'hotel', 'pay']],
-    ['hotel', { result: 1 }, ['flight', 'hotel']],
+    ['pay', { error: 'Declined.' }, ['pay']],
+    ['hotel', { result: 1 }, ['pay']],
   ])('once approved, after its unknown %s got %j, runs %j', async (late, outcome: any, ranAgain) => {
     const conversation = { user, conversationId: 'c' };
     const { orchestrator, log } = await bootTravel({

@@ -21,7 +21,7 @@ export function openPages(): PageName[] {
 }
 
 export function Header({ chat, lastRunId }: { chat: Chat; lastRunId?: string }): JSX.Element {
-  const { userId, assistants, assistant } = server.setup!;
+  const { userId, tenant, assistants, assistant } = server.setup!;
   const { page } = route();
   const { length: waiting } = server.approvals;
   function choose(name: string): void {
@@ -71,6 +71,7 @@ export function Header({ chat, lastRunId }: { chat: Chat; lastRunId?: string }):
         ) : (
           <>
             Signed in as <b>{userId}</b>
+            {tenant !== undefined && ` of ${tenant}`}
           </>
         )}
       </span>

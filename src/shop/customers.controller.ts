@@ -14,6 +14,7 @@ import {
 import { ApiBasicAuth, ApiOkResponse, ApiOperation } from '@nestjs/swagger';
 import { DependsOn, Tool } from 'nestjs-tool-orchestrator';
 import { CustomerRef, NotificationDto, PhoneQuery, Profile } from './customers.dto.js';
+import { Branch } from './branches.js';
 import { ShopDatabase } from './database.js';
 import { SignInGuard } from './staff.guards.js';
 
@@ -27,13 +28,13 @@ export class CustomersController {
   @Get()
   @ApiOperation({ summary: "Find a customer's id" })
   @ApiOkResponse({ type: CustomerRef })
-  findCustomer(@Query() { phone }: PhoneQuery): CustomerRef {
+  findCustomer(@Branch() branch: string, @Query() { phone }: PhoneQuery): CustomerRef {
     // People write 138 0013 8000, +86 138-0013-8000 or full-width digits.
     const digits = phone
       .normalize('NFKC')
       .replace(/\D/g, '')
       .replace(/^(?:00)?86(?=\d{11}$)/, '');
-    const customer = this.db.get<CustomerRef>('SELECT id AS userId FROM customers WHERE phone = ?', digits);
+    const customer = this.db.of(branch).get<CustomerRef>('SELECT id AS userId FROM customers WHERE phone = ?', digits);
     if (!customer) throw new NotFoundException(`No customer has the phone number ${phone}.`);
     return customer;
   }
@@ -43,8 +44,8 @@ export class CustomersController {
   @Get(':userId')
   @ApiOperation({ summary: "Get a customer's name, city and membership tier" })
   @ApiOkResponse({ type: Profile })
-  getProfile(@Param('userId', ParseIntPipe) userId: number): Profile {
-    const profile = this.db.get<Profile>('SELECT name, city, tier FROM customers WHERE id = ?', userId);
+  getProfile(@Branch() branch: string, @Param('userId', ParseIntPipe) userId: number): Profile {
+    const profile = this.db.of(branch).get<Profile>('SELECT name, city, tier FROM customers WHERE id = ?', userId);
     if (!profile) throw new NotFoundException(`There is no customer ${userId}.`);
     return profile;
   }
@@ -53,10 +54,14 @@ export class CustomersController {
   @DependsOn('get_user_id', { userId: 'result.userId' })
   @Post(':userId/notifications')
   @ApiOperation({ summary: 'Send a customer a text message' })
-  notify(@Param('userId', ParseIntPipe) userId: number, @Body() { message }: NotificationDto): unknown {
-    this.getProfile(userId);
+  notify(
+    @Branch() branch: string,
+    @Param('userId', ParseIntPipe) userId: number,
+    @Body() { message }: NotificationDto,
+  ): unknown {
+    this.getProfile(branch, userId);
     const sql = 'INSERT INTO notifications (customer_id, message) VALUES (?, ?) RETURNING id AS notificationId';
-    return this.db.get(sql, userId, message);
+    return this.db.of(branch).get(sql, userId, message);
   }
 
   @Tool({ name: 'send_coupon', effect: 'idempotent-write', group: 'payments' })
@@ -64,11 +69,12 @@ export class CustomersController {
   @Post(':userId/coupons')
   @ApiOperation({ summary: 'Give a customer a 20 yuan coupon' })
   sendCoupon(
+    @Branch() branch: string,
     @Param('userId', ParseIntPipe) userId: number,
     @Headers('idempotency-key') key: string = randomUUID(),
   ): unknown {
-    this.getProfile(userId);
-    this.db.get('INSERT OR IGNORE INTO coupons (key, customer_id) VALUES (?, ?)', key, userId);
-    return this.db.get("SELECT 'SORRY-' || id AS coupon FROM coupons WHERE key = ?", key);
+    this.getProfile(branch, userId);
+    this.db.of(branch).get('INSERT OR IGNORE INTO coupons (key, customer_id) VALUES (?, ?)', key, userId);
+    return this.db.of(branch).get("SELECT 'SORRY-' || id AS coupon FROM coupons WHERE key = ?", key);
   }
 }

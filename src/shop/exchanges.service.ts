@@ -28,20 +28,20 @@ export class ExchangesService {
   @Tool({ name: 'book_delivery', ...STEP })
   deliver(@Arg('orderId') orderId: string, @Ctx() call: ToolContext): Promise<unknown> {
     const sql = 'SELECT 1 FROM orders JOIN customers ON customers.id = customer_id WHERE orders.id = ? AND city = ?';
-    if (this.db.get(sql, orderId, SNOWED_IN))
+    if (this.db.of(call.tenant).get(sql, orderId, SNOWED_IN))
       throw new ToolError(`The carrier cannot deliver to ${SNOWED_IN} this week.`);
     return this.book('delivery', orderId, call);
   }
 
   @Tool({ name: 'cancel_booking', ...STEP })
-  async cancel(@Arg('bookingId') bookingId: number): Promise<void> {
+  async cancel(@Arg('bookingId') bookingId: number, @Ctx() { tenant }: ToolContext): Promise<void> {
     await sleep(DELAY_MS);
-    this.db.get('DELETE FROM bookings WHERE id = ?', bookingId);
+    this.db.of(tenant).get('DELETE FROM bookings WHERE id = ?', bookingId);
   }
 
-  private async book(kind: string, orderId: string, { idempotencyKey: key }: ToolContext): Promise<unknown> {
+  private async book(kind: string, orderId: string, { tenant, idempotencyKey: key }: ToolContext): Promise<unknown> {
     await sleep(DELAY_MS);
-    this.db.get('INSERT OR IGNORE INTO bookings (key, kind, order_id) VALUES (?, ?, ?)', key, kind, orderId);
-    return this.db.get('SELECT id AS bookingId FROM bookings WHERE key = ?', key);
+    this.db.of(tenant).get('INSERT OR IGNORE INTO bookings (key, kind, order_id) VALUES (?, ?, ?)', key, kind, orderId);
+    return this.db.of(tenant).get('SELECT id AS bookingId FROM bookings WHERE key = ?', key);
   }
 }

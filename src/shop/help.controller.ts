@@ -20,7 +20,7 @@ export class HelpController {
   @ApiOperation({ summary: 'Search the help articles on returns, refunds, shipping and invoices' })
   search(@Query() { query }: HelpQuery): unknown[] {
     const terms = Array.from(query.toLowerCase().matchAll(TERM), ([, word, pair]) => pair ?? word?.replace(/s$/, ''));
-    return this.db.all(
+    return this.db.central.all(
       `SELECT title, body FROM articles, json_each(?) AS term WHERE instr(lower(title || ' ' || body), term.value)
        GROUP BY articles.id ORDER BY count(*) + sum(instr(lower(title), term.value) > 0) DESC LIMIT 3`,
       JSON.stringify(terms),

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Controller, Get, NotFoundException, Param, UseGuards } from '@nestjs/common';
 import { ApiBasicAuth, ApiOkResponse, ApiOperation, ApiProperty } from '@nestjs/swagger';
 import { Ctx, Resilient, Tool, type ToolContext } from 'nestjs-tool-orchestrator';
+import { Branch } from './branches.js';
 import { ShopDatabase } from './database.js';
 import { OrderRef } from './orders.dto.js';
 import { SignInGuard } from './staff.guards.js';
@@ -26,9 +27,9 @@ export class ParcelsController {
   @Get()
   @ApiOperation({ summary: "Find where an order's parcel is" })
   @ApiOkResponse({ type: Tracking })
-  async track(@Param() { orderId }: OrderRef, @Ctx() call?: ToolContext): Promise<Tracking> {
+  async track(@Branch() branch: string, @Param() { orderId }: OrderRef, @Ctx() call?: ToolContext): Promise<Tracking> {
     await sleep(CARRIER_DELAY_MS, undefined, { signal: call?.signal });
-    const tracking = this.db.get<Tracking>(
+    const tracking = this.db.of(branch).get<Tracking>(
       `SELECT id AS orderId, ifnull(parcels.status, 'not shipped') AS status, ifnull(place, 'warehouse') AS place
        FROM orders LEFT JOIN parcels ON number = parcel WHERE id = ?`,
       orderId,

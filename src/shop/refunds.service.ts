@@ -25,15 +25,20 @@ export class RefundsService {
     private readonly bank: BankService,
   ) {}
 
-  order(orderId: string): OrderDetails {
-    const order = this.db.get<OrderDetails>(`SELECT ${ORDER}, ${REFUNDED} FROM orders WHERE id = ?`, orderId);
+  order(branch: string | undefined, orderId: string): OrderDetails {
+    const order = this.db
+      .of(branch)
+      .get<OrderDetails>(`SELECT ${ORDER}, ${REFUNDED} FROM orders WHERE id = ?`, orderId);
     if (!order) throw new NotFoundException(`There is no order ${orderId}.`);
     return order;
   }
 
   /** What the refund would leave. It throws for one that is too large, so that no supervisor is asked about it. */
-  previewRefund({ orderId, amount }: OrderRefund): { item: string; total: number; left: number } {
-    const { item, total, refunded } = this.order(orderId);
+  previewRefund(
+    { orderId, amount }: OrderRefund,
+    { tenant }: Pick<ToolContext, 'tenant'>,
+  ): { item: string; total: number; left: number } {
+    const { item, total, refunded } = this.order(tenant, orderId);
     const centsLeft = Math.round((total - refunded) * 100);
     const cents = Math.round(amount * 100);
     if (cents > centsLeft)
@@ -42,13 +47,13 @@ export class RefundsService {
   }
 
   /** The key is what makes this write safe to repeat. */
-  refund(refund: OrderRefund, key: string): unknown {
-    const earlier = this.db.get(`SELECT ${REFUND} FROM refunds WHERE key = ?`, key);
+  refund(branch: string | undefined, refund: OrderRefund, key: string): unknown {
+    const earlier = this.db.of(branch).get(`SELECT ${REFUND} FROM refunds WHERE key = ?`, key);
     if (earlier) return earlier;
 
-    this.previewRefund(refund);
+    this.previewRefund(refund, { tenant: branch });
     const sql = `INSERT INTO refunds (key, order_id, cents, reason) VALUES (?, ?, ?, ?) RETURNING ${REFUND}`;
-    return this.db.get(sql, key, refund.orderId, Math.round(refund.amount * 100), refund.reason ?? null);
+    return this.db.of(branch).get(sql, key, refund.orderId, Math.round(refund.amount * 100), refund.reason ?? null);
   }
 
   @Tool({
@@ -61,8 +66,8 @@ export class RefundsService {
     returns: CardRefund,
   })
   @UseGuards(MayRefundGuard)
-  refundToCard(refund: OrderRefund, @Ctx() { idempotencyKey, token }: ToolContext): void {
-    this.refund(refund, idempotencyKey);
+  refundToCard(refund: OrderRefund, @Ctx() { tenant, idempotencyKey, token }: ToolContext): void {
+    this.refund(tenant, refund, idempotencyKey);
     this.bank.transfer(token);
   }
 }

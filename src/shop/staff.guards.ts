@@ -1,5 +1,6 @@
 import { type CanActivate, type ExecutionContext, Injectable, UnauthorizedException } from '@nestjs/common';
 import { getToolCall } from 'nestjs-tool-orchestrator';
+import { BRANCHES } from './branches.js';
 import { type Staff, StaffService } from './staff.service.js';
 
 /** HTTP Basic authentication. A client that can only send an API key gives `name:password` as that key. */
@@ -15,7 +16,9 @@ export class SignInGuard implements CanActivate {
     const [id = '', ...password] = (/^basic$/i.test(scheme) ? Buffer.from(value, 'base64').toString() : value).split(
       ':',
     );
-    request.user = await this.staff.signIn(id, password.join(':'));
+    // A browser cannot add a header to the inspector's requests, so the branch is part of the name, as in agent@outlet.
+    const [name = '', branch = 'central'] = id.split('@');
+    if (BRANCHES.includes(branch)) request.user = await this.staff.signIn(name, password.join(':'), branch);
     if (request.user) return true;
     context.switchToHttp().getResponse().header('www-authenticate', 'Basic realm="Shop"');
     throw new UnauthorizedException('Sign in with HTTP Basic authentication. docs/example.md has the users.');

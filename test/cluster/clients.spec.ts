@@ -12,14 +12,22 @@ import { sleep, until } from '../support/time.js';
 import { readLedger } from './support/instance.js';
 import { postgres } from './support/setup.js';
 
+/** What an error says of the payment. */
+const doneIn = (message) =>
+  message.includes('Already done: pay') ? 'paid' : message.includes('May have been done: pay') ? 'unknown' : undefined;
+
 /** Each client asks for one payment. Called again, it does what its user would after an error. */
 const CLIENTS = {
   async openai(url, timeout) {
     const openai = new OpenAI({ baseURL: `${url}/v1`, apiKey: 'unused' });
     return async (isFirst) => {
       const body = { model: 'm', messages: [{ role: 'user' as const, content: 'openai' }] };
-      return (await openai.chat.completions.create(body, isFirst && timeout ? { timeout } : {})).choices[0].message
-        .content;
+      const answer = openai.chat.completions.create(body, isFirst && timeout ? { timeout } : {});
+      // An error names what was done, and the same words after that would be a new request.
+      return answer.then(
+        ({ choices }) => choices[0].message.content,
+        (error) => doneIn(error.message) ?? Promise.reject(error),
+      );
     };
   },
   async useChat(url, timeout) {
@@ -39,8 +47,7 @@ const CLIENTS = {
       // This client does not notice a stream that breaks, and waits for its timeout.
       const options = { timeout: isFirst ? (timeout ?? 3_000) : 30_000 };
       const { isError, content }: any = await client.callTool({ name: 'pay', arguments: { to: 'mcp' } }, options);
-      if (isError && !content[0].text.startsWith('It may or may not')) throw new Error(content[0].text);
-      return isError ? 'unknown' : content[0].text;
+      return isError ? (doneIn(content[0].text) ?? Promise.reject(new Error(content[0].text))) : content[0].text;
     };
   },
 };
@@ -119,7 +126,7 @@ const MISHAPS = {
 };
 
 describe.each(['SQLite', 'Postgres'])('on %s', (store) => {
-  it.each(Object.keys(MISHAPS))('every client pays once and gets its answer, through %s', async (mishap) => {
+  it.each(Object.keys(MISHAPS))('every client pays once and learns what was done, through %s', async (mishap) => {
     const shop = await openShop(store === 'Postgres' ? await postgres.newDatabase() : undefined);
     const timeout = mishap === 'a timeout' ? 1_000 : undefined;
     const clients = await Promise.all(Object.values(CLIENTS).map((open) => open(shop.url, timeout)));
@@ -132,12 +139,15 @@ describe.each(['SQLite', 'Postgres'])('on %s', (store) => {
     const answers = await Promise.all(
       tries.map((one, index) => (one.status === 'fulfilled' ? one.value : clients[index](false))),
     );
-    // The openai package may have retried by itself, and an MCP call asks no model.
+    // An MCP call asks no model.
     expect(tries.slice(1).map(({ status }) => status)).toEqual([
       'rejected',
       mishap === 'a failure of the model' ? 'fulfilled' : 'rejected',
     ]);
-    expect(answers).toEqual(Array(3).fill(mishap === 'SIGKILL' ? 'unknown' : 'paid'));
+    // A twin is refused at once, so it may find the payment still running. useChat names its request, and waits for that.
+    const outcome = mishap === 'SIGKILL' ? 'unknown' : 'paid';
+    const asTwin = expect.stringMatching(`^(?:unknown|${outcome})$`);
+    expect(answers).toEqual([asTwin, outcome, asTwin]);
     expect(shop.ledger()).toEqual(['mcp', 'openai', 'useChat']);
   });
 });

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { storeContract } from 'nestjs-tool-orchestrator/testing';
 import { itKeeps, onTestEnd, rejectionOf } from '../support/boot.js';
-import { FINISHED, finishFixture, recoverKilledFixture } from '../support/stored-format.js';
+import { FINISHED, finishFixture, finishFormat5, KEPT, recoverKilledFixture } from '../support/stored-format.js';
 import { query } from './support/postgres-server.js';
 import { postgres } from './support/setup.js';
 
@@ -20,7 +20,7 @@ describe('the store contract', () => {
 it('migrates once when eight replicas start together', async () => {
   const url = await postgres.newDatabase();
   await Promise.all(Array.from({ length: 8 }, () => opened(url)));
-  expect(await query(url, 'SELECT version FROM orchestrator.store_format')).toEqual([{ version: 5 }]);
+  expect(await query(url, 'SELECT version FROM orchestrator.store_format')).toEqual([{ version: 6 }]);
 });
 
 it("keeps the runs of two schemas apart, and the URL's own options", async () => {
@@ -66,6 +66,24 @@ it('opens format 1 whole, and goes on with its runs', async () => {
   const url = await postgres.newDatabase();
   await query(url, readFileSync('test/fixtures/postgres-format-1.sql', 'utf8'));
   expect(await finishFixture(postgresStore(url), 'test/fixtures/postgres-format-1.json')).toEqual(FINISHED);
+});
+
+it('opens format 5 whole, goes on with its runs, and labels them', async () => {
+  const url = await postgres.newDatabase();
+  await query(url, readFileSync('test/fixtures/postgres-format-5.sql', 'utf8'));
+  expect(await finishFormat5(postgresStore(url), 'test/fixtures/postgres-format-5.json')).toEqual(KEPT);
+});
+
+it("refuses a second application on a schema, and takes the name from the working directory's package.json", async () => {
+  const url = await postgres.newDatabase();
+  await opened(url);
+  const { code, message } = await rejectionOf(opened(url, { application: '账单' }));
+  expect([code, message]).toEqual([
+    'store_locked',
+    expect.stringMatching(/"nestjs-tool-orchestrator".*"账单".*rename.*schema/),
+  ]);
+  await opened(url, { application: 'nestjs-tool-orchestrator' });
+  await opened(url, { application: '账单', schema: 'billing' });
 });
 
 it('recovers what a killed process of format 1 left, after a migration that was killed half-way', async () => {

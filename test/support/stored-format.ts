@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { lastValueFrom } from 'rxjs';
-import { boot, idempotent, read, statusesOf, write } from './boot.js';
+import { boot, fields, idempotent, read, rejectionOf, statusesOf, write } from './boot.js';
+import { until } from './time.js';
 
 const user = { id: 'u1' };
 
@@ -84,3 +85,71 @@ export async function recoverKilledFixture(store, runsFile) {
     [{ tool: 'pay', mayRepeat: true }],
   ]);
 }
+
+/** Each of these fixtures was left by a killed process of 0.2.0, whose user and approver were in the tenant A. */
+export async function finishFormat5(store, runsFile) {
+  const { runs, killed, token } = JSON.parse(readFileSync(runsFile, 'utf8'));
+  const entered: string[] = [];
+  const enter = (name) => (_args, call) => entered.push(`${name} ${call.tenant}`);
+  const steps = ['flight', 'pay'].map((tool) => ({ tool, args: { to: '${args.to}' } }));
+  const reply = ({ messages }) => (messages.at(-1).content === 'Again.' ? callsTool('trip', { to: 'X' }) : 'Done.');
+  const model = scriptedModel(Array(20).fill(reply));
+  const { orchestrator } = await boot({
+    store,
+    model,
+    loadUser: (id) => ({ id, tenantId: 'A' }),
+    tools: [
+      read('look'),
+      write('refund', enter('refund'), { approval: { by: ({ id }) => id === 'boss' } }),
+      write('tip', enter('tip'), { approval: true }),
+      write('wire', enter('wire'), { deferred: true }),
+      { name: 'ask', client: true, parameters: { type: 'object' } },
+      write('flight', enter('flight'), { undo: { tool: 'cancel_flight' } }),
+      ...['cancel_flight', 'pay', 'hang'].map((name) => write(name, enter(name))),
+    ],
+    workflows: [{ name: 'trip', parameters: fields({ to: 'string' }), plan: { atomic: true, steps } }],
+  });
+  const [owner, stranger] = ['A', 'B'].map((tenantId) => ({ user: { id: 'u1', tenantId } }));
+  const [boss, otherBoss] = ['A', 'B'].map((tenantId) => ({ user: { id: 'boss', tenantId } }));
+  const approving = ({ approvals }) => approvals.map(({ callId }) => ({ callId, approve: true }));
+  const ended = (id) => until(() => orchestrator.get(id, owner).then((run) => run.status === 'completed' && run));
+
+  for (const run of Object.values<any>(runs))
+    for (const asker of [owner, stranger]) expect(await orchestrator.get(run.id, asker)).toEqual(run);
+  expect(statusesOf(await ended(killed))).toEqual(['unknown']);
+  expect(await orchestrator.listApprovals(otherBoss)).toHaveLength(1);
+  expect(await store.decidedBy({ userId: 'boss', tenant: 'A', crossesTenants: false }, 99, 9)).toMatchObject([
+    { id: runs.decided.id },
+  ]);
+  const withKey = { conversationId: 'orders', idempotencyKey: 'k' };
+  expect((await orchestrator.run('我的订单？', { ...owner, ...withKey })).id).toBe(runs.finished.id);
+
+  // Unlabelled runs go on.
+  await orchestrator.resume(runs.twice.id, { ...owner, decisions: approving(runs.twice) });
+  await orchestrator.settle(token, { result: 'sent' });
+  await ended(runs.deferred.id);
+  const again = await orchestrator.run('Again.', { ...owner, conversationId: 'x' });
+  await orchestrator.resume(again.id, { ...owner, decisions: approving(again) });
+  const unknown = (await orchestrator.listUnknown()).find(({ runId }) => runId === runs.tripY.id)!;
+  await orchestrator.settle(unknown.token, { error: 'Declined.' });
+  expect((await orchestrator.get(runs.tripY.id, owner)).unresolved).toMatchObject([{ reason: 'not_undone' }]);
+  expect(entered.splice(0)).toEqual(['tip A', 'tip A', 'pay A']);
+
+  expect(await orchestrator.assignTenants(() => undefined)).toBe(0);
+  expect(await orchestrator.assignTenants(async (id) => ({ u1: 'A' })[id])).toBe(10);
+  expect([await orchestrator.listRuns(stranger), await orchestrator.listApprovals(otherBoss)]).toEqual([[], []]);
+  expect((await rejectionOf(orchestrator.get(runs.finished.id, stranger))).code).toBe('not_found');
+  expect(await orchestrator.get(runs.finished.id, owner)).toEqual({ ...runs.finished, tenant: 'A' });
+  expect((await orchestrator.run('我的订单？', { ...owner, ...withKey })).id).toBe(runs.finished.id);
+  expect((await orchestrator.run('我的订单？', { ...stranger, ...withKey })).id).not.toBe(runs.finished.id);
+
+  const resumed = await orchestrator.resume(runs.forBoss.id, { ...boss, decisions: approving(runs.forBoss) });
+  const answered = await orchestrator.resume(runs.client.id, { ...owner, results: [{ callId: 'c1_1', result: 1 }] });
+  expect([resumed.tenant, answered.status, entered]).toEqual(['A', 'completed', ['refund A']]);
+  await until(async () => (await store.list({ only: 'in doubt' }, 0, 9)).length === 2);
+  await orchestrator.deleteOldRuns({ olderThanMs: 0 });
+  return (await orchestrator.listRuns(owner)).map(({ question }) => question);
+}
+
+/** Those whose write is still `unknown`. */
+export const KEPT = ['Hang.', 'Trip X.'];

@@ -23,9 +23,11 @@ export async function elapse<T>(promise: Promise<T>): Promise<T> {
 }
 
 /** Waits, on the real clock, for something that another socket or process does. */
-export async function until(condition: () => unknown) {
-  for (let tries = 0; !(await condition()); tries++) {
-    if (tries === 2_000) throw new Error(`This never became true: ${condition.toString()}`);
+export async function until(condition: () => unknown): Promise<any> {
+  for (let tries = 0; tries < 2_000; tries++) {
+    const value = await condition();
+    if (value) return value;
     await sleep(10);
   }
+  throw new Error(`This never became true: ${condition.toString()}`);
 }

@@ -4,13 +4,14 @@ import { timeOf } from '../model/words.js';
 import { usePaged } from '../parts/paged.js';
 import { Alert, Badge } from '../parts/value.js';
 import { linkToRun } from '../state/route.js';
-import { server } from '../state/server.js';
+import { ownerName, server } from '../state/server.js';
 import { Batches } from './batches.js';
 
 function DecisionRow({
   runId,
   callId,
   ownerId,
+  tenant,
   tool,
   args,
   edited,
@@ -22,8 +23,8 @@ function DecisionRow({
   return (
     <li class="card decision">
       <p>
-        <b>{approve ? 'Approved' : 'Denied'}</b> <a href={linkToRun(runId, callId)}>{tool}</a> for {ownerId}{' '}
-        <span class="muted">{timeOf(at)}</span>{' '}
+        <b>{approve ? 'Approved' : 'Denied'}</b> <a href={linkToRun(runId, callId)}>{tool}</a> for{' '}
+        {ownerName({ ownerId, tenant })} <span class="muted">{timeOf(at)}</span>{' '}
         {approve && <Badge look={status ?? 'queued'} words={status ? `then ${status}` : 'not ended yet'} />}
       </p>
       <code>{JSON.stringify(args)}</code>

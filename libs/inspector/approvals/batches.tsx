@@ -7,7 +7,7 @@ import { parseTyped } from '../parts/typed-json.js';
 import { Alert, Value } from '../parts/value.js';
 import { sendAnswers } from '../state/answers.js';
 import { linkToRun } from '../state/route.js';
-import { server } from '../state/server.js';
+import { ownerName, server } from '../state/server.js';
 
 /** What an approver has typed. It outlasts the card, which leaves the list while its run acts on another decision. */
 const drafts = new Map<string, { reason: string; args?: string }>();
@@ -97,10 +97,10 @@ export function Batches({ approvals, hasLinks }: { approvals: PendingApproval[];
   const disabled = !isSteady || isBusy || !!server.trouble;
   const decide: CardProps['decide'] = (some, approve) =>
     act(() => {
-      const { runId, tool, ownerId } = some[0]!;
+      const { runId, tool } = some[0]!;
       // Its card may be gone by the time that the error is shown.
       const named = ({ message }: Error): Promise<never> =>
-        Promise.reject(new Error(`${tool}, for ${ownerId}: ${message}`));
+        Promise.reject(new Error(`${tool}, for ${ownerName(some[0]!)}: ${message}`));
       return sendAnswers(runId, { decisions: some.map((one) => decisionOn(one, approve)) }).catch(named);
     });
 
@@ -112,10 +112,10 @@ export function Batches({ approvals, hasLinks }: { approvals: PendingApproval[];
       {Array.from(
         Map.groupBy(approvals, ({ runId }) => runId),
         ([runId, batch]) => (
-          <section key={runId} class="card" aria-label={`Approvals for ${batch[0]!.ownerId}`}>
+          <section key={runId} class="card" aria-label={`Approvals for ${ownerName(batch[0]!)}`}>
             <div class="actions">
               <span class="grow">
-                <b>{counted(batch.length, 'call')}</b> for <b>{batch[0]!.ownerId}</b>{' '}
+                <b>{counted(batch.length, 'call')}</b> for <b>{ownerName(batch[0]!)}</b>{' '}
                 {hasLinks && <a href={linkToRun(runId)}>View the run</a>}
               </span>
               {batch.length > 1 && (

@@ -6,7 +6,7 @@ import { usePolled, useSteady } from '../parts/hooks.js';
 import { OutcomeForm } from '../parts/outcome-form.js';
 import { Alert, Value } from '../parts/value.js';
 import { getJson, postJson, runPath } from '../server/api.js';
-import { server } from '../state/server.js';
+import { ownerName, server } from '../state/server.js';
 
 export function UnknownPage(): JSX.Element {
   const [settled, onSettled] = useReducer<number, void>((count) => count + 1, 0);
@@ -27,12 +27,12 @@ export function UnknownPage(): JSX.Element {
         <p class="note ok">Saved. Its run now shows that outcome, but the calls that it had skipped will not run.</p>
       )}
       {writes?.length === 0 && <p>No write is in doubt.</p>}
-      {writes?.map(({ runId, callId, tool, ownerId, at, args, idempotencyKey, error: cause }) => (
+      {writes?.map(({ runId, callId, tool, ownerId, tenant, at, args, idempotencyKey, error: cause }) => (
         <article key={runId + callId} class="card">
           <h2>
             <code>{tool}</code>{' '}
             <span class="muted">
-              for {ownerId ?? 'no user'}
+              for {ownerName({ ownerId, tenant })}
               {at && `, ${timeOf(at)}`}
             </span>
           </h2>

@@ -13,6 +13,7 @@ export class RunModel {
   id = '';
   status: RunStatus = 'running';
   ownerId?: string;
+  tenant?: string;
   assistant?: string;
   question = '';
   plan?: unknown;
@@ -124,11 +125,11 @@ export class RunModel {
     const { at } = event;
     switch (event.type) {
       case 'started': {
-        const { input, plan, assistant, ownerId } = event;
+        const { input, plan, assistant, ownerId, tenant } = event;
         const content = input.at(-1)?.content ?? '';
         this.history.push(...input);
         const question = typeof content === 'string' ? content : content.map(({ text }) => text ?? '[file]').join('\n');
-        Object.assign(this, { question, plan, assistant, ownerId });
+        Object.assign(this, { question, plan, assistant, ownerId, tenant });
         break;
       }
       case 'asking':

@@ -3,13 +3,13 @@ import { counted, duration, LEFT_BEHIND, LIMITS, planTitle, verdictOf } from '..
 import { Alert, Badge } from '../parts/value.js';
 import { linkToRun } from '../state/route.js';
 import type { RunFeed } from '../state/run-feed.js';
-import { server } from '../state/server.js';
+import { ownerName, server } from '../state/server.js';
 
 export function Heading({ feed }: { feed: RunFeed }): JSX.Element {
   const { run, isBehind, isStopping } = feed;
   const { userId, keepsRuns } = server.setup!;
-  const { calls, turns, usage, ownerId } = run;
-  const isOwn = ownerId === userId;
+  const { calls, turns, usage } = run;
+  const isOwn = ownerName(run) === ownerName({ ownerId: userId });
   const { isLost } = run;
   const title = run.plan
     ? planTitle([...new Set(calls.filter(({ workflow }) => !workflow).map(({ tool }) => tool))])
@@ -22,7 +22,7 @@ export function Heading({ feed }: { feed: RunFeed }): JSX.Element {
       `${counted(usage.inputTokens, 'token')} in, ${usage.outputTokens.toLocaleString('en')} out`,
     usage.cost !== undefined && `cost ${Number(usage.cost.toPrecision(3))}`,
     run.assistant && `assistant ${run.assistant}`,
-    !isOwn && `for ${ownerId}`,
+    !isOwn && `for ${ownerName(run)}`,
   ];
   return (
     <div class="heading">

@@ -6,7 +6,7 @@ import { useSteady } from '../parts/hooks.js';
 import { OutcomeForm } from '../parts/outcome-form.js';
 import { Value } from '../parts/value.js';
 import { sendAnswers } from '../state/answers.js';
-import { server } from '../state/server.js';
+import { ownerName, server } from '../state/server.js';
 
 /** What the run waits for. What it needs of this user, they can give here. */
 export function Waits({ run }: { run: RunModel }): JSX.Element {
@@ -17,7 +17,7 @@ export function Waits({ run }: { run: RunModel }): JSX.Element {
   const waiting = calls.filter(
     ({ id, status }) => (status === 'waiting' || status === 'awaiting_approval') && !decidable.has(id),
   );
-  const questions = waiting.filter(({ waitsOn }) => waitsOn === 'client' && run.ownerId === userId);
+  const questions = waiting.filter(({ waitsOn }) => waitsOn === 'client' && ownerName(run) === userId);
   const others = Map.groupBy(
     waiting.filter((call) => !questions.includes(call)),
     (call) => `${call.tool} ${waitOf(call)}`,

@@ -4,7 +4,7 @@ import { Alert } from '../parts/value.js';
 import { remembered } from '../state/remembered.js';
 import { knownFeed } from '../state/feeds.js';
 import { route } from '../state/route.js';
-import { loadTools, server } from '../state/server.js';
+import { loadTools, server, viewerKey } from '../state/server.js';
 import { Starter } from '../state/starter.js';
 import { planOfOneCall, sampleArguments } from '../tools/schema-form.js';
 
@@ -24,7 +24,7 @@ async function loadSamples(): Promise<[title: string, text: string][]> {
 }
 
 export function PlanPane(): JSX.Element {
-  const draft = remembered<string>('sessionStorage', `plan of ${server.setup!.userId}`);
+  const draft = remembered<string>('sessionStorage', `plan of ${viewerKey()}`);
   const [text, setText] = useState(draft.get() ?? '');
   const [samples, setSamples] = useState<[string, string][]>();
   const [starter] = useState(() => new Starter('/plans'));

@@ -1,7 +1,7 @@
 import { redrawNow } from './redraw.js';
 import { remembered } from './remembered.js';
 import { knownFeed } from './feeds.js';
-import { server } from './server.js';
+import { server, viewerKey } from './server.js';
 import { newId, Starter } from './starter.js';
 
 export interface Exchange {
@@ -21,7 +21,7 @@ interface Conversation {
 /** This tab's conversation, which outlasts a reload. */
 export class Chat {
   readonly starter = new Starter('/runs');
-  private readonly saved = remembered<Conversation>('sessionStorage', `chat of ${server.setup!.userId}`);
+  private readonly saved = remembered<Conversation>('sessionStorage', `chat of ${viewerKey()}`);
   private conversation: Conversation = this.saved.get() ?? { id: newId(), exchanges: [] };
 
   constructor() {

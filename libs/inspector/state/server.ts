@@ -27,7 +27,7 @@ async function ask(): Promise<Partial<typeof server>> {
   const setup = await getJson<Setup>('/inspector/setup', { assistant: server.assistant });
   clock.skew = setup.now - Date.now();
   // Someone else has signed in, and must not inherit the page.
-  if (server.setup && server.setup.userId !== setup.userId) location.reload();
+  if (server.setup && viewerKey() !== viewerKey(setup)) location.reload();
   const { approvals = [] } = setup.keepsRuns ? await getJson<{ approvals?: PendingApproval[] }>('/approvals') : {};
   return { setup, approvals, trouble: undefined };
 }
@@ -40,3 +40,10 @@ function troubleOf(error: Error): string {
 
 export const loadTools = async (): Promise<ToolEntry[]> =>
   (await getJson<{ tools: ToolEntry[] }>('/inspector/tools', { assistant: server.assistant })).tools;
+
+/** A user's id, with the tenant if that is not the viewer's own. */
+export const ownerName = ({ ownerId, tenant }: { ownerId?: string; tenant?: string }): string =>
+  `${ownerId ?? 'no user'}${tenant === undefined || tenant === server.setup?.tenant ? '' : ` of ${tenant}`}`;
+
+/** What this browser keeps for one user must not reach the same id in another tenant. */
+export const viewerKey = ({ userId, tenant } = server.setup!): string => JSON.stringify([tenant, userId]);

@@ -4,7 +4,7 @@ import { redrawNow } from './redraw.js';
 import { remembered } from './remembered.js';
 import { go, linkToRun } from './route.js';
 import { RunFeed } from './run-feed.js';
-import { server } from './server.js';
+import { server, viewerKey } from './server.js';
 
 /** The same request within this long of the last is the second half of a double click. */
 const DOUBLE_CLICK_MS = 1_000;
@@ -58,7 +58,7 @@ export class Starter {
 
   /** A request that got no answer may have arrived, so it goes again under its key, also after a reload. */
   private async startStored(feed: RunFeed, body: string): Promise<void> {
-    const unanswered = remembered<[body: string, key: string][]>('sessionStorage', `keys of ${server.setup!.userId}`);
+    const unanswered = remembered<[body: string, key: string][]>('sessionStorage', `keys of ${viewerKey()}`);
     const others = (): [string, string][] => unanswered.get()?.filter(([one]) => one !== body) ?? [];
     const key = unanswered.get()?.find(([one]) => one === body)?.[1] ?? newId();
     unanswered.set([...others(), [body, key]]);

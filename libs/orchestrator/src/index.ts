@@ -42,6 +42,7 @@ export type {
 } from './core/run.js';
 export { type ToolContent, toolContent, type ToolContentPart } from './core/tool-content.js';
 export type { ToolCall, ToolContext } from './core/tool-context.js';
+export { isInReach, isOwnedBy, type Owner, type Staff } from './core/owner.js';
 export type { PendingApproval, RunSummary } from './core/lists.js';
 export type { CapacityOptions } from './durable/capacity.js';
 export type { Coordinator, Signal } from './durable/coordinator.js';
@@ -53,11 +54,13 @@ export {
   type LeaseState,
   type NewRun,
   PAGE_BYTES,
+  type RunFilter,
   type RunHeader,
   type RunIndex,
   type RunMemory,
   type RunStore,
   type StoredFact,
+  type TwinClaim,
 } from './durable/store.js';
 export type { AsUser, Conversation, ResumeOptions } from './durable/stored-runs.js';
 export type { ClientEvent, ClientRun } from './http/client-events.js';

@@ -5,10 +5,13 @@ import { ORCHESTRATOR_OPTIONS } from './core/tokens.js';
 import { Approvals } from './durable/approvals.js';
 import { Approvers } from './durable/approvers.js';
 import { Capacity } from './durable/capacity.js';
+import { HandOver } from './durable/hand-over.js';
+import { LateOutcomes } from './durable/late-outcomes.js';
 import { LiveEvents } from './durable/live-events.js';
 import { NewRuns } from './durable/new-runs.js';
 import { OutsideAnswers } from './durable/outside-answers.js';
 import { Recovery } from './durable/recovery.js';
+import { Retention } from './durable/retention.js';
 import { RecentRequests } from './durable/retries/recent-requests.js';
 import { StoredRequests } from './durable/retries/stored-requests.js';
 import { RunFollower } from './durable/run-follower.js';
@@ -17,6 +20,7 @@ import { RunLists } from './durable/run-lists.js';
 import { RunRestorer } from './durable/run-restorer.js';
 import { StoreAccess } from './durable/store-access.js';
 import { StoredRuns } from './durable/stored-runs.js';
+import { Twins } from './durable/twins/twins.js';
 import { BodyLimit } from './http/body-limit.js';
 import { ClientAssistants } from './http/client-assistants.js';
 import { createControllers } from './http/controllers.js';
@@ -38,6 +42,7 @@ import { OpenAiEmbedder } from './providers/openai/openai-embedder.js';
 import { OpenAiProvider } from './providers/openai/openai-model.js';
 import { Assistants } from './run/assistants.js';
 import { HookInstances } from './run/hook-instances.js';
+import { Owners } from './run/owners.js';
 import { KEEPS_TRACES, RunFactory, TELEMETRY } from './run/run-factory.js';
 import { speedUpWideObjects } from './schema/wide-objects.js';
 import { loadTelemetry, type Telemetry } from './telemetry/telemetry.js';
@@ -114,6 +119,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     WorkerPool,
     ToolSearch,
     HookInstances,
+    Owners,
     Assistants,
     RunFactory,
     StoreAccess,
@@ -128,8 +134,12 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     RunFollower,
     RunLists,
     StoredRuns,
+    Retention,
     StoredRequests,
     RecentRequests,
+    Twins,
+    LateOutcomes,
+    HandOver,
     NewRuns,
     OrchestratorService,
   ],

@@ -10,14 +10,26 @@ const MOST_ERROR_CHARS = 2_000;
 export type CheckedAnswer = { result: Json; error?: undefined } | { error: string; result?: undefined };
 
 /** What `settle()` was given or, with `isOwn`, what the call's own method or `reconcile` gave. */
-export type Settlement = CheckedAnswer & { token: string; isOwn?: true };
+export type Settlement = CheckedAnswer & {
+  token: string;
+  isOwn?: true;
+  /** It is no outcome, but says that a later try of the call's workflow has begun. */
+  isLaterTry?: true;
+  /** Set by `countedOf`, for an outcome that came after that. */
+  followsLaterTry?: true;
+};
+
+export const isOwnResult = ({ isOwn, error }: Settlement): boolean => !!isOwn && error === undefined;
 
 /** For each token the first, unless that says that nothing happened, and the method has since returned. */
 export function countedOf(settlements: readonly Settlement[]): Map<string, Settlement> {
   const counted = new Map<string, Settlement>();
+  const triedAgain = new Set<string>();
   for (const one of settlements) {
     const first = counted.get(one.token);
-    if (!first || (first.error !== undefined && one.isOwn && one.error === undefined)) counted.set(one.token, one);
+    if (one.isLaterTry) triedAgain.add(one.token);
+    else if (!first || (first.error !== undefined && isOwnResult(one)))
+      counted.set(one.token, triedAgain.has(one.token) ? { ...one, followsLaterTry: true } : one);
   }
   return counted;
 }

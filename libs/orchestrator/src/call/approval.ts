@@ -23,9 +23,9 @@ export const NOT_YET: Waiting = Object.freeze({ on: 'approval' });
 /** Each list of approvals holds it. */
 const MOST_PREVIEW_BYTES = 64 * 1024;
 
-/** A tool without `approval` has this stage too if it cannot be repeated safely, since the ledger may want to ask. */
+/** A tool without `approval` has this stage too if it writes, since the ledger may want to ask. */
 export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, handler) => {
-  if (!approval && !waits && EFFECTS[spec.effect].isRepeatable) return next;
+  if (!approval && !waits && !EFFECTS[spec.effect].isWrite) return next;
   const { by, preview, expiresMs } = approval ?? {};
   const when = approval?.when && approvalCondition(approval.when, spec);
 

@@ -12,7 +12,7 @@ import { invalidArguments } from '../schema/problems.js';
 import { repair } from '../schema/repair.js';
 import { earlierValues, validatedAsJson } from '../schema/validated.js';
 import type { CallInFlight, Result, Stage } from './call-in-flight.js';
-import { isInLedger, outcomeFromLedger } from './ledger/consult.js';
+import { isInLedger, outcomeUnder } from './ledger/consult.js';
 import { validatedFingerprintOf } from './ledger/sameness.js';
 import { outcomeOfError } from './outcome.js';
 
@@ -103,7 +103,8 @@ export const validate: Stage = (tool, next, { isRoute }) => {
         call.args = Object.assign(deepCopy(call.args as object), call.pinned);
     } catch (error) {
       // A write that is done can make its own arguments invalid, as under a rule that a name be free.
-      if (!call.doubt) return (isJudged && outcomeFromLedger(call)) || outcomeOfError(call, error);
+      if (!call.doubt)
+        return (isJudged && outcomeUnder(await call.scope.judge(call), call)) || outcomeOfError(call, error);
       call.args = deepCopy(call.resolved.validated ?? call.resolved.args);
     }
     return next(call);

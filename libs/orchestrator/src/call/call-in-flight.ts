@@ -1,5 +1,6 @@
 import { callOf, type CallRecord, type CallRecords, type ResolvedCall, type Waiting } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
+import { CallFailure } from '../core/errors.js';
 import type { Json, JsonObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { RunBytes } from '../core/run-bytes.js';
@@ -45,7 +46,11 @@ export interface CallScope {
   readonly aroundCall: ((call: CallInFlight, next: () => Promise<Result>) => Promise<Result>) | undefined;
   readonly traceCall: CallScope['aroundCall'];
   /** Asks the ledger of the call's turn. */
-  judge(call: CallInFlight): Ruling;
+  judge(call: CallInFlight): Ruling | Promise<Ruling>;
+  /** For a workflow that goes on from a try in an earlier run. It gives a reason if that is no longer possible. */
+  takeOver(call: CallInFlight): Promise<CallFailure | undefined>;
+  /** Set if the run's request may have twins. It stops the run if one of those has the claim. */
+  readonly takeTwinClaim?: () => Promise<void>;
   recordStart(call: CallInFlight): void;
   /** Resolves once all that was recorded would survive a crash. `undefined` if the run is not saved. */
   commit(): Promise<void> | undefined;
@@ -150,6 +155,7 @@ export class CallInFlight implements GuardedCall, HandledCall {
       effect,
       args,
       user: scope.caller.user,
+      tenant: scope.caller.tenant,
       runId: scope.runId,
       callId: step.id,
     });
@@ -182,6 +188,7 @@ export class CallInFlight implements GuardedCall, HandledCall {
       runId: scope.runId,
       callId: step.id,
       user: scope.caller.user,
+      tenant: scope.caller.tenant,
       progress,
     };
     return withLazyFields(fields, controller, scope);

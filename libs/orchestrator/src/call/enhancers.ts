@@ -6,7 +6,7 @@ import { asGuardsRefusal, asRefusal, explainedFailure, originalOf } from './refu
 import { supervise } from './supervise.js';
 
 const UNKNOWN_OWNER = {
-  gone: "The run's owner no longer exists.",
+  gone: "The run's owner no longer exists, or has left its tenant.",
   unverified: "The owner's current rights are not known, since the server has no loadUser option.",
 };
 
@@ -15,6 +15,10 @@ export const runHooks =
   (_tool, next) =>
   (call) =>
     call.scope[part]?.(call, () => next(call)) ?? next(call);
+
+/** A workflow's `approval.when` and `preview` need the context that a hook sets, as a tool's do. */
+export const hooksAroundApproval: Stage = (tool, next, handler) =>
+  tool.approval ? runHooks('aroundCall')(tool, next, handler) : next;
 
 export const giveOwnContext: Stage = (_tool, next, { inOwnContext }) =>
   inOwnContext ? (call) => inOwnContext(() => next(call)) : next;

@@ -58,7 +58,7 @@ export const reconcileWrite: Stage = ({ reconcile, spec, policy }, next, handler
     if ('on' in result) return result;
     if (result.status !== 'unknown') {
       // Its start may have been saved all the same, and another process would then wait for this one.
-      if (isFirstTry && record.key && call.attempts === 0 && !EFFECTS[spec.effect].isRepeatable)
+      if (isFirstTry && record.key && call.attempts === 0 && !EFFECTS[spec.effect].isIdempotent)
         scope.settle({ token: call.token, error: NEVER_ENTERED });
       return result;
     }

@@ -10,12 +10,13 @@ import type { Tool } from '../tools/tool.js';
 import { askForApproval } from './approval.js';
 import { resolveArguments, takeTurnsIfLarge, validate } from './arguments.js';
 import type { AttemptStage, CallInFlight, Pipeline, Result, Stage } from './call-in-flight.js';
-import { giveOwnContext, runGuards, runHooks, runInterceptors } from './enhancers.js';
-import { consultLedger, takeFingerprint } from './ledger/consult.js';
+import { giveOwnContext, hooksAroundApproval, runGuards, runHooks, runInterceptors } from './enhancers.js';
+import { consultLedger, takeFingerprint, takeOverEarlierTry } from './ledger/consult.js';
 import { enterMethod, journalAttempt } from './method.js';
 import { outcomeOfValue, outcomeOfWrapperError } from './outcome.js';
 import { reconcileWrite } from './reconcile.js';
 import { recogniseRefusals } from './refusals.js';
+import { takeTwinClaim } from './take-claim.js';
 import { waitForResult } from './wait-for-result.js';
 
 /**
@@ -32,6 +33,7 @@ const STAGES: Stage[] = [
   consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
   runHooks('aroundCall'),
   runGuards,
+  takeTwinClaim, // stops a request that another, equal one has got ahead of
   askForApproval,
   reconcileWrite, // asks the tool about a write that would be `unknown`
   waitForResult, // of a deferred or a client tool
@@ -53,7 +55,16 @@ const ATTEMPT_STAGES: AttemptStage[] = [
 ];
 
 /** A workflow's call only gets as far as its steps, which are calls of their own. */
-const WORKFLOW_STAGES: Stage[] = [resolveArguments, takeFingerprint, validate, consultLedger, askForApproval];
+const WORKFLOW_STAGES: Stage[] = [
+  resolveArguments,
+  takeFingerprint,
+  validate,
+  consultLedger,
+  hooksAroundApproval,
+  takeTwinClaim,
+  askForApproval,
+  takeOverEarlierTry,
+];
 
 /** What those give for a workflow's call that may go on. */
 export const ADMITTED: Outcome = Object.freeze({ status: 'ok', attempts: 0 });

@@ -14,7 +14,7 @@ import {
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { type JsonObject, setOwn } from '../core/json.js';
-import type { Outcome, Unresolved } from '../core/run.js';
+import type { CallError, Outcome, Unresolved } from '../core/run.js';
 import { cut, listOf } from '../core/text.js';
 import { didItsJob, isDegraded } from '../plan/inputs.js';
 import { pickFields } from '../plan/show.js';
@@ -34,12 +34,17 @@ export const writesMadeBy = (steps: readonly CallRecord[]): CallRecord[] =>
 export const stepsOfAtomicPlan = (calls: CallRecords): CallRecord[] =>
   topCalls(calls).filter(({ inAtomicPlan, added }) => inAtomicPlan && !added);
 
+/** A step has failed, or a write has been taken back since an outcome said that one had. */
+const isUnfinished = (steps: readonly CallRecord[]): boolean =>
+  steps.some(hasFailed) || writesMadeBy(steps).some(({ undo }) => undo);
+
 /** The writes that an atomic plan must take back, last first. None while one is `unknown`, since the plan may have succeeded. */
 export function writesToUndo(steps: readonly CallRecord[]): CallRecord[] {
-  const writes = steps.some(hasFailed) ? writesMadeBy(steps) : [];
+  const writes = isUnfinished(steps) ? writesMadeBy(steps) : [];
+  // One that is left with `repeatOf` is an earlier run's, whose `unknown` step may still need it.
   return writes.some(isUnknown)
     ? []
-    : writes.filter(({ outcome, undo }) => outcome!.status === 'ok' && !undo?.outcome).reverse();
+    : writes.filter(({ outcome, undo }) => outcome!.status === 'ok' && !outcome!.repeatOf && !undo?.outcome).reverse();
 }
 
 function reasonOf({ outcome, undo }: CallRecord): Unresolved['reason'] | undefined {
@@ -50,7 +55,7 @@ function reasonOf({ outcome, undo }: CallRecord): Unresolved['reason'] | undefin
 
 /** What these steps have left behind, if they have all ended and not all succeeded. */
 export function leftBy(steps: readonly CallRecord[]): Unresolved[] {
-  if (!steps.every(({ outcome }) => outcome) || !steps.some(hasFailed)) return [];
+  if (!steps.every(({ outcome }) => outcome) || !isUnfinished(steps)) return [];
   return writesMadeBy(steps).flatMap((call) => {
     const reason = reasonOf(call);
     return reason ? { callId: call.id, tool: call.tool, reason } : [];
@@ -69,9 +74,10 @@ export function unresolvedIn(calls: CallRecords): Unresolved[] {
   const keysDone = new Set(all.filter(didItsJob).map(({ key }) => key));
   for (const { callId, reason } of left.values())
     if (reason === 'unknown' && keysDone.has(callOf(calls, callId).key ?? '')) left.delete(callId);
-  for (const { source, workflow } of all)
-    if (source && workflow && didItsJob(callOf(calls, workflow)))
-      for (const { id } of leavesOf([source])) left.delete(id);
+  for (const call of all.filter(({ source, workflow }) => source && workflow)) {
+    const isUsed = ancestorsOf(call, calls).every((around) => !around.isAtomic || didItsJob(around));
+    if (isUsed) for (const { id } of leavesOf([call.source!])) left.delete(id);
+  }
   return [...left.values()];
 }
 
@@ -104,13 +110,18 @@ function causeAmong(steps: readonly CallRecord[]): CallRecord | undefined {
   return causeAmong(inner) ?? cause;
 }
 
+const SUCCEEDED_TOO_LATE: CallError = {
+  code: 'timeout',
+  message: 'It succeeded only after it had been settled as failed.',
+};
+
 const hidesItsResult = (call: CallRecord): boolean =>
   gaveResult(call) && (call.step === undefined || call.show !== undefined);
 
 /** The outcome of a workflow's call whose steps have all settled. */
 export function outcomeOfWorkflow(workflow: CallRecord, usedFallback: boolean): Outcome {
   const steps = stepsOfWorkflow(workflow);
-  const cause = causeAmong(steps);
+  const cause = causeAmong(steps) ?? leavesOf(steps).find(({ startsUndo }) => startsUndo && isUnfinished(steps));
   if (!cause) {
     const taint = (usedFallback || steps.some(isDegraded)) && ({ fromFallback: true } as const);
     return { status: 'ok', result: shownBy(workflow), attempts: 0, ...taint };
@@ -131,7 +142,7 @@ export function outcomeOfWorkflow(workflow: CallRecord, usedFallback: boolean): 
       ([reason, calls]) => sentence(LEFT[reason], calls),
     ),
   ];
-  const { code = 'internal', message = '' } = cause.outcome?.error ?? {};
+  const { code, message } = cause.outcome?.error ?? SUCCEEDED_TOO_LATE;
   // These errors quote the values that they are about.
   const mayReveal = code.startsWith('invalid_') && withChildren(steps).some(hidesItsResult);
   const why = mayReveal

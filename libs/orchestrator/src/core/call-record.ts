@@ -11,8 +11,10 @@ export interface PlannedCall {
   step?: string;
   /** The id of the plan that this is a step of. */
   plan?: string;
-  /** A write only because its server's word that it reads is not trusted. It is never taken for a repeat. */
+  /** A write only because its server's word that it reads is not trusted. No operator is asked about it. */
   claimsToRead?: true;
+  /** It is never taken for a repeat. */
+  repeatable?: true;
   /** Its result comes by `settle()`. */
   deferred?: true;
   providerCallId?: string;
@@ -99,6 +101,8 @@ export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
   edited?: string[];
   /** The model was told that it is `unknown`, and it has been settled since. */
   wasUnknown?: true;
+  /** It was `unknown`, and its late outcome came before any later try of its workflow. So that may have to be undone. */
+  startsUndo?: true;
   /** Where its outcome came from, if not from its method. */
   answeredBy?: AwaitedCall['on'];
 }

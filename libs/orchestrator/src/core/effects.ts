@@ -7,14 +7,14 @@ export interface EffectRules {
    */
   isWrite: boolean;
   /** A second try with the same key does no harm. So it is retried, and runs again after a crash or an `unknown`. */
-  isRepeatable: boolean;
+  isIdempotent: boolean;
   /** The engine may call it on a guess: before the reply has ended, as a prerequisite, or with inferred arguments. */
   isSpeculative: boolean;
 }
 
 /** What each effect allows. Code asks this table, and never compares an effect's name. */
 export const EFFECTS: Record<Effect, EffectRules> = {
-  read: { isWrite: false, isRepeatable: true, isSpeculative: true },
-  'idempotent-write': { isWrite: true, isRepeatable: true, isSpeculative: false },
-  write: { isWrite: true, isRepeatable: false, isSpeculative: false },
+  read: { isWrite: false, isIdempotent: true, isSpeculative: true },
+  'idempotent-write': { isWrite: true, isIdempotent: true, isSpeculative: false },
+  write: { isWrite: true, isIdempotent: false, isSpeculative: false },
 };

@@ -21,6 +21,7 @@ export type RunErrorCode =
   | 'no_worker'
   | 'invalid_output'
   | 'stopped_by_hook'
+  | 'already_ran'
   | 'internal';
 export type RefusalErrorCode =
   | 'not_found'
@@ -100,8 +101,10 @@ export class StoreError extends OrchestratorError<StoreErrorCode> {}
 export class RefusalError extends OrchestratorError<RefusalErrorCode> {
   /** For `overloaded`: when to try again. */
   declare readonly retryAfterMs?: number;
+  /** For `already_ran`: the run that made the writes. */
+  declare readonly runId?: string;
 
-  constructor(code: RefusalErrorCode, message: string, more: { retryAfterMs?: number } = {}) {
+  constructor(code: RefusalErrorCode, message: string, more: { retryAfterMs?: number; runId?: string } = {}) {
     super(code, message);
     Object.assign(this, more);
   }

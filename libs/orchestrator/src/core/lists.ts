@@ -16,12 +16,16 @@ export interface RunSummary extends Pick<Run, 'id' | 'status'> {
 export interface PendingApproval extends Approval {
   runId: string;
   ownerId: string;
+  /** The owner's. */
+  tenant?: string;
 }
 
 export interface PastDecision extends Pick<Verdict, 'approve' | 'reason'> {
   runId: string;
   callId: string;
   ownerId: string;
+  /** The owner's. */
+  tenant?: string;
   tool: string;
   /** With the approver's changes. */
   args: JsonObject;

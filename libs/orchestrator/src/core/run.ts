@@ -30,7 +30,6 @@ export type CallErrorCode =
   | 'wait_timeout'
   | 'repeat_refused'
   | 'ambiguous_repeat'
-  | 'too_many_repeats'
   | 'too_many_calls'
   | 'too_large'
   | 'invalid_result'
@@ -58,7 +57,7 @@ export interface Outcome {
   refusedByPreview?: true;
   /** It would have been `unknown`, and the tool's `reconcile` gave this outcome. */
   reconciled?: true;
-  /** The id of the earlier, identical write whose result this is. Nothing ran. */
+  /** The id of the earlier, identical write whose result this is, or its idempotency key if it is another run's. Nothing ran. */
   repeatOf?: string;
 }
 
@@ -105,7 +104,7 @@ export interface Approval {
   args: JsonObject;
   /** Only someone whom the tool's `by` accepts can decide. Otherwise the run's owner does. */
   needsOther?: true;
-  /** The same write ended as `unknown` earlier in the conversation, so it may have happened already. */
+  /** Earlier in the conversation the same write was `unknown`, or was made by a run that failed or was cancelled. */
   mayRepeat?: true;
   /** What the tool's `approval.preview` gave, as JSON. */
   preview?: any;
@@ -140,6 +139,7 @@ export interface Unresolved {
 /** A write that may or may not have happened, for an operator. */
 export interface UnknownCall {
   runId: string;
+  tenant?: string;
   callId: string;
   tool: string;
   args: JsonObject;
@@ -181,6 +181,8 @@ export interface Usage {
 
 export interface Run<Output = any> {
   id: string;
+  /** The tenant of its owner, if they have one. */
+  tenant?: string;
   /** The name of its assistant, if it has one. */
   assistant?: string;
   status: RunStatus;
@@ -197,7 +199,8 @@ export interface Run<Output = any> {
   waiting: AwaitedCall[];
   unresolved: Unresolved[];
   limit?: LimitName;
-  error?: { code: RunErrorCode; message: string };
+  /** For `already_ran`, `runId` is the run of the equal request that came first. */
+  error?: { code: RunErrorCode; message: string; runId?: string };
 }
 
 export interface RunUser {

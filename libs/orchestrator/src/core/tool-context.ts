@@ -14,6 +14,8 @@ export interface ToolContext<User = any> {
   readonly runId: string;
   readonly callId: string;
   readonly user: User;
+  /** The tenant of the run's owner, if they have one. */
+  readonly tenant?: string;
   /** The run's calls that have finished so far. */
   readonly calls: readonly Readonly<Call>[];
   /** Emits a `progress` event. */
@@ -27,6 +29,7 @@ export interface ToolCall<Args = any, User = any> {
   /** Validated, with references and bindings resolved. */
   readonly args: Args;
   readonly user: User;
+  readonly tenant?: string;
   readonly runId: string;
   readonly callId: string;
 }
@@ -34,7 +37,8 @@ export interface ToolCall<Args = any, User = any> {
 /** Who a run acts for. One object a run, so that request-scoped providers can be keyed on it. */
 export interface Caller {
   user?: AnyUser;
+  tenant?: string;
   request?: object;
-  /** A run that goes on without its caller knows only the owner's id (`unverified`), or finds the owner `gone`. */
+  /** A run that goes on without its caller knows only the owner's id (`unverified`), or finds the owner `gone` from its tenant. */
   identity?: 'unverified' | 'gone';
 }

@@ -3,15 +3,16 @@ import { approvalsAmong, asWaitingCall, hasExpired, waitingCalls } from '../call
 import { callOf } from '../core/call-record.js';
 import { aCount } from '../core/check-options.js';
 import { InputError, RefusalError } from '../core/errors.js';
-import { isObject, isPlainObject } from '../core/json.js';
+import { isObject, isPlainObject, pick } from '../core/json.js';
 import type { PendingApproval } from '../core/lists.js';
-import { type AnyUser, type Decision, idOf } from '../core/run.js';
+import { isOwnedBy, type Staff, type StoredOwner } from '../core/owner.js';
+import { type Decision, idOf } from '../core/run.js';
 import { listOf, quote } from '../core/text.js';
 import type { AskedDecision } from '../run/check-edits.js';
 import type { Decided } from '../run/facts.js';
+import { type Asker, Owners } from '../run/owners.js';
 import { isTooDeep } from '../schema/parse-arguments.js';
 import { Approvers } from './approvers.js';
-import { ownerKey } from './owner.js';
 import { RunFollower } from './run-follower.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 import type { UserStore } from './store-queue.js';
@@ -25,36 +26,39 @@ const MOST_REASON_CHARS = 2_000;
 export class Approvals {
   constructor(
     private readonly access: StoreAccess,
+    private readonly owners: Owners,
     private readonly approvers: Approvers,
     private readonly follower: RunFollower,
   ) {}
 
   /** A run that is not this user's to see is refused in the same words as one that does not exist. */
-  async loadFor(id: string, user: AnyUser | undefined): Promise<StoredRun> {
-    const stored = await this.access.load(id, ownerKey(user));
-    if (stored && (await this.maySee(stored, user))) return stored;
+  async loadFor(id: string, asker: Asker): Promise<StoredRun> {
+    const stored = await this.access.load(id, asker);
+    if (stored && (await this.maySee(stored, asker))) return stored;
     throw notFound(id);
   }
 
   /** As `loadFor`, without a copy of the run of its own. */
-  async headerFor(id: string, user: AnyUser | undefined): Promise<RunHeader> {
-    const header = await this.access.find(id, ownerKey(user));
-    if (header?.userId !== undefined && header.userId === ownerKey(user)) return header;
+  async headerFor(id: string, asker: Asker): Promise<RunHeader> {
+    const header = await this.access.find(id, asker);
+    if (header && isOwnedBy(header, asker)) return header;
     const stored = header && (await this.follower.peek(header));
-    if (stored && (await this.maySee(stored, user))) return stored.header;
+    if (stored && (await this.maySee(stored, asker))) return stored.header;
     throw notFound(id);
   }
 
   /** Oldest first. */
-  async listFor(user: AnyUser | undefined, limit = 1_000): Promise<PendingApproval[]> {
+  async listFor(asker: Asker, limit = 1_000): Promise<PendingApproval[]> {
     aCount(limit, 'limit');
-    const key = ownerKey(user);
-    const store = await this.access.storeFor(key);
-    return key === undefined ? [] : this.approvers.decidableAmong(pendingIn(store, key), user!, limit);
+    const store = await this.access.storeFor(asker);
+    if (asker.userId === undefined) return [];
+    const approver = await this.owners.asStaff(asker);
+    return this.approvers.decidableAmong(pendingIn(store, approver), approver, limit);
   }
 
   /** The facts for these decisions. If any one of them cannot be taken, none is. */
-  async decide({ header, state }: StoredRun, user: AnyUser, decisions: readonly Decision[]): Promise<AskedDecision[]> {
+  async decide({ header, state }: StoredRun, asker: Asker, decisions: readonly Decision[]): Promise<AskedDecision[]> {
+    const approver = await this.owners.asStaff(asker);
     for (const { callId } of decisions) {
       const call = state.calls.get(callId);
       if (!call?.approval) {
@@ -65,7 +69,7 @@ export class Approvals {
       }
       const { decision, outcome } = call;
       const approval = asWaitingCall(call, call.approval);
-      if (!(await this.approvers.mayDecide(approval, header.userId!, user))) {
+      if (!(await this.approvers.mayDecide(approval, header, approver))) {
         const who = approval.needsOther
           ? "someone other than the run's owner, whom the tool accepts"
           : "the run's owner";
@@ -85,22 +89,22 @@ export class Approvals {
       type: 'decided',
       id: callId,
       approve,
-      by: idOf(user),
+      by: idOf(asker.user),
       reason: reason ?? undefined,
       args,
     }));
   }
 
   /** An approver must not turn a call into one that they could not have approved. */
-  async judgeEdits({ header, state }: StoredRun, user: AnyUser, decisions: readonly Decided[]): Promise<void> {
+  async judgeEdits({ header, state }: StoredRun, asker: Asker, decisions: readonly Decided[]): Promise<void> {
     for (const { id, edit } of decisions) {
       const call = callOf(state.calls, id);
       if (
         !edit ||
         (await this.approvers.mayDecide(
           { ...asWaitingCall(call, call.approval), args: edit.validated! },
-          header.userId!,
-          user,
+          header,
+          await this.owners.asStaff(asker),
         ))
       )
         continue;
@@ -112,29 +116,33 @@ export class Approvals {
   }
 
   /** Before the decision is saved, so that the user's record misses none. */
-  async noteDecider({ header }: StoredRun, user: AnyUser): Promise<void> {
-    const userId = ownerKey(user)!;
-    await (await this.access.storeFor(userId)).addDecider(header.id, userId);
+  async noteDecider({ header }: StoredRun, asker: Asker): Promise<void> {
+    await (await this.access.storeFor(asker)).addDecider(header.id, pick(asker, ['userId', 'tenant']));
   }
 
-  private async maySee({ header, state }: StoredRun, user: AnyUser | undefined): Promise<boolean> {
+  private async maySee({ header, state }: StoredRun, asker: Asker): Promise<boolean> {
     if (header.userId === undefined) return false;
-    if (header.userId === ownerKey(user)) return true;
+    if (isOwnedBy(header, asker)) return true;
+    const approver = await this.owners.asStaff(asker);
     for (const call of state.calls.values()) {
-      if (call.approval && (await this.approvers.mayDecide(asWaitingCall(call, call.approval), header.userId, user)))
+      if (call.approval && (await this.approvers.mayDecide(asWaitingCall(call, call.approval), header, approver)))
         return true;
     }
     return false;
   }
 }
 
-const notFound = (id: unknown): RefusalError => new RefusalError('not_found', `Run not found: ${quote(String(id))}.`);
+export const notFound = (id: unknown): RefusalError =>
+  new RefusalError('not_found', `Run not found: ${quote(String(id))}.`);
 
-async function* pendingIn(store: UserStore, userId: string): AsyncGenerator<PendingApproval> {
+async function* pendingIn(store: UserStore, approver: Staff): AsyncGenerator<[PendingApproval, StoredOwner]> {
   for (let after: number | undefined = 0; after !== undefined;) {
-    const page = await store.parked(userId, after, PAGE);
-    for (const { id: runId, userId: ownerId = '', waiting } of page)
-      for (const approval of approvalsAmong(waiting)) if (!hasExpired(approval)) yield { runId, ownerId, ...approval };
+    const page = await store.parked(approver, after, PAGE);
+    for (const run of page) {
+      const place = { runId: run.id, ownerId: run.userId!, ...pick(run, ['tenant']) };
+      for (const approval of approvalsAmong(run.waiting))
+        if (!hasExpired(approval)) yield [{ ...place, ...approval }, run];
+    }
     after = page[PAGE - 1]?.position;
   }
 }

@@ -3,12 +3,13 @@ import { Injectable } from '@nestjs/common';
 import { deepCopy } from '../core/json.js';
 import type { PendingApproval } from '../core/lists.js';
 import { logFailure } from '../core/log.js';
+import { isInReach, isOwnedBy, ownerKey, type Staff, type StoredOwner } from '../core/owner.js';
 import { digestOf } from '../core/portable-names.js';
 import { setMostRecent } from '../core/recent.js';
-import type { AnyUser, Approval } from '../core/run.js';
+import type { Approval } from '../core/run.js';
 import { StopSignal, within } from '../core/stop-signal.js';
+import type { Asker } from '../run/owners.js';
 import { ToolRegistry } from '../tools/registry.js';
-import { ownerKey } from './owner.js';
 
 /** A list asks anew about this many calls. For those after them, a refusal is remembered, since clients poll. */
 const ALWAYS_ASKED = 200;
@@ -18,6 +19,8 @@ const MOST_APPROVERS = 200;
 const SLOW_MS = 20;
 const MOST_SLOW = 100;
 const LONGEST_WAIT_AT_END_MS = 2_000;
+
+export type Approver = Asker & Staff;
 
 /** What has been asked on behalf of one approver. A promise is an answer that was slow, and may still be to come. */
 interface Asked {
@@ -34,17 +37,17 @@ export class Approvers {
 
   mayDecide(
     { tool: name, args, needsOther }: Approval,
-    ownerId: string,
-    user: AnyUser | undefined,
+    run: StoredOwner,
+    approver: Approver,
   ): boolean | Promise<boolean> {
-    const key = ownerKey(user);
+    const isOwner = isOwnedBy(run, approver);
     const tool = this.registry.find(name);
     const by = tool?.approval?.by;
-    if (!by && !needsOther) return key === ownerId;
-    if (!by || key === undefined || key === ownerId) return false;
+    if (!by && !needsOther) return isOwner;
+    if (!by || approver.userId === undefined || isOwner || !isInReach(run, approver)) return false;
     const refuse = (error: unknown): false => (logFailure(`approval.by of ${name} failed`, error), false);
     try {
-      const answer = by(user, { tool: name, args: deepCopy(args), ownerId });
+      const answer = by(approver.user, { tool: name, args: deepCopy(args), ownerId: run.userId!, tenant: run.tenant });
       if (typeof answer !== 'object') return !!answer;
       return within(answer, new StopSignal(), tool.policy.maxWaitMs, 'It').then(Boolean, refuse);
     } catch (error) {
@@ -53,18 +56,22 @@ export class Approvers {
   }
 
   /** The first `limit` that this user may decide on. One whose `by` has not answered in time is in a later list. */
-  async decidableAmong(all: AsyncIterable<PendingApproval>, user: AnyUser, limit: number): Promise<PendingApproval[]> {
-    const { answers } = this.askedFor(user);
+  async decidableAmong(
+    all: AsyncIterable<[PendingApproval, StoredOwner]>,
+    approver: Approver,
+    limit: number,
+  ): Promise<PendingApproval[]> {
+    const { answers } = this.askedFor(approver);
     const found: { approval: PendingApproval; isDecidable?: boolean; id: string; isFar: boolean }[] = [];
     const slow: Promise<unknown>[] = [];
     const slowByTool = new Map<string, number>();
     let [seen, decidable] = [0, 0];
-    for await (const approval of all) {
-      const { runId, callId, tool, ownerId } = approval;
+    for await (const [approval, run] of all) {
+      const { runId, callId, tool } = approval;
       const id = runId + callId;
       const known = ++seen > ALWAYS_ASKED || answers.get(id) ? answers.get(id) : undefined;
       if (known === undefined && (slowByTool.get(tool) ?? 0) >= MOST_SLOW) continue;
-      const answer = known ?? this.mayDecide(approval, ownerId, user);
+      const answer = known ?? this.mayDecide(approval, run, approver);
       const soon = typeof answer === 'boolean' ? answer : await orUndefinedAfter(answer, known ? 0 : SLOW_MS);
 
       if (soon === false && seen > ALWAYS_ASKED) answers.set(id, false);
@@ -87,8 +94,8 @@ export class Approvers {
   }
 
   /** A user whose fields have changed, as by a new role, is asked about anew. */
-  private askedFor(user: AnyUser): Asked {
-    const key = digestOf(`${inspect(user, { depth: 3 })} ${ownerKey(user)}`, 32);
+  private askedFor(approver: Approver): Asked {
+    const key = digestOf(`${inspect(approver.user, { depth: 3 })} ${ownerKey(approver)}`, 32);
     const known = this.asked.get(key);
     const asked = known && known.until > Date.now() ? known : { until: Date.now() + REMEMBER_MS, answers: new Map() };
     setMostRecent(this.asked, key, asked, MOST_APPROVERS);

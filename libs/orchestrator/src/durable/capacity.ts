@@ -1,6 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { aCountOrInfinity, rule, shape } from '../core/check-options.js';
 import { RefusalError } from '../core/errors.js';
+import { type Owner, ownerKey } from '../core/owner.js';
 import { currentRunId } from '../core/run-context.js';
 import { Seat, Slots } from '../core/slots.js';
 import type { StopSignal } from '../core/stop-signal.js';
@@ -53,31 +54,32 @@ export class Capacity {
     this.mostWaiting = waiting;
   }
 
-  isAtOwnLimit(userId: string | undefined): boolean {
-    return this.slots.isAtOwnLimit(userId);
+  isAtOwnLimit(owner: Owner): boolean {
+    return this.slots.isAtOwnLimit(ownerKey(owner));
   }
 
   /** For a stored run, which is never refused. */
-  forBackground(userId: string | undefined, stop: StopSignal): RunSeat {
-    const seat = new Seat(this.slots, userId);
+  forBackground(owner: Owner, stop: StopSignal): RunSeat {
+    const seat = new Seat(this.slots, ownerKey(owner));
     return { take: () => seat.take({ stop }), leave: () => seat.leave() };
   }
 
-  forCaller(userId: string | undefined, stop: StopSignal): RunSeat {
+  forCaller(owner: Owner, stop: StopSignal): RunSeat {
     // A run that a tool starts is part of that tool's run. If it waited for a seat, its own parent might be in the way.
     const parentId = currentRunId();
     if (parentId !== undefined && this.claims.get(parentId)) return NO_SEAT;
-    const seat = new Seat(this.slots, userId);
-    return { take: () => (seat.tryTake() ? undefined : this.wait(seat, userId, stop)), leave: () => seat.leave() };
+    const key = ownerKey(owner);
+    const seat = new Seat(this.slots, key);
+    return { take: () => (seat.tryTake() ? undefined : this.wait(seat, key, stop)), leave: () => seat.leave() };
   }
 
-  private async wait(seat: Seat, userId: string | undefined, stop: StopSignal): Promise<void> {
-    const own = this.waitingOf.get(userId) ?? 0;
-    if (this.waiting >= this.mostWaiting || (userId !== undefined && own >= this.mostWaiting / 10)) {
-      const isOwn = this.waiting < this.mostWaiting || this.isAtOwnLimit(userId);
+  private async wait(seat: Seat, key: string | undefined, stop: StopSignal): Promise<void> {
+    const own = this.waitingOf.get(key) ?? 0;
+    if (this.waiting >= this.mostWaiting || (key !== undefined && own >= this.mostWaiting / 10)) {
+      const isOwn = this.waiting < this.mostWaiting || this.slots.isAtOwnLimit(key);
       throw overloaded(`${isOwn ? 'This user' : 'The server'} has too many runs waiting.`);
     }
-    this.count(userId, 1);
+    this.count(key, 1);
     try {
       await seat.take({
         stop,
@@ -85,15 +87,15 @@ export class Capacity {
         tooLong: () => overloaded('The run has waited too long to start.'),
       });
     } finally {
-      this.count(userId, -1);
+      this.count(key, -1);
     }
   }
 
-  private count(userId: string | undefined, change: number): void {
-    const own = (this.waitingOf.get(userId) ?? 0) + change;
+  private count(key: string | undefined, change: number): void {
+    const own = (this.waitingOf.get(key) ?? 0) + change;
     this.waiting += change;
-    if (own === 0) this.waitingOf.delete(userId);
-    else this.waitingOf.set(userId, own);
+    if (own === 0) this.waitingOf.delete(key);
+    else this.waitingOf.set(key, own);
   }
 }
 

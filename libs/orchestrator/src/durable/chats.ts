@@ -1,8 +1,7 @@
-import type { AnyUser } from '../core/run.js';
+import type { Owner } from '../core/owner.js';
 import { STORABLE_NAME } from '../core/text.js';
 import type { Started } from '../run/facts.js';
 import { runsBefore } from './conversations.js';
-import { ownerKey } from './owner.js';
 import type { StoreAccess } from './store-access.js';
 import { LAST_POSITION } from './store.js';
 
@@ -11,38 +10,32 @@ const LATEST_RUNS = 20;
 /** The position of the conversation's latest run for a chat's message. */
 export async function positionOfMessage(
   access: StoreAccess,
-  user: AnyUser | undefined,
+  owner: Owner,
   conversationId: unknown,
   messageId: string | undefined,
 ): Promise<number | undefined> {
-  const userId = ownerKey(user);
   if (
     !access.isConfigured ||
-    !userId ||
+    !owner.userId ||
     !messageId ||
     typeof conversationId !== 'string' ||
     !STORABLE_NAME.test(conversationId)
   )
     return undefined;
-  for await (const { id, position, memory, isRewound } of runsBefore(await access.storeFor(userId), {
-    userId,
+  for await (const { id, position, memory, isRewound } of runsBefore(await access.storeFor(owner), {
+    ...owner,
     conversationId,
     position: LAST_POSITION,
   })) {
-    const { chat } = memory ?? (await access.load(id, userId))?.state.started ?? {};
+    const { chat } = memory ?? (await access.load(id, owner))?.state.started ?? {};
     if (!isRewound && chat?.messageId === messageId) return position;
   }
   return undefined;
 }
 
-/** The id of the user's run for this chat that is going on now, if there is one. */
-export async function runningInChat(
-  access: StoreAccess,
-  user: AnyUser | undefined,
-  chatId: string,
-): Promise<string | undefined> {
-  const userId = ownerKey(user);
+/** The id of the owner's run for this chat that is going on now, if there is one. */
+export async function runningInChat(access: StoreAccess, owner: Owner, chatId: string): Promise<string | undefined> {
   const runs =
-    access.isConfigured && userId ? await (await access.store()).recent(userId, LAST_POSITION, LATEST_RUNS) : [];
+    access.isConfigured && owner.userId ? await (await access.store()).recent(owner, LAST_POSITION, LATEST_RUNS) : [];
   return runs.find(({ status, started }) => status === 'running' && (started as Started).chat?.id === chatId)?.id;
 }

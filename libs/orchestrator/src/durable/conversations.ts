@@ -2,6 +2,7 @@ import { type UnknownWrite, unknownWritesAfter } from '../call/ledger/unknown-wr
 import { withoutImages } from '../core/attachments.js';
 import { RefusalError } from '../core/errors.js';
 import type { Message } from '../core/messages.js';
+import type { Owner } from '../core/owner.js';
 import type { RunStatus } from '../core/run.js';
 import { quote } from '../core/text.js';
 import { forSummary, summaryMessages } from '../prompt/history-summary.js';
@@ -19,13 +20,13 @@ const PAGE = 20;
 /** The runs of a conversation before `position`, newest first, without those that a retry has replaced. It reads only as far as the caller goes. */
 export async function* runsBefore(
   store: UserStore,
-  { userId, conversationId, position }: Pick<RunHeader, 'userId' | 'conversationId' | 'position'>,
+  { conversationId, position, ...owner }: Owner & Pick<RunHeader, 'conversationId' | 'position'>,
   { retryOf, chat }: Pick<Started, 'retryOf' | 'chat'> = {},
 ): AsyncGenerator<RunHeader & { memory?: RunMemory; isRewound: boolean }> {
   const replaced = new Set([retryOf]);
   let rewoundTo = chat?.rewindsTo ?? Infinity;
   for (let before: number | undefined = position; before !== undefined;) {
-    const page = await store.conversation(userId!, conversationId!, before, PAGE);
+    const page = await store.conversation(owner, conversationId!, before, PAGE);
     for (const run of page) {
       replaced.add(run.memory?.retryOf);
       if (!replaced.has(run.id)) yield { ...run, isRewound: run.position >= rewoundTo };
@@ -37,9 +38,9 @@ export async function* runsBefore(
 
 /** What a run that has ended leaves to its conversation. `loaded` is what it was given, if it got that far. */
 export function memoryAfter(state: RunState, loaded: ConversationMemory | undefined): RunMemory {
-  const { error, turns, calls, started } = state;
+  const { error, turns, started } = state;
   const messages = historyOf(state);
-  const unknownWrites = unknownWritesAfter(calls, loaded?.unknownWrites ?? []);
+  const unknownWrites = unknownWritesAfter(state, loaded?.unknownWrites ?? [], !!error);
   const lastReply = turns === 0 ? 0 : messages.findLastIndex(({ role }) => role === 'assistant');
   return {
     // A message that a hook kept from the model must not reach it with the next one.
@@ -174,9 +175,9 @@ function safePart(messages: Message[], wasAllTaken: boolean): Message[] {
 /** Another assistant may have another provider and fewer tools, and must not be shown what this one's were. */
 export async function refuseOtherAssistant(
   store: UserStore,
-  { userId, conversationId, assistant }: NewRun,
+  { conversationId, assistant, ...owner }: NewRun,
 ): Promise<void> {
-  const [latest] = await store.conversation(userId!, conversationId!, LAST_POSITION, 1);
+  const [latest] = await store.conversation(owner, conversationId!, LAST_POSITION, 1);
   // Runs of format 1 have no assistant, so any can take their conversation on.
   if (latest?.assistant === undefined || latest.assistant === assistant) return;
   throw new RefusalError(

@@ -8,11 +8,14 @@ import type { DueRun } from './store.js';
 
 export type Role = 'both' | 'api' | 'worker';
 
+export type RunToAdvance = Omit<DueRun, 'epoch'>;
+
 /** A notice, or the news that a fact has been saved. */
 export type LiveEvent = (Stamped<Notice> & { seq?: undefined }) | { runId: string; seq: number };
 
 export type Signal =
   | { type: 'cancel' | 'settle' | 'watch'; id: string }
+  | { type: 'offer'; run: RunToAdvance }
   | { type: 'event'; event: LiveEvent }
   | { type: 'breaker'; name: string; forMs: number };
 
@@ -26,10 +29,10 @@ export interface Coordinator extends ProcessWatch {
   /** What the other instances send. One can be lost, so nothing depends on a signal alone. */
   readonly signals$: Observable<Signal>;
   send(signal: Signal): void;
-  /** It may leave a `last` run to `due()`, if its user has `perUser` others ahead of it. `due` runs have come from there. */
+  /** It may leave a `last` run to `due()`, if its owner has `perUser` others ahead of it. `due` runs have come from there. */
   enqueue(runs: readonly DueRun[], place: 'first' | 'last' | 'due', perUser: number): Promise<void>;
   /** Takes runs from the queue, until `stopWork()`. */
-  work(advance: (run: Pick<DueRun, 'id' | 'userId'>) => Promise<void>): void;
+  work(advance: (run: RunToAdvance) => Promise<void>): void;
   stopWork(): void;
 }
 

@@ -1,5 +1,6 @@
 import { getHeapStatistics } from 'node:v8';
 import { StoreError } from '../core/errors.js';
+import type { Owner } from '../core/owner.js';
 import { pauseIfDue } from '../core/pace.js';
 import { upgradeFact } from './format.js';
 import { SharedValues } from './shared-values.js';
@@ -14,10 +15,12 @@ export class FactLog {
   readonly values = new SharedValues();
   private reading: Promise<unknown> = Promise.resolve();
   private next?: Promise<void>;
+  /** A late outcome can add facts to a run that has ended. */
+  private mayGoOn = false;
 
   constructor(
     private readonly store: Pick<RunStore, 'facts'>,
-    private readonly id: string,
+    private readonly run: Owner & { id: string },
   ) {}
 
   /** Resolves once it has all that was saved before this call. Those who ask during one read share the next. */
@@ -31,12 +34,13 @@ export class FactLog {
   }
 
   private async read(): Promise<void> {
-    for (let pages = 0; this.facts.at(-1)?.type !== 'ended'; pages++) {
+    for (let pages = 0; this.mayGoOn || this.facts.at(-1)?.type !== 'ended'; pages++) {
       if (pages > 1) this.checkHeap();
-      const page = await this.store.facts(this.id, this.facts.length);
+      const page = await this.store.facts(this.run.id, this.facts.length);
       if (page.length === 0) return;
       for (const fact of page) {
-        this.facts.push(this.values.unpack(upgradeFact(fact)));
+        this.mayGoOn ||= fact.type === 'call_settled' && fact.outcome.status === 'unknown';
+        this.facts.push(this.values.unpack(upgradeFact(fact, this.run)));
         const pause = pauseIfDue();
         if (pause) await pause;
       }
@@ -48,7 +52,7 @@ export class FactLog {
     if (used > MOST_HEAP_SHARE * limit)
       throw new StoreError(
         'store_unavailable',
-        `Run ${this.id} is too large to read with the memory that is free now.`,
+        `Run ${this.run.id} is too large to read with the memory that is free now.`,
       );
   }
 }

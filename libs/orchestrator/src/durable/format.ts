@@ -2,6 +2,7 @@ import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import type { WaitingCall } from '../call/waiting.js';
 import { StoreError } from '../core/errors.js';
 import { withoutUndefined } from '../core/json.js';
+import type { Owner } from '../core/owner.js';
 import type { Approval } from '../core/run.js';
 import { FACTS_VERSION, type SavedOptions } from '../run/facts.js';
 import { permissionsOf, type ToolPermissions } from '../tools/permissions.js';
@@ -14,11 +15,12 @@ import type { RunMemory, StoredFact } from './store.js';
 type OldOptions = Omit<SavedOptions, 'model'> & ToolPermissions & { model?: SavedOptions['model'] | 'unsaved' };
 
 /** A run that began in format 1 can have later facts in a newer one, so each is told by its own shape. */
-export function upgradeFact(fact: StoredFact): StoredFact {
+export function upgradeFact(fact: StoredFact, { tenant }: Owner): StoredFact {
   if (fact.type === 'call_parked' && !fact.waiting) {
     const { needsOther, mayRepeat, expiresAt, ...rest } = fact as typeof fact & Approval;
     return { ...rest, waiting: withoutUndefined({ on: 'approval', needsOther, mayRepeat, expiresAt }) };
   }
+  if (fact.type === 'call_planned' && fact.claimsToRead) fact.repeatable ??= true;
   if (fact.type === 'call_planned' && !fact.plan && !fact.providerCallId && !fact.added)
     return { ...fact, plan: /^c\d+_\d+(?=_\d)/.exec(fact.id)?.[0] };
   if (fact.type !== 'started' || fact.version === FACTS_VERSION) return fact;
@@ -28,15 +30,25 @@ export function upgradeFact(fact: StoredFact): StoredFact {
       `Run ${fact.runId} has format ${fact.version}, but this release reads up to ${FACTS_VERSION}. Upgrade the library.`,
     );
   }
+  // Before format 3, a run's tenant is only in its header, if it has been labelled, and its route ends in a guess at one.
+  const started = { ...fact, tenant, route: fact.route?.split(' ')[0], neverUndoesLate: true as const };
+  if (fact.version > 1) return started;
   const { tools, groups, model, ...options } = fact.options as OldOptions;
   const permissions = permissionsOf(withoutUndefined({ tools, groups }));
-  return { ...fact, options: { ...options, permissions, ...(model === 'unsaved' ? { unsavedModel: {} } : { model }) } };
+  return {
+    ...started,
+    options: { ...options, permissions, ...(model === 'unsaved' ? { unsavedModel: {} } : { model }) },
+  };
 }
 
 export function upgradeWaiting(stored: (WaitingCall | Approval)[]): WaitingCall[] {
   return stored.map((call) => ({ on: 'approval', ...call }));
 }
 
-export function upgradeMemory({ doubts, ...memory }: RunMemory & { doubts?: UnknownWrite[] }): RunMemory {
+/** `id` is the run that left it. */
+export function upgradeMemory({ doubts, ...memory }: RunMemory & { doubts?: UnknownWrite[] }, id: string): RunMemory {
+  // Format 2 did not say which run had left a workflow half done. It is this one, or one that a step's key names.
+  for (const write of memory.unknownWrites ?? [])
+    if (write.key?.startsWith('workflow ')) write.runs ??= [...new Set([write.finishedBy?.split(':')[0] ?? id, id])];
   return doubts ? { ...memory, unknownWrites: doubts } : memory;
 }

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { defer, finalize, type Observable } from 'rxjs';
 import { isParked } from '../call/waiting.js';
@@ -14,14 +14,15 @@ import { DEFAULT_ASSISTANT } from '../run/assistants.js';
 import { eventFor, type Listener, type RunEvent } from '../run/events.js';
 import { stamp, type Stamped, type Started } from '../run/facts.js';
 import { checkRunOptions, type RunOptions, userOf } from '../run/options.js';
+import { Owners } from '../run/owners.js';
 import { RunFactory, type Task } from '../run/run-factory.js';
 import { RunStop } from '../run/run-stop.js';
 import { apply, type RunState } from '../run/state.js';
 import { Capacity, type RunSeat } from './capacity.js';
 import { refuseOtherAssistant } from './conversations.js';
 import { eventsOf } from './event-streams.js';
+import { LateOutcomes } from './late-outcomes.js';
 import { type LocalClaim, LocalClaims } from './local-claims.js';
-import { ownerKey } from './owner.js';
 import { Recovery } from './recovery.js';
 import type { ClientRequest } from './retries/client-request.js';
 import { retell } from './retries/progress.js';
@@ -35,6 +36,7 @@ import { StoreAccess } from './store-access.js';
 import type { UserStore } from './store-queue.js';
 import type { NewRun, RunHeader, RunStore, StoredFact } from './store.js';
 import { StoredRuns } from './stored-runs.js';
+import { Twins } from './twins/twins.js';
 
 export type ClientTask = Task & { client?: ClientRequest };
 
@@ -45,6 +47,7 @@ const MOST_BUSY_MS = 60_000;
 export class NewRuns {
   constructor(
     private readonly access: StoreAccess,
+    private readonly owners: Owners,
     private readonly claims: LocalClaims,
     private readonly capacity: Capacity,
     private readonly factory: RunFactory,
@@ -54,6 +57,8 @@ export class NewRuns {
     private readonly stored: StoredRuns,
     private readonly storedRequests: StoredRequests,
     private readonly recentRequests: RecentRequests,
+    private readonly twins: Twins,
+    private readonly lateOutcomes: LateOutcomes,
   ) {}
 
   run(task: ClientTask, options: RunOptions, listener?: Listener, stop = new RunStop()): Promise<Run> {
@@ -64,7 +69,7 @@ export class NewRuns {
       const cancel = (): void => stop.interrupt('cancelled');
       if (signal?.aborted) cancel();
       signal?.addEventListener('abort', cancel);
-      const seat = this.capacity.forCaller(ownerKey(userOf(options)), stop);
+      const seat = this.capacity.forCaller(this.owners.of(userOf(options)), stop);
       try {
         const wait = seat.take();
         if (wait) await wait;
@@ -116,29 +121,32 @@ export class NewRuns {
     options: RunOptions,
     seat?: RunSeat,
   ): Retry {
+    checkNames(started, options);
     if (this.access.isConfigured) {
-      checkStorable(started, run.caller, options);
+      requireId(started, run.caller);
       started.userFields = this.restorer.userFieldsOf(run.settings);
-    } else refuseWithoutStore(options);
-    Object.assign(started, { route: client?.route, chat: client?.chat });
+    } else if (options.conversationId !== undefined)
+      throw new InputError('conversationId needs a store, and none is configured.');
+    const twin = options.idempotencyKey === undefined ? client?.twin : undefined;
+    Object.assign(started, { route: client?.route, chat: client?.chat, twin });
     return new Retry(stamp(started, run.runId) as Stamped<Started>, options.idempotencyKey, client, seat);
   }
 
   private async runUnsaved(run: ActiveRun, retry: Retry, claim: LocalClaim, listener?: Listener): Promise<Run> {
     claim.caller = run.caller;
     const { recentRequests: log } = this;
-    const { request } = retry;
+    const { request, owner } = retry;
     const execute = (facts: StoredFact[]): Promise<Run> => {
       begin(run, facts, listener);
-      return this.host.execute(run, claim);
+      return this.lateOutcomes.watchUnsaved(run, this.execute(run, retry, claim));
     };
     if (request === undefined) return execute([retry.started]);
     for (;;) {
-      const earlier = retry.isNew ? undefined : await log.latest(request);
+      const earlier = log.latest(owner, request);
       const course = await retry.courseAfter(earlier, run.stop, listener);
       if ('answer' in course) return retry.answered(course.answer, log);
-      if (!retry.isNew && !log.isLatest(request, earlier?.id)) continue;
-      return retry.answered(run.state, log, await log.track(request, run, course.facts, () => execute(course.facts)));
+      if (log.latest(owner, request)?.id !== earlier?.id) continue;
+      return retry.answered(run.state, log, await log.track(retry, run, course.facts, () => execute(course.facts)));
     }
   }
 
@@ -152,7 +160,12 @@ export class NewRuns {
     const admission = await this.save(run, retry, options, run.stop, listener);
     if ('answer' in admission) return retry.answered(admission.answer, this.storedRequests);
     await this.host.attach(run, admission, claim);
-    return retry.answered(run.state, this.storedRequests, await this.host.execute(run, claim));
+    return retry.answered(run.state, this.storedRequests, await this.execute(run, retry, claim));
+  }
+
+  private execute(run: ActiveRun, { started, client }: Retry, claim: LocalClaim): Promise<Run> {
+    const execute = (): Promise<Run> => this.host.execute(run, claim);
+    return started.twin ? this.twins.serve(run, client!, execute) : execute();
   }
 
   /** Saves the run's first facts, unless an earlier run answers its request. With a `stop`, it waits for that one. */
@@ -164,13 +177,13 @@ export class NewRuns {
     listener?: Listener,
   ): Promise<{ header: RunHeader; values: SharedValues } | { answer: RunState }> {
     if (this.claims.closing.cause) throw this.claims.closing.asError();
-    const { request, started } = retry;
-    const store = await this.access.storeFor(started.userId?.toString());
+    const { request, started, owner } = retry;
+    const store = await this.access.storeFor(owner);
     const assistant = run.settings.assistant ?? DEFAULT_ASSISTANT;
-    const newRun = { id: run.runId, userId: started.userId?.toString(), conversationId, assistant, request };
+    const newRun = { id: run.runId, ...owner, conversationId, assistant, request };
     if (conversationId !== undefined) await refuseOtherAssistant(store, newRun);
 
-    let earlier = retry.isNew ? undefined : await this.storedRequests.latest(request!, newRun.userId);
+    let earlier = request === undefined ? undefined : await this.storedRequests.latest(owner, request);
     for (;;) {
       const course = await retry.courseAfter(earlier, stop, listener);
       if ('answer' in course) return course;
@@ -207,7 +220,7 @@ export class NewRuns {
       created = await store.create(run, facts);
     }
     if (created.conflict === 'conversation' && isParked(created.run.status)) {
-      await this.stored.supersede(created.run.id, userId!);
+      await this.stored.supersede(created.run, userId!);
       created = await store.create(run, facts);
     }
     if (created.conflict !== 'conversation') return created;
@@ -229,24 +242,20 @@ function begin(
   if (inherited.length > 0) bytes.take(retell(state, inherited, listener).bytes);
 }
 
-function checkStorable({ userId }: Started, { user }: Caller, { conversationId, idempotencyKey }: RunOptions): void {
+function requireId({ userId }: Started, { user }: Caller): void {
   if (userId === undefined && user) {
     throw new ConfigurationError(
       'The user has no "id", "userId" or "sub" that is text or a number, so nobody could read or delete this run. ' +
         'Give the run a user with one: { ...user, id: String(user._id) }.',
     );
   }
+}
+
+function checkNames({ userId }: Started, { conversationId, idempotencyKey }: RunOptions): void {
   for (const [name, value] of Object.entries({ conversationId, idempotencyKey })) {
     if (value === undefined) continue;
     if (typeof value !== 'string' || !STORABLE_NAME.test(value))
       throw new InputError(`${name} must be text of 1 to 200 characters.`);
     if (userId === undefined) throw new InputError(`${name} needs a user with an id, to whom it belongs.`);
   }
-}
-
-function refuseWithoutStore({ conversationId, idempotencyKey }: RunOptions): void {
-  if ((conversationId ?? idempotencyKey) === undefined) return;
-  throw new InputError(
-    `${conversationId === undefined ? 'An idempotency key' : 'conversationId'} needs a store, and none is configured.`,
-  );
 }

@@ -1,4 +1,5 @@
 import { countedOf, type Settlement } from '../call/answer.js';
+import { fingerprintsOf } from '../call/ledger/sameness.js';
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import type { Fingerprints } from '../core/call-record.js';
 import type { Message } from '../core/messages.js';
@@ -24,7 +25,7 @@ export async function readOutside(
   known: UnknownWrite[],
 ): Promise<Outside> {
   const memoryAt = async (position: number): Promise<RunMemory | undefined> => {
-    const [run] = await store.conversation(header.userId!, header.conversationId!, position + 1, 1);
+    const [run] = await store.conversation(header, header.conversationId!, position + 1, 1);
     return run?.position === position ? run.memory : undefined;
   };
   const outside = {
@@ -40,7 +41,7 @@ export async function readOutside(
     if (ending) {
       news.messages.push(...ending.messages);
       news.ofRuns.push(position);
-      for (const write of ending.unknownWrites) unknown.set(write.key!, write);
+      for (const write of ending.unknownWrites) unknown.set(write.key ?? write, write);
     } else if (pendingWrites) {
       outside.passedRuns.push(position);
       outside.pendingWrites = outside.pendingWrites.concat(pendingWrites);
@@ -48,13 +49,15 @@ export async function readOutside(
   }
   const settlementsOf = new Map<string, Map<string, Settlement>>();
   for (const write of unknown.values()) {
-    const { tool, token } = write.doubt ?? {};
+    const { token } = write.doubt ?? {};
     const runId = runIdOfToken(token);
     if (runId && !settlementsOf.has(runId)) settlementsOf.set(runId, countedOf(await store.settlements(runId, 0)));
     const settlement = runId && settlementsOf.get(runId)!.get(token!);
-    if (settlement) news.messages.push(lateNote(tool!, settlement));
+    if (settlement) news.messages.push(lateNote(write.doubt!, settlement));
     else outside.unknownWrites.push(write);
-    if (settlement && settlement.error === undefined) outside.sinceDone.push(write.key!);
+    if (!settlement || settlement.error !== undefined) continue;
+    outside.sinceDone.push(write.key!);
+    if (write.isOfFailedRun) outside.unknownWrites.push(fingerprintsOf(write));
   }
   const done = new Set<string | undefined>(outside.sinceDone);
   for (const { key, finishedBy } of outside.unknownWrites) if (done.has(finishedBy)) outside.sinceDone.push(key!);
@@ -69,9 +72,12 @@ export async function readOutside(
 
 const MOST_RESULT_CHARS = 2_000;
 
-function lateNote(tool: string, { result = null, error }: Settlement): Message {
+function lateNote({ tool, undoes }: NonNullable<UnknownWrite['doubt']>, settlement: Settlement): Message {
+  const { result = null, error, followsLaterTry } = settlement;
   const outcome = error === undefined ? 'succeeded, with the result' : 'failed, and did not take effect';
   const detail = JSON.stringify(startOf(error ?? result, MOST_RESULT_CHARS));
-  const warning = error === undefined ? ' To send it again would do it twice.' : '';
+  const isUndoing = undoes && !followsLaterTry && (error !== undefined || undoes === 'any');
+  const twice = error === undefined ? ' To send it again would do it twice.' : '';
+  const warning = isUndoing ? ' Its workflow did not finish, so the writes of that are taken back.' : twice;
   return noteToSelf(`The call of ${tool} whose outcome was unknown has since ${outcome}: ${detail}${warning}`);
 }

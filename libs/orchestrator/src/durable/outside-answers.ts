@@ -5,7 +5,8 @@ import type { CallRecord } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { InputError, RefusalError } from '../core/errors.js';
 import { isSameJson, pick } from '../core/json.js';
-import type { AnyUser, CallAnswer, ClientResult } from '../core/run.js';
+import { isOwnedBy, type Owner } from '../core/owner.js';
+import type { CallAnswer, ClientResult } from '../core/run.js';
 import { isSameToken, runIdOfToken, withoutToken } from '../core/settle-token.js';
 import { cut, listOf, quote } from '../core/text.js';
 import type { Fact } from '../run/facts.js';
@@ -14,12 +15,11 @@ import type { RunState } from '../run/state.js';
 import { checkedResult } from '../tools/check-result.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { Capacity } from './capacity.js';
-import { runsBefore } from './conversations.js';
+import { LateOutcomes } from './late-outcomes.js';
 import { LocalClaims } from './local-claims.js';
-import { ownerKey } from './owner.js';
 import { RunRestorer } from './run-restorer.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
-import { LAST_POSITION, type RunHeader } from './store.js';
+import { allRuns, asDueRun, type RunHeader } from './store.js';
 
 /** Takes the results that come from outside a run: by `settle()`, and from its owner. */
 @Injectable()
@@ -30,6 +30,7 @@ export class OutsideAnswers {
     private readonly capacity: Capacity,
     private readonly registry: ToolRegistry,
     private readonly restorer: RunRestorer,
+    private readonly lateOutcomes: LateOutcomes,
   ) {}
 
   /** It needs no lease, so it can come on any replica, and while the call's own method is still running. */
@@ -44,7 +45,7 @@ export class OutsideAnswers {
     if (!call) throw notFound();
 
     const { header, state } = stored;
-    const store = await this.access.storeFor(header.userId);
+    const store = await this.access.storeFor(header);
     const settlement = { token, ...(await this.checked(given, call, state)) };
     const first = async (): Promise<Settlement | undefined> => countedOf(await store.settlements(runId, 0)).get(token);
     let kept = await first();
@@ -54,7 +55,7 @@ export class OutsideAnswers {
       await this.wake(header);
       kept = await first();
     }
-    if (kept && call.deferred && EFFECTS[call.effect].isRepeatable) await this.passToLaterTries(header, kept);
+    if (kept && call.deferred && EFFECTS[call.effect].isIdempotent) await this.passToLaterTries(header, kept);
     if (!kept || !isSameJson(pick(kept, ['token', 'result', 'error']), settlement))
       throw new RefusalError('already_decided', `Call ${call.id} was already settled, with another outcome.`);
     return { runId, callId: call.id };
@@ -63,11 +64,10 @@ export class OutsideAnswers {
   /** A later message may have sent an `unknown` call again, which then waits under the same token. */
   private async passToLaterTries(first: RunHeader, settlement: Settlement): Promise<void> {
     if (first.conversationId === undefined) return;
-    const store = await this.access.storeFor(first.userId);
-    for await (const later of runsBefore(store, { ...first, position: LAST_POSITION })) {
-      if (later.position <= first.position) return;
-      if (later.status !== 'running' && !isParked(later.status)) continue;
-      const stored = await this.access.load(later.id, first.userId);
+    const store = await this.access.storeFor(first);
+    for await (const later of allRuns(store, { userId: first.userId, only: 'open' })) {
+      if (later.conversationId !== first.conversationId || later.position <= first.position) continue;
+      const stored = await this.access.load(later.id, first);
       const waits = [...(stored?.state.calls.values() ?? [])].some(
         (call) => takesSettlement(call) && isSameToken(call.token, settlement.token),
       );
@@ -76,11 +76,11 @@ export class OutsideAnswers {
   }
 
   /** The facts for the owner's answers to client tools. If any one of them cannot be taken, none is. */
-  async ofClient({ header, state }: StoredRun, user: AnyUser, results: readonly ClientResult[]): Promise<Fact[]> {
+  async ofClient({ header, state }: StoredRun, asker: Owner, results: readonly ClientResult[]): Promise<Fact[]> {
     const facts: Fact[] = [];
     for (const { callId, ...answer } of results) {
       const call = state.calls.get(callId);
-      if (ownerKey(user) !== header.userId)
+      if (!isOwnedBy(header, asker))
         throw new RefusalError('not_allowed', `Call ${cut(callId, 100)} can be answered only by the run's owner.`);
       if (call?.deferred)
         throw new RefusalError('not_allowed', `Call ${callId} is deferred, so only settle() can give its result.`);
@@ -109,10 +109,8 @@ export class OutsideAnswers {
     const { coordinator } = this.access;
     void this.claims.get(header.id)?.run?.inbox?.read();
     if (header.status === 'running') coordinator.send({ type: 'settle', id: header.id });
-    else if (isParked(header.status))
-      await coordinator
-        .enqueue([pick(header, ['id', 'epoch', 'userId'])], 'first', this.capacity.runsPerUser)
-        .catch(() => undefined);
+    else if (isParked(header.status) || (await this.lateOutcomes.needsUndo(header).catch(() => false)))
+      await coordinator.enqueue([asDueRun(header)], 'first', this.capacity.runsPerUser).catch(() => undefined);
   }
 }
 

@@ -1,11 +1,14 @@
 import { CallFailure } from '../core/errors.js';
-import { type AnyUser, idOf, type RunUser } from '../core/run.js';
+import { logWarning } from '../core/log.js';
+import type { StoredOwner } from '../core/owner.js';
+import type { RunUser } from '../core/run.js';
 import { type StopSignal, within } from '../core/stop-signal.js';
 import { quote } from '../core/text.js';
 import type { Caller } from '../core/tool-context.js';
 import { maxWaitOf } from '../policies/policy.js';
 import type { Started } from '../run/facts.js';
 import type { RunDefaults } from '../run/options.js';
+import { Owners } from '../run/owners.js';
 
 /** What code asks of any object, to see whether it is a promise or has a JSON form. */
 const PROBES = ['then', 'toJSON'];
@@ -28,14 +31,25 @@ export function fieldsBesideId(user: object): string[] {
 /** Who a run acts for when it goes on without its caller. */
 export async function loadOwner(
   { userId: id, userFields }: Started,
-  defaults: RunDefaults,
+  { tenant, isUnlabelled }: StoredOwner,
+  { defaults, owners }: { defaults: RunDefaults; owners: Owners },
   stop: StopSignal,
 ): Promise<Caller> {
   const { loadUser } = defaults;
   if (id === undefined) return { identity: 'unverified' };
-  if (!loadUser) return { user: userWithoutFields(id, userFields), identity: 'unverified' };
-  const user = await within(loadUser(id), stop, maxWaitOf(defaults), 'loadUser');
-  return user ? { user } : { user: { id }, identity: 'gone' };
+  if (!loadUser) return { user: userWithoutFields(id, userFields), tenant, identity: 'unverified' };
+  const user = await within(loadUser(id, { tenant }), stop, maxWaitOf(defaults), 'loadUser');
+  const gone: Caller = { user: { id }, tenant, identity: 'gone' };
+  if (!user) return gone;
+
+  const now = owners.of(user).tenant;
+  if (isUnlabelled ?? now === tenant) return { user, tenant: now };
+  const [had, has] = [tenant, now].map((one) => (one === undefined ? 'no tenant' : `the tenant ${quote(one)}`));
+  logWarning(
+    `A run of the user ${quote(String(id))} has ${had}, but loadUser gave a user with ${has}, so its calls are refused. ` +
+      'loadUser(id, { tenant }) must give the user as they are in that tenant.',
+  );
+  return gone;
 }
 
 /**
@@ -57,5 +71,3 @@ function userWithoutFields(id: RunUser['id'], lost: string[] | undefined): RunUs
       typeof name === 'symbol' || name in target || PROBES.includes(name) ? Reflect.get(target, name) : refuse(name),
   });
 }
-
-export const ownerKey = (user: AnyUser | undefined): string | undefined => idOf(user)?.toString();

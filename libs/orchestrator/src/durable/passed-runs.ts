@@ -35,7 +35,7 @@ export function memoryOfPassed(state: RunState, loaded: ConversationMemory | und
 
   const note = `An earlier request has ended as ${status}. ${describeCalls(calls)}`;
   const messages = [...exchangesSince(first.messages, state), noteToSelf(note, text)];
-  const ending = { messages, unknownWrites: unknownWritesAfter(calls, []) };
+  const ending = { messages, unknownWrites: unknownWritesAfter(state, [], !!state.error) };
   return { ...first, passed: { pendingWrites: [], ending } };
 }
 

@@ -7,11 +7,14 @@ import { repeat } from '../core/repeat.js';
 import type { ModelOverride } from '../model/model-options.js';
 import { RunStop } from '../run/run-stop.js';
 import { Capacity } from './capacity.js';
+import type { RunToAdvance } from './coordinator.js';
+import { HandOver } from './hand-over.js';
+import { LateOutcomes } from './late-outcomes.js';
 import { LocalClaims } from './local-claims.js';
 import { type Resumption, RunHost } from './run-host.js';
 import { RunRestorer } from './run-restorer.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
-import type { DueRun, RunHeader, RunStore } from './store.js';
+import type { RunHeader, RunStore } from './store.js';
 
 const SWEEP_MS = 500;
 const HEARTBEAT_MS = 1_000;
@@ -44,6 +47,8 @@ export class Recovery implements OnApplicationBootstrap {
     private readonly capacity: Capacity,
     private readonly host: RunHost,
     private readonly restorer: RunRestorer,
+    private readonly lateOutcomes: LateOutcomes,
+    private readonly handOver: HandOver,
   ) {}
 
   async onApplicationBootstrap(): Promise<void> {
@@ -62,6 +67,7 @@ export class Recovery implements OnApplicationBootstrap {
     if (coordinator.role === 'api') return;
 
     coordinator.work((run) => this.bootContext.runInAsyncScope(() => this.takeUp(run)));
+    coordinator.signals$.subscribe((signal) => void (signal.type === 'offer' && this.takeUp(signal.run)));
     const stopSweeping = repeat(SWEEP_MS, () => this.sweep(store));
     this.claims.closing.onStop(() => {
       stopSweeping();
@@ -72,7 +78,7 @@ export class Recovery implements OnApplicationBootstrap {
   /** For a run that this process has just created and, since its model cannot be stored, must keep. */
   async takeUpOwn(header: RunHeader, model: ModelOverride): Promise<void> {
     const stop = new RunStop();
-    const seat = this.capacity.forBackground(header.userId, stop);
+    const seat = this.capacity.forBackground(header, stop);
     try {
       await this.claims.hold(header.id, stop, async (claim) => {
         claim.lease = header;
@@ -91,16 +97,16 @@ export class Recovery implements OnApplicationBootstrap {
   }
 
   /** Resolves when the coordinator may give its slot to another run. */
-  private async takeUp(run: Pick<DueRun, 'id' | 'userId'>): Promise<void> {
-    const { id, userId } = run;
+  private async takeUp(run: RunToAdvance): Promise<void> {
+    const { id } = run;
     if (this.claims.closing.cause || this.takenUp.has(id) || (this.troubles.get(id)?.restsUntil ?? 0) > Date.now())
       return;
-    const seat = this.capacity.forBackground(userId, this.claims.closing);
+    const seat = this.capacity.forBackground(run, this.claims.closing);
     const slotIsFree = Promise.withResolvers<void>();
     const advance = async (): Promise<void> => {
       const wait = seat.take();
       // Otherwise a few users' waiting runs would fill the worker, while its seats stood empty.
-      if (wait && this.capacity.isAtOwnLimit(userId)) slotIsFree.resolve();
+      if (wait && this.capacity.isAtOwnLimit(run)) slotIsFree.resolve();
       await wait;
       const isSlow = setTimeout(() => this.claims.get(id)?.lease ?? slotIsFree.resolve(), SLOW_LOOKUP_MS);
       await this.advance(run, { occasion: { for: 'background' } }).finally(() => clearTimeout(isSlow));
@@ -117,13 +123,15 @@ export class Recovery implements OnApplicationBootstrap {
   }
 
   /** A run whose owner cannot be loaded is tried again, until its deadline. */
-  private async advance({ id, userId }: Pick<DueRun, 'id' | 'userId'>, resumption: Resumption): Promise<void> {
+  private async advance(run: RunToAdvance, resumption: Resumption): Promise<void> {
+    const { id } = run;
     let endsAt = this.troubles.get(id)?.endsAt ?? Infinity;
     const isOverdue = endsAt <= Date.now();
     this.troubles.delete(id);
     try {
-      const stored = await this.access.load(id, userId);
+      const stored = await this.access.load(id, run);
       if (!stored || !(await this.hasWork(stored))) return;
+      if (!resumption.isLeased && this.handOver.leaves(stored, () => this.takeUp(run))) return;
       endsAt = Math.min(endsAt, Date.now() + this.restorer.msLeftOf(stored.state));
       await this.host.takeUp(
         stored,
@@ -138,14 +146,15 @@ export class Recovery implements OnApplicationBootstrap {
       const restMs = isOverdue ? REST_MS : Math.max(0, Math.min(REST_MS, endsAt - Date.now()));
       this.troubles.set(id, { endsAt, restsUntil: Date.now() + restMs });
       // A shared queue would bring it back only after some seconds.
-      if (restMs < REST_MS) setTimeout(() => void this.takeUp({ id, userId }), restMs + 2).unref();
+      if (restMs < REST_MS) setTimeout(() => void this.takeUp(run), restMs + 2).unref();
     }
   }
 
-  private async hasWork({ header: { id, userId, status }, state }: StoredRun): Promise<boolean> {
-    if (!isParked(status)) return status === 'running';
+  private async hasWork({ header, state }: StoredRun): Promise<boolean> {
+    const { id, status } = header;
+    if (!isParked(status)) return status === 'running' || this.lateOutcomes.needsUndo(header);
     if (waitingCalls(state.calls).some(hasExpired)) return true;
-    return (await (await this.access.storeFor(userId)).settlements(id, state.settlementsSeen ?? 0)).length > 0;
+    return (await (await this.access.storeFor(header)).settlements(id, state.settlementsSeen ?? 0)).length > 0;
   }
 
   /** It also stops the runs that another process has cancelled, deleted or taken over. */

@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import { RefusalError } from '../core/errors.js';
+import type { Owner } from '../core/owner.js';
 import { pauseIfDue } from '../core/pace.js';
 import { eventFor, type RunEvent } from '../run/events.js';
 import { apply, emptyState } from '../run/state.js';
@@ -27,7 +28,7 @@ export class RunFollower {
   ) {}
 
   /** The events with a `seq` over `after`. It completes once the run has ended or is parked. */
-  follow(run: Pick<RunHeader, 'id' | 'userId'>, after: number): Observable<RunEvent> {
+  follow(run: Owner & { id: string }, after: number): Observable<RunEvent> {
     const { id } = run;
     return new Observable<RunEvent>((subscriber) => {
       const shared = this.borrowLog(run);
@@ -53,7 +54,7 @@ export class RunFollower {
         }
         if (state.status !== 'running') return subscriber.complete();
         if (this.claims.closing.cause) throw this.claims.closing.asError();
-        if (facts.length === 0 && !(await this.access.find(id, run.userId)))
+        if (facts.length === 0 && !(await this.access.find(id, run)))
           throw new RefusalError('not_found', 'The run was deleted.');
       };
       const inOrder = (task: () => unknown): void => {
@@ -85,7 +86,7 @@ export class RunFollower {
     }
   }
 
-  private borrowLog(run: Pick<RunHeader, 'id' | 'userId'>): { log: Promise<FactLog>; giveBack: () => void } {
+  private borrowLog(run: Owner & { id: string }): { log: Promise<FactLog>; giveBack: () => void } {
     const entry = this.logs.get(run.id) ?? { log: this.access.logOf(run), readers: 0 };
     this.logs.set(run.id, entry);
     entry.readers++;

@@ -24,8 +24,9 @@ import { type LocalClaim, LocalClaims } from './local-claims.js';
 import { type Occasion, RunRestorer } from './run-restorer.js';
 import type { SharedValues } from './shared-values.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
-import type { DueRun, RunHeader } from './store.js';
+import { asDueRun, type DueRun, isOpen, type RunHeader } from './store.js';
 import { StoredJournal } from './stored-journal.js';
+import { Twins } from './twins/twins.js';
 
 // A run that brings its process down must not do so at every boot.
 const MOST_IDLE_RESUMES = 20;
@@ -55,10 +56,12 @@ export class RunHost {
     private readonly capacity: Capacity,
     private readonly factory: RunFactory,
     private readonly restorer: RunRestorer,
+    private readonly twins: Twins,
   ) {}
 
   /** Runs until the run ends or parks. One that a shutdown suspends is queued for another process. */
   async execute(run: ActiveRun, { lease }: LocalClaim): Promise<Run> {
+    if (run.state.started!.twin) run.takeTwinClaim = () => this.twins.take(run);
     try {
       return await advance(run);
     } finally {
@@ -75,16 +78,17 @@ export class RunHost {
     waitsForStore = false,
   ): Promise<void> {
     const journal = new StoredJournal(run, {
-      store: await this.access.storeFor(header.userId),
+      store: await this.access.storeFor(header),
       header,
       values,
       waitsForStore,
       closed: this.access.closed,
       coordinator: this.access.coordinator,
+      load: (id) => this.access.load(id, header),
     });
     run.journal = journal;
     claim.run = run;
-    claim.lease = pick(header, ['id', 'epoch', 'userId']);
+    claim.lease = asDueRun(header);
     claim.stillWriting = () => journal.stillWriting;
   }
 
@@ -102,14 +106,11 @@ export class RunHost {
   }
 
   /** The decisions with their edits checked, on a copy of the run that nobody hears of. */
-  checkEdits(
-    { header, state, log }: StoredRun,
-    occasion: Occasion,
-    decisions: readonly AskedDecision[],
-  ): Promise<Decided[]> {
+  checkEdits(stored: StoredRun, occasion: Occasion, decisions: readonly AskedDecision[]): Promise<Decided[]> {
+    const { header, state, log } = stored;
     return this.bootContext.runInAsyncScope(async () => {
       const stop = new RunStop();
-      const { settingsOf } = await this.restorer.restore(state, occasion, stop);
+      const { settingsOf } = await this.restorer.restore(stored, occasion, stop);
       const nobody = { hasListeners: () => false, emit: () => undefined };
       const copy = new ActiveRun(fold(header.id, log.facts), settingsOf(state), stop, nobody);
       return runContext.run(header.id, () => withEditsChecked(copy, decisions));
@@ -120,13 +121,9 @@ export class RunHost {
   async handOn(lease: DueRun, place: 'first' | 'last'): Promise<void> {
     try {
       const store = await this.access.store();
-      await this.access.inTurn(lease.userId, async () => {
+      await this.access.inTurn(lease, async () => {
         await store.release(pick(lease, ['id', 'epoch']));
-        await this.access.coordinator.enqueue(
-          [pick(lease, ['id', 'epoch', 'userId'])],
-          place,
-          this.capacity.runsPerUser,
-        );
+        await this.access.coordinator.enqueue([asDueRun(lease)], place, this.capacity.runsPerUser);
       });
     } catch (error) {
       logFailure(`Run ${lease.id} could not be queued, and will be a little later`, error);
@@ -134,22 +131,25 @@ export class RunHost {
   }
 
   private async reopen<T>(
-    { header, state, log }: StoredRun,
+    stored: StoredRun,
     { occasion, facts = [], givesWay = false, listener, isLeased, restoreBy }: Resumption,
     use: (run: ActiveRun, claim: LocalClaim) => Promise<T>,
   ): Promise<T | undefined> {
+    const { header, log } = stored;
     if (this.claims.get(header.id)) return undefined;
+    // An ended run is read with its late outcomes laid over it, which are now to become its facts.
+    const state = isOpen(stored.state) ? stored.state : fold(header.id, log.facts);
     const stop = new RunStop();
     const reopen = async (claim: LocalClaim): Promise<T | undefined> => {
       if (isLeased) claim.lease = header;
-      const restoring = this.restorer.restore(state, occasion, stop);
+      const restoring = this.restorer.restore(stored, occasion, stop);
       const { narrowing, settingsOf } = await (restoreBy === undefined
         ? restoring
         : within(restoring, new StopSignal(), Math.max(1_000, restoreBy - Date.now()), 'Loading its owner'));
       if (stop.cause === 'shutting_down') throw stop.reason;
       const lease = isLeased
         ? { ...header, isCancelled: false }
-        : await (await this.access.storeFor(header.userId)).claim(header);
+        : await (await this.access.storeFor(header)).claim(header);
       if (!lease) return undefined;
       // Its last process may have written more before the claim shut it out.
       await log.refresh();
@@ -164,8 +164,13 @@ export class RunHost {
         occasion.for === 'background',
       );
       const isPassed = (givesWay && occasion.for !== 'cancel') || undefined;
-      run.isGivingWay = givesWay && facts.length > 0;
-      run.record({ type: 'resumed', permissions: narrowing.length > 0 ? narrowing : undefined, isPassed });
+
+      run.record({
+        type: 'resumed',
+        permissions: narrowing.length > 0 ? narrowing : undefined,
+        isPassed,
+        givesWay: (givesWay && facts.length > 0) || undefined,
+      });
       for (const fact of facts) run.record(fact);
       run.bytes.take(state.bytes - bytesBefore);
       // A result that has come counts for more than an expiry or a cancel.

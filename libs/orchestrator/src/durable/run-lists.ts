@@ -2,13 +2,13 @@ import { Injectable } from '@nestjs/common';
 import { callOf } from '../core/call-record.js';
 import { aCount } from '../core/check-options.js';
 import { InputError } from '../core/errors.js';
-import { isObject } from '../core/json.js';
+import { isObject, pick } from '../core/json.js';
 import type { Page, PastDecision, RunSummary } from '../core/lists.js';
 import { textOf } from '../core/messages.js';
-import type { AnyUser } from '../core/run.js';
+import { isInReach, type Owner, type Staff } from '../core/owner.js';
 import { cut } from '../core/text.js';
 import type { Stamped, Started } from '../run/facts.js';
-import { ownerKey } from './owner.js';
+import { type Asker, Owners } from '../run/owners.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 import { LAST_POSITION, type RunHeader } from './store.js';
 
@@ -31,19 +31,21 @@ export interface RunQuery {
 /** A user's past: their runs, and their decisions. Both are newest first. */
 @Injectable()
 export class RunLists {
-  constructor(private readonly access: StoreAccess) {}
+  constructor(
+    private readonly access: StoreAccess,
+    private readonly owners: Owners,
+  ) {}
 
-  async runsOf(user: AnyUser, { limit = 50, before, status, search = '' }: RunQuery): Promise<Page<RunSummary>> {
+  async runsOf(owner: Owner, { limit = 50, before, status, search = '' }: RunQuery): Promise<Page<RunSummary>> {
     aCount(limit, 'limit');
-    const userId = ownerKey(user);
-    if (userId === undefined) return { entries: [] };
-    const store = await this.access.storeFor(userId);
+    if (owner.userId === undefined) return { entries: [] };
+    const store = await this.access.storeFor(owner);
     const words = search.toLowerCase().split(/\s+/).filter(Boolean);
     const batch = status || words.length > 0 ? SEARCH_BATCH : limit + 1;
     const entries: RunSummary[] = [];
-    let position = await this.positionOf(before, userId);
+    let position = await this.positionOf(before, { ...owner, crossesTenants: false });
     for (let searched = batch; ; searched += batch) {
-      const runs = await store.recent(userId, position, batch);
+      const runs = await store.recent(owner, position, batch);
       for (const run of runs) {
         const started = run.started as Stamped<Started>;
         if ((status && run.status !== status) || !hasWords(started, words)) continue;
@@ -56,23 +58,24 @@ export class RunLists {
     }
   }
 
-  async decisionsOf(user: AnyUser, before?: string): Promise<Page<PastDecision>> {
-    const userId = ownerKey(user);
+  async decisionsOf(asker: Asker, before?: string): Promise<Page<PastDecision>> {
+    const { userId } = asker;
     if (userId === undefined) return { entries: [] };
-    const store = await this.access.storeFor(userId);
-    const runs = await store.decidedBy(userId, await this.positionOf(before, userId), DECIDED_RUNS_A_PAGE);
+    const [store, approver] = [await this.access.storeFor(asker), await this.owners.asStaff(asker)];
+    const runs = await store.decidedBy(approver, await this.positionOf(before, approver), DECIDED_RUNS_A_PAGE);
     const entries: PastDecision[] = [];
     for (const { id } of runs) {
-      const stored = await this.access.load(id, userId);
+      const stored = await this.access.load(id, asker);
       if (stored) entries.push(...decisionsIn(stored, userId));
     }
     return { entries, next: runs[DECIDED_RUNS_A_PAGE - 1]?.id };
   }
 
-  private async positionOf(before: string | undefined, asker: string): Promise<number> {
-    const position = before === undefined ? LAST_POSITION : (await this.access.find(before, asker))?.position;
-    if (position === undefined) throw new InputError('"before" must be the id of a run that is still stored.');
-    return position;
+  private async positionOf(before: string | undefined, asker: Staff): Promise<number> {
+    if (before === undefined) return LAST_POSITION;
+    const run = await this.access.find(before, asker);
+    if (!run || !isInReach(run, asker)) throw new InputError('"before" must be the id of a run that is still stored.');
+    return run.position;
   }
 }
 
@@ -106,6 +109,14 @@ function decisionsIn({ header, state, log }: StoredRun, userId: string): PastDec
     const { id: callId, approve, reason, edit, at } = fact;
     const { tool, args = {}, validated, outcome } = callOf(state.calls, callId);
     const decision = { approve, reason, edited: edit?.changed, at, status: outcome?.status };
-    return { runId: header.id, callId, ownerId: header.userId!, tool, args: validated ?? args, ...decision };
+    return {
+      runId: header.id,
+      callId,
+      ownerId: header.userId!,
+      ...pick(header, ['tenant']),
+      tool,
+      args: validated ?? args,
+      ...decision,
+    };
   });
 }

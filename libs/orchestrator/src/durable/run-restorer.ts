@@ -1,7 +1,8 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { CallFailure, ConfigurationError, ModelError, RefusalError } from '../core/errors.js';
 import { pick } from '../core/json.js';
-import type { AnyUser, Limits } from '../core/run.js';
+import { isOwnedBy } from '../core/owner.js';
+import type { Limits } from '../core/run.js';
 import { StopSignal } from '../core/stop-signal.js';
 import { messageOf, quote } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
@@ -13,11 +14,14 @@ import type { RunSettings } from '../run/active-run.js';
 import { Assistants, type ResolvedAssistant } from '../run/assistants.js';
 import type { Started } from '../run/facts.js';
 import type { RunDefaults, RunOptions } from '../run/options.js';
+import { type Asker, Owners } from '../run/owners.js';
 import { RunFactory } from '../run/run-factory.js';
 import { digestOfModel, restoreOptions } from '../run/saved-options.js';
 import type { RunState } from '../run/state.js';
 import { permissionsOf, type ToolPermissions } from '../tools/permissions.js';
-import { fieldsBesideId, loadOwner, ownerKey } from './owner.js';
+import { HandOver } from './hand-over.js';
+import { fieldsBesideId, loadOwner } from './owner.js';
+import type { StoredRun } from './store-access.js';
 
 const MODEL_FIX =
   'Give the run an assistant that has the model: that is worked out again for the owner, on any instance.';
@@ -25,7 +29,7 @@ const MODEL_FIX =
 /** Why a stored run is being taken up. */
 export type Occasion =
   /** Someone has decided on its calls, and waits for the answer. `options` are theirs. */
-  | { for: 'resume'; user: AnyUser; options: Pick<RunOptions, 'model' | 'assistant' | 'tools' | 'groups'> }
+  | { for: 'resume'; asker: Asker; options: Pick<RunOptions, 'model' | 'assistant' | 'tools' | 'groups'> }
   /** Nobody waits for it. `model` is its own, if that could not be stored and is still at hand. */
   | { for: 'background'; model?: ModelOverride }
   /** It only settles what is open. */
@@ -41,9 +45,11 @@ export interface Restored {
 @Injectable()
 export class RunRestorer {
   constructor(
-    @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: RunDefaults,
+    @Inject(ORCHESTRATOR_OPTIONS) readonly defaults: RunDefaults,
+    readonly owners: Owners,
     private readonly assistants: Assistants,
     private readonly factory: RunFactory,
+    private readonly handOver: HandOver,
   ) {}
 
   /** What the store must keep, so that a user's lost fields can be told from those that they never had. */
@@ -53,19 +59,20 @@ export class RunRestorer {
 
   /** Throws if a new background run could not work its assistant out once it is stored. */
   async checkRestorable(started: Started, stop: StopSignal): Promise<void> {
-    if (!this.defaults.loadUser) await this.assistantOf(started, await loadOwner(started, this.defaults, stop), stop);
+    if (!this.defaults.loadUser)
+      await this.assistantOf(started, await loadOwner(started, { tenant: started.tenant }, this, stop), stop);
   }
 
   /** A resume that could not go through is refused here, before anything is decided or run. */
-  async restore(state: RunState, occasion: Occasion, stop: StopSignal): Promise<Restored> {
+  async restore(stored: StoredRun, occasion: Occasion, stop: StopSignal): Promise<Restored> {
+    const { header, state } = stored;
     const started = state.started!;
     // An undo acts for the owner too.
-    const mayUndo = (): boolean =>
-      [...state.calls.values()].some((call) => call.inAtomicPlan ?? (call.isAtomic && !call.outcome));
-    if (occasion.for === 'cancel' && mayUndo()) return this.restore(state, { for: 'background' }, new StopSignal());
+    if (occasion.for === 'cancel' && mayUndo(state))
+      return this.restore(stored, { for: 'background' }, new StopSignal());
     if (occasion.for !== 'background' && occasion.for !== 'resume') return this.withoutOwner(started);
 
-    const caller = await loadOwner(started, this.defaults, stop);
+    const caller = await loadOwner(started, header, this, stop);
     if (occasion.for === 'background') {
       const lost = `The run's own model has a key or code that is not stored, and was lost with its process. ${MODEL_FIX}`;
       try {
@@ -83,16 +90,22 @@ export class RunRestorer {
       }
     }
 
-    const { user, options } = occasion;
-    const isOwner = ownerKey(user) === started.userId?.toString();
-    const assistant = await this.assistantOf(started, caller, stop);
+    const { asker, options } = occasion;
+    const isOwner = isOwnedBy(header, asker);
+    // This replica only saves the decisions, and one that has the assistant goes on from them.
+    const { assistant: name, unsavedModel } = started.options;
+    const isForOthers =
+      name !== undefined && !this.assistants.has(name) && !unsavedModel && !!this.handOver.lackingFor(state);
+    const assistant = isForOthers
+      ? standIn(started, 'The run goes on elsewhere.')
+      : await this.assistantOf(started, caller, stop);
     const restored = this.restored(
       caller,
       assistant,
       options.model,
       isOwner ? await this.currentPermissions(started, occasion, stop) : [],
     );
-    if (started.plan === undefined) checkModel(state, options.model, isOwner, restored);
+    if (started.plan === undefined && !isForOthers) checkModel(state, options.model, isOwner, restored);
     return restored;
   }
 
@@ -107,7 +120,11 @@ export class RunRestorer {
 
   private withoutOwner(started: Started): Restored {
     const limits = this.assistants.fixedLimitsOf(started.options.assistant) ?? pick(started.options, ['deadlineMs']);
-    return this.restored({ identity: 'gone' }, { ...standIn(started, 'The run has stopped.'), limits }, undefined);
+    return this.restored(
+      { tenant: started.tenant, identity: 'gone' },
+      { ...standIn(started, 'The run has stopped.'), limits },
+      undefined,
+    );
   }
 
   private restored(
@@ -146,7 +163,7 @@ export class RunRestorer {
   /** The owner's own `tools` and `groups`, and those of the assistant that they would be given now. */
   private async currentPermissions(
     started: Started,
-    { user, options }: Extract<Occasion, { for: 'resume' }>,
+    { asker: { user }, options }: Extract<Occasion, { for: 'resume' }>,
     stop: StopSignal,
   ): Promise<ToolPermissions[]> {
     const isOther = options.assistant !== undefined && options.assistant !== started.options.assistant;
@@ -155,6 +172,9 @@ export class RunRestorer {
     );
   }
 }
+
+export const mayUndo = ({ calls }: RunState): boolean =>
+  [...calls.values()].some((call) => call.inAtomicPlan ?? (call.isAtomic && !call.outcome));
 
 /** In the place of an assistant that cannot be had. Its run settles its calls, and fails when it has to ask. */
 function standIn({ options }: Started, reason: string): ResolvedAssistant {

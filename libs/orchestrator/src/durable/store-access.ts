@@ -1,9 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { Inject, Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
 import { ConfigurationError } from '../core/errors.js';
+import { type Owner, ownerKey } from '../core/owner.js';
 import { runIdOfToken } from '../core/settle-token.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import { lateFacts, takesSettlement } from '../run/inbox.js';
+import { lateFacts, mayChange } from '../run/inbox.js';
 import { apply, fold, type RunState } from '../run/state.js';
 import { type Coordinator, LocalCoordinator } from './coordinator.js';
 import { FactLog } from './fact-log.js';
@@ -63,22 +64,22 @@ export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdow
     return store;
   }
 
-  /** The store, for work on one user's runs. Users take turns at it. */
-  async storeFor(userId: string | undefined): Promise<UserStore> {
-    return this.queue.storeFor(await this.store(), userId);
+  /** The store, for work on one owner's runs. Owners take turns at it. */
+  async storeFor(owner: Owner): Promise<UserStore> {
+    return this.queue.storeFor(await this.store(), owner);
   }
 
-  inTurn(userId: string | undefined, work: () => Promise<void>): Promise<unknown> {
-    return this.queue.run(userId, work);
+  inTurn(owner: Owner, work: () => Promise<void>): Promise<unknown> {
+    return this.queue.run(ownerKey(owner), work);
   }
 
   /** `asker` is whose turn it takes. */
-  async find(id: unknown, asker?: string): Promise<RunHeader | undefined> {
+  async find(id: unknown, asker: Owner = {}): Promise<RunHeader | undefined> {
     const store = await this.storeFor(asker);
     return typeof id === 'string' && RUN_ID.test(id) ? store.find(id) : undefined;
   }
 
-  async load(id: unknown, asker?: string): Promise<StoredRun | undefined> {
+  async load(id: unknown, asker?: Owner): Promise<StoredRun | undefined> {
     const header = await this.find(id, asker);
     return header && this.read(header, await this.logOf(header));
   }
@@ -87,24 +88,44 @@ export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdow
     await log.refresh();
     if (log.facts.length === 0) return undefined;
     const state = fold(header.id, log.facts);
-    if (!isOpen(state)) await this.settleLate(state, header.userId);
+    if (!isOpen(state)) await this.settleLate(state, header);
     return { header, state, log };
   }
 
   /** Applies the settlements that are in none of the run's facts, and gives the facts that stand for them. */
-  async settleLate(state: RunState, asker: string | undefined): Promise<StoredFact[]> {
+  async settleLate(state: RunState, asker: Owner): Promise<StoredFact[]> {
     // A retry's run has taken over calls whose tokens name the first run.
-    const runIds = new Set([...state.calls.values()].filter(takesSettlement).map(({ token }) => runIdOfToken(token)!));
+    const runIds = new Set([...state.calls.values()].filter(mayChange).map(({ token }) => runIdOfToken(token)!));
     const store = await this.storeFor(asker);
     const facts = lateFacts(state, (await Promise.all([...runIds].map((id) => store.settlements(id, 0)))).flat());
     const { factCount } = state;
     for (const fact of facts) apply(state, fact);
+    for (const fact of await this.undosByFirstRun(state, asker)) {
+      apply(state, fact);
+      facts.push(fact);
+    }
     // They are not stored, and so have no number.
     state.factCount = factCount;
     return facts;
   }
 
-  async logOf({ id, userId }: Pick<RunHeader, 'id' | 'userId'>): Promise<FactLog> {
-    return new FactLog(await this.storeFor(userId), id);
+  /** A retry's run has copies of its first run's calls. A late outcome of one of those has that run undo their workflow. */
+  private async undosByFirstRun({ id, calls, lastFactAt }: RunState, asker: Owner): Promise<StoredFact[]> {
+    const firstRuns = new Set(
+      [...calls.values()].flatMap(({ startsUndo, token }) => (startsUndo ? runIdOfToken(token)! : [])),
+    );
+    const facts: StoredFact[] = [];
+    for (const firstRun of firstRuns) {
+      const first = firstRun === id ? undefined : await this.load(firstRun, asker);
+      for (const fact of first?.log.facts ?? []) {
+        const undo = 'id' in fact && !calls.has(fact.id) ? first!.state.calls.get(fact.id) : undefined;
+        if (undo?.outcome && calls.has(undo.undoes ?? '')) facts.push({ ...fact, runId: id, at: lastFactAt });
+      }
+    }
+    return facts;
+  }
+
+  async logOf(run: Owner & { id: string }): Promise<FactLog> {
+    return new FactLog(await this.storeFor(run), run);
   }
 }

@@ -1,4 +1,5 @@
 import { StoreError } from '../core/errors.js';
+import { type Owner, ownerKey } from '../core/owner.js';
 import { pauseIfDue } from '../core/pace.js';
 import { Slots } from '../core/slots.js';
 import { StopSignal } from '../core/stop-signal.js';
@@ -9,12 +10,15 @@ const QUEUED = [
   'find',
   'latestOf',
   'markAnswered',
+  'twinClaim',
+  'swapTwinClaim',
   'facts',
   'append',
   'claim',
   'addSettlement',
   'settlements',
   'parked',
+  'list',
   'conversation',
   'recent',
   'addDecider',
@@ -41,15 +45,16 @@ export class StoreQueue {
     this.slots = new Slots(concurrency);
   }
 
-  storeFor(store: RunStore, userId: string | undefined): UserStore {
+  storeFor(store: RunStore, owner: Owner): UserStore {
+    const turn = ownerKey(owner);
     const queued = {} as Record<string, unknown>;
     for (const name of QUEUED)
-      queued[name] = (...args: unknown[]) => this.run(userId, () => Reflect.apply(store[name], store, args));
+      queued[name] = (...args: unknown[]) => this.run(turn, () => Reflect.apply(store[name], store, args));
     return queued as UserStore;
   }
 
-  async run(userId: string | undefined, work: () => Promise<unknown>): Promise<unknown> {
-    const wait = this.slots.take(userId, { stop: this.outage });
+  async run(turn: string | undefined, work: () => Promise<unknown>): Promise<unknown> {
+    const wait = this.slots.take(turn, { stop: this.outage });
     if (wait) await wait;
     try {
       // SQLite answers at once, so a chain of commits would never let the event loop turn.
@@ -69,7 +74,7 @@ export class StoreQueue {
       }
       throw error;
     } finally {
-      this.slots.release(userId);
+      this.slots.release(turn);
     }
   }
 }

@@ -2,9 +2,13 @@ import type { Settlement } from '../call/answer.js';
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
 import { isParked, type WaitingCall } from '../call/waiting.js';
 import type { Fingerprints, Waiting } from '../core/call-record.js';
-import { aFunction, type Rule, rule } from '../core/check-options.js';
+import { type Rule, rule } from '../core/check-options.js';
+import { ConfigurationError } from '../core/errors.js';
+import { pick } from '../core/json.js';
 import type { Message } from '../core/messages.js';
+import type { Owner, Staff, StoredOwner } from '../core/owner.js';
 import type { RunStatus } from '../core/run.js';
+import { listOf } from '../core/text.js';
 import type { HistorySummary } from '../prompt/history-summary.js';
 import type { ChatPlace, Fact, Stamped } from '../run/facts.js';
 import type { ConversationMemory } from '../run/journal.js';
@@ -19,13 +23,12 @@ export const PAGE_BYTES = 4_000_000;
 /** JSON that a store keeps exactly, and need not understand. */
 export type StoredFact = Stamped<Fact>;
 
-export interface NewRun {
+export interface NewRun extends Owner {
   id: string;
-  userId?: string;
   conversationId?: string;
   idempotencyKey?: string;
   assistant?: string;
-  /** A digest that a request shares with its retries, and with no other user's. */
+  /** A digest of the name that its request shares with its retries. */
   request?: string;
 }
 
@@ -37,19 +40,37 @@ export interface Lease {
 }
 
 /** A run that needs a process. */
-export interface DueRun extends Lease {
-  userId?: string;
-}
+export interface DueRun extends Lease, Owner {}
 
 export interface LeaseState extends Lease {
   /** `requestCancel()` was called for the run. */
   isCancelled: boolean;
 }
 
-export interface RunHeader extends Lease, Omit<NewRun, 'idempotencyKey' | 'request'> {
+export interface RunHeader extends Lease, StoredOwner, Omit<NewRun, 'idempotencyKey' | 'request'> {
   /** Grows with each new run. */
   position: number;
   status: RunStatus;
+  /** Epoch milliseconds, if it has ended. */
+  endedAt?: number;
+}
+
+/** Each field narrows a list of runs. */
+export interface RunFilter {
+  /** In any tenant. */
+  userId?: string;
+  inReachOf?: Staff;
+  /** `open` runs have not ended. `unlabelled` ones have a user, and were stored without a tenant. */
+  only?: 'open' | 'in doubt' | 'unlabelled';
+}
+
+/** Which of several equal requests may write. It is JSON, of which a store needs to understand only `runId`. */
+export interface TwinClaim {
+  runId: string;
+  /** If its client marked the request as a retry: when it came, in epoch milliseconds. */
+  retriedAt?: number;
+  /** What its client got: nothing, word of a failure or a wait, or an answer that left nothing open. */
+  delivery?: 'hung up' | 'told' | 'answered';
 }
 
 /** What a run leaves to its conversation. */
@@ -85,12 +106,13 @@ export interface RunIndex {
   waiting: WaitingCall[];
   /** Epoch milliseconds, when the first of its waits expires. */
   expiresAt?: number;
-  /** For a parked run. If it has more settlements than this, it is due. */
+  /** A run that is parked or `hasDoubt` is due while it has more settlements than this. */
   settlementsSeen?: number;
   /** It has a write that is `unknown`. */
   hasDoubt?: boolean;
   /** No other run of its conversation can be created. A new run holds it. */
   holdsConversation: boolean;
+  /** Without it, the run keeps the one that it has. */
   memory?: RunMemory;
 }
 
@@ -105,6 +127,7 @@ export interface Commit extends Lease {
 /**
  * Where runs are kept. Each method is atomic, is durable once it resolves, and rejects with a `StoreError`.
  * Leases keep processes that share a store from taking each other's live runs. It is the epoch that keeps a run safe.
+ * An owner's runs are those that `isOwnedBy` accepts, and those in reach of staff are those that `isInReach` does.
  */
 export interface RunStore {
   /** Optional: without it, each process finds work by polling, and keeps its limits and live text to itself. */
@@ -113,19 +136,23 @@ export interface RunStore {
   readonly concurrency?: number;
   open(): Promise<void>;
   close(): Promise<void>;
-  /** Adds a running, leased run at epoch 1, with its first facts. If its user has one with that key (runs without a user count as one user's), or one that holds that conversation, it gives that one. */
+  /** Adds a running, leased run at epoch 1, with its first facts. If its owner has one with that key (runs without a user count as one user's), or one that holds that conversation, it gives that one. */
   create(run: NewRun, facts: readonly StoredFact[]): Promise<{ conflict?: 'key' | 'conversation'; run: RunHeader }>;
   find(id: string): Promise<RunHeader | undefined>;
-  /** The newest run that was created with this `request`. */
-  latestOf(request: string): Promise<(RunHeader & { isAnswered: boolean }) | undefined>;
+  /** The owner's newest run that was created with this `request`. */
+  latestOf(owner: Owner, request: string): Promise<(RunHeader & { isAnswered: boolean }) | undefined>;
   /** Notes that a caller has been given the run's answer. */
   markAnswered(id: string): Promise<void>;
+  /** The claim on requests with this digest. It is deleted with its run. */
+  twinClaim(digest: string): Promise<TwinClaim | undefined>;
+  /** Replaces the claim of the run `holder` or, without one, adds the first. False if that is not how it stands, or its run is gone. */
+  swapTwinClaim(digest: string, claim: TwinClaim, holder?: string): Promise<boolean>;
   /** In order, without the first `from`. It should stop once it has `PAGE_BYTES`, and is then asked for the rest. */
   facts(id: string, from: number): Promise<StoredFact[]>;
   /** False if the epoch is stale, or the run is gone. Sending a commit again changes nothing. */
   append(commit: Commit): Promise<boolean>;
 
-  /** Makes the run running and leased at the next epoch, if it still has this epoch and status, has not ended and has no live lease. */
+  /** Makes the run running and leased at the next epoch, if it still has this epoch and status, has no live lease, and is open or due. */
   claim(run: RunHeader): Promise<LeaseState | undefined>;
   /** Gives the runs that are still at these epochs. A lease that has not been ended lasts `LEASE_MS` from now. */
   renew(leases: readonly Lease[]): Promise<LeaseState[]>;
@@ -137,43 +164,62 @@ export interface RunStore {
   /** In order, without the first `from`. */
   settlements(id: string, from: number): Promise<Settlement[]>;
   /**
-   * The runs that need a process, oldest first: running without a live lease, or parked with a wait that expired by `now` or a settlement that they have not seen.
-   * It may leave out those that its coordinator has queued, and a user's new runs that have `perUser` others ahead of them.
+   * The runs that need a process, oldest first: running without a live lease, parked with a wait that expired by `now`, or past their `settlementsSeen`.
+   * It may leave out those that its coordinator has queued, and an owner's new runs that have `perUser` others ahead of them.
    */
   due(now: number, perUser: number): Promise<DueRun[]>;
 
-  /** The runs with a waiting call that are this user's, or that `needsOther`. Oldest first. */
-  parked(userId: string, afterPosition: number, limit: number): Promise<(RunHeader & { waiting: WaitingCall[] })[]>;
-  /** The runs whose index has `hasDoubt`, until `clearDoubt()`. Oldest first. */
-  inDoubt(afterPosition: number, limit: number): Promise<RunHeader[]>;
-  clearDoubt(id: string): Promise<void>;
+  /** The runs with a waiting call that are the approver's own, or that are in their reach and `needsOther`. Oldest first. */
+  parked(approver: Staff, afterPosition: number, limit: number): Promise<(RunHeader & { waiting: WaitingCall[] })[]>;
+  /** Oldest first. */
+  list(filter: RunFilter, afterPosition: number, limit: number): Promise<RunHeader[]>;
   /** Newest first. */
   conversation(
-    userId: string,
+    owner: Owner,
     id: string,
     beforePosition: number,
     limit: number,
   ): Promise<(RunHeader & { memory?: RunMemory })[]>;
-  /** The user's runs, newest first, each with its first fact. */
-  recent(userId: string, beforePosition: number, limit: number): Promise<(RunHeader & { started: StoredFact })[]>;
-  /** Notes that this user decides on a call of the run. Doing so again, or for a run that is gone, changes nothing. */
-  addDecider(id: string, userId: string): Promise<void>;
-  /** The runs that have this user as a decider, newest first. */
-  decidedBy(userId: string, beforePosition: number, limit: number): Promise<RunHeader[]>;
-  /** Each returns how many runs were deleted. */
-  deleteOfUser(userId: string): Promise<number>;
+  /** The owner's runs, newest first, each with its first fact. */
+  recent(owner: Owner, beforePosition: number, limit: number): Promise<(RunHeader & { started: StoredFact })[]>;
+  /** Notes who decides on a call of the run. Doing so again, or for a run that is gone, changes nothing. */
+  addDecider(id: string, decider: Owner): Promise<void>;
+  /** The runs in the approver's reach that have them as a decider, newest first. */
+  decidedBy(approver: Staff, beforePosition: number, limit: number): Promise<RunHeader[]>;
+
+  /** Gives the owner's tenant to the unlabelled runs of their id. These three return how many runs they changed. */
+  label(owner: Owner): Promise<number>;
+  deleteOf(owner: Owner): Promise<number>;
+  /** It keeps the runs that have `hasDoubt`. */
   deleteEndedBefore(time: number): Promise<number>;
 }
 
 const METHODS =
-  'open close create find latestOf markAnswered facts append claim renew release requestCancel addSettlement settlements due parked inDoubt clearDoubt conversation recent addDecider decidedBy deleteOfUser deleteEndedBefore';
+  'open close create find latestOf markAnswered twinClaim swapTwinClaim facts append claim renew release requestCancel addSettlement settlements due parked list conversation recent addDecider decidedBy label deleteOf deleteEndedBefore';
 
 export const aStore: Rule = (store, place) => {
   rule("a store such as sqliteStore('runs.sqlite')", (value) => typeof value?.append === 'function')(store, place);
-  for (const method of METHODS.split(' ')) aFunction((store as Record<string, unknown>)[method], `${place}.${method}`);
+  const missing = METHODS.split(' ').filter((name) => typeof (store as Record<string, unknown>)[name] !== 'function');
+  if (missing.length === 0) return;
+  throw new ConfigurationError(
+    `${place} lacks the methods ${listOf(missing)}. docs/extending.md has a whole store, and CHANGELOG.md says what an older one needs.`,
+  );
 };
 
 export const LAST_POSITION = Number.MAX_SAFE_INTEGER;
+
+const LIST_PAGE = 200;
+
+/** Oldest first. It reads only as far as the caller goes. */
+export async function* allRuns(store: Pick<RunStore, 'list'>, filter: RunFilter): AsyncGenerator<RunHeader> {
+  for (let after: number | undefined = 0; after !== undefined;) {
+    const page: RunHeader[] = await store.list(filter, after, LIST_PAGE);
+    yield* page;
+    after = page[LIST_PAGE - 1]?.position;
+  }
+}
+
+export const asDueRun = (run: DueRun): DueRun => pick(run, ['id', 'epoch', 'userId', 'tenant']);
 
 export const isOpen = ({ status }: { status: RunStatus }): boolean => status === 'running' || isParked(status);
 

@@ -3,7 +3,7 @@ import { defer, firstValueFrom, type Observable, retry, throwError, timer } from
 import type { Settlement } from '../call/answer.js';
 import { callsInDoubt } from '../call/ledger/unknown-writes.js';
 import { isParked, waitingCalls } from '../call/waiting.js';
-import { callOf } from '../core/call-record.js';
+import { callOf, type CallRecords } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { OrchestratorError, type RunErrorCode, StoreError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
@@ -15,10 +15,12 @@ import type { ActiveRun } from '../run/active-run.js';
 import type { RunEvent } from '../run/events.js';
 import type { ConversationMemory, Journal } from '../run/journal.js';
 import { STOP_MESSAGES } from '../run/run-stop.js';
+import type { RunState } from '../run/state.js';
 import { loadMemory, memoryAfter } from './conversations.js';
 import type { Coordinator } from './coordinator.js';
 import { memoryOfPassed } from './passed-runs.js';
 import type { PackedFact, SharedValues } from './shared-values.js';
+import type { StoredRun } from './store-access.js';
 import type { UserStore } from './store-queue.js';
 import { firstExpiry, PAGE_BYTES, type RunHeader, type RunIndex, type StoredFact } from './store.js';
 
@@ -33,6 +35,8 @@ export interface JournalOptions {
   /** Aborts when the store closes. */
   closed: AbortSignal;
   coordinator: Coordinator;
+  /** Reads another run. */
+  load(id: string): Promise<StoredRun | undefined>;
 }
 
 const LONGEST_PAUSE_MS = 2_000;
@@ -105,13 +109,22 @@ export class StoredJournal implements Journal {
   }
 
   loadMemory(maxChars: number): Promise<ConversationMemory> | undefined {
-    const { store, header, waitsForStore } = this.options;
+    const { store, header } = this.options;
     if (header.conversationId === undefined) return undefined;
-    const memory$ = defer(() => loadMemory(store, header, this.run.state, maxChars));
+    return this.patiently(() => loadMemory(store, header, this.run.state, maxChars));
+  }
+
+  async callsOf(runId: string): Promise<CallRecords | undefined> {
+    return (await this.patiently(() => this.options.load(runId)))?.state.calls;
+  }
+
+  patiently<T>(work: () => Promise<T>): Promise<T> {
     const isAway = (error: unknown): boolean => error instanceof StoreError && error.code === 'store_unavailable';
     const delay = (error: unknown): Observable<unknown> =>
-      waitsForStore && isAway(error) ? timer(1_000).pipe(failOnStop(this.run.stop)) : throwError(() => error);
-    return firstValueFrom(memory$.pipe(retry({ delay })));
+      this.options.waitsForStore && isAway(error)
+        ? timer(1_000).pipe(failOnStop(this.run.stop))
+        : throwError(() => error);
+    return firstValueFrom(defer(work).pipe(retry({ delay })));
   }
 
   private write(): void {
@@ -172,7 +185,7 @@ export class StoredJournal implements Journal {
     const { status, result = null, error, mayBePartial } = fact.outcome;
     if (token === undefined || deferred) return;
     if (status === 'ok') this.run.settle({ token, result });
-    else if (status === 'failed' && !mayBePartial && !EFFECTS[effect].isRepeatable)
+    else if (status === 'failed' && !mayBePartial && !EFFECTS[effect].isIdempotent)
       this.run.settle({ token, error: error!.message });
   }
 
@@ -210,15 +223,16 @@ export class StoredJournal implements Journal {
   }
 }
 
-function indexOf({ state, memory }: ActiveRun): RunIndex | undefined {
-  const { status, calls, started, lastFactAt, passedAt, settlementsSeen } = state;
+function indexOf({ state, memory, inbox }: ActiveRun): RunIndex | undefined {
+  const { status, calls, started, passedAt, settlementsSeen } = state;
   if (status === 'running') return undefined;
-  const hasMemory = started!.options.conversationId !== undefined && (passedAt !== undefined || !isParked(status));
-  const kept = {
-    hasDoubt: callsInDoubt(state).length > 0,
-    ...(hasMemory && { memory: passedAt === undefined ? memoryAfter(state, memory) : memoryOfPassed(state, memory) }),
+  // A run that has been taken up only to undo its writes keeps what it left to its conversation.
+  const hasMemory =
+    started!.options.conversationId !== undefined && state.endings < 2 && (passedAt !== undefined || !isParked(status));
+  const kept = hasMemory && {
+    memory: passedAt === undefined ? memoryAfter(state, memory) : memoryOfPassed(state, memory),
   };
-  if (!isParked(status)) return { status, endedAt: lastFactAt, waiting: [], holdsConversation: false, ...kept };
+  if (!isParked(status)) return { ...indexOfEnded(state, inbox?.seen), ...kept };
   const all = waitingCalls(calls);
   const waiting = all.filter(({ on }) => on === 'approval');
   return {
@@ -227,6 +241,13 @@ function indexOf({ state, memory }: ActiveRun): RunIndex | undefined {
     expiresAt: firstExpiry(all),
     settlementsSeen,
     holdsConversation: passedAt === undefined,
+    hasDoubt: callsInDoubt(state).length > 0,
     ...kept,
   };
+}
+
+export function indexOfEnded(state: RunState, settlementsSeen: number | undefined): RunIndex {
+  const { status, lastFactAt: endedAt } = state;
+  const hasDoubt = callsInDoubt(state).length > 0;
+  return { status, endedAt, waiting: [], holdsConversation: false, hasDoubt, settlementsSeen };
 }

@@ -7,6 +7,7 @@ import { callOf, isWaiting } from '../core/call-record.js';
 import { shape } from '../core/check-options.js';
 import { CallFailure, InputError, RefusalError, RunError } from '../core/errors.js';
 import { type Message, toPublicMessage } from '../core/messages.js';
+import { isOwnedBy } from '../core/owner.js';
 import type { AnyUser, ClientResult, Decision, Run, RunUser } from '../core/run.js';
 import { quote, STORABLE_NAME } from '../core/text.js';
 import { aModelOverride } from '../model/model-options.js';
@@ -15,22 +16,25 @@ import type { Listener, RunEvent } from '../run/events.js';
 import type { Fact } from '../run/facts.js';
 import { unansweredFact } from '../run/inbox.js';
 import type { RunOptions } from '../run/options.js';
+import { Owners } from '../run/owners.js';
 import type { RunState } from '../run/state.js';
 import { toRun } from '../run/view.js';
 import { PERMISSION_RULES, type ToolPermissions } from '../tools/permissions.js';
-import { Approvals, checkDecisions } from './approvals.js';
+import { Approvals, checkDecisions, notFound } from './approvals.js';
 import { Capacity } from './capacity.js';
 import { runsBefore } from './conversations.js';
 import { eventsOf, resultAfter } from './event-streams.js';
+import { HandOver } from './hand-over.js';
 import { LocalClaims } from './local-claims.js';
 import { checkClientResults, OutsideAnswers } from './outside-answers.js';
-import { ownerKey } from './owner.js';
 import { RunFollower } from './run-follower.js';
 import { type Resumption, RunHost } from './run-host.js';
 import { RunLists } from './run-lists.js';
-import type { Occasion } from './run-restorer.js';
+import { mayUndo, type Occasion } from './run-restorer.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
-import { isOpen, LAST_POSITION } from './store.js';
+import { isOpen, LAST_POSITION, type RunHeader } from './store.js';
+import { deliveryOf } from './twins/claim.js';
+import { Twins } from './twins/twins.js';
 
 export interface Conversation {
   id: string;
@@ -61,6 +65,7 @@ export interface ClientResume {
   limitOn?: (runsOwn: string | undefined) => string | undefined;
   /** Its client sends all the answers of a message each time, also those that it has sent before. */
   resendsOld?: boolean;
+  isConnected?: () => boolean;
 }
 
 /** If none is new, all count, so that the client hears why. */
@@ -76,9 +81,12 @@ const checkResumeOptions = shape({ model: aModelOverride, ...PERMISSION_RULES })
 export class StoredRuns {
   constructor(
     private readonly access: StoreAccess,
+    private readonly owners: Owners,
     private readonly claims: LocalClaims,
     private readonly capacity: Capacity,
     private readonly host: RunHost,
+    private readonly handOver: HandOver,
+    private readonly twins: Twins,
     readonly approvals: Approvals,
     private readonly follower: RunFollower,
     readonly answers: OutsideAnswers,
@@ -86,11 +94,11 @@ export class StoredRuns {
   ) {}
 
   async get(id: string, user: AnyUser): Promise<Run> {
-    return toRun((await this.approvals.loadFor(id, user)).state);
+    return toRun((await this.approvals.loadFor(id, this.owners.of(user))).state);
   }
 
   watch(id: string, user: AnyUser, after: number): Observable<RunEvent> {
-    return defer(() => this.approvals.headerFor(id, user)).pipe(
+    return defer(() => this.approvals.headerFor(id, this.owners.of(user))).pipe(
       concatMap((header) => this.follower.follow(header, after)),
     );
   }
@@ -104,22 +112,29 @@ export class StoredRuns {
         'There must be at least one of decisions, as { callId, approve }, or of results, as { callId, result }.',
       );
     checkResumeOptions({ model, tools, groups }, 'options');
+    const asker = this.owners.of(user);
     return this.whenFree(async () => {
-      const stored = await this.approvals.loadFor(id, user);
+      const stored = await this.approvals.loadFor(id, asker);
       const isNew = client.resendsOld ? newAmong([...decisions, ...results], stored.state) : () => true;
-      const asked = await this.approvals.decide(stored, user, decisions.filter(isNew));
-      const answers = await this.answers.ofClient(stored, user, results.filter(isNew));
+      const asked = await this.approvals.decide(stored, asker, decisions.filter(isNew));
+      const answers = await this.answers.ofClient(stored, asker, results.filter(isNew));
       // A call can be seen to wait while the other branches of its run are still finishing.
       if (stored.header.status === 'running') return undefined;
       const assistant = client.limitOn?.(stored.state.started!.options.assistant);
-      const occasion: Occasion = { for: 'resume', user, options: { ...options, assistant } };
+      const occasion: Occasion = { for: 'resume', asker, options: { ...options, assistant } };
       const decided = asked.some(({ args }) => args) ? await this.host.checkEdits(stored, occasion, asked) : asked;
-      await this.approvals.judgeEdits(stored, user, decided);
-      if (decided.length > 0) await this.approvals.noteDecider(stored, user);
+      await this.approvals.judgeEdits(stored, asker, decided);
+      if (decided.length > 0) await this.approvals.noteDecider(stored, asker);
       const resumption: Resumption = { occasion, facts: [...decided, ...answers], listener };
       // A model that could not be stored is only in this process.
       const isForWorker = this.access.coordinator.isShared && !stored.state.started!.options.unsavedModel;
-      return isForWorker ? this.resumeOnWorker(stored, resumption) : this.resumeHere(stored, resumption);
+      const run = await (isForWorker ? this.resumeOnWorker(stored, resumption) : this.resumeHere(stored, resumption));
+      const { twin, route = '' } = stored.state.started!;
+      // Other routes' clients cannot resume a run, and so have not had this answer.
+      const isOwnClient = isOwnedBy(stored.header, asker) && /^(?:runs|plans)$/.test(route) && client.isConnected?.();
+      if (twin && isOwnClient && deliveryOf(run, true) === 'answered')
+        await this.twins.noteDelivery(stored.state, 'answered');
+      return run;
     });
   }
 
@@ -128,12 +143,20 @@ export class StoredRuns {
   }
 
   /** Resolves once the writes that had started have ended. A run that has ended is returned as it is. */
-  cancel(id: string, user: AnyUser): Promise<Run> {
+  async cancel(id: string, user: AnyUser): Promise<Run> {
+    const asker = this.owners.of(user);
+    const header = await this.approvals.headerFor(id, asker);
+    if (!isOwnedBy(header, asker)) throw new RefusalError('not_allowed', "Only a run's owner can cancel it.");
+    return this.cancelRun(header);
+  }
+
+  /** As `cancel`, whoever asks. */
+  cancelRun(header: RunHeader): Promise<Run> {
+    const { id } = header;
     let hasAsked = false;
     return this.whenFree(async () => {
-      const stored = await this.approvals.loadFor(id, user);
-      if (stored.header.userId !== ownerKey(user))
-        throw new RefusalError('not_allowed', "Only a run's owner can cancel it.");
+      const stored = await this.access.load(id, header);
+      if (!stored) throw notFound(id);
       this.claims.get(id)?.stop.interrupt('cancelled');
       if (stored.header.status === 'running' && !hasAsked) {
         await (await this.access.store()).requestCancel(id);
@@ -145,8 +168,8 @@ export class StoredRuns {
   }
 
   /** For a new message of the run's user. What waits for them is given up, and the run ends unless something waits for someone else. */
-  async supersede(id: string, by: RunUser['id']): Promise<void> {
-    const stored = await this.access.load(id, String(by));
+  async supersede(header: RunHeader, by: RunUser['id']): Promise<void> {
+    const stored = await this.access.load(header.id, header);
     if (!stored || !isParked(stored.header.status)) return;
     const reason = NEW_MESSAGE_INSTEAD;
     const waiting = waitingCalls(stored.state.calls);
@@ -165,15 +188,15 @@ export class StoredRuns {
   }
 
   async conversation(id: string, user: AnyUser): Promise<Conversation> {
-    const userId = ownerKey(user);
-    const store = await this.access.storeFor(userId);
+    const owner = this.owners.of(user);
+    const store = await this.access.storeFor(owner);
     const runs: Pick<Run, 'id' | 'status' | 'messages'>[] = [];
     const joined = new Set<number>();
     let endings: Message[] = [];
     let rewoundTo = Infinity;
-    for await (const { id: runId, status, position, memory, isRewound } of userId !== undefined &&
+    for await (const { id: runId, status, position, memory, isRewound } of owner.userId !== undefined &&
     STORABLE_NAME.test(id)
-      ? runsBefore(store, { userId, conversationId: id, position: LAST_POSITION })
+      ? runsBefore(store, { ...owner, conversationId: id, position: LAST_POSITION })
       : []) {
       for (const one of memory?.news?.ofRuns ?? []) joined.add(one);
       if (memory?.passed?.ending && !joined.has(position)) endings = [...memory.passed.ending.messages, ...endings];
@@ -182,7 +205,7 @@ export class StoredRuns {
         runs.at(-1)!.messages.unshift(...news);
         continue;
       }
-      const open = memory ? undefined : await this.access.load(runId, userId);
+      const open = memory ? undefined : await this.access.load(runId, owner);
       const own = memory?.messages ?? (open ? toRun(open.state).messages : []);
       runs.push({ id: runId, status, messages: [...news, ...own] });
       // A run that is still open has left no memory to say so.
@@ -197,16 +220,24 @@ export class StoredRuns {
     };
   }
 
-  private end(stored: StoredRun, resumption: Resumption = { occasion: { for: 'cancel' } }): Promise<Run | undefined> {
-    return this.host.takeUp(stored, resumption).catch((error: unknown) => {
-      if (error instanceof RunError && !isOpen(error.run) && !error.code.startsWith('store_')) return error.run;
-      throw error;
-    });
+  private async end(
+    stored: StoredRun,
+    resumption: Resumption = { occasion: { for: 'cancel' } },
+  ): Promise<Run | undefined> {
+    const isCancel = resumption.occasion.for === 'cancel';
+    const isForOthers = (!isCancel || mayUndo(stored.state)) && this.handOver.lackingFor(stored.state);
+    if (isForOthers && isCancel) await (await this.access.store()).requestCancel(stored.header.id);
+    return (isForOthers ? this.resumeOnWorker(stored, resumption) : this.host.takeUp(stored, resumption)).catch(
+      (error: unknown) => {
+        if (error instanceof RunError && !isOpen(error.run) && !error.code.startsWith('store_')) return error.run;
+        throw error;
+      },
+    );
   }
 
   private async resumeHere(stored: StoredRun, resumption: Resumption): Promise<Run | undefined> {
     const { closing } = this.claims;
-    const seat = this.capacity.forCaller(stored.header.userId, closing);
+    const seat = this.capacity.forCaller(stored.header, closing);
     try {
       await seat.take()?.catch((error: unknown) => Promise.reject(closing.cause ? closing.asError() : error));
       return await this.host.takeUp(stored, resumption);

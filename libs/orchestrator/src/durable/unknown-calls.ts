@@ -1,11 +1,11 @@
 import { callsInDoubt } from '../call/ledger/unknown-writes.js';
 import type { CallRecord } from '../core/call-record.js';
 import { aCount } from '../core/check-options.js';
+import { pick } from '../core/json.js';
+import type { Staff } from '../core/owner.js';
 import type { UnknownCall } from '../core/run.js';
 import type { StoreAccess } from './store-access.js';
-import { isOpen, type RunHeader } from './store.js';
-
-const PAGE = 100;
+import { allRuns, isOpen } from './store.js';
 
 interface InDoubt {
   call: UnknownCall;
@@ -14,27 +14,20 @@ interface InDoubt {
 }
 
 /** The writes of all users that are still `unknown`, oldest run first. */
-export async function callsInDoubtOfAll(access: StoreAccess, limit = 100): Promise<InDoubt[]> {
+export async function callsInDoubtOfAll(access: StoreAccess, limit = 100, inReachOf?: Staff): Promise<InDoubt[]> {
   aCount(limit, 'limit');
-  const store = await access.store();
   const found: InDoubt[] = [];
-  for (let after: number | undefined = 0; after !== undefined;) {
-    const page: RunHeader[] = await store.inDoubt(after, PAGE);
-    for (const header of page) {
-      const { state } = (await access.read(header, await access.logOf(header))) ?? {};
-      if (!state) continue;
-      if (isOpen(state)) await access.settleLate(state, header.userId);
-      const calls = callsInDoubt(state);
-      // A run that has ended writes no index again, so `settle()` leaves its mark standing.
-      if (calls.length === 0 && !isOpen(state)) await store.clearDoubt(header.id);
-      for (const record of calls) {
-        const { id: callId, tool, args, validated, key, token } = record;
-        const call = { runId: header.id, callId, tool, args: validated ?? args!, idempotencyKey: key!, token: token! };
-        found.push({ call, ownerId: header.userId, record });
-      }
-      if (found.length >= limit) return found.slice(0, limit);
+  for await (const header of allRuns(await access.store(), { only: 'in doubt', inReachOf })) {
+    const { state } = (await access.read(header, await access.logOf(header))) ?? {};
+    if (!state) continue;
+    if (isOpen(state)) await access.settleLate(state, header);
+    for (const record of callsInDoubt(state)) {
+      const { id: callId, tool, args, validated, key, token } = record;
+      const place = { runId: header.id, ...pick(header, ['tenant']), callId };
+      const call = { ...place, tool, args: validated ?? args!, idempotencyKey: key!, token: token! };
+      found.push({ call, ownerId: header.userId, record });
     }
-    after = page[PAGE - 1]?.position;
+    if (found.length >= limit) break;
   }
-  return found;
+  return found.slice(0, limit);
 }

@@ -23,7 +23,16 @@ export type ClientChange =
   | { type: 'replied'; turn: number; text: string; usage?: Usage }
   | ({ type: 'call_planned' } & Omit<
       PlannedCall,
-      'effect' | 'plan' | 'claimsToRead' | 'deferred' | 'show' | 'inAtomicPlan' | 'bound' | 'providerCallId' | 'parent'
+      | 'effect'
+      | 'plan'
+      | 'claimsToRead'
+      | 'repeatable'
+      | 'deferred'
+      | 'show'
+      | 'inAtomicPlan'
+      | 'bound'
+      | 'providerCallId'
+      | 'parent'
     >)
   | { type: 'expanded'; id: string; elements?: number; dependsOn: string[] }
   | { type: 'joined'; id: string; outcome: ClientOutcome }

@@ -7,7 +7,7 @@ import type { ClientCallError, ClientEvent, ClientOutcome, ClientRun } from './c
 
 /** A provider's own message can name hosts, accounts and keys, so a client gets these in its place. */
 export function clientMessage({ code, message }: NonNullable<Run['error']>): string {
-  if (code === 'stopped_by_hook') return message;
+  if (code === 'stopped_by_hook' || code === 'already_ran') return message;
   if (code === 'cancelled') return 'The run was cancelled.';
   if (code === 'shutting_down') return 'The server is shutting down.';
   if (code === 'taken_over') return 'The run was deleted, or goes on elsewhere.';
@@ -18,7 +18,7 @@ export function clientMessage({ code, message }: NonNullable<Run['error']>): str
 }
 
 // Every field that a client gets is named in this file, so that a new one is private until it is added.
-const RUN_FIELDS = ['id', 'assistant', 'status', 'text', 'output', 'unresolved', 'limit'] as const;
+const RUN_FIELDS = ['id', 'tenant', 'assistant', 'status', 'text', 'output', 'unresolved', 'limit'] as const;
 const CALL_FIELDS = [
   'id',
   'step',
@@ -120,7 +120,7 @@ export function runView(run: Run, expose: boolean, hidesSteps = false): ClientRu
     waiting: run.waiting.map(({ args, ...call }) =>
       call.on === 'client' || shows(run.calls.find(({ id }) => id === call.callId)) ? { ...call, args } : call,
     ),
-    error: run.error && { code: run.error.code, message: clientMessage(run.error) },
+    error: run.error && { ...run.error, message: clientMessage(run.error) },
   };
 }
 

@@ -2,15 +2,20 @@ import { Get, HttpStatus, Inject, Post } from '@nestjs/common';
 import { throwError } from 'rxjs';
 import { EFFECTS } from '../core/effects.js';
 import { InputError, RefusalError } from '../core/errors.js';
-import { pick } from '../core/json.js';
 import { quote } from '../core/text.js';
 import { positionOfMessage, runningInChat } from '../durable/chats.js';
+import type { ClientRequest } from '../durable/retries/client-request.js';
+import type { Twin } from '../run/facts.js';
+import type { RunOptions } from '../run/options.js';
 import { ToolRegistry } from '../tools/registry.js';
 import { completionFormat, MODEL_NAME, newIn, readCompletionRequest } from './formats/chat-completion.js';
 import { UiMessageFormat } from './formats/ui-messages.js';
-import { readUiRequest } from './formats/ui-request.js';
+import { readUiRequest, type UiQuestion } from './formats/ui-request.js';
 import { OBJECTS, Route, Routes, TEXT } from './route.decorator.js';
 import type { RouteContext } from './run-responder.js';
+
+/** The length of the random ids that the AI SDK gives its messages. */
+const RANDOM_ID_CHARS = 16;
 
 /** The protocols of other people's clients. */
 export class ClientRoutes extends Routes {
@@ -33,7 +38,7 @@ export class ClientRoutes extends Routes {
         ...(isChore && { conversationId: undefined }),
       };
       const input = runOptions.conversationId === undefined ? chat : newIn(chat);
-      const client = context.asClient('completions', runOptions, chat);
+      const client = context.asClient('completions');
       return context.deliver(this.newRuns.stream({ input, client }, runOptions), completionFormat(options));
     } catch (error) {
       const failure$ = throwError(() => error);
@@ -74,12 +79,11 @@ export class ClientRoutes extends Routes {
         ...context.forNewRun((request.body as { assistant?: unknown }).assistant),
       };
       const rewindsTo = asked.mayRewind
-        ? await positionOfMessage(this.access, options.user, options.conversationId, asked.chat.messageId)
+        ? await positionOfMessage(this.access, context.asker, options.conversationId, asked.chat.messageId)
         : undefined;
       const chat = { ...asked.chat, rewindsTo };
       const client = {
-        ...context.asClient('chat', options, asked.identity),
-        ...pick(asked, ['mark', 'isPrivate']),
+        ...asChatClient(context, asked, options),
         chat,
         mayResume: mayResume && this.access.isConfigured,
       };
@@ -98,7 +102,7 @@ export class ClientRoutes extends Routes {
   @Route(Get, 'chat/:id/stream', "Follow a chat's running answer, for useChat's resume")
   async resumeChat(context: RouteContext): Promise<void> {
     const { user, expose, exchange } = context;
-    const id = await runningInChat(this.access, user, context.id);
+    const id = await runningInChat(this.access, context.asker, context.id);
     if (id) await context.deliver(this.stored.watch(id, user, 0), new UiMessageFormat({ expose }));
     else exchange.send(HttpStatus.NO_CONTENT, undefined);
   }
@@ -107,6 +111,28 @@ export class ClientRoutes extends Routes {
     const tool = this.registry.find(name);
     return tool !== undefined && EFFECTS[tool.spec.effect].isWrite;
   }
+}
+
+/** A message's id names its request. Words that are typed again have a new id, and so are only a twin of the first try. */
+function asChatClient(
+  context: RouteContext,
+  asked: UiQuestion,
+  { assistant, conversationId }: RunOptions,
+): ClientRequest {
+  const { chat, regenerates, identity, firstTry } = asked;
+  const client = context.asClient('chat', firstTry ?? identity);
+  // Only an id that nobody can guess tells one caller without a user id from another.
+  const isNamed = (chat.messageId?.length ?? 0) >= (context.asker.userId === undefined ? RANDOM_ID_CHARS : 1);
+  if (!isNamed) return firstTry || regenerates ? { ...client, twin: { ...client.twin, is: 'retry' } } : client;
+  // A conversation knows the writes of a failed run, and asks before it repeats one.
+  const twin: Twin | undefined =
+    conversationId === undefined ? { ...client.twin, is: firstTry ? 'retry' : 'new' } : undefined;
+  const name = context.digestOf([
+    assistant,
+    conversationId,
+    firstTry ? context.digestOf(identity) : client.twin.digest,
+  ]);
+  return { ...client, twin, name, regenerates };
 }
 
 function modelsFor({ choices }: RouteContext): { id: string }[] {

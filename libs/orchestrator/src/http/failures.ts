@@ -23,7 +23,7 @@ export class UnsupportedBody extends InputError {
 
 export interface Failure {
   status: HttpStatus;
-  body: { error: { code: ErrorCode; message: string; faults?: string[] } };
+  body: { error: { code: ErrorCode; message: string; faults?: string[]; runId?: string } };
   headers?: Record<string, string>;
 }
 
@@ -57,12 +57,15 @@ export function describeFailure(error: unknown, expose: boolean): Failure {
   if (error instanceof InputError) return { status, body: { error: { code, message } } };
   if (code === 'overloaded')
     return { status: HttpStatus.TOO_MANY_REQUESTS, body: { error: { code, message } }, headers: retryAfter(error) };
+  // OpenAI's clients repeat a request that got a 409.
+  if (code === 'already_ran' || code === 'key_reused') {
+    const { runId } = error instanceof RunError ? error.run.error! : (error as RefusalError);
+    return { status: HttpStatus.CONFLICT, body: { error: { code, message, runId } }, headers: NO_RETRY };
+  }
   if (error instanceof RefusalError) {
     return {
       status: status === HttpStatus.SERVICE_UNAVAILABLE ? HttpStatus.CONFLICT : status,
       body: { error: { code, message } },
-      // OpenAI's clients repeat a request that got a 409.
-      ...((code === 'key_reused' || code === 'already_ran') && { headers: NO_RETRY }),
     };
   }
 

@@ -1,15 +1,19 @@
+import { hash } from 'node:crypto';
 import { HttpStatus, Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { InputError, RefusalError } from '../core/errors.js';
-import { digestOf } from '../core/portable-names.js';
+
 import { StopSignal, within } from '../core/stop-signal.js';
+import { orUndefined } from '../core/text.js';
 import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
 import type { ClientRequest } from '../durable/retries/client-request.js';
 import { StoreAccess } from '../durable/store-access.js';
 import type { ResumeOptions, StoredRuns } from '../durable/stored-runs.js';
 import { maxWaitOf } from '../policies/policy.js';
 import type { RunEvent } from '../run/events.js';
+import type { Twin } from '../run/facts.js';
 import { checkRunOptions, type RunDefaults, type RunOptions } from '../run/options.js';
+import { type Asker, Owners } from '../run/owners.js';
 import { ClientAssistants } from './client-assistants.js';
 import { deliver, type Format } from './deliver.js';
 import { Exchange, type HttpRequest, type HttpResponse } from './exchange.js';
@@ -17,7 +21,6 @@ import { describeFailure, UnsupportedBody } from './failures.js';
 import { type Detail, runFormat } from './formats/run-events.js';
 import { HTTP_OPTIONS, type HttpOptions } from './http-options.js';
 import { type InspectorOptions, inspectorOptionsOf } from './inspector/inspector-options.js';
-import { digestOfRequest, tenantOf } from './request-digest.js';
 
 /** One request, with the run options and the detail that it is entitled to. */
 export class RouteContext {
@@ -25,6 +28,7 @@ export class RouteContext {
     readonly request: HttpRequest,
     readonly exchange: Exchange,
     readonly options: RunOptions,
+    readonly asker: Asker,
     public detail: Detail,
     private readonly assistants: ClientAssistants,
   ) {}
@@ -61,17 +65,18 @@ export class RouteContext {
     return { idempotencyKey, ...this.options, ...(assistant !== undefined && { assistant }) };
   }
 
-  /** This request, for a run with these options. A retry of it has the same `asked`, without which only a key makes one. */
-  asClient(route: string, options: RunOptions, asked?: unknown): ClientRequest {
-    const { request, exchange } = this;
-    const tenant = tenantOf(request, options.user);
-    return {
-      route: tenant ? `${route} ${digestOf(tenant, 16)}` : route,
-      digest: asked === undefined ? undefined : digestOfRequest(request.url, tenant, options, asked),
-      // The official OpenAI clients count their tries.
-      mark: Number(request.headers['x-stainless-retry-count']) > 0 ? 'retry' : undefined,
-      getsAnswer: () => !exchange.dropped.aborted,
-    };
+  /** This request, as one of which equal ones may come. `body` is what they must share, beside the owner and the address. */
+  asClient(route: string, body: unknown = this.request.body): ClientRequest & { twin: Twin } {
+    // The official OpenAI clients count their retries.
+    const retries = Number.parseInt(String(this.request.headers['x-stainless-retry-count']));
+    const is = retries > 0 ? 'retry' : retries === 0 ? 'first try' : undefined;
+    return { route, twin: { digest: this.digestOf(body), is }, isConnected: () => !this.exchange.dropped.aborted };
+  }
+
+  digestOf(asked: unknown): string {
+    const text = orUndefined(() => JSON.stringify([this.asker.userId, this.asker.tenant, this.request.url, asked]));
+    if (text === undefined) throw new InputError('The body is nested too deeply.');
+    return hash('sha256', text, 'base64url');
   }
 
   /** Decides on a run's calls. If the run is the caller's own, what they may use now narrows it. */
@@ -86,7 +91,7 @@ export class RouteContext {
     return stored.streamResume(
       id,
       { ...options, user, decisions: answers.decisions, results: answers.results },
-      { limitOn, resendsOld },
+      { limitOn, resendsOld, isConnected: () => !this.exchange.dropped.aborted },
     );
   }
 
@@ -108,6 +113,7 @@ export class RunResponder {
     @Inject(HTTP_OPTIONS) readonly http: HttpOptions,
     @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: RunDefaults,
     private readonly access: StoreAccess,
+    readonly owners: Owners,
     private readonly assistants: ClientAssistants,
   ) {}
 
@@ -118,14 +124,11 @@ export class RunResponder {
   ): Promise<void> {
     const exchange = new Exchange(response);
     const isInspector = request.headers['x-inspector'] !== undefined && (await this.isAmong('allow', request));
-    const context = new RouteContext(
-      request,
-      exchange,
-      await this.optionsFor(request),
-      isInspector ? 'inspector' : this.http.expose ? 'exposed' : 'public',
-      this.assistants,
-    );
+    const options = await this.optionsFor(request);
+    const detail = isInspector ? 'inspector' : this.http.expose ? 'exposed' : 'public';
+    let context: RouteContext | undefined;
     try {
+      context = new RouteContext(request, exchange, options, this.owners.of(options.user), detail, this.assistants);
       if (this.access.coordinator.role === 'worker')
         throw new RefusalError('not_found', 'This instance is only a worker. Send requests to another.');
       // A form is what another site can make a browser post, with the user's cookies.
@@ -134,7 +137,7 @@ export class RunResponder {
         throw new UnsupportedBody();
       await route(context);
     } catch (error) {
-      const { status, body, headers } = describeFailure(error, context.expose);
+      const { status, body, headers } = describeFailure(error, context?.expose ?? false);
       exchange.send(status, body, headers);
     }
   }

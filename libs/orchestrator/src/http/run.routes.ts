@@ -19,11 +19,12 @@ export class RunRoutes extends Routes {
       context.options.conversationId,
     );
     const options = { conversationId, ...context.forNewRun(assistant) };
-    // A background run's answer is its id, which is given at once, so the same body again is a new request.
-    const client = context.asClient('runs', options, background ? undefined : input);
+    const client = context.asClient('runs');
     if (!background) return context.deliver(this.newRuns.stream({ input, client }, options));
     if (!this.access.isConfigured) throw new InputError('"background" needs a store, and none is configured.');
-    context.json(await this.newRuns.runInBackground({ input, client }, options), HttpStatus.ACCEPTED);
+    // A background run's answer is its id, which is given at once, so the same body again is a new request.
+    const task = { input, client: { ...client, twin: undefined } };
+    context.json(await this.newRuns.runInBackground(task, options), HttpStatus.ACCEPTED);
   }
 
   @Route(Get, 'tools', "List the caller's tools")
@@ -39,7 +40,7 @@ export class PlanRoutes extends Routes {
     if (!context.expose) context.detail = 'own calls';
     const [plan, options] = [context.request.body, { ...context.forNewRun(), conversationId: undefined }];
     // A plan that is nested too deeply to write out is refused before it runs.
-    const client = context.asClient('plans', options, isTooDeep(plan) ? undefined : plan);
+    const client = context.asClient('plans', isTooDeep(plan) ? null : plan);
     return context.deliver(this.newRuns.stream({ plan, client }, options));
   }
 }

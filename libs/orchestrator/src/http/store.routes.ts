@@ -18,7 +18,7 @@ export class StoreRoutes extends Routes {
   @Route(Get, 'runs', "List the caller's latest runs")
   async list(context: RouteContext): Promise<void> {
     const [before, status, search] = ['before', 'status', 'search'].map((name) => context.query(name));
-    const { entries, next } = await this.runs.lists.runsOf(context.user, { before, status, search });
+    const { entries, next } = await this.runs.lists.runsOf(context.asker, { before, status, search });
     context.json({ runs: entries, next });
   }
 
@@ -32,7 +32,7 @@ export class StoreRoutes extends Routes {
     const { id, user, request, exchange } = context;
     const last = String(request.headers['last-event-id'] || 0);
     if (!/^\d{1,15}$/.test(last)) throw new InputError('Last-Event-ID must be the id of an event of this run.');
-    if (isOpen(await this.runs.approvals.headerFor(id, user))) exchange.startStream();
+    if (isOpen(await this.runs.approvals.headerFor(id, context.asker))) exchange.startStream();
     await context.deliver(this.runs.watch(id, user, Number(last)), runFormat(context.detail, true));
     // This tells a browser's EventSource to stop reconnecting.
     if (!exchange.isAnswered) exchange.send(HttpStatus.NO_CONTENT, undefined);
@@ -59,12 +59,12 @@ export class StoreRoutes extends Routes {
 
   @Route(Get, 'approvals', 'List the calls that the caller can decide on')
   async approvals(context: RouteContext): Promise<void> {
-    context.json({ approvals: await this.runs.approvals.listFor(context.user) });
+    context.json({ approvals: await this.runs.approvals.listFor(context.asker) });
   }
 
   @Route(Get, 'decisions', "List the caller's past decisions")
   async decisions(context: RouteContext): Promise<void> {
-    const { entries, next } = await this.runs.lists.decisionsOf(context.user, context.query('before'));
+    const { entries, next } = await this.runs.lists.decisionsOf(context.asker, context.query('before'));
     context.json({ decisions: entries, next });
   }
 

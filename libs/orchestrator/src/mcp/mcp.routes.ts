@@ -13,7 +13,6 @@ import { Route, Routes } from '../http/route.decorator.js';
 import type { RouteContext } from '../http/run-responder.js';
 import { challengeFilter, checkOAuth, type McpOAuthOptions, resourceMetadata } from './oauth.js';
 import { OpenCalls } from './open-calls.js';
-import { isSettled } from './results.js';
 import { createToolServer } from './tool-server.js';
 
 export interface McpServerOptions {
@@ -57,10 +56,10 @@ export function mcpServer(options: McpServerOptions = {}): NonNullable<HttpOptio
       // One request can hold several calls, so a key in its header cannot stand for one run.
       const options = { ...context.forNewRun(), idempotencyKey: context.options.idempotencyKey };
       const settings = await this.factory.settingsFor(options);
-      await this.openCalls.during(options.user, request.headers['mcp-session-id'], request.body, async (call) => {
+      await this.openCalls.during(context.asker, request.headers['mcp-session-id'], request.body, async (call) => {
         const clientOf = (asked: unknown): ClientRequest => ({
-          ...context.asClient('mcp', options, asked),
-          getsAnswer: (run) => !exchange.dropped.aborted && !call.isAbandoned && isSettled(run),
+          ...context.asClient('mcp', asked),
+          isConnected: () => !exchange.dropped.aborted && !call.isAbandoned,
         });
         const parts = {
           info: { name, version },

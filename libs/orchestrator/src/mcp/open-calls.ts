@@ -1,5 +1,4 @@
-import type { AnyUser } from '../core/run.js';
-import { ownerKey } from '../durable/owner.js';
+import { type Owner, ownerKey } from '../core/owner.js';
 
 /** A call that a client is waiting for. */
 export interface OpenCall {
@@ -16,13 +15,8 @@ export interface OpenCall {
 export class OpenCalls {
   private readonly calls = new Map<string, Set<OpenCall & { cancel(): void }>>();
 
-  async during(
-    user: AnyUser | undefined,
-    session: unknown,
-    message: any,
-    serve: (call: OpenCall) => Promise<void>,
-  ): Promise<void> {
-    const keyOf = (id: unknown): string => JSON.stringify([ownerKey(user), session, typeof id === 'object' || id]);
+  async during(owner: Owner, session: unknown, message: any, serve: (call: OpenCall) => Promise<void>): Promise<void> {
+    const keyOf = (id: unknown): string => JSON.stringify([ownerKey(owner), session, typeof id === 'object' || id]);
     const given =
       message?.method === 'notifications/cancelled' ? this.calls.get(keyOf(message.params?.requestId)) : undefined;
     for (const call of given ?? []) {

@@ -32,26 +32,13 @@ function waiting({ id, approvals, calls }: Run): string {
   return `${state}, in run ${id}. Do not send it again. ${done}`.trim();
 }
 
-/** The client's model will send a call again that waits or is `unknown`, and that must count as a retry. */
-export const isSettled = ({ calls }: Run): boolean =>
-  !calls.some(({ status }) => status === 'unknown' || isParked(status));
-
-const TAKEN_FOR_RETRY =
-  'This was taken for a retry of the same earlier call, so what that had done did not run again. If you mean it anew, send it once more.';
-
-/** Running it again could pay twice, and saying nothing could leave a switch off that the client thinks is on. */
-export function withRetryNote(result: CallToolResult, run: Run): CallToolResult {
-  if (!run.calls.some(isDoneWrite) || !isSettled(run)) return result;
-  return { ...result, content: [...result.content, { type: 'text', text: TAKEN_FOR_RETRY }] };
-}
-
 /** The answer to a run of one call. */
 export function callResult(run: Run): CallToolResult {
   if (isParked(run.status)) return refusal(waiting(run));
   const { status, result, error, fromFallback, mayBePartial } = run.calls.at(-1)!;
   if (status === 'unknown')
     return refusal(
-      `It may or may not have taken effect. Check with a read: for ten minutes, the same call counts as a retry of this one. ${error?.message}`,
+      `It may or may not have taken effect. Check with a read: for ten minutes, the same call is refused. ${error?.message}`,
     );
   if (status === 'fallback' || fromFallback)
     return success({ status: 'fallback', note: 'This is not real data.', result });

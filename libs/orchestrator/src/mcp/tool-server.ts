@@ -32,7 +32,7 @@ import { RunStop } from '../run/run-stop.js';
 import { isTooDeep } from '../schema/parse-arguments.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 import { SEARCH_TOOLS } from '../tools/search/search-tool.js';
-import { callResult, planResult, refusal, withRetryNote } from './results.js';
+import { callResult, planResult, refusal } from './results.js';
 
 export interface ServerParts {
   info: { name: string; version: string };
@@ -96,18 +96,17 @@ async function run(
   for (const signal of options.idempotencyKey === undefined ? [context.mcpReq.signal, ...dropped] : [])
     addAbortListener(signal, () => stop.interrupt('cancelled'));
   // A client's model may write the same arguments in another order.
-  const client = clientOf(isTooDeep(task.plan) ? undefined : canonicalJson(task.plan));
-  let isDoubtful = false;
-  client.onDoubtfulRetry = () => (isDoubtful = true);
+  const client = clientOf(isTooDeep(task.plan) ? null : canonicalJson(task.plan));
   let reports = 0;
   const onEvent = (event: RunEvent): void => {
     if (event.type === 'progress') report(event, ++reports, context).catch(() => undefined);
   };
   try {
-    const ended = await newRuns.run({ ...task, client }, { ...options, conversationId: undefined }, onEvent, stop);
-    return isDoubtful ? withRetryNote(answer(ended), ended) : answer(ended);
+    return answer(await newRuns.run({ ...task, client }, { ...options, conversationId: undefined }, onEvent, stop));
   } catch (error) {
     if (error instanceof PlanError) return refusal(error.faults.join('\n'));
+    if (error instanceof OrchestratorError && error.code === 'already_ran')
+      return refusal(`already_ran: ${error.message}`);
     if (error instanceof RefusalError) return refusal(error.message);
     const isKnown = error instanceof OrchestratorError && !(error instanceof ConfigurationError);
     if (!isKnown || error.code.startsWith('store_')) logFailure('An MCP call failed', error);

@@ -48,8 +48,9 @@ export function requestFor(host: ToolHost, call: HandledCall): CallRequest {
 }
 
 /** Stands for the request of a run that has none. Its `ip` names the user, so that a throttler tells users apart. */
-export function blankRequestFor({ user }: Caller): CallRequest {
-  const ip = `user ${encodeURIComponent(String(idOf(user) ?? '').toWellFormed())}`;
+export function blankRequestFor({ user, tenant }: Caller): CallRequest {
+  const names = [tenant ?? [], idOf(user) ?? ''].flat();
+  const ip = `user ${names.map((name) => encodeURIComponent(String(name).toWellFormed())).join('/')}`;
   function header(this: CallRequest, name: string): unknown {
     return this.headers[name.toLowerCase()];
   }

@@ -1,12 +1,10 @@
 import { Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
-import { rule } from '../core/check-options.js';
-import { InputError } from '../core/errors.js';
 import type { PendingApproval, RunSummary } from '../core/lists.js';
 import type { RunInput } from '../core/messages.js';
 import type { CallAnswer, Run, RunUser, UnknownCall } from '../core/run.js';
 import { NewRuns } from '../durable/new-runs.js';
-import { ownerKey } from '../durable/owner.js';
+import { Retention, type RunAges } from '../durable/retention.js';
 import type { RunQuery } from '../durable/run-lists.js';
 import { StoreAccess } from '../durable/store-access.js';
 import { type AsUser, type Conversation, type ResumeOptions, StoredRuns } from '../durable/stored-runs.js';
@@ -15,6 +13,7 @@ import type { Plan } from '../plan/syntax.js';
 import type { RunEvent } from '../run/events.js';
 import { toMessages } from '../run/input.js';
 import { checkRunOptions, type RunOptions } from '../run/options.js';
+import { Owners, type Tenant } from '../run/owners.js';
 import { RunFactory } from '../run/run-factory.js';
 import type { OutputOf } from '../schema/output-schema.js';
 import type { ResultSchema } from '../schema/read-schema.js';
@@ -31,6 +30,8 @@ export class OrchestratorService {
     private readonly access: StoreAccess,
     private readonly newRuns: NewRuns,
     private readonly stored: StoredRuns,
+    private readonly owners: Owners,
+    private readonly retention: Retention,
   ) {
     this.events$ = isolated(factory.events$);
   }
@@ -114,28 +115,35 @@ export class OrchestratorService {
 
   /** The calls that this user can decide on, oldest first. Default `limit`: 1,000. */
   async listApprovals({ user, limit }: AsUser & { limit?: number }): Promise<PendingApproval[]> {
-    return this.stored.approvals.listFor(user, limit);
+    return this.stored.approvals.listFor(this.owners.of(user), limit);
   }
 
   /** The user's own latest runs, newest first. */
   async listRuns({ user, limit, before }: AsUser & Pick<RunQuery, 'limit' | 'before'>): Promise<RunSummary[]> {
-    return (await this.stored.lists.runsOf(user, { limit, before })).entries;
+    return (await this.stored.lists.runsOf(this.owners.of(user), { limit, before })).entries;
   }
 
   getConversation(id: string, { user }: AsUser): Promise<Conversation> {
     return this.stored.conversation(id, user);
   }
 
-  /** Deletes all the user's runs and conversations, and returns how many runs. One that is running starts no more writes. */
-  async deleteUserRuns(userId: RunUser['id']): Promise<number> {
-    const key = ownerKey({ id: userId });
-    if (key === undefined) throw new InputError("deleteUserRuns() takes a user's id.");
-    return (await this.access.store()).deleteOfUser(key);
+  /**
+   * Cancels the user's open runs, then deletes all their runs and conversations, and returns how many runs.
+   * An id that has runs in several tenants needs `tenant`, where `null` means none.
+   */
+  deleteUserRuns(userId: RunUser['id'], options: { tenant?: Tenant | null } = {}): Promise<number> {
+    return this.retention.deleteOfUser(userId, options);
   }
 
-  /** Deletes the runs that ended at least this long ago, and returns how many. */
-  async deleteOldRuns({ olderThanMs }: { olderThanMs: number }): Promise<number> {
-    rule('a number from 0', (ms) => Number.isFinite(ms) && ms >= 0)(olderThanMs, 'olderThanMs');
-    return (await this.access.store()).deleteEndedBefore(Math.floor(Date.now() - olderThanMs) + 1);
+  /** Deletes the runs that ended long ago, unless they have an `unknown` write, and returns how many. */
+  deleteOldRuns(ages: RunAges): Promise<number> {
+    return this.retention.deleteOld(ages);
+  }
+
+  /** Gives the runs that an earlier release stored their user's tenant, and returns how many. `null` is none, and `undefined` leaves them. */
+  assignTenants(
+    tenantOfUser: (userId: string) => Tenant | null | undefined | Promise<Tenant | null | undefined>,
+  ): Promise<number> {
+    return this.retention.assignTenants(tenantOfUser);
   }
 }

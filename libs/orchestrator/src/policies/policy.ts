@@ -112,11 +112,11 @@ function mergeSection<T extends object>(sections: (T | false | undefined)[]): T 
 
 function resolveRetry(effect: Effect, layers: ResilienceLayers): Policy['retry'] {
   // A module-wide `when` is written to narrow the retries of reads. It must not make every write repeatable.
-  const { isRepeatable } = EFFECTS[effect];
+  const { isIdempotent } = EFFECTS[effect];
   const moduleRetry = layers.module?.retry;
-  const inherited = !isRepeatable && moduleRetry ? { ...moduleRetry, when: undefined } : moduleRetry;
+  const inherited = !isIdempotent && moduleRetry ? { ...moduleRetry, when: undefined } : moduleRetry;
   const retry = mergeSection<RetryOptions>([{}, inherited, layers.class?.retry, layers.method?.retry]);
-  if (!retry || (!isRepeatable && !retry.when)) return undefined;
+  if (!retry || (!isIdempotent && !retry.when)) return undefined;
   return overlay<Required<RetryOptions>>({ maxAttempts: 3, delayMs: 100, when: () => true }, retry);
 }
 

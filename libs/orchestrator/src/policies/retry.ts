@@ -11,12 +11,12 @@ import type { Policy } from './policy.js';
 export const withRetry: PolicyStage = ({ policy }, next) => {
   if (!policy.retry) return next;
   const { maxAttempts, when } = policy.retry;
-  const { isRepeatable } = EFFECTS[policy.effect];
+  const { isIdempotent } = EFFECTS[policy.effect];
 
   const mayRetry = (error: unknown): boolean =>
     isOutage(error) &&
     // An attempt that timed out may still be running, whatever `when` says.
-    (isRepeatable || !(error instanceof CallFailure) || error instanceof NotCalled) &&
+    (isIdempotent || !(error instanceof CallFailure) || error instanceof NotCalled) &&
     (retryAfterMs(error) ?? 0) <= policy.maxWaitMs;
 
   return (call) => {

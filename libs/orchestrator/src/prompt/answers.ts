@@ -1,4 +1,3 @@
-import { LastWrites } from '../call/ledger/last-writes.js';
 import { NEW_MESSAGE_INSTEAD } from '../call/outcome.js';
 import { outcomeSoFar } from '../call/waiting.js';
 import { shownBy } from '../call/workflow-outcome.js';
@@ -8,7 +7,6 @@ import {
   type CallRecords,
   elementsOf,
   gaveResult,
-  inWrittenOrder,
   isConditionFalse,
   leavesOf,
 } from '../core/call-record.js';
@@ -25,9 +23,10 @@ import { startOf } from './excerpt.js';
 const FALLBACK = 'The tool is unavailable, so this is a fallback value and not real data.';
 const FROM_FALLBACK = 'This call ran on a fallback value, not on real data.';
 const UNKNOWN = 'It may or may not have taken effect. Do not send it again: check with a read, or tell the user.';
-const UNKNOWN_BUT_REPEATABLE = 'It may or may not have taken effect. It is safe to send the same call again.';
+const UNKNOWN_BUT_SAFE = 'It may or may not have taken effect. It is safe to send the same call again.';
 const PARTIAL = 'Part of it may have taken effect. Do not send it again unchanged.';
-const REPEAT = 'Nothing ran: this call was already done, and this is its result. To really run it once more,';
+const REPEAT = 'Nothing ran: this call was already done, and this is its result.';
+const AGAIN = 'Only if the user wants it done once more, send it as a step of run_plan with "again": true.';
 const RESULT_LOST = 'The call took effect, but its result is not available. Do not repeat it.';
 const WAITS = 'It has not ended yet, and will go on by itself. Do not send it again.';
 const DENIED = 'Do not send it again. Tell the user.';
@@ -38,8 +37,13 @@ const ANSWER_HEAD =
 const MOST_ERROR_CHARS = 4_000;
 
 /** What the model is told about each call of its reply. */
-export function answersFor(parts: readonly Part[], calls: CallRecords, maxChars: number): ToolMessage[] {
-  const writer = new AnswerWriter(calls);
+export function answersFor(
+  parts: readonly Part[],
+  calls: CallRecords,
+  maxChars: number,
+  hasPlans: boolean,
+): ToolMessage[] {
+  const writer = new AnswerWriter(calls, hasPlans);
   const answers = parts.map(({ requests }) => requests.map((request) => writer.answerFor(request)));
   const texts = fitToPrompt(answers.flat(), maxChars);
   let next = 0;
@@ -69,9 +73,10 @@ function planAnswer({ requests, faults }: Part, steps: string[], calls: CallReco
 }
 
 class AnswerWriter {
-  private lastWrites?: LastWrites;
-
-  constructor(private readonly calls: CallRecords) {}
+  constructor(
+    private readonly calls: CallRecords,
+    private readonly hasPlans: boolean,
+  ) {}
 
   answerFor({ id, label, plan, show }: CallRequest): Answer {
     const call = callOf(this.calls, id);
@@ -119,19 +124,16 @@ class AnswerWriter {
   }
 
   private noteFor(call: CallRecord): string | undefined {
-    const { outcome, effect, plan, claimsToRead } = call;
-    if (!outcome) return (call.token ?? call.hasSteps) && WAITS;
+    const { outcome, effect, repeatable, hasSteps } = call;
+    if (!outcome) return (call.token ?? hasSteps) && WAITS;
     const { status, repeatOf, fromFallback, mayBePartial, result } = outcome;
-    const isRepeatable = EFFECTS[effect].isRepeatable || claimsToRead;
+    const isSafeAgain = EFFECTS[effect].isIdempotent || repeatable;
     if (status === 'fallback') return FALLBACK;
-    if (status === 'unknown') return isRepeatable ? UNKNOWN_BUT_REPEATABLE : UNKNOWN;
+    if (status === 'unknown') return isSafeAgain ? UNKNOWN_BUT_SAFE : UNKNOWN;
     if (status === 'denied') return outcome.error?.message.includes(NEW_MESSAGE_INSTEAD) ? PASSED_OVER : DENIED;
-    if (mayBePartial && !isRepeatable) return PARTIAL;
-    if (repeatOf && plan) return `${REPEAT} put "again": true on its step.`;
-    if (repeatOf) {
-      const timesDone = (this.lastWrites ??= new LastWrites(inWrittenOrder(this.calls))).timesDone(call);
-      return `${REPEAT} send it ${timesDone > 1 ? `${timesDone + 1} times` : 'twice'} in one reply.`;
-    }
+    if (mayBePartial && !isSafeAgain) return PARTIAL;
+    if (repeatOf) return this.hasPlans ? `${REPEAT} ${AGAIN}` : REPEAT;
+    if (outcome.error?.code === 'ambiguous_repeat' && !hasSteps) return this.hasPlans ? AGAIN : undefined;
     if (fromFallback) return FROM_FALLBACK;
     return status === 'ok' && result === undefined ? RESULT_LOST : undefined;
   }

@@ -2,10 +2,12 @@ import { countedOf, type Settlement } from '../call/answer.js';
 import type { CallInFlight, CallScope } from '../call/call-in-flight.js';
 import type { Ruling } from '../call/ledger/ledger.js';
 import { callOf, type CallRecord, type CallRecords } from '../core/call-record.js';
+import { CallFailure } from '../core/errors.js';
 import { pick } from '../core/json.js';
 import { logFailure } from '../core/log.js';
+import { ownerKey, ownerOf } from '../core/owner.js';
 import { RunBytes } from '../core/run-bytes.js';
-import { idOf, type Limits } from '../core/run.js';
+import type { Limits } from '../core/run.js';
 import { newToken, runIdOfToken } from '../core/settle-token.js';
 import { Slots } from '../core/slots.js';
 import type { Caller } from '../core/tool-context.js';
@@ -73,8 +75,9 @@ export class ActiveRun implements CallScope, HookedRun {
   readonly traceCall: CallScope['traceCall'];
   /** Resolves when the step that is being expanded has been. */
   expanding?: Promise<unknown>;
-  /** A new message has cancelled some of its calls, so it ends unless something still waits. */
-  isGivingWay = false;
+  takeTwinClaim?: () => Promise<void>;
+  /** Called when a method of the run has returned late. */
+  onLateOutcome?: () => void;
   /** Set once a call of the run has a token. */
   inbox?: Inbox;
   /** Set while the scheduler runs. It starts what waited for a call that has been settled from outside. */
@@ -93,7 +96,7 @@ export class ActiveRun implements CallScope, HookedRun {
     this.settled = state.settled;
     this.bytes = new RunBytes(state.bytes, settings.limits.maxRunBytes);
     this.caller = settings.caller;
-    this.userKey = String(idOf(settings.caller.user) ?? state.id);
+    this.userKey = ownerKey(ownerOf(settings.caller)) ?? state.id;
     this.maxValueBytes = settings.limits.maxValueBytes;
     this.journal = new UnsavedJournal(audience.emit);
     this.traceCall = asOne(settings.hooks, 'traceCall');
@@ -128,8 +131,12 @@ export class ActiveRun implements CallScope, HookedRun {
     this.journal.add(undefined, { ...notice, runId: this.runId, at: Date.now() });
   }
 
-  judge(call: CallInFlight): Ruling {
+  judge(call: CallInFlight): Ruling | Promise<Ruling> {
     return this.ledger!.judge(call);
+  }
+
+  takeOver(call: CallInFlight): Promise<CallFailure | undefined> {
+    return this.ledger!.takeOver(call);
   }
 
   recordStart({ step, idempotencyKey, token, resolved }: CallInFlight, startedAt?: number): void {
@@ -152,7 +159,7 @@ export class ActiveRun implements CallScope, HookedRun {
 
   settle(settlement: Settlement): void {
     this.journal.settle({ ...settlement, isOwn: true }).then(
-      () => this.inbox?.read(),
+      () => this.inbox?.read().then(this.onLateOutcome),
       (error: unknown) => logFailure(`A late outcome in run ${this.runId} could not be saved`, error),
     );
   }
@@ -189,6 +196,7 @@ export class ActiveRun implements CallScope, HookedRun {
       aroundCall: this.aroundCall,
       traceCall: this.traceCall,
       judge: (call) => this.judge(call),
+      takeOver: (call) => this.takeOver(call),
       recordStart: (call) => this.recordStart(call),
       commit: () => this.commit(),
       notify: (notice) => this.notify(notice),

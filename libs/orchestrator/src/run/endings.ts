@@ -1,4 +1,12 @@
-import { ModelError, type OrchestratorError, RunError, type RunErrorCode, StoreError } from '../core/errors.js';
+import {
+  ModelError,
+  type OrchestratorError,
+  RefusalError,
+  RunError,
+  type RunErrorCode,
+  StoreError,
+} from '../core/errors.js';
+import { pick } from '../core/json.js';
 import { logFailure } from '../core/log.js';
 import type { LimitName, Run, Usage } from '../core/run.js';
 import { addUsage } from '../core/usage.js';
@@ -36,7 +44,11 @@ export function stopped(run: ActiveRun): Ending | undefined {
   if (run.isSuspending) return undefined;
   if (cause === 'deadline') return limitReached(run, 'deadlineMs');
   if (cause === 'failure')
-    return { status: 'failed', text: '', error: { code: failure!.code, message: failure!.message } };
+    return {
+      status: 'failed',
+      text: '',
+      error: { code: failure!.code, message: failure!.message, ...pick(failure as RefusalError, ['runId']) },
+    };
   return { status: 'cancelled', text: '', error: { code: cause, message: STOP_MESSAGES[cause] } };
 }
 

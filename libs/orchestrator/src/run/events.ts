@@ -21,6 +21,7 @@ type Change =
       input: Message[];
       plan?: Json;
       userId?: RunUser['id'];
+      tenant?: string;
       assistant?: string;
       conversationId?: string;
     }
@@ -78,8 +79,16 @@ export function eventFor(fact: Stamped<Fact>, state: RunState): RunEvent {
 function changeFor(fact: Fact, state: RunState): Change {
   switch (fact.type) {
     case 'started': {
-      const { type, input, plan, userId, options } = fact;
-      return { type, input, plan, userId, assistant: options.assistant, conversationId: options.conversationId };
+      const { type, input, plan, userId, tenant, options } = fact;
+      return {
+        type,
+        input,
+        plan,
+        userId,
+        tenant,
+        assistant: options.assistant,
+        conversationId: options.conversationId,
+      };
     }
     case 'replied': {
       const { type, turn, message, usage, truncated, summary, written } = fact;
@@ -105,9 +114,16 @@ function changeFor(fact: Fact, state: RunState): Change {
         bytes: _b,
         token: _t,
         process: _p,
+        startsUndo: _s,
         trace,
         ...shown
-      } = fact as typeof fact & { bytes?: number; token?: string; process?: string; trace?: CallTrace };
+      } = fact as typeof fact & {
+        bytes?: number;
+        token?: string;
+        process?: string;
+        startsUndo?: true;
+        trace?: CallTrace;
+      };
       return trace ? Object.assign(shown, { [PRIVATE]: trace }) : shown;
     }
     case 'workflow_started':

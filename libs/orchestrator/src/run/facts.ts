@@ -13,7 +13,7 @@ import type { ToolPermissions } from '../tools/permissions.js';
 
 // The stored format, which only the engine reads. Callers get `RunEvent`s. See `durable/format.ts` before changing one.
 
-export const FACTS_VERSION = 2;
+export const FACTS_VERSION = 3;
 
 export type Ending = Pick<Run, 'status' | 'text' | 'output' | 'limit' | 'error'> & {
   /** Of a reply that no `replied` fact holds. */
@@ -46,6 +46,14 @@ export interface ChatPlace {
   rewindsTo?: number;
 }
 
+/** A request without a name, which other requests may be equal to. */
+export interface Twin {
+  /** Of its owner, its address and its body. */
+  digest: string;
+  /** What its client says. A `first try` is no retry of a request that is still connected, and a `new` one is no retry at all. */
+  is?: 'retry' | 'first try' | 'new';
+}
+
 export interface Started {
   type: 'started';
   version: number;
@@ -58,12 +66,16 @@ export interface Started {
   /** The HTTP route that it came by. */
   route?: string;
   chat?: ChatPlace;
+  twin?: Twin;
   /** The earlier run of the same request, whose place it takes. */
   retryOf?: string;
   userId?: RunUser['id'];
+  tenant?: string;
   /** The names of the user's other fields, if there is no `loadUser` to bring those back. */
   userFields?: string[];
   options: SavedOptions;
+  /** It was stored before a late outcome could start an undo, so an operator may have seen to its writes by hand. */
+  neverUndoesLate?: true;
 }
 
 export interface Replied {
@@ -91,6 +103,8 @@ export type Fact =
       permissions?: ToolPermissions[];
       /** Its user has sent a new message, which need not wait for this run. */
       isPassed?: true;
+      /** That message has cancelled some of its calls. */
+      givesWay?: true;
     }
   | {
       type: 'paused';
@@ -135,6 +149,7 @@ export type Fact =
       token?: string;
       /** A late `settle()` gives a call a second such fact. */
       answeredBy?: CallRecord['answeredBy'];
+      startsUndo?: true;
     } & ResolvedCall)
   | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
   // A workflow's steps have been planned.

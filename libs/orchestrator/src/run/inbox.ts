@@ -1,4 +1,4 @@
-import { type CheckedAnswer, countedOf, type Settlement } from '../call/answer.js';
+import { type CheckedAnswer, countedOf, isOwnResult, type Settlement } from '../call/answer.js';
 import { recordedArguments } from '../call/arguments.js';
 import { outcomeOfAnswer, outcomeWithoutAnswer } from '../call/outcome.js';
 import { type CallRecord, isWaiting } from '../core/call-record.js';
@@ -13,10 +13,19 @@ import type { RunState } from './state.js';
 export const takesSettlement = ({ token, answeredBy, outcome }: CallRecord): boolean =>
   token !== undefined && !answeredBy && outcome?.status !== 'ok';
 
+/** The same, or it was settled as not having happened, which its method may yet disprove by returning. */
+export const mayChange = (call: CallRecord): boolean =>
+  takesSettlement(call) || (call.answeredBy === 'settle' && !call.deferred && call.outcome?.status === 'failed');
+
+function settlementOf(call: CallRecord, counted: ReadonlyMap<string, Settlement>): Settlement | undefined {
+  const settlement = mayChange(call) ? counted.get(call.token!) : undefined;
+  return settlement && (takesSettlement(call) || isOwnResult(settlement)) ? settlement : undefined;
+}
+
 /** The fact that gives a call its answer from outside. */
 export function answerFact(
   call: CallRecord,
-  answer: CheckedAnswer,
+  answer: CheckedAnswer & Pick<Settlement, 'followsLaterTry'>,
   answeredBy: AwaitedCall['on'],
 ): Extract<Fact, { type: 'call_settled' }> {
   const bytes = answer.result === undefined ? undefined : noteSize(answer.result);
@@ -27,6 +36,7 @@ export function answerFact(
     ...recordedArguments(call),
     outcome: outcomeOfAnswer(call, answer),
     answeredBy,
+    startsUndo: (call.outcome && !answer.followsLaterTry) || undefined,
     bytes,
   };
 }
@@ -45,7 +55,7 @@ export function unansweredFact(call: CallRecord, reason: CallFailure): Fact {
 export function lateFacts({ id, calls, lastFactAt }: RunState, settlements: readonly Settlement[]): Stamped<Fact>[] {
   const counted = countedOf(settlements);
   return [...calls.values()].flatMap((call) => {
-    const settlement = takesSettlement(call) && counted.get(call.token!);
+    const settlement = settlementOf(call, counted);
     return settlement
       ? { ...answerFact(call, settlement, 'settle'), endedAt: call.endedAt, runId: id, at: lastFactAt }
       : [];
@@ -54,26 +64,25 @@ export function lateFacts({ id, calls, lastFactAt }: RunState, settlements: read
 
 /** Brings a run what `settle()` has saved for it. Any process may save, but only the one that has the run records. */
 export class Inbox {
-  /** The run is about to park, with the calls that wait now. */
+  /** The run is about to park or end, with its calls as they stand now. */
   isClosed = false;
   /** How many settlements the run's facts hold. */
   seen: number;
-  private count: number;
+  private all: Settlement[] = [];
   /** They stay, since a call that is sent again takes over its first try's token. */
   private readonly byToken = new Map<string, Settlement>();
   private reading: Promise<void> = Promise.resolve();
 
   constructor(private readonly run: ActiveRun) {
-    this.count = this.seen = run.state.settlementsSeen ?? 0;
+    this.seen = run.state.settlementsSeen ?? 0;
   }
 
   /** If the store is away, the run parks with settlements that it has not seen, and the store wakes it for them. */
   read(): Promise<void> {
     return (this.reading = this.reading.then(async () => {
-      for (const settlement of await this.run.journal.settlements(this.count).catch(() => [])) {
-        this.count++;
-        if (!this.byToken.has(settlement.token)) this.byToken.set(settlement.token, settlement);
-      }
+      const news = await this.run.journal.settlements(this.all.length).catch(() => []);
+      this.all = this.all.concat(news);
+      if (news.length > 0) for (const [token, one] of countedOf(this.all)) this.byToken.set(token, one);
       await this.readInherited();
       this.deliver();
     }));
@@ -98,7 +107,7 @@ export class Inbox {
     if (this.isClosed || run.state.status !== 'running') return;
     let isEarly = false;
     for (const call of byToken.size > 0 ? run.calls.values() : []) {
-      const settlement = takesSettlement(call) && byToken.get(call.token!);
+      const settlement = settlementOf(call, byToken);
       if (!settlement) continue;
       if (!call.outcome && call.waiting?.on !== 'settle') isEarly = true;
       else {
@@ -109,6 +118,6 @@ export class Inbox {
         if (wasWaiting) run.wake?.(call.id);
       }
     }
-    if (!isEarly) this.seen = this.count;
+    if (!isEarly) this.seen = Math.max(this.seen, this.all.length);
   }
 }

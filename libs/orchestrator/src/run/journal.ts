@@ -1,6 +1,6 @@
 import type { Settlement } from '../call/answer.js';
 import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
-import type { Fingerprints } from '../core/call-record.js';
+import type { CallRecords, Fingerprints } from '../core/call-record.js';
 import type { Message } from '../core/messages.js';
 import type { HistorySummary } from '../prompt/history-summary.js';
 import type { Listener, RunEvent } from './events.js';
@@ -54,6 +54,10 @@ export interface Journal {
   settle(settlement: Settlement): Promise<void>;
   /** The run's settlements, or an earlier run's, in order and without the first `from`. */
   settlements(from: number, runId?: string): Promise<Settlement[]>;
+  /** For other work on the store. A run that nobody waits for tries it again while the store is away. */
+  patiently<T>(work: () => Promise<T>): Promise<T>;
+  /** The calls of an earlier run of its conversation, as they stand now. `undefined` if that has been deleted. */
+  callsOf(runId: string): Promise<CallRecords | undefined>;
   /** `undefined` for a run that is no part of a conversation. */
   loadMemory(maxChars: number): Promise<ConversationMemory> | undefined;
 }
@@ -83,6 +87,12 @@ export class UnsavedJournal implements Journal {
   async settlements(from: number): Promise<Settlement[]> {
     return this.settled?.slice(from) ?? [];
   }
+
+  patiently<T>(work: () => Promise<T>): Promise<T> {
+    return work();
+  }
+
+  async callsOf(): Promise<undefined> {}
 
   loadMemory(): undefined {}
 }

@@ -35,6 +35,6 @@ async function lateAnswerOf({ late, askAgain, tool, scope }: CallInFlight): Prom
 export function doubtToReconcile(record: CallRecord, tool: Tool | undefined): Outcome | undefined {
   if (!tool?.reconcile || !wasInterrupted(record)) return undefined;
   if (isWaiting(record)) return hasExpired(record.waiting!) ? outcomeWithoutAnswer(record, EXPIRED) : undefined;
-  const goesOn = EFFECTS[record.effect].isRepeatable || record.deferred;
+  const goesOn = EFFECTS[record.effect].isIdempotent || record.deferred;
   return goesOn ? undefined : finalOutcome(record, refused(INTERRUPTED), true);
 }

@@ -19,6 +19,7 @@ import { checkResilience, type ResilienceOptions } from '../policies/options.js'
 import type { ResultSchema } from '../schema/read-schema.js';
 import { PERMISSION_RULES, type ToolPermissions } from '../tools/permissions.js';
 import { type HookOption, someHooks } from './hook-instances.js';
+import type { OwnerOptions } from './owners.js';
 
 /** A named way of running. Each setting is over the module's, and under the run's. */
 export interface Assistant extends ToolPermissions {
@@ -37,7 +38,7 @@ export interface Assistant extends ToolPermissions {
 export type AssistantFunction = (user: any) => Assistant | Promise<Assistant>;
 
 /** The module's options that bear on every run. */
-export interface RunDefaults {
+export interface RunDefaults extends OwnerOptions {
   /** Optional: `runPlan()` needs none, and an assistant or a run can bring its own. */
   model?: ModelOptions | ChatModel;
   system?: string;
@@ -51,7 +52,10 @@ export interface RunDefaults {
   /** The defaults under every `@Resilient()`. */
   resilience?: ResilienceOptions;
   /** The owner of a resumed or background run, with their current rights. Nothing, if they no longer exist. */
-  loadUser?: (id: any) => RunOptions['user'] | null | Promise<RunOptions['user'] | null>;
+  loadUser?: (
+    id: any,
+    run: { tenant: string | undefined },
+  ) => RunOptions['user'] | null | Promise<RunOptions['user'] | null>;
 }
 
 export interface RunOptions<Output extends ResultSchema = ResultSchema> extends ToolPermissions {
@@ -72,7 +76,7 @@ export interface RunOptions<Output extends ResultSchema = ResultSchema> extends 
   output?: Output;
   /** Goes on with this conversation of the user, or starts it. It needs a store. */
   conversationId?: string;
-  /** A second run of the user with this key is the first one, or goes on from it if the model failed. It needs a store. */
+  /** A second run of the user with this key is the first one, or goes on from it if the model failed. */
   idempotencyKey?: string;
 }
 
@@ -118,6 +122,8 @@ export const DEFAULTS_RULES: Record<keyof RunDefaults, Rule> = {
   hooks: someHooks,
   resilience: checkResilience,
   loadUser: aFunction,
+  tenantOf: aFunction,
+  crossTenant: aFunction,
 };
 
 export const checkRunOptions = shape({

@@ -14,7 +14,7 @@ export function answerOfTools(run: ActiveRun, parts: readonly Part[]): Promise<s
   const { toolset, output, maxWaitMs } = run.settings;
   const calls: CallRecord[] = [];
   for (const { requests, faults } of parts) {
-    if (output || run.stop.cause || run.isGivingWay || faults.length > 0) return undefined;
+    if (output || run.stop.cause || run.state.isGivingWay || faults.length > 0) return undefined;
     for (const { id, toolName } of requests) {
       const call = callOf(run.calls, id);
       if (!toolset.find(toolName)?.answer || call.outcome?.status !== 'ok') return undefined;
@@ -41,7 +41,8 @@ const hasRealResult = ({ outcome }: CallRecord): boolean =>
 export function answerAfterSilence({ calls, messages, turns }: RunState): string | undefined {
   const all = [...calls.values()].filter(({ items }) => !items);
   const isOk = ({ outcome }: CallRecord): boolean => outcome?.status === 'ok';
-  if (!all.some((call) => isOk(call) && mayHaveTakenEffect(call))) return undefined;
+  if (!all.some((call) => isOk(call) && (call.repeatable ? !call.claimsToRead : mayHaveTakenEffect(call))))
+    return undefined;
   // Words that came with the last calls hold only if those all went well.
   const said = all.every((call) => call.turn < turns || isOk(call))
     ? textOf(messages.findLast(({ role }) => role === 'assistant')?.content)

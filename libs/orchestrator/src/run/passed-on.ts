@@ -13,13 +13,14 @@ import type { RunState } from './state.js';
 // A run's messages may be the next run's input, which then must know of the writes that were `unknown`.
 
 /** The messages for a caller. If a write is or was `unknown`, the last answer lists those that still are. */
-export function withUnknownWrites(messages: Message[], { calls, started }: RunState): Message[] {
+export function withUnknownWrites(messages: Message[], state: RunState): Message[] {
+  const { calls, started } = state;
   const earlier = started?.unknownWrites ?? [];
   if (earlier.length === 0 && ![...calls.values()].some(isInDoubt)) return messages;
   const last = messages.findLastIndex(({ role }) => role === 'tool');
   // A run of format 1 opens just as it was.
   if (last < 0 || started!.version === 1) return messages;
-  const unknownWrites = unknownWritesAfter(calls, earlier).map(({ doubt: _doubt, ...write }) => write);
+  const unknownWrites = unknownWritesAfter(state, earlier).map(({ doubt: _doubt, runs: _runs, ...write }) => write);
   return messages.with(last, { ...(messages[last] as ToolMessage), unknownWrites });
 }
 

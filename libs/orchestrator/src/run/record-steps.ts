@@ -17,6 +17,7 @@ export function plannedFact(step: Step, turn: number, layer: number): Extract<Fa
     step: label,
     plan: step.plan,
     claimsToRead: step.tool?.claimsToRead,
+    repeatable: step.tool?.repeatable,
     deferred: step.tool?.waits?.on === 'settle' || undefined,
     providerCallId,
     added,

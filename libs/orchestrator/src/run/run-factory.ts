@@ -24,6 +24,7 @@ import { FACTS_VERSION, type Started } from './facts.js';
 import type { Hook } from './hook.js';
 import { toMessages } from './input.js';
 import { type RunDefaults, type RunOptions, userOf } from './options.js';
+import { Owners } from './owners.js';
 import { unknownWritesIn } from './passed-on.js';
 import { asHooks } from './run-hooks.js';
 import { compileGivenPlan, type GivenPlan } from './run-steps.js';
@@ -53,6 +54,7 @@ export class RunFactory {
   constructor(
     @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: RunDefaults,
     @Inject(TELEMETRY) private readonly telemetry: (Hook & { hasSdk: boolean }) | null,
+    private readonly owners: Owners,
     private readonly assistants: Assistants,
     private readonly registry: ToolRegistry,
     private readonly search: ToolSearch,
@@ -70,7 +72,7 @@ export class RunFactory {
     const [user, { request }] = [userOf(options), options];
     const assistant = await this.assistants.resolve(this.assistants.nameFor(options.assistant), user, stop);
     const { system, model, limits, output } = options;
-    return this.join({ user, request }, assistant, {
+    return this.join({ user, tenant: this.owners.of(user).tenant, request }, assistant, {
       system,
       model,
       limits,
@@ -107,6 +109,7 @@ export class RunFactory {
         author: 'plan' in task ? task.author : undefined,
         unknownWrites: 'input' in task ? unknownWritesIn(task.input, settings.toolset) : undefined,
         userId,
+        tenant: settings.caller.tenant,
         options: saveOptions(id, options, settings),
       },
     };

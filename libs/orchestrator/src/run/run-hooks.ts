@@ -19,6 +19,7 @@ import { toMessages } from './input.js';
 export interface RunInfo<User = any> {
   readonly id: string;
   readonly user: User;
+  readonly tenant?: string;
   readonly assistant?: string;
   /** The request's number in the run, from 1. */
   readonly turn: number;
@@ -76,6 +77,7 @@ async function aroundModel(
   const info: RunInfo = Object.freeze({
     id,
     user: run.caller.user,
+    tenant: run.caller.tenant,
     assistant: started!.options.assistant,
     turn: turns + 1,
   });

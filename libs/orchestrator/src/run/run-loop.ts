@@ -22,7 +22,7 @@ import { askWithMemory, recall } from './recall.js';
 import { callsOf, recordAnswer, recordReply } from './reply.js';
 import { compileGivenPlan, compileTurn, modelAsAuthor, runGraph } from './run-steps.js';
 import { reasonFor } from './run-stop.js';
-import { undoIfFailed } from './undo.js';
+import { undoBeforeStopping, undoIfFailed } from './undo.js';
 import { toRun } from './view.js';
 
 /**
@@ -46,22 +46,28 @@ async function runUntilDeadline(run: ActiveRun): Promise<Run> {
     Math.max(1, settings.limits.deadlineMs - state.activeMs),
   );
   let cause: unknown;
-  const ending = await (state.started!.plan === undefined ? converse(run) : runGivenPlan(run)).catch(
-    (error: unknown) => {
-      if (error instanceof CallFailure && stop.cause) return stopped(run);
-      if (error instanceof LimitSpent) return { ...limitReached(run, error.limit), usage: error.usage };
-      cause = error;
-      return failed(run, error);
-    },
-  );
+  const ending = await goOn(run).catch((error: unknown) => {
+    if (error instanceof CallFailure && stop.cause) return stopped(run);
+    if (error instanceof LimitSpent) return { ...limitReached(run, error.limit), usage: error.usage };
+    cause = error;
+    return failed(run, error);
+  });
   if (ending) {
     await closeOpenCalls(run, reasonFor('failure'));
-    run.record({ type: 'ended', ...ending });
+    if ((await undoBeforeStopping(run)) !== false) run.record({ type: 'ended', ...ending });
   }
   const unsaved = await run.commit()?.catch((error: OrchestratorError<RunErrorCode>) => error);
   clearTimeout(deadline);
   if (unsaved || state.status === 'running') throw unfinished(run, unsaved ?? undefined);
+  if (state.endings > 1) return toRun(state);
   return resultOf(Object.assign(toRun(state), run.output !== undefined && { output: run.output }), cause);
+}
+
+function goOn(run: ActiveRun): Promise<Ending | undefined> {
+  const { ending, started } = run.state;
+  // A run that has ended is taken up only for the undo that a late outcome has made due.
+  if (ending) return Promise.resolve(ending);
+  return started!.plan === undefined ? converse(run) : runGivenPlan(run);
 }
 
 /** Asks the model, runs its calls, and asks again. `undefined` is a run that is parked or suspended. */
@@ -73,7 +79,7 @@ async function converse(run: ActiveRun): Promise<Ending | undefined> {
     try {
       // A resumed run has a reply already, and does not ask for it again.
       if (!state.reply) {
-        if (run.isGivingWay) run.stop.interrupt('cancelled');
+        if (state.isGivingWay) run.stop.interrupt('cancelled');
         if (run.stop.cause) return stopped(run);
         const spent = spentLimitOf(run);
         if (spent && !state.summary) return limitReached(run, spent);
@@ -120,7 +126,7 @@ async function answerCalls(run: ActiveRun, reply: Replied, early?: EarlyStarts):
   const graph = compileTurn(run, turn, callsOf(reply, run.settings.plans), modelAsAuthor(run), early);
   const isDone = await runGraph(run, turn, graph, early);
   if (!isDone && run.isSuspending) return false;
-  const messages = answersFor(graph.parts, run.calls, run.settings.limits.maxResultChars);
+  const messages = answersFor(graph.parts, run.calls, run.settings.limits.maxResultChars, run.settings.plans);
   const text = isDone ? await answerOfTools(run, graph.parts) : undefined;
   const heldWrites = !isDone && run.memory ? run.ledger!.heldWrites() : undefined;
   run.record(

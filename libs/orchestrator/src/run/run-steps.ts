@@ -15,6 +15,7 @@ import { matchesRecord, recordSteps } from './record-steps.js';
 import { schedule } from './scheduler.js';
 import { settleStep } from './settle-step.js';
 import { TurnLedger } from './turn-ledger.js';
+import { undoBeforeStopping, undoLate } from './undo.js';
 
 /** The run's model, with what it has been shown so far. */
 export function modelAsAuthor({ state, memory }: ActiveRun): Author {
@@ -47,6 +48,8 @@ export async function runGraph(run: ActiveRun, turn: number, graph: ReplyGraph, 
     return topCalls(calls).every(({ outcome, undoes }) => outcome ?? undoes);
   };
   run.ledger = new TurnLedger(run, turn, graph);
+  const undoing = undoLate(run);
+  if (undoing && !(await undoing)) return false;
   if (
     !early &&
     !matchesRecord(
@@ -64,9 +67,12 @@ export async function runGraph(run: ActiveRun, turn: number, graph: ReplyGraph, 
 
   const held = await runSteps(run, turn, graph.steps, early);
   const open = [...calls.values()].filter(({ outcome }) => !outcome);
-  if (open.length === 0) return true;
+  if (open.length === 0) return undoLate(run) ?? true;
   const parks = open.some(isWaiting);
-  if (parks && !run.stop.reason) await askAhead(run, held);
+  if (parks && !run.stop.reason) {
+    await askAhead(run, held);
+    await undoBeforeStopping(run);
+  }
   if (run.isSuspending || (parks && !run.stop.reason)) return false;
   return close();
 }

@@ -125,7 +125,7 @@ function park(
 
 /** A deferred method that a crash cut off may have handed its token on. It is not run again if that is unsafe, or has been answered. */
 function isStartedElsewhere({ token, effect, deferred }: CallRecord, { inbox }: ActiveRun): boolean {
-  return !!deferred && token !== undefined && (!EFFECTS[effect].isRepeatable || inbox!.has(token));
+  return !!deferred && token !== undefined && (!EFFECTS[effect].isIdempotent || inbox!.has(token));
 }
 
 /** The outcome of a step that cannot run. */

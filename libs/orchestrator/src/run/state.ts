@@ -7,9 +7,9 @@ import type { Run } from '../core/run.js';
 import { addUsage } from '../core/usage.js';
 import type { HistorySummary } from '../prompt/history-summary.js';
 import type { ToolPermissions } from '../tools/permissions.js';
-import type { Fact, Replied, Stamped, Started } from './facts.js';
+import type { Ending, Fact, Replied, Stamped, Started } from './facts.js';
 
-export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 'unresolved' | 'assistant'> {
+export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 'unresolved' | 'assistant' | 'tenant'> {
   /** In the order they were planned. */
   calls: Map<string, CallRecord>;
   /** In the order they got their outcomes. */
@@ -32,6 +32,11 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 
   heldWrites?: Fingerprints[];
   /** When a new message of its conversation went past it, in epoch milliseconds. */
   passedAt?: number;
+  /** That message has cancelled some of its calls, so it ends unless something still waits. */
+  isGivingWay?: true;
+  /** How it ended. A late outcome may take it up again, for an undo, after which it ends in the same way. */
+  ending?: Ending;
+  endings: number;
   corrections: number;
   factCount: number;
   lastFactAt: number;
@@ -43,7 +48,16 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 
 
 export function emptyState(id: string): RunState {
   const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
-  const counters = { turns: 0, callCount: 0, corrections: 0, factCount: 0, lastFactAt: 0, activeMs: 0, idleResumes: 0 };
+  const counters = {
+    turns: 0,
+    callCount: 0,
+    endings: 0,
+    corrections: 0,
+    factCount: 0,
+    lastFactAt: 0,
+    activeMs: 0,
+    idleResumes: 0,
+  };
   return {
     id,
     status: 'running',
@@ -82,11 +96,12 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       Object.assign(state, { status: 'running', interimAnswers: undefined, idleResumes: state.idleResumes + 1 });
       state.permissions = state.permissions.concat(fact.permissions ?? []);
       if (fact.isPassed) state.passedAt ??= fact.at;
+      state.isGivingWay ??= fact.givesWay;
       break;
     case 'paused':
       Object.assign(
         state,
-        { status: parkedStatus(state.calls), interimAnswers: fact.messages },
+        { status: parkedStatus(state.calls), interimAnswers: fact.messages, isGivingWay: undefined },
         pick(fact, ['settlementsSeen', 'heldWrites']),
       );
       break;
@@ -157,7 +172,8 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       Object.assign(call, pick(fact, RESOLVED_FIELDS), { outcome: fact.outcome, endedAt: fact.endedAt ?? fact.at });
       Object.assign(call, pick(fact, ['answeredBy', 'token']));
       if (fact.outcome.repeatOf) call.source = state.calls.get(fact.outcome.repeatOf);
-      if (fact.answeredBy) sumUpAgain(call, state.calls);
+      if (fact.startsUndo && !call.undoes && !state.started!.neverUndoesLate) call.startsUndo = true;
+      if (fact.answeredBy ?? call.undoes) sumUpAgain(call, state.calls);
       state.bytes += fact.bytes ?? 0;
       break;
     }
@@ -174,7 +190,8 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       Object.assign(state, { reply: undefined, corrections: state.corrections + 1 });
       break;
     case 'ended':
-      Object.assign(state, pick(fact, ['status', 'text', 'output', 'limit', 'error']));
+      state.ending = pick(fact, ['status', 'text', 'output', 'limit', 'error']);
+      Object.assign(state, state.ending, { endings: state.endings + 1 });
       if (fact.limit && fact.text && state.messages.at(-1)?.role === 'tool') {
         state.messages.push({ role: 'assistant', content: fact.text });
       }

@@ -1,21 +1,24 @@
-import type { CallInFlight } from '../call/call-in-flight.js';
+import { CallInFlight } from '../call/call-in-flight.js';
+import { type Try, unknownStepsOf } from '../call/ledger/earlier-tries.js';
 import { Ledger, type Ruling } from '../call/ledger/ledger.js';
-import { fingerprintsOfSent } from '../call/ledger/sameness.js';
-import type { CallRecord, Fingerprints } from '../core/call-record.js';
-import { canonicalJson } from '../core/canonical-json.js';
-import { EFFECTS } from '../core/effects.js';
-import { isSameJson, parseOrUndefined } from '../core/json.js';
-import type { AssistantMessage } from '../core/messages.js';
+import { fingerprintsOfSent, WriteIndex } from '../call/ledger/sameness.js';
+import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
+import type { CallRecords, Fingerprints } from '../core/call-record.js';
+import { CallFailure } from '../core/errors.js';
 import type { Expansion } from '../plan/expand.js';
 import type { ReplyGraph } from '../plan/reply-graph.js';
 import { ReplyWrites } from '../plan/reply-writes.js';
 import { isWrite, type Step } from '../plan/step.js';
-import type { ActiveRun } from './active-run.js';
+import { ActiveRun } from './active-run.js';
 
 /** The ledger of one turn, with the writes of its reply. Most turns have no write, so both are made on first use. */
 export class TurnLedger {
   private ledger?: Ledger;
   private writes?: ReplyWrites;
+  /** The workflows that earlier runs of the conversation left half done. */
+  private halfDone?: WriteIndex<UnknownWrite>;
+  /** The calls of those runs, which are read only if such a workflow is sent again. */
+  private readonly earlierRuns = new Map<string, CallRecords | undefined>();
 
   constructor(
     private readonly run: ActiveRun,
@@ -23,24 +26,30 @@ export class TurnLedger {
     private readonly graph: ReplyGraph,
   ) {}
 
-  judge(call: CallInFlight): Ruling {
-    const { calls, memory, state } = this.run;
-    const earlierRuns = {
-      inConversation: memory?.unknownWrites,
-      inMessages: state.started!.unknownWrites,
-      pending: memory?.pendingWrites,
-      sinceDone: memory?.sinceDone,
-    };
-    this.ledger ??= new Ledger(calls, this.turn, earlierRuns, this.meansItsRepeats());
-    return this.ledger.judge(call, this.replyWrites());
+  judge(call: CallInFlight): Ruling | Promise<Ruling> {
+    const judge = (): Ruling => this.opened().judge(call, this.replyWrites());
+    const unread = this.unreadRunsFor(call);
+    return unread.length > 0 ? this.read(unread).then(judge) : judge();
+  }
+
+  /**
+   * Tells the earlier tries of a workflow that a late outcome must no longer undo them. One may have come just before,
+   * so they are then read again.
+   */
+  async takeOver({ resolved }: CallInFlight): Promise<CallFailure | undefined> {
+    const unknown = this.triesOf(resolved).flatMap(unknownStepsOf);
+    for (const { token } of unknown)
+      if (token) await this.run.journal.settle({ token, result: null, isLaterTry: true });
+    if (unknown.length > 0) await this.read(this.runsOf(resolved));
+    return this.opened().obstacleToWorkflow(resolved);
   }
 
   noteExpansion(expansion: Expansion): void {
     if (isWrite(expansion.rest)) this.replyWrites().noteExpansion(expansion);
   }
 
-  noteWorkflow(id: string, steps: readonly Step[]): void {
-    if (steps.some(isWrite)) this.replyWrites().noteWorkflow(id, steps);
+  noteWorkflow(steps: readonly Step[]): void {
+    if (steps.some(isWrite)) this.replyWrites().noteWorkflow(steps);
   }
 
   /** A later run of the conversation must not start these. */
@@ -50,25 +59,39 @@ export class TurnLedger {
       .map(({ step, args }) => fingerprintsOfSent(step.tool!, args));
   }
 
+  private opened(): Ledger {
+    const { calls, memory, state } = this.run;
+    const { unknownWrites: inConversation, pendingWrites: pending, sinceDone } = memory ?? {};
+    const earlier = { inConversation, pending, sinceDone, inMessages: state.started!.unknownWrites };
+    const isGivenPlan = state.started!.plan !== undefined;
+    return (this.ledger ??= new Ledger(calls, this.turn, earlier, (call) => this.triesOf(call), isGivenPlan));
+  }
+
   private replyWrites(): ReplyWrites {
     return (this.writes ??= new ReplyWrites(this.graph, this.run.calls, this.run.maxValueBytes));
   }
 
-  /** A program does not stutter. A model has confirmed its equal writes once it sends the same ones again. */
-  private meansItsRepeats(): boolean {
-    const { calls, state, settings } = this.run;
-    if (state.started!.plan !== undefined) return true;
-    const wasTold = ({ turn, outcome }: CallRecord): boolean =>
-      turn === this.turn - 1 && outcome?.error?.code === 'too_many_repeats';
-    if (![...calls.values()].some(wasTold)) return false;
+  private runsOf(workflow: Fingerprints): string[] {
+    this.halfDone ??= new WriteIndex(this.run.memory?.unknownWrites.filter(({ runs }) => runs));
+    return this.halfDone.sameAs(workflow).flatMap(({ runs }) => runs!);
+  }
 
-    const isRead = (name: string): boolean => !EFFECTS[settings.toolset.find(name)?.spec.effect ?? 'write'].isWrite;
-    const writesOf = ({ tool_calls: all = [] }: AssistantMessage): string[] =>
-      all
-        .filter(({ function: { name } }) => !isRead(name))
-        .map(({ function: { name, arguments: args } }) => canonicalJson([name, parseOrUndefined(args) ?? args]))
-        .sort();
-    const [told, resent] = state.messages.filter((message) => message.role === 'assistant').slice(-2);
-    return isSameJson(writesOf(told!), writesOf(resent!));
+  /** A resumed turn's ledger starts from all the workflows that have begun. */
+  private unreadRunsFor({ resolved }: CallInFlight): string[] {
+    if (!this.run.memory?.unknownWrites.length) return [];
+    const begun = this.ledger ? [] : [...this.run.calls.values()].filter(({ hasSteps }) => hasSteps);
+    return [resolved, ...begun].flatMap((call) => this.runsOf(call)).filter((id) => !this.earlierRuns.has(id));
+  }
+
+  private async read(ids: readonly string[]): Promise<void> {
+    for (const id of new Set(ids)) this.earlierRuns.set(id, await this.run.journal.callsOf(id));
+  }
+
+  private triesOf(workflow: Fingerprints): Try[] {
+    return this.runsOf(workflow).flatMap((id) => {
+      const calls = this.earlierRuns.get(id);
+      const workflows = new WriteIndex([...(calls?.values() ?? [])].filter(({ hasSteps }) => hasSteps));
+      return workflows.sameAs(workflow).map((one) => ({ workflow: one, calls: calls! }));
+    });
   }
 }

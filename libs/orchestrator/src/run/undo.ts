@@ -1,3 +1,7 @@
+import { CallInFlight } from '../call/call-in-flight.js';
+import { lateUndosIn } from '../call/late-undo.js';
+import { type Ruling, rulingAfterCrash } from '../call/ledger/ledger.js';
+import { wasInterrupted } from '../call/outcome.js';
 import { writesToUndo } from '../call/workflow-outcome.js';
 import type { CallRecord } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
@@ -20,7 +24,7 @@ export async function undoIfFailed(
   workflow?: CallRecord,
 ): Promise<boolean> {
   // Neither a cancel, the deadline nor a run that is full may keep an undo from running.
-  const scope = run.scopeWith({ stop: new StopSignal(), bytes: new RunBytes(0, Infinity) });
+  const scope = run.scopeWith({ stop: new StopSignal(), bytes: new RunBytes(0, Infinity), judge });
   let before: CallRecord | undefined;
   for (const write of writesToUndo(steps)) {
     const step = undoStepOf(run, write);
@@ -38,6 +42,27 @@ export async function undoIfFailed(
   }
   return true;
 }
+
+/** Does the undos that late outcomes have made due. It gives what `undoIfFailed` does, or `undefined` if there are none. */
+export function undoLate(run: ActiveRun): Promise<boolean> | undefined {
+  // Only a run that has had a token can get a late outcome.
+  const plans = run.inbox ? lateUndosIn(run.calls, run.runId) : [];
+  if (plans.length === 0) return undefined;
+  return plans.reduce(
+    async (before, { steps, workflow }) => (await before) && undoIfFailed(run, steps, workflow),
+    Promise.resolve(true),
+  );
+}
+
+/** The same for a run that is about to park or end. An outcome that comes from now on makes it due in its store. */
+export function undoBeforeStopping(run: ActiveRun): Promise<boolean> | undefined {
+  if (run.inbox) run.inbox.isClosed = true;
+  return undoLate(run);
+}
+
+/** An undo belongs to one write, which has not been undone before, so it is never a repeat. */
+const judge = ({ record }: CallInFlight): Ruling =>
+  wasInterrupted(record) ? rulingAfterCrash(record) : { action: 'run' };
 
 /** `undefined` if its tool has no undo. A deploy may have removed that, or the tool that it names. */
 function undoStepOf({ settings: { toolset } }: ActiveRun, write: CallRecord): Step | undefined {

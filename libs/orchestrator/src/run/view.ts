@@ -18,7 +18,8 @@ export function toRun(state: RunState): Run {
   const waiting = waitingCalls(state.calls);
   const run = {
     ...pick(state, ['id', 'status', 'text', 'output', 'turns', 'limit', 'error']),
-    ...(state.started && pick(state.started.options, ['assistant'])),
+    ...state.ending,
+    ...(state.started && { ...pick(state.started, ['tenant']), ...pick(state.started.options, ['assistant']) }),
     calls: listCalls(state.calls),
     messages: withUnknownWrites(historyOf(state).map(toPublicMessage), state),
     usage: { ...state.usage },

@@ -49,6 +49,6 @@ export async function reopenWorkflow(run: ActiveRun, step: Step): Promise<Step[]
 }
 
 function inPlaceOf(run: ActiveRun, step: Step, steps: Step[]): Step[] {
-  run.ledger!.noteWorkflow(step.id, steps);
+  run.ledger!.noteWorkflow(steps);
   return [...steps, { ...step, control: undefined, joins: true, gates: [], after: steps.map(({ id }) => id) }];
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ApprovalWait } from '../core/call-record.js';
+import type { Owner, Staff } from '../core/owner.js';
 import {
   LAST_POSITION,
   type Lease,
@@ -11,10 +12,13 @@ import {
   type RunMemory,
   type RunStore,
   type StoredFact,
+  type TwinClaim,
 } from '../durable/store.js';
 import { assertSame, type ContractTest } from './contract.js';
 
 const fact = (text: string): StoredFact => ({ type: 'answer_refused', correction: text, runId: '', at: 1 });
+const owner = { userId: 'u' };
+const asStaff = (who: Owner, crossesTenants = false): Staff => ({ ...who, crossesTenants });
 const idsOf = (runs: readonly { id: string }[]): string[] => runs.map(({ id }) => id);
 const ended = (endedAt = 1): RunIndex => ({ status: 'completed', endedAt, waiting: [], holdsConversation: false });
 const parked = (more: Partial<ApprovalWait> = {}): RunIndex => ({
@@ -58,9 +62,12 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     const { run } = await store.create({ id: randomUUID(), idempotencyKey: '\tkey', request: 'r' }, facts);
     assertSame(await store.create({ id: randomUUID(), idempotencyKey: '\tkey' }, facts), { conflict: 'key', run });
     await store.markAnswered(older.id);
-    assertSame([await store.latestOf('r'), await store.latestOf('none')], [{ ...run, isAnswered: false }, undefined]);
+    assertSame(
+      [await store.latestOf({}, 'r'), await store.latestOf({}, 'none')],
+      [{ ...run, isAnswered: false }, undefined],
+    );
     await store.markAnswered(run.id);
-    assertSame([(await store.latestOf('r'))?.isAnswered, await store.facts(run.id, 0)], [true, facts]);
+    assertSame([(await store.latestOf({}, 'r'))?.isAnswered, await store.facts(run.id, 0)], [true, facts]);
   },
 
   async 'lets nobody take a run whose lease is live'({ store, add }) {
@@ -128,8 +135,8 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
       run: { ...second, status: 'awaiting_approval' },
     });
     assertSame((await create({ conversationId: 'c', userId: 'other' })).conflict, undefined);
-    assertSame(idsOf(await store.conversation('u', 'c', LAST_POSITION, 1)), [second.id]);
-    assertSame(await store.conversation('u', 'c', second.position, 9), [{ ...first, memory }]);
+    assertSame(idsOf(await store.conversation(owner, 'c', LAST_POSITION, 1)), [second.id]);
+    assertSame(await store.conversation(owner, 'c', second.position, 9), [{ ...first, memory }]);
 
     await add({ conversationId: 'd' }, { ...parked(), holdsConversation: false });
     assertSame((await create({ conversationId: 'd' })).conflict, undefined);
@@ -142,12 +149,12 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     const open = await add({ userId: 'other' }, forOthers);
     const both = await add({}, parked({ needsOther: true }));
     await add({}, ended());
-    assertSame(idsOf(await store.parked('u', 0, 9)), idsOf([own, open, both]));
-    assertSame(await store.parked('u', own.position, 1), [{ ...open, waiting: forOthers.waiting }]);
+    assertSame(idsOf(await store.parked(asStaff(owner), 0, 9)), idsOf([own, open, both]));
+    assertSame(await store.parked(asStaff(owner), own.position, 1), [{ ...open, waiting: forOthers.waiting }]);
     assertSame([await store.due(49, 100), idsOf(await store.due(50, 100))], [[], [own.id]]);
 
     await Promise.all([own, open].map((run) => store.claim(run)));
-    assertSame([idsOf(await store.parked('u', 0, 9)), await store.due(99, 100)], [[both.id], []]);
+    assertSame([idsOf(await store.parked(asStaff(owner), 0, 9)), await store.due(99, 100)], [[both.id], []]);
   },
 
   async 'keeps settlements in order, and makes a run due that parks with one unseen'({ store, add, stop }) {
@@ -168,24 +175,82 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     await Promise.all([stop(early, waiting()), stop(seen, waiting(1))]);
 
     assertSame(idsOf(await store.due(1, 100)), idsOf([early, late]));
-    assertSame([await store.settlements(over.id, 1), await store.parked('u', 0, 9)], [[one, other], []]);
-    await store.deleteOfUser('u');
+    assertSame([await store.settlements(over.id, 1), await store.parked(asStaff(owner), 0, 9)], [[one, other], []]);
+    await store.deleteOf(owner);
     assertSame([await store.addSettlement(late.id, one), await store.settlements(over.id, 0)], [false, []]);
   },
 
-  async 'lists the runs with a write in doubt, until that is cleared'({ store, add }) {
+  async 'keeps a run with a write in doubt, and lets it be claimed for each new settlement'({ store, add }) {
     const inDoubt = { ...ended(), hasDoubt: true };
-    const runs = [await add({}, inDoubt), await add({}, ended()), await add({ userId: undefined }, inDoubt)];
-    assertSame(idsOf(await store.inDoubt(0, 9)), idsOf([runs[0]!, runs[2]!]));
-    assertSame(idsOf(await store.inDoubt(0, 1)), [runs[0]!.id]);
-    await store.clearDoubt(runs[2]!.id);
-    assertSame(await store.inDoubt(runs[0]!.position, 9), []);
+    const memory: RunMemory = { messages: [] };
+    const [run, , other] = [
+      await add({ conversationId: 'c' }, { ...inDoubt, memory }),
+      await add({}, ended()),
+      await add({ userId: undefined }, inDoubt),
+    ];
+    assertSame([await store.deleteEndedBefore(9), await store.claim(run)], [1, undefined]);
+    assertSame(await store.list({ only: 'in doubt' }, 0, 9), [run, other]);
+    assertSame([await store.list({}, 0, 1), await store.list({}, run.position, 9)], [[run], [other]]);
+
+    for (const { id } of [run, other]) await store.addSettlement(id, { token: 'a', result: 1 });
+    assertSame(idsOf(await store.due(1, 100)), idsOf([run, other]));
+    await store.append({ ...other, from: 2, facts: [], index: { ...inDoubt, settlementsSeen: 1 } });
+    assertSame([await store.claim(other), (await store.claim(run))?.epoch], [undefined, 2]);
+    assertSame(await store.list({ only: 'open' }, 0, 9), [{ ...run, epoch: 2, status: 'running', endedAt: undefined }]);
+
+    await store.append({ id: run.id, epoch: 2, from: 2, facts: [fact('undo')], index: ended(5) });
+    assertSame((await store.conversation(owner, 'c', LAST_POSITION, 1))[0]?.memory, memory);
+    assertSame([await store.due(9, 100), await store.deleteEndedBefore(9)], [[], 1]);
+  },
+
+  async 'gives the claim on a digest to one of many, until its run is deleted'({ store, add }) {
+    const runs = [await add(), await add(), await add()];
+    const race = async (holder?: string): Promise<RunHeader[]> => {
+      const others = runs.filter(({ id }) => id !== holder);
+      const won = await Promise.all(others.map(({ id }) => store.swapTwinClaim('d', { runId: id }, holder)));
+      return others.filter((_run, index) => won[index]);
+    };
+    const first = await race();
+    const second = await race(first[0]?.id);
+    assertSame([first.length, second.length], [1, 1]);
+
+    const claim: TwinClaim = { runId: second[0]!.id, retriedAt: 1, delivery: 'told' };
+    assertSame([await store.swapTwinClaim('d', claim, claim.runId), await store.twinClaim('d')], [true, claim]);
+    await store.deleteOf(owner);
+    assertSame([await store.swapTwinClaim('d', claim), await store.twinClaim('d')], [false, undefined]);
+  },
+
+  async 'keeps the same id apart in each tenant'({ store, add }) {
+    const owners = [undefined, 'A', 'null', '店\0'].map((tenant) => ({ userId: 'u', tenant }));
+    const names = { conversationId: 'c', idempotencyKey: 'k', request: 'r' };
+    const runs: RunHeader[] = [];
+    for (const one of owners) runs.push(await add({ ...one, ...names }, parked({ needsOther: true })));
+    for (const [index, one] of owners.entries()) await store.addDecider(runs[index]!.id, one);
+
+    for (const [index, one] of owners.entries()) {
+      const lists = await Promise.all([
+        store.recent(one, LAST_POSITION, 9),
+        store.conversation(one, 'c', LAST_POSITION, 9),
+        store.latestOf(one, 'r').then((run) => [run!]),
+        store.parked(asStaff({ ...one, userId: 'boss' }), 0, 9),
+        store.decidedBy(asStaff(one, true), LAST_POSITION, 9),
+        store.list({ userId: 'u', inReachOf: asStaff(one) }, 0, 9),
+      ]);
+      assertSame(
+        lists.map(idsOf),
+        lists.map(() => [runs[index]!.id]),
+      );
+      assertSame(runs[index]!.tenant, one.tenant);
+    }
+    assertSame(idsOf(await store.parked(asStaff({ userId: 'boss' }, true), 0, 9)), idsOf(runs));
+    assertSame([await store.label(owners[1]!), await store.list({ only: 'unlabelled' }, 0, 9)], [0, []]);
+    assertSame([await store.deleteOf(owners[1]!), (await store.list({ userId: 'u' }, 0, 9)).length], [1, 3]);
   },
 
   async 'keeps users apart whose ids differ only in odd characters'({ store, add }) {
     const ids = ['张三', 'a', 'A', 'a ', 'a\0', 'a\\u0000', "a'); --", 'a"'];
     for (const userId of ids) await add({ userId, idempotencyKey: 'k' });
-    const found = await Promise.all(ids.map((userId) => store.recent(userId, LAST_POSITION, 9)));
+    const found = await Promise.all(ids.map((userId) => store.recent({ userId }, LAST_POSITION, 9)));
     assertSame(
       found.map((runs) => runs.map(({ userId }) => userId)),
       ids.map((id) => [id]),
@@ -195,21 +260,21 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
   async "lists a user's latest runs"({ store, add }) {
     const runs = [await add(), await add({}, ended()), await add(), await add({ userId: 'other' })];
     assertSame(
-      await store.recent('u', LAST_POSITION, 2),
+      await store.recent(owner, LAST_POSITION, 2),
       [runs[2], runs[1]].map((run) => ({ ...run, started: fact('first') })),
     );
-    assertSame(idsOf(await store.recent('u', runs[1]!.position, 9)), [runs[0]!.id]);
+    assertSame(idsOf(await store.recent(owner, runs[1]!.position, 9)), [runs[0]!.id]);
   },
 
   async 'lists the runs that a user has decided on, until they are deleted'({ store, add }) {
     const runs = [await add(), await add(), await add({ userId: 'gone' }), await add()];
-    for (const at of [1, 0, 2, 1]) await store.addDecider(runs[at]!.id, '李\0');
-    await store.addDecider(runs[3]!.id, 'other');
-    assertSame(await store.decidedBy('李\0', LAST_POSITION, 2), [runs[2], runs[1]]);
-    assertSame(await store.decidedBy('李\0', runs[1]!.position, 9), [runs[0]]);
-    await store.deleteOfUser('gone');
-    await store.addDecider(runs[2]!.id, '李\0');
-    assertSame(await store.decidedBy('李\0', LAST_POSITION, 9), [runs[1], runs[0]]);
+    for (const at of [1, 0, 2, 1]) await store.addDecider(runs[at]!.id, { userId: '李\0' });
+    await store.addDecider(runs[3]!.id, { userId: 'other' });
+    assertSame(await store.decidedBy(asStaff({ userId: '李\0' }), LAST_POSITION, 2), [runs[2], runs[1]]);
+    assertSame(await store.decidedBy(asStaff({ userId: '李\0' }), runs[1]!.position, 9), [runs[0]]);
+    await store.deleteOf({ userId: 'gone' });
+    await store.addDecider(runs[2]!.id, { userId: '李\0' });
+    assertSame(await store.decidedBy(asStaff({ userId: '李\0' }), LAST_POSITION, 9), [runs[1], runs[0]]);
   },
 
   async "deletes a user's runs, and old ones that have ended"({ store, add, stop }) {
@@ -219,7 +284,7 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
       await add({}, parked()),
       await add({ userId: 'gone' }),
     ];
-    assertSame([await store.deleteEndedBefore(20), await store.deleteOfUser('gone')], [1, 1]);
+    assertSame([await store.deleteEndedBefore(20), await store.deleteOf({ userId: 'gone' })], [1, 1]);
     assertSame(await Promise.all(runs.map(async ({ id }) => (await store.facts(id, 0)).length)), [0, 2, 2, 0]);
     assertSame([await stop(runs[3]!, ended()), await store.renew([runs[3]!])], [false, []]);
   },

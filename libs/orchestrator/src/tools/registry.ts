@@ -45,7 +45,16 @@ export abstract class WorkflowChecker {
   abstract check(tool: Tool, find: (name: string) => Tool | undefined): void;
 }
 
-const ONLY_FOR_METHODS = ['handler', 'effect', 'resilience', 'deferred', 'client', 'undo', 'reconcile'] as const;
+const ONLY_FOR_METHODS = [
+  'handler',
+  'effect',
+  'repeatable',
+  'resilience',
+  'deferred',
+  'client',
+  'undo',
+  'reconcile',
+] as const;
 
 /** The names of the tools that one cannot run without. */
 const needsOf = ({ spec, workflow }: UnlinkedTool): string[] => [

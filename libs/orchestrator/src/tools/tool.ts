@@ -30,7 +30,7 @@ export interface ApprovalOptions {
   /** Which calls need approval, given the validated arguments. Default: all. */
   when?: (args: any, call: ToolContext) => unknown;
   /** Who may decide. Without it the run's owner does; with it, only someone else whom it accepts. */
-  by?: (approver: any, call: { tool: string; args: any; ownerId: string }) => unknown;
+  by?: (approver: any, call: { tool: string; args: any; ownerId: string; tenant?: string }) => unknown;
   /** Shows the approver what the call would do. It only reads. A function, or the name of a method of the same provider. */
   preview?: string | ((args: any, call: ToolContext) => unknown);
   /** After this long, the call is denied. Default: never. */
@@ -56,6 +56,8 @@ export interface ToolOptions {
   returns?: ResultSchema;
   /** Decides what may be retried, repeated and reordered. A tool that declares none is treated as a `'write'`. */
   effect?: Effect;
+  /** This write runs every time that it is sent, as suits one that only sets a state. By default, a run makes each write once. */
+  repeatable?: boolean;
   group?: string;
   /** Requests that this tool answers, in users' words. */
   examples?: readonly string[];
@@ -142,6 +144,7 @@ export interface UnlinkedTool {
   available?: ToolOptions['available'];
   /** It is treated as a write only because its server is not trusted. */
   claimsToRead?: true;
+  repeatable?: true;
   references?: ToolOptions['references'];
   answer?: ToolOptions['answer'];
   reconcile?: ToolOptions['reconcile'];

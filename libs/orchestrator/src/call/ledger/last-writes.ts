@@ -1,221 +1,84 @@
-import { type CallRecord, type Fingerprints, isConditionFalse } from '../../core/call-record.js';
-import { CallFailure } from '../../core/errors.js';
-import { pick } from '../../core/json.js';
-import { listOf } from '../../core/text.js';
-import { didItsJob } from '../../plan/inputs.js';
-import type { ExpectedWrite, ReplyWrites } from '../../plan/reply-writes.js';
-import { type Step, waitsFor } from '../../plan/step.js';
-import { fingerprintOf, fingerprintsOf, mayBeSameWrite, WriteIndex } from './sameness.js';
-import { mayHaveTakenEffect } from './unknown-writes.js';
+import { type CallRecord, type Fingerprints, isUndone, leavesOf, stepsOfWorkflow } from '../../core/call-record.js';
+import { EFFECTS } from '../../core/effects.js';
+import { ReplyWrites } from '../../plan/reply-writes.js';
+import type { Step } from '../../plan/step.js';
+import { mayBeSameWrite, WriteIndex } from './sameness.js';
 
-/** Writes that happened one after another: those of a plan, or one native call. Only the last can be `unknown`. */
-interface Series {
-  writes: CallRecord[];
-  /** Of a plan: every step did its job. */
-  isFinished: boolean;
-  /** The workflow's call that they are steps of. */
-  workflow?: CallRecord;
-}
-
-interface Place extends Fingerprints {
-  series: Series;
-  index: number;
-}
-
-/** How far one plan of the new reply has got. */
-interface Progress {
-  /** It is being answered from a series, and this write of the series must come next. */
-  next?: Omit<Place, keyof Fingerprints>;
-  hasWritten?: boolean;
-}
-
-const writeAt = ({ series, index }: NonNullable<Progress['next']>): CallRecord => series.writes[index]!;
-const isLast = ({ series, index }: Place): boolean => index === series.writes.length - 1;
-/** The single write of a call or a finished plan means something new after another write, as in on, off, on. */
-const isPartOfMore = ({ series }: Place): boolean => series.writes.length > 1 || !series.isFinished;
-
-const isOfUnfinishedWorkflow = ({ series }: Pick<Place, 'series'>): boolean => !!series.workflow && !series.isFinished;
+/** A write that took effect or may have, or a workflow that has such a step. */
+const isStanding = (call: CallRecord): boolean =>
+  call.hasSteps
+    ? stepsOfWorkflow(call).some((step) => leavesOf([step]).some(isStanding))
+    : EFFECTS[call.effect].isWrite &&
+      !call.claimsToRead &&
+      /^(?:ok|unknown)$/.test(call.outcome?.status ?? '') &&
+      !isUndone(call);
 
 /**
- * The writes of the last reply that changed anything. Only they can answer a write that is sent again, and only if
- * what followed them is sent again too, since otherwise running it could leave another state.
+ * The writes of the last reply that changed anything. Only they can answer a write that is sent again, and only if all
+ * that followed them is sent again too. Otherwise the repeat may be meant, as in on, off, on.
  */
 export class LastWrites {
-  /** Those that are `ok`, and have not answered a call of the new reply yet. */
-  private readonly unused = new WriteIndex<Place>();
-  private readonly done: WriteIndex<Place>;
-  private readonly plans = new Map<string | undefined, Progress>();
-  /** The ids of the new reply's writes that were let run. */
-  private readonly ran = new Set<string>();
-  private readonly hasUnfinishedWorkflow: boolean = false;
-  private readonly resentFrom = new Map<Series, number>();
+  /** In the order written. A workflow is one write. */
+  private readonly writes: CallRecord[];
+  /** Those that the new reply has not sent again yet. */
+  private readonly unsent: WriteIndex<CallRecord>;
+  /** For each plan of the new reply: whether its writes so far were all answered from these. */
+  private readonly plans = new Map<string, 'answered' | 'ran'>();
+  private isResent?: boolean;
 
   /** `calls` are those of all earlier replies, in order. */
   constructor(calls: readonly CallRecord[]) {
-    const last = lastReplyThatWrote(calls).filter(({ undoes }) => !undoes);
-    const byId = new Map(last.map((call) => [call.id, call]));
-    for (const own of Map.groupBy(last, ({ plan, id }) => (plan ? `plan ${plan}` : id)).values()) {
-      const workflow = byId.get(own[0]!.workflow!);
-      // Such a workflow is one write of its plan, and another may have followed it.
-      if (workflow?.plan && didItsJob(workflow)) continue;
-      const series = {
-        writes: own.filter(mayHaveTakenEffect),
-        isFinished: own.every((call) => didItsJob(call) || isConditionFalse(call)),
-        workflow,
-      };
-      this.hasUnfinishedWorkflow ||= isOfUnfinishedWorkflow({ series }) && series.writes.length > 0;
-      for (const [index, write] of series.writes.entries())
-        if (write.outcome!.status === 'ok') this.unused.add({ ...fingerprintsOf(write), series, index });
+    const own = calls.filter(({ undoes }) => !undoes);
+    const last = own.findLast((call) => call.outcome?.mayBePartial ?? (isStanding(call) && !call.outcome?.repeatOf));
+    this.writes = own.filter((call) => call.turn === last?.turn && !call.workflow && isStanding(call));
+    this.unsent = new WriteIndex(this.writes);
+  }
+
+  /** The write that this call sends again, if its reply is a plain resend. */
+  resentBy(step: Step, call: Fingerprints, reply: ReplyWrites): CallRecord | undefined {
+    const [write] = this.unsent.sameAs(call);
+    if (!write || this.plans.get(step.plan ?? '') === 'ran') return undefined;
+    this.isResent ??= this.isResentBy(reply, step, write);
+    return this.isResent ? write : undefined;
+  }
+
+  /** For a new write: its plan began as a resend, and a result has since shown that it leaves some of these out. */
+  isLeftEarly({ plan = '' }: Step, call: Fingerprints): boolean {
+    return this.plans.get(plan) === 'answered' && this.unsent.sameAs(call).length === 0 && this.unsent.all().length > 0;
+  }
+
+  note({ plan }: Pick<Step, 'plan'>, call: Fingerprints, what: 'answered' | 'ran'): void {
+    const [write] = this.unsent.sameAs(call);
+    if (write) this.unsent.delete(write);
+    if (plan !== undefined) this.plans.set(plan, what);
+  }
+
+  /** The reply holds only these writes, or is one plan that begins with them all. Arguments that are not known yet count as equal. */
+  private isResentBy(reply: ReplyWrites, judged: Step, itsWrite: CallRecord): boolean {
+    const left = [...this.writes];
+    const sent: CallRecord[] = [];
+    const { isOnePlan } = reply;
+    const places = new Map(left.map((write, place) => [write, place]));
+    // Calls beside each other have no order, unless one had to wait.
+    const ranAfter = (one: CallRecord, other: CallRecord): boolean =>
+      one.plan !== undefined && one.plan === other.plan
+        ? places.get(one)! > places.get(other)!
+        : one.layer > other.layer;
+    for (const expected of reply.inOrder()) {
+      const { step, isOpen } = expected;
+      const isSame = (write: CallRecord): boolean =>
+        step.id === judged.id ? write === itsWrite : !step.again && mayBeSameWrite(expected, write);
+      // In on, off, it would be wrong to answer "on", and then find that the condition of "off" is false.
+      if (isOpen && step.tool === judged.tool && left.some(isSame)) return false;
+      const before = sent.length;
+      for (let at = left.findIndex(isSame); at >= 0; at = isOpen ? left.findIndex(isSame) : -1) {
+        if (step.plan !== undefined && sent.length > 0 && ranAfter(sent.at(-1)!, left[at]!)) return false;
+        sent.push(...left.splice(at, 1));
+      }
+      const isNew = sent.length === before && !isOpen && !sent.some(isSame);
+      // A plan's writes run in order, but calls beside each other could run in any.
+      if (isNew || (step.tool!.repeatable && !isOnePlan)) return isOnePlan && left.length === 0;
     }
-    this.done = new WriteIndex(this.unused.all());
+    return !left.some((write) => sent.some((one) => ranAfter(write, one)));
   }
-
-  /** How many native calls, equal to this one, would be answered. */
-  timesDone(call: Fingerprints): number {
-    return this.done.sameAs(call).length;
-  }
-
-  /**
-   * The earlier write that answers this one, why it cannot be told whether it should run, or nothing if it should.
-   * Nothing answers a call that takes over `earlierKey`, since it is sent to settle that try.
-   */
-  answerTo(
-    step: Step,
-    call: Fingerprints,
-    reply: ReplyWrites,
-    earlierKey: string | undefined,
-    /** The workflow's call that it is a step of. */
-    workflow: CallRecord | undefined,
-  ): CallRecord | CallFailure | undefined {
-    const places = step.again || earlierKey ? [] : this.unused.sameAs(call);
-    if (!step.plan) return this.use(step, this.placeOfNative(step, places, reply));
-    // A workflow is a whole, as a method is. It only goes on from an unfinished call of itself, with the same arguments.
-    const isOwn = (one: Place): boolean =>
-      isOfUnfinishedWorkflow(one) && one.series.workflow!.validatedFingerprint === workflow!.validatedFingerprint;
-    const place = this.placeInPlan(step, workflow ? places.filter(isOwn) : places, reply);
-    if (place) return this.use(step, place);
-
-    const { next, hasWritten } = this.plans.get(step.plan) ?? {};
-    const leavesSeries = next && !(earlierKey && writeAt(next).key === earlierKey);
-    const isAmbiguous = workflow ? isOfUnfinishedWorkflow : isPartOfMore;
-    // Asked before the plan's first write, so that none of them runs.
-    const willRepeatPart = (): boolean =>
-      (workflow ? this.hasUnfinishedWorkflow : this.unused.all().some(isAmbiguous)) &&
-      [...reply.after(step)].some((later) => this.sureRepeatsBy(later).some(isAmbiguous));
-    return leavesSeries || places.some(isAmbiguous) || (!hasWritten && willRepeatPart())
-      ? this.ambiguous(!!workflow)
-      : undefined;
-  }
-
-  /** In a resumed turn, for a call that was answered before. */
-  noteAnswered(call: CallRecord): void {
-    const isSource = (place: Place): boolean =>
-      (writeAt(place).outcome!.repeatOf ?? writeAt(place).id) === call.outcome!.repeatOf;
-    this.use(call, this.unused.sameAs(call).find(isSource));
-  }
-
-  noteRun({ id, plan }: Pick<Step, 'id' | 'plan'>): void {
-    this.ran.add(id);
-    this.plans.set(plan, { hasWritten: true });
-  }
-
-  private placeOfNative(step: Step, places: Place[], reply: ReplyWrites): Place | undefined {
-    if (places.length === 0 || waitsFor(step).some((id) => this.ran.has(id))) return undefined;
-    return places.find((place) => isLast(place) || place.index >= this.startOfResent(place.series, reply));
-  }
-
-  private placeInPlan(step: Step, places: Place[], reply: ReplyWrites): Place | undefined {
-    const { next, hasWritten } = this.plans.get(step.plan) ?? {};
-    if (next) return places.find(({ series, index }) => series === next.series && index === next.index);
-    if (hasWritten) return undefined;
-    return startsAmong(places).find(({ series, index }) => sendsAll(step, reply, series.writes.slice(index + 1)));
-  }
-
-  private use({ plan }: Pick<Step, 'plan'>, place: Place | undefined): CallRecord | undefined {
-    if (!place) return undefined;
-    this.unused.delete(place);
-    this.plans.set(plan, isLast(place) ? {} : { next: { series: place.series, index: place.index + 1 } });
-    return writeAt(place);
-  }
-
-  /** From which write on the reply's native calls hold all of a series. They have no order, so the series' will do. */
-  private startOfResent(series: Series, reply: ReplyWrites): number {
-    if (!this.resentFrom.has(series)) {
-      const sent = reply.native();
-      const isMissing = (write: CallRecord): boolean => !sent.some((one) => mayBeSameWrite(one, write));
-      this.resentFrom.set(series, series.writes.findLastIndex(isMissing) + 1);
-    }
-    return this.resentFrom.get(series)!;
-  }
-
-  private sureRepeatsBy({ step, args, hasAllArgs, isOpen }: ExpectedWrite): Place[] {
-    return hasAllArgs && !isOpen && !step.again
-      ? this.unused.sameAs({ fingerprint: fingerprintOf(step.tool!, args, undefined) })
-      : [];
-  }
-
-  private ambiguous(isInWorkflow: boolean): CallFailure {
-    const series = new Set(
-      [...this.unused.all().filter(isPartOfMore), ...[...this.plans.values()].flatMap(({ next }) => next ?? [])].map(
-        (place) => place.series,
-      ),
-    );
-    const done = new Set(
-      [...series].flatMap(({ writes }) =>
-        writes.map(({ step, tool }) => (step && step !== tool ? `${tool} (${step})` : tool)),
-      ),
-    );
-    return new CallFailure(
-      'ambiguous_repeat',
-      `Not run, nor any write after it: this plan repeats only some of an earlier plan's writes (${listOf(done)}), or in another order. ` +
-        (isInWorkflow
-          ? 'Those are still in effect. Tell the user.'
-          : 'Send it again without the steps that are done, or put "again": true on each step that must run once more.'),
-    );
-  }
-}
-
-/** A reply that only tries the `unknown` writes of the last one again belongs to that one, and gives them their outcome. */
-function lastReplyThatWrote(calls: readonly CallRecord[]): CallRecord[] {
-  let last: CallRecord[] = [];
-  for (const reply of Map.groupBy(calls, ({ turn }) => turn).values()) {
-    const tried = new Map(
-      reply
-        .filter((call) => !call.hasSteps && mayHaveTakenEffect(call) && !call.outcome!.repeatOf)
-        .map((call) => [call.key, call]),
-    );
-    const mayHaveUndone = reply.some(
-      ({ tool, outcome }) => outcome?.mayBePartial && last.some((call) => call.tool === tool),
-    );
-    if (tried.size === 0 && !mayHaveUndone) continue;
-    const isOnlyRetry =
-      !mayHaveUndone && last.filter(({ key }) => key !== undefined && tried.has(key)).length === tried.size;
-    const settled = (call: CallRecord): CallRecord => ({
-      ...call,
-      ...pick(tried.get(call.key) ?? call, ['id', 'outcome']),
-    });
-    last = isOnlyRetry ? last.map(settled) : reply;
-  }
-  return last;
-}
-
-/** Where a plan may take up a series: at its start, at its last write or, if it was not finished, anywhere. */
-function startsAmong(places: Place[]): Place[] {
-  const late = places.findLast((place) => place.index > 0 && (isLast(place) || !place.series.isFinished));
-  return [...places.filter(({ index }) => index === 0), ...(late ? [late] : [])];
-}
-
-/** False if it is known already that the writes after `step` are not these. */
-function sendsAll(step: Step, reply: ReplyWrites, writes: readonly CallRecord[]): boolean {
-  let matched = 0;
-  for (const expected of writes.length > 0 ? reply.after(step) : []) {
-    // In on, off, it would be wrong to answer "on" and then find that the condition of "off" is false.
-    if (expected.isOpen && expected.step.tool === step.tool) return false;
-    const before = matched;
-    const most = expected.step.again ? matched : expected.isOpen ? writes.length : matched + 1;
-    while (matched < most && mayBeSameWrite(expected, writes[matched]!)) matched++;
-    if (matched === writes.length) break;
-    if (matched === before && !expected.isOpen) return false;
-  }
-  return matched === writes.length;
 }

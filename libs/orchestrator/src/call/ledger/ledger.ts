@@ -1,15 +1,21 @@
-import { type CallRecord, type CallRecords, type Fingerprints, inWrittenOrder } from '../../core/call-record.js';
+import {
+  ancestorsOf,
+  type CallRecord,
+  type CallRecords,
+  type Fingerprints,
+  inWrittenOrder,
+} from '../../core/call-record.js';
 import { EFFECTS } from '../../core/effects.js';
 import { CallFailure } from '../../core/errors.js';
 import type { Outcome } from '../../core/run.js';
 import { runIdOfToken } from '../../core/settle-token.js';
 import type { ReplyWrites } from '../../plan/reply-writes.js';
-import type { Step } from '../../plan/step.js';
 import type { CallInFlight } from '../call-in-flight.js';
 import { INTERRUPTED, wasInterrupted } from '../outcome.js';
-import { LastWrites } from './last-writes.js';
+import { isBeingUndone, needsAPerson, originOf, type Try } from './earlier-tries.js';
+import { Repeats } from './repeats.js';
 import { fingerprintsOf, WriteIndex } from './sameness.js';
-import { isJudgedWrite, type UnknownWrite } from './unknown-writes.js';
+import { isInDoubt, isJudgedWrite, type UnknownWrite } from './unknown-writes.js';
 
 export type Ruling =
   /** With `earlier`, it is another try of a write, and takes over its key. */
@@ -35,8 +41,6 @@ export interface EarlierRuns {
   sinceDone: readonly string[];
 }
 
-const MOST_EQUAL_WRITES = 2;
-
 const MAY_HAVE_HAPPENED = new CallFailure(
   'repeat_refused',
   'Not run: the same call may already have taken effect. Check with a read, or tell the user.',
@@ -53,35 +57,42 @@ const HAS_SINCE_SUCCEEDED = new CallFailure(
   'repeat_refused',
   'Not run: the earlier call that this one was to repeat has since succeeded.',
 );
-const tooManyRepeats = (tool: string): CallFailure =>
-  new CallFailure(
-    'too_many_repeats',
-    `Not run: your reply asks for the same ${tool} more than twice. If you meant it once, send it once. If you meant them all, send the same reply again.`,
-  );
+const TRY_IS_OPEN = new CallFailure(
+  'repeat_refused',
+  'Nothing was run or undone: an earlier try of this workflow has a write that may have taken effect, or that could not be undone. Tell the user.',
+);
+const IS_BEING_UNDONE = new CallFailure(
+  'repeat_refused',
+  'Not run: an earlier try of this workflow has turned out to have failed, and is being undone. Tell the user.',
+);
 
 /** What the earlier calls of a run, and the runs before it, mean for the calls of one reply. It does no I/O. */
 export class Ledger {
   private readonly denied = new WriteIndex<CallRecord>();
   private readonly unsettled = new WriteIndex<EarlierTry>();
-  private readonly unknownInConversation: WriteIndex<UnknownWrite>;
+  /** The calls that asked for approval to repeat a write, and then did not run. */
+  private readonly notRepeated = new WriteIndex<CallRecord>();
+  private readonly workflows = new WriteIndex<CallRecord>();
+  private readonly inConversation: WriteIndex<UnknownWrite>;
   private readonly isInConversation: boolean;
   private readonly pending: WriteIndex<Fingerprints>;
-  private readonly lastWrites: LastWrites;
+  /** Absent for a program's or a client's plan, which means all that it holds. */
+  private readonly repeats?: Repeats;
   /** The keys of the writes that succeeded. */
   private readonly done: Set<string>;
-  /** How often each write of the reply has come up so far. */
-  private readonly counts = new Map<string | undefined, number>();
 
   constructor(
-    records: CallRecords,
+    private readonly records: CallRecords,
     turn: number,
-    { inConversation, inMessages = [], pending = [], sinceDone = [] }: Partial<EarlierRuns> = {},
-    /** The model was told that it asks for a write too often, and has sent the same reply again. */
-    private readonly isConfirmed = false,
+    { inConversation, inMessages = [], pending = [], sinceDone = [] }: Partial<EarlierRuns>,
+    /** A workflow's calls in the conversation's earlier runs, oldest first. */
+    private readonly triesElsewhere: (workflow: Fingerprints) => Try[],
+    isGivenPlan: boolean,
   ) {
     const calls = inWrittenOrder(records);
     const earlier = calls.filter((call) => call.turn < turn);
-    this.lastWrites = new LastWrites(earlier);
+    if (!isGivenPlan)
+      this.repeats = new Repeats(records, earlier, (call) => [...triesElsewhere(call), ...this.triesHere(call)]);
     for (const write of inMessages) this.unsettled.add(write);
     for (const call of earlier) this.addEarlier(call);
     this.pending = new WriteIndex(pending);
@@ -89,78 +100,91 @@ export class Ledger {
       ...sinceDone,
       ...earlier.flatMap(({ key, outcome }) => (key && outcome?.status === 'ok' ? key : [])),
     ]);
-
     this.isInConversation = inConversation !== undefined;
     const keys = new Set(calls.map(({ key }) => key));
-    this.unknownInConversation = new WriteIndex(inConversation?.filter(({ key }) => !keys.has(key)));
+    this.inConversation = new WriteIndex(inConversation?.filter(({ key }) => key === undefined || !keys.has(key)));
+
     // In a resumed turn, the calls that have been judged have used up what they were given.
-    for (const call of calls.slice(earlier.length).filter(isJudgedWrite)) {
-      if (call.outcome?.repeatOf) this.lastWrites.noteAnswered(call);
-      else if (call.key ?? call.hasSteps ?? (call.approval && !call.wasAskedAhead)) this.lastWrites.noteRun(call);
+    for (const call of calls.filter(
+      (one) => one.turn === turn && EFFECTS[one.effect].isWrite && !one.undoes && !one.claimsToRead,
+    )) {
+      if (call.outcome?.repeatOf) this.repeats?.noteAnswered(call);
+      else if (call.key ?? call.hasSteps ?? call.approval) this.repeats?.noteRun(call, call);
       this.forgetTry(call);
     }
   }
 
   /** Ask once for each call: an earlier result, or an earlier key, serves only one call of a reply. */
-  judge({ record, step, resolved, scope }: CallInFlight, reply: ReplyWrites): Ruling {
-    const { isRepeatable, isWrite } = EFFECTS[record.effect];
-    if (wasInterrupted(record))
-      return isRepeatable ? { action: 'run', earlier: { key: record.key } } : refuse(INTERRUPTED);
-    // It belongs to one write, which has not been undone before.
-    if (record.undoes) return { action: 'run' };
+  judge(call: CallInFlight, reply: ReplyWrites): Ruling {
+    const { record, resolved, scope, tool } = call;
+    if (wasInterrupted(record)) return rulingAfterCrash(record);
     const [denied] = this.denied.sameAs(resolved);
     if (denied) return { action: 'replay', outcome: denied.outcome! };
-    if (!isWrite || record.claimsToRead) return { action: 'run' };
+    if (!EFFECTS[record.effect].isWrite || record.claimsToRead) return { action: 'run' };
+    if (record.repeatable) return (this.repeats?.noteRun(record, resolved), { action: 'run' });
 
-    if (record.repeats && this.done.has(record.repeats)) return refuse(HAS_SINCE_SUCCEEDED);
+    const asked = [record, ...this.notRepeated.sameAs(resolved)];
+    if (asked.some(({ repeats }) => repeats && this.done.has(repeats))) return refuse(HAS_SINCE_SUCCEEDED);
     const [earlier] = this.unsettled.sameAs(resolved);
     if (earlier && !this.canTakeOver(earlier, record, scope.runId))
       return refuse(earlier.hasFailed ? MAY_HAVE_PARTLY_HAPPENED : MAY_HAVE_HAPPENED);
-    if (this.pending.sameAs(resolved).length > 0) return refuse(IS_PENDING);
-    // An approved call must run, since it was parked only because these had nothing to say. One asked ahead has not met them in its turn.
-    if (!record.decision || record.wasAskedAhead) {
-      if (!record.workflow && this.isStuttered(step, resolved, reply)) return refuse(tooManyRepeats(step.toolName));
-      const answer = this.lastWrites.answerTo(step, resolved, reply, earlier?.key, scope.calls.get(record.workflow!));
-      if (answer instanceof CallFailure) return refuse(answer);
-      if (answer) return { action: 'replay', outcome: asRepeat(answer) };
-    }
+    const obstacle =
+      this.pending.sameAs(resolved).length > 0 ? IS_PENDING : tool.workflow && this.obstacleToWorkflow(resolved);
+    if (obstacle) return refuse(obstacle);
 
-    this.lastWrites.noteRun(step);
-    if (earlier) {
-      this.unsettled.delete(earlier);
-      return { action: 'run', earlier };
+    const answer = this.repeats?.judge(call, reply);
+    if (answer instanceof CallFailure) return refuse(answer);
+    if (answer) return { action: 'replay', outcome: this.asRepeat(answer) };
+    this.repeats?.noteRun(record, resolved);
+    if (!earlier) return this.rulingInConversation(call);
+    this.unsettled.delete(earlier);
+    return { action: 'run', earlier };
+  }
+
+  /** A workflow is one job, so none of its steps may run while an earlier try of it is in one of these states. */
+  obstacleToWorkflow(workflow: Fingerprints): CallFailure | undefined {
+    const [here, elsewhere] = [this.triesHere(workflow), this.triesElsewhere(workflow)];
+    if ([...here, ...elsewhere].some(isBeingUndone)) return IS_BEING_UNDONE;
+    if (here.some(needsAPerson)) return TRY_IS_OPEN;
+    return here.length === 0 && elsewhere.at(-1)?.workflow.outcome?.status === 'ok' ? HAS_SINCE_SUCCEEDED : undefined;
+  }
+
+  private rulingInConversation({ record, resolved, scope }: CallInFlight): Ruling {
+    const [old] = this.inConversation.sameAs(resolved);
+    if (!old) return { action: 'run' };
+    if (this.canTakeOver(old, record, scope.runId)) {
+      this.inConversation.delete(old);
+      return { action: 'run', earlier: old };
     }
-    const [old] = this.unknownInConversation.sameAs(resolved);
-    if (old && !this.canTakeOver(old, record, scope.runId)) return { action: 'ask', earlier: old };
-    if (old) this.unknownInConversation.delete(old);
-    return { action: 'run', earlier: old };
+    const tries = this.triesElsewhere(resolved);
+    const isAllUndone = tries.length > 0 && !tries.some(({ workflow }) => isInDoubt(workflow));
+    const isApproved = ancestorsOf(record, this.records).some(({ approval }) => approval?.mayRepeat);
+    return isAllUndone || isApproved ? { action: 'run' } : { action: 'ask', earlier: old };
+  }
+
+  private triesHere(workflow: Fingerprints): Try[] {
+    return this.workflows.sameAs(workflow).map((one) => ({ workflow: one, calls: this.records }));
+  }
+
+  private asRepeat(write: CallRecord): Outcome {
+    const repeatOf = this.records.get(write.id) === write ? (write.outcome!.repeatOf ?? write.id) : originOf(write);
+    return { ...write.outcome!, attempts: 0, repeatOf };
   }
 
   /** The other system answers a deferred call's old key with its old token, which reaches only its own run and conversation. */
   private canTakeOver({ key, doubt }: UnknownWrite, { effect, deferred }: CallRecord, runId: string): boolean {
     const isReached = !!doubt && (this.isInConversation || runIdOfToken(doubt.token) === runId);
-    return EFFECTS[effect].isRepeatable && !!key && (!deferred || isReached);
-  }
-
-  /** Writes whose references turn out equal cannot be counted beforehand, so they are counted as they come too. */
-  private isStuttered(step: Step, call: Fingerprints, reply: ReplyWrites): boolean {
-    if (this.isConfirmed) return false;
-    const key = call.validatedFingerprint ?? call.fingerprint;
-    const before = this.counts.get(key) ?? 0;
-    this.counts.set(key, before + 1);
-    const times = Math.max(before + 1, reply.timesAskedFor(step));
-    // One more than are done is how the model is told to run a write once more.
-    return times > MOST_EQUAL_WRITES && times > this.lastWrites.timesDone(call) + 1;
+    return EFFECTS[effect].isIdempotent && !!key && (!deferred || isReached);
   }
 
   private addEarlier(call: CallRecord): void {
     const { outcome, key, fingerprint, tool, token } = call;
     if (outcome?.status === 'denied' && fingerprint !== undefined) this.denied.add(call);
+    if (call.hasSteps) this.workflows.add(call);
+    else if (call.repeats && key === undefined) this.notRepeated.add(call);
     if (!isJudgedWrite(call) || key === undefined) return;
     if (call.undo?.outcome?.status === 'unknown') this.unsettled.add(fingerprintsOf(call));
-    // The model has not heard of a late result. Unless that can answer it, the same call is still another try.
-    const seemsUnknown = call.wasUnknown && outcome?.status === 'ok' && this.lastWrites.timesDone(call) === 0;
-    const isOpen = outcome?.status === 'unknown' || outcome?.mayBePartial || seemsUnknown;
+    const isOpen = outcome?.status === 'unknown' || outcome?.mayBePartial;
     if (isOpen || outcome?.status === 'ok') this.forgetTry(call);
     if (!isOpen) return;
     const doubt = token === undefined ? undefined : { tool, token };
@@ -175,8 +199,6 @@ export class Ledger {
 
 const refuse = (reason: CallFailure): Ruling => ({ action: 'refuse', reason });
 
-const asRepeat = ({ id, outcome }: CallRecord): Outcome => ({
-  ...outcome!,
-  attempts: 0,
-  repeatOf: outcome!.repeatOf ?? id,
-});
+/** For a write whose process ended after its start was saved. */
+export const rulingAfterCrash = ({ effect, key }: CallRecord): Ruling =>
+  EFFECTS[effect].isIdempotent ? { action: 'run', earlier: { key } } : refuse(INTERRUPTED);

@@ -3,7 +3,6 @@ import { pick } from '../../core/json.js';
 import { eventFor, type Listener } from '../../run/events.js';
 import { apply, type RunState } from '../../run/state.js';
 import type { StoredFact } from '../store.js';
-import { isToSettle } from './verdict.js';
 
 const decidedIn = (facts: readonly StoredFact[]): Set<string> =>
   new Set(facts.flatMap((fact) => (fact.type === 'decided' ? fact.id : [])));
@@ -26,8 +25,7 @@ export function progressOf(facts: readonly StoredFact[], state: RunState, runId:
   );
   const isFinal = (call: CallRecord): boolean => planIsUndone || undone.has(call);
   const isOpen = (call: CallRecord): boolean =>
-    !isFinal(call) &&
-    (wasCutOff(call) || isToSettle(state, call) || (!!call.hasSteps && withChildren(call.children!).some(isOpen)));
+    !isFinal(call) && (wasCutOff(call) || (!!call.hasSteps && withChildren(call.children!).some(isOpen)));
   const isOpenAgain = (id: string): boolean => isOpen(callOf(calls, id));
   const firstCut = facts.findIndex((fact) => fact.type === 'call_settled' && isOpenAgain(fact.id));
   const decided = decidedIn(facts);
@@ -82,7 +80,7 @@ export function retell(state: RunState, facts: readonly StoredFact[], listener: 
     const isOver =
       fact.type === 'resumed' ||
       fact.type === 'decided' ||
-      (fact.type === 'paused' && fact !== facts.at(-1)) ||
+      ((fact.type === 'paused' || fact.type === 'ended') && fact !== facts.at(-1)) ||
       (fact.type === 'call_parked' &&
         (settled.has(fact.id) || (fact.waiting.on === 'approval' && decided.has(fact.id))));
     if (!isOver) listener?.(eventFor(fact, state));

@@ -1,99 +1,86 @@
 import { Injectable } from '@nestjs/common';
+import type { Owner } from '../../core/owner.js';
 import type { Run } from '../../core/run.js';
 import { bytesOf } from '../../core/sizes.js';
 import { untilStopped } from '../../core/stop-signal.js';
 import type { ActiveRun } from '../../run/active-run.js';
 import { UnsavedJournal } from '../../run/journal.js';
+import { emptyState } from '../../run/state.js';
 import { type PackedFact, SharedValues } from '../shared-values.js';
 import type { StoredFact } from '../store.js';
-import { type EarlierRun, type RequestLog, RETRY_WINDOW_MS } from './client-request.js';
+import type { EarlierRun, RequestLog } from './client-request.js';
+import { retell } from './progress.js';
+import { Retry } from './retry.js';
 import { hasWrites } from './verdict.js';
 
 const MOST_CHARS = 64 * 1024 * 1024;
-const PRUNE_MS = 1_000;
+
 const MOST_REQUESTS = 200_000;
 
 interface Kept {
   id: string;
-  userKey: string;
   isAnswered: boolean;
-  endedAt: number;
-  /** Its facts. The oldest runs lose theirs first, and are then only known to have written. */
+  hasWrites: boolean;
+  /** Its facts. The oldest runs lose theirs first. */
   text?: string;
 }
 
-/** Without a store: the requests that are running in this process, and those that wrote in the last minutes. */
+/** Without a store: the named requests that are running in this process, and the latest of those that have ended. */
 @Injectable()
 export class RecentRequests implements RequestLog {
   private readonly running = new Map<string, EarlierRun>();
   /** Both are in the order that the runs ended. */
   private readonly kept = new Map<string, Kept>();
   private readonly withText = new Set<Kept>();
-  /** For each user, the kept run that ended last. */
-  private readonly lastOfUser = new Map<string, Kept>();
   private chars = 0;
-  private prunedAt = 0;
 
-  async latest(request: string): Promise<EarlierRun | undefined> {
-    return this.find(request);
-  }
-
-  /** False if another run has come since `latest` gave `earlierId`. */
-  isLatest(request: string, earlierId: string | undefined): boolean {
-    return this.find(request)?.id === earlierId;
+  latest(owner: Owner, request: string): EarlierRun | undefined {
+    const name = nameOf(owner, request);
+    const kept = this.kept.get(name);
+    if (!kept || this.running.has(name)) return this.running.get(name);
+    const { id, isAnswered, text } = kept;
+    const load = async (): Promise<StoredFact[] | undefined> =>
+      text === undefined ? (kept.hasWrites ? undefined : []) : factsOfText(text);
+    return { id, isAnswered, load, join: () => Promise.resolve() };
   }
 
   /** Makes this the request's latest run. `facts` are those that it has so far. */
-  async track(request: string, run: ActiveRun, facts: StoredFact[], execute: () => Promise<Run>): Promise<Run> {
-    const { runId: id } = run;
+  async track(
+    { owner, request, key }: Retry,
+    run: ActiveRun,
+    facts: StoredFact[],
+    execute: () => Promise<Run>,
+  ): Promise<Run> {
+    const [{ runId: id }, name] = [run, nameOf(owner, request!)];
     const ended = Promise.withResolvers<void>();
     const entry: EarlierRun = {
       id,
       isAnswered: false,
       load: async () => facts,
-      join: (stop) => untilStopped(ended.promise, stop),
+      join: (stop, listener) => untilStopped(ended.promise, stop).then(() => retell(emptyState(id), facts, listener)),
     };
     run.journal = new UnsavedJournal(run.audience.emit, facts);
-    this.running.set(request, entry);
+    this.running.set(name, entry);
     try {
       return await execute();
     } finally {
-      if (this.running.get(request) === entry) this.running.delete(request);
-      this.forget(request);
-      if (hasWrites(run.state))
-        this.keep(request, {
-          id,
-          userKey: run.userKey,
-          isAnswered: false,
-          endedAt: Date.now(),
-          text: textOfFacts(facts),
-        });
+      if (this.running.get(name) === entry) this.running.delete(name);
+      this.forget(name);
+      const kept = { id, isAnswered: false, hasWrites: hasWrites(run.state) };
+      // A chat's message that wrote nothing is just answered anew.
+      if (kept.hasWrites || key !== undefined) this.keep(name, { ...kept, text: textOfFacts(facts) });
       ended.resolve();
     }
   }
 
-  async markAnswered(request: string, id: string): Promise<void> {
-    const kept = this.kept.get(request);
+  async markAnswered(owner: Owner, request: string, id: string): Promise<void> {
+    const kept = this.kept.get(nameOf(owner, request));
     if (kept?.id === id) kept.isAnswered = true;
-  }
-
-  private find(request: string): EarlierRun | undefined {
-    this.prune();
-    const kept = this.kept.get(request);
-    if (!kept || this.running.has(request)) return this.running.get(request);
-    const { id, isAnswered, text } = kept;
-    return {
-      id,
-      isAnswered,
-      load: async () => (text === undefined ? undefined : factsOfText(text)),
-      join: () => Promise.resolve(),
-      isFollowed: async () => this.lastOfUser.get(kept.userKey) !== kept,
-    };
   }
 
   private keep(request: string, kept: Kept): void {
     this.kept.set(request, kept);
-    this.lastOfUser.set(kept.userKey, kept);
+
     this.withText.add(kept);
     this.chars += kept.text?.length ?? 0;
     this.prune();
@@ -101,11 +88,9 @@ export class RecentRequests implements RequestLog {
 
   /** In batches, since a map is slow to find its first entry when many before it have been deleted. */
   private prune(): void {
-    const now = Date.now();
-    if (Math.abs(now - this.prunedAt) < PRUNE_MS && this.kept.size <= MOST_REQUESTS && this.chars <= MOST_CHARS) return;
-    this.prunedAt = now;
-    for (const [request, { endedAt }] of this.kept) {
-      if (this.kept.size <= 0.9 * MOST_REQUESTS && endedAt >= now - RETRY_WINDOW_MS) break;
+    if (this.kept.size <= MOST_REQUESTS && this.chars <= MOST_CHARS) return;
+    for (const request of this.kept.keys()) {
+      if (this.kept.size <= 0.9 * MOST_REQUESTS) break;
       this.forget(request);
     }
     for (const kept of this.withText) {
@@ -119,7 +104,6 @@ export class RecentRequests implements RequestLog {
     if (!kept) return;
     this.dropText(kept);
     this.kept.delete(request);
-    if (this.lastOfUser.get(kept.userKey) === kept) this.lastOfUser.delete(kept.userKey);
   }
 
   private dropText(kept: Kept): void {
@@ -128,6 +112,8 @@ export class RecentRequests implements RequestLog {
     this.withText.delete(kept);
   }
 }
+
+const nameOf = ({ tenant = '' }: Owner, request: string): string => `${request} ${tenant}`;
 
 /** With each large value once, as in a store. */
 function textOfFacts(facts: readonly StoredFact[]): string | undefined {

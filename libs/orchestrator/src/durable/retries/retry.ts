@@ -1,4 +1,6 @@
+import { RefusalError } from '../../core/errors.js';
 import { logFailure } from '../../core/log.js';
+import type { Owner } from '../../core/owner.js';
 import { digestOf } from '../../core/portable-names.js';
 import type { Run } from '../../core/run.js';
 import type { StopSignal } from '../../core/stop-signal.js';
@@ -11,7 +13,7 @@ import type { RunSeat } from '../capacity.js';
 import type { StoredFact } from '../store.js';
 import type { ClientRequest, EarlierRun, RequestLog } from './client-request.js';
 import { progressOf, retell } from './progress.js';
-import { alreadyRan, hasWaited, hasWrites, refuseOtherUseOfKey, verdictByBody, verdictByKey } from './verdict.js';
+import { hasWaited, hasWrites, refuseOtherUseOfKey, verdictByKey, verdictInChat } from './verdict.js';
 
 /** How a request is to be served. */
 export type Course =
@@ -20,22 +22,20 @@ export type Course =
   /** With a run of its own, which begins with these facts. */
   | { facts: StoredFact[] };
 
-/** One request, which may turn out to be a retry. */
+/** One request which, if it has a name, may turn out to be a retry. */
 export class Retry {
-  /** What its runs are found by, if anything. */
+  /** A digest of its name: its idempotency key, or the id of its chat's message. */
   readonly request: string | undefined;
-  /** A caller without a user id who sends the same words as another has made a request of their own. */
-  readonly isNew: boolean;
+  readonly owner: Owner;
 
   constructor(
     readonly started: Stamped<Started>,
-    private readonly key: string | undefined,
-    private readonly client: ClientRequest | undefined,
+    readonly key: string | undefined,
+    readonly client: ClientRequest | undefined,
     private readonly seat: RunSeat | undefined,
   ) {
-    const { userId } = started;
-    this.request = key === undefined ? client?.digest : digestOf(JSON.stringify([String(userId), key]), 43);
-    this.isNew = this.request === undefined || (userId === undefined && !client?.mark);
+    this.owner = { userId: started.userId?.toString(), tenant: started.tenant };
+    this.request = key === undefined ? client?.name : digestOf(JSON.stringify([this.owner.userId, key]), 43);
   }
 
   /**
@@ -43,7 +43,7 @@ export class Retry {
    * No caller's key can hold a tab.
    */
   keyAfter(earlier: EarlierRun | undefined): string | undefined {
-    if (this.isNew) return undefined;
+    if (this.request === undefined) return undefined;
     return earlier ? `\t${earlier.id}` : (this.key ?? `\t${this.request}`);
   }
 
@@ -58,8 +58,7 @@ export class Retry {
   private async decide(earlier: EarlierRun, stop?: StopSignal, listener?: Listener): Promise<Course> {
     const { started, key, client } = this;
     if (key === undefined && (await this.isAnew(earlier))) return { facts: [started] };
-    let facts = await earlier.load();
-    if (!facts) throw alreadyRan('it was too large to keep');
+    let facts = await factsOf(earlier);
     if (facts.length === 0) return { facts: [started] };
     let state = fold(earlier.id, facts);
     if (key !== undefined) refuseOtherUseOfKey(state.started!, started);
@@ -70,18 +69,14 @@ export class Retry {
       // The earlier run may itself be waiting for a seat.
       this.seat?.leave();
       if (stop) await earlier.join(stop, key === undefined ? undefined : listener);
-      facts = (await earlier.load())!;
+      facts = await factsOf(earlier);
       state = fold(earlier.id, facts);
       if (key !== undefined) return { answer: state };
     }
 
-    const verdict = key === undefined ? verdictByBody(state, client!, { ...earlier, hasJoined }) : verdictByKey(state);
+    const verdict = key === undefined ? verdictInChat(state, client!, { ...earlier, hasJoined }) : verdictByKey(state);
     if (verdict === 'new') return { facts: [started] };
-    if (started.userId === undefined && !client?.isPrivate) {
-      if (hasWrites(state)) throw alreadyRan('the caller has no user id, and may be someone else');
-      return { facts: [started] };
-    }
-    if (client?.onDoubtfulRetry && key === undefined && (await earlier.isFollowed?.())) client.onDoubtfulRetry();
+
     if (verdict === 'answer') return { answer: retell(emptyState(earlier.id), facts, listener) };
     if (verdict === 'start over') return { facts: [{ ...started, retryOf: earlier.id }] };
     const { input, unknownWrites } = state.started!;
@@ -90,21 +85,27 @@ export class Retry {
     };
   }
 
-  /** The caller's result, which rejects if the run failed. Once they have it, the same words are a new request. */
+  /** The caller's result, which rejects if the run failed. Once they have it, the same message is a new request. */
   async answered(state: RunState, log: RequestLog, own?: Run): Promise<Run> {
     const run = own ?? resultOf(toRun(state));
     const { request, key, client } = this;
     // A run that neither wrote nor waited needs no mark, since its request is just run again.
-    if (request && key === undefined && client!.getsAnswer(run) && (hasWrites(state) || hasWaited(state))) {
+    if (request && key === undefined && client!.isConnected() && (hasWrites(state) || hasWaited(state))) {
       await log
-        .markAnswered(request, state.id, this.started.userId?.toString())
+        .markAnswered(this.owner, request, state.id)
         .catch((error: unknown) => logFailure(`Cannot note that run ${state.id} was answered`, error));
     }
     return run;
   }
 
   private async isAnew(earlier: EarlierRun): Promise<boolean> {
-    const { mark } = this.client!;
-    return mark !== 'regenerate' && ((earlier.isAnswered && !mark) || !!(await earlier.isOvertaken?.()));
+    return !this.client!.regenerates && (earlier.isAnswered || !!(await earlier.isOvertaken?.()));
   }
+}
+
+async function factsOf({ id, load }: EarlierRun): Promise<readonly StoredFact[]> {
+  const facts = await load();
+  if (facts) return facts;
+  const message = 'The same request has already made changes, and is not run again. Its answer was too large to keep.';
+  throw new RefusalError('already_ran', message, { runId: id });
 }

@@ -1,14 +1,13 @@
 import { isJudgedWrite } from '../../call/ledger/unknown-writes.js';
 import { isParked } from '../../call/waiting.js';
-import { type CallRecord, isWaiting } from '../../core/call-record.js';
-import { EFFECTS } from '../../core/effects.js';
+import { isWaiting } from '../../core/call-record.js';
 import { RefusalError } from '../../core/errors.js';
 import { isSameJson } from '../../core/json.js';
 import type { Started } from '../../run/facts.js';
 import type { RunState } from '../../run/state.js';
 import { type ClientRequest, RETRY_WINDOW_MS } from './client-request.js';
 
-/** What becomes of a request, given the latest run of one like it, which has ended or is parked. */
+/** What becomes of a named request, given the latest run of that name, which has ended or is parked. */
 export type RetryVerdict =
   | 'new'
   /** A new run takes the earlier one's place, and goes on from its calls. */
@@ -24,34 +23,22 @@ export const hasWrites = ({ calls }: RunState): boolean =>
 export const hasWaited = ({ calls }: RunState): boolean =>
   [...calls.values()].some(({ approval, waiting }) => approval ?? waiting);
 
-const hasDenial = ({ calls }: RunState): boolean =>
-  [...calls.values()].some(({ decision }) => decision?.approve === false);
-
-/** In a given plan, no model is there to send an `unknown` write again where that is safe. */
-export const isToSettle = ({ started }: RunState, { effect, outcome, deferred }: CallRecord): boolean =>
-  started!.plan !== undefined && outcome?.status === 'unknown' && EFFECTS[effect].isRepeatable && !deferred;
-
-const hasWriteToSettle = (state: RunState): boolean =>
-  [...state.calls.values()].some((call) => isToSettle(state, call));
-
 /** A cancel or a hook's refusal was meant, so it is the key's answer. */
 export function verdictByKey({ error }: RunState): RetryVerdict {
   return error && /^(?:model_|store_|invalid_output)/.test(error.code) ? 'go on' : 'answer';
 }
 
 /** `hasJoined`: the earlier run was still going when this request came. */
-export function verdictByBody(
+export function verdictInChat(
   state: RunState,
-  { mark }: ClientRequest,
+  { regenerates }: ClientRequest,
   { isAnswered, hasJoined }: { isAnswered: boolean; hasJoined: boolean },
 ): RetryVerdict {
-  if (mark !== 'regenerate' && state.lastFactAt < Date.now() - RETRY_WINDOW_MS) return 'new';
-  const wantsOther =
-    !!state.error || hasWriteToSettle(state) || (mark === 'regenerate' && isAnswered && !isParked(state.status));
+  if (!regenerates && state.lastFactAt < Date.now() - RETRY_WINDOW_MS) return 'new';
+  const wantsOther = !!state.error || (regenerates && isAnswered && !isParked(state.status));
   if (hasWrites(state)) return wantsOther ? 'go on' : 'answer';
-  // A client that comes back for a call that waited hears of its denial, and the approver is not asked again.
-  if ((hasJoined || (!mark && hasDenial(state))) && !wantsOther) return 'answer';
-  return mark || state.error ? 'start over' : 'new';
+  if (hasJoined && !wantsOther) return 'answer';
+  return regenerates || state.error ? 'start over' : 'new';
 }
 
 /** A key must not reveal, or stand for, a run that its caller did not ask for in the same way. */
@@ -64,12 +51,6 @@ export function refuseOtherUseOfKey(first: Started, now: Started): void {
   if (isSameRoute && isSameJson(asked(first), asked(now))) return;
   throw new RefusalError(
     'key_reused',
-    `This idempotency key belongs to a request ${isSameRoute ? 'with other input' : 'for another route, assistant or tenant'}. Use a new key for each new request.`,
+    `This idempotency key belongs to a request ${isSameRoute ? 'with other input' : 'for another route or assistant'}. Use a new key for each new request.`,
   );
 }
-
-export const alreadyRan = (why: string): RefusalError =>
-  new RefusalError(
-    'already_ran',
-    `The same request has already made changes, and is not run again. Its answer cannot be given, since ${why}.`,
-  );

@@ -24,9 +24,9 @@ export function runFormat(detail: Detail, isStreamed: boolean): Format {
         ? [{ data: { type: event.type, at: event.at, ...view, ...inside }, name: event.type, id: event.seq }]
         : [];
     },
-    // `ended` holds the run's own failure, but not that the run could not be saved.
+    // `ended` holds the run's own failure, but not that the run could not be saved. A refusal is always an error.
     closing: (error) =>
-      error && (!hasEnded || error.code.startsWith('store_'))
+      error && (!hasEnded || /^(?:store_|already_ran)/.test(error.code))
         ? [{ data: { type: 'error', error }, name: 'error' }]
         : [],
   };

@@ -3,7 +3,6 @@ import { InputError } from '../../core/errors.js';
 import { isObject, isSameJson } from '../../core/json.js';
 import type { Message } from '../../core/messages.js';
 import type { CallStatus, ClientResult, Decision } from '../../core/run.js';
-import type { ClientRequest } from '../../durable/retries/client-request.js';
 import { writesNote } from '../../prompt/summary.js';
 import type { ChatPlace } from '../../run/facts.js';
 import { clientMessages, userMessages } from '../run-request.js';
@@ -32,11 +31,14 @@ interface UiMessage {
   metadata?: { status?: unknown };
 }
 
-export interface UiQuestion extends Pick<ClientRequest, 'mark' | 'isPrivate'> {
+export interface UiQuestion {
   input: Message[];
   conversationId?: string;
   /** The same for every try at one message. */
   identity: unknown;
+  /** The identity of an earlier message that got no answer, if this one has the same words. */
+  firstTry?: unknown;
+  regenerates: boolean;
   chat: ChatPlace;
   /** The message may be an earlier one, which the user has changed or wants answered anew. */
   mayRewind: boolean;
@@ -56,9 +58,6 @@ export interface UiReading {
   expose: boolean;
   isWrite(tool: string): boolean;
 }
-
-/** The length of the random ids that the AI SDK gives its messages. */
-const RANDOM_ID_CHARS = 16;
 
 const isUiPart = (part: any): boolean =>
   typeof part?.type === 'string' &&
@@ -85,20 +84,24 @@ export function readUiRequest(body: unknown, reading: UiReading, serversConversa
   const isRetry = isBrokenOff(last) && messages.length > 1 && !last.parts.some(isAnswer);
   if (last.role === 'assistant' && !isRetry) return readAnswers(last);
 
-  const asked = upToFirstTry(messages);
-  const question = asked.at(-1)!;
+  const place = Math.max(
+    0,
+    messages.findLastIndex((message) => !isBrokenOff(message)),
+  );
+  const [question, first] = [messages[place]!, placeOfFirstTry(messages, place)];
+  const identityAt = (index: number): unknown => [
+    typeof id === 'string' && id,
+    messages.slice(0, index + 1).map((message) => [typeof message.id === 'string' && message.id, saidIn(message)]),
+  ];
   const history = (): unknown[] => messages.flatMap((message, index) => toMessages(message, index, reading));
   return {
     input: conversationId === undefined ? clientMessages(history()) : userMessages(toMessages(question, 0, reading)),
     conversationId: conversationId as string | undefined,
-    identity: [
-      typeof id === 'string' && id,
-      asked.map((message) => [typeof message.id === 'string' && message.id, saidIn(message)]),
-    ],
-    mark: trigger === 'regenerate-message' ? 'regenerate' : asked.length < messages.length ? 'retry' : undefined,
+    identity: identityAt(place),
+    firstTry: first < place ? identityAt(first) : undefined,
+    regenerates: trigger === 'regenerate-message',
     chat: { id: shortId(id), messageId: shortId(question.id) },
     mayRewind: trigger === 'regenerate-message' || typeof messageId === 'string',
-    isPrivate: typeof question.id === 'string' && question.id.length >= RANDOM_ID_CHARS,
   };
 }
 
@@ -110,10 +113,10 @@ const isBrokenOff = ({ role, metadata }: UiMessage): boolean => role === 'assist
 const saidIn = ({ parts }: UiMessage): string[] =>
   parts.flatMap(({ text, url }) => [text, url].filter((said) => typeof said === 'string'));
 
-/** A user who got no answer may type the same words again, which is a retry too. */
-function upToFirstTry(messages: UiMessage[]): UiMessage[] {
-  let first = messages.findLastIndex((message) => !isBrokenOff(message));
-  const words = saidIn(messages[Math.max(0, first)]!);
+/** A user who got no answer may type the same words again. */
+function placeOfFirstTry(messages: UiMessage[], place: number): number {
+  let first = place;
+  const words = saidIn(messages[place]!);
   for (let index = first - 1; index >= 0; index--) {
     const message = messages[index]!;
     if (isBrokenOff(message)) continue;
@@ -122,7 +125,7 @@ function upToFirstTry(messages: UiMessage[]): UiMessage[] {
     // Other words in between count only if a run began for them.
     else if (messages[index + 1]!.role === 'assistant') break;
   }
-  return messages.slice(0, Math.max(0, first) + 1);
+  return first;
 }
 
 /** Once the server has a client tool's result, it marks the part as its own. */

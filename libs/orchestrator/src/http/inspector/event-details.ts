@@ -1,3 +1,4 @@
+import { pick } from '../../core/json.js';
 import { withoutOrigin } from '../../core/messages.js';
 import type { OpenAITool } from '../../model/model.js';
 import { lastSentForms } from '../../model/sent-tools.js';
@@ -13,7 +14,7 @@ export function detailsForInspector(): (event: RunEvent) => Details | undefined 
   return (event) => {
     switch (event.type) {
       case 'started':
-        return { input: event.input, plan: event.plan, assistant: event.assistant, ownerId: event.userId?.toString() };
+        return { ...pick(event, ['input', 'plan', 'assistant', 'tenant']), ownerId: event.userId?.toString() };
       case 'asking':
         offered = event.tools;
         return {

@@ -7,7 +7,7 @@ export type Who = boolean | ((request: any) => boolean | Promise<boolean>);
 export interface InspectorOptions {
   /** Who may open it, and so see the prompts, results and errors of their runs. */
   allow: Who;
-  /** Who, of those, may also see and settle every user's `unknown` writes. Default: nobody. */
+  /** Who, of those, may also see and settle the `unknown` writes of their tenant's users. Default: nobody. */
   operator?: Who;
   /** Plans that the page offers to run, by their titles. */
   samples?: Record<string, unknown>;

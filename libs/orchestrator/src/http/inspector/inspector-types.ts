@@ -11,6 +11,7 @@ export interface Setup {
   /** The server's clock, in epoch milliseconds. */
   now: number;
   userId?: string;
+  tenant?: string;
   /** There is a store, and the user has an id to own runs by. */
   keepsRuns: boolean;
   hasModel: boolean;
@@ -51,7 +52,7 @@ export interface UnknownEntry extends Omit<UnknownCall, 'token'> {
 
 /** What the inspector gets as well, in an event of the same type. */
 export interface InspectorDetails {
-  started: { input: Message[]; plan?: Json; assistant?: string; ownerId?: string };
+  started: { input: Message[]; plan?: Json; assistant?: string; ownerId?: string; tenant?: string };
   asking: { turn: number; messages: Message[]; tools: OfferedTool[] };
   replied: {
     message: Message;

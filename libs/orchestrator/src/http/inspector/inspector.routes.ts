@@ -1,9 +1,9 @@
 import { Get, HttpStatus, Inject, Post } from '@nestjs/common';
 import { InputError, RefusalError } from '../../core/errors.js';
-import { isObject } from '../../core/json.js';
+import { isObject, isSameJson } from '../../core/json.js';
+import { isInReach, ownerKey, ownerOf, type Staff } from '../../core/owner.js';
 import type { CallAnswer } from '../../core/run.js';
 import { LocalClaims } from '../../durable/local-claims.js';
-import { ownerKey } from '../../durable/owner.js';
 import { callsInDoubtOfAll } from '../../durable/unknown-calls.js';
 import type { Tool } from '../../tools/tool.js';
 import { Route, Routes, TEXT } from '../route.decorator.js';
@@ -31,10 +31,11 @@ export class InspectorRoutes extends Routes {
   async setup(context: RouteContext): Promise<void> {
     await this.admit(context);
     const { assistant, hasModel } = await this.factory.settingsFor(context.forNewRun(context.query('assistant')));
-    const userId = ownerKey(context.user);
+    const { userId, tenant } = context.asker;
     context.json({
       now: Date.now(),
       userId,
+      tenant,
       keepsRuns: this.access.isConfigured && userId !== undefined,
       hasModel,
       hasPlans: !!this.responder.http.plans,
@@ -49,8 +50,11 @@ export class InspectorRoutes extends Routes {
   async tools(context: RouteContext): Promise<void> {
     await this.admit(context);
     const { toolset } = await this.factory.settingsFor(context.forNewRun(context.query('assistant')));
-    const showsKeys = await this.responder.isAmong('operator', context.request);
-    context.json({ tools: toolset.list().map((tool) => entryFor(tool, ownerKey(context.user), showsKeys)) });
+    // A circuit's key may be another tenant's data.
+    const { tenant, crossesTenants } = await this.responder.owners.asStaff(context.asker);
+    const showsKeys =
+      (tenant === undefined || crossesTenants) && (await this.responder.isAmong('operator', context.request));
+    context.json({ tools: toolset.list().map((tool) => entryFor(tool, ownerKey(context.asker), showsKeys)) });
   }
 
   /** A client would close its connection, and so not hear how the writes ended that had started. */
@@ -59,16 +63,16 @@ export class InspectorRoutes extends Routes {
     await this.admit(context);
     const claim = this.claims.get(context.id);
     const caller = claim?.run?.caller ?? claim?.caller;
-    if (!claim || !caller || ownerKey(caller.user) !== ownerKey(context.user))
+    if (!claim || !caller || !isSameJson(ownerOf(caller), ownerOf(context.asker)))
       throw new RefusalError('not_found', 'This instance is not running such a run.');
     claim.stop.interrupt('cancelled');
     context.json({}, HttpStatus.ACCEPTED);
   }
 
-  @Route(Get, 'inspector/unknown', "For an operator: every user's unknown writes")
+  @Route(Get, 'inspector/unknown', 'For an operator: the unknown writes in their reach')
   async unknown(context: RouteContext): Promise<void> {
-    await this.admitOperator(context);
-    const found = await callsInDoubtOfAll(this.access, MOST_UNKNOWN);
+    const operator = await this.admitOperator(context);
+    const found = await callsInDoubtOfAll(this.access, MOST_UNKNOWN, operator);
     const writes = found.map(({ call: { token: _token, ...call }, ownerId, record }): UnknownEntry => {
       return { ...call, ownerId, error: record.outcome?.error?.message, at: record.endedAt };
     });
@@ -81,11 +85,12 @@ export class InspectorRoutes extends Routes {
     error: TEXT,
   })
   async settle(context: RouteContext): Promise<void> {
-    await this.admitOperator(context);
+    const operator = await this.admitOperator(context);
     const { body } = context.request;
     if (!isObject(body)) throw new InputError('The body must be { callId, result } or { callId, error }.');
     const { callId, ...answer } = body;
-    const call = (await this.access.load(context.id))?.state.calls.get(String(callId));
+    const stored = await this.access.load(context.id);
+    const call = stored && isInReach(stored.header, operator) ? stored.state.calls.get(String(callId)) : undefined;
     // A call that still waits has a token too, and its result is its webhook's to give.
     if (!call?.token || !call.outcome) throw new RefusalError('not_found', 'The run has no such unknown write.');
     context.json(await this.stored.answers.settle(call.token, answer as CallAnswer));
@@ -100,17 +105,18 @@ export class InspectorRoutes extends Routes {
     return this.access.isConfigured && this.responder.isAmong('operator', request);
   }
 
-  private async admitOperator(context: RouteContext): Promise<void> {
+  private async admitOperator(context: RouteContext): Promise<Staff> {
     await this.admit(context);
     if (!(await this.isOperator(context)))
       throw new RefusalError('not_allowed', 'This needs a store, and a user whom http.inspector.operator accepts.');
+    return this.responder.owners.asStaff(context.asker);
   }
 }
 
 /** A breaker's key may be another user's data. */
 function entryFor(
   { spec, forModel, approval, policy: { breaker } }: Tool,
-  userId: string | undefined,
+  userKey: string | undefined,
   showsKeys: boolean,
 ): ToolEntry {
   const { name, effect, group, returns, dependsOn } = spec;
@@ -122,9 +128,9 @@ function entryFor(
     returns,
     dependsOn,
     needsApproval: !!approval,
-    breaker: breaker?.state(userId) ?? 'off',
+    breaker: breaker?.state(userKey) ?? 'off',
     circuits:
       breaker?.settings.key &&
-      breaker.trippedKeys(userId).map(({ key, state }) => (showsKeys ? { key, state } : { state })),
+      breaker.trippedKeys(userKey).map(({ key, state }) => (showsKeys ? { key, state } : { state })),
   };
 }

@@ -1,17 +1,21 @@
 import type { Settlement } from '../../call/answer.js';
 import { isParked } from '../../call/waiting.js';
 import { pick } from '../../core/json.js';
+import { isInReach, isOwnedBy, type Owner, type Staff } from '../../core/owner.js';
 import {
+  asDueRun,
   type Commit,
   type DueRun,
   isOpen,
   type Lease,
   type LeaseState,
   type NewRun,
+  type RunFilter,
   type RunHeader,
   type RunIndex,
   type RunStore,
   type StoredFact,
+  type TwinClaim,
 } from '../../durable/store.js';
 import { LocalLeases } from '../local-leases.js';
 
@@ -19,12 +23,16 @@ interface Entry extends NewRun, RunHeader, RunIndex {
   facts: StoredFact[];
   settlements?: Settlement[];
   isAnswered?: boolean;
-  deciders?: Set<string>;
+  deciders?: Owner[];
+  /** Its claims on twins, by their digest. */
+  claims?: Map<string, TwinClaim>;
 }
 
 const copy = <T>(value: T): T => (value === undefined ? value : JSON.parse(JSON.stringify(value)));
 const headerOf = (entry: Entry): RunHeader =>
-  pick(entry, ['id', 'userId', 'conversationId', 'assistant', 'position', 'status', 'epoch']);
+  pick(entry, ['id', 'userId', 'tenant', 'conversationId', 'assistant', 'position', 'status', 'epoch', 'endedAt']);
+const hasNews = (run: Entry): boolean =>
+  (isParked(run.status) || !!run.hasDoubt) && (run.settlements?.length ?? 0) > (run.settlementsSeen ?? 0);
 
 /** A store for tests. It keeps its runs when the application closes, so a second one on it plays a restart. */
 export function memoryStore(): RunStore {
@@ -41,7 +49,7 @@ class MemoryStore implements RunStore {
   async close(): Promise<void> {}
 
   async create(run: NewRun, facts: readonly StoredFact[]): ReturnType<RunStore['create']> {
-    const own = this.where(({ userId }) => userId === run.userId);
+    const own = this.where(({ userId, tenant }) => userId === run.userId && tenant === run.tenant);
     const first = own.find(({ idempotencyKey }) => run.idempotencyKey && idempotencyKey === run.idempotencyKey);
     if (first) return { conflict: 'key', run: headerOf(first) };
     const open = own.find(
@@ -68,14 +76,26 @@ class MemoryStore implements RunStore {
     return entry && headerOf(entry);
   }
 
-  async latestOf(request: string): ReturnType<RunStore['latestOf']> {
-    const entry = this.where((run) => run.request === request).at(-1);
+  async latestOf({ tenant }: Owner, request: string): ReturnType<RunStore['latestOf']> {
+    const entry = this.where((run) => run.request === request && run.tenant === tenant).at(-1);
     return entry && { ...headerOf(entry), isAnswered: entry.isAnswered ?? false };
   }
 
   async markAnswered(id: string): Promise<void> {
     const entry = this.runs.get(id);
     if (entry) entry.isAnswered = true;
+  }
+
+  async twinClaim(digest: string): Promise<TwinClaim | undefined> {
+    return copy(this.where((run) => !!run.claims?.has(digest))[0]?.claims!.get(digest));
+  }
+
+  async swapTwinClaim(digest: string, claim: TwinClaim, holder?: string): Promise<boolean> {
+    const [[old], entry] = [this.where((run) => !!run.claims?.has(digest)), this.runs.get(claim.runId)];
+    if (!entry || old?.id !== holder) return false;
+    old?.claims!.delete(digest);
+    (entry.claims ??= new Map()).set(digest, copy(claim));
+    return true;
   }
 
   async facts(id: string, from: number): Promise<StoredFact[]> {
@@ -86,7 +106,7 @@ class MemoryStore implements RunStore {
     const entry = this.runs.get(id);
     if (entry?.epoch !== epoch) return false;
     for (const [offset, fact] of facts.entries()) entry.facts[from + offset] ??= copy(fact);
-    if (index) Object.assign(entry, { expiresAt: undefined }, copy(index));
+    if (index) Object.assign(entry, { expiresAt: undefined, settlementsSeen: undefined, hasDoubt: false }, copy(index));
     if (index) this.leases.release(entry);
     if (index?.endedAt !== undefined) this.leases.forget(id);
     return true;
@@ -94,8 +114,11 @@ class MemoryStore implements RunStore {
 
   async claim({ id, epoch, status }: RunHeader): Promise<LeaseState | undefined> {
     const entry = this.runs.get(id);
-    if (entry?.epoch !== epoch || entry.status !== status || !isOpen(entry) || this.leases.isLive(id)) return undefined;
-    return this.leases.grant(Object.assign(entry, { epoch: epoch + 1, status: 'running', waiting: [] }));
+    if (entry?.epoch !== epoch || entry.status !== status || this.leases.isLive(id)) return undefined;
+    if (!isOpen(entry) && !hasNews(entry)) return undefined;
+    return this.leases.grant(
+      Object.assign(entry, { epoch: epoch + 1, status: 'running', waiting: [], endedAt: undefined }),
+    );
   }
 
   async renew(leases: readonly Lease[]): Promise<LeaseState[]> {
@@ -123,59 +146,63 @@ class MemoryStore implements RunStore {
   }
 
   async due(now: number): Promise<DueRun[]> {
-    const isDue = ({ id, status, expiresAt = Infinity, settlements = [], settlementsSeen = 0 }: Entry): boolean =>
-      isParked(status)
-        ? expiresAt <= now || settlements.length > settlementsSeen
-        : status === 'running' && !this.leases.isLive(id);
-    return this.where(isDue).map((run) => pick(run, ['id', 'epoch', 'userId']));
+    const isDue = (run: Entry): boolean =>
+      run.status === 'running' ? !this.leases.isLive(run.id) : (run.expiresAt ?? Infinity) <= now || hasNews(run);
+    return this.where(isDue).map(asDueRun);
   }
 
-  async parked(userId: string, after: number, limit: number): ReturnType<RunStore['parked']> {
-    return this.where(
-      (run) => run.position > after && run.waiting.some(({ needsOther }) => needsOther || run.userId === userId),
-    )
+  async parked(approver: Staff, after: number, limit: number): ReturnType<RunStore['parked']> {
+    const concerns = (run: Entry): boolean =>
+      run.waiting.some(({ needsOther }) => (needsOther ? isInReach(run, approver) : isOwnedBy(run, approver)));
+    return this.where((run) => run.position > after && concerns(run))
       .slice(0, limit)
       .map((run) => ({ ...headerOf(run), waiting: copy(run.waiting) }));
   }
 
-  async inDoubt(after: number, limit: number): Promise<RunHeader[]> {
-    return this.where((run) => run.position > after && !!run.hasDoubt)
+  async list({ userId, inReachOf, only }: RunFilter, after: number, limit: number): Promise<RunHeader[]> {
+    const matches = (run: Entry): boolean =>
+      (userId === undefined || run.userId === userId) &&
+      (!inReachOf || isInReach(run, inReachOf)) &&
+      (!only || { open: isOpen(run), 'in doubt': !!run.hasDoubt, unlabelled: false }[only]);
+    return this.where((run) => run.position > after && matches(run))
       .slice(0, limit)
       .map(headerOf);
   }
 
-  async clearDoubt(id: string): Promise<void> {
-    delete this.runs.get(id)?.hasDoubt;
-  }
-
-  async conversation(userId: string, id: string, before: number, limit: number): ReturnType<RunStore['conversation']> {
-    return this.where((run) => run.userId === userId && run.conversationId === id && run.position < before)
+  async conversation(owner: Owner, id: string, before: number, limit: number): ReturnType<RunStore['conversation']> {
+    return this.where((run) => isOwnedBy(run, owner) && run.conversationId === id && run.position < before)
       .reverse()
       .slice(0, limit)
       .map((run) => ({ ...headerOf(run), memory: copy(run.memory) }));
   }
 
-  async recent(userId: string, before: number, limit: number): ReturnType<RunStore['recent']> {
-    const runs = this.where((run) => run.userId === userId && run.position < before).reverse();
+  async recent(owner: Owner, before: number, limit: number): ReturnType<RunStore['recent']> {
+    const runs = this.where((run) => isOwnedBy(run, owner) && run.position < before).reverse();
     return runs.slice(0, limit).map((run) => ({ ...headerOf(run), started: copy(run.facts[0]!) }));
   }
 
-  async addDecider(id: string, userId: string): Promise<void> {
+  async addDecider(id: string, { userId, tenant }: Owner): Promise<void> {
     const entry = this.runs.get(id);
-    if (entry) (entry.deciders ??= new Set()).add(userId);
+    if (entry) (entry.deciders ??= []).push({ userId, tenant });
   }
 
-  async decidedBy(userId: string, before: number, limit: number): Promise<RunHeader[]> {
-    const runs = this.where((run) => !!run.deciders?.has(userId) && run.position < before).reverse();
+  async decidedBy(approver: Staff, before: number, limit: number): Promise<RunHeader[]> {
+    const hasDecided = (run: Entry): boolean => !!run.deciders?.some((one) => isOwnedBy(one, approver));
+    const runs = this.where((run) => hasDecided(run) && isInReach(run, approver) && run.position < before).reverse();
     return runs.slice(0, limit).map(headerOf);
   }
 
-  async deleteOfUser(userId: string): Promise<number> {
-    return this.where((run) => run.userId === userId && this.runs.delete(run.id)).length;
+  /** No earlier release has stored anything here. */
+  async label(): Promise<number> {
+    return 0;
+  }
+
+  async deleteOf(owner: Owner): Promise<number> {
+    return this.where((run) => isOwnedBy(run, owner) && this.runs.delete(run.id)).length;
   }
 
   async deleteEndedBefore(time: number): Promise<number> {
-    return this.where((run) => (run.endedAt ?? Infinity) < time && this.runs.delete(run.id)).length;
+    return this.where((run) => (run.endedAt ?? Infinity) < time && !run.hasDoubt && this.runs.delete(run.id)).length;
   }
 
   private where(matches: (run: Entry) => boolean): Entry[] {

@@ -40,7 +40,7 @@ export class PostgresCoordinator implements Coordinator {
   }
 
   async open(): Promise<void> {
-    await this.channel.open(await this.db.withClient((client) => migrate(client, this.address.schema)));
+    await this.channel.open(await this.db.withClient((client) => migrate(client, this.address)));
     await this.breakers.load();
     await this.queue.open();
     const tidy = (): Promise<unknown> => Promise.all([this.rates.forgetExpired(), this.breakers.forgetExpired()]);

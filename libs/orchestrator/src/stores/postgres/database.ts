@@ -5,6 +5,8 @@ import { messageOf } from '../../core/text.js';
 export interface Address {
   url: string;
   schema: string;
+  /** Whose the schema is. */
+  application: string;
 }
 
 // The server gives up first, so a statement that we no longer wait for cannot take effect much later.

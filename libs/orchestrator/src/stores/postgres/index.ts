@@ -1,6 +1,7 @@
-import { aCount, oneOf, rule, shape } from '../../core/check-options.js';
+import { aCount, aString, oneOf, rule, shape } from '../../core/check-options.js';
 import type { Role } from '../../durable/coordinator.js';
 import type { RunStore } from '../../durable/store.js';
+import { nameOfApplication } from './application.js';
 import { Channel } from './channel.js';
 import { PostgresCoordinator } from './coordinator.js';
 import { Database } from './database.js';
@@ -14,6 +15,8 @@ export interface PostgresOptions {
   concurrency?: number;
   /** Each application needs its own. The queue's schema has `_queue` after it. Default: `orchestrator`. */
   schema?: string;
+  /** The schema records it, and no other can boot there. Default: the name in the working directory's `package.json`. */
+  application?: string;
   /** The size of the store's pool. Up to 6 more connections serve the queue and the signals. Default: 10. */
   connections?: number;
 }
@@ -30,6 +33,7 @@ const checkOptions = shape({
     'a name of up to 50 lower-case letters, digits and underscores',
     (name) => typeof name === 'string' && /^[a-z_][a-z\d_]{0,49}$/.test(name),
   ),
+  application: aString,
   connections: aCount,
 });
 
@@ -38,12 +42,9 @@ export function postgresStore(url: string, options: PostgresOptions = {}): RunSt
   aUrl(url, 'The URL given to postgresStore()');
   checkOptions(options, 'postgresStore(): options');
   const { role = 'both', concurrency = 200, schema = 'orchestrator', connections = 10 } = options;
-  const db = new Database({ url, schema }, connections);
+  const address = { url, schema, application: options.application ?? nameOfApplication() };
+  const db = new Database(address, connections);
   const channel = new Channel(db);
   const leases = new PostgresLeases(db, channel);
-  return new PostgresStore(
-    db,
-    leases,
-    new PostgresCoordinator(db, channel, leases, { url, schema }, role, concurrency),
-  );
+  return new PostgresStore(db, leases, new PostgresCoordinator(db, channel, leases, address, role, concurrency));
 }

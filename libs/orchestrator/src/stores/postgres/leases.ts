@@ -1,6 +1,6 @@
 import { withoutUndefined } from '../../core/json.js';
 import { type DueRun, type Lease, LEASE_MS, type LeaseState, type RunHeader } from '../../durable/store.js';
-import type { HeaderRow } from '../rows.js';
+import { CAN_BE_TAKEN_UP, type HeaderRow, TAKE_UP, tenantColumn, tenantIn } from '../sql/rows.js';
 import type { Channel } from './channel.js';
 import type { Database } from './database.js';
 import type { QueuedRun } from './run-queue.js';
@@ -15,9 +15,10 @@ export const FIRST_LEASE_END = "now() + interval '8 seconds'";
 
 /**
  * Nobody could renew a lease while Postgres was away, so each gets a full period after it starts.
- * $2 says that this instance has only just found it again, which tells the same of a network's fault.
+ * The parameter `wasAway` says that this instance has only just found it again, which tells the same of a network's fault.
  */
-const IS_LEASED = `(leased_until IS NOT NULL AND ($2 OR greatest(leased_until, pg_postmaster_start_time() + ${LEASE}) > now()))`;
+const isLeased = (wasAway: string): string =>
+  `(leased_until IS NOT NULL AND (${wasAway} OR greatest(leased_until, pg_postmaster_start_time() + ${LEASE}) > now()))`;
 
 /** A locked row is being written, which renews it too. A run that was handed on has no lease left to renew. */
 const RENEW = `WITH held AS (SELECT * FROM unnest($1::text[], $2::integer[]) AS held (id, epoch)),
@@ -29,21 +30,21 @@ const IS_NEW = 'epoch = 1 AND leased_until IS NULL';
 
 /**
  * Marks the runs that need a worker. One that was queued is queued again later, in case its job was lost.
- * Of a user's new runs, only the oldest $3 are in the queue at a time, so that other users' need not wait for the rest.
+ * Of an owner's new runs, only the oldest $3 are in the queue at a time, so that other users' need not wait for the rest.
  */
 const DUE = `WITH held_back AS MATERIALIZED (SELECT position FROM
-    (SELECT position, row_number() OVER (PARTITION BY user_id ORDER BY position) AS place, ${IS_NEW} AS is_new
+    (SELECT position, row_number() OVER (PARTITION BY user_id, tenant ORDER BY position) AS place, ${IS_NEW} AS is_new
       FROM runs WHERE status = 'running' AND user_id IS NOT NULL) AS ranked WHERE place > $3 AND is_new),
   marked AS (UPDATE runs SET queued_at = now() WHERE position IN (SELECT position FROM runs
-    WHERE (status = 'running' AND NOT ${IS_LEASED} OR expires_at <= $1)
+    WHERE (status = 'running' AND NOT ${isLeased('$2')} OR expires_at <= $1)
       AND (queued_at IS NULL OR queued_at < now() - interval '10 seconds') AND position NOT IN (SELECT position FROM held_back)
     ORDER BY queued_at NULLS FIRST, position LIMIT 500 FOR NO KEY UPDATE SKIP LOCKED)
-  RETURNING position, id, epoch, user_id, status = 'running' AND ${IS_NEW} AS "isNew")
+  RETURNING position, id, epoch, user_id, tenant, status = 'running' AND ${IS_NEW} AS "isNew")
   SELECT * FROM marked ORDER BY position`;
 
-/** Counts the runs of a new run's user that are ahead of it. If there are $3, it is left for a sweep to find. */
+/** Counts the runs of a new run's owner that are ahead of it. If there are $3, it is left for a sweep to find. */
 const RUNS_AHEAD = `WITH ahead AS (SELECT count(*)::integer AS count FROM (SELECT FROM runs
-    WHERE status = 'running' AND user_id = $2 AND position < (SELECT position FROM runs WHERE id = $1) LIMIT $3) AS earlier),
+    WHERE status = 'running' AND user_id = $2 AND tenant = $4 AND position < (SELECT position FROM runs WHERE id = $1) LIMIT $3) AS earlier),
   held_back AS (UPDATE runs SET queued_at = NULL WHERE id = $1 AND (SELECT count FROM ahead) >= $3)
   SELECT count FROM ahead`;
 
@@ -51,10 +52,8 @@ const RUNS_AHEAD = `WITH ahead AS (SELECT count(*)::integer AS count FROM (SELEC
 const LEAST_QUEUED = 100;
 const mostQueued = (perUser: number): number => Math.min(Math.max(perUser, LEAST_QUEUED), 1_000_000);
 
-const CLAIM = `UPDATE runs SET epoch = epoch + 1, status = 'running', waiting = NULL, for_others = 0, expires_at = NULL,
-    leased_until = ${LEASE_END}, queued_at = NULL
-  WHERE id = $1 AND NOT ${IS_LEASED} AND epoch = $3 AND status = $4 AND ended_at IS NULL
-  RETURNING id, epoch, is_cancelled AS "isCancelled"`;
+const CLAIM = `UPDATE runs SET ${TAKE_UP}, leased_until = ${LEASE_END}, queued_at = NULL
+  WHERE ${CAN_BE_TAKEN_UP} AND NOT ${isLeased('$4')} RETURNING id, epoch, is_cancelled AS "isCancelled"`;
 
 const LONGEST_GAP_MS = 3_000;
 
@@ -75,7 +74,7 @@ export class PostgresLeases {
   }
 
   async claim({ id, epoch, status }: RunHeader): Promise<LeaseState | undefined> {
-    return (await this.db.rows<LeaseState>(CLAIM, id, this.wasOutOfTouch, epoch, status))[0];
+    return (await this.db.rows<LeaseState>(CLAIM, id, epoch, status, this.wasOutOfTouch))[0];
   }
 
   async renew(leases: readonly Lease[]): Promise<LeaseState[]> {
@@ -99,8 +98,8 @@ export class PostgresLeases {
 
   async due(now: number, perUser: number): Promise<DueRun[]> {
     const rows = await this.db.rows<HeaderRow & { isNew: boolean }>(DUE, now, this.wasOutOfTouch, mostQueued(perUser));
-    return rows.map(({ id, epoch, user_id, isNew }) => {
-      const run = withoutUndefined({ id, epoch, userId: unescaped(user_id) });
+    return rows.map(({ id, epoch, user_id, tenant, isNew }) => {
+      const run = withoutUndefined({ id, epoch, userId: unescaped(user_id), tenant: tenantIn({ tenant }).tenant });
       if (isNew) this.newRuns.add(run);
       return run;
     });
@@ -110,7 +109,9 @@ export class PostgresLeases {
   async placeOf(run: DueRun, wanted: 'first' | 'last' | 'due', perUser: number): Promise<QueuedRun | undefined> {
     if (wanted !== 'last') return { ...run, place: this.newRuns.has(run) ? 'behind' : 'ahead' };
     const most = mostQueued(perUser);
-    const [{ count }] = (await this.db.rows(RUNS_AHEAD, run.id, escaped(run.userId), most)) as [{ count: number }];
+    const [{ count }] = (await this.db.rows(RUNS_AHEAD, run.id, escaped(run.userId), most, tenantColumn(run))) as [
+      { count: number },
+    ];
     // A user's only run goes before the backlogs of others.
     return count >= most ? undefined : { ...run, place: count > 0 ? 'behind' : undefined };
   }

@@ -1,7 +1,9 @@
 import type pg from 'pg';
 import { StoreError } from '../../core/errors.js';
+import { requireOwnSchema } from './application.js';
+import type { Address } from './database.js';
 
-/** `store_format.version` is how many of these have been applied. Add to the list, and never change an entry. */
+/** `store_format.version` is how many of these have been applied. Add to the list, and never change a released entry. */
 const MIGRATIONS = [
   // Facts are text, since jsonb refuses a NUL and reorders keys.
   `CREATE TABLE store_format (version integer NOT NULL, channel uuid NOT NULL DEFAULT gen_random_uuid());
@@ -74,6 +76,27 @@ const MIGRATIONS = [
     PRIMARY KEY (decider, run)
   );
   CREATE INDEX deciders_of_run ON deciders (run);`,
+  // Tenants, and the claims of twins. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
+  `ALTER TABLE runs ADD COLUMN tenant text NOT NULL DEFAULT '';
+  ALTER TABLE store_format ADD COLUMN application text;
+  ALTER TABLE deciders ADD COLUMN tenant text NOT NULL DEFAULT '', DROP CONSTRAINT deciders_pkey, ADD PRIMARY KEY (decider, tenant, run);
+  CREATE TABLE twin_claims (digest text PRIMARY KEY, run bigint NOT NULL REFERENCES runs ON DELETE CASCADE, claim text NOT NULL);
+  DROP INDEX runs_running_of_user, runs_by_key_alone;
+  CREATE INDEX runs_running_of_owner ON runs (user_id, tenant, position) WHERE status = 'running';
+  CREATE UNIQUE INDEX runs_by_key_alone ON runs (tenant, idempotency_key) WHERE user_id IS NULL AND idempotency_key IS NOT NULL;
+  DROP INDEX runs_of_user; DROP INDEX runs_of_conversation; DROP INDEX runs_by_key; DROP INDEX runs_holding_conversation;
+  DROP INDEX runs_parked;
+  CREATE INDEX runs_of_owner ON runs (user_id, tenant, position);
+  CREATE INDEX runs_of_conversation ON runs (user_id, tenant, conversation_id, position) WHERE conversation_id IS NOT NULL;
+  CREATE UNIQUE INDEX runs_by_key ON runs (user_id, tenant, idempotency_key) WHERE idempotency_key IS NOT NULL;
+  CREATE UNIQUE INDEX runs_holding_conversation ON runs (user_id, tenant, conversation_id)
+    WHERE conversation_id IS NOT NULL AND holds_conversation = 1;
+  CREATE INDEX runs_parked ON runs (user_id, tenant, position) WHERE waiting IS NOT NULL AND ended_at IS NULL;
+  CREATE INDEX runs_for_others_in_tenant ON runs (tenant, position) WHERE for_others = 1;
+  CREATE INDEX runs_open ON runs (position) WHERE ended_at IS NULL;
+  CREATE INDEX runs_unlabelled ON runs (position) WHERE tenant = '' AND user_id IS NOT NULL;
+  CREATE INDEX twin_claims_of_run ON twin_claims (run);
+  UPDATE runs SET expires_at = 0 WHERE has_doubt = 1 AND settlement_count > 0 AND ended_at IS NOT NULL;`,
 ];
 
 // "NTOR"
@@ -81,7 +104,7 @@ const LOCK_CLASS = 0x4e544f52;
 const MIGRATION_MS = 600_000;
 
 /** Brings the schema up to date, one replica at a time. Gives the name of the replicas' channel. */
-export async function migrate(client: pg.ClientBase, schema: string): Promise<string> {
+export async function migrate(client: pg.ClientBase, { schema, application }: Address): Promise<string> {
   const run = async (text: string): Promise<any> =>
     (await client.query({ text, query_timeout: MIGRATION_MS } as pg.QueryConfig)).rows?.[0];
 
@@ -108,6 +131,7 @@ export async function migrate(client: pg.ClientBase, schema: string): Promise<st
   if (!found.hasSchema) await run(`CREATE SCHEMA "${schema}"`);
   if (version < MIGRATIONS.length)
     await run(`${MIGRATIONS.slice(version).join('\n')} UPDATE store_format SET version = ${MIGRATIONS.length}`);
+  await requireOwnSchema(client, schema, application);
   const { channel } = await run('SELECT channel FROM store_format');
   await run('COMMIT');
   return channel;

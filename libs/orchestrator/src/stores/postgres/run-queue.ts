@@ -18,7 +18,7 @@ const NAME = 'runs';
 /** A job that is `ahead` goes before all that wait, and one that is `behind` after all that are not. */
 export type QueuedRun = DueRun & { place?: 'ahead' | 'behind' };
 
-/** One job means "advance this run", and holds nothing but the ids of the run and its user. */
+/** One job means "advance this run", and holds nothing but the ids of the run and its owner. */
 export class RunQueue {
   private queue?: Pick<Queue, 'addBulk' | 'close'>;
   private worker?: Pick<Worker, 'run' | 'close'>;
@@ -56,7 +56,7 @@ export class RunQueue {
     };
     const worker = new Worker(
       NAME,
-      ({ data }) => this.advance!({ id: data.id, userId: unescaped(data.user) }),
+      ({ data }) => this.advance!({ id: data.id, userId: unescaped(data.user), tenant: unescaped(data.tenant) }),
       options,
       this.backend,
     );
@@ -65,7 +65,7 @@ export class RunQueue {
   }
 
   async add(runs: readonly QueuedRun[]): Promise<void> {
-    const jobs = runs.map(({ id, epoch, userId, place }) => {
+    const jobs = runs.map(({ id, epoch, userId, tenant, place }) => {
       const opts: JobsOptions = {
         // With the epoch, a dead worker's run need not wait for its old job, which BullMQ puts at the back.
         deduplication: { id: `${id}:${epoch}`, keepLastIfActive: true },
@@ -75,7 +75,7 @@ export class RunQueue {
         removeOnFail: true,
       };
       // jsonb refuses a NUL, which a user's id may hold.
-      return { name: 'advance', data: { id, user: escaped(userId) }, opts };
+      return { name: 'advance', data: { id, user: escaped(userId), tenant: escaped(tenant) }, opts };
     });
     await this.queue!.addBulk(jobs);
   }

@@ -7,7 +7,7 @@ import { messageOf } from '../../core/text.js';
 // "NTOR", so that another program's database is not taken for ours.
 const APPLICATION_ID = 0x4e544f52;
 
-/** The file's `user_version` is how many of these have been applied. Add to the list, and never change an entry. */
+/** The file's `user_version` is how many of these have been applied. Add to the list, and never change a released entry. */
 const MIGRATIONS = [
   `CREATE TABLE runs (
     position INTEGER PRIMARY KEY,
@@ -68,6 +68,38 @@ const MIGRATIONS = [
     PRIMARY KEY (decider, run)
   ) STRICT;
   CREATE INDEX deciders_of_run ON deciders (run);`,
+  // Tenants, and the claims of twins. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
+  `ALTER TABLE runs ADD COLUMN tenant TEXT NOT NULL DEFAULT '';
+  ALTER TABLE deciders RENAME TO old_deciders;
+  CREATE TABLE deciders (
+    decider TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    PRIMARY KEY (decider, tenant, run)
+  ) STRICT;
+  INSERT INTO deciders SELECT decider, '', run FROM old_deciders;
+  DROP TABLE old_deciders;
+  CREATE INDEX deciders_of_run ON deciders (run);
+  CREATE TABLE twin_claims (
+    digest TEXT PRIMARY KEY,
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    claim TEXT NOT NULL
+  ) STRICT;
+  DROP INDEX runs_for_others;
+  CREATE INDEX runs_for_others ON runs (position) WHERE for_others = 1;
+  DROP INDEX runs_of_user; DROP INDEX runs_of_conversation; DROP INDEX runs_by_key; DROP INDEX runs_holding_conversation;
+  DROP INDEX runs_parked;
+  CREATE INDEX runs_of_owner ON runs (user_id, tenant, position);
+  CREATE INDEX runs_of_conversation ON runs (user_id, tenant, conversation_id, position) WHERE conversation_id IS NOT NULL;
+  CREATE UNIQUE INDEX runs_by_key ON runs (user_id, tenant, idempotency_key) WHERE idempotency_key IS NOT NULL;
+  CREATE UNIQUE INDEX runs_holding_conversation ON runs (user_id, tenant, conversation_id)
+    WHERE conversation_id IS NOT NULL AND holds_conversation = 1;
+  CREATE INDEX runs_parked ON runs (user_id, tenant, position) WHERE waiting IS NOT NULL AND ended_at IS NULL;
+  CREATE INDEX runs_for_others_in_tenant ON runs (tenant, position) WHERE for_others = 1;
+  CREATE INDEX runs_open ON runs (position) WHERE ended_at IS NULL;
+  CREATE INDEX runs_unlabelled ON runs (position) WHERE tenant = '' AND user_id IS NOT NULL;
+  CREATE INDEX twin_claims_of_run ON twin_claims (run);
+  UPDATE runs SET expires_at = 0 WHERE has_doubt = 1 AND settlement_count > 0 AND ended_at IS NOT NULL;`,
 ];
 
 const [BUSY, LOCKED, CORRUPT, FULL, NOT_A_DATABASE] = [5, 6, 11, 13, 26];
