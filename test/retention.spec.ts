@@ -83,6 +83,13 @@ describe(`deleteUserRuns(), on ${stores.name}`, () => {
     ]);
   });
 
+  it('waits for the undo that a late outcome has just made due', async () => {
+    const { orchestrator, book, log } = await bootTravel({ store: stores.open(), fates: { pay: lost } });
+    await book();
+    await orchestrator.settle((await orchestrator.listUnknown())[0].token, { error: 'Declined.' });
+    expect([await orchestrator.deleteUserRuns(user.id), log.slice(3)]).toEqual([1, ['cancel_hotel', 'cancel_flight']]);
+  });
+
   it('needs the tenant of an id that has runs in several', async () => {
     const { orchestrator } = await boot({ store: stores.open(), tools: [read('look')] });
     for (const tenantId of [undefined, 'A', 7, 7]) await orchestrator.runPlan(plan, { user: { ...user, tenantId } });

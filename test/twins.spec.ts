@@ -1,4 +1,5 @@
 import { jest } from '@jest/globals';
+import { ToolError } from 'nestjs-tool-orchestrator';
 import { OpenAI } from 'openai';
 import { LocalClaims } from '../libs/orchestrator/src/durable/local-claims.js';
 import { onTestEnd, read, rejectionOf, write } from './support/boot.js';
@@ -38,6 +39,38 @@ describe.each([['without a store', openShop] as const, [`on ${stores.name}`, sto
         expect(await response.json()).toEqual({ error: { code: 'already_ran', runId: id, message } });
       }
       expect([ledger.length, (await jsonOf(ask('Transfer'))).text, ledger.length]).toEqual([2, 'Answer 2.', 4]);
+    });
+
+    it('refuse one that began before the answer, and reaches its write after it', async () => {
+      const [slow, paid] = [Promise.withResolvers(), []];
+      let looks = 0;
+      const tools = [read('look', () => (++looks === 1 ? slow.promise : 1)), write('pay', () => paid.push(1))];
+      const { url } = await open({ tools });
+      const steps = [
+        { id: 'a', tool: 'look' },
+        { tool: 'pay', after: ['a'] },
+      ];
+      const early = post(`${url}/plans`, { steps });
+      const began = await until(() => looks && Date.now());
+      await until(() => Date.now() > began);
+      expect((await post(`${url}/plans`, { steps })).status).toBe(200);
+      slow.resolve(1);
+      expect([(await early).status, paid.length]).toEqual([409, 1]);
+    });
+
+    it('keep the claim after a workflow that was left half done', async () => {
+      const booked = [];
+      const tools = [
+        write('book', () => booked.push(1)),
+        write('pay', () => Promise.reject(new ToolError('Declined.'))),
+      ];
+      const workflows = [{ name: 'trip', plan: { steps: [{ tool: 'book' }, { tool: 'pay' }] } }];
+      const client = await mcpClientAt((await open({ tools, workflows })).url);
+      await client.callTool({ name: 'trip' });
+      expect([textIn(await client.callTool({ name: 'trip' })), booked]).toEqual([
+        expect.stringContaining('Already done: book.'),
+        [1],
+      ]);
     });
 
     it('never collide if they only read, or their write is repeatable', async () => {

@@ -46,6 +46,17 @@ describe('a replica that lacks what a run needs', () => {
     expect([(await old.cancel(parked.id, { user })).unresolved, done]).toEqual([[], ['hold', 'free']]);
   });
 
+  it('leaves the background runs that name a new tool, though they have not called it yet', async () => {
+    const { startNew } = await deploying();
+    const { orchestrator } = await startNew(false);
+    const refund = async () => {
+      const { id } = await orchestrator.start('Refund.', { user, tools: ['refund'] });
+      await until(async () => (await orchestrator.get(id, { user })).text);
+      return statusesOf(await orchestrator.get(id, { user }));
+    };
+    expect((await Promise.all(Array.from({ length: 12 }, refund))).flat()).toEqual(Array(12).fill('ok'));
+  });
+
   it('waits for one that is still starting', async () => {
     const { old, startNew, done } = await deploying();
     const first = await startNew();

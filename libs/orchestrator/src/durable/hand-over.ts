@@ -29,14 +29,16 @@ export class HandOver {
   /** What the run needs that this replica lacks, if another may have it. */
   lackingFor({ started, calls }: RunState): string | undefined {
     if (!this.access.coordinator.isShared) return undefined;
-    const { assistant } = started!.options;
+    const { assistant, permissions } = started!.options;
     if (assistant !== undefined && !this.assistants.has(assistant)) return `the assistant ${quote(assistant)}`;
     // A step that has run may have to be undone, and its tool says how.
     const needed = [...calls.values()].filter(
       (call) => !call.outcome || (call.key && (call.workflow ?? call.inAtomicPlan)),
     );
-    const lacking = needed.find(({ tool }) => !this.registry.find(tool) && !RESERVED_NAME.test(tool));
-    return lacking && `the tool ${quote(lacking.tool)}`;
+    const lacking = [...needed.map(({ tool }) => tool), ...permissions.flatMap(({ tools = [] }) => tools)].find(
+      (tool) => !this.registry.find(tool) && !RESERVED_NAME.test(tool),
+    );
+    return lacking && `the tool ${quote(lacking)}`;
   }
 
   /** False if this replica is to run it. Otherwise the others are offered it, and `lookAgain` is called in a moment. */

@@ -52,12 +52,14 @@ export class Retention {
 
     const filter = { userId, inReachOf: { tenant, crossesTenants: false } };
     const unfinished = new Set<string>();
-    for await (const run of allRuns(store, { ...filter, only: 'open' })) {
-      unfinished.add(run.id);
-      // A tool may delete its own user, and a cancel would wait for that tool to end.
-      if (run.id !== currentRunId()) await this.cancel(run);
+    // A late outcome may have made an undo due in a run that has ended.
+    for (const only of ['open', 'in doubt'] as const) {
+      for await (const run of allRuns(store, { ...filter, only })) {
+        unfinished.add(run.id);
+        // A tool may delete its own user, and a cancel would wait for that tool to end.
+        if (run.id !== currentRunId()) await this.cancel(run);
+      }
     }
-    for await (const { id: runId } of allRuns(store, { ...filter, only: 'in doubt' })) unfinished.add(runId);
     for (const runId of unfinished) await this.logWritesLeftBy(runId);
     return store.deleteOf({ userId, tenant });
   }

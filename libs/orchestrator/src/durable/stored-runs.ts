@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { concatMap, defer, type Observable, timeout } from 'rxjs';
+import { lateUndosIn } from '../call/late-undo.js';
 import { NEW_MESSAGE_INSTEAD } from '../call/outcome.js';
 import { isForOwner, isParked, waitingCalls } from '../call/waiting.js';
 import { callOf, isWaiting } from '../core/call-record.js';
@@ -163,7 +164,9 @@ export class StoredRuns {
         this.access.coordinator.send({ type: 'cancel', id });
         hasAsked = true;
       }
-      return isOpen(stored.state) ? this.end(stored) : toRun(stored.state);
+      if (isOpen(stored.state)) return this.end(stored);
+      const isUndoDue = lateUndosIn(stored.state.calls, id).length > 0;
+      return isUndoDue ? this.end(stored, { occasion: { for: 'background' } }) : toRun(stored.state);
     });
   }
 

@@ -44,7 +44,17 @@ export const hasClaimed = ({ calls }: RunState): boolean =>
 
 export function deliveryOf(run: Run | undefined, isConnected: boolean): TwinClaim['delivery'] {
   if (!isConnected) return 'hung up';
-  return run?.status === 'completed' && run.calls.every(({ status }) => status !== 'unknown') ? 'answered' : 'told';
+  return run?.status === 'completed' && !hasLooseEnds(run.calls) ? 'answered' : 'told';
+}
+
+/** A write is `unknown`, or a workflow that failed has left one in effect, which the same request would make again. */
+function hasLooseEnds(calls: readonly Call[]): boolean {
+  const finished = new Set(calls.flatMap(({ tool, status }) => (status === 'ok' ? tool : [])));
+  const failed = new Set(calls.flatMap(({ id, tool }) => (finished.has(tool) ? [] : id)));
+  return calls.some(
+    ({ status, workflow, idempotencyKey, undone, undoes }) =>
+      status === 'unknown' || (status === 'ok' && failed.has(workflow!) && idempotencyKey && !undone && !undoes),
+  );
 }
 
 /** Why this request must not write, or `undefined` if it may take the claim over. */
@@ -63,13 +73,14 @@ export async function refusalOf(request: Stamped<Started>, held: HeldClaim): Pro
   return new RefusalError('already_ran', message, { runId: claim.runId });
 }
 
-function passes({ twin, userId, at }: Stamped<Started>, { claim, wasTakenUp }: HeldClaim): boolean {
+function passes({ twin, userId, at }: Stamped<Started>, { claim, wasTakenUp, endedAt = Infinity }: HeldClaim): boolean {
   const { delivery = wasTakenUp ? 'hung up' : undefined, retriedAt = 0 } = claim;
   if (twin!.is === 'retry') return false;
   if (twin!.is === 'new' || userId === undefined) return true;
   // A retry that came later may be this very request's, if a proxy has hidden that its client gave up.
   if (twin!.is === 'first try') return delivery !== 'hung up' && retriedAt < at;
-  return delivery === 'answered';
+  // One that was sent before the answer, as by a double click, cannot have been meant anew.
+  return delivery === 'answered' && at >= endedAt;
 }
 
 export function writesSoFar({ calls }: RunState): WritesSoFar {
