@@ -46,7 +46,7 @@ describe('capacity', () => {
     const all = start('a1 a2 a3 a4 b1 b2 c1');
     await finish(7);
     expect([started.join(' '), new Set(await Promise.all(all))]).toEqual([
-      'a1 a2 b1 c1 a3 b2 a4',
+      'a1 b1 c1 a2 b2 a3 a4',
       new Set(['completed']),
     ]);
   });
@@ -125,7 +125,7 @@ describe('capacity', () => {
       ids[name] = (await orchestrator.runInBackground(name, { ...optionsOf(name), ...(hasOwnModel && { model }) })).id;
     expect((await orchestrator.cancel(ids['a3'], { user: { id: 'a' } })).status).toBe('cancelled');
     await finish(5);
-    expect(started.join(' ')).toBe('a1 a2 b1 a4 a5');
+    expect(started.join(' ')).toBe('a1 b1 a2 a4 a5');
   });
 
   it('counts a resumed run, and decides nothing if it is refused', async () => {
@@ -470,17 +470,17 @@ describe('a tool under load', () => {
     expect([ended.calls[100].startedAt, most, new Set(statusesOf(ended))]).toEqual([0, 4, new Set(['ok'])]);
   });
 
-  it.each([{ rateLimit: { calls: 1, perMs: 100 } }, { concurrency: { limit: 1 } }])(
-    'lets users take turns at %j',
-    async (resilience) => {
-      const order: string[] = [];
-      const { run } = await bootFrozen([
-        read('get', (_args, call) => sleep(10).then(() => order.push(call.user.id)), { resilience }),
-      ]);
-      await elapse(Promise.all([run(steps(5, 'get'), 'a'), sleep(1).then(() => run(steps(2, 'get'), 'b'))]));
-      expect(order.join('')).toBe('aababaa');
-    },
-  );
+  it.each([
+    [{ rateLimit: { calls: 1, perMs: 100 } }, 'aababaa'],
+    [{ concurrency: { limit: 1 } }, 'ababaaa'],
+  ])('lets users take turns at %j', async (resilience, turns) => {
+    const order: string[] = [];
+    const { run } = await bootFrozen([
+      read('get', (_args, call) => sleep(10).then(() => order.push(call.user.id)), { resilience }),
+    ]);
+    await elapse(Promise.all([run(steps(5, 'get'), 'a'), sleep(1).then(() => run(steps(2, 'get'), 'b'))]));
+    expect(order.join('')).toBe(turns);
+  });
 
   const hanging = {
     resilience: { timeoutMs: 100, retry: false, maxWaitMs: 2_000, concurrency: { limit: 3 }, breaker: { minCalls: 5 } },

@@ -363,7 +363,7 @@ describe('text that is no reference', () => {
     const text = `Re: ${subject}, \${get_customer.result.name}`;
     for (const reply of [send(text), inPlan(text)])
       expect(await received([reads, reply], setup)).toBe(`Re: ${subject}, Ann`);
-    expect(await received([reads, send('${get_customer.result}')], setup)).toBe('${get_customer.result}');
+    expect(await received([reads, send('${get_customer.result}')], setup)).toBe('invalid_reference');
   });
 
   it("is not the engine's own note on a large result, or its quote in an error", async () => {

@@ -381,7 +381,7 @@ describe('the boot', () => {
     [using('${o.result.id}'), /Write \[0\].id or \[\*\].id/],
     [using('${o.result[0].state}'), /no field "state".*id, status/],
     [using("${o.result[?@.state=='lost'][0].id}"), /no field "state"/],
-    [using("${o.result[?@.id=='${args.phone}']}"), /cannot hold another/],
+    [using("${o.result[?@.id=='${args.phone}']}"), /inside a filter is not supported/],
     [using('${item.number}', { forEach: "${o.result[?@.status=='lost']}" }), /no field "number"/],
     [using('${item}', { forEach: '${args.phone}' }), /string is no list/],
     [withSteps({ ...orders, show: ['total'] }), /"show": "total".*no field/],

@@ -21,7 +21,7 @@ import { RunRestorer } from './durable/run-restorer.js';
 import { StoreAccess } from './durable/store-access.js';
 import { StoredRuns } from './durable/stored-runs.js';
 import { Twins } from './durable/twins/twins.js';
-import { BodyLimit } from './http/body-limit.js';
+import { BodyLimit } from './http/bodies/body-limit.js';
 import { ClientAssistants } from './http/client-assistants.js';
 import { createControllers } from './http/controllers.js';
 import { checkHttpOptions, HTTP_OPTIONS, type HttpOptions } from './http/http-options.js';

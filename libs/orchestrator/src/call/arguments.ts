@@ -5,6 +5,7 @@ import type { Outcome } from '../core/run.js';
 import { bytesOf, LARGE_BYTES, notedSizeOf, noteSize } from '../core/sizes.js';
 import { within } from '../core/stop-signal.js';
 import { type Filled, Filler, withoutFilling } from '../plan/filler.js';
+import { HiddenValues } from '../plan/hidden-values.js';
 import { lentArguments } from '../plan/inputs.js';
 import type { Step } from '../plan/step.js';
 import { ComposedText, WrittenNumber } from '../schema/parse-arguments.js';
@@ -27,7 +28,7 @@ export const resolveArguments: Stage = (tool, next) => {
       const { args, problems } = repair(filled.args, spec.parameters, offered);
       if (problems.length > 0) {
         call.resolved = { args: asPlainJson(args) };
-        throw invalidArguments(problems);
+        throw invalidArguments(problems, HiddenValues.of(step, scope.calls).hasAny);
       }
       const lent = lentArguments(step, tool, scope.calls);
       call.resolved = { args, lent };
@@ -50,7 +51,7 @@ export const resolveArguments: Stage = (tool, next) => {
       filled =
         step.template.slots.length === 0
           ? withoutFilling(step.template, scope.maxValueBytes)
-          : inSlices(new Filler(scope.calls, scope.maxValueBytes).fill(step.template), call.stop);
+          : inSlices(new Filler(step, scope.calls, scope.maxValueBytes).fill(step.template), call.stop);
     } catch (error) {
       return unresolved(call, error);
     }

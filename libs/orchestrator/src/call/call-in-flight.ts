@@ -3,6 +3,7 @@ import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import type { Json, JsonObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
+import { ownerKey, ownerOf } from '../core/owner.js';
 import type { RunBytes } from '../core/run-bytes.js';
 import type { CallError, Outcome } from '../core/run.js';
 import { withoutToken } from '../core/settle-token.js';
@@ -32,7 +33,7 @@ export type CallNotice =
 export interface CallScope {
   readonly runId: string;
   readonly caller: Caller;
-  /** Whose turn it takes at a limit. Each run without a user counts as a user of its own. */
+  /** For breakers. Each run without a user counts as a user of its own. */
   readonly userKey: string;
   readonly maxValueBytes: number;
   readonly stop: StopSignal;
@@ -123,6 +124,10 @@ export class CallInFlight implements GuardedCall, HandledCall {
 
   get sent(): JsonObject {
     return this.resolved.args;
+  }
+
+  get turnKey(): string | undefined {
+    return ownerKey(ownerOf(this.scope.caller));
   }
 
   get userKey(): string {

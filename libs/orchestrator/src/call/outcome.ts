@@ -3,6 +3,7 @@ import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import type { CallError, Outcome, Verdict } from '../core/run.js';
 import { bytesOf } from '../core/sizes.js';
+import { HiddenValues } from '../plan/hidden-values.js';
 import { didItsJob, isDegraded } from '../plan/inputs.js';
 import { didNothing, isForeignRefusal, toCallError } from '../policies/classify-error.js';
 import { NoDataError } from '../schema/no-data.js';
@@ -39,7 +40,7 @@ export function outcomeOfValue(call: CallInFlight, value: unknown, isRoute?: boo
   try {
     const result = toJson(value, call.scope.maxValueBytes, isRoute);
     call.bytes += call.scope.bytes.add(bytesOf(result));
-    if (fellBackFrom) return { status: 'fallback', result, error: toCallError(fellBackFrom.error), attempts };
+    if (fellBackFrom) return { status: 'fallback', result, error: errorOf(call, fellBackFrom.error), attempts };
     return { status: 'ok', result, attempts };
   } catch (error) {
     call.logUnexpected(error);
@@ -51,10 +52,18 @@ export function outcomeOfValue(call: CallInFlight, value: unknown, isRoute?: boo
   }
 }
 
+function errorOf({ step, scope, resolved }: CallInFlight, cause: unknown): CallError {
+  const error = toCallError(cause);
+  return {
+    ...error,
+    message: HiddenValues.of(step, scope.calls).takeOutOf(error.message, { ...resolved?.args, ...resolved?.lent }),
+  };
+}
+
 export function outcomeOfError(call: CallInFlight, cause: unknown): Outcome {
   call.logUnexpected(cause);
   const { attempts } = call;
-  const error = toCallError(cause);
+  const error = errorOf(call, cause);
   if (mayHaveWritten(call)) return unknown(error, attempts);
   // The write is done, whatever became of its result.
   if (call.isWrite && call.hasSucceeded) return { status: 'ok', error, attempts };

@@ -16,6 +16,7 @@ import { EFFECTS } from '../core/effects.js';
 import { type JsonObject, setOwn } from '../core/json.js';
 import type { CallError, Outcome, Unresolved } from '../core/run.js';
 import { cut, listOf } from '../core/text.js';
+import { HiddenValues } from '../plan/hidden-values.js';
 import { didItsJob, isDegraded } from '../plan/inputs.js';
 import { pickFields } from '../plan/show.js';
 import { outcomeOfForEach } from './outcome.js';
@@ -145,9 +146,12 @@ export function outcomeOfWorkflow(workflow: CallRecord, usedFallback: boolean): 
   const { code, message } = cause.outcome?.error ?? SUCCEEDED_TOO_LATE;
   // These errors quote the values that they are about.
   const mayReveal = code.startsWith('invalid_') && withChildren(steps).some(hidesItsResult);
+  const hidden = new HiddenValues(
+    withChildren(steps).map((one) => (one.step === undefined ? { ...one, show: [] } : one)),
+  );
   const why = mayReveal
     ? 'It cannot run with the values that it was given.'
-    : cut(message, 2_000).replace(/[^.!?。！？]$/u, '$&.');
+    : cut(hidden.takeOutOf(message, { ...cause.args, ...cause.lent }), 2_000).replace(/[^.!?。！？]$/u, '$&.');
   const isDenied = cause.outcome?.status === 'denied' && left.length === 0;
   return {
     status: writes.some(isUnknown) ? 'unknown' : isDenied ? 'denied' : 'failed',

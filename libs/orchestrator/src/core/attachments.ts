@@ -22,3 +22,18 @@ export function withoutImages(messages: Message[]): Message[] {
 }
 
 export const hasToolImage = (message: Message): boolean => message.role === 'tool' && attachmentsIn(message) > 0;
+
+/** By how each kind of file begins, in base64. */
+const IMAGE_STARTS = { '/9j/': 'image/jpeg', iVBORw: 'image/png', R0lGOD: 'image/gif', UklGR: 'image/webp' };
+
+/** A browser takes an image's type from the file's name, and providers refuse one that the bytes contradict. */
+export function withTrueImageType(url: string): string {
+  const [head, stated] = /^data:(image\/[\w.+-]+);base64,/.exec(url) ?? [];
+  const [, type] = (head && Object.entries(IMAGE_STARTS).find(([start]) => url.startsWith(start, head.length))) || [];
+  return !type || type === stated ? url : `data:${type};base64,${url.slice(head!.length)}`;
+}
+
+export const isTextType = (mediaType: string): boolean =>
+  /^text\/|[/+](?:json|xml|yaml|x-yaml|x-ndjson|jsonl|javascript|x-sh|sql|x-www-form-urlencoded)$/i.test(
+    mediaType.split(';')[0]!.trim(),
+  );

@@ -25,7 +25,7 @@ export interface PlannedCall {
   /** The step whose `when`, `forEach` or workflow gave rise to this call. */
   parent?: string;
   workflow?: Call['workflow'];
-  /** Of a workflow's step: the fields of its result that go into the workflow's. */
+  /** The fields of its result that go to the model, or into its workflow's result. */
   show?: string[];
   /** It is a step of a program's atomic plan. */
   inAtomicPlan?: true;

@@ -32,7 +32,9 @@ export interface AssistantMessage {
   thinking?: Record<string, unknown>[];
   /** In `Run.messages`: whose the fields above are, so that they reach no other provider when the messages are passed on. */
   provider?: string;
-  /** The same mark, inside a run and its conversation. Neither is sent. */
+  /** In `Run.messages`: what else that provider wants back, such as the Responses API's `phase`. */
+  providerState?: Record<string, unknown>;
+  /** The same two, inside a run and its conversation. Neither is sent. */
   origin?: Origin;
 }
 
@@ -69,10 +71,11 @@ export function withoutProviderData({ role, content, tool_calls: calls }: Assist
 /** A message as callers get it. One with nothing but the standard fields needs no mark, and gets none. */
 export function toPublicMessage(message: Message): Message {
   if (!('origin' in message)) return message;
-  const { origin, ...rest } = message;
+  const { origin: { provider, ...state } = {}, ...own } = message;
+  const rest = Object.keys(state).length > 0 ? { ...own, providerState: state } : own;
   const { role: _role, content: _content, tool_calls: calls = [], ...providerData } = rest;
   const isPlain = Object.keys(providerData).length === 0 && calls.every((call) => Object.keys(call).length === 3);
-  return isPlain ? rest : { ...rest, provider: origin?.provider };
+  return isPlain ? rest : { ...rest, provider };
 }
 
 export function fromPublicMessage(message: Message): Message {
@@ -81,8 +84,8 @@ export function fromPublicMessage(message: Message): Message {
     return rest;
   }
   if (!('provider' in message)) return message;
-  const { provider, ...rest } = message;
-  return provider === undefined ? rest : { ...rest, origin: { provider } };
+  const { provider, providerState, ...rest } = message;
+  return provider === undefined ? rest : { ...rest, origin: { ...providerState, provider } };
 }
 
 export function textOf(content: Message['content']): string {

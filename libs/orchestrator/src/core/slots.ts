@@ -11,7 +11,13 @@ interface Holder {
   /** How many of `queue` have not left it. */
   waiting: number;
   queue: Fifo<Waiter>;
-  isInLine: boolean;
+  /** Its latest entry in a line. Any earlier one no longer counts. */
+  place?: Place;
+}
+
+interface Place {
+  holder: Holder;
+  taken: number;
 }
 
 export interface WaitLimit {
@@ -21,13 +27,16 @@ export interface WaitLimit {
   tooLong?: () => Error;
 }
 
-/** A number of slots. Those who wait for one take turns by their key, and each key's are first come, first served. */
+/**
+ * A number of slots. A free one goes to the waiting key that holds fewest, and equals take turns. Each key's waiters are
+ * first come, first served.
+ */
 export class Slots {
   taken = 0;
   waiting = 0;
   private readonly holders = new Map<string | undefined, Holder>();
-  /** The holders that wait, and are under their own limit. */
-  private readonly line = new Fifo<Holder>();
+  /** The holders that wait and are under their own limit, by how many slots they hold. */
+  private readonly lines = new Map<number, Fifo<Place>>();
 
   /** `perKey` does not limit those without a key. */
   constructor(
@@ -66,6 +75,7 @@ export class Slots {
         holder.waiting--;
         this.waiting--;
         while (holder.queue.first?.hasLeft) holder.queue.shift();
+        if (holder.waiting === 0) this.leaveLine(holder);
       };
       const giveUp = (error: Error): void => {
         end();
@@ -76,9 +86,8 @@ export class Slots {
       const timer = maxWaitMs === undefined ? undefined : setTimeout(() => giveUp(tooLong!()), maxWaitMs);
       const ignoreStop = stop?.onStop(giveUp);
       holder.queue.push(waiter);
-      holder.waiting++;
       this.waiting++;
-      this.lineUp(holder);
+      if (++holder.waiting === 1) this.lineUp(holder);
     });
   }
 
@@ -97,10 +106,8 @@ export class Slots {
 
   /** Gives the free slots to those who wait. Call it when a `size` that is a function may have grown. */
   handOut(): void {
-    while (this.line.length > 0 && this.hasRoom()) {
-      const holder = this.line.shift()!;
-      holder.isInLine = false;
-      if (holder.waiting === 0) continue;
+    while (this.lines.size > 0 && this.hasRoom()) {
+      const { holder } = this.lines.get(Math.min(...this.lines.keys()))!.first!;
       holder.taken++;
       this.taken++;
       holder.queue.first!.grant();
@@ -117,14 +124,24 @@ export class Slots {
   }
 
   private lineUp(holder: Holder): void {
-    while (this.line.first?.waiting === 0) this.line.shift()!.isInLine = false;
-    if (holder.isInLine || holder.waiting === 0 || this.isAtLimit(holder)) return;
-    holder.isInLine = true;
-    this.line.push(holder);
+    this.leaveLine(holder);
+    if (holder.waiting === 0 || this.isAtLimit(holder)) return;
+    const { taken } = holder;
+    if (!this.lines.has(taken)) this.lines.set(taken, new Fifo());
+    this.lines.get(taken)!.push((holder.place = { holder, taken }));
+  }
+
+  /** The first entry of each line always counts. */
+  private leaveLine(holder: Holder): void {
+    const { taken = -1 } = holder.place ?? {};
+    const line = this.lines.get(taken);
+    holder.place = undefined;
+    while (line?.first && line.first.holder.place !== line.first) line.shift();
+    if (line?.length === 0) this.lines.delete(taken);
   }
 
   private holderOf(key: string | undefined): Holder {
-    if (!this.holders.has(key)) this.holders.set(key, { taken: 0, waiting: 0, queue: new Fifo(), isInLine: false });
+    if (!this.holders.has(key)) this.holders.set(key, { taken: 0, waiting: 0, queue: new Fifo() });
     return this.holders.get(key)!;
   }
 

@@ -1,7 +1,7 @@
 import type { Owner } from '../core/owner.js';
 import { STORABLE_NAME } from '../core/text.js';
-import type { Started } from '../run/facts.js';
 import { runsBefore } from './conversations.js';
+import { readOutline } from './outline.js';
 import type { StoreAccess } from './store-access.js';
 import { LAST_POSITION } from './store.js';
 
@@ -35,7 +35,9 @@ export async function positionOfMessage(
 
 /** The id of the owner's run for this chat that is going on now, if there is one. */
 export async function runningInChat(access: StoreAccess, owner: Owner, chatId: string): Promise<string | undefined> {
-  const runs =
-    access.isConfigured && owner.userId ? await (await access.store()).recent(owner, LAST_POSITION, LATEST_RUNS) : [];
-  return runs.find(({ status, started }) => status === 'running' && (started as Started).chat?.id === chatId)?.id;
+  if (!access.isConfigured || !owner.userId) return undefined;
+  const store = await access.store();
+  for (const run of await store.recent(owner, LAST_POSITION, LATEST_RUNS))
+    if (run.status === 'running' && (await readOutline(store, run))?.chatId === chatId) return run.id;
+  return undefined;
 }

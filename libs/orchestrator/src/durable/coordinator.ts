@@ -4,6 +4,7 @@ import type { SharedRates } from '../policies/rate-limit.js';
 import type { Notice } from '../run/events.js';
 import type { Stamped } from '../run/facts.js';
 import type { ProcessWatch } from '../run/journal.js';
+import type { TextPlace } from './reply-so-far.js';
 import type { DueRun } from './store.js';
 
 export type Role = 'both' | 'api' | 'worker';
@@ -16,7 +17,7 @@ export type LiveEvent = (Stamped<Notice> & { seq?: undefined }) | { runId: strin
 export type Signal =
   | { type: 'cancel' | 'settle' | 'watch'; id: string }
   | { type: 'offer'; run: RunToAdvance }
-  | { type: 'event'; event: LiveEvent }
+  | { type: 'event'; event: LiveEvent; place?: TextPlace }
   | { type: 'breaker'; name: string; forMs: number };
 
 /** Decides where a run that nobody waits for goes on, and carries news between the instances on one store. */

@@ -23,6 +23,7 @@ import { refuseOtherAssistant } from './conversations.js';
 import { eventsOf } from './event-streams.js';
 import { LateOutcomes } from './late-outcomes.js';
 import { type LocalClaim, LocalClaims } from './local-claims.js';
+import { outlineOf } from './outline.js';
 import { Recovery } from './recovery.js';
 import type { ClientRequest } from './retries/client-request.js';
 import { retell } from './retries/progress.js';
@@ -191,7 +192,7 @@ export class NewRuns {
       const facts = course.facts.map((fact) => values.pack(fact));
       const created = await this.create(
         store,
-        { ...newRun, idempotencyKey: retry.keyAfter(earlier) },
+        { ...newRun, idempotencyKey: retry.keyAfter(earlier), outline: outlineOf(course.facts[0] as Stamped<Started>) },
         facts,
         started,
         stop,

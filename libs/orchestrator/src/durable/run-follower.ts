@@ -70,8 +70,8 @@ export class RunFollower {
         isPolling = true;
       }, POLL_MS);
 
-      subscriber.add(this.live.of(id).subscribe(hear));
       inOrder(catchUp);
+      subscriber.add(this.live.of(id, after > 0).subscribe(hear));
       return () => clearInterval(poll);
     });
   }

@@ -2,13 +2,12 @@ import { Injectable } from '@nestjs/common';
 import { callOf } from '../core/call-record.js';
 import { aCount } from '../core/check-options.js';
 import { InputError } from '../core/errors.js';
-import { isObject, pick } from '../core/json.js';
+import { pick } from '../core/json.js';
 import type { Page, PastDecision, RunSummary } from '../core/lists.js';
-import { textOf } from '../core/messages.js';
 import { isInReach, type Owner, type Staff } from '../core/owner.js';
 import { cut } from '../core/text.js';
-import type { Stamped, Started } from '../run/facts.js';
 import { type Asker, Owners } from '../run/owners.js';
+import { readOutline, type RunOutline } from './outline.js';
 import { StoreAccess, type StoredRun } from './store-access.js';
 import { LAST_POSITION, type RunHeader } from './store.js';
 
@@ -16,7 +15,6 @@ import { LAST_POSITION, type RunHeader } from './store.js';
 const MOST_SEARCHED = 1_000;
 const SEARCH_BATCH = 200;
 const DECIDED_RUNS_A_PAGE = 20;
-const MOST_TOOLS_NAMED = 10;
 
 export interface RunQuery {
   /** Default: 50. */
@@ -24,7 +22,7 @@ export interface RunQuery {
   /** The id of a run. Only older ones are listed. */
   before?: string;
   status?: string;
-  /** Words of its question or of its plan, or its id. */
+  /** Words from the first 2,000 characters of its question or of its plan, or its id. */
   search?: string;
 }
 
@@ -47,10 +45,10 @@ export class RunLists {
     for (let searched = batch; ; searched += batch) {
       const runs = await store.recent(owner, position, batch);
       for (const run of runs) {
-        const started = run.started as Stamped<Started>;
-        if ((status && run.status !== status) || !hasWords(started, words)) continue;
+        const outline = status && run.status !== status ? undefined : await readOutline(store, run);
+        if (!outline || !hasWords(run, outline, words)) continue;
         if (entries.length === limit) return { entries, next: entries.at(-1)!.id };
-        entries.push(summaryOf(run, started));
+        entries.push(summaryOf(run, outline));
       }
       const last = runs[batch - 1];
       if (!last || searched >= MOST_SEARCHED) return { entries, next: last?.id };
@@ -79,27 +77,13 @@ export class RunLists {
   }
 }
 
-const questionOf = ({ input }: Started): string => textOf(input.at(-1)?.content);
-
-function hasWords(started: Stamped<Started>, words: string[]): boolean {
-  if (words.length === 0) return true;
-  const text = `${questionOf(started)} ${JSON.stringify(started.plan) ?? ''}`.toLowerCase();
-  return words.every((word) => text.includes(word) || word === started.runId);
+function hasWords({ id }: RunHeader, { question, plan = '' }: RunOutline, words: string[]): boolean {
+  const text = `${question} ${plan}`.toLowerCase();
+  return words.every((word) => text.includes(word) || word === id);
 }
 
-function summaryOf({ id, status, conversationId }: RunHeader, started: Stamped<Started>): RunSummary {
-  const steps = isObject(started.plan) ? started.plan.steps : started.plan;
-  const tools =
-    Array.isArray(steps) &&
-    new Set(steps.flatMap((step) => (isObject(step) && typeof step.tool === 'string' ? step.tool : [])));
-  return {
-    id,
-    status,
-    conversationId,
-    startedAt: started.at,
-    question: cut(questionOf(started), 200),
-    ...(tools && { tools: [...tools].slice(0, MOST_TOOLS_NAMED) }),
-  };
+function summaryOf({ id, status, conversationId }: RunHeader, { startedAt, question, tools }: RunOutline): RunSummary {
+  return { id, status, conversationId, startedAt, question: cut(question, 200), ...(tools && { tools }) };
 }
 
 /** The store knows only that the user meant to decide. The facts say whether they did. */

@@ -13,6 +13,7 @@ import type { HistorySummary } from '../prompt/history-summary.js';
 import type { ChatPlace, Fact, Stamped } from '../run/facts.js';
 import type { ConversationMemory } from '../run/journal.js';
 import type { Coordinator } from './coordinator.js';
+import type { RunOutline } from './outline.js';
 
 /** How long a lease lasts if it is not renewed. */
 export const LEASE_MS = 5_000;
@@ -30,6 +31,8 @@ export interface NewRun extends Owner {
   assistant?: string;
   /** A digest of the name that its request shares with its retries. */
   request?: string;
+  /** JSON that `recent` gives back. */
+  outline?: RunOutline;
 }
 
 /** A run, at the epoch at which one process has it. Only the holder of the current epoch can add facts. */
@@ -180,8 +183,8 @@ export interface RunStore {
     beforePosition: number,
     limit: number,
   ): Promise<(RunHeader & { memory?: RunMemory })[]>;
-  /** The owner's runs, newest first, each with its first fact. */
-  recent(owner: Owner, beforePosition: number, limit: number): Promise<(RunHeader & { started: StoredFact })[]>;
+  /** The owner's runs, newest first. */
+  recent(owner: Owner, beforePosition: number, limit: number): Promise<(RunHeader & Pick<NewRun, 'outline'>)[]>;
   /** Notes who decides on a call of the run. Doing so again, or for a run that is gone, changes nothing. */
   addDecider(id: string, decider: Owner): Promise<void>;
   /** The runs in the approver's reach that have them as a decider, newest first. */

@@ -89,7 +89,7 @@ export class ClientRoutes extends Routes {
       };
       return context.deliver(
         this.newRuns.stream({ input: asked.input, client }, options),
-        new UiMessageFormat({ expose, resetStep }),
+        new UiMessageFormat({ expose, resetStep, namesMessage: !asked.hasAnswer }),
       );
     }
     if (!this.access.isConfigured) throw new InputError('Approvals need a store, and none is configured.');
@@ -103,7 +103,7 @@ export class ClientRoutes extends Routes {
   async resumeChat(context: RouteContext): Promise<void> {
     const { user, expose, exchange } = context;
     const id = await runningInChat(this.access, context.asker, context.id);
-    if (id) await context.deliver(this.stored.watch(id, user, 0), new UiMessageFormat({ expose }));
+    if (id) await context.deliver(this.stored.watch(id, user, 0), new UiMessageFormat({ expose, namesMessage: true }));
     else exchange.send(HttpStatus.NO_CONTENT, undefined);
   }
 

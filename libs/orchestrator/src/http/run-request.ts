@@ -4,6 +4,7 @@ import { isObject } from '../core/json.js';
 import type { ContentPart, Message } from '../core/messages.js';
 import { quote } from '../core/text.js';
 import { toMessages } from '../run/input.js';
+import { fromClientFile } from './client-files.js';
 
 export interface RunRequest {
   input: Message[];
@@ -60,8 +61,6 @@ function fromClient(message: Message, index: number): Message {
   return { role: 'assistant', content: text, ...(calls?.length && { tool_calls: calls }) };
 }
 
-const PDF = 'data:application/pdf';
-
 /** The model's server would fetch any other address, from inside its own network. */
 function partFromClient({ type, text, image_url: image, file }: ContentPart, role: string, index: number): ContentPart {
   if (type === 'text' && typeof text === 'string') return { type, text };
@@ -73,10 +72,7 @@ function partFromClient({ type, text, image_url: image, file }: ContentPart, rol
   ) {
     return { type, image_url: { url: image.url, ...(typeof image.detail === 'string' && { detail: image.detail }) } };
   }
-  if (type === 'file' && role === 'user' && typeof file?.file_data === 'string' && file.file_data.startsWith(PDF))
-    return {
-      type,
-      file: { file_data: file.file_data, filename: typeof file.filename === 'string' ? file.filename : 'file.pdf' },
-    };
-  throw new InputError(`input[${index}].content may hold only text, and a user's images and PDFs as data: URLs.`);
+  if (type === 'file' && role === 'user' && typeof file?.file_data === 'string' && file.file_data.startsWith('data:'))
+    return fromClientFile(file.file_data, file.filename);
+  throw new InputError(`input[${index}].content may hold only text, and a user's images and files as data: URLs.`);
 }

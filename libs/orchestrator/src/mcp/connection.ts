@@ -1,9 +1,11 @@
 import {
   type CallToolResult,
   type Client,
+  InsufficientScopeError,
   ProtocolError,
   ProtocolErrorCode,
   type Tool,
+  UnauthorizedError,
 } from '@modelcontextprotocol/client';
 import { extendTimeout } from '../call/context.js';
 import { canonicalJson } from '../core/canonical-json.js';
@@ -11,8 +13,9 @@ import { ConfigurationError, ToolError } from '../core/errors.js';
 import { logWarning } from '../core/log.js';
 import { cut, messageOf } from '../core/text.js';
 import type { ToolContext } from '../core/tool-context.js';
-import { NotCalled } from '../policies/classify-error.js';
-import { headersFor, withoutCredentials } from '../remote/headers.js';
+import { NotCalled, RemoteError } from '../policies/classify-error.js';
+import { Credentials } from '../remote/credentials.js';
+import { headersFor } from '../remote/headers.js';
 import { neverConnected, TOO_MANY_REQUESTS, UNREACHABLE } from '../remote/unreached.js';
 import type { McpSource } from './options.js';
 import { valueOf } from './results.js';
@@ -23,6 +26,16 @@ const FIRST_RETRY_MS = 250;
 const MOST_IDLE_MS = 300_000;
 const MOST_SESSIONS = 200;
 const MOST_ERROR_CHARS = 4_000;
+
+/** The errors with which a server turns a call away before it has done anything. */
+const REFUSALS = new Set([
+  ProtocolErrorCode.ParseError,
+  ProtocolErrorCode.InvalidRequest,
+  ProtocolErrorCode.InvalidParams,
+  ProtocolErrorCode.MethodNotFound,
+  ProtocolErrorCode.MissingRequiredClientCapability,
+  ProtocolErrorCode.UrlElicitationRequired,
+]);
 
 /** Stays connected to one MCP server, and reports its tools whenever they may have changed. */
 export class Connection {
@@ -66,9 +79,13 @@ export class Connection {
       });
     } catch (error) {
       if (context.signal.aborted) throw error;
-      const message = withoutCredentials(messageOf(error), headers);
-      if (error instanceof ToolError || (isSent && error instanceof ProtocolError && isRefusal(error)))
-        throw new ToolError(message);
+      const address = 'url' in this.source ? new URL(this.source.url) : undefined;
+      const message = new Credentials(headers, address).outOfError(messageOf(error));
+      if (error instanceof ToolError) throw new ToolError(message);
+      if (error instanceof InsufficientScopeError || error instanceof UnauthorizedError)
+        throw new ToolError(cut(`The server of this tool refused the credentials. ${message}`, MOST_ERROR_CHARS));
+      if (isSent && error instanceof ProtocolError)
+        throw new (REFUSALS.has(error.code) ? ToolError : RemoteError)(cut(message, MOST_ERROR_CHARS) + linksIn(error));
       const { status } = error as { status?: number };
       if (status === 429) throw new NotCalled(TOO_MANY_REQUESTS);
       if (status === 401 || status === 403)
@@ -167,6 +184,11 @@ async function callTool(
   return valueOf((await result) as CallToolResult);
 }
 
-function isRefusal({ code }: ProtocolError): boolean {
-  return [ProtocolErrorCode.InvalidParams, ProtocolErrorCode.MethodNotFound].includes(code);
+/** A server that wants the user to sign in, or to agree to something, names the page. */
+function linksIn({ data }: ProtocolError): string {
+  const { elicitations } = Object(data) as { elicitations?: unknown };
+  return (Array.isArray(elicitations) ? elicitations.slice(0, 5) : [])
+    .filter((one) => typeof one?.url === 'string' && /^https?:/.test(one.url))
+    .map(({ url, message = '' }) => ` The user must first open ${cut(url, 2_000)} (${cut(String(message), 300)})`)
+    .join('');
 }

@@ -1,13 +1,15 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/server';
 import { isParked } from '../call/waiting.js';
+import { isTextType } from '../core/attachments.js';
 import { canonicalJson } from '../core/canonical-json.js';
 import { ToolError } from '../core/errors.js';
 import { isObject, isPlainObject, parseOrUndefined } from '../core/json.js';
 import type { Call, Run } from '../core/run.js';
+import { orUndefined } from '../core/text.js';
 import { pickFields } from '../plan/show.js';
 import type { PlanStep } from '../plan/syntax.js';
 import { writesNote } from '../prompt/summary.js';
-import { parseKeepingIds } from '../remote/json.js';
+import { parseKeepingIds, withExactIds } from '../remote/json.js';
 
 /** A tool's result that reaches an MCP client as these blocks, such as an image, and not as JSON text. */
 export function mcpContent(blocks: ContentBlock[]): { mcpContent: ContentBlock[] } {
@@ -76,14 +78,22 @@ export function planResult(run: Run, steps: unknown): CallToolResult {
 
 /** Another server's result, as a value that references can read. */
 export function valueOf({ isError, content: blocks, structuredContent }: CallToolResult): unknown {
-  const content = Array.isArray(blocks) ? blocks.filter((block) => isObject(block)) : [];
+  const content = Array.isArray(blocks) ? blocks.filter((block) => isObject(block)).map(withBlobAsText) : [];
   const texts = content.flatMap((block) => (block.type === 'text' ? [block.text] : []));
   const text = texts.join('\n');
   if (isError) throw new ToolError(text || 'The MCP server reported an error.');
   if (structuredContent !== undefined && structuredContent !== null)
-    return withOtherContent(structuredContent, content);
+    return withExactIds(withOtherContent(structuredContent, content), text);
   if (texts.length < content.length) return mcpContent(content);
   return /^\s*[[{]/.test(text) ? parseKeepingIds(text) : text;
+}
+
+function withBlobAsText(block: ContentBlock): ContentBlock {
+  if (block.type !== 'resource' || !isObject(block.resource) || !('blob' in block.resource)) return block;
+  const { blob, ...resource } = block.resource;
+  const decode = (): string => new TextDecoder('utf-8', { fatal: true }).decode(Buffer.from(blob, 'base64'));
+  const text = isTextType(String(resource.mimeType)) ? orUndefined(decode) : undefined;
+  return text === undefined ? block : { ...block, resource: { ...resource, text } };
 }
 
 /** `content` is meant to repeat the structured result, but may be the document itself, of which that is only the metadata. */

@@ -1,5 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Client, StreamableHTTPClientTransport, type Tool, type Transport } from '@modelcontextprotocol/client';
+import {
+  Client,
+  ProtocolError,
+  StreamableHTTPClientTransport,
+  type Tool,
+  type Transport,
+} from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { pick } from '../core/json.js';
 import { neverConnected } from '../remote/unreached.js';
@@ -62,16 +68,24 @@ export class Session {
         client.getServerCapabilities()?.tools && !pages.has(cursor) && pages.size < MOST_PAGES;
       ) {
         const params = cursor === undefined ? {} : { cursor };
-        const page = (await client.request({ method: 'tools/list', params }, ANY_RESULT, {
-          timeout: CONNECT_TIMEOUT_MS,
-        })) as { tools: Tool[]; nextCursor?: string };
+        // An empty cursor is a cursor, though some servers mean by it that there is no more.
+        const page = (await client
+          .request({ method: 'tools/list', params }, ANY_RESULT, {
+            timeout: CONNECT_TIMEOUT_MS,
+          })
+          .catch((error: unknown) =>
+            cursor === '' && error instanceof ProtocolError ? { tools: [] } : Promise.reject(error),
+          )) as { tools: Tool[]; nextCursor?: string };
         pages.set(
           cursor,
           page.tools.filter((tool) => typeof tool?.name === 'string'),
         );
-        cursor = page.nextCursor || undefined;
+        cursor = page.nextCursor ?? undefined;
       }
-      return [...pages.values()].flat();
+      const firstNames = new Set(pages.get(undefined)?.map(({ name }) => name));
+      return [...pages].flatMap(([cursor, tools]) =>
+        cursor === '' ? tools.filter(({ name }) => !firstNames.has(name)) : tools,
+      );
     });
   }
 

@@ -24,12 +24,14 @@ import type { NewRuns } from '../durable/new-runs.js';
 import type { ClientRequest } from '../durable/retries/client-request.js';
 import { clientMessage } from '../http/client-view.js';
 import { PLAN_TOOL } from '../prompt/plan-tool.js';
+import { portableSchema } from '../providers/portable-schema.js';
 import type { RunSettings } from '../run/active-run.js';
 import type { RunEvent } from '../run/events.js';
 import type { RunOptions } from '../run/options.js';
 import type { GivenPlan } from '../run/run-steps.js';
 import { RunStop } from '../run/run-stop.js';
 import { isTooDeep } from '../schema/parse-arguments.js';
+import type { JsonSchema } from '../schema/validator.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 import { SEARCH_TOOLS } from '../tools/search/search-tool.js';
 import { callResult, planResult, refusal } from './results.js';
@@ -46,6 +48,12 @@ export interface ServerParts {
 }
 
 const DIALECT = 'https://json-schema.org/draft/2020-12/schema';
+
+/** Clients pass a schema on as it is, and Claude's API refuses a whole request for one of these at its root. */
+function withoutRootUnion(schema: JsonSchema): JsonSchema {
+  if (schema.oneOf ?? schema.anyOf ?? schema.allOf) return portableSchema(schema);
+  return { ...(schema.$defs && { $schema: DIALECT }), ...schema };
+}
 
 /** An MCP server for one request. Each call is an ordinary run, so guards, permissions and approval all apply. */
 export function createToolServer(parts: ServerParts): Server {
@@ -64,8 +72,7 @@ export function createToolServer(parts: ServerParts): Server {
         name,
         description,
         inputSchema: {
-          ...(parameters.$defs && { $schema: DIALECT }),
-          ...parameters,
+          ...withoutRootUnion(parameters),
           type: 'object',
         } as Tool['inputSchema'],
         // A second call over MCP has another key, so no write is idempotent to the client.

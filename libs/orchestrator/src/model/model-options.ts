@@ -103,7 +103,12 @@ function aChatModelOr(someOptions: Rule): Rule {
 }
 
 export const aModel = aChatModelOr(shape(RULES, ['name']));
-export const aModelOverride = aChatModelOr(shape(RULES));
+export const aModelOverride = aChatModelOr((value, place) => {
+  shape(RULES)(value, place);
+  // `apiKey: keys[tenant]` is `undefined` for a tenant without one, who must not be served on the module's key.
+  if ('apiKey' in (value as object) && (value as ModelOptions).apiKey === undefined)
+    notAnOption('is undefined. Give a key, or leave the field out.')(value, `${place}.apiKey`);
+});
 
 /** The name of the tool that `params.tool_choice` forces, in the form of either API. */
 export function forcedToolOf(params: ModelOptions['params']): string | undefined {

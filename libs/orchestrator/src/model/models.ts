@@ -6,10 +6,11 @@ import { withCheckedReplies } from './checked-replies.js';
 import { FallbackModel } from './fallback-model.js';
 import { isChatModel, type ModelOverride, SETTINGS_RULES, settingsOf } from './model-options.js';
 import type { ChatModel, ModelOptions } from './model.js';
-import { withPrice } from './price.js';
+import { type Budget, withMeter } from './price.js';
 import { withOwnProviderData } from './provider-data.js';
 import { withAttachmentNotes } from './refused-attachments.js';
 import { pauseOf, withRetries } from './retries.js';
+import { withoutStaleReasoning } from './stale-reasoning.js';
 import { withStallTimeout } from './stall-timeout.js';
 import { withWithdrawal } from './withdrawal.js';
 
@@ -34,6 +35,7 @@ export function buildModel(
   model: ModelOptions | ChatModel | undefined,
   provider: ModelProvider,
   adapt = (one: ChatModel): ChatModel => one,
+  budget?: Budget,
 ): ChatModel {
   if (!model) {
     throw new ModelError(
@@ -44,10 +46,15 @@ export function buildModel(
   const { timeoutMs = DEFAULT_TIMEOUT_MS, maxRetries = 2, price } = model;
   const bare = isChatModel(model) ? model : provider.connect(model);
   const checked = bare === model ? withOwnProviderData(withCheckedReplies(bare)) : bare;
-  const oneTry = withWithdrawal(withStallTimeout(price ? withPrice(checked, price) : checked, timeoutMs));
-  const first = withRetries(adapt(withAttachmentNotes(oneTry)), maxRetries, timeoutMs, pauseOf(bare));
+  const oneTry = withMeter(withWithdrawal(withStallTimeout(checked, timeoutMs)), price, budget);
+  const first = withRetries(
+    adapt(withAttachmentNotes(withoutStaleReasoning(oneTry))),
+    maxRetries,
+    timeoutMs,
+    pauseOf(bare),
+  );
   const fallback = fallbackOf(model);
-  return fallback ? new FallbackModel(first, () => buildModel(fallback, provider, adapt)) : first;
+  return fallback ? new FallbackModel(first, () => buildModel(fallback, provider, adapt, budget)) : first;
 }
 
 /** With the server of its model, unless it names its own. */

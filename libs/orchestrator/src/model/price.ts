@@ -1,10 +1,11 @@
-import { tap } from 'rxjs';
+import { defer, tap } from 'rxjs';
 import { attachmentsIn, withoutImages } from '../core/attachments.js';
 import { ConfigurationError, ModelError } from '../core/errors.js';
 import type { Usage } from '../core/run.js';
 import {
   type ChatModel,
   mapReply,
+  type ModelEvent,
   type ModelOptions,
   type ModelRequest,
   type Price,
@@ -18,11 +19,11 @@ export const bytesOfReply = ({ text, calls }: Reply): number =>
   calls.reduce((sum, call) => sum + Buffer.byteLength(call.arguments), Buffer.byteLength(text));
 
 /** A limit must hold on a server that reports no usage too. Three bytes a token suits both JSON and Chinese. */
-export function estimateUsage({ messages, tools }: ModelRequest, reply: Reply): Usage {
+export function estimateUsage({ messages, tools }: ModelRequest, replyBytes: number): Usage {
   const images = messages.reduce((sum, message) => sum + attachmentsIn(message), 0);
   const inputTokens =
     Math.ceil(Buffer.byteLength(JSON.stringify([withoutImages(messages), tools])) / 3) + images * TOKENS_OF_IMAGE;
-  const outputTokens = Math.ceil(bytesOfReply(reply) / 3);
+  const outputTokens = Math.ceil(replyBytes / 3);
   return { inputTokens, outputTokens, totalTokens: inputTokens + outputTokens };
 }
 
@@ -34,18 +35,53 @@ function costOf(usage: Usage, { input, output, cachedInput = input, cacheWrite =
   return (uncached * input + cachedTokens * cachedInput + cacheWriteTokens * cacheWrite + billedOutput * output) / 1e6;
 }
 
-export function withPrice(model: ChatModel, price: Price): ChatModel {
-  const priced = (usage: Usage): Usage => ({ ...usage, cost: costOf(usage, price) });
+/** A run's limits on tokens and money. */
+export interface Budget {
+  readonly limitsTokens: boolean;
+  /** Throws if no further request may be made. */
+  check(): void;
+  /** Of a try that was paid for, and gave no reply. */
+  noteWasted(usage: Usage): void;
+}
+
+/** Counts every try, since a provider also bills a reply that is empty, breaks off or is stopped. */
+export function withMeter(model: ChatModel, price: Price | undefined, budget: Budget | undefined): ChatModel {
+  if (!price && !budget?.limitsTokens) return model;
   return wrapModel(model, (request, signal) =>
-    model.stream(request, signal).pipe(
-      mapReply((reply) => {
-        const usage = reply.usage?.totalTokens ? reply.usage : estimateUsage(request, reply);
-        return { ...reply, usage: priced(usage) };
-      }),
-      tap({ error: (error: unknown) => error instanceof ModelError && (error.usage &&= priced(error.usage)) }),
-    ),
+    defer(() => {
+      budget?.check();
+      let [bytes, hasReplied] = [0, false];
+      const counted = (reported: Usage | undefined): Usage => {
+        const usage = reported?.totalTokens ? reported : estimateUsage(request, bytes);
+        return price ? { ...usage, cost: costOf(usage, price) } : usage;
+      };
+      const wasted = (reported?: Usage): Usage => {
+        const usage = counted(reported);
+        budget?.noteWasted(usage);
+        return usage;
+      };
+      return model.stream(request, signal).pipe(
+        mapReply((reply) => {
+          [bytes, hasReplied] = [bytesOfReply(reply), true];
+          return { ...reply, usage: counted(reply.usage) };
+        }),
+        tap({
+          next: (event) => {
+            if (event.type.endsWith('_delta')) bytes += Buffer.byteLength(textOfDelta(event));
+          },
+          error: (error: unknown) => {
+            if (error instanceof ModelError && (bytes > 0 || error.usage || error.problem === 'empty'))
+              error.usage = wasted(error.usage);
+          },
+          unsubscribe: () => void (bytes > 0 && !hasReplied && wasted()),
+        }),
+      );
+    }),
   );
 }
+
+const textOfDelta = (event: ModelEvent): string =>
+  'arguments' in event ? event.arguments : 'text' in event ? event.text : '';
 
 /** A budget that one of the models could spend unseen would be no budget. */
 export function requirePrice(model: ModelOptions | ChatModel | undefined, maxCost = Infinity, place = 'model'): void {

@@ -7,6 +7,7 @@ const TOO_LONG = new RegExp(
     'too many (?:input )?tokens(?!.{0,20}wait)',
     'exceeded model token limit', // Kimi
     'range of input length', // Qwen
+    'input length.{0,40}exceeds',
     'input token count.{0,40}exceeds', // Gemini
     'prompt exceeds max length|prompt ?超长|超[出过].{0,12}(?:上下文|最大长度|长度限制)', // GLM
     'maximum prompt length', // xAI

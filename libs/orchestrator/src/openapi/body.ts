@@ -139,10 +139,15 @@ function completeFields(object: JsonSchema, type: string, reader: SchemaReader):
     for (const [name, field] of Object.entries(properties)) setOwn(properties, name, orNull(field));
 }
 
+function holdsFile(written: unknown, reader: SchemaReader, levels = MOST_LEVELS): boolean {
+  if (!isObject(written) || levels === 0) return false;
+  const { format, items, anyOf = [], allOf = [] } = reader.follow(written);
+  return format === 'binary' || [items, ...anyOf, ...allOf].some((part) => holdsFile(part, reader, levels - 1));
+}
+
 function dropFiles({ properties = {}, required = [] }: JsonSchema, reader: SchemaReader): void {
   for (const [name, field] of Object.entries(properties)) {
-    const schema = reader.follow(field);
-    if ((isObject(schema.items) ? schema.items : schema).format !== 'binary') continue;
+    if (!holdsFile(field, reader)) continue;
     if (required.includes(name) || Object.keys(properties).length === 1)
       throw new Error(`its body needs the file ${quote(name)}, which a model cannot give`);
     delete properties[name];

@@ -6,6 +6,7 @@ import type { JsonSchema } from '../schema/validator.js';
 import { type Body, JSON_TYPE, withBody } from './body.js';
 import type { Document } from './document.js';
 import type { OpenApiTool } from './options.js';
+import { forQuery } from './query-schema.js';
 import { type Encoding, leavesItsPlace } from './styles.js';
 
 const METHODS = ['get', 'head', 'post', 'put', 'patch', 'delete', 'options'];
@@ -136,7 +137,7 @@ class OperationReader {
         const { name, in: place, description, style, explode, content } = one.value;
         const argument = Object.hasOwn(properties, name) ? `${name}_${place}` : name;
         setOwn(properties, argument, {
-          ...this.schemaOf(one),
+          ...(place === 'query' && !content ? forQuery(this.schemaOf(one), this.requests) : this.schemaOf(one)),
           ...(typeof description === 'string' && { description }),
         });
         if (place === 'path' || isTrue(one.value.required)) required.push(argument);

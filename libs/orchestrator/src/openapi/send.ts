@@ -1,6 +1,7 @@
 import { promisify } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
 import type { Dispatcher } from 'undici';
+import { isTextType } from '../core/attachments.js';
 import { CallFailure, ToolError } from '../core/errors.js';
 import { ownValue, pick } from '../core/json.js';
 import { DEFAULT_LIMITS } from '../core/run.js';
@@ -8,7 +9,7 @@ import { cut, orUndefined } from '../core/text.js';
 import { toolContent } from '../core/tool-content.js';
 import { NotCalled } from '../policies/classify-error.js';
 import { agentFor } from '../providers/openai/transport.js';
-import { withoutCredentials } from '../remote/headers.js';
+import { Credentials } from '../remote/credentials.js';
 import { parseKeepingIds } from '../remote/json.js';
 import { neverConnected, TOO_MANY_REQUESTS, UNREACHABLE } from '../remote/unreached.js';
 import type { RemoteRequest } from './request.js';
@@ -21,10 +22,11 @@ const MOST_ERROR_CHARS = 4_000;
 export async function send(
   base: URL,
   first: RemoteRequest,
-  credentials: Record<string, string>,
+  ownHeaders: Record<string, string>,
   signal: AbortSignal,
 ): Promise<unknown> {
-  const headers = { accept: 'application/json, */*;q=0.5', ...credentials, ...first.headers };
+  const headers = { accept: 'application/json, */*;q=0.5', ...ownHeaders, ...first.headers };
+  const credentials = new Credentials(ownHeaders, base);
   const isRead = first.method === 'GET' || first.method === 'HEAD';
   for (let { path } = first, redirects = 0; ; redirects++) {
     // The server is given apart from the path, so that no path can name another.
@@ -52,14 +54,14 @@ export async function send(
   }
 }
 
-const locationOf = (location: unknown, credentials: Record<string, string>): object | null =>
-  typeof location === 'string' ? { location: withoutCredentials(location, credentials) } : null;
+const locationOf = (location: unknown, credentials: Credentials): object | null =>
+  typeof location === 'string' ? { location: credentials.outOfResult(location) } : null;
 
 const DECOMPRESS = { gzip: promisify(unzip), deflate: promisify(unzip), br: promisify(brotliDecompress) };
 
 async function resultOf(
   { statusCode: status, headers, body }: Dispatcher.ResponseData,
-  credentials: Record<string, string>,
+  credentials: Credentials,
   isRead: boolean,
 ): Promise<unknown> {
   const chunks: Buffer[] = [];
@@ -81,7 +83,7 @@ async function resultOf(
 
   if (status === 429) throw new NotCalled(TOO_MANY_REQUESTS, headers);
   if (status >= 300) {
-    const message = cut(`HTTP ${status}: ${withoutCredentials(text(), credentials)}`, MOST_ERROR_CHARS);
+    const message = cut(`HTTP ${status}: ${credentials.outOfError(text())}`, MOST_ERROR_CHARS);
     throw status < 500 && status !== 408
       ? new ToolError(message)
       : Object.assign(new Error(message), { headers: pick(headers, ['retry-after']) });
@@ -94,7 +96,8 @@ async function resultOf(
   if (size === 0) return locationOf(headers.location, credentials);
   if (/^image\/(?:png|jpeg|gif|webp)$/i.test(type))
     return toolContent([{ type: 'image', data: bytes, mimeType: type.toLowerCase() }]);
-  if (!/^$|^text\/|json|xml|yaml|urlencoded/i.test(type))
+  if (type && !isTextType(type) && !/json/i.test(type))
     return { note: 'This file cannot be shown.', mimeType: type, bytes: size };
-  return /^$|json/i.test(type) ? parseKeepingIds(text()) : text();
+  const shown = credentials.outOfResult(text());
+  return /^$|json/i.test(type) ? parseKeepingIds(shown) : shown;
 }

@@ -53,6 +53,7 @@ export function compile(requests: readonly CallRequest[], context: TurnContext):
   const prerequisites = new Prerequisites(directory, written, (name) => context.toolset.find(name) !== undefined);
   written.forEach((call, index) => {
     const names = directory.namesFor(call.entry);
+    if (context.author.is === 'model') call.step.show = requests[index]!.show;
     readArguments(call, requests[index]!, names, directory);
     call.step.control = readControl(call, requests[index]!, names, () => prerequisites.later(call));
   });

@@ -29,12 +29,14 @@ export class FalseCondition extends CallFailure {
 }
 
 /** Throws if the operands have no single way to be compared, since a guess could start a write. */
-export function holds(op: Operator, leftOperand: unknown, rightOperand: unknown): boolean {
+export function holds(op: Operator, leftOperand: unknown, rightOperand: unknown, hidesValues = false): boolean {
   const [left, right] = [leftOperand, rightOperand].map(withoutComposedText);
   const verdict = judge(op, left, right);
   if (verdict !== undefined) return verdict;
   const show = (value: unknown): string =>
-    cut(value instanceof WrittenNumber ? value.digits : JSON.stringify(value), 80);
+    hidesValues
+      ? `<${jsonTypeOf(value)}>`
+      : cut(value instanceof WrittenNumber ? value.digits : JSON.stringify(value), 80);
   const problem = op.endsWith('empty')
     ? `${show(left)} is neither empty nor full. Compare it with ==`
     : `${show(left)} ${op} ${show(right)} mixes types that cannot be compared that way`;

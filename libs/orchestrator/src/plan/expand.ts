@@ -11,6 +11,7 @@ import { problemsOfLiterals } from './check.js';
 import { FalseCondition, holds } from './conditions.js';
 import { Filler } from './filler.js';
 import { type Control, isWrite, type LateRules, linkReferences, newStep, type Step } from './step.js';
+import { notesOnNothing } from './what-references-give.js';
 
 export interface Expansion {
   /** The new calls, each after those that it needs. */
@@ -53,7 +54,7 @@ class Expander {
     private readonly state: Progress,
     private readonly limits: Limits,
   ) {
-    this.filler = new Filler(state.calls, limits.maxValueBytes);
+    this.filler = new Filler(step, state.calls, limits.maxValueBytes);
   }
 
   *ifConditionsHold(): Pausable<Expansion | FalseCondition> {
@@ -68,15 +69,18 @@ class Expander {
   *forEachElement(): Pausable<Expansion> {
     const { step, state, control } = this;
     // Only an optional argument of a workflow can be left out.
-    const { list = [] } = (yield* this.filler.fill(control.forEach!)).args;
+    const { list = [] } = (yield* this.filler.fill(control.forEach!, null, 'list')).args;
     if (!Array.isArray(list)) {
-      const found = cut(JSON.stringify(list) ?? 'nothing', 200);
+      const found = this.filler.hidden.hasAny ? 'another kind of value' : cut(JSON.stringify(list) ?? 'nothing', 200);
       throw new CallFailure(
         'invalid_reference',
         `"forEach" needs a list, but got ${found}. Refer to a list inside it.`,
       );
     }
     this.checkRoomFor(list.length - 1);
+    const record = callOf(state.calls, step.id);
+    if (list.length === 0 && !notesOnNothing.has(record))
+      notesOnNothing.set(record, 'Its list was empty, so it made no call.');
 
     let elements: Step[][] = [];
     let bytes = 0;
@@ -114,8 +118,8 @@ class Expander {
   /** In order and no further than the first false one, so that a condition can guard the next one's path. */
   private *firstFalseCondition(item?: Json): Pausable<FalseCondition | undefined> {
     for (const { op, operands } of this.control.when) {
-      const { left = null, right = null } = (yield* this.filler.fill(operands, item)).args;
-      if (!holds(op, left, right)) return new FalseCondition(op, left, right);
+      const { left = null, right = null } = (yield* this.filler.fill(operands, item, 'condition')).args;
+      if (!holds(op, left, right, this.filler.hidden.hasAny)) return new FalseCondition(op, left, right);
     }
     return undefined;
   }
@@ -140,8 +144,10 @@ class Expander {
       call.template = { args, ownBytes, slots: [] };
       const calls = [...this.rules.apply(call), call];
       const problems = call.faults.length ? [] : calls.flatMap(problemsOfLiterals);
-      if (problems.length > 0) throw invalidArguments(problems);
-      return calls;
+      if (problems.length === 0) return calls;
+      const { hidden } = this.filler;
+      const { code, message } = invalidArguments(problems, hidden.hasAny);
+      throw new CallFailure(code, hidden.takeOutOf(message, item));
     } catch (error) {
       if (!(error instanceof CallFailure)) throw error;
       return [{ ...call, faults: [error] }];

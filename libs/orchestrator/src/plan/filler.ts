@@ -1,12 +1,17 @@
 import type { CallRecords } from '../core/call-record.js';
 import { CallFailure } from '../core/errors.js';
-import { type Json, type JsonObject, setAt } from '../core/json.js';
+import { type Json, type JsonObject, type Path, setAt } from '../core/json.js';
 import type { Pausable } from '../core/pace.js';
 import { bytesOf, LARGE_BYTES, noteSize } from '../core/sizes.js';
+import { cut } from '../core/text.js';
 import { ComposedText } from '../schema/parse-arguments.js';
+import type { Filtered } from '../schema/path/read.js';
+import { HiddenValues } from './hidden-values.js';
 import { readReference } from './inputs.js';
-import type { Reference } from './references.js';
+import { type Reference, referenceFailure } from './references.js';
+import { isWrite, type Step } from './step.js';
 import type { Slot, Template } from './template.js';
+import { ambiguousChoice, checkArgument, describeUnmatched, notesOnNothing } from './what-references-give.js';
 
 export interface Filled {
   args: JsonObject;
@@ -21,7 +26,11 @@ interface Piece {
   bytes: number;
   /** What it adds to the run's memory. */
   newBytes: number;
+  filtered?: Filtered;
 }
+
+/** What a template's values are for. */
+type Use = 'arguments' | 'list' | 'condition';
 
 const isOfItem = (part: string | Reference): boolean => typeof part !== 'string' && part.source === 'item';
 
@@ -33,17 +42,22 @@ export class Filler {
   private readonly known = new Map<Slot | Reference, Piece>();
   private readonly texts = new Map<Reference, string>();
 
+  readonly hidden: HiddenValues;
+
   constructor(
+    private readonly step: Step,
     private readonly calls: CallRecords,
     private readonly maxBytes: number,
-  ) {}
+  ) {
+    this.hidden = HiddenValues.of(step, calls);
+  }
 
   /** `item` is the current element, in a `forEach`. */
-  *fill(template: Template, item: Json = null): Pausable<Filled> {
+  *fill(template: Template, item: Json = null, use: Use = 'arguments'): Pausable<Filled> {
     let { args, bytes, ownBytes } = withoutFilling(template, this.maxBytes);
     const copied = new Set<unknown>([(args = { ...args })]);
     for (const slot of template.slots) {
-      const piece = yield* this.once(slot, !slot.parts.some(isOfItem), this.pieceFor(slot, item));
+      const piece = yield* this.once(slot, !slot.parts.some(isOfItem), this.pieceFor(slot, item, use));
       checkBytes((bytes += piece.bytes), this.maxBytes);
       ownBytes += piece.newBytes;
       // A model's own blank is an argument left out. A blank in a result must not drop a filter like that.
@@ -60,16 +74,17 @@ export class Filler {
     return piece;
   }
 
-  private *pieceFor({ parts }: Slot, item: Json): Pausable<Piece> {
+  private *pieceFor({ parts, path }: Slot, item: Json, use: Use): Pausable<Piece> {
     const [first] = parts;
-    if (parts.length === 1 && typeof first === 'object') return yield* this.read(first, item);
+    if (parts.length === 1 && typeof first === 'object')
+      return this.checked(first, yield* this.read(first, item), path, use);
     let [text, bytes] = ['', 0];
     for (const part of parts) {
       if (typeof part === 'string') {
         text += part;
         continue;
       }
-      const piece = yield* this.once(part, !isOfItem(part), this.read(part, item));
+      const piece = this.checked(part, yield* this.once(part, !isOfItem(part), this.read(part, item)), path, use);
       checkBytes((bytes += piece.bytes), this.maxBytes);
       const written =
         this.texts.get(part) ?? (typeof piece.value === 'string' ? piece.value : (JSON.stringify(piece.value) ?? ''));
@@ -79,8 +94,32 @@ export class Filler {
     return { value: new ComposedText(text), bytes, newBytes: bytes };
   }
 
+  private checked(reference: Reference, piece: Piece, path: Path, use: Use): Piece {
+    const { step, hidden } = this;
+    const { value, filtered = {} } = piece;
+    if (filtered.candidates && reference.isModels && isWrite(step) && use !== 'condition')
+      throw ambiguousChoice(reference, filtered.candidates, hidden);
+    const note = filtered.columns && describeUnmatched(filtered, hidden);
+    if (use === 'arguments') checkArgument(reference, value, { path, tool: step.tool!, isWrite: isWrite(step), note });
+    const record = note && !isOfItem(reference) && this.calls.get(step.id);
+    if (record) notesOnNothing.set(record, `${cut(reference.text, 200)}: ${note}.`);
+    return piece;
+  }
+
   private *read(reference: Reference, item: Json): Pausable<Piece> {
-    const value = yield* readReference(reference, this.calls, item);
+    const filtered: Filtered = {};
+    let value: Json | undefined;
+    try {
+      value = yield* readReference(reference, this.calls, item, filtered);
+    } catch (error) {
+      if (!(error instanceof CallFailure)) throw error;
+      throw referenceFailure(
+        reference.text,
+        filtered.columns && error.message.startsWith('there is no element')
+          ? describeUnmatched(filtered, this.hidden).replace('Its', 'its')
+          : error.message,
+      );
+    }
     if (reference.path.every(({ isSingular }) => isSingular)) return { value, bytes: noteSize(value), newBytes: 0 };
 
     // A path can list one large value many times, so this stops as soon as the limit is passed.
@@ -90,7 +129,7 @@ export class Filler {
       checkBytes((bytes += bytesOf(list[at]) + 1), this.maxBytes);
       if (at % 64 === 0) yield;
     }
-    return { value, bytes: noteSize(value, bytes), newBytes: list.length * POINTER_BYTES };
+    return { value, bytes: noteSize(value, bytes), newBytes: list.length * POINTER_BYTES, filtered };
   }
 }
 

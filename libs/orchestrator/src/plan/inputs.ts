@@ -13,9 +13,10 @@ import { filterKeys, type Json, type JsonObject, ownValue } from '../core/json.j
 import type { Pausable } from '../core/pace.js';
 import { cut } from '../core/text.js';
 import type { ValuePath } from '../schema/path/parse.js';
-import { readPath } from '../schema/path/read.js';
+import { type Filtered, readPath } from '../schema/path/read.js';
+import { pathFailure } from '../schema/path/select.js';
 import type { Tool } from '../tools/tool.js';
-import { type Reference, referenceFailure } from './references.js';
+import type { Reference } from './references.js';
 import { isWrite, type Need, type Step } from './step.js';
 
 export const isDegraded = ({ outcome }: CallRecord): boolean =>
@@ -91,7 +92,12 @@ function itemsOf(call: CallRecord): Json[] {
 }
 
 /** `item` is the current element, in a `forEach`. */
-export function* readReference(reference: Reference, calls: CallRecords, item: Json): Pausable<Json | undefined> {
+export function* readReference(
+  reference: Reference,
+  calls: CallRecords,
+  item: Json,
+  filtered: Filtered,
+): Pausable<Json | undefined> {
   const { callId, source, path, text } = reference;
   const call = source === 'item' ? undefined : callOf(calls, callId);
   if (source === 'input') return yield* readInput(call!, path);
@@ -101,12 +107,8 @@ export function* readReference(reference: Reference, calls: CallRecords, item: J
   if (name !== undefined) return ownValue(args, name);
 
   const root = !call ? item : source === 'items' ? itemsOf(call) : (args ?? call.outcome?.result);
-  if (root === undefined) throw referenceFailure(text, 'that call finished, but its result could not be kept');
-  try {
-    return yield* readPath(root, path);
-  } catch (error) {
-    throw error instanceof CallFailure ? referenceFailure(text, error.message) : error;
-  }
+  if (root === undefined) throw pathFailure('that call finished, but its result could not be kept');
+  return yield* readPath(root, path, filtered);
 }
 
 /** The path was checked against the workflow's parameters at boot, so what it does not find is optional, and was left out. */

@@ -1,5 +1,5 @@
 import { CallFailure } from '../core/errors.js';
-import { cut } from '../core/text.js';
+import { cut, orUndefined } from '../core/text.js';
 import { closingBracket, parsePath, type ValuePath } from '../schema/path/parse.js';
 
 const MAX_REFERENCE_CHARS = 1_000;
@@ -12,6 +12,7 @@ export interface Reference {
   path: ValuePath;
   /** As it was written, for error messages. */
   text: string;
+  isModels?: boolean;
 }
 
 /** Who wrote some arguments, which decides what in their text is a reference. */
@@ -112,6 +113,7 @@ function parseReference(
     source,
     path: parsePath(window.slice(pathStart, end)),
     text: written,
+    ...(names.author.is === 'model' && { isModels: true }),
   }));
 }
 
@@ -137,6 +139,18 @@ function targetOf(head: string, names: CallNames): { name: string; source: Refer
     throw fail(`".result" is missing. Write \${${name}.result${cut(head.slice(name.length), 100)}}`);
   if (first === 'item' && names.item) throw fail('this step has no list to take an item from. Give it "forEach"');
   return undefined;
+}
+
+/** A whole value that the model may have copied, and may as well mean as a reference. A write cannot go by a guess. */
+export function refuseIfCopiedOrMeant(text: string, names: CallNames): void {
+  if (names.author.is !== 'model' || !text.trimStart().startsWith('${')) return;
+  const asOwn: CallNames = { ...names, author: { is: 'model', hasSeen: () => false } };
+  const parts = orUndefined(() => splitReferences(text.trim(), asOwn));
+  if (parts?.length === 1 && typeof parts[0] === 'object')
+    throw referenceFailure(
+      text,
+      'the same text is in a result or a message, so it may be a copy. Send the value itself',
+    );
 }
 
 const MISWRITTEN =

@@ -86,7 +86,7 @@ export class ReplyWrites {
     const isOpen = step.control !== undefined;
     try {
       const filled = repair(
-        atOnce(new Filler(this.calls, this.maxValueBytes).fill(known)).args,
+        atOnce(new Filler(step, this.calls, this.maxValueBytes).fill(known)).args,
         spec.parameters,
         offered,
       ).args;

@@ -1,8 +1,47 @@
 import { isObject, type Json, type JsonObject, setOwn } from '../core/json.js';
-import { listOf } from '../core/text.js';
+import { atOnce } from '../core/pace.js';
+import { listOf, messageOf } from '../core/text.js';
+import { parsePath, type ValuePath } from '../schema/path/parse.js';
+import { readPath } from '../schema/path/read.js';
+
+/** It picks among elements, as `items[0]` and `[?@.size>5].id` do. */
+export const isSelection = (field: string): boolean => /\[(?!\*?\])/.test(field);
+
+export const pathOfSelection = (field: string): ValuePath => parsePath(/^[.[]/.test(field) ? field : `.${field}`);
+
+/** What `show` keeps of a result. A field stays in its place, and a selection's value is given under its path. */
+export function pickFields(result: Json, fields: readonly string[]): { shown: Json; note?: string } {
+  const selections = fields.filter(isSelection);
+  if (selections.length === 0) return pickNamed(result, fields);
+  const notes = new Set<string | undefined>();
+  const selected = (value: Json, paths: string[]): JsonObject =>
+    Object.fromEntries(
+      paths.flatMap((field) => {
+        try {
+          return [[field, atOnce(readPath(value, pathOfSelection(field)))]];
+        } catch (error) {
+          return (notes.add(`"show" cannot give ${field}: ${messageOf(error)}.`), []);
+        }
+      }),
+    );
+  const { ofWhole = [], ofEach = [] } = Object.groupBy(selections, (field) =>
+    Array.isArray(result) && !field.startsWith('[') ? 'ofEach' : 'ofWhole',
+  );
+  const names = fields.filter((field) => !isSelection(field));
+  const { shown: named, note } = pickNamed(result, names);
+  const each =
+    Array.isArray(result) &&
+    result.map((one, index) => ({
+      ...(isObject(one) && ((named as Json[])[index] as JsonObject)),
+      ...selected(one, ofEach),
+    }));
+  const rest = each ? names.length + ofEach.length > 0 && { '[*]': each } : isObject(named) && named;
+  const shown = each && ofWhole.length === 0 ? each : { ...rest, ...selected(result, ofWhole) };
+  return { shown, note: [note, ...notes].filter(Boolean).slice(0, 5).join(' ') || undefined };
+}
 
 /** Keeps only the named fields of a result, or of each element of a list. `a.b` reaches inside. */
-export function pickFields(result: Json, fields: readonly string[]): { shown: Json; note?: string } {
+function pickNamed(result: Json, fields: readonly string[]): { shown: Json; note?: string } {
   const paths = fields.map((field) => ({ field, rest: field.replace(/\[\*?\]/g, '').replace(/^\./, '') }));
   const found = new Set<string>();
   const keys = new Set<string>();

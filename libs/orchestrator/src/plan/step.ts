@@ -42,6 +42,8 @@ export interface Step {
   plan?: string;
   /** It runs even if it repeats a write that is done. */
   again?: boolean;
+  /** The fields of its result that a model is shown. */
+  show?: string[];
   providerCallId?: string;
   added?: true;
   template: Template;

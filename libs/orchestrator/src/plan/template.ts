@@ -1,4 +1,5 @@
 import { canonicalJson } from '../core/canonical-json.js';
+import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
 import { type Json, type JsonObject, type Path, setOwn } from '../core/json.js';
 import { noteSize } from '../core/sizes.js';
@@ -7,7 +8,13 @@ import { isJsonObject } from '../schema/parse-arguments.js';
 import { repair } from '../schema/repair.js';
 import type { JsonSchema } from '../schema/validator.js';
 import type { Tool } from '../tools/tool.js';
-import { type CallNames, type Reference, refuseMiswritten, splitReferences } from './references.js';
+import {
+  type CallNames,
+  type Reference,
+  refuseIfCopiedOrMeant,
+  refuseMiswritten,
+  splitReferences,
+} from './references.js';
 
 /** A place in the arguments that is filled from other calls. */
 export interface Slot {
@@ -43,18 +50,27 @@ export function parseCallTemplate(
   onFault: (fault: CallFailure) => void,
 ): Template {
   if (names.author.is === 'client' || (!names.item && tool?.references === false)) return { args, slots: [] };
-  if (mentionsReference(args)) return parseTemplate(tool ? repair(args, tool.offered).args : args, names, onFault);
+  const isWrite = tool && EFFECTS[tool.spec.effect].isWrite;
+  if (mentionsReference(args))
+    return parseTemplate(tool ? repair(args, tool.offered).args : args, names, onFault, isWrite);
   return names.item ? parseTemplate(args, names, onFault) : { args, slots: [] };
 }
 
 /** Finds every reference. Those that are wrong go to `onFault`, so that all of them can be reported. */
-export function parseTemplate(args: JsonObject, names: CallNames, onFault: (fault: CallFailure) => void): Template {
+export function parseTemplate(
+  args: JsonObject,
+  names: CallNames,
+  onFault: (fault: CallFailure) => void,
+  isWrite = false,
+): Template {
   const slots: Slot[] = [];
 
   function split(text: string): (string | Reference)[] | undefined {
     try {
       if (names.item) refuseMiswritten(text, names);
-      return text.includes('${') ? splitReferences(text, names) : [text];
+      const parts = text.includes('${') ? splitReferences(text, names) : [text];
+      if (isWrite && parts.every((part) => typeof part === 'string')) refuseIfCopiedOrMeant(text, names);
+      return parts;
     } catch (error) {
       if (!(error instanceof CallFailure)) throw error;
       onFault(error);

@@ -12,6 +12,7 @@ import type { ToolFinder } from '../tools/toolset.js';
 import { faultsOfPlan, missingUndos, orderWrites } from './check.js';
 import { compile, type Compiled, stepsOf } from './compile.js';
 import { type Reference, whileResolving } from './references.js';
+import { isSelection, pathOfSelection } from './show.js';
 import { referencesIn, type Step } from './step.js';
 import { describeStep, parsePlan, planToJson } from './syntax.js';
 import { referencesOf } from './template.js';
@@ -75,9 +76,7 @@ function faultsOfPaths(plan: readonly Compiled[], { spec, workflow }: Tool): str
       }
     };
     let item = shapeOfAll(undefined);
-    const shapeOfReference = ({ callId, source, path, text }: Reference): Shape => {
-      if (text.includes('${', 2))
-        throw pathFailure('a reference cannot hold another. To compare with a value, use "forEach" with "when"');
+    const shapeOfReference = ({ callId, source, path }: Reference): Shape => {
       if (source === 'input' && path.length > 0 && fieldNamesOf(spec.parameters).length === 0)
         throw pathFailure('the workflow has no parameters. Add them');
       const whole = {
@@ -114,7 +113,10 @@ function faultsOfPaths(plan: readonly Compiled[], { spec, workflow }: Tool): str
     }
 
     const returns = shapeOfAll(step.tool?.spec.returns);
-    for (const field of request.show ?? []) attempt(`"show": ${quote(field)}`, () => checkShown(returns, field));
+    for (const field of request.show ?? [])
+      attempt(`"show": ${quote(field)}`, () =>
+        isSelection(field) ? shapeAt(returns, pathOfSelection(field)) : checkShown(returns, field),
+      );
     results.set(step.id, request.forEach === undefined ? returns : listShape(returns));
     return [...new Set(faults)].map((fault) => `${describeStep(index, request.label)}: ${fault}`);
   });

@@ -18,6 +18,8 @@ export interface GuardedCall {
   readonly stop: StopSignal;
   readonly mayHaveWritten: boolean;
   readonly userKey: string;
+  /** Whose turn it takes at a limit. Runs without a user take theirs together, since one caller can start any number. */
+  readonly turnKey: string | undefined;
   /** Lets another call of the run go ahead for as long as this one waits. */
   whileQueued<T>(
     wait: Promise<T>,

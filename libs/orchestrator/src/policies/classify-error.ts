@@ -50,7 +50,8 @@ export const isForeignRefusal = (error: unknown): boolean =>
 
 /** The error's own message, if it was written to be shown. */
 export function publicMessageOf(error: unknown): string | undefined {
-  if (error instanceof ToolError || error instanceof CallFailure) return messageOf(error);
+  if (error instanceof ToolError || error instanceof CallFailure || error instanceof RemoteError)
+    return messageOf(error);
   return isNestException(error) && clientStatusOf(error) ? orUndefined(() => messageOfException(error)) : undefined;
 }
 
@@ -108,6 +109,9 @@ export function isOutage(error: unknown): boolean {
     ? error.code === 'timeout' || error.code === 'unavailable'
     : !isBusinessError(error);
 }
+
+/** A remote tool has failed, and may have taken effect. Its server's words are shown, as its results would be. */
+export class RemoteError extends Error {}
 
 /** The service could not be reached, or turned the request away unread. It is an outage, but leaves no write in doubt. */
 export class NotCalled extends CallFailure {

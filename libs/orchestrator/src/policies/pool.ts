@@ -38,13 +38,13 @@ export class Pool {
   }
 
   async acquire(key: string, call: GuardedCall, maxWaitMs: number): Promise<Slot> {
-    const { userKey, stop } = call;
+    const { turnKey, stop } = call;
     let granted: Lane | undefined;
     while (!granted) {
       if (stop.reason) throw stop.reason;
       if (this.uses?.hasRoomFor(key) === false) throw tooBusy(0);
       const asked = this.laneOf(key);
-      if (asked.slots.tryTake(userKey) || (await this.waitIn(asked, key, call, maxWaitMs))) granted = asked;
+      if (asked.slots.tryTake(turnKey) || (await this.waitIn(asked, key, call, maxWaitMs))) granted = asked;
     }
     const lane = granted;
     let [isHeld, isHung] = [true, false];
@@ -58,7 +58,7 @@ export class Pool {
         isHeld = false;
         if (isHung) lane.hung--;
         if (isUsed) this.uses?.add(key);
-        lane.slots.release(userKey);
+        lane.slots.release(turnKey);
         this.tend(key, lane);
       },
     };
@@ -71,14 +71,14 @@ export class Pool {
       if (lane.hung === this.size) behindHungAttempts.add(failure);
       return failure;
     };
-    const wait = lane.slots.wait(call.userKey, { stop: call.stop, maxWaitMs, tooLong });
+    const wait = lane.slots.wait(call.turnKey, { stop: call.stop, maxWaitMs, tooLong });
     this.tend(key, lane);
     let isKept = true;
     await call.whileQueued(
       wait.finally(() => this.tend(key, lane)),
       () => {
         isKept = false;
-        lane.slots.release(call.userKey);
+        lane.slots.release(call.turnKey);
         this.tend(key, lane);
       },
     );

@@ -11,12 +11,15 @@ import {
   leavesOf,
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
-import { type Json, ownValue, withoutUndefined } from '../core/json.js';
+import { type Json, type JsonObject, ownValue, withoutUndefined } from '../core/json.js';
 import { textOf, type ToolMessage } from '../core/messages.js';
+import { bytesOf } from '../core/sizes.js';
 import { cut, listOf } from '../core/text.js';
 import type { CallRequest } from '../plan/compile.js';
+import { HiddenValues } from '../plan/hidden-values.js';
 import type { Part } from '../plan/reply-graph.js';
 import { pickFields } from '../plan/show.js';
+import { notesOnNothing } from '../plan/what-references-give.js';
 import { type Answer, fitToPrompt } from './by-reference.js';
 import { startOf } from './excerpt.js';
 
@@ -32,6 +35,7 @@ const WAITS = 'It has not ended yet, and will go on by itself. Do not send it ag
 const DENIED = 'Do not send it again. Tell the user.';
 const PASSED_OVER = 'Send it again only if that message asks for it.';
 const REUSE = 'To go on, send only the steps still to do. They can refer to the steps that are ok.';
+const READ_MORE = 'To read more, call it again in run_plan with "show", such as ["id"] or ["[20:40]"].';
 const ANSWER_HEAD =
   /^\{"status":"(fallback|failed|skipped|unknown|denied|incomplete|awaiting_approval|waiting)","(?:note|error)":/;
 const MOST_ERROR_CHARS = 4_000;
@@ -82,6 +86,7 @@ class AnswerWriter {
     const call = callOf(this.calls, id);
     const name = label ?? id;
     const head = { id: plan && name, ...this.headFor(call) };
+    const howToRead = this.hasPlans && !EFFECTS[call.effect].isWrite ? READ_MORE : undefined;
     const elements = elementsOf(call);
     if (elements.some((element) => element.outcome?.status !== 'ok' || element.edited || this.noteFor(element))) {
       const counts = Object.fromEntries(
@@ -90,9 +95,15 @@ class AnswerWriter {
           ([status, all]) => [status, all.length],
         ),
       );
-      const value = elements
-        .filter((element) => !isConditionFalse(element))
-        .map((element) => this.itemFor(element, call, show));
+      const hidden = HiddenValues.of({ id, needs: call.dependsOn.map((one) => ({ id: one })) }, this.calls);
+      const value = withErrorsJoined(
+        elements
+          .filter((element) => !isConditionFalse(element))
+          .map((element) => this.itemFor(element, call, show, hidden)),
+      );
+      // A long list may be cut short, and its first error with it.
+      if (bytesOf(value, MOST_ERROR_CHARS) < MOST_ERROR_CHARS && value.some(({ error }) => error))
+        head.error = undefined;
       return { head: { ...head, counts }, key: 'items', value, reference: `\${${name}.items}` };
     }
 
@@ -103,23 +114,40 @@ class AnswerWriter {
       key: 'result',
       value: shown,
       reference: `\${${name}.result}`,
+      howToRead,
       canBeBare: !plan && head.status === 'ok' && !head.note,
     };
   }
 
-  private itemFor(element: CallRecord, { items }: CallRecord, show: string[] | undefined): Json {
+  private itemFor(
+    element: CallRecord,
+    { items }: CallRecord,
+    show: string[] | undefined,
+    hidden: HiddenValues,
+  ): JsonObject {
     const { index } = element.element!;
     const wentWrong = element.outcome?.status === 'failed' || element.outcome?.status === 'unknown';
-    const item = wentWrong ? startOf(items![index]!, 200) : undefined;
-    return withoutUndefined({ index, item, ...this.headFor(element), result: shownPart(element, show).shown }) as Json;
+    const shown = wentWrong ? hidden.shownPartOf(items![index]!) : undefined;
+    const item = shown === undefined ? undefined : startOf(shown, 200);
+    return withoutUndefined({
+      index,
+      item,
+      ...this.headFor(element),
+      result: shownPart(element, show).shown,
+    }) as JsonObject;
   }
 
   private headFor(call: CallRecord): { status: string; note?: string; error?: object } {
     const { status, error } = outcomeSoFar(call) ?? { status: 'waiting' };
+    const isFalse = isConditionFalse(call);
+    const ofNothing = error?.code !== 'invalid_reference' && notesOnNothing.get(call);
     return {
       status,
-      note: [editNote(call), ...notesOfSteps(call), this.noteFor(call)].filter(Boolean).join(' ') || undefined,
-      error: error && { ...error, message: cut(error.message, MOST_ERROR_CHARS) },
+      note:
+        [isFalse && error?.message, ofNothing, editNote(call), ...notesOfSteps(call), this.noteFor(call)]
+          .filter(Boolean)
+          .join(' ') || undefined,
+      error: isFalse ? undefined : error && { ...error, message: cut(error.message, MOST_ERROR_CHARS) },
     };
   }
 
@@ -137,6 +165,24 @@ class AnswerWriter {
     if (fromFallback) return FROM_FALLBACK;
     return status === 'ok' && result === undefined ? RESULT_LOST : undefined;
   }
+}
+
+/** The elements that ended with the same error are one entry. */
+function withErrorsJoined(entries: JsonObject[]): JsonObject[] {
+  const groups = Map.groupBy(entries, (entry) =>
+    entry.error && !('result' in entry) ? JSON.stringify([entry.status, entry.note, entry.error]) : entry,
+  );
+  return Array.from(groups.values(), (group) => {
+    if (group.length === 1) return group[0]!;
+    const { index: _index, item: _item, ...head } = group[0]!;
+    const items = group.every((one) => 'item' in one) && {
+      items: startOf(
+        group.map(({ item }) => item!),
+        1_000,
+      ),
+    };
+    return { ...head, indexes: group.map(({ index }) => index!), ...items };
+  });
 }
 
 function editNote({ edited, validated = {} }: CallRecord): string | undefined {

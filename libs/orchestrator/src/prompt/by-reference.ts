@@ -12,6 +12,8 @@ export interface Answer {
   value?: Json;
   /** How a later call gets the whole value. */
   reference: string;
+  /** How the model can see what is left out of a value that is too large. */
+  howToRead?: string;
   /** The head says nothing that the value alone does not. */
   canBeBare?: boolean;
   /** Filled with the images that `fitToPrompt` takes out of the value. */
@@ -48,12 +50,13 @@ export function fitToPrompt(answers: readonly Answer[], maxChars: number): strin
 
 /** An answer in about `share` characters. Without a reference, the value cannot be had any more. */
 export function byReference(
-  { head, value, reference }: Pick<Answer, 'head' | 'value'> & { reference?: string },
+  { head, value, reference, howToRead }: Pick<Answer, 'head' | 'value' | 'howToRead'> & { reference?: string },
   chars: number,
   share: number,
 ): string {
   if (value === undefined) return JSON.stringify(head);
-  const tooLarge = `Only the start of ${chars} characters is shown.${reference ? ` ${HOW_TO_REFER}` : ''}`;
+  const advice = [typeof value === 'object' && share >= 4 * LEAST_CHARS && howToRead, reference && HOW_TO_REFER];
+  const tooLarge = [`Only the start of ${chars} characters is shown.`, ...advice].filter(Boolean).join(' ');
   const frame = { ...head, tooLarge, reference, shape: cut(shapeOfValue(value), Math.min(600, share / 5)) };
   // A request escapes this text once more, which can double it.
   const room = (share - JSON.stringify(frame).length) / 3;

@@ -1,3 +1,4 @@
+import { withTrueImageType } from '../core/attachments.js';
 import { isObject, type Json, type JsonObject, setOwn } from '../core/json.js';
 import type { ContentPart } from '../core/messages.js';
 import { BASE64, IMAGE_TYPE, isContentKey, withoutContent } from '../core/tool-content.js';
@@ -37,7 +38,7 @@ export class Media {
     const { mimeType } = rest;
     const isImage = typeof mimeType === 'string' && IMAGE_TYPE.test(mimeType) && BASE64.test(bytes);
     if (!isImage || this.count === MOST_IMAGES) return { ...rest, note: 'This file cannot be shown.' };
-    images.push({ type: 'image_url', image_url: { url: `data:${mimeType};base64,${bytes}` } });
+    images.push({ type: 'image_url', image_url: { url: withTrueImageType(`data:${mimeType};base64,${bytes}`) } });
     return { ...rest, attachment: ++this.count };
   }
 }

@@ -10,12 +10,11 @@ export const PLAN_TOOL: OpenAITool = {
   function: {
     name: RUN_PLAN,
     description: [
-      "Run several tool calls in one go, when a call needs another's result. Otherwise call the tools directly.",
-      '"${id.result.path}" is a value from an earlier step or turn. Paths: .a.b [0] [*].id [?@.status==\'late\']',
-      'Example: {"steps":[{"id":"a","tool":"list_x","args":{},"show":[]},' +
-        '{"id":"b","tool":"get_x","forEach":"${a.result}","args":{"id":"${item.id}"},' +
-        '"when":[{"left":"${item.size}","op":">","right":5}]}]}',
-      'A write runs only if the steps before it succeeded.',
+      "Fetch all you need in one go, when a call needs another's result. Direct calls are independent.",
+      'Look before a write that depends on a choice. A write runs only if earlier steps succeed.',
+      '"${id.result.path}" is an earlier result: .a [0] [*].id [?@.size==\'M\']. Filters compare exactly, with literals only.',
+      '{"steps":[{"id":"a","tool":"list_x","args":{},"show":[]},' +
+        '{"id":"b","tool":"get_x","forEach":"${a.result}","args":{"id":"${item.id}"}}]}',
     ].join('\n'),
     parameters: {
       type: 'object',
@@ -28,7 +27,7 @@ export const PLAN_TOOL: OpenAITool = {
               id: { type: 'string' },
               tool: { type: 'string' },
               args: { type: 'object', additionalProperties: true },
-              forEach: { type: 'string', description: 'A list: one call for each ${item}. The result is a list' },
+              forEach: { type: 'string', description: 'One call for each ${item}. Gives a list' },
               when: {
                 type: 'array',
                 items: {
@@ -38,7 +37,7 @@ export const PLAN_TOOL: OpenAITool = {
                 },
               },
               after: names,
-              show: { ...names, description: 'Result fields that you need to see. Default: all' },
+              show: { ...names, description: 'Paths to see. Default: all' },
               again: { type: 'boolean', description: 'Only if told to' },
             },
             required: ['id', 'tool', 'args'],

@@ -1,8 +1,8 @@
 import { catchError } from 'rxjs';
-import { isAttachment } from '../core/attachments.js';
+import { attachmentsIn, isAttachment, withNotesForImages } from '../core/attachments.js';
 import type { CallRecord, CallRecords } from '../core/call-record.js';
 import { isObject, type Json, type JsonObject, parseOrUndefined } from '../core/json.js';
-import { type Message, textOf } from '../core/messages.js';
+import { type AssistantMessage, type Message, textOf } from '../core/messages.js';
 import { bytesOf } from '../core/sizes.js';
 import { type ChatModel, wrapModel } from '../model/model.js';
 import { isTooLong } from '../model/too-long.js';
@@ -13,9 +13,18 @@ import { fairShare, startOf } from './excerpt.js';
 /** Below this, passing a result by reference saves too little. */
 const WORTH_SHORTENING = 2 * LEAST_CHARS;
 
-const charsOf = ({ role, content }: Message): number => (role === 'tool' ? textOf(content).length : 0);
-const resultChars = (messages: readonly Message[]): number =>
-  messages.reduce((sum, message) => sum + charsOf(message), 0);
+/** What can be shortened: a result, or the arguments of calls that have been made. */
+function charsOf(message: Message): number {
+  if (message.role === 'tool') return textOf(message.content).length;
+  const calls = (message.role === 'assistant' && message.tool_calls) || [];
+  return calls.reduce((sum, call) => sum + call.function.arguments.length, 0);
+}
+
+const sumOf = (measure: (message: Message) => number, messages: readonly Message[]): number =>
+  messages.reduce((sum, message) => sum + measure(message), 0);
+
+/** Which attachments give way to a note. Those of the user's latest message never do. */
+type LeftOut = 'none' | 'seen' | 'all';
 
 /**
  * For one run: when the provider finds a prompt too long, its results get half the room, and it is sent again. That works on
@@ -23,19 +32,32 @@ const resultChars = (messages: readonly Message[]): number =>
  */
 export function withShorterPrompts(model: ChatModel, calls: CallRecords): ChatModel {
   let room = Infinity;
+  let leftOut: LeftOut = 'none';
   const ask: ChatModel['stream'] = (request, signal) => {
-    const messages = room === Infinity ? request.messages : withResultsIn(room, request.messages, calls);
+    const whole = withoutAttachments(leftOut, request.messages);
+    const messages = room === Infinity ? whole : withResultsIn(room, whole, calls);
     return model.stream(messages === request.messages ? request : { ...request, messages }, signal).pipe(
       catchError((error: unknown) => {
         if (!isTooLong(error)) throw error;
-        const sent = resultChars(messages);
-        if (resultChars(withResultsIn(0, request.messages, calls)) >= 0.9 * sent) throw error;
-        room = Math.min(room, sent) / 2;
+        const sent = sumOf(charsOf, messages);
+        const helps = (which: LeftOut): boolean =>
+          sumOf(attachmentsIn, withoutAttachments(which, messages)) < sumOf(attachmentsIn, messages);
+        if (helps('seen')) leftOut = 'seen';
+        else if (sumOf(charsOf, withResultsIn(0, whole, calls)) < 0.9 * sent) room = Math.min(room, sent) / 2;
+        else if (helps('all')) leftOut = 'all';
+        else throw error;
         return ask(request, signal);
       }),
     );
   };
   return wrapModel(model, ask);
+}
+
+function withoutAttachments(which: LeftOut, messages: Message[]): Message[] {
+  if (which === 'none') return messages;
+  const question = messages.findLastIndex(({ role }) => role === 'user');
+  const end = which === 'all' ? messages.length : messages.findLastIndex(({ role }) => role !== 'tool');
+  return messages.map((message, index) => (index < end && index !== question ? withNotesForImages(message) : message));
 }
 
 /** The latest turn's results come first, since the model has not seen them yet. The older ones share what is left. */
@@ -48,8 +70,10 @@ function withResultsIn(room: number, messages: Message[], calls: CallRecords): M
   // Ids can repeat between turns, so they are paired from the end. Those of earlier runs find no call.
   const byProviderId = Map.groupBy(calls.values(), ({ providerCallId }) => providerCallId);
   const shortened = messages.toReversed().map((message, fromEnd) => {
-    if (message.role !== 'tool') return message;
     const index = messages.length - 1 - fromEnd;
+    if (message.role === 'assistant' && sizes[index]! > Math.max(oldShare, WORTH_SHORTENING))
+      return withShorterArguments(message, Math.max(LEAST_CHARS, oldShare));
+    if (message.role !== 'tool') return message;
     const call = byProviderId.get(message.tool_call_id)?.pop();
     const share = Math.max(LEAST_CHARS, index < latest ? oldShare : newShare);
     if (sizes[index]! <= Math.max(share, WORTH_SHORTENING)) return message;
@@ -58,6 +82,17 @@ function withResultsIn(room: number, messages: Message[], calls: CallRecords): M
     return { ...message, content: images.length > 0 ? [{ type: 'text', text }, ...images] : text };
   });
   return shortened.reverse();
+}
+
+function withShorterArguments(message: AssistantMessage, room: number): AssistantMessage {
+  const share = Math.max(LEAST_CHARS, room / message.tool_calls!.length);
+  const calls = message.tool_calls!.map((call) => {
+    const { name, arguments: text } = call.function;
+    if (text.length <= share) return call;
+    const start = startOf((parseOrUndefined(text) ?? {}) as Json, Math.floor(share));
+    return { ...call, function: { name, arguments: JSON.stringify(start) } };
+  });
+  return { ...message, tool_calls: calls };
 }
 
 function shorterAnswer(text: string, share: number, call: CallRecord | undefined, calls: CallRecords): string {

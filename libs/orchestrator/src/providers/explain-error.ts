@@ -124,8 +124,8 @@ function diagnose(refusal: Refusal, waitMs: number | undefined, fixes: Asked['fi
   if (status === 401 || status === 403 || /API.key.(?:is.)?(?:not valid|invalid)/i.test(words))
     return ['model_unauthorized', fixes.key];
   if (status < 400 || status === 404 || status === 405) return ['model_not_found', fixes.name];
-  // Groq checks the model's calls itself, so this one is the model's slip.
-  if (status >= 500 || status === 408 || words.includes('tool_use_failed'))
+  // Bedrock gives 424 for a stream that broke. Groq checks the model's calls itself, so its refusal is the model's slip.
+  if (status >= 500 || [408, 409, 424].includes(status) || words.includes('tool_use_failed'))
     return ['model_unavailable', 'Try again later, or set model.fallback.'];
   return ['model_rejected', FIXES.find(([pattern]) => pattern.test(words))?.[1] ?? fixes.request];
 }

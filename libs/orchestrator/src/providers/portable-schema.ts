@@ -21,7 +21,6 @@ const HINTS = [
   'default',
   'examples',
 ];
-const MOST_LEVELS = 8;
 const MOST_NODES = 2_000;
 const MOST_ENUM_VALUES = 200;
 
@@ -32,6 +31,8 @@ export interface SchemaDemands {
   noAdditionalProperties?: boolean;
 }
 
+export const MOST_LEVELS = 8;
+
 /**
  * The part of a schema that every provider accepts: an object at the root, no references, and only `type`,
  * `description`, `properties`, `required`, `items`, string `enum`, nested `anyOf`, and `additionalProperties` on an object
@@ -39,7 +40,7 @@ export interface SchemaDemands {
  */
 export function portableSchema(
   root: JsonSchema,
-  { plainFields, noAdditionalProperties }: SchemaDemands = {},
+  { plainFields, noAdditionalProperties, mostLevels = MOST_LEVELS }: SchemaDemands & { mostLevels?: number } = {},
   renamed?: Map<string, string>,
 ): JsonSchema {
   const open = new Set<JsonSchema>();
@@ -59,9 +60,14 @@ export function portableSchema(
   function visit(written: unknown, level: number): JsonSchema {
     const identity = dereference(written, root);
     const schema = resolve(written);
-    if (open.has(identity) || level > MOST_LEVELS || ++nodes > MOST_NODES) {
+    const isTooDeep = level > MOST_LEVELS || (level >= mostLevels && mostLevels < MOST_LEVELS && !!schema.properties);
+    if (open.has(identity) || isTooDeep || ++nodes > MOST_NODES) {
       return schema.properties
-        ? described({ type: 'object', ...anyField }, schema, ['nested, with the same fields'])
+        ? described({ type: 'object', ...anyField }, schema, [
+            open.has(identity)
+              ? 'nested, with the same fields'
+              : `its fields are ${cut(Object.keys(schema.properties).join(', '), 200)}`,
+          ])
         : described({}, schema, []);
     }
     open.add(identity);

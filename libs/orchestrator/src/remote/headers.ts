@@ -34,13 +34,3 @@ export async function headersFor<Call>(
     throw new NotCalled("The service's credentials are not available.");
   }
 }
-
-/** A server's error often quotes the key that it has refused. */
-export function withoutCredentials(text: string, headers: Record<string, string>): string {
-  const secrets = Object.entries(headers).flatMap(([name, value]) =>
-    /^(?:accept|content-type|user-agent)$/.test(name) ? [] : value.split(/[\s;]+/),
-  );
-  return secrets
-    .filter(({ length }) => length >= 8)
-    .reduce((rest, secret) => rest.replaceAll(secret, '[credential]'), text);
-}

@@ -12,6 +12,7 @@ import { newToken, runIdOfToken } from '../core/settle-token.js';
 import { Slots } from '../core/slots.js';
 import type { Caller } from '../core/tool-context.js';
 import type { ChatModel } from '../model/model.js';
+import type { Budget } from '../model/price.js';
 import type { ReplyGraph } from '../plan/reply-graph.js';
 import type { OutputValidator } from '../schema/output-schema.js';
 import type { Toolset } from '../tools/toolset.js';
@@ -20,6 +21,7 @@ import { type Fact, stamp } from './facts.js';
 import { asOne, type Hook, type HookedRun } from './hook.js';
 import { Inbox } from './inbox.js';
 import { type ConversationMemory, type Journal, UnsavedJournal } from './journal.js';
+import { RunBudget } from './run-budget.js';
 import type { RunStop } from './run-stop.js';
 import { apply, type RunState } from './state.js';
 import type { TurnLedger } from './turn-ledger.js';
@@ -44,7 +46,7 @@ export interface RunSettings {
   /** Outermost first. */
   hooks: readonly Hook[];
   /** Throws a `ModelError` if there is none. A plan never asks. */
-  buildModel(calls: CallRecords): ChatModel;
+  buildModel(calls: CallRecords, budget?: Budget): ChatModel;
 }
 
 /** Those who hear a run's events. */
@@ -84,6 +86,7 @@ export class ActiveRun implements CallScope, HookedRun {
   wake?: (id: string) => void;
   private heavySlots?: Slots;
   private builtModel?: ChatModel;
+  readonly budget = new RunBudget(this);
 
   constructor(
     readonly state: RunState,
@@ -116,11 +119,12 @@ export class ActiveRun implements CallScope, HookedRun {
 
   /** The same for the whole run, since a fallback that has taken over stays. */
   model(): ChatModel {
-    return (this.builtModel ??= this.settings.buildModel(this.calls));
+    return (this.builtModel ??= this.settings.buildModel(this.calls, this.budget));
   }
 
   record(fact: Fact): void {
     if (fact.type === 'call_settled' && fact.outcome.status === 'unknown') this.openToSettle(fact);
+    if ('usage' in fact) this.budget.unrecorded = undefined;
     const stamped = stamp(fact, this.runId);
     apply(this.state, stamped);
     this.journal.add(stamped, this.audience.hasListeners() ? eventFor(stamped, this.state) : undefined);

@@ -12,12 +12,12 @@ import {
   type Reply,
   replyTooLarge,
 } from '../model/model.js';
-import { bytesOfReply, estimateUsage } from '../model/price.js';
+import { bytesOfReply } from '../model/price.js';
 import { CALL_AS_TEXT, WrittenCalls } from '../model/written-calls.js';
 import type { ActiveRun } from './active-run.js';
 import type { EarlyStarts } from './early-starts.js';
-import { LimitSpent, spentLimitOf } from './endings.js';
 import type { AskModel } from './hook.js';
+import { LimitSpent } from './run-budget.js';
 import { HookError } from './run-hooks.js';
 
 export interface Question {
@@ -39,8 +39,9 @@ export async function askModel(run: ActiveRun, question: Question): Promise<Repl
 
   run.notify({ type: 'text_withdrawn' });
   const { text, usage } = first.reply;
-  const limit = spentLimitOf(run, usage);
-  if (limit) throw new LimitSpent(limit, usage);
+  // The reply's usage holds that of the tries before it.
+  run.budget.unrecorded = usage;
+  run.budget.check();
   const correction: Message[] = [
     { role: 'assistant', content: text },
     { role: 'user', content: CALL_AS_TEXT },
@@ -105,10 +106,10 @@ async function replyTo(run: ActiveRun, request: ModelRequest, onEvent: OnEvent):
   );
   const reply = await firstValueFrom(reply$, { defaultValue: undefined }).catch((cause: unknown) => {
     controller.abort(cause);
-    if (cause instanceof ModelError || cause instanceof CallFailure) throw cause;
+    if (cause instanceof ModelError || cause instanceof CallFailure || cause instanceof LimitSpent) throw cause;
     throw new ModelError('model_failed', `The model failed: ${messageOf(cause)}`, { cause });
   });
   if (!reply) throw emptyReplyError();
   if (bytesOfReply(reply) > limits.maxValueBytes) throw replyTooLarge(limits.maxValueBytes);
-  return reply.usage || limits.maxTokens === Infinity ? reply : { ...reply, usage: estimateUsage(request, reply) };
+  return reply;
 }

@@ -8,8 +8,7 @@ import {
 } from '../core/errors.js';
 import { pick } from '../core/json.js';
 import { logFailure } from '../core/log.js';
-import type { LimitName, Run, Usage } from '../core/run.js';
-import { addUsage } from '../core/usage.js';
+import type { LimitName, Run } from '../core/run.js';
 import { describeProgress } from '../prompt/summary.js';
 import type { ActiveRun } from './active-run.js';
 import type { Ending } from './facts.js';
@@ -19,23 +18,6 @@ import { toRun } from './view.js';
 
 export function limitReached({ calls }: ActiveRun, limit: LimitName): Ending {
   return { status: 'limit_reached', limit, text: describeProgress(calls, limit) };
-}
-
-/** Thrown within a turn that would need one more request. */
-export class LimitSpent extends Error {
-  constructor(
-    readonly limit: LimitName,
-    readonly usage: Usage | undefined,
-  ) {
-    super(limit);
-  }
-}
-
-/** The limit that allows no further request, if there is one. */
-export function spentLimitOf({ state, settings: { limits } }: ActiveRun, unrecorded?: Usage): LimitName | undefined {
-  const usage = addUsage(state.usage, unrecorded);
-  if (usage.totalTokens >= limits.maxTokens) return 'maxTokens';
-  return (usage.cost ?? 0) >= limits.maxCost ? 'maxCost' : undefined;
 }
 
 /** `undefined` if the run will go on elsewhere. */

@@ -1,8 +1,10 @@
+import { withTrueImageType } from '../core/attachments.js';
 import { InputError } from '../core/errors.js';
 import { isObject } from '../core/json.js';
 import { fromPublicMessage, type Message } from '../core/messages.js';
 import { listOf } from '../core/text.js';
 
+const NO_WORDS = '(An empty message.)';
 const ROLES = ['system', 'developer', 'user', 'assistant', 'tool'];
 
 /** Refuses here, with the reason, a history that a provider would refuse. */
@@ -41,7 +43,22 @@ export function toMessages(input: unknown, place = 'input'): Message[] {
     }
   }
   requireAnswers();
-  return (input as Message[]).map(fromPublicMessage);
+  return (input as Message[]).map((message) => asProvidersTakeIt(fromPublicMessage(message)));
+}
+
+/** Providers refuse blank text and an image of the wrong type, and a chat would send those again with every later message. */
+function asProvidersTakeIt(message: Message): Message {
+  if (message.role !== 'user') return message;
+  const { content } = message;
+  if (typeof content === 'string') return content.trim() ? message : { ...message, content: NO_WORDS };
+  const parts = content
+    .filter(({ text }) => typeof text !== 'string' || text.trim())
+    .map((part) =>
+      typeof part.image_url?.url === 'string'
+        ? { ...part, image_url: { ...part.image_url, url: withTrueImageType(part.image_url.url) } }
+        : part,
+    );
+  return { ...message, content: parts.length > 0 ? parts : NO_WORDS };
 }
 
 function isToolCall(call: any): call is { id: string } {

@@ -9,7 +9,7 @@ import { mostSummaryChars, quotedSummary, summaryMessages, summaryRequest } from
 import { historyChars } from '../prompt/history.js';
 import type { ActiveRun } from './active-run.js';
 import { askAside, askModel, type Question } from './ask-model.js';
-import { spentLimitOf } from './endings.js';
+
 import type { PastRun } from './journal.js';
 
 /** Loads the run's conversation. What no longer fits in `maxChars` is summarised first. */
@@ -22,7 +22,7 @@ export async function recall(run: ActiveRun, maxChars: number): Promise<void> {
   if ((runs.length === 0 && !isTooLarge) || run.state.reply || run.stop.cause) return;
   try {
     for (const batch of runs.length > 0 ? inBatches(runs, maxChars) : [[]])
-      if (!spentLimitOf(run)) await addToSummary(run, batch, mostSummaryChars(maxChars));
+      if (!run.budget.spentLimit()) await addToSummary(run, batch, mostSummaryChars(maxChars));
   } catch (error) {
     if (!(error instanceof ModelError)) throw error;
     logFailure('The conversation could not be summarised, and its next run will try again', error);

@@ -16,6 +16,7 @@ export function plannedFact(step: Step, turn: number, layer: number): Extract<Fa
     effect: step.tool?.spec.effect ?? 'read',
     step: label,
     plan: step.plan,
+    show: step.show,
     claimsToRead: step.tool?.claimsToRead,
     repeatable: step.tool?.repeatable,
     deferred: step.tool?.waits?.on === 'settle' || undefined,

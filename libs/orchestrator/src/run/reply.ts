@@ -67,9 +67,9 @@ export function recordAnswer(run: ActiveRun, text: string, usage?: Usage): void 
 export function callsOf({ turn, message, written, truncated }: Replied, plansAreOn: boolean): ReplyCall[] {
   const parsed = justParsed.get(message);
   justParsed.delete(message);
-  return message.tool_calls!.map(({ id, function: kept }, index, all) => {
+  return message.tool_calls!.map(({ id, function: kept }, index) => {
     const call: ModelCall = written?.[index] ?? kept;
-    const args = parsed?.[index] ?? parseArguments(call.arguments, truncated === true && index === all.length - 1);
+    const args = parsed?.[index] ?? parseArguments(call.arguments, truncated === true);
     const request = plansAreOn && call.name === RUN_PLAN ? { plan: args } : { toolName: call.name, args };
     return { id: replyCallId(turn, index), providerCallId: id, ...request };
   });

@@ -148,9 +148,9 @@ export class RunFactory {
       plans: own.plans ?? assistant.plans ?? defaults.plans ?? true,
       output: output && explained('options.output', () => outputValidator(output)),
       hooks: telemetry?.hasSdk ? [telemetry, ...hooks] : hooks,
-      buildModel: (calls) => {
+      buildModel: (calls, budget) => {
         requirePrice(model, limits.maxCost);
-        return buildModel(model, this.provider, (one) => withShorterPrompts(one, calls));
+        return buildModel(model, this.provider, (one) => withShorterPrompts(one, calls), budget);
       },
     };
   }

@@ -14,12 +14,13 @@ import { toJson } from '../schema/to-json.js';
 import type { ActiveRun } from './active-run.js';
 import { closeOpenCalls } from './close-calls.js';
 import { EarlyStarts } from './early-starts.js';
-import { failed, limitReached, LimitSpent, resultOf, spentLimitOf, stopped, unfinished } from './endings.js';
+import { failed, limitReached, resultOf, stopped, unfinished } from './endings.js';
 import type { Ending, Replied } from './facts.js';
 import { wrapIn } from './hook.js';
 import { answerAfterSilence, answerOfTools } from './own-answers.js';
 import { askWithMemory, recall } from './recall.js';
 import { callsOf, recordAnswer, recordReply } from './reply.js';
+import { LimitSpent } from './run-budget.js';
 import { compileGivenPlan, compileTurn, modelAsAuthor, runGraph } from './run-steps.js';
 import { reasonFor } from './run-stop.js';
 import { undoBeforeStopping, undoIfFailed } from './undo.js';
@@ -47,8 +48,9 @@ async function runUntilDeadline(run: ActiveRun): Promise<Run> {
   );
   let cause: unknown;
   const ending = await goOn(run).catch((error: unknown) => {
-    if (error instanceof CallFailure && stop.cause) return stopped(run);
-    if (error instanceof LimitSpent) return { ...limitReached(run, error.limit), usage: error.usage };
+    const usage = run.budget.unrecorded;
+    if (error instanceof CallFailure && stop.cause) return run.isSuspending ? undefined : { ...stopped(run)!, usage };
+    if (error instanceof LimitSpent) return { ...limitReached(run, error.limit), usage };
     cause = error;
     return failed(run, error);
   });
@@ -81,7 +83,7 @@ async function converse(run: ActiveRun): Promise<Ending | undefined> {
       if (!state.reply) {
         if (state.isGivingWay) run.stop.interrupt('cancelled');
         if (run.stop.cause) return stopped(run);
-        const spent = spentLimitOf(run);
+        const spent = run.budget.spentLimit();
         if (spent && !state.summary) return limitReached(run, spent);
         if (state.turns >= settings.limits.maxTurns) return await summarise(run);
         early = new EarlyStarts(run, state.turns + 1);

@@ -5,6 +5,7 @@ import { isObject, isPlainObject } from '../core/json.js';
 import { transformations } from '../core/package-internals.js';
 import { isExcluded } from './dto-schema.js';
 import { requireData } from './no-data.js';
+import { MAX_DEPTH } from './parse-arguments.js';
 
 type Fields = Record<string, any>;
 
@@ -48,18 +49,26 @@ export function underOwnRules(json: unknown, source: object, onlyHides: boolean)
 }
 
 function withoutHidden(json: unknown, source: Fields, onlyHides = false, options: ClassTransformOptions = {}): unknown {
-  if (!isObject(json)) return json;
   const type = source.constructor ?? Object;
   const isHidden = (key: string): boolean =>
     key in source &&
     (isExcluded(type, key, TO_PLAIN) || !isInGroups(transformations.findExposeMetadata(type, key)?.options, options));
-  const shown = Object.entries(json).filter(([key]) => !isHidden(key));
-  return Object.fromEntries(
-    shown.map(([key, value]) => [
-      key,
-      value === source[key] ? transformedField(source, key, value, options, onlyHides) : value,
-    ]),
-  );
+  // `toJSON()` may wrap the fields, as in `{ data: { ...this } }`. Inside a wrapper, they are known by their values too.
+  const visit = (part: unknown, depth: number): unknown => {
+    if (depth > MAX_DEPTH) return part;
+    if (Array.isArray(part)) return part.map((element) => visit(element, depth + 1));
+    if (!(depth === 0 ? isObject(part) : isPlainObject(part))) return part;
+    const shown = Object.entries(part as Fields).filter(
+      ([key, value]) => !(isHidden(key) && (depth === 0 || isDeepStrictEqual(value, source[key]))),
+    );
+    return Object.fromEntries(
+      shown.map(([key, value]) => [
+        key,
+        value === source[key] ? transformedField(source, key, value, options, onlyHides) : visit(value, depth + 1),
+      ]),
+    );
+  };
+  return visit(json, 0);
 }
 
 const isInGroups = (rule: { groups?: string[] } | undefined, { groups = [] }: ClassTransformOptions): boolean =>
@@ -111,7 +120,7 @@ export function mendedPlain(made: any, source: any, options: ClassTransformOptio
     for (const name of Object.keys(plain)) plain[name] = mendedField(name);
     return plain;
   }
-  if (!isObject(json)) return json;
+  if (!isObject(json)) return withoutHidden(json, source, false, options);
 
   // Another class may have said what to show: the serializer's `type`, or a parent's `@Type()`.
   const isShaped =

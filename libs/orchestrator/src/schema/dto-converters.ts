@@ -8,6 +8,8 @@ export interface Constraint {
 }
 
 const DATE_TIME = { type: 'string', format: 'date-time' };
+/** The pattern shows that a blank is no value, and so stands for a field that is left out. */
+const ISO_8601 = { type: 'string', description: 'ISO 8601', pattern: '^[\\d+-]' };
 const TEXT = { type: 'string' };
 
 export function schemaOfPrimitive(type: unknown): JsonSchema | undefined {
@@ -59,8 +61,8 @@ export const CORRECTED_CONVERTERS: Record<string, JsonSchema | ((constraint: Con
   isDate: DATE_TIME,
   minDate: DATE_TIME,
   maxDate: DATE_TIME,
-  isDateString: { ...TEXT, description: 'ISO 8601' },
-  isIso8601: { ...TEXT, description: 'ISO 8601' },
+  isDateString: ISO_8601,
+  isIso8601: ISO_8601,
   isNumberString: TEXT,
   isAlpha: TEXT,
   isAlphanumeric: TEXT,

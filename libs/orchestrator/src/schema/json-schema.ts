@@ -78,10 +78,14 @@ export const remoteValidator = (schema: JsonSchema): Validator =>
 
 /** An Ajv keeps something of every schema that it has compiled, so each gets one of its own. */
 function compileWith(draft: keyof typeof DRAFTS, schema: JsonSchema, meta: boolean): ValidateFunction {
-  return newAjv(draft, { validateSchema: false, meta })
-    .removeKeyword('uniqueItems')
-    .addKeyword(UNIQUE_ITEMS)
-    .compile(schema);
+  return (
+    newAjv(draft, { validateSchema: false, meta })
+      // Draft 4's name for `$id`, which Ajv would throw on.
+      .removeKeyword('id')
+      .removeKeyword('uniqueItems')
+      .addKeyword(UNIQUE_ITEMS)
+      .compile(schema)
+  );
 }
 
 function validatorBy(schema: JsonSchema, compile: () => ValidateFunction): Validator {

@@ -63,7 +63,7 @@ export function parseArguments(text: string, mayBeCutOff: boolean): JsonObject |
     new CallFailure(
       'invalid_arguments',
       mayBeCutOff
-        ? 'The arguments were cut off by the token limit, so the call did not run. Send it again, complete.'
+        ? 'The arguments were cut off, as by the token limit, so the call did not run. Send it again, complete.'
         : `The arguments must be one complete JSON object, but ${reason}. Send the call again.`,
     );
   if (text.trim() === '') return mayBeCutOff ? refuse('they are empty') : {};

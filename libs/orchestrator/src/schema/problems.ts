@@ -14,6 +14,10 @@ export function describeProblems(problems: readonly Problem[], whole: string): s
   return [...new Set(sentences)].join('; ');
 }
 
-export function invalidArguments(problems: readonly Problem[]): CallFailure {
+/** `hidesValues` leaves out the value that a wrong type's message ends with. */
+export function invalidArguments(found: readonly Problem[], hidesValues = false): CallFailure {
+  const problems = hidesValues
+    ? found.map((one) => ({ ...one, message: one.message.replace(/, not .*/s, '') }))
+    : found;
   return new CallFailure('invalid_arguments', `Invalid arguments: ${describeProblems(problems, 'The arguments')}.`);
 }

@@ -257,11 +257,23 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     );
   },
 
+  async 'gives files back whole, also once another run with the same one is gone'({ store, add }) {
+    const file = 'QUJD'.repeat(10_000);
+    const said = `data:image/png;base64,${file}\u0001 "data":"${file}B"`;
+    const memory: RunMemory = { messages: [{ role: 'user', content: said }] };
+    const [run] = [await add({ conversationId: 'c' }), await add({ userId: 'other' }, { ...ended(), memory })];
+    await store.append({ ...run, from: 1, facts: [fact(said)], index: { ...ended(), memory } });
+    await store.deleteOf({ userId: 'other' });
+    assertSame(await store.facts(run.id, 1), [fact(said)]);
+    assertSame((await store.conversation(owner, 'c', LAST_POSITION, 1))[0]!.memory!.messages, memory.messages);
+  },
+
   async "lists a user's latest runs"({ store, add }) {
-    const runs = [await add(), await add({}, ended()), await add(), await add({ userId: 'other' })];
+    const outline = { startedAt: 1, question: '上海 \u0000' };
+    const runs = [await add(), await add({ outline }, ended()), await add({ outline }), await add({ userId: 'other' })];
     assertSame(
       await store.recent(owner, LAST_POSITION, 2),
-      [runs[2], runs[1]].map((run) => ({ ...run, started: fact('first') })),
+      [runs[2], runs[1]].map((run) => ({ ...run, outline })),
     );
     assertSame(idsOf(await store.recent(owner, runs[1]!.position, 9)), [runs[0]!.id]);
   },

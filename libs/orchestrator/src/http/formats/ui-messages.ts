@@ -13,6 +13,8 @@ export interface UiOptions {
   expose?: boolean;
   /** The client knows the chunk `reset-step`, which takes text back. Early releases of the AI SDK 7 fail on it. */
   resetStep?: boolean;
+  /** Gives the message its run's id, by which a client that follows the run again knows which message to replace. */
+  namesMessage?: boolean;
 }
 
 /** The AI SDK's UI message stream. A model turn and its calls are one step. */
@@ -32,9 +34,10 @@ export class UiMessageFormat implements Format {
 
   private readonly expose: boolean;
   private readonly resetStep: boolean;
+  private readonly namesMessage: boolean;
 
-  constructor({ expose = false, resetStep = false }: UiOptions, shown: readonly string[] = []) {
-    [this.expose, this.resetStep] = [expose, resetStep];
+  constructor({ expose = false, resetStep = false, namesMessage = false }: UiOptions, shown: readonly string[] = []) {
+    [this.expose, this.resetStep, this.namesMessage] = [expose, resetStep, namesMessage];
     this.shown = new Set(shown);
   }
 
@@ -54,7 +57,13 @@ export class UiMessageFormat implements Format {
       case 'started':
       case 'resumed':
         this.isFromStart ||= event.type === 'started';
-        return [{ type: 'start', messageMetadata: { runId: event.runId, status: 'running' } }];
+        return [
+          {
+            type: 'start',
+            messageId: this.namesMessage ? event.runId : undefined,
+            messageMetadata: { runId: event.runId, status: 'running' },
+          },
+        ];
       case 'asking':
         return this.endStep();
       case 'reasoning_delta':

@@ -6,7 +6,7 @@ import type { CallStatus, ClientResult, Decision } from '../../core/run.js';
 import { writesNote } from '../../prompt/summary.js';
 import type { ChatPlace } from '../../run/facts.js';
 import { clientMessages, userMessages } from '../run-request.js';
-import { fromUiFile } from './ui-files.js';
+import { fromClientFile } from '../client-files.js';
 
 interface UiPart {
   type: string;
@@ -42,6 +42,8 @@ export interface UiQuestion {
   chat: ChatPlace;
   /** The message may be an earlier one, which the user has changed or wants answered anew. */
   mayRewind: boolean;
+  /** The client goes on with an answer that it has begun. */
+  hasAnswer: boolean;
 }
 
 export interface UiAnswers {
@@ -82,7 +84,11 @@ export function readUiRequest(body: unknown, reading: UiReading, serversConversa
   }
   const last = messages.at(-1)!;
   const isRetry = isBrokenOff(last) && messages.length > 1 && !last.parts.some(isAnswer);
-  if (last.role === 'assistant' && !isRetry) return readAnswers(last);
+  // The user may answer an earlier message's question, and the client then names that message.
+  const answered = messages.find((one) => one.id === messageId && one.role === 'assistant' && one.parts.some(isAnswer));
+  if (answered && trigger !== 'regenerate-message') return readAnswers(answered);
+  if (last.role === 'assistant' && !isRetry)
+    return readAnswers(messages.findLast(({ parts }) => parts.some(isAnswer)) ?? last);
 
   const place = Math.max(
     0,
@@ -100,6 +106,7 @@ export function readUiRequest(body: unknown, reading: UiReading, serversConversa
     identity: identityAt(place),
     firstTry: first < place ? identityAt(first) : undefined,
     regenerates: trigger === 'regenerate-message',
+    hasAnswer: isRetry,
     chat: { id: shortId(id), messageId: shortId(question.id) },
     mayRewind: trigger === 'regenerate-message' || typeof messageId === 'string',
   };
@@ -167,7 +174,7 @@ function readAnswers({ parts }: UiMessage): UiAnswers {
 function toMessages({ role, parts }: UiMessage, position: number, reading: UiReading): unknown[] {
   if (role !== 'assistant') {
     const content = parts.flatMap(({ type, text, url, filename }): object[] =>
-      type === 'text' ? [{ type, text }] : type === 'file' ? [fromUiFile(url, filename)] : [],
+      type === 'text' ? [{ type, text }] : type === 'file' ? [fromClientFile(url, filename)] : [],
     );
     return [{ role, content }];
   }

@@ -1,4 +1,4 @@
-import { aBoolean, rule, type Rule, shape } from '../../core/check-options.js';
+import { aBoolean, notAnOption, rule, type Rule, shape } from '../../core/check-options.js';
 import { isObject } from '../../core/json.js';
 
 /** Everyone who passes the guards, nobody, or those whom the function accepts. */
@@ -26,6 +26,10 @@ const checkShape = shape({
 });
 
 export const anInspector: Rule = (value, place) => {
+  if (value === true && process.env.NODE_ENV === 'production')
+    notAnOption(
+      'is true, which would show prompts and results to every user in production. Say who may open it, as in { allow: (request) => request.user.isStaff }.',
+    )(value, place);
   if (!isObject(value)) return aWho(value, place);
   // A setting that is missing must not open the page to everyone.
   aWho(value.allow, `${place}.allow`);

@@ -9,10 +9,17 @@ export interface Dialect extends SchemaDemands {
   signer: string;
   /** Otherwise the package would write a result's image out as JSON text. */
   takesToolImages: boolean;
+  /** Google's needs an image's exact type, and Bedrock its bytes. */
+  takesImageAddresses: boolean;
   cacheMark?: ProviderOptions;
+  /** Bedrock's package cannot mark a tool, so only a mark on the system prompt lets chats share them. */
+  marksTools: boolean;
   /** The user has turned on Anthropic's own moving mark. */
   marksHistoryItself: boolean;
 }
+
+/** Bedrock refuses a request with cache marks for these. */
+const HAS_NO_CACHE = /claude-(?:v2|instant|3-(?:haiku|sonnet|opus|5-sonnet))/;
 
 export function dialectOf(
   {
@@ -20,9 +27,10 @@ export function dialectOf(
     provider,
     modelId,
   }: { specificationVersion: Dialect['version']; provider: string; modelId: string },
-  { cache = true, providerOptions }: { cache?: boolean; providerOptions?: ProviderOptions },
+  { cache, providerOptions }: { cache?: boolean; providerOptions?: ProviderOptions },
 ): Dialect {
-  const isClaude = /anthropic|claude/i.test(`${provider} ${modelId}`);
+  // An inference profile's name does not tell its model.
+  const isClaude = /anthropic|claude/i.test(`${provider} ${modelId}`) || (cache === true && modelId.startsWith('arn:'));
   const isBedrock = provider === 'amazon-bedrock';
   const own = providerOptions?.anthropic?.cacheControl;
   const mark: ProviderOptions = isBedrock
@@ -35,7 +43,9 @@ export function dialectOf(
     plainFields: isClaude,
     takesToolImages:
       /^(?:anthropic|google)\b|\.anthropic\b|\.responses$/.test(provider) || (isBedrock && /claude|nova/.test(modelId)),
-    cacheMark: cache && isClaude ? mark : undefined,
+    takesImageAddresses: !isBedrock && !/^google|^vertex/.test(provider),
+    cacheMark: isClaude && (cache ?? !(isBedrock && HAS_NO_CACHE.test(modelId))) ? mark : undefined,
+    marksTools: !isBedrock,
     marksHistoryItself: own !== undefined,
   };
 }

@@ -5,6 +5,7 @@ import { eventsOfRequest } from '../events.js';
 import type { ResponseHeaders } from '../explain-error.js';
 import { withOwnFields } from '../offered-tools.js';
 import { habitOf, type ThinkingHabit } from '../thinking.js';
+import { withinToolBudget } from '../tool-budget.js';
 import { dialectOf, withoutStoring } from './dialect.js';
 import { explainAiSdkError } from './errors.js';
 import { PartsReader } from './parts-reader.js';
@@ -26,7 +27,7 @@ export interface AiSdkModelOptions extends ModelSettings {
   /** The AI SDK's call settings, such as `temperature`, `maxOutputTokens` and `reasoning`. */
   params?: { [Name in (typeof CALL_SETTINGS)[number]]?: unknown };
   headers?: Record<string, string>;
-  /** Marks the tools, the system prompt and the history for Claude's prompt cache. Default: true. */
+  /** Marks the tools, the system prompt and the history for Claude's prompt cache. Default: if the model's name shows that it has one. */
   cache?: boolean;
 }
 
@@ -93,6 +94,7 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions
   return {
     ...settingsOf(options),
     info,
-    stream: (request, signal) => eventsOfRequest((emit) => ask(request, signal, emit)),
+    stream: (request, signal) =>
+      eventsOfRequest((emit) => ask({ ...request, tools: withinToolBudget(request.tools) }, signal, emit)),
   };
 }

@@ -4,7 +4,7 @@ import type { Usage } from '../../core/run.js';
 import { type ModelCall, type ModelEvent, type Reply, replyTooLarge } from '../../model/model.js';
 import { argumentText } from '../argument-text.js';
 import { KEEP_ALIVE } from '../events.js';
-import { checkFinish } from '../finish-reason.js';
+import { checkFinish, isTruncated } from '../finish-reason.js';
 import { ThinkingFilter, type ThinkingHabit } from '../thinking.js';
 import type { ProviderOptions } from './dialect.js';
 import type { KeptPart } from './prompt.js';
@@ -26,6 +26,10 @@ interface StreamPart {
 
 const isCommentary = ({ providerMetadata = {} }: StreamPart): boolean =>
   Object.values(providerMetadata).some((one) => one?.phase === 'commentary');
+
+/** The provider's own summary of the prompt. It may quote results that the user must not see. */
+const isCompaction = (metadata: ProviderOptions = {}): boolean =>
+  Object.values(metadata).some((one) => one?.type === 'compaction');
 
 /** Builds one reply from the parts of a provider's stream. */
 export class PartsReader {
@@ -72,7 +76,13 @@ export class PartsReader {
       usage: counts && usageOf(withCacheCounted(counts, providerMetadata)),
       hasCalls: this.calls.length > 0,
     };
-    const truncated = [raw ?? unified, unified].map((reason) => checkFinish(reason, reply)).includes(true);
+    // `other` is the AI SDK's word for a reason that it does not know.
+    const [own, common] = [raw, unified === 'other' ? undefined : unified].map(
+      (reason) => reason && checkFinish(reason, reply),
+    );
+    const truncated = isTruncated(own === 'cut off' ? own : common || own || 'unknown', () =>
+      this.calls.map((call) => call.arguments),
+    );
     const calls = this.calls.map(({ id, name, arguments: args }, index, all) => ({
       id,
       name,
@@ -91,7 +101,8 @@ export class PartsReader {
   }
 
   private addText(part: StreamPart): void {
-    if (isCommentary(part) || this.open.has(`text ${part.id}`)) return this.addAside('text', part);
+    if (isCommentary(part) || isCompaction(part.providerMetadata) || this.open.has(`text ${part.id}`))
+      return this.addAside('text', part);
     if (!this.textPlace) this.parts.push((this.textPlace = { type: 'text', isPlace: true }));
     keepMetadata(this.textPlace, part);
     if (part.delta) this.content.add(part.delta);
@@ -108,6 +119,7 @@ export class PartsReader {
     if (part.type.endsWith('-end')) this.open.delete(key);
     if (!part.delta) return;
     kept.text += part.delta;
+    if (isCompaction(kept.providerOptions)) return;
     this.content.noteReasoning();
     this.emit({ type: 'reasoning_delta', text: part.delta });
   }

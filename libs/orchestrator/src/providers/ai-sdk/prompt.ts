@@ -25,6 +25,9 @@ type PromptEntry = { role: string; content: string | Part[]; providerOptions?: P
  */
 export type KeptPart = Part & { /** It stands for the text, or for the next call. */ isPlace?: true };
 
+const BEFORE_CACHE_MARK = 'You can call tools.';
+const NOT_FETCHED = '(An image was given here by its address, which this model cannot open.)';
+
 const offered = toolFormat(({ name, description, parameters }) => ({
   type: 'function',
   name,
@@ -46,6 +49,8 @@ export function toCallOptions(
     functions.push({ ...functions.pop(), providerOptions });
     // The next request of the run, or of the conversation, begins with all of this one.
     if (!marksHistoryItself) prompt.at(-1)!.providerOptions = providerOptions;
+    if (!dialect.marksTools && prompt[0]!.role !== 'system')
+      prompt.unshift({ role: 'system', content: BEFORE_CACHE_MARK });
   }
   const system = prompt.findLast(({ role }) => role === 'system');
   if (system && providerOptions) system.providerOptions = providerOptions;
@@ -127,9 +132,10 @@ function outputOf(message: ToolMessage, { version }: Dialect): object {
   return { type: 'content', value };
 }
 
-function userPart(part: ContentPart, { version }: Dialect): Part {
+function userPart(part: ContentPart, { version, takesImageAddresses }: Dialect): Part {
   if (!isAttachment(part)) return { type: 'text', text: part.text };
   const { data, ...file } = fileOf(part);
+  if (data instanceof URL && !takesImageAddresses) return { type: 'text', text: NOT_FETCHED };
   return { type: 'file', ...file, data: version === 'v4' ? taggedData(data) : data };
 }
 

@@ -8,6 +8,7 @@ import { eventsOfRequest, KEEP_ALIVE } from '../events.js';
 import { explainError, Refusal } from '../explain-error.js';
 import { withOwnFields } from '../offered-tools.js';
 import { habitOf, type ThinkingHabit } from '../thinking.js';
+import { withinToolBudget } from '../tool-budget.js';
 import { type Answered, Endpoint } from './endpoint.js';
 import { ChatReader } from './reply/chat-reader.js';
 import { readBody } from './reply/read-body.js';
@@ -62,7 +63,10 @@ export class OpenAiProvider implements ModelProvider {
     const server = this.serverFor(options);
     return {
       info: server.info,
-      stream: (request, signal) => eventsOfRequest((emit) => ask(server, options, request, signal, emit)),
+      stream: (request, signal) =>
+        eventsOfRequest((emit) =>
+          ask(server, options, { ...request, tools: withinToolBudget(request.tools) }, signal, emit),
+        ),
     };
   }
 

@@ -1,3 +1,4 @@
+import { isTextType } from '../../core/attachments.js';
 import { ownValue } from '../../core/json.js';
 import type { JsonSchema } from '../validator.js';
 import { portablePattern } from './patterns.js';
@@ -38,6 +39,9 @@ export function plainKeywords(written: Record<string, unknown>): JsonSchema {
   if (types) schema.type = types.length === 1 ? types[0] : types;
   if (typeof written.description === 'string') schema.description = written.description;
   if (typeof written.format === 'string') schema.format = written.format;
+  // OpenAPI 3.1's way to say `format: binary`.
+  const { contentMediaType: mediaType, contentEncoding } = written;
+  if (typeof mediaType === 'string' && !contentEncoding && !isTextType(mediaType)) schema.format = 'binary';
   if (Array.isArray(written.enum) && written.enum.length > 0) schema.enum = enumOf(written.enum, types);
   for (const key of ['const', 'default']) if (written[key] !== undefined) schema[key] = written[key];
   if (isTrue(written.uniqueItems)) schema.uniqueItems = true;

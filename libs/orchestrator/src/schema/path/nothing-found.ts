@@ -10,12 +10,22 @@ const { selectors } = jsonpath;
 export function checkNothingFound(values: Json[], selector: Selector, descends = false): void {
   if (selector instanceof selectors.NameSelector) {
     if (descends && values.every((value) => Array.isArray(value) && value.length === 0)) return;
+    if (selector.name === 'length' && !values.some(isObject))
+      throw pathFailure(
+        '.length is not supported. A condition has "empty" and "not_empty", and a filter has length(@.list)',
+      );
+    if (/^\w+\(/.test(selector.name))
+      throw pathFailure(
+        `functions such as .${selector.name.split('(')[0]}() are not supported. Look at the values, and choose`,
+      );
     throw pathFailure(`there is no key ${quote(selector.name)}. ${describeFound(values)}`);
   }
   if (selector instanceof selectors.IndexSelector) {
     throw pathFailure(`there is no element [${selector.index}]. ${describeFound(values)}`);
   }
-  if (!values.some(Array.isArray)) throw pathFailure(`it is not a list. ${describeFound(values)}`);
+  const takesObjects = !(selector instanceof selectors.SliceSelector);
+  if (!values.some((value) => Array.isArray(value) || (takesObjects && isObject(value))))
+    throw pathFailure(`it is not a list. ${describeFound(values)}`);
 }
 
 function describeFound(values: Json[]): string {

@@ -18,6 +18,10 @@ export function parsePath(text: string): ValuePath {
   if (segments.filter((segment) => segment.startsWith('..')).length > 1)
     throw pathFailure('".." may be used only once');
   return segments.map((segment) => {
+    if (/^\.*\[\s*\?/.test(segment) && segment.includes('${'))
+      throw pathFailure(
+        'a reference inside a filter is not supported. To compare with a value, use "forEach" with "when"',
+      );
     const unquoted = segment.replace(QUOTED, '');
     if (/\$|.\.\./.test(unquoted))
       throw pathFailure("a filter may look only at its own element, as in [?@.status=='late']");

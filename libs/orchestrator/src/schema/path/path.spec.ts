@@ -40,7 +40,7 @@ it.each([
 it.each([
   ['.order', 'The keys are: orders, none'],
   ['.orders.id', 'a list of 3'],
-  ['.orders.length', 'no key "length"'],
+  ['.orders.length', '.length is not supported'],
   ['.orders[3]', 'no element [3]'],
   ['.orders[*].uid', 'The keys are: id, status, paid, note'],
   [".orders[?@.state=='late']", 'no key "state"'],

@@ -8,17 +8,29 @@ import { type Segment, select } from './select.js';
 
 const { selectors } = jsonpath;
 
+/** What a path's filters came to, for a caller who must not take that for granted. */
+export interface Filtered {
+  /** Set if a filter matched nothing: the places that it looked at, each with its different values. */
+  columns?: [string, Json[]][];
+  /** Set if some of a filter's matches were picked by their position: all of them. */
+  candidates?: Json[];
+}
+
 /** One value for a path of keys and indexes; a list for one with a wildcard, slice or filter. */
-export function* readPath(root: Json, path: ValuePath): Pausable<Json> {
+export function* readPath(root: Json, path: ValuePath, filtered: Filtered = {}): Pausable<Json> {
   let values = [root];
   let isList = false;
   let afterFilter = false;
   for (const segment of path) {
     const [first] = segment.selectors;
     const picksByPosition = first instanceof (segment.isSingular ? selectors.IndexSelector : selectors.SliceSelector);
-    if (afterFilter && picksByPosition) [values, isList] = [[values], false];
+    const matches = afterFilter && picksByPosition ? values : undefined;
+    if (matches) [values, isList] = [[matches], false];
 
     const found = yield* segment.descends ? select(values, segment) : selectChecked(values, segment);
+    if (matches && found.length > 0 && found.length < matches.length) filtered.candidates ??= matches;
+    if (found.length === 0 && values.length > 0 && first instanceof selectors.FilterSelector)
+      filtered.columns = yield* (yield* Rows.of(values)).valuesIn(first.expression);
     if (found.length === 0 && values.length > 0) checkNothingFound(values, first!, segment.descends);
     values = found;
     isList ||= !segment.isSingular;

@@ -8,6 +8,7 @@ import { type Expression, nodesAt, pathFailure, select } from './select.js';
 
 const { selectors, expressions } = jsonpath;
 
+const MOST_SAMPLES = 21;
 const EVERY_CHILD = parsePath('[*]')[0]!;
 
 /** What the rows have at one place, such as `@.status`. */
@@ -15,6 +16,8 @@ interface Column {
   /** Without `null`. */
   types: string[];
   hasFalseOrNull: boolean;
+  /** The first of its different values. */
+  samples: Json[];
   lookUps: number;
   index: Map<Json, Json[]>;
   /** How many rows are in `index`. Several filters may be building it at once. */
@@ -71,6 +74,18 @@ export class Rows {
     return [...(column.index.get(right.value as Json) ?? [])];
   }
 
+  /** Some of the different values at each place that a filter looks at. */
+  *valuesIn(expression: Expression): Pausable<[string, Json[]][]> {
+    if (this.rows.length === 0) return [];
+    if (expression instanceof expressions.RelativeQuery)
+      return [[expression.toString(), (yield* this.columnAt(expression)).samples]];
+    const columns = new Map<string, Json[]>();
+    for (const operand of Object.values(expression).flat())
+      if (operand instanceof expressions.FilterExpression)
+        for (const [name, values] of yield* this.valuesIn(operand)) columns.set(name, values);
+    return [...columns].slice(0, 5);
+  }
+
   private *typesOf(operand: Expression): Pausable<string[]> {
     if (operand instanceof expressions.FunctionExtension) for (const arg of operand.args) yield* this.typesOf(arg);
     if (operand instanceof expressions.RelativeQuery) return (yield* this.columnAt(operand)).types;
@@ -89,11 +104,16 @@ export class Rows {
       values = found;
     }
     const types = new Set<string>();
-    for (const value of values) types.add(jsonTypeOf(value));
+    const samples = new Set<Json>();
+    for (const value of values) {
+      types.add(jsonTypeOf(value));
+      if (samples.size < MOST_SAMPLES) samples.add(value);
+    }
     const hasNull = types.delete('null');
     const column = {
       types: [...types],
       hasFalseOrNull: hasNull || values.includes(false),
+      samples: [...samples],
       lookUps: 0,
       index: new Map(),
       indexed: 0,

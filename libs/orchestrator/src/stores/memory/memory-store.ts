@@ -178,7 +178,7 @@ class MemoryStore implements RunStore {
 
   async recent(owner: Owner, before: number, limit: number): ReturnType<RunStore['recent']> {
     const runs = this.where((run) => isOwnedBy(run, owner) && run.position < before).reverse();
-    return runs.slice(0, limit).map((run) => ({ ...headerOf(run), started: copy(run.facts[0]!) }));
+    return runs.slice(0, limit).map((run) => ({ ...headerOf(run), outline: copy(run.outline) }));
   }
 
   async addDecider(id: string, { userId, tenant }: Owner): Promise<void> {

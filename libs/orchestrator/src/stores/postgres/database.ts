@@ -13,6 +13,9 @@ export interface Address {
 const STATEMENT_MS = 4_000;
 const ANSWER_MS = 5_000;
 
+/** A busy pooler in transaction mode may give a client the same session twice, but not this often. */
+const POOLER_CHECKS = 48;
+
 const asText = (text: string): string => text;
 /** By the type's id: boolean, the three sizes of integer, and a double. */
 const PARSERS: Record<number, (text: string) => unknown> = {
@@ -89,11 +92,16 @@ export class Database {
   private async requireSessions(): Promise<void> {
     const clients = [0, 1].map(() => new pg.Client(this.config).on('error', () => undefined));
     try {
-      const pids: number[] = [];
       for (const client of clients) await client.connect();
-      for (const client of [...clients, clients[0]!])
-        pids.push((await client.query('SELECT pg_backend_pid() AS pid')).rows[0].pid);
-      if (pids[0] !== pids[1] && pids[0] === pids[2]) return;
+      const pidOf = async (client: pg.Client): Promise<number> =>
+        (await client.query('SELECT pg_backend_pid() AS pid')).rows[0].pid;
+      const pids = [await pidOf(clients[0]!), await pidOf(clients[1]!)];
+      // A pooler makes up the process id that it greets with, so one that is true shows a direct connection.
+      const isDirect = clients.every((client, index) => (client as { processID?: number }).processID === pids[index]);
+      let isKept = pids[0] !== pids[1];
+      for (let check = 0; check < POOLER_CHECKS && isKept && !isDirect; check++)
+        isKept = (await pidOf(clients[check % 2]!)) === pids[check % 2];
+      if (isKept) return;
     } finally {
       await Promise.all(clients.map((client) => client.end()));
     }

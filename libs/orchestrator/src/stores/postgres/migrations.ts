@@ -77,7 +77,7 @@ const MIGRATIONS = [
   );
   CREATE INDEX deciders_of_run ON deciders (run);`,
   // Tenants, and the claims of twins. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
-  `ALTER TABLE runs ADD COLUMN tenant text NOT NULL DEFAULT '';
+  `ALTER TABLE runs ADD COLUMN tenant text NOT NULL DEFAULT '', ADD COLUMN outline text;
   ALTER TABLE store_format ADD COLUMN application text;
   ALTER TABLE deciders ADD COLUMN tenant text NOT NULL DEFAULT '', DROP CONSTRAINT deciders_pkey, ADD PRIMARY KEY (decider, tenant, run);
   CREATE TABLE twin_claims (digest text PRIMARY KEY, run bigint NOT NULL REFERENCES runs ON DELETE CASCADE, claim text NOT NULL);
@@ -96,6 +96,9 @@ const MIGRATIONS = [
   CREATE INDEX runs_open ON runs (position) WHERE ended_at IS NULL;
   CREATE INDEX runs_unlabelled ON runs (position) WHERE tenant = '' AND user_id IS NOT NULL;
   CREATE INDEX twin_claims_of_run ON twin_claims (run);
+  CREATE TABLE attachments (digest text PRIMARY KEY, saves integer NOT NULL DEFAULT 1, data text NOT NULL);
+  CREATE TABLE attachment_uses (run bigint REFERENCES runs ON DELETE CASCADE, digest text REFERENCES attachments, PRIMARY KEY (run, digest));
+  CREATE INDEX uses_of_attachment ON attachment_uses (digest);
   UPDATE runs SET expires_at = 0 WHERE has_doubt = 1 AND settlement_count > 0 AND ended_at IS NOT NULL;`,
 ];
 

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Settlement } from '../../call/answer.js';
+import { StoreError } from '../../core/errors.js';
 import { STORABLE_NAME } from '../../core/text.js';
 import {
   type Commit,
@@ -12,8 +13,9 @@ import {
   type RunStore,
   type StoredFact,
 } from '../../durable/store.js';
+import { Attachments } from '../sql/attachments.js';
 import { ADD_SETTLEMENT, HEADER_COLUMNS, type HeaderRow, indexValues, SET_INDEX } from '../sql/rows.js';
-import { asJson, SqlStore } from '../sql/sql-store.js';
+import { SqlStore } from '../sql/sql-store.js';
 import type { PostgresCoordinator } from './coordinator.js';
 import type { Database } from './database.js';
 import { FIRST_LEASE_END, LEASE_END, type PostgresLeases } from './leases.js';
@@ -22,7 +24,18 @@ import { escaped, unescaped } from './user-ids.js';
 const CLOSE_MS = 5_000;
 
 /** One text, since pg needs many times the size of a `text[]` to escape it. JSON has no line break of its own. */
-const asLines = (facts: readonly StoredFact[]): string => facts.map((fact) => JSON.stringify(fact)).join('\n');
+const asLines = (facts: readonly StoredFact[], attachments: Attachments): string =>
+  facts.map(attachments.stringify).join('\n');
+
+/** More parts of a statement that has a `run`, if there are any attachments. It adds their parameter to `values`. */
+function saving({ all }: Attachments, values: unknown[]): string {
+  if (all.length === 0) return '';
+  const lines = `$${values.push(all.map((file) => file.join(' ')).join('\n'))}`;
+  return `, saved AS (INSERT INTO attachments (digest, data)
+      SELECT split_part(line, ' ', 1), split_part(line, ' ', 2) FROM run, string_to_table(${lines}, E'\\n') AS line
+      ON CONFLICT (digest) DO UPDATE SET saves = attachments.saves + 1 RETURNING digest),
+    used AS (INSERT INTO attachment_uses SELECT position, digest FROM run, saved ON CONFLICT DO NOTHING)`;
+}
 
 export class PostgresStore extends SqlStore implements RunStore {
   constructor(
@@ -57,20 +70,29 @@ export class PostgresStore extends SqlStore implements RunStore {
 
   async create(run: NewRun, facts: readonly StoredFact[]): ReturnType<RunStore['create']> {
     const [conflicts, values] = this.conflictQuery(run);
-    const texts = asLines(facts);
+    const attachments = new Attachments();
+    const all = [
+      ...values,
+      run.id,
+      run.assistant,
+      run.request,
+      asLines(facts, attachments),
+      JSON.stringify(run.outline),
+    ];
+    const more = saving(attachments, all);
     // The run that was in the way can end or go before we have read it.
     for (;;) {
-      const created = await this.insert(run, conflicts, [...values, run.id, run.assistant, run.request, texts]);
+      const created = await this.insert(run, conflicts, more, all);
       if (created) return { run: this.toHeader(created) };
       const [other] = await this.query(conflicts, values);
       if (other) return { conflict: other.more, run: this.toHeader(other) };
     }
   }
 
-  facts(id: string, from: number): Promise<StoredFact[]> {
+  async facts(id: string, from: number): Promise<StoredFact[]> {
     const sql = `SELECT fact AS more FROM (SELECT seq, fact, sum(octet_length(fact)) OVER (ORDER BY seq) - octet_length(fact) AS before
       FROM facts WHERE run = (SELECT position FROM runs WHERE id = $1) AND seq > $2) AS rest WHERE before < ${PAGE_BYTES} ORDER BY seq`;
-    return this.query(sql, [id, from], asJson);
+    return this.parseFacts(await this.query(sql, [id, from], ({ more }) => more));
   }
 
   /** The update locks the run's row, so a claim comes wholly before these facts or wholly after. */
@@ -78,12 +100,13 @@ export class PostgresStore extends SqlStore implements RunStore {
     const change = index
       ? `${SET_INDEX}, leased_until = NULL`
       : `leased_until = CASE WHEN leased_until IS NOT NULL THEN ${LEASE_END} END`;
-    const values = [id, epoch, ...(index ? indexValues(index) : []), from];
+    const attachments = new Attachments();
+    const values = [id, epoch, ...(index ? indexValues(index, attachments) : []), from, asLines(facts, attachments)];
     const sql = `WITH run AS (UPDATE runs SET ${change} WHERE id = $1 AND epoch = $2 RETURNING position),
-      added AS (INSERT INTO facts SELECT position, $${values.length} + n, fact FROM run, string_to_table($${values.length + 1}, E'\\n') WITH ORDINALITY AS batch (fact, n)
+      added AS (INSERT INTO facts SELECT position, $${values.length - 1} + n, fact FROM run, string_to_table($${values.length}, E'\\n') WITH ORDINALITY AS batch (fact, n)
         ON CONFLICT DO NOTHING)
-      SELECT FROM run`;
-    return (await this.db.rows(sql, ...values, asLines(facts))).length > 0;
+      ${saving(attachments, values)} SELECT FROM run`;
+    return (await this.db.rows(sql, ...values)).length > 0;
   }
 
   claim(run: RunHeader): Promise<LeaseState | undefined> {
@@ -121,6 +144,10 @@ export class PostgresStore extends SqlStore implements RunStore {
     return this.db.withClient(async (client) => (await client.query(sql, values)).rows.map(convert));
   }
 
+  protected explain(error: unknown): StoreError {
+    return this.db.explain(error);
+  }
+
   protected override userColumn(userId: string | undefined): string | undefined {
     return escaped(userId);
   }
@@ -133,13 +160,14 @@ export class PostgresStore extends SqlStore implements RunStore {
   private insert(
     { id, idempotencyKey, conversationId }: NewRun,
     conflicts: string,
+    more: string,
     values: unknown[],
   ): Promise<HeaderRow | undefined> {
     const isFree = (idempotencyKey ?? conversationId) ? `NOT EXISTS (${conflicts})` : 'true';
-    const sql = `WITH run AS (INSERT INTO runs (user_id, tenant, idempotency_key, conversation_id, id, assistant, request, leased_until)
-        SELECT $1, $2, $3, $4, $5, $6, $7, ${FIRST_LEASE_END} WHERE ${isFree} ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
+    const sql = `WITH run AS (INSERT INTO runs (user_id, tenant, idempotency_key, conversation_id, id, assistant, request, outline, leased_until)
+        SELECT $1, $2, $3, $4, $5, $6, $7, $9, ${FIRST_LEASE_END} WHERE ${isFree} ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
       first AS (INSERT INTO facts SELECT position, n, fact FROM run, string_to_table($8, E'\\n') WITH ORDINALITY AS batch (fact, n))
-      SELECT * FROM run`;
+      ${more} SELECT * FROM run`;
     return this.db.withClient(async (client) => {
       try {
         return (await client.query(sql, values)).rows[0];

@@ -1,6 +1,7 @@
 import type { Owner, StoredOwner } from '../../core/owner.js';
 import type { RunStatus } from '../../core/run.js';
 import type { RunIndex } from '../../durable/store.js';
+import { Attachments } from './attachments.js';
 
 export const HEADER_COLUMNS = 'position, id, user_id, runs.tenant, conversation_id, assistant, status, epoch, ended_at';
 
@@ -37,7 +38,7 @@ export const ADD_SETTLEMENT = `settlement_count = settlement_count + 1,
 export const TAKE_UP = `epoch = epoch + 1, status = 'running', waiting = NULL, for_others = 0, expires_at = NULL, ended_at = NULL`;
 export const CAN_BE_TAKEN_UP = 'id = $1 AND epoch = $2 AND status = $3 AND (ended_at IS NULL OR expires_at = 0)';
 
-export function indexValues(index: RunIndex): (string | number | null)[] {
+export function indexValues(index: RunIndex, attachments: Attachments): (string | number | null)[] {
   const {
     status,
     endedAt,
@@ -55,7 +56,7 @@ export function indexValues(index: RunIndex): (string | number | null)[] {
     Number(waiting.some(({ needsOther }) => needsOther)),
     Number(holdsConversation),
     Number(hasDoubt),
-    memory ? JSON.stringify(memory) : null,
+    memory ? attachments.stringify(memory) : null,
     endedAt === undefined || hasDoubt ? settlementsSeen : null,
     expiresAt ?? null,
   ];

@@ -1,11 +1,17 @@
 import type { Settlement } from '../../call/answer.js';
+import { StoreError } from '../../core/errors.js';
 import type { Owner, Staff } from '../../core/owner.js';
 import { upgradeMemory, upgradeWaiting } from '../../durable/format.js';
-import type { NewRun, RunFilter, RunHeader, RunStore, TwinClaim } from '../../durable/store.js';
+import type { NewRun, RunFilter, RunHeader, RunStore, StoredFact, TwinClaim } from '../../durable/store.js';
+import { hasAttachments, withAttachments } from './attachments.js';
 import { HEADER_COLUMNS, type HeaderRow, tenantColumn, tenantIn } from './rows.js';
 
 const DELETE_BATCH = 200;
 const positionOf = (parameter: string): string => `(SELECT position FROM runs WHERE id = ${parameter})`;
+
+/** Postgres counts a file's saves, so one that a run takes up meanwhile no longer matches, and stays. */
+const DELETE_UNUSED = `DELETE FROM attachments WHERE (digest, saves) IN (SELECT digest, saves FROM attachments
+  WHERE NOT EXISTS (SELECT 1 FROM attachment_uses WHERE attachment_uses.digest = attachments.digest) LIMIT 20) RETURNING digest`;
 
 const ONLY = {
   open: 'ended_at IS NULL',
@@ -33,6 +39,7 @@ export abstract class SqlStore {
     values: unknown[],
     convert?: (row: HeaderRow) => T,
   ): Promise<T[]>;
+  protected abstract explain(error: unknown): StoreError;
   /** Called for each batch of runs that has been deleted, and at last for an empty one. */
   protected async onDeleted(_ids: string[]): Promise<void> {}
 
@@ -102,22 +109,25 @@ export abstract class SqlStore {
     return this.query(sql, values, this.toHeader);
   }
 
-  conversation(owner: Owner, id: string, before: number, limit: number): ReturnType<RunStore['conversation']> {
+  async conversation(owner: Owner, id: string, before: number, limit: number): ReturnType<RunStore['conversation']> {
     const runs = inTenant(
       `${select('memory')} FROM runs WHERE user_id = $1 AND position < $4 AND conversation_id = $5`,
     );
-    return this.query(firstOf(runs, 'DESC'), [...this.columnsOf(owner), limit, before, id], (row) => ({
-      ...this.toHeader(row),
-      memory: row.more ? upgradeMemory(asJson(row), row.id) : undefined,
-    }));
+    const rows = await this.query(firstOf(runs, 'DESC'), [...this.columnsOf(owner), limit, before, id]);
+    const page: Awaited<ReturnType<RunStore['conversation']>> = [];
+    for (const row of rows)
+      page.push({
+        ...this.toHeader(row),
+        memory: row.more ? upgradeMemory(await this.parse(row.more), row.id) : undefined,
+      });
+    return page;
   }
 
   recent(owner: Owner, before: number, limit: number): ReturnType<RunStore['recent']> {
-    const started = '(SELECT fact FROM facts WHERE run = position AND seq = 1)';
-    const runs = inTenant(`${select(started)} FROM runs WHERE user_id = $1 AND position < $4`);
+    const runs = inTenant(`${select('outline')} FROM runs WHERE user_id = $1 AND position < $4`);
     return this.query(firstOf(runs, 'DESC'), [...this.columnsOf(owner), limit, before], (row) => ({
       ...this.toHeader(row),
-      started: asJson(row),
+      outline: asJson(row) ?? undefined,
     }));
   }
 
@@ -145,6 +155,30 @@ export abstract class SqlStore {
 
   deleteEndedBefore(time: number): Promise<number> {
     return this.deleteWhere('ended_at < $1 AND has_doubt = 0', [time]);
+  }
+
+  /** A page ends with the first fact that has attachments, since those did not count towards its size. */
+  protected async parseFacts(texts: string[]): Promise<StoredFact[]> {
+    const facts: StoredFact[] = [];
+    for (const text of texts) {
+      if (hasAttachments(text)) return [...facts, await this.parse(text)];
+      facts.push(this.parseJson(text));
+    }
+    return facts;
+  }
+
+  private async parse(stored: string): Promise<any> {
+    const read = async (digest: string): Promise<string | undefined> =>
+      (await this.query('SELECT data AS more FROM attachments WHERE digest = $1', [digest]))[0]?.more;
+    return this.parseJson(hasAttachments(stored) ? await withAttachments(stored, read) : stored);
+  }
+
+  private parseJson(text: string): any {
+    try {
+      return JSON.parse(text);
+    } catch (error) {
+      throw this.explain(error);
+    }
   }
 
   /** The owner's run that is in the way of a new one. */
@@ -176,6 +210,8 @@ export abstract class SqlStore {
     const sql = `DELETE FROM runs WHERE position IN (SELECT position FROM runs WHERE ${condition} LIMIT ${DELETE_BATCH}) RETURNING id`;
     for (let total = 0; ;) {
       const ids = await this.query(sql, values, ({ id }) => id);
+      // Also when no run was deleted, since the last call may have been stopped before this.
+      if (ids.length === 0) while ((await this.query(DELETE_UNUSED, [])).length > 0);
       await this.onDeleted(ids);
       if (ids.length === 0) return total;
       total += ids.length;

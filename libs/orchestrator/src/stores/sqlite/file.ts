@@ -68,8 +68,9 @@ const MIGRATIONS = [
     PRIMARY KEY (decider, run)
   ) STRICT;
   CREATE INDEX deciders_of_run ON deciders (run);`,
-  // Tenants, and the claims of twins. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
+  // Tenants, twins' claims, outlines and attachments. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
   `ALTER TABLE runs ADD COLUMN tenant TEXT NOT NULL DEFAULT '';
+  ALTER TABLE runs ADD COLUMN outline TEXT;
   ALTER TABLE deciders RENAME TO old_deciders;
   CREATE TABLE deciders (
     decider TEXT NOT NULL,
@@ -99,6 +100,13 @@ const MIGRATIONS = [
   CREATE INDEX runs_open ON runs (position) WHERE ended_at IS NULL;
   CREATE INDEX runs_unlabelled ON runs (position) WHERE tenant = '' AND user_id IS NOT NULL;
   CREATE INDEX twin_claims_of_run ON twin_claims (run);
+  CREATE TABLE attachments (digest TEXT PRIMARY KEY, saves INTEGER NOT NULL DEFAULT 1, data TEXT NOT NULL);
+  CREATE TABLE attachment_uses (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    digest TEXT NOT NULL REFERENCES attachments,
+    PRIMARY KEY (run, digest)
+  ) WITHOUT ROWID;
+  CREATE INDEX uses_of_attachment ON attachment_uses (digest);
   UPDATE runs SET expires_at = 0 WHERE has_doubt = 1 AND settlement_count > 0 AND ended_at IS NOT NULL;`,
 ];
 

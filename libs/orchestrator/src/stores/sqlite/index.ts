@@ -2,6 +2,7 @@ import type { DatabaseSync, SQLInputValue, StatementSync } from 'node:sqlite';
 import { setImmediate as breathe, setTimeout as sleep } from 'node:timers/promises';
 import type { Settlement } from '../../call/answer.js';
 import { aName } from '../../core/check-options.js';
+import { StoreError } from '../../core/errors.js';
 import {
   asDueRun,
   type Commit,
@@ -15,6 +16,7 @@ import {
   type StoredFact,
 } from '../../durable/store.js';
 import { LocalLeases } from '../local-leases.js';
+import { Attachments } from '../sql/attachments.js';
 import {
   ADD_SETTLEMENT,
   CAN_BE_TAKEN_UP,
@@ -68,39 +70,43 @@ class SqliteStore extends SqlStore implements RunStore {
   }
 
   create(run: NewRun, facts: readonly StoredFact[]): ReturnType<RunStore['create']> {
-    const insert = `INSERT INTO runs (user_id, tenant, idempotency_key, conversation_id, id, assistant, request, holds_conversation)
-      VALUES ($1, $2, $3, $4, $5, $6, $7, 1) RETURNING ${HEADER_COLUMNS}`;
+    const insert = `INSERT INTO runs (user_id, tenant, idempotency_key, conversation_id, id, assistant, request, outline, holds_conversation)
+      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 1) RETURNING ${HEADER_COLUMNS}`;
     const [conflicts, values] = this.conflictQuery(run);
     return this.transaction(() => {
       const [other] = (run.idempotencyKey ?? run.conversationId) ? this.rows(conflicts, ...values) : [];
       if (other) return { conflict: other.more, run: this.toHeader(other) };
 
-      const header = this.toHeader(this.rows(insert, ...values, run.id, run.assistant, run.request)[0]!);
-      this.insertFacts(header.position, 0, facts);
+      const header = this.toHeader(
+        this.rows(insert, ...values, run.id, run.assistant, run.request, JSON.stringify(run.outline))[0]!,
+      );
+      this.insertFacts(header.position, 0, facts, new Attachments());
       this.leases.grant(header);
       return { run: header };
     });
   }
 
-  facts(id: string, from: number): Promise<StoredFact[]> {
+  async facts(id: string, from: number): Promise<StoredFact[]> {
     const sql = 'SELECT fact FROM facts JOIN runs ON run = position WHERE id = ? AND seq > ? ORDER BY seq';
-    return this.attempt(() => {
-      const facts: StoredFact[] = [];
+    const page = await this.attempt(() => {
+      const facts: string[] = [];
       let chars = 0;
       for (const { fact } of this.statement(sql).iterate(id, from) as Iterable<{ fact: string }>) {
-        facts.push(JSON.parse(fact));
+        facts.push(fact);
         if ((chars += fact.length) >= PAGE_BYTES) break;
       }
       return facts;
     });
+    return this.parseFacts(page);
   }
 
   async append({ id, epoch, from, facts, index }: Commit): Promise<boolean> {
     const isOurs = await this.transaction(() => {
       const position = this.positionAt({ id, epoch });
       if (position === undefined) return false;
-      this.insertFacts(position, from, facts);
-      if (index) this.rows(UPDATE_INDEX, id, epoch, ...indexValues(index));
+      const attachments = new Attachments();
+      if (index) this.rows(UPDATE_INDEX, id, epoch, ...indexValues(index, attachments));
+      this.insertFacts(position, from, facts, attachments);
       return true;
     });
     if (isOurs && index?.endedAt !== undefined) this.leases.forget(id);
@@ -164,14 +170,22 @@ class SqliteStore extends SqlStore implements RunStore {
       ?.position;
   }
 
-  private insertFacts(position: number, from: number, facts: readonly StoredFact[]): void {
+  protected explain(error: unknown): StoreError {
+    return explainSqliteError(error, this.path);
+  }
+
+  private insertFacts(position: number, from: number, facts: readonly StoredFact[], attachments: Attachments): void {
     for (const [index, fact] of facts.entries()) {
       this.rows(
         'INSERT INTO facts VALUES ($1, $2, $3) ON CONFLICT DO NOTHING',
         position,
         from + index + 1,
-        JSON.stringify(fact),
+        attachments.stringify(fact),
       );
+    }
+    for (const [digest, data] of attachments.all) {
+      this.rows('INSERT INTO attachments (digest, data) VALUES ($1, $2) ON CONFLICT DO NOTHING', digest, data);
+      this.rows('INSERT INTO attachment_uses VALUES ($1, $2) ON CONFLICT DO NOTHING', position, digest);
     }
   }
 
@@ -211,7 +225,7 @@ class SqliteStore extends SqlStore implements RunStore {
       try {
         return work();
       } catch (cause) {
-        const error = explainSqliteError(cause, this.path);
+        const error = this.explain(cause);
         if (error.code !== 'store_locked' || waitedMs >= LOCK_WAIT_MS) throw error;
       }
       await sleep(50);

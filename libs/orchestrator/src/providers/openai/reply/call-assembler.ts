@@ -43,6 +43,11 @@ export class CallAssembler {
     return this.drafts.length > 0;
   }
 
+  /** Each call's arguments, with nothing put right. */
+  written(): string[] {
+    return this.drafts.map(({ pieces }) => pieces.join(''));
+  }
+
   /** Returns what was added to the arguments. `isWhole` is a call of a reply that is not streamed. */
   add(wire: WireCall, isWhole: boolean): CallDelta {
     const id = wire.id || undefined;

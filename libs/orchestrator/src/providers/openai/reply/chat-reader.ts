@@ -3,7 +3,7 @@ import type { Usage } from '../../../core/run.js';
 import { hasCallMarkup } from '../../../model/markup.js';
 import type { ModelEvent, Reply } from '../../../model/model.js';
 import { Refusal } from '../../explain-error.js';
-import { checkFinish } from '../../finish-reason.js';
+import { checkFinish, isTruncated } from '../../finish-reason.js';
 import { ThinkingFilter, type ThinkingHabit } from '../../thinking.js';
 import { CallAssembler, type WireCall } from './call-assembler.js';
 import type { ReplyReader } from './read-body.js';
@@ -83,7 +83,8 @@ export class ChatReader implements ReplyReader {
   finish(): Reply {
     const { finishReason = '', usage } = this;
     const text = this.content.finish();
-    const truncated = checkFinish(finishReason, { text, usage, hasCalls: this.calls.hasAny });
+    const finish = checkFinish(finishReason, { text, usage, hasCalls: this.calls.hasAny });
+    const truncated = isTruncated(finish, () => this.calls.written());
     const calls = this.calls.finish(truncated);
     if (finishReason === 'tool_calls' && calls.length === 0 && !hasCallMarkup(text)) {
       throw new ModelError(

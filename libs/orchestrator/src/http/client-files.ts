@@ -1,22 +1,24 @@
-import type { ContentPart } from '../../core/messages.js';
-import { orUndefined, quote } from '../../core/text.js';
+import { isTextType } from '../core/attachments.js';
+import type { ContentPart } from '../core/messages.js';
+import { orUndefined, quote } from '../core/text.js';
 
 const IMAGE = /^image\/(?:png|jpeg|gif|webp)$/;
-const TEXT = /^text\/|[/+](?:json|xml|yaml|x-yaml|javascript|x-sh|sql)$/;
+
 /** Browsers give these no type, or Excel's. */
 const TEXT_NAME = /\.(?:txt|md|csv|log|ya?ml)$/i;
 
 /**
- * A `file` part of `useChat`, as a part of a message. Its client sends it again with every later message, so one that
+ * A file that a client has attached, as a part of a message. The client sends it again with every later message, so one that
  * cannot be used becomes a note, and is never an error.
  */
-export function fromUiFile(url = '', filename: unknown): ContentPart {
+export function fromClientFile(url = '', filename: unknown): ContentPart {
   const name = typeof filename === 'string' ? filename : 'file';
   const note = (words: string): ContentPart => ({ type: 'text', text: `(The user attached ${quote(name)}${words}` });
   const [head, type = '', charset = 'utf-8'] = /^data:([^;,]*)(?:;charset=([\w-]+))?;base64,/i.exec(url) ?? [];
   if (head && IMAGE.test(type)) return { type: 'image_url', image_url: { url } };
-  if (head && type === 'application/pdf') return { type: 'file', file: { file_data: url, filename: name } };
-  const isText = head && (TEXT.test(type) || TEXT_NAME.test(name));
+  if (head && type === 'application/pdf')
+    return { type: 'file', file: { file_data: url, filename: name === 'file' ? 'file.pdf' : name } };
+  const isText = head && (isTextType(type) || TEXT_NAME.test(name));
   const text = isText
     ? orUndefined(() => new TextDecoder(charset, { fatal: true }).decode(Buffer.from(url.slice(head.length), 'base64')))
     : undefined;
