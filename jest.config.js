@@ -5,7 +5,7 @@ export default {
   maxWorkers: Math.max(2, availableParallelism() - 1),
   roots: ['libs', 'src', 'test'],
   testRegex: '\\.spec\\.ts$',
-  testPathIgnorePatterns: ['test/consumers', 'test/cluster', 'test/browser', 'test/nest11'],
+  testPathIgnorePatterns: ['test/consumers', 'test/cluster', 'test/browser', 'test/nest11', 'test/slow'],
   modulePathIgnorePatterns: ['test/consumers'],
   testTimeout: 30_000,
   setupFiles: ['reflect-metadata'],

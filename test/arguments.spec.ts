@@ -1,3 +1,4 @@
+import { IsDateString, IsOptional } from 'class-validator';
 import { callsTool } from 'nestjs-tool-orchestrator/testing';
 import { boot, fields, read } from './support/boot.js';
 
@@ -102,4 +103,20 @@ it('holds to unevaluatedProperties in a schema of an old draft', async () => {
   const parameters = { $schema, type: 'object', allOf: [{ properties: { a: {} } }], unevaluatedProperties: false };
   const { call } = await boot({ tools: [{ name: 't', parameters, handler: () => 1 }] });
   await expect(call('t', { a: 1, b: 2 })).rejects.toThrow('b is not a known field');
+});
+
+it("takes draft 4's id in a schema, and a blank for an optional date", async () => {
+  class Period {
+    @IsOptional() @IsDateString() since?: string;
+  }
+  const old = { id: 'http://example.test/old', type: 'object', properties: { id: { id: '#/id', type: 'integer' } } };
+  const { call } = await boot({
+    tools: [read('old', undefined, { parameters: old }), read('list', undefined, { parameters: Period })],
+  });
+  const calls = [
+    await call('old', { id: 1 }),
+    await call('list', { since: '' }),
+    await call('list', { since: '2027-01-02' }),
+  ];
+  expect(calls.map(({ result }) => result)).toEqual([{ id: 1 }, {}, { since: '2027-01-02' }]);
 });

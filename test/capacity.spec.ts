@@ -470,6 +470,25 @@ describe('a tool under load', () => {
     expect([ended.calls[100].startedAt, most, new Set(statusesOf(ended))]).toEqual([0, 4, new Set(['ok'])]);
   });
 
+  it('gives a free slot to the user who holds fewest, and counts all runs without a user as one', async () => {
+    const [order, ends] = [[] as string[], [] as any[]];
+    const method = ({ who }) => (order.push(who), new Promise((end) => ends.push(end)));
+    const { orchestrator, listen } = await boot({
+      tools: [read('get', method, { resilience: { concurrency: { limit: 3 } } })],
+    });
+    const events = listen();
+    const runs = [];
+    for (const who of '-----bb') {
+      runs.push(
+        orchestrator.runPlan({ steps: [{ tool: 'get', args: { who } }] }, who === 'b' ? { user: { id: who } } : {}),
+      );
+      await until(() => events.filter(({ type }) => type === 'call_planned').length === runs.length);
+    }
+    for (let n = 0; n < 7; n++) (await until(() => ends[n]))();
+    await Promise.all(runs);
+    expect(order.join('')).toBe('---b--b');
+  });
+
   it.each([
     [{ rateLimit: { calls: 1, perMs: 100 } }, 'aababaa'],
     [{ concurrency: { limit: 1 } }, 'ababaaa'],

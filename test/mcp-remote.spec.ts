@@ -245,3 +245,60 @@ describe.each(PLATFORMS)('the server on %s', (platform) => {
     expect(ofType('ended').map(({ run }) => [run.status, run.calls[0].args])).toEqual([['cancelled', { n: 1 }]]);
   });
 });
+
+describe("a server's words", () => {
+  const failing =
+    (error) =>
+    (_params, { body }) => [200, { jsonrpc: '2.0', id: JSON.parse(body).id, error }];
+  const signIn = {
+    code: -32_042,
+    message: 'Not linked.',
+    data: { elicitations: [{ mode: 'url', elicitationId: 'e', message: 'Link it', url: 'https://mail.test/link' }] },
+  };
+
+  it.each([
+    ['a request to sign in', failing(signIn), 'failed', 'business_error', 'https://mail.test/link'],
+    [
+      'a missing scope',
+      () => [403, {}, { 'www-authenticate': 'Bearer error="insufficient_scope", scope="mail.send"' }],
+      'failed',
+      'business_error',
+      'mail.send',
+    ],
+    [
+      'a missing capability',
+      failing({ code: -32_021, message: 'Needs a form.' }),
+      'failed',
+      'business_error',
+      'Needs a form.',
+    ],
+    ['its own failure', failing({ code: -32_603, message: 'Disk full.' }), 'unknown', 'internal', 'Disk full.'],
+  ])('reach the model for %s', async (_name, answer, status, code, words) => {
+    const { call } = await remote([tool('send')], answer);
+    expect(await call('s_send')).toMatchObject({ status, error: { code, message: expect.stringContaining(words) } });
+  });
+
+  const [first, next] = ['9007199254740993123', '9007199254740993124'];
+  it.each([
+    [`{"ids":[${first},${next}]}`, [first, next]],
+    [`Found ${first} and 12.`, [first]],
+    ['Found one.', [expect.stringContaining('too long')]],
+  ])('never round an id, with the text %s', async (words, ids) => {
+    const structured = `{"ids":[${[first, next].slice(0, ids.length)}]}`;
+    const answer = (_params, { body }) => [
+      200,
+      `{"jsonrpc":"2.0","id":${JSON.parse(body).id},"result":{"content":[${JSON.stringify(text(words))}],"structuredContent":${structured}}}`,
+    ];
+    expect((await (await remote([tool('find')], answer)).call('s_find')).result.ids).toEqual(ids);
+  });
+
+  it('are text in a blob of a text type', async () => {
+    const resource = {
+      uri: 'file:///a.json',
+      mimeType: 'application/json',
+      blob: Buffer.from('"上海"').toString('base64'),
+    };
+    const { call } = await remote([tool('get')], () => ({ content: [{ type: 'resource', resource }] }));
+    expect((await call('s_get')).result.mcpContent[0].resource.text).toBe('"上海"');
+  });
+});

@@ -370,3 +370,53 @@ describe('a document', () => {
     ]);
   });
 });
+
+describe('what must not get through', () => {
+  const query = (schema) => ({ parameters: [{ name: 'owner', in: 'query', schema }] });
+
+  it.each([{ type: 'array', items: TEXT }, { anyOf: [{ type: 'array', items: TEXT }, { type: 'null' }] }])(
+    'is an empty list for the query %j',
+    async (schema) => {
+      const { call, server } = await bootOne(query(schema));
+      expect([(await call('api_op', { owner: [] })).error.code, server.requests]).toEqual(['invalid_arguments', []]);
+    },
+  );
+
+  it.each([{ ...TEXT, nullable: true }, { anyOf: [TEXT, { type: 'null' }] }])(
+    "is a reference's null for the query %j",
+    async (schema) => {
+      const { orchestrator, server } = await bootOne(query(schema), { answer: () => [200, { owner: null }] });
+      const { calls } = await orchestrator.runPlan({
+        steps: [
+          { id: 'a', tool: 'api_op' },
+          { tool: 'api_op', args: { owner: '${a.result.owner}' } },
+        ],
+      });
+      expect([calls[1]!.error?.code, server.requests.length]).toEqual(['invalid_reference', 1]);
+    },
+  );
+
+  it.each([200, 400])('is a key in the address that a %i quotes, though a setting there is kept', async (status) => {
+    const base = '/bot12345:AAHdqTcvCH1vGWJxfSeofSAs0K5?token=p%2Bq-12345678&key=abc&version=2027-01-01';
+    const answer = ({ url }) => [
+      status,
+      { self: url, token: 'p+q-12345678', ...(status === 200 && { day: '2027-01-01' }) },
+    ];
+    const { result, error } = await (await bootOne({}, { base, answer })).call('api_op');
+    expect(JSON.stringify([result, error])).not.toMatch(/AAHdq|12345678|abc/);
+    expect(result?.day ?? error.code).toBe(status === 200 ? '2027-01-01' : 'business_error');
+  });
+
+  it("is a model's words as a 3.1 upload, or an Office file as text", async () => {
+    const file = { anyOf: [{ type: 'array', items: { ...TEXT, contentMediaType: 'image/png' } }, { type: 'null' }] };
+    const type = 'application/vnd.openxmlformats-officedocument.wordprocessingml.document';
+    const { call } = await bootOne(
+      { requestBody: json(object({ title: TEXT, file }), 'multipart/form-data') },
+      { answer: () => [200, 'PK', { 'content-type': type }] },
+    );
+    expect([
+      (await call('api_op', { file: ['a.png'] })).error?.code,
+      (await call('api_op', { title: 'a' })).result.mimeType,
+    ]).toEqual(['invalid_arguments', type]);
+  });
+});

@@ -111,3 +111,23 @@ describe(`deleteUserRuns(), on ${stores.name}`, () => {
     ]).toEqual(['taken_over', []]);
   });
 });
+
+it(`keeps a photo once however often it is sent, until its last run is deleted, on ${stores.name}`, async () => {
+  const store = stores.open();
+  const { orchestrator } = await boot({ store, model: scriptedModel(Array(3).fill('Nice.')) });
+  const content = [{ type: 'image_url', image_url: { url: `data:image/png;base64,${'QUJD'.repeat(50_000)}` } }];
+  const send = (options) => orchestrator.run([{ role: 'user', content }], options);
+  const sizes = async () => {
+    const sql =
+      'SELECT length(fact) AS n FROM facts UNION ALL SELECT length(memory) FROM runs UNION ALL SELECT length(data) FROM attachments';
+    return (await store.query(sql, [])).flatMap(({ n }) => (n > 10_000 ? n : []));
+  };
+  for (let n = 0; n < 2; n++) await send(conversation);
+  const { id } = await send({ user: { id: 'bob' } });
+  expect(await sizes()).toEqual([200_000]);
+
+  await orchestrator.deleteUserRuns(user.id);
+  expect((await orchestrator.get(id, { user: { id: 'bob' } })).messages[0]!.content).toEqual(content);
+  await orchestrator.deleteUserRuns('bob');
+  expect(await sizes()).toEqual([]);
+});

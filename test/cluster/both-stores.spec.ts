@@ -11,3 +11,4 @@ await import('../tenants.spec.js');
 await import('../twins.spec.js');
 await import('../workflow-tries.spec.js');
 await import('../retention.spec.js');
+await import('../chat-mishaps.spec.js');

@@ -1,4 +1,5 @@
 import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { ReplaySubject } from 'rxjs';
 import { read, statusesOf, write } from '../support/boot.js';
 import { HeaderGuard, post } from '../support/http.js';
 import { until } from '../support/time.js';
@@ -50,7 +51,7 @@ describe('a replica that lacks what a run needs', () => {
     const { startNew } = await deploying();
     const { orchestrator } = await startNew(false);
     const refund = async () => {
-      const { id } = await orchestrator.start('Refund.', { user, tools: ['refund'] });
+      const { id } = await orchestrator.runInBackground('Refund.', { user, tools: ['refund'] });
       await until(async () => (await orchestrator.get(id, { user })).text);
       return statusesOf(await orchestrator.get(id, { user }));
     };
@@ -91,4 +92,23 @@ it('lets one of twelve twins on three replicas write', async () => {
   payment.resolve(1);
   await all;
   expect([statuses, payments]).toEqual([[...Array(11).fill(409), 200], 1]);
+});
+
+it('tells a watcher on another replica the start of an answer that it has missed', async () => {
+  const reply = new ReplaySubject<any>();
+  reply.next({ type: 'text_delta', text: 'Never ' });
+  const [one, other] = await replicas({ model: { stream: () => reply } }, {}, {});
+  const events = one.listen();
+  const running = one.orchestrator.run('Hi', { user });
+  const { runId } = await until(() => events.find(({ type }) => type === 'text_delta'));
+  let text = '';
+  const watching = other.orchestrator
+    .watch(runId, { user })
+    .forEach((event) => event.type === 'text_delta' && (text += event.text));
+  await until(() => text);
+  reply.next({ type: 'text_delta', text: 'mix.' });
+  await until(() => text.endsWith('.'));
+  reply.next({ type: 'reply', text: 'Never mix.', calls: [] });
+  await Promise.all([running, watching]);
+  expect(text).toBe('Never mix.');
 });

@@ -64,6 +64,24 @@ it('refuses a pooler in transaction mode at boot, and leaves no setting in it', 
   expect(await query(url, 'SHOW search_path')).toEqual([{ search_path: '"$user", public' }]);
 });
 
+it('refuses one that is busy, every time', async () => {
+  const { url } = await startPooler('pool_mode = transaction');
+  const done = new AbortController();
+  const keepBusy = async () => {
+    const client = new pg.Client(url);
+    await client.connect();
+    while (!done.signal.aborted) await client.query('SELECT pg_sleep(random() / 500)');
+    await client.end();
+  };
+  const others = Promise.all(Array.from({ length: 4 }, keepBusy));
+  try {
+    for (let n = 0; n < 64; n++) await expect(postgresStore(url).open!()).rejects.toThrow('pool_mode = session');
+  } finally {
+    done.abort();
+    await others;
+  }
+});
+
 it.each([
   ['with its defaults', ''],
   ['told to ignore startup options', 'ignore_startup_parameters = options'],

@@ -43,7 +43,10 @@ export function toCallOptions(
   const { cacheMark: providerOptions, takesToolImages, marksHistoryItself } = dialect;
   const hasTools = tools.length > 0;
   const moved = (hasTools && takesToolImages) || !messages.some(hasToolImage) ? messages : moveToolImages(messages);
-  const prompt = toPrompt(hasTools ? moved : withTurnsJoined(moved.map(asProse)), dialect);
+  const prompt = toPrompt(
+    hasTools ? moved : withTurnsJoined(messages.some(isToolAnswer) ? moved.map(asProse) : moved),
+    dialect,
+  );
   const functions: object[] = tools.map((tool) => offered(tool, dialect));
   if (providerOptions && hasTools) {
     functions.push({ ...functions.pop(), providerOptions });
@@ -56,6 +59,8 @@ export function toCallOptions(
   if (system && providerOptions) system.providerOptions = providerOptions;
   return { prompt, ...(hasTools && { tools: functions }) };
 }
+
+const isToolAnswer = ({ role }: Message): boolean => role === 'tool';
 
 /** Bedrock takes calls and results only beside tools, and its package would drop them from a request for a summary. */
 function asProse(message: Message): Message {

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { WorkerPool } from 'nestjs-tool-orchestrator';
-import { boot, read, rejectionOf, statusesOf, write } from './support/boot.js';
+import { boot, read, rejectionOf, statusesOf, write } from '../support/boot.js';
 
 const FILE = resolve('test/fixtures/worker-tasks.js');
 const ONCE = { resilience: { retry: false } };
@@ -84,6 +84,6 @@ test('a task that throws, exits or does not exist fails alone, and its words go 
 
 test('a relative path and a wrong pool size are refused', async () => {
   const { pool } = await bootWorkers();
-  await expect(pool.run('./tasks.js', {}, new AbortController())).rejects.toThrow('an absolute path or a file: URL');
+  await expect(pool.run('../tasks.js', {}, new AbortController())).rejects.toThrow('an absolute path or a file: URL');
   await expect(boot({ workers: { maxThreads: 0 } })).rejects.toThrow('workers.maxThreads');
 });
