@@ -486,7 +486,7 @@ describe('a tool under load', () => {
     }
     for (let n = 0; n < 7; n++) (await until(() => ends[n]))();
     await Promise.all(runs);
-    expect(order.join('')).toBe('---b--b');
+    expect(order.join('')).toBe('---bb--');
   });
 
   it.each([

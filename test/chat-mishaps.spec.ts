@@ -127,7 +127,10 @@ describe.each(PLATFORMS)('a large chat on %s', (platform) => {
     for (const body of [text, structure])
       statuses.push(await statusOf(body), await statusOf(new Blob([body]).stream()));
     expect(statuses).toEqual([200, 200, 413, 413]);
-    if (platform === 'express') expect(await statusOf(gzipSync(structure), { 'content-encoding': 'gzip' })).toBe(413);
+    // Fastify does not decompress.
+    expect(await statusOf(gzipSync(structure), { 'content-encoding': 'gzip' })).toBe(
+      platform === 'express' ? 413 : 400,
+    );
   });
 });
 

@@ -281,10 +281,10 @@ describe("a server's words", () => {
   const [first, next] = ['9007199254740993123', '9007199254740993124'];
   it.each([
     [`{"ids":[${first},${next}]}`, [first, next]],
-    [`Found ${first} and 12.`, [first]],
-    ['Found one.', [expect.stringContaining('too long')]],
+    [`[${first}]`, [first]],
+    [`Found one, under ${next}.`, [expect.stringContaining('too long')]],
   ])('never round an id, with the text %s', async (words, ids) => {
-    const structured = `{"ids":[${[first, next].slice(0, ids.length)}]}`;
+    const structured = `{"ids":[${[first, next].slice(0, ids.length).join()}]}`;
     const answer = (_params, { body }) => [
       200,
       `{"jsonrpc":"2.0","id":${JSON.parse(body).id},"result":{"content":[${JSON.stringify(text(words))}],"structuredContent":${structured}}}`,

@@ -5,8 +5,9 @@ import { boot, fields, read, write } from './support/boot.js';
 
 const SHELF = {
   owner: null,
+  filter: { owner: null, open: true },
   none: [],
-  byCode: { a: { size: 'M' } },
+  byCode: { 'K-7701': { size: 'M' } },
   goods: [
     { sku: 'K-7701', name: 'Rain Jacket', size: 'M', maker: '张三丰' },
     { sku: 'K-7702', name: 'Sun Hat', size: 'M', maker: '李四光' },
@@ -14,7 +15,13 @@ const SHELF = {
   ],
 };
 const optional = (properties) => fields(properties, { required: [] });
-const PARAMETERS = optional({ sku: 'string', count: 'integer', skus: 'array', note: { type: ['string', 'null'] } });
+const PARAMETERS = optional({
+  sku: 'string',
+  count: 'integer',
+  filter: optional({ owner: 'string', open: 'boolean' }),
+  skus: 'array',
+  note: { type: ['string', 'null'] },
+});
 
 /** The model's plan is a look at the shelf, and then `step`. `told` is all that it is sent about that. */
 async function planning(step, { show = undefined as any, handler = (_args): any => 'done', ...setup } = {}) {
@@ -40,6 +47,7 @@ describe('a reference that gives null', () => {
     ['a write', { tool: 'drop', args: { sku: '${s.result.owner}' } }],
     ['a read', { tool: 'get', args: { sku: '${s.result.owner}' } }],
     ['text', { tool: 'drop', args: { sku: 'K-${s.result.owner}' } }],
+    ['an object', { tool: 'drop', args: { filter: '${s.result.filter}' } }],
     ['a list', { tool: 'drop', args: { skus: ['${s.result.owner}'] } }],
     ['an element', { tool: 'drop', forEach: ['K-1', '${s.result.owner}'], args: { sku: '${item}' } }],
   ])('fails in %s', async (_name, step) => {
@@ -101,9 +109,11 @@ describe('what show has hidden', () => {
     { tool: 'get', args: { sku: '${s.result.goods[0]}' } },
     { tool: 'get', args: { sku: '${s.result.goods[0].maker}' } },
     { tool: 'drop', args: { sku: 'Item ${s.result.goods[0].sku}' } },
+    { tool: 'drop', args: { sku: '尊敬的${s.result.goods[0].maker}先生' } },
     { tool: 'get', forEach: '${s.result.goods}', args: { sku: '${item.sku}' } },
     { tool: 'get', forEach: '${s.result.goods}', args: { count: '${item.name}' } },
     { tool: 'get', forEach: '${s.result.goods[0]}' },
+    { tool: 'get', args: { sku: '${s.result.byCode.x}' } },
     { tool: 'get', forEach: "${s.result.goods[?@.name=='Hat']}" },
     { tool: 'get', when: [{ left: '${s.result.goods[0].name}', op: '>', right: 1 }] },
     { tool: 'drop', args: { sku: "${s.result.goods[?@.size=='M'][0].sku}" } },
@@ -124,6 +134,15 @@ describe('what show has hidden', () => {
       { show: [], ...quoting },
     );
     expect(error!.message).toBe('找不到[hidden]，[hidden] is gone.');
+  });
+
+  it.each([encodeURIComponent, (text) => text.toUpperCase()])('is not quoted in another form %#', async (form) => {
+    const handler = ({ sku }) => Promise.reject(new ToolError(`No /${form(sku)}`));
+    const { error } = await planning(
+      { tool: 'get', args: { sku: '${s.result.goods[0].name}' } },
+      { show: [], handler },
+    );
+    expect(error!.message).toBe('No /[hidden]');
   });
 
   it("is not in a workflow's error", async () => {

@@ -54,6 +54,8 @@ export function outcomeOfValue(call: CallInFlight, value: unknown, isRoute?: boo
 
 function errorOf({ step, scope, resolved }: CallInFlight, cause: unknown): CallError {
   const error = toCallError(cause);
+  // Such an error quotes the model's own words, and leaves hidden values out by itself.
+  if (error.code === 'invalid_reference') return error;
   return {
     ...error,
     message: HiddenValues.of(step, scope.calls).takeOutOf(error.message, { ...resolved?.args, ...resolved?.lent }),

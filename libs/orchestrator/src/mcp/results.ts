@@ -83,7 +83,7 @@ export function valueOf({ isError, content: blocks, structuredContent }: CallToo
   const text = texts.join('\n');
   if (isError) throw new ToolError(text || 'The MCP server reported an error.');
   if (structuredContent !== undefined && structuredContent !== null)
-    return withExactIds(withOtherContent(structuredContent, content), text);
+    return withOtherContent(structuredContent, content, withExactIds(structuredContent, texts));
   if (texts.length < content.length) return mcpContent(content);
   return /^\s*[[{]/.test(text) ? parseKeepingIds(text) : text;
 }
@@ -97,7 +97,7 @@ function withBlobAsText(block: ContentBlock): ContentBlock {
 }
 
 /** `content` is meant to repeat the structured result, but may be the document itself, of which that is only the metadata. */
-function withOtherContent(structured: unknown, content: ContentBlock[]): unknown {
+function withOtherContent(structured: unknown, content: ContentBlock[], exact: unknown): unknown {
   const whole = canonicalJson(structured);
   const isRepeat = (block: ContentBlock): boolean =>
     block.type === 'text' &&
@@ -105,6 +105,6 @@ function withOtherContent(structured: unknown, content: ContentBlock[]): unknown
       whole.includes(json),
     );
   const others = content.filter((block) => !isRepeat(block));
-  if (others.length === 0) return structured;
-  return { ...(isPlainObject(structured) ? structured : { result: structured }), ...mcpContent(others) };
+  if (others.length === 0) return exact;
+  return { ...(isPlainObject(exact) ? exact : { result: exact }), ...mcpContent(others) };
 }

@@ -70,10 +70,13 @@ export function withMeter(model: ChatModel, price: Price | undefined, budget: Bu
             if (event.type.endsWith('_delta')) bytes += Buffer.byteLength(textOfDelta(event));
           },
           error: (error: unknown) => {
-            if (error instanceof ModelError && (bytes > 0 || error.usage || error.problem === 'empty'))
-              error.usage = wasted(error.usage);
+            if (!(error instanceof ModelError)) return;
+            const wasRead = bytes > 0 || error.problem === 'empty' || error.code === 'model_timeout';
+            if (wasRead || error.usage) error.usage = wasted(error.usage);
           },
-          unsubscribe: () => void (bytes > 0 && !hasReplied && wasted()),
+          unsubscribe: () => {
+            if (!hasReplied) wasted();
+          },
         }),
       );
     }),

@@ -37,8 +37,8 @@ export function toRemoteRequest(
 
   const pairs = parameters.flatMap((one) => {
     const value = one.in === 'query' ? ownValue(args, one.argument) : undefined;
-    if (!one.isJson && holdsEmptyList(value))
-      throw new ToolError(`${one.argument} holds an empty list, which a query cannot carry.`);
+    if (!one.isJson && holdsNothing(value))
+      throw new ToolError(`${one.argument} holds an empty list or null, which a query cannot carry.`);
     return value === undefined || value === null ? [] : asPairs(one.name, value, one);
   });
   const fixed = [base.search.slice(1), ownQuery && fill(ownQuery)].filter(Boolean) as string[];
@@ -68,8 +68,10 @@ export function toRemoteRequest(
 }
 
 /** It would be left out, and the request would be for everything. */
-const holdsEmptyList = (value: Json | undefined): boolean =>
-  Array.isArray(value) ? value.length === 0 : hasFields(value) && Object.values(value).some(holdsEmptyList);
+const holdsNothing = (value: Json | undefined): boolean =>
+  (Array.isArray(value) && value.length === 0) ||
+  ((Array.isArray(value) || hasFields(value)) &&
+    Object.values(value).some((part) => part === null || holdsNothing(part)));
 
 const notAPlace = (name: string): ToolError =>
   new ToolError(`${name} is part of a path, so it cannot be empty, or be or hold the segment "." or "..".`);

@@ -117,7 +117,7 @@ export class Filler {
         reference.text,
         filtered.columns && error.message.startsWith('there is no element')
           ? describeUnmatched(filtered, this.hidden).replace('Its', 'its')
-          : error.message,
+          : this.hidden.takeOutOfKeys(error.message),
       );
     }
     if (reference.path.every(({ isSingular }) => isSingular)) return { value, bytes: noteSize(value), newBytes: 0 };

@@ -4,36 +4,42 @@ import { pickFields } from './show.js';
 import type { Step } from './step.js';
 
 const HIDDEN = '[hidden]';
-const ID_LIKE = /[\w@.+-]*[\d@][\w@.+-]*(?<!\.)/g;
-const MOST_VALUES = 10_000;
+/** A word with a digit or an @, which is data and no field's name. */
+const ID_LIKE = /(?<![\w@.+-])[\w.+-]*[\d@][\w@.+-]*(?<!\.)/g;
+const MOST_CHARS = 2_000;
 
-const texts = new WeakMap<CallRecord, { whole: string; shown: string }>();
-
-function textsOf(call: CallRecord): { whole: string; shown: string } {
-  const { show, outcome: { result = null } = {} } = call;
-  if (!texts.has(call)) {
-    const whole = JSON.stringify(result);
-    texts.set(call, {
-      whole,
-      shown: !show ? whole : show.length ? JSON.stringify(pickFields(result, show).shown) : '',
-    });
-  }
-  return texts.get(call)!;
-}
-
-function scalarsIn(value: Json): string[] {
-  const found: string[] = [];
-  for (const pending = [value]; pending.length > 0 && found.length < MOST_VALUES;) {
+/** The texts and numbers in a value, and the keys that are ids. */
+function valuesIn(value: Json | undefined): Set<string> {
+  const found = new Set<string>();
+  for (const pending = [value]; pending.length > 0;) {
     const next = pending.pop();
-    if (typeof next === 'string' || typeof next === 'number') found.push(String(next));
-    else if (typeof next === 'object' && next) for (const part of Object.values(next)) pending.push(part);
+    if (typeof next === 'string' || typeof next === 'number') found.add(String(next));
+    else if (Array.isArray(next)) for (const part of next) pending.push(part);
+    else
+      for (const [key, part] of Object.entries(isObject(next) ? next : {}))
+        pending.push(part, /[\d@]/.test(key) ? key : null);
   }
   return found;
 }
 
+const known = new WeakMap<CallRecord, { shown: Set<string>; hidden: Set<string> }>();
+
+function valuesOf(call: CallRecord): { shown: Set<string>; hidden: Set<string> } {
+  const { show, outcome: { result = null } = {} } = call;
+  if (!known.has(call)) {
+    const shown = valuesIn(!show ? result : show.length > 0 ? pickFields(result, show).shown : null);
+    known.set(call, { shown, hidden: new Set([...valuesIn(show && result)].filter((value) => !shown.has(value))) });
+  }
+  return known.get(call)!;
+}
+
 /** What `show` has kept from the model of the results that a step reads. No error or note may give that away. */
 export class HiddenValues {
-  constructor(private readonly sources: readonly CallRecord[]) {}
+  private readonly sources: CallRecord[];
+
+  constructor(sources: readonly CallRecord[]) {
+    this.sources = sources.filter(gaveResult);
+  }
 
   /** A workflow's steps keep their errors whole, since the model is shown only the workflow's own. */
   static of({ id, needs }: Pick<Step, 'id' | 'needs'>, calls: CallRecords): HiddenValues {
@@ -47,42 +53,65 @@ export class HiddenValues {
 
   /** Of an object, the fields that the model has been shown. Of anything else, all or nothing. */
   shownPartOf(value: Json): Json | undefined {
-    if (!this.hasAny || this.isShown(JSON.stringify(value))) return value;
-    const fields = isObject(value) ? Object.entries(value) : [];
-    const shown = fields.filter(([name, field]) => this.isShown(`${JSON.stringify(name)}:${JSON.stringify(field)}`));
+    const isShown = (part: Json): boolean => {
+      const values = [...valuesIn(part)];
+      return values.length > 0 && !values.some((one) => this.isHidden(one));
+    };
+    if (!this.hasAny || isShown(value)) return value;
+    const shown = Object.entries(isObject(value) ? value : {}).filter(([, field]) => isShown(field));
     return shown.length > 0 ? Object.fromEntries(shown) : undefined;
   }
 
-  /** A tool's error often quotes its arguments, or an id from inside one. */
+  /** A tool's error often quotes its arguments, in one encoding or another, or only an id from inside one. */
   takeOutOf(message: string, args: Json): string {
     if (!this.hasAny) return message;
-    const given = scalarsIn(args);
-    const parts = (message.match(ID_LIKE) ?? []).filter((part) => given.some((value) => value.includes(part)));
-    const quoted = [...new Set([...given, ...parts])].filter(
-      (value) => value && message.includes(value) && this.isHidden(value),
+    const { whole = [], composed = [] } = Object.groupBy(valuesIn(args), (value) =>
+      this.isHidden(value) ? 'whole' : 'composed',
     );
-    return quoted
-      .sort((a, b) => b.length - a.length)
-      .reduce((rest, value) => rest.replace(asWholeWord(value), HIDDEN), message);
+    const text = composed.join('\n');
+    // A single character is in almost any text.
+    const inText = this.sources.flatMap((call) =>
+      [...valuesOf(call).hidden].filter((value) => value.length > 1 && text.includes(value) && this.isHidden(value)),
+    );
+    const given = [...whole, ...inText].map((value) => value.slice(0, MOST_CHARS).toWellFormed());
+    const ids = given.flatMap((value) => value.match(ID_LIKE) ?? []).filter(({ length }) => length > 3);
+    const forms = [...given, ...ids].flatMap((value) => [
+      value,
+      encodeURIComponent(value),
+      JSON.stringify(value).slice(1, -1),
+    ]);
+    const lowerCase = message.toLowerCase();
+    const quoted = [...new Set(forms)].filter((form) => form.trim() && lowerCase.includes(form.toLowerCase()));
+    if (quoted.length === 0) return message;
+    return message.replace(
+      new RegExp(
+        quoted
+          .sort((a, b) => b.length - a.length)
+          .map(asPattern)
+          .join('|'),
+        'gi',
+      ),
+      HIDDEN,
+    );
   }
 
-  private isShown(json: string): boolean {
-    return this.sources.some((call) => gaveResult(call) && asWholeWord(json).test(textsOf(call).shown));
+  /** For a message that lists the keys of a hidden result, which may be a map by ids. */
+  takeOutOfKeys(message: string): string {
+    return this.hasAny
+      ? message.replace(/(?<=The keys are: ).*/s, (keys) =>
+          keys.replace(ID_LIKE, (key) => (this.isHidden(key) ? HIDDEN : key)),
+        )
+      : message;
   }
 
   private isHidden(value: string): boolean {
-    const json = JSON.stringify(value).slice(1, -1);
-    return this.sources.some((call) => call.show && textsOf(call).whole.includes(json)) && !this.isShown(json);
+    const all = this.sources.map(valuesOf);
+    return all.some(({ hidden }) => hidden.has(value)) && !all.some(({ shown }) => shown.has(value));
   }
 }
 
-/** So that the 7 of an argument is not found in 1970. */
-function asWholeWord(text: string): RegExp {
-  const escaped = text
-    .slice(0, 5_000)
-    .replace(/[^\w\s]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
-  return new RegExp(
-    `${/^\w/.test(text) ? '(?<![\\w])' : ''}${escaped}${/\w$/.test(text) && text.length <= 5_000 ? '(?!\\w)' : ''}`,
-    'g',
-  );
+/** A short value counts only as a whole word, so that 7 is not found in 1970. */
+function asPattern(text: string): string {
+  const escaped = text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+  return /^\w{1,3}$/.test(text) ? `\\b${escaped}\\b` : escaped;
 }

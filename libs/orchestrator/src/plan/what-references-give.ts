@@ -1,8 +1,9 @@
 import type { CallRecord } from '../core/call-record.js';
 import type { CallFailure } from '../core/errors.js';
-import { formatPath, type Json, ownValue, type Path } from '../core/json.js';
+import { formatPath, isObject, type Json, ownValue, type Path } from '../core/json.js';
 import { cut } from '../core/text.js';
 import { alternativesOf, constantsOf, itemSchema, typesOf } from '../schema/inspect.js';
+import { MAX_DEPTH } from '../schema/parse-arguments.js';
 import type { Filtered } from '../schema/path/read.js';
 import type { JsonSchema } from '../schema/validator.js';
 import type { Tool } from '../tools/tool.js';
@@ -17,17 +18,31 @@ const MOST_LISTED = 20;
 /** For each step with a filter or a list that had nothing: what the model is told. It is a hint, and is not stored. */
 export const notesOnNothing = new WeakMap<CallRecord, string>();
 
-function declaresNullAt(root: JsonSchema, path: Path): boolean {
-  const fieldOf = (schema: JsonSchema, key: string | number): unknown =>
-    typeof key === 'number'
-      ? itemSchema(schema, key)
-      : (ownValue(schema.properties, key) ?? schema.additionalProperties);
-  return path
-    .reduce(
-      (all, key) => all.flatMap((schema) => alternativesOf(fieldOf(schema, key), root)),
-      alternativesOf(root, root),
-    )
-    .some((schema) => typesOf(schema)?.includes('null') || constantsOf(schema)?.includes(null));
+/** So that a large value that goes to many calls is looked through once. */
+const soundAt = new WeakMap<object, string>();
+
+function formsAt(forms: JsonSchema[], key: string | number, root: JsonSchema): JsonSchema[] {
+  return forms.flatMap((schema) => {
+    const field =
+      typeof key === 'number'
+        ? itemSchema(schema, key)
+        : (ownValue(schema.properties, key) ?? schema.additionalProperties);
+    return isObject(field) ? alternativesOf(field, root) : [];
+  });
+}
+
+const isNullable = (schema: JsonSchema): boolean =>
+  !!(typesOf(schema)?.includes('null') || constantsOf(schema)?.includes(null));
+
+/** The place of a `null` that its schema does not allow. Inside a value, one that has no declared type is passed on as it is. */
+function strayNullIn(value: unknown, forms: JsonSchema[], root: JsonSchema, depth = 0): Path | undefined {
+  if (depth > 0 && (depth > MAX_DEPTH || !forms.every(typesOf) || forms.length === 0)) return undefined;
+  if (value === null) return forms.some(isNullable) ? undefined : [];
+  for (const [key, part] of Array.isArray(value) ? value.entries() : Object.entries(isObject(value) ? value : {})) {
+    const inner = typeof part === 'object' ? strayNullIn(part, formsAt(forms, key, root), root, depth + 1) : undefined;
+    if (inner) return [key, ...inner];
+  }
+  return undefined;
 }
 
 /** Throws for a `null`, which would count as "not given", and for the empty list of a model's write. */
@@ -36,8 +51,17 @@ export function checkArgument(
   value: unknown,
   { path, tool, isWrite, note }: { path: Path; tool: Tool; isWrite: boolean; note?: string },
 ): void {
-  if (value === null && ![tool.offered, tool.spec.parameters].some((root) => declaresNullAt(root, path)))
-    throw referenceFailure(text, `it gives null, and ${cut(formatPath(path), 100)} is not declared nullable`);
+  const root = ownValue(tool.offered.properties, String(path[0])) ? tool.offered : tool.spec.parameters;
+  const formsOf = (): JsonSchema[] =>
+    path.reduce((forms, key) => formsAt(forms, key, root), alternativesOf(root, root));
+  const place = `${tool.spec.name} ${formatPath(path)}`;
+  const stray = typeof value === 'object' && soundAt.get(value!) !== place && strayNullIn(value, formsOf(), root);
+  if (stray)
+    throw referenceFailure(
+      text,
+      `it gives null for ${cut(formatPath([...path, ...stray]), 100)}, which is not declared nullable`,
+    );
+  if (typeof value === 'object' && value) soundAt.set(value, place);
   if (isWrite && isModels && Array.isArray(value) && value.length === 0)
     throw referenceFailure(
       text,
@@ -61,7 +85,7 @@ export const describeUnmatched = ({ columns = [] }: Filtered, hidden: HiddenValu
 
 function listed(what: string, values: Json[], hidden: HiddenValues): string {
   const shown = values.slice(0, MOST_LISTED).map((value) => hidden.shownPartOf(value));
-  if (shown.includes(undefined)) return `${what} hidden by "show"`;
+  if (shown.includes(undefined)) return `${what} hidden by "show". To see them, fetch them again without it`;
   const more = values.length > MOST_LISTED ? ', …' : '';
   return `${what}: ${shown.map((value) => cut(JSON.stringify(value), 150)).join(', ')}${more}`;
 }

@@ -1,11 +1,12 @@
-import { isSameJson, parseOrUndefined } from '../core/json.js';
+import { canonicalJson } from '../core/canonical-json.js';
+import { isObject, mapValues, parseOrUndefined } from '../core/json.js';
 
 /** A 19-digit id would be rounded as a number, so it becomes text. Text that is no JSON stays as it is. */
 export function parseKeepingIds(text: string): unknown {
   const keepDigits = (_key: string, value: unknown, { source = '' }: { source?: string } = {}): unknown =>
     typeof value === 'number' && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? source : value;
   try {
-    return JSON.parse(text, /(?<![\d.])\d{16}/.test(text) ? keepDigits : undefined);
+    return JSON.parse(text, hasLongNumber(text) ? keepDigits : undefined);
   } catch {
     return text;
   }
@@ -13,19 +14,25 @@ export function parseKeepingIds(text: string): unknown {
 
 const ROUNDED = '(A number that is too long to be read exactly.)';
 
+const hasLongNumber = (json: string): boolean => /(?<![\d.])\d{16}/.test(json);
+
 /**
- * For a value that has been parsed already, with its long ids rounded. They get their digits back from `text`. One that
- * is not there is taken out, since a write would go to another record with it.
+ * For a value that has been parsed already, with its long ids rounded. A part gets its digits back from the one text that
+ * repeats it as JSON. Any other id is taken out: neighbouring ids round alike, so a write could go to another record.
  */
-export function withExactIds(value: unknown, text: string): unknown {
-  const json = JSON.stringify(value);
-  if (!/(?<![\d.])\d{16}/.test(json)) return value;
-  // Neighbouring ids round to the same number, so only a text that is the whole value can tell them apart.
-  if (isSameJson(parseOrUndefined(text), value)) return parseKeepingIds(text);
-  const written = Map.groupBy(new Set(text.match(/-?(?<![\d.])\d{16,}(?![\d.]*\d)/g)), Number);
-  return JSON.parse(json, (_key, part: unknown) => {
-    if (typeof part !== 'number' || Math.abs(part) <= Number.MAX_SAFE_INTEGER || Math.abs(part) >= 1e21) return part;
-    const same = written.get(part) ?? [];
-    return same.length === 1 ? same[0] : ROUNDED;
-  });
+export function withExactIds(value: unknown, texts: readonly string[]): unknown {
+  if (!hasLongNumber(JSON.stringify(value))) return value;
+  const byRounded = Map.groupBy(new Set(texts), (text) => canonicalJson(parseOrUndefined(text) ?? null));
+  // Some servers wrap a result, and give each element of a list its own text.
+  const exact = (part: unknown, depth: number): unknown => {
+    const [text, other] = (depth <= 2 && part !== null && byRounded.get(canonicalJson(part))) || [];
+    if (text !== undefined && other === undefined && (depth < 2 || typeof part === 'object'))
+      return parseKeepingIds(text);
+    if (Array.isArray(part)) return part.map((element) => exact(element, depth + 1));
+    if (isObject(part)) return mapValues(part, (field) => exact(field, depth + 1));
+    return typeof part === 'number' && Math.abs(part) > Number.MAX_SAFE_INTEGER && Math.abs(part) < 1e21
+      ? ROUNDED
+      : part;
+  };
+  return exact(value, 0);
 }

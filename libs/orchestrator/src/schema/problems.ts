@@ -17,7 +17,12 @@ export function describeProblems(problems: readonly Problem[], whole: string): s
 /** `hidesValues` leaves out the value that a wrong type's message ends with. */
 export function invalidArguments(found: readonly Problem[], hidesValues = false): CallFailure {
   const problems = hidesValues
-    ? found.map((one) => ({ ...one, message: one.message.replace(/, not .*/s, '') }))
+    ? found.map((one) => ({
+        ...one,
+        message: one.message.replace(/, not (.*)/s, (_all, sent: string) =>
+          sent.startsWith('[') ? ', not a list' : '',
+        ),
+      }))
     : found;
   return new CallFailure('invalid_arguments', `Invalid arguments: ${describeProblems(problems, 'The arguments')}.`);
 }
