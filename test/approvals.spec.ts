@@ -131,12 +131,19 @@ describe("the owner's rights", () => {
 
   it.each([
     ['unchanged', (id) => ({ id }), 'ok'],
-    ['demoted', (id) => ({ id, isDemoted: true }), 'failed'],
+
     ['gone', () => null, 'failed'],
   ])('are checked again before the call: %s', async (_name, loadUser, status) => {
     const desk = await bootDesk([refund(500), 'Done.'], BY_BOSS, { providers, loadUser });
     expect(statusesOf(await desk.decide(await desk.start(), boss))).toEqual([status]);
     expect(desk.pay).toHaveBeenCalledTimes(status === 'ok' ? 1 : 0);
+  });
+
+  it('that are lost refuse the approval, which can still be denied', async () => {
+    const desk = await bootDesk([refund(500)], BY_BOSS, { providers, loadUser: (id) => ({ id, isDemoted: true }) });
+    const parked = await desk.start();
+    await expect(desk.decide(parked, boss)).rejects.toThrow('Otherwise deny the call');
+    expect([await desk.orchestrator.get(parked.id, { user }), desk.pay.mock.calls]).toEqual([parked, []]);
   });
 
   it('cannot be checked again without loadUser, which stops the boot', async () => {

@@ -74,6 +74,14 @@ describe('cost', () => {
     expect([run.limit, run.usage.outputTokens, requests.length]).toEqual([limit, 600, 2]);
   });
 
+  it('counts a reply whose hook was still running at a cancel', async () => {
+    const { model } = await modelServer([says('la '.repeat(300))]);
+    const stop = new AbortController();
+    const hooks = [{ afterModel: () => (stop.abort(), new Promise(() => undefined)) }];
+    const { orchestrator } = await boot({ model: { ...model, price }, hooks });
+    expect((await rejectionOf(orchestrator.run('Hi', { signal: stop.signal }))).run.usage.cost).toBeCloseTo(0.3);
+  });
+
   it('counts a reply that is stopped', async () => {
     const { orchestrator } = await boot({ model: { ...(await modelServer([begins])).model, price } });
     const stop = new AbortController();
@@ -115,6 +123,13 @@ describe('a prompt that is refused', () => {
       body.messages.flatMap(({ content }) => content.flatMap(({ signature }) => signature ?? [])),
     );
     expect(signatures).toEqual([[], ['old'], [], ['new']]);
+  });
+
+  it('is not sent for ever if it has no thinking to leave out', async () => {
+    const { model, requests } = await modelServer([failure('Bad signature.')]);
+    const { orchestrator } = await boot({ model });
+    await rejectionOf(orchestrator.run([{ role: 'user', content: 'Hi', origin: 'web' } as any]));
+    expect(requests).toHaveLength(1);
   });
 
   it('loses the images that the model has seen, and keeps the newest and the one that was asked about', async () => {
@@ -229,4 +244,9 @@ it("refuses an assistant's or a run's apiKey that is undefined", async () => {
   for (const options of [keyless, { assistant: 'tenant' }])
     await expect(orchestrator.run('Hi', options)).rejects.toThrow('model.apiKey is undefined');
   expect(requests).toEqual([]);
+});
+
+it.each([409, 424])('asks again after a %i', async (status) => {
+  const { model } = await modelServer([responds(status, { message: 'Busy' }, { 'retry-after': '0' }), says('Hello.')]);
+  expect((await (await boot({ model })).orchestrator.run('Hi')).text).toBe('Hello.');
 });

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { request } from 'node:http';
 import { gzipSync } from 'node:zlib';
 import { lastValueFrom, toArray } from 'rxjs';
 import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
@@ -132,6 +134,28 @@ describe.each(PLATFORMS)('a large chat on %s', (platform) => {
       platform === 'express' ? 413 : 400,
     );
   });
+});
+
+it('keeps no room for an upload whose client left before it was admitted', async () => {
+  let [arrived, left] = [0, 0];
+  const configure = (app) =>
+    app
+      .getHttpAdapter()
+      .getInstance()
+      .addHook(
+        'onRequest',
+        async ({ headers }, { raw }) => headers['x-slow'] && (arrived++, once(raw, 'close').then(() => left++)),
+      );
+  const http = { guards: [HeaderGuard], maxBodyBytes: 2 ** 40 };
+  const { url } = await serving(scriptedModel(['Yes.']), { platform: 'fastify', store: undefined, configure, http });
+  const headers = { 'x-slow': '1', 'content-type': 'application/json', 'content-length': 2 ** 39 };
+  const upload = request(`${url}/chat`, { method: 'POST', headers }).on('error', () => undefined);
+  upload.write('{');
+  await until(() => arrived);
+  upload.destroy();
+  await until(() => left);
+  const messages = [{ role: 'user', content: 'a'.repeat(200_000) }];
+  expect((await post(`${url}/v1/chat/completions`, { messages })).status).toBe(200);
 });
 
 it('does not boot with inspector: true in production', async () => {

@@ -103,7 +103,7 @@ it('shows a model and a store that keep their contracts', async () => {
     it: (_name, test) => tests.push(test),
   });
   await Promise.all(tests.map((test) => test()));
-  expect(tests).toHaveLength(23);
+  expect(tests).toHaveLength(24);
 });
 
 describe('the hooks of docs/models.md', () => {

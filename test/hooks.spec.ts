@@ -186,7 +186,9 @@ describe('aroundCall', () => {
     expect(seen.splice(0)).toEqual(['guard live', 'interceptor live', 'look live', 'guard live']);
     await orchestrator.resume(id, { user, decisions: [{ callId: 'c2_1', approve: true }] });
     await lastValueFrom(orchestrator.watch((await orchestrator.runInBackground('Go.', { user })).id, { user }));
-    expect(seen).toEqual(['guard', 'interceptor', 'pay', 'guard', 'interceptor', 'look'].map((who) => `${who} loaded`));
+    expect(seen).toEqual(
+      ['guard', 'guard', 'interceptor', 'pay', 'guard', 'interceptor', 'look'].map((who) => `${who} loaded`),
+    );
   });
 
   it.each([

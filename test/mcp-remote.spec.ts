@@ -7,8 +7,9 @@ import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createServer } from 'node:http';
 import { once } from 'node:events';
 import { apiServer } from './support/api-server.js';
-import { boot, onTestEnd, read, rejectionOf } from './support/boot.js';
+import { boot, fields, onTestEnd, read, rejectionOf } from './support/boot.js';
 import { HeaderGuard, PLATFORMS } from './support/http.js';
+import { mcpClientAt } from './support/shop.js';
 import { never, sleep, until } from './support/time.js';
 
 const text = (words) => ({ type: 'text', text: words });
@@ -282,6 +283,7 @@ describe("a server's words", () => {
   it.each([
     [`{"ids":[${first},${next}]}`, [first, next]],
     [`[${first}]`, [first]],
+    [first, Array(2).fill(expect.stringContaining('too long'))],
     [`Found one, under ${next}.`, [expect.stringContaining('too long')]],
   ])('never round an id, with the text %s', async (words, ids) => {
     const structured = `{"ids":[${[first, next].slice(0, ids.length).join()}]}`;
@@ -301,4 +303,34 @@ describe("a server's words", () => {
     const { call } = await remote([tool('get')], () => ({ content: [{ type: 'resource', resource }] }));
     expect((await call('s_get')).result.mcpContent[0].resource.text).toBe('"上海"');
   });
+});
+
+it.each([
+  ['the next page', [tool('b')], ['s_a', 's_b']],
+  ['the first page again', [tool('a')], ['s_a']],
+])('follows an empty cursor that gives %s', async (_name, second, names) => {
+  const { url } = await apiServer(({ method: verb, body }) => {
+    const { id, method, params } = verb === 'POST' ? JSON.parse(body) : ({} as any);
+    if (id === undefined) return [verb === 'POST' ? 202 : 405, ''];
+    const greeting = {
+      protocolVersion: '2025-06-18',
+      capabilities: { tools: {} },
+      serverInfo: { name: 's', version: '1' },
+    };
+    const page = { tools: params.cursor === '' ? second : [tool('a')], nextCursor: '' };
+    return [200, { jsonrpc: '2.0', id, result: method === 'initialize' ? greeting : page }];
+  });
+  const { registry, logs } = await boot({ imports: [McpClientModule.forRoot({ servers: { s: { url } } })] });
+  expect([registry.list().map(({ name }) => name), logs]).toEqual([names, []]);
+});
+
+it('serves a union of arguments as one object', async () => {
+  const parameters = { anyOf: ['mail', 'phone'].map((name) => fields({ [name]: 'string' })) };
+  const { url } = await boot({
+    platform: 'express',
+    tools: [read('find', undefined, { parameters })],
+    http: { public: true, mcp: mcpServer() },
+  });
+  const [{ inputSchema }] = (await (await mcpClientAt(url)).listTools()).tools;
+  expect(inputSchema).toEqual({ type: 'object', properties: { mail: { type: 'string' }, phone: { type: 'string' } } });
 });

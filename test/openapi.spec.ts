@@ -407,6 +407,15 @@ describe('what must not get through', () => {
     expect(result?.day ?? error.code).toBe(status === 200 ? '2027-01-01' : 'business_error');
   });
 
+  it('is no data that only looks like a header or a part of the address', async () => {
+    const base = '/sites/0b9d7c1e-3f4a-4b6c-8d2e-5a1f9e7c3b20';
+    const headers = { 'x-project-key': 'PLATFORM', 'x-author': 'ann@example.com', 'x-api-key': '12345678' };
+    const data = { id: `${base}/a`, ticket: 'PLATFORM-12', owner: 'ann@example.com', total: 9_123_456_780 };
+    expect((await (await bootOne({}, { base, headers, answer: () => [200, data] })).call('api_op')).result).toEqual(
+      data,
+    );
+  });
+
   it("is a model's words as a 3.1 upload, or an Office file as text", async () => {
     const file = { anyOf: [{ type: 'array', items: { ...TEXT, contentMediaType: 'image/png' } }, { type: 'null' }] };
     const type = 'application/vnd.openxmlformats-officedocument.wordprocessingml.document';

@@ -124,6 +124,22 @@ describe('what show has hidden', () => {
     for (const show of [[], ['goods.size']]) expect(await lastOf(show)).not.toMatch(secrets);
   });
 
+  it('is not among the matches, also if it is a flag, nor at the end of a long text', async () => {
+    const rows = [1, 2].map((id) => ({ id, team: 'x', isIll: true, cv: `${'word '.repeat(900)}THE END` }));
+    const { play } = await boot({
+      tools: [read('staff', () => rows), write('drop', ({ cv }) => Promise.reject(new ToolError(cv)))],
+    });
+    for (const cv of ["${s.result[?@.team=='x'][0].cv}", '${s.result[0].cv}']) {
+      const { calls } = await play([
+        runsPlan([
+          { id: 's', tool: 'staff', show: ['id'] },
+          { tool: 'drop', args: { cv } },
+        ]),
+      ]);
+      expect(calls[1]!.error!.message).toMatch(/: \{"id":1\}, \{"id":2\}\.$|^\[hidden\]$/);
+    }
+  });
+
   it('leaves what was shown, and the rest of the message', async () => {
     const step = { tool: 'drop', args: { sku: "${s.result.goods[?@.size=='M'][0].sku}" } };
     expect((await planning(step, { show: ['goods.name'] })).error!.message).toContain(
@@ -224,4 +240,15 @@ it.each([
   }
   const { call } = await boot({ tools: [read('get', () => [new Member(), new Team()])] });
   expect((await call('get')).result).toEqual([wrap({ name: 'Ann' }), { lead: wrap({ name: 'Ann' }) }]);
+});
+
+it('keeps the field of another record that only has the value of an excluded one', async () => {
+  class Cart {
+    @Exclude() id = 1;
+    toJSON() {
+      return { lines: [{ id: 1, name: 'Tea' }] };
+    }
+  }
+  const { call } = await boot({ tools: [read('get', () => new Cart())] });
+  expect((await call('get')).result).toEqual({ lines: [{ id: 1, name: 'Tea' }] });
 });

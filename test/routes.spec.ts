@@ -39,7 +39,7 @@ import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, APP_PIPE, REQUEST } from '@nest
 import { plainToInstance, Transform, Type } from 'class-transformer';
 import { IsBoolean, IsEmail, IsInt, IsOptional, IsString, Max, ValidateNested } from 'class-validator';
 import { Arg, getToolCall, OrchestratorService, Resilient, Tool, ToolError } from 'nestjs-tool-orchestrator';
-import { callsTool, memoryStore } from 'nestjs-tool-orchestrator/testing';
+import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { catchError, map, throwError } from 'rxjs';
 import { z } from 'zod';
 import { boot, fields, read, statusesOf, write } from './support/boot.js';
@@ -673,4 +673,70 @@ it.each([
   ];
   const { model, calls } = await (await boot({ tools, plans: false })).play([callsTool('drop')], { user: who });
   expect([model.requests[0].tools.map((tool) => tool.function.name), calls[0].status]).toEqual([offered, status]);
+});
+
+it('keeps an approval open while a guard would refuse its call, and runs it once when that passes', async () => {
+  const shipped = jest.fn();
+  let acceptsKnownUser = false;
+  const canActivate = (context) =>
+    !!requestOf(context).headers.authorization || (acceptsKnownUser && !!requestOf(context).user);
+  @Injectable()
+  class Parcels {
+    @Tool({ approval: true }) @UseGuards({ canActivate }) ship() {
+      shipped();
+    }
+  }
+  const { orchestrator } = await boot({ providers: [Parcels], store: memoryStore(), loadUser: (id) => ({ id }) });
+  const park = () =>
+    orchestrator.runPlan({ steps: [{ tool: 'ship' }] }, { request: { user, headers: { authorization: 'token' } } });
+  const decide = ({ id, approvals }, approve) =>
+    orchestrator.resume(id, { user, decisions: [{ callId: approvals[0].callId, approve }] });
+  const [one, other] = [await park(), await park()];
+  for (const run of [one, other])
+    await expect(decide(run, true)).rejects.toMatchObject({
+      code: 'not_allowed',
+      message: expect.stringContaining('signInGuards'),
+    });
+
+  const denied = await decide(other, false);
+  acceptsKnownUser = true;
+  expect([statusesOf(denied), statusesOf(await decide(one, true)), shipped.mock.calls.length]).toEqual([
+    ['denied'],
+    ['ok'],
+    1,
+  ]);
+});
+
+describe('a request-scoped factory', () => {
+  class Sales {
+    @Tool({ effect: 'read' }) total() {
+      return 7;
+    }
+  }
+  const scoped = (provide, useFactory) => ({ provide, scope: Scope.REQUEST, useFactory });
+
+  it("stops the boot under a token that hides its tools, and keeps them with the error's fix", async () => {
+    await expect(boot({ providers: [scoped('SALES', () => new Sales())] })).rejects.toThrow('useExisting: Sales');
+    const { call } = await boot({
+      providers: [scoped(Sales, () => new Sales()), { provide: 'SALES', useExisting: Sales }],
+    });
+    expect((await call('total')).result).toBe(7);
+  });
+
+  it('is reported once when it runs, if its code does not name the class', async () => {
+    const make = () => new Sales();
+    const { app, logs } = await boot({ providers: [scoped('SALES', () => make()), scoped('OTHER', () => 1)] });
+    const made = [await app.resolve('OTHER'), await app.resolve('SALES'), await app.resolve('SALES')];
+    expect([made, logs]).toEqual([[1, make(), make()], [expect.stringContaining('Sales has tools')]]);
+  });
+});
+
+it.each([
+  [new HttpException('Budget spent.', 429), 429],
+  [new ToolError('No.'), 403],
+  [Object.assign(new Error('Our own key was refused.'), { status: 401 }), 403],
+])("answers a hook's %s with %i", async (error, status) => {
+  const hooks = [{ beforeModel: () => Promise.reject(error) }];
+  const { url } = await boot({ platform: 'express', model: scriptedModel(['Hi.']), hooks, http: { public: true } });
+  expect((await post(`${url}/runs`, { input: 'Hi' })).status).toBe(status);
 });

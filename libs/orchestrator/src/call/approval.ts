@@ -61,6 +61,7 @@ export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, h
 
   return (call) => {
     const { record, mayRepeat, onlyToApproval, doubt } = call;
+    if (onlyToApproval === 'guards') return Promise.resolve(NOT_YET);
     if (doubt) return next(call);
     const needsLook = record.decision
       ? (handler.pipedArguments ?? isUnwarned(call))

@@ -75,8 +75,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
   earlierTry?: EarlierTry;
   /** Such a try in an earlier run, if a person must decide whether to risk another. */
   mayRepeat?: EarlierTry;
-  /** It goes only as far as its approval: to ask before its turn has come, or to check an approver's changes. */
-  onlyToApproval?: 'ahead' | 'edit';
+  /** It goes only as far as its approval: to ask before its turn has come, or to check an approver's changes or its guards. */
+  onlyToApproval?: 'ahead' | 'edit' | 'guards';
   token?: string;
   stop: StopSignal;
   /** What its arguments and its result add to the run's memory. */

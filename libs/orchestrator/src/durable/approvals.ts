@@ -8,7 +8,7 @@ import type { PendingApproval } from '../core/lists.js';
 import { isOwnedBy, type Staff, type StoredOwner } from '../core/owner.js';
 import { type Decision, idOf } from '../core/run.js';
 import { listOf, quote } from '../core/text.js';
-import type { AskedDecision } from '../run/check-edits.js';
+import type { AskedDecision } from '../run/check-decisions.js';
 import type { Decided } from '../run/facts.js';
 import { type Asker, Owners } from '../run/owners.js';
 import { isTooDeep } from '../schema/parse-arguments.js';

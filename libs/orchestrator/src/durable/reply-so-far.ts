@@ -1,3 +1,4 @@
+import { setMostRecent } from '../core/recent.js';
 import type { RunEvent } from '../run/events.js';
 import type { LiveEvent } from './coordinator.js';
 
@@ -17,6 +18,9 @@ export interface TextPlace {
   isCatchUp?: true;
 }
 
+/** A run that another process takes over ends here with no event. */
+const MOST_RUNS = 20_000;
+
 /** The text of the replies that this process is being sent. */
 export class RepliesSoFar {
   private readonly byRun = new Map<string, Omit<TextPlace, 'offset'> & { said?: Delta }>();
@@ -26,7 +30,7 @@ export class RepliesSoFar {
     const { type, runId, seq } = event;
     const reply = this.byRun.get(runId);
     if (type === 'ended' || type === 'paused') this.byRun.delete(runId);
-    else if (seq !== undefined) this.byRun.set(runId, { afterSeq: seq, withdrawals: 0 });
+    else if (seq !== undefined) setMostRecent(this.byRun, runId, { afterSeq: seq, withdrawals: 0 }, MOST_RUNS);
     else if (reply && type === 'text_withdrawn')
       Object.assign(reply, { said: undefined, withdrawals: reply.withdrawals + 1 });
     if (!reply || type !== 'text_delta') return undefined;

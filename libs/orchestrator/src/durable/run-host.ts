@@ -10,7 +10,7 @@ import { runContext } from '../core/run-context.js';
 import type { Run } from '../core/run.js';
 import { StopSignal, within } from '../core/stop-signal.js';
 import { ActiveRun } from '../run/active-run.js';
-import { type AskedDecision, withEditsChecked } from '../run/check-edits.js';
+import { type AskedDecision, checkedDecisions } from '../run/check-decisions.js';
 import type { Listener } from '../run/events.js';
 import type { Decided, Fact } from '../run/facts.js';
 import { Inbox, unansweredFact } from '../run/inbox.js';
@@ -19,6 +19,7 @@ import { RunFactory } from '../run/run-factory.js';
 import { advance } from '../run/run-loop.js';
 import { RunStop } from '../run/run-stop.js';
 import { apply, fold } from '../run/state.js';
+import { ToolRegistry } from '../tools/registry.js';
 import { Capacity } from './capacity.js';
 import { type LocalClaim, LocalClaims } from './local-claims.js';
 import { type Occasion, RunRestorer } from './run-restorer.js';
@@ -57,6 +58,7 @@ export class RunHost {
     private readonly factory: RunFactory,
     private readonly restorer: RunRestorer,
     private readonly twins: Twins,
+    private readonly registry: ToolRegistry,
   ) {}
 
   /** Runs until the run ends or parks. One that a shutdown suspends is queued for another process. */
@@ -105,15 +107,18 @@ export class RunHost {
     });
   }
 
-  /** The decisions with their edits checked, on a copy of the run that nobody hears of. */
-  checkEdits(stored: StoredRun, occasion: Occasion, decisions: readonly AskedDecision[]): Promise<Decided[]> {
+  /** The decisions with their edits and guards checked, on a copy of the run that nobody hears of. */
+  checkDecisions(stored: StoredRun, occasion: Occasion, decisions: readonly AskedDecision[]): Promise<Decided[]> {
     const { header, state, log } = stored;
+    const isGuarded = ({ id }: AskedDecision): boolean =>
+      !!this.registry.find(callOf(state.calls, id).tool)?.handler().guard;
+    if (!decisions.some((one) => one.args ?? (one.approve && isGuarded(one)))) return Promise.resolve([...decisions]);
     return this.bootContext.runInAsyncScope(async () => {
       const stop = new RunStop();
       const { settingsOf } = await this.restorer.restore(stored, occasion, stop);
       const nobody = { hasListeners: () => false, emit: () => undefined };
       const copy = new ActiveRun(fold(header.id, log.facts), settingsOf(state), stop, nobody);
-      return runContext.run(header.id, () => withEditsChecked(copy, decisions));
+      return runContext.run(header.id, () => checkedDecisions(copy, decisions));
     });
   }
 

@@ -123,7 +123,7 @@ export class StoredRuns {
       if (stored.header.status === 'running') return undefined;
       const assistant = client.limitOn?.(stored.state.started!.options.assistant);
       const occasion: Occasion = { for: 'resume', asker, options: { ...options, assistant } };
-      const decided = asked.some(({ args }) => args) ? await this.host.checkEdits(stored, occasion, asked) : asked;
+      const decided = await this.host.checkDecisions(stored, occasion, asked);
       await this.approvals.judgeEdits(stored, asker, decided);
       if (decided.length > 0) await this.approvals.noteDecider(stored, asker);
       const resumption: Resumption = { occasion, facts: [...decided, ...answers], listener };

@@ -11,6 +11,7 @@ import {
   type RunErrorCode,
 } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
+import { clientStatusOf, publicMessageOf } from '../policies/classify-error.js';
 import { writesNote } from '../prompt/summary.js';
 import { startedWritesOf } from '../run/view.js';
 import { clientMessage, runView } from './client-view.js';
@@ -45,11 +46,15 @@ function statusOf(code: ErrorCode): HttpStatus {
   return HttpStatus.SERVICE_UNAVAILABLE;
 }
 
+/** The 4xx of a Nest exception. That of another system, which the hook has called, is not about this request. */
+const hooksStatusIn = (cause: unknown): number | undefined =>
+  publicMessageOf(cause) === undefined ? undefined : clientStatusOf(cause);
+
 /** The response to one of the library's own errors. Any other is thrown on, to the application's exception filters. */
 export function describeFailure(error: unknown, expose: boolean): Failure {
   if (!(error instanceof OrchestratorError) || error instanceof ConfigurationError) throw error;
   const { code, message } = error as OrchestratorError;
-  const status = statusOf(code);
+  const status = (code === 'stopped_by_hook' && hooksStatusIn(error.cause)) || statusOf(code);
   if (error instanceof PlanError)
     return { status, body: { error: { code, message: 'The plan did not run.', faults: error.faults } } };
   if (error instanceof UnsupportedBody)

@@ -15,6 +15,9 @@ export interface ToolMetadata {
 
 const TOOLS = Symbol('tools');
 
+/** Every class that has a `@Tool()` of its own, whether or not an application provides it. */
+export const classesWithTools = new Set<Function>();
+
 function metadataOf(prototype: object, method: string | symbol | undefined): ToolMetadata {
   if (typeof prototype === 'function' || typeof method !== 'string') {
     throw new TypeError(
@@ -63,6 +66,7 @@ export function Tool(options?: ToolOptions): MethodDecorator;
 export function Tool(options: ToolOptions = {}): MethodDecorator {
   return (prototype, method) => {
     metadataOf(prototype, method).options = options;
+    classesWithTools.add(prototype.constructor);
     Reflect.defineMetadata(NEST_KEYS.entryProvider, true, prototype.constructor);
   };
 }

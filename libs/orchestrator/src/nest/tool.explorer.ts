@@ -11,6 +11,7 @@ import { declareMethod } from './method-tool.js';
 import type { OrchestratorOptions } from './options.js';
 import { HttpRoutes } from './route/http-route.js';
 import { refuseSkippedMiddleware, type RouteHost } from './route/middleware-check.js';
+import { refuseLostTools } from './scoped-factories.js';
 import type { ProviderWrapper } from './tool-host.js';
 
 /** Finds the `@Tool()` methods of every provider and controller at boot. */
@@ -33,11 +34,13 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
     const needingMiddleware: RouteHost[] = [];
     const wrappers = [...this.discovery.getProviders(), ...this.discovery.getControllers()];
     const seen = new Set<unknown>();
+    const found: Type[] = [];
     // One instance can be provided under several tokens. Its own class knows its guards, so that comes first.
     for (const wrapper of wrappers.toSorted((a, b) => Number(a.isNotMetatype) - Number(b.isNotMetatype))) {
       const type = classOf(wrapper);
       if (!type || wrapper.isAlias || seen.has(wrapper.instance ?? wrapper)) continue;
       seen.add(wrapper.instance ?? wrapper);
+      found.push(type);
       for (const [methodName, metadata] of toolMetadataOf(type.prototype)) {
         const route = this.routes.of(wrapper, type, methodName);
         const pipes = this.routes.pipesOf(type, methodName);
@@ -47,6 +50,7 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
           needingMiddleware.push({ type, route, origin: declaration.origin });
       }
     }
+    refuseLostTools(this.discovery.getProviders(), found);
     for (const [index, workflow] of (this.options.workflows ?? []).entries())
       this.registry.add(this.registry.declare(workflow, `workflows[${index}]`));
     await refuseSkippedMiddleware(this.modules, needingMiddleware);

@@ -22,13 +22,24 @@ function valuesIn(value: Json | undefined): Set<string> {
   return found;
 }
 
-const known = new WeakMap<CallRecord, { shown: Set<string>; hidden: Set<string> }>();
+interface Values {
+  shownJson: string;
+  shown: Set<string>;
+  hidden: Set<string>;
+}
 
-function valuesOf(call: CallRecord): { shown: Set<string>; hidden: Set<string> } {
+const known = new WeakMap<CallRecord, Values>();
+
+function valuesOf(call: CallRecord): Values {
   const { show, outcome: { result = null } = {} } = call;
   if (!known.has(call)) {
-    const shown = valuesIn(!show ? result : show.length > 0 ? pickFields(result, show).shown : null);
-    known.set(call, { shown, hidden: new Set([...valuesIn(show && result)].filter((value) => !shown.has(value))) });
+    const part = !show ? result : show.length > 0 ? pickFields(result, show).shown : [];
+    const shown = valuesIn(part);
+    known.set(call, {
+      shownJson: JSON.stringify(part),
+      shown,
+      hidden: new Set([...valuesIn(show && result)].filter((value) => !shown.has(value))),
+    });
   }
   return known.get(call)!;
 }
@@ -53,12 +64,15 @@ export class HiddenValues {
 
   /** Of an object, the fields that the model has been shown. Of anything else, all or nothing. */
   shownPartOf(value: Json): Json | undefined {
-    const isShown = (part: Json): boolean => {
-      const values = [...valuesIn(part)];
-      return values.length > 0 && !values.some((one) => this.isHidden(one));
-    };
-    if (!this.hasAny || isShown(value)) return value;
-    const shown = Object.entries(isObject(value) ? value : {}).filter(([, field]) => isShown(field));
+    const isShown = (json: string): boolean => this.sources.some((call) => valuesOf(call).shownJson.includes(json));
+    if (!this.hasAny) return value;
+    if (!isObject(value))
+      return isShown(JSON.stringify(value)) && ![...valuesIn(value)].some((one) => this.isHidden(one))
+        ? value
+        : undefined;
+    const shown = Object.entries(value).filter(([name, field]) =>
+      isShown(`${JSON.stringify(name)}:${JSON.stringify(field)}`),
+    );
     return shown.length > 0 ? Object.fromEntries(shown) : undefined;
   }
 
@@ -80,6 +94,9 @@ export class HiddenValues {
       encodeURIComponent(value),
       JSON.stringify(value).slice(1, -1),
     ]);
+    // A pattern cannot be of any length.
+    for (const value of [...whole, ...inText])
+      if (value.length > MOST_CHARS) message = message.replaceAll(value, HIDDEN);
     const lowerCase = message.toLowerCase();
     const quoted = [...new Set(forms)].filter((form) => form.trim() && lowerCase.includes(form.toLowerCase()));
     if (quoted.length === 0) return message;

@@ -21,12 +21,14 @@ const hasLongNumber = (json: string): boolean => /(?<![\d.])\d{16}/.test(json);
  * repeats it as JSON. Any other id is taken out: neighbouring ids round alike, so a write could go to another record.
  */
 export function withExactIds(value: unknown, texts: readonly string[]): unknown {
-  if (!hasLongNumber(JSON.stringify(value))) return value;
+  const json = JSON.stringify(value);
+  if (!hasLongNumber(json) && !texts.some(hasLongNumber)) return value;
+  const isOnlyOne = (part: unknown): boolean => json.split(JSON.stringify(part), 3).length === 2;
   const byRounded = Map.groupBy(new Set(texts), (text) => canonicalJson(parseOrUndefined(text) ?? null));
   // Some servers wrap a result, and give each element of a list its own text.
   const exact = (part: unknown, depth: number): unknown => {
     const [text, other] = (depth <= 2 && part !== null && byRounded.get(canonicalJson(part))) || [];
-    if (text !== undefined && other === undefined && (depth < 2 || typeof part === 'object'))
+    if (text !== undefined && other === undefined && typeof part !== 'string' && isOnlyOne(part))
       return parseKeepingIds(text);
     if (Array.isArray(part)) return part.map((element) => exact(element, depth + 1));
     if (isObject(part)) return mapValues(part, (field) => exact(field, depth + 1));

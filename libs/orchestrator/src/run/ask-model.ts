@@ -39,8 +39,7 @@ export async function askModel(run: ActiveRun, question: Question): Promise<Repl
 
   run.notify({ type: 'text_withdrawn' });
   const { text, usage } = first.reply;
-  // The reply's usage holds that of the tries before it.
-  run.budget.unrecorded = usage;
+
   run.budget.check();
   const correction: Message[] = [
     { role: 'assistant', content: text },
@@ -99,6 +98,8 @@ function throughHooks(run: ActiveRun, messages: Message[], tools: OpenAITool[], 
 async function replyTo(run: ActiveRun, request: ModelRequest, onEvent: OnEvent): Promise<Reply> {
   const { limits } = run.settings;
   const controller = new AbortController();
+  // The usage of a reply, or of an error, holds that of the tries before it.
+  const before = run.budget.unrecorded;
   const reply$ = defer(() => run.model().stream(request, controller.signal)).pipe(
     tap((event) => event.type !== 'reply' && onEvent(event)),
     filter((event) => event.type === 'reply'),
@@ -106,10 +107,12 @@ async function replyTo(run: ActiveRun, request: ModelRequest, onEvent: OnEvent):
   );
   const reply = await firstValueFrom(reply$, { defaultValue: undefined }).catch((cause: unknown) => {
     controller.abort(cause);
+    if (cause instanceof ModelError && cause.usage) run.budget.unrecorded = addUsage(before, cause.usage);
     if (cause instanceof ModelError || cause instanceof CallFailure || cause instanceof LimitSpent) throw cause;
     throw new ModelError('model_failed', `The model failed: ${messageOf(cause)}`, { cause });
   });
   if (!reply) throw emptyReplyError();
+  run.budget.unrecorded = addUsage(before, reply.usage);
   if (bytesOfReply(reply) > limits.maxValueBytes) throw replyTooLarge(limits.maxValueBytes);
   return reply;
 }

@@ -33,7 +33,14 @@ export class RunBudget implements Budget {
     if (limit) throw new LimitSpent(limit);
   }
 
-  noteWasted(usage: Usage | undefined): void {
+  /** The fact with all that has been paid for since the last one, also by requests that came to nothing. */
+  withUsage<F extends { usage?: Usage }>(fact: F): F {
+    const usage = this.unrecorded;
+    this.unrecorded = undefined;
+    return usage ? { ...fact, usage } : fact;
+  }
+
+  noteWasted(usage: Usage): void {
     this.unrecorded = addUsage(this.unrecorded, usage);
   }
 }

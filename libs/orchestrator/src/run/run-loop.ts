@@ -48,9 +48,8 @@ async function runUntilDeadline(run: ActiveRun): Promise<Run> {
   );
   let cause: unknown;
   const ending = await goOn(run).catch((error: unknown) => {
-    const usage = run.budget.unrecorded;
-    if (error instanceof CallFailure && stop.cause) return run.isSuspending ? undefined : { ...stopped(run)!, usage };
-    if (error instanceof LimitSpent) return { ...limitReached(run, error.limit), usage };
+    if (error instanceof CallFailure && stop.cause) return stopped(run);
+    if (error instanceof LimitSpent) return limitReached(run, error.limit);
     cause = error;
     return failed(run, error);
   });

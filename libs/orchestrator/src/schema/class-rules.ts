@@ -58,13 +58,17 @@ function withoutHidden(json: unknown, source: Fields, onlyHides = false, options
     if (depth > MAX_DEPTH) return part;
     if (Array.isArray(part)) return part.map((element) => visit(element, depth + 1));
     if (!(depth === 0 ? isObject(part) : isPlainObject(part))) return part;
-    const shown = Object.entries(part as Fields).filter(
-      ([key, value]) => !(isHidden(key) && (depth === 0 || isDeepStrictEqual(value, source[key]))),
-    );
+    const fields = Object.entries(part as Fields);
+    const same = fields.flatMap(([key, value]) => (key in source && isDeepStrictEqual(value, source[key]) ? key : []));
+    // One equal field among others, such as an id, is more likely another record's.
+    const isCopy = depth === 0 || same.length > 1 || same.length === fields.length;
+    const shown = fields.filter(([key]) => !(isHidden(key) && (depth === 0 || (isCopy && same.includes(key)))));
     return Object.fromEntries(
       shown.map(([key, value]) => [
         key,
-        value === source[key] ? transformedField(source, key, value, options, onlyHides) : visit(value, depth + 1),
+        isCopy && value === source[key]
+          ? transformedField(source, key, value, options, onlyHides)
+          : visit(value, depth + 1),
       ]),
     );
   };

@@ -27,6 +27,8 @@ export class Admission {
 
   /** Calls `read` once there is room, which is kept until the response is closed. After a long wait it refuses instead. */
   admit(request: IncomingMessage, response: ServerResponse, read: () => void): void {
+    // Its client left while the application's own middleware ran, so `close` will not come again.
+    if (response.closed) return;
     const timer = setTimeout(() => (this.waiting.delete(request), refuse(response)), LONGEST_WAIT_MS);
     // It goes on in the context of its own request, and not of the one that made room.
     this.waiting.set(

@@ -11,7 +11,8 @@ const positionOf = (parameter: string): string => `(SELECT position FROM runs WH
 
 /** Postgres counts a file's saves, so one that a run takes up meanwhile no longer matches, and stays. */
 const DELETE_UNUSED = `DELETE FROM attachments WHERE (digest, saves) IN (SELECT digest, saves FROM attachments
-  WHERE NOT EXISTS (SELECT 1 FROM attachment_uses WHERE attachment_uses.digest = attachments.digest) LIMIT 20) RETURNING digest`;
+  WHERE digest > $1 AND NOT EXISTS (SELECT 1 FROM attachment_uses WHERE attachment_uses.digest = attachments.digest)
+  ORDER BY digest LIMIT 20) RETURNING digest AS id`;
 
 const ONLY = {
   open: 'ended_at IS NULL',
@@ -205,13 +206,19 @@ export abstract class SqlStore {
     return [this.userColumn(owner.userId), tenantColumn(owner)];
   }
 
+  private async deleteUnusedAttachments(): Promise<void> {
+    // Any digest of a batch is a place before which none is left.
+    for (let after: string | undefined = ''; after !== undefined;)
+      [after] = await this.query(DELETE_UNUSED, [after], ({ id }) => id);
+  }
+
   /** In batches, so that no statement is long, and other runs go on meanwhile. */
   private async deleteWhere(condition: string, values: unknown[]): Promise<number> {
     const sql = `DELETE FROM runs WHERE position IN (SELECT position FROM runs WHERE ${condition} LIMIT ${DELETE_BATCH}) RETURNING id`;
     for (let total = 0; ;) {
       const ids = await this.query(sql, values, ({ id }) => id);
       // Also when no run was deleted, since the last call may have been stopped before this.
-      if (ids.length === 0) while ((await this.query(DELETE_UNUSED, [])).length > 0);
+      if (ids.length === 0) await this.deleteUnusedAttachments();
       await this.onDeleted(ids);
       if (ids.length === 0) return total;
       total += ids.length;
