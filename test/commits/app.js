@@ -17,10 +17,13 @@ const [create, append] = [store.create.bind(store), store.append.bind(store)];
 store.create = (run, facts) => (runs.set(run.id, trials.get(run.userId)), create(run, facts));
 store.append = async (commit) => {
   const trial = runs.get(commit.id);
-  const passPoint = () => trial && trial.points++ === trial.stopAt && new Promise(() => trial.stop());
-  await passPoint();
+  const isStop = (side) =>
+    trial.points++ === trial.stopAt ||
+    commit.facts.some(({ type, tool }) => `${side} ${type} ${tool}` === trial.stopAt);
+  const passPoint = (side) => trial && isStop(side) && new Promise(() => trial.stop());
+  await passPoint('before');
   const isAdded = await append(commit);
-  await passPoint();
+  await passPoint('after');
   return isAdded;
 };
 // A commit that never ends must not keep the other runs from theirs.
@@ -65,6 +68,7 @@ if (isSecond) {
 } else {
   const counts = await Promise.all(scenario.cases.map((_case, index) => play(index, -1)));
   // Facts are committed in batches, so the same run can take a few more commits the next time.
-  await Promise.all(counts.flatMap((count, index) => Array.from({ length: count + 4 }, (_, at) => play(index, at))));
+  const stopsAmong = (count) => [...Array(count + 4).keys(), ...(scenario.stops ?? [])];
+  await Promise.all(counts.flatMap((count, index) => stopsAmong(count).map((at) => play(index, at))));
   process.kill(process.pid, 'SIGKILL');
 }

@@ -5,6 +5,9 @@ export const cases = ['write', 'idempotent-write'].flatMap((effect) =>
   ['in the method', 'once parked', 'after the kill'].map((confirmed) => ({ effect, confirmed })),
 );
 
+/** A commit's number differs from run to run, so the two that the test must see are also named. */
+export const stops = ['after call_started ship', 'before call_settled ship'];
+
 const confirm = ({ orchestrator }, token) => orchestrator.settle(token, { result: 'R-1' });
 const tokenOf = (world, id) => world.entries.find(({ runId, token }) => runId === id && token)?.token;
 
