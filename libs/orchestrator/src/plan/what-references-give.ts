@@ -1,6 +1,7 @@
 import type { CallRecord } from '../core/call-record.js';
 import type { CallFailure } from '../core/errors.js';
 import { formatPath, isObject, type Json, ownValue, type Path } from '../core/json.js';
+import { notedSizeOf } from '../core/sizes.js';
 import { cut } from '../core/text.js';
 import { alternativesOf, constantsOf, itemSchema, typesOf } from '../schema/inspect.js';
 import { MAX_DEPTH } from '../schema/parse-arguments.js';
@@ -19,7 +20,7 @@ const MOST_LISTED = 20;
 export const notesOnNothing = new WeakMap<CallRecord, string>();
 
 /** So that a large value that goes to many calls is looked through once. */
-const soundAt = new WeakMap<object, string>();
+const soundFor = new WeakMap<object, JsonSchema>();
 
 function formsAt(forms: JsonSchema[], key: string | number, root: JsonSchema): JsonSchema[] {
   return forms.flatMap((schema) => {
@@ -51,17 +52,17 @@ export function checkArgument(
   value: unknown,
   { path, tool, isWrite, note }: { path: Path; tool: Tool; isWrite: boolean; note?: string },
 ): void {
+  if (typeof value !== 'object') return;
   const root = ownValue(tool.offered.properties, String(path[0])) ? tool.offered : tool.spec.parameters;
-  const formsOf = (): JsonSchema[] =>
-    path.reduce((forms, key) => formsAt(forms, key, root), alternativesOf(root, root));
-  const place = `${tool.spec.name} ${formatPath(path)}`;
-  const stray = typeof value === 'object' && soundAt.get(value!) !== place && strayNullIn(value, formsOf(), root);
+  const forms = path.reduce((outer, key) => formsAt(outer, key, root), alternativesOf(root, root));
+  const [only] = forms.length === 1 && notedSizeOf(value) !== undefined ? forms : [];
+  const stray = !(only && soundFor.get(value!) === only) && strayNullIn(value, forms, root);
   if (stray)
     throw referenceFailure(
       text,
       `it gives null for ${cut(formatPath([...path, ...stray]), 100)}, which is not declared nullable`,
     );
-  if (typeof value === 'object' && value) soundAt.set(value, place);
+  if (only) soundFor.set(value!, only);
   if (isWrite && isModels && Array.isArray(value) && value.length === 0)
     throw referenceFailure(
       text,
