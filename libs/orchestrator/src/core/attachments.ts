@@ -1,4 +1,5 @@
 import { type ContentPart, type Message, textOf } from './messages.js';
+import { orUndefined } from './text.js';
 
 const LEFT_OUT = '(An attachment is left out here.)';
 
@@ -37,3 +38,7 @@ export const isTextType = (mediaType: string): boolean =>
   /^text\/|[/+](?:json|xml|yaml|x-yaml|x-ndjson|jsonl|javascript|x-sh|sql|x-www-form-urlencoded)$/i.test(
     mediaType.split(';')[0]!.trim(),
   );
+
+/** `undefined` if the bytes are no text in that charset. */
+export const textOfBase64 = (data: string, charset = 'utf-8'): string | undefined =>
+  orUndefined(() => new TextDecoder(charset, { fatal: true }).decode(Buffer.from(data, 'base64')));

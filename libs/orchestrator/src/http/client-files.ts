@@ -1,6 +1,6 @@
-import { isTextType } from '../core/attachments.js';
+import { isTextType, textOfBase64 } from '../core/attachments.js';
 import type { ContentPart } from '../core/messages.js';
-import { orUndefined, quote } from '../core/text.js';
+import { quote } from '../core/text.js';
 
 const IMAGE = /^image\/(?:png|jpeg|gif|webp)$/;
 
@@ -14,14 +14,12 @@ const TEXT_NAME = /\.(?:txt|md|csv|log|ya?ml)$/i;
 export function fromClientFile(url = '', filename: unknown): ContentPart {
   const name = typeof filename === 'string' ? filename : 'file';
   const note = (words: string): ContentPart => ({ type: 'text', text: `(The user attached ${quote(name)}${words}` });
-  const [head, type = '', charset = 'utf-8'] = /^data:([^;,]*)(?:;charset=([\w-]+))?;base64,/i.exec(url) ?? [];
+  const [head, type = '', charset] = /^data:([^;,]*)(?:;charset=([\w-]+))?;base64,/i.exec(url) ?? [];
   if (head && IMAGE.test(type)) return { type: 'image_url', image_url: { url } };
   if (head && type === 'application/pdf')
     return { type: 'file', file: { file_data: url, filename: name === 'file' ? 'file.pdf' : name } };
   const isText = head && (isTextType(type) || TEXT_NAME.test(name));
-  const text = isText
-    ? orUndefined(() => new TextDecoder(charset, { fatal: true }).decode(Buffer.from(url.slice(head.length), 'base64')))
-    : undefined;
+  const text = isText ? textOfBase64(url.slice(head.length), charset) : undefined;
   return text === undefined
     ? note(', which cannot be read. Images, PDFs and text in UTF-8 can.)')
     : note(`:)\n${text}`);

@@ -1,11 +1,10 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/server';
 import { isParked } from '../call/waiting.js';
-import { isTextType } from '../core/attachments.js';
+import { isTextType, textOfBase64 } from '../core/attachments.js';
 import { canonicalJson } from '../core/canonical-json.js';
 import { ToolError } from '../core/errors.js';
 import { isObject, isPlainObject, parseOrUndefined } from '../core/json.js';
 import type { Call, Run } from '../core/run.js';
-import { orUndefined } from '../core/text.js';
 import { pickFields } from '../plan/show.js';
 import type { PlanStep } from '../plan/syntax.js';
 import { writesNote } from '../prompt/summary.js';
@@ -91,8 +90,8 @@ export function valueOf({ isError, content: blocks, structuredContent }: CallToo
 function withBlobAsText(block: ContentBlock): ContentBlock {
   if (block.type !== 'resource' || !isObject(block.resource) || !('blob' in block.resource)) return block;
   const { blob, ...resource } = block.resource;
-  const decode = (): string => new TextDecoder('utf-8', { fatal: true }).decode(Buffer.from(blob, 'base64'));
-  const text = isTextType(String(resource.mimeType)) ? orUndefined(decode) : undefined;
+
+  const text = isTextType(String(resource.mimeType)) ? textOfBase64(blob) : undefined;
   return text === undefined ? block : { ...block, resource: { ...resource, text } };
 }
 

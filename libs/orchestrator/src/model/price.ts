@@ -19,7 +19,7 @@ export const bytesOfReply = ({ text, calls }: Reply): number =>
   calls.reduce((sum, call) => sum + Buffer.byteLength(call.arguments), Buffer.byteLength(text));
 
 /** A limit must hold on a server that reports no usage too. Three bytes a token suits both JSON and Chinese. */
-export function estimateUsage({ messages, tools }: ModelRequest, replyBytes: number): Usage {
+function estimateUsage({ messages, tools }: ModelRequest, replyBytes: number): Usage {
   const images = messages.reduce((sum, message) => sum + attachmentsIn(message), 0);
   const inputTokens =
     Math.ceil(Buffer.byteLength(JSON.stringify([withoutImages(messages), tools])) / 3) + images * TOKENS_OF_IMAGE;

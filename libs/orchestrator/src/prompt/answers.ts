@@ -95,7 +95,7 @@ class AnswerWriter {
           ([status, all]) => [status, all.length],
         ),
       );
-      const hidden = HiddenValues.of({ id, needs: call.dependsOn.map((one) => ({ id: one })) }, this.calls);
+      const hidden = new HiddenValues(call.dependsOn.flatMap((one) => this.calls.get(one) ?? []));
       const value = withErrorsJoined(
         elements
           .filter((element) => !isConditionFalse(element))

@@ -72,7 +72,7 @@ function withResultsIn(room: number, messages: Message[], calls: CallRecords): M
   const shortened = messages.toReversed().map((message, fromEnd) => {
     const index = messages.length - 1 - fromEnd;
     if (message.role === 'assistant' && sizes[index]! > Math.max(oldShare, WORTH_SHORTENING))
-      return withShorterArguments(message, Math.max(LEAST_CHARS, oldShare));
+      return withShorterArguments(message, oldShare);
     if (message.role !== 'tool') return message;
     const call = byProviderId.get(message.tool_call_id)?.pop();
     const share = Math.max(LEAST_CHARS, index < latest ? oldShare : newShare);

@@ -124,7 +124,8 @@ export class ActiveRun implements CallScope, HookedRun {
 
   record(fact: Fact): void {
     if (fact.type === 'call_settled' && fact.outcome.status === 'unknown') this.openToSettle(fact);
-    if ('usage' in fact || fact.type === 'ended') fact = this.budget.withUsage(fact);
+    if (fact.type === 'replied' || fact.type === 'history_summarised' || fact.type === 'ended')
+      fact = this.budget.withUsage(fact);
     const stamped = stamp(fact, this.runId);
     apply(this.state, stamped);
     this.journal.add(stamped, this.audience.hasListeners() ? eventFor(stamped, this.state) : undefined);

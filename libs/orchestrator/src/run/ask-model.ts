@@ -18,7 +18,6 @@ import type { ActiveRun } from './active-run.js';
 import type { EarlyStarts } from './early-starts.js';
 import type { AskModel } from './hook.js';
 import { LimitSpent } from './run-budget.js';
-import { HookError } from './run-hooks.js';
 
 export interface Question {
   tools: OpenAITool[];
@@ -38,19 +37,15 @@ export async function askModel(run: ActiveRun, question: Question): Promise<Repl
   if (!first.written?.isUnclear || first.reply.calls.length > 0) return first.reply;
 
   run.notify({ type: 'text_withdrawn' });
-  const { text, usage } = first.reply;
 
   run.budget.check();
   const correction: Message[] = [
-    { role: 'assistant', content: text },
+    { role: 'assistant', content: first.reply.text },
     { role: 'user', content: CALL_AS_TEXT },
   ];
-  const second = await askAloud(run, messages.concat(correction), question).catch((error: unknown) => {
-    if (error instanceof ModelError || error instanceof HookError) error.usage = addUsage(usage, error.usage);
-    throw error;
-  });
+  const second = await askAloud(run, messages.concat(correction), question);
   second.written?.release();
-  return { ...second.reply, usage: addUsage(usage, second.reply.usage) };
+  return second.reply;
 }
 
 /** A request of the engine's own, of which the run's listeners hear nothing. */

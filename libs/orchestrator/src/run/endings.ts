@@ -44,7 +44,6 @@ export function failed({ runId }: ActiveRun, error: unknown): Ending {
     status: 'failed',
     text: '',
     error: { code, message },
-    usage: error instanceof HookError || error instanceof ModelError ? error.usage : undefined,
   };
 }
 

@@ -4,6 +4,7 @@ import type { CallRecord, Fingerprints, PlannedCall, ResolvedCall, Waiting } fro
 import type { CallTrace } from '../core/call-trace.js';
 import type { Json } from '../core/json.js';
 import type { AssistantMessage, Message, ToolMessage } from '../core/messages.js';
+import type { Owner } from '../core/owner.js';
 import type { Limits, Outcome, Run, RunUser, Usage, Verdict } from '../core/run.js';
 import type { ModelCall, ModelOptions } from '../model/model.js';
 import type { Author } from '../plan/references.js';
@@ -169,3 +170,5 @@ export function stamp(fact: Fact, runId: string): Stamped<Fact> {
   stamped.at = Date.now();
   return stamped;
 }
+
+export const ownerOfRun = ({ userId, tenant }: Started): Owner => ({ userId: userId?.toString(), tenant });

@@ -1,6 +1,5 @@
 import { ModelError } from '../core/errors.js';
 import { logFailure } from '../core/log.js';
-import type { Usage } from '../core/run.js';
 import { hasCallMarkup } from '../model/markup.js';
 import type { Reply } from '../model/model.js';
 import { isTooLong } from '../model/too-long.js';
@@ -9,7 +8,6 @@ import { mostSummaryChars, quotedSummary, summaryMessages, summaryRequest } from
 import { historyChars } from '../prompt/history.js';
 import type { ActiveRun } from './active-run.js';
 import { askAside, askModel, type Question } from './ask-model.js';
-
 import type { PastRun } from './journal.js';
 
 /** Loads the run's conversation. What no longer fits in `maxChars` is summarised first. */
@@ -44,15 +42,12 @@ function inBatches(runs: PastRun[], maxChars: number): PastRun[][] {
 async function addToSummary(run: ActiveRun, runs: PastRun[], mostChars: number): Promise<void> {
   const { text: earlier, upTo = 0 } = run.state.historySummary ?? run.memory!.summary ?? {};
   const messages = runs.flatMap((past) => past.messages);
-  let [text, usage]: [string, Usage?] = [''];
+  let text = '';
   try {
     // Models overshoot a length, so less is asked for than is kept.
     const request = [...summaryMessages(earlier), ...messages, summaryRequest(Math.floor(mostChars / 2))];
     const reply = await askAside(run, request);
-    [text, usage] = [
-      reply.truncated || hasCallMarkup(reply.text) || reply.calls.length > 0 ? '' : reply.text.trim(),
-      reply.usage,
-    ];
+    if (!reply.truncated && !hasCallMarkup(reply.text) && reply.calls.length === 0) text = reply.text.trim();
   } catch (error) {
     if (isTooLong(error) && runs.length > 1) {
       const half = Math.ceil(runs.length / 2);
@@ -62,10 +57,9 @@ async function addToSummary(run: ActiveRun, runs: PastRun[], mostChars: number):
     // These would fail again with every later message.
     if (!(error instanceof ModelError) || (error.code !== 'model_rejected' && error.problem !== 'empty')) throw error;
     logFailure("The model gave no summary of the conversation, so the user's words stand in for one", error);
-    ({ usage } = error);
   }
   text = text ? withoutMiddle(text, mostChars) : quotedSummary(earlier, messages, mostChars);
-  run.record({ type: 'history_summarised', text, upTo: runs.at(-1)?.position ?? upTo, usage });
+  run.record({ type: 'history_summarised', text, upTo: runs.at(-1)?.position ?? upTo });
 }
 
 const MOST_HALVINGS = 4;

@@ -3,7 +3,6 @@ import { CallFailure } from '../core/errors.js';
 import type { JsonObject } from '../core/json.js';
 import type { AssistantMessage, MessageToolCall } from '../core/messages.js';
 import { portableName } from '../core/portable-names.js';
-import type { Usage } from '../core/run.js';
 import type { ModelCall, Reply } from '../model/model.js';
 import { type ReplyCall, replyCallId } from '../plan/reply-graph.js';
 import { asStrictJson } from '../schema/loose-json.js';
@@ -17,7 +16,7 @@ import type { Replied } from './facts.js';
 const justParsed = new WeakMap<AssistantMessage, (JsonObject | undefined)[]>();
 
 /** The history gets a form of each call that any provider accepts again, however broken the call was. */
-export function recordReply(run: ActiveRun, { text, calls, truncated, usage, providerData }: Reply): void {
+export function recordReply(run: ActiveRun, { text, calls, truncated, providerData }: Reply): void {
   const { toolset, plans } = run.settings;
   const usedIds = new Set<string>();
   const written: ModelCall[] = [];
@@ -49,7 +48,6 @@ export function recordReply(run: ActiveRun, { text, calls, truncated, usage, pro
     message,
     written: isChanged ? written : undefined,
     truncated: truncated || undefined,
-    usage,
   });
 }
 
@@ -59,9 +57,9 @@ function readObject(text = ''): { text: string; args: JsonObject } | undefined {
 }
 
 /** An answer that no model wrote. It is no turn, but clients and the history get it like any other. */
-export function recordAnswer(run: ActiveRun, text: string, usage?: Usage): void {
+export function recordAnswer(run: ActiveRun, text: string): void {
   run.notify({ type: 'text_delta', text });
-  run.record({ type: 'replied', turn: run.state.turns, message: { role: 'assistant', content: text }, usage });
+  run.record({ type: 'replied', turn: run.state.turns, message: { role: 'assistant', content: text } });
 }
 
 export function callsOf({ turn, message, written, truncated }: Replied, plansAreOn: boolean): ReplyCall[] {

@@ -6,7 +6,6 @@ import { overlay } from '../core/check-options.js';
 import { CallFailure, ModelError, OrchestratorError } from '../core/errors.js';
 import { deepCopy, isObject } from '../core/json.js';
 import { logFailure } from '../core/log.js';
-import type { Usage } from '../core/run.js';
 import { within } from '../core/stop-signal.js';
 import { quote } from '../core/text.js';
 import type { ToolCall } from '../core/tool-context.js';
@@ -44,10 +43,7 @@ export interface RunHooks {
 
 /** A model hook threw. Its message may be shown to the run's user. */
 export class HookError extends OrchestratorError<'stopped_by_hook'> {
-  constructor(
-    cause: unknown,
-    /** Of the reply that was paid for, and is not used. */ public usage?: Usage,
-  ) {
+  constructor(cause: unknown) {
     super(
       'stopped_by_hook',
       (cause instanceof CallFailure ? undefined : publicMessageOf(cause)) ?? 'A hook stopped the run.',
@@ -81,14 +77,14 @@ async function aroundModel(
     assistant: started!.options.assistant,
     turn: turns + 1,
   });
-  const guarded = async <T>(name: string, work: () => Promise<T>, usage?: Usage): Promise<T> => {
+  const guarded = async <T>(name: string, work: () => Promise<T>): Promise<T> => {
     try {
       return await within(work(), run.stop, maxWaitMs, `The hook ${name}`);
     } catch (error) {
       if (error === run.stop.reason) throw error;
       if (error instanceof CallFailure || publicMessageOf(error) === undefined)
         logFailure(`The hook ${name} failed`, error);
-      throw new HookError(error, usage);
+      throw new HookError(error);
     }
   };
 
@@ -106,7 +102,7 @@ async function aroundModel(
         const returned = await hooks.afterModel!(copy, info);
         return mayChange ? changedReply(reply, returned) : reply;
       };
-      reply = await guarded('afterModel', ask, given.usage);
+      reply = await guarded('afterModel', ask);
     }
     return reply;
   };

@@ -3,7 +3,7 @@ import { CallFailure, ModelError, type OrchestratorError, type RunErrorCode } fr
 import { logFailure } from '../core/log.js';
 import { type Message, textOf } from '../core/messages.js';
 import { runContext } from '../core/run-context.js';
-import type { Run, Usage } from '../core/run.js';
+import type { Run } from '../core/run.js';
 import { untilStopped } from '../core/stop-signal.js';
 import type { OpenAITool } from '../model/model.js';
 import { answersFor } from '../prompt/answers.js';
@@ -110,7 +110,7 @@ async function takeTurn(run: ActiveRun, early: EarlyStarts): Promise<void> {
     const isSilent = error instanceof ModelError && error.problem === 'empty';
     const text = isSilent && !output ? answerAfterSilence(run.state) : undefined;
     if (text === undefined) throw error;
-    recordAnswer(run, text, (error as ModelError).usage);
+    recordAnswer(run, text);
   }
 }
 
@@ -167,20 +167,19 @@ async function acceptAnswer(run: ActiveRun, { message, truncated }: Replied): Pr
 /** At `maxTurns`: one more request, without tools. If it gives no summary, the calls speak for themselves. */
 async function summarise(run: ActiveRun): Promise<Ending> {
   const { state } = run;
-  let wasted: Usage | undefined;
+
   try {
     if (!state.summary) {
-      const { text, calls, usage } = await askWithMemory(run, { tools: [], instruction: SUMMARY_INSTRUCTION });
+      const { text, calls } = await askWithMemory(run, { tools: [], instruction: SUMMARY_INSTRUCTION });
       const message = { role: 'assistant', content: calls.length ? '' : text } as const;
-      run.record({ type: 'replied', turn: state.turns + 1, message, usage, summary: true });
+      run.record({ type: 'replied', turn: state.turns + 1, message, summary: true });
     }
   } catch (error) {
     if (!(error instanceof ModelError)) throw error;
     logFailure(`The summary of run ${state.id} failed`, error);
-    wasted = error.usage;
   }
   const built = limitReached(run, 'maxTurns');
-  return { ...built, text: textOf(state.summary?.message.content) || built.text, usage: wasted };
+  return { ...built, text: textOf(state.summary?.message.content) || built.text };
 }
 
 /** A program's plan is one turn, with no model. */

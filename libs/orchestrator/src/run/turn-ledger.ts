@@ -60,11 +60,12 @@ export class TurnLedger {
   }
 
   private opened(): Ledger {
+    if (this.ledger) return this.ledger;
     const { calls, memory, state } = this.run;
     const { unknownWrites: inConversation, pendingWrites: pending, sinceDone } = memory ?? {};
     const earlier = { inConversation, pending, sinceDone, inMessages: state.started!.unknownWrites };
     const isGivenPlan = state.started!.plan !== undefined;
-    return (this.ledger ??= new Ledger(calls, this.turn, earlier, (call) => this.triesOf(call), isGivenPlan));
+    return (this.ledger = new Ledger(calls, this.turn, earlier, (call) => this.triesOf(call), isGivenPlan));
   }
 
   private replyWrites(): ReplyWrites {

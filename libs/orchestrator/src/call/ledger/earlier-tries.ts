@@ -51,7 +51,7 @@ function placeOf(call: CallRecord, { workflow, calls }: Try): string | undefined
 /** The writes that a workflow's unfinished tries have left in effect, from which the next try goes on. */
 export class LeftWrites {
   private readonly writes = new WriteIndex<CallRecord>();
-  private readonly byPlace = new Map<string | undefined, CallRecord>();
+  private readonly places = new Set<string | undefined>();
 
   /** `tries` are oldest first. */
   constructor(tries: readonly Try[]) {
@@ -62,10 +62,10 @@ export class LeftWrites {
         if (!isInEffect || origins.has(originOf(write))) continue;
         origins.add(originOf(write));
         this.writes.add(write);
-        this.byPlace.set(placeOf(write, one), write);
+        this.places.add(placeOf(write, one));
       }
     }
-    this.byPlace.delete(undefined);
+    this.places.delete(undefined);
   }
 
   /** The write that answers this step. Each answers only one. */
@@ -77,6 +77,6 @@ export class LeftWrites {
 
   /** An earlier try has made this step's write, with whatever arguments. */
   hasPlaceOf(step: CallRecord, now: Try): boolean {
-    return this.byPlace.has(placeOf(step, now));
+    return this.places.has(placeOf(step, now));
   }
 }

@@ -6,7 +6,7 @@ import type { Run } from '../../core/run.js';
 import type { StopSignal } from '../../core/stop-signal.js';
 import { resultOf } from '../../run/endings.js';
 import type { Listener } from '../../run/events.js';
-import type { Stamped, Started } from '../../run/facts.js';
+import { ownerOfRun, type Stamped, type Started } from '../../run/facts.js';
 import { emptyState, fold, type RunState } from '../../run/state.js';
 import { toRun } from '../../run/view.js';
 import type { RunSeat } from '../capacity.js';
@@ -34,7 +34,7 @@ export class Retry {
     readonly client: ClientRequest | undefined,
     private readonly seat: RunSeat | undefined,
   ) {
-    this.owner = { userId: started.userId?.toString(), tenant: started.tenant };
+    this.owner = ownerOfRun(started);
     this.request = key === undefined ? client?.name : digestOf(JSON.stringify([this.owner.userId, key]), 43);
   }
 

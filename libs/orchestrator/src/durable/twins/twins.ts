@@ -3,7 +3,7 @@ import { OrchestratorError, type RunErrorCode } from '../../core/errors.js';
 import { logFailure } from '../../core/log.js';
 import type { Run } from '../../core/run.js';
 import { ActiveRun } from '../../run/active-run.js';
-import type { Stamped, Started } from '../../run/facts.js';
+import { ownerOfRun, type Stamped, type Started } from '../../run/facts.js';
 import { emptyState, type RunState } from '../../run/state.js';
 import type { ClientRequest } from '../retries/client-request.js';
 import { StoreAccess } from '../store-access.js';
@@ -90,7 +90,7 @@ export class Twins {
 
   private async logFor(state: RunState): Promise<ClaimLog> {
     if (!this.access.isConfigured) return this.local.for(state);
-    const owner = { userId: state.started!.userId?.toString(), tenant: state.started!.tenant };
+    const owner = ownerOfRun(state.started!);
     const store = await this.access.storeFor(owner);
     const read = async (digest: string): Promise<HeldClaim | undefined> => {
       const claim = await store.twinClaim(digest);

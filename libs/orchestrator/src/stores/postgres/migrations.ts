@@ -76,7 +76,7 @@ const MIGRATIONS = [
     PRIMARY KEY (decider, run)
   );
   CREATE INDEX deciders_of_run ON deciders (run);`,
-  // Tenants, and the claims of twins. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
+  // Tenants, twins' claims, outlines and attachments. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
   `ALTER TABLE runs ADD COLUMN tenant text NOT NULL DEFAULT '', ADD COLUMN outline text;
   ALTER TABLE store_format ADD COLUMN application text;
   ALTER TABLE deciders ADD COLUMN tenant text NOT NULL DEFAULT '', DROP CONSTRAINT deciders_pkey, ADD PRIMARY KEY (decider, tenant, run);
