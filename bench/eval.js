@@ -15,7 +15,7 @@ const MAX_TOKENS = Number(process.env.EVAL_MAX_TOKENS ?? 2_000);
 const PHONES = { 1: '13800138000', 2: '13900139000', 3: '13700137000' };
 
 keepRunsInMemory();
-const shop = await NestFactory.createApplicationContext(AppModule, { logger: false });
+const shop = await (await NestFactory.create(AppModule, { logger: false })).init();
 if (!shop.get(Settings).model) {
   console.error(NO_MODEL_HELP);
   process.exit(1);

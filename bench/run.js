@@ -6,6 +6,7 @@ import { criticalPath } from './cases/critical-path.js';
 import { ENGINE } from './cases/engine.js';
 import { interfaces } from './cases/interfaces.js';
 import { limits } from './cases/limits.js';
+import { requests } from './cases/requests.js';
 import { SIDE_BY_SIDE } from './cases/side-by-side.js';
 import { soak } from './cases/soak.js';
 import { workers } from './cases/workers.js';
@@ -13,7 +14,7 @@ import { chartOf, figure } from './support/chart.js';
 import { startMockModel } from './support/mock-model.js';
 import { OURS } from './support/race.js';
 
-const CASES = { ...SIDE_BY_SIDE, interfaces, ...ENGINE, graphs: criticalPath, workers, soak, limits };
+const CASES = { ...SIDE_BY_SIDE, interfaces, requests, ...ENGINE, graphs: criticalPath, workers, soak, limits };
 const { values: options, positionals } = parseArgs({ allowPositionals: true, options: { chart: { type: 'string' } } });
 const names = positionals.length ? positionals : Object.keys(CASES);
 const unknown = names.find((name) => !Object.hasOwn(CASES, name));

@@ -330,37 +330,36 @@ describe('a result', () => {
     class PublicRow {
       @Expose() id!: number;
     }
-    @Controller()
     @UseInterceptors(ClassSerializerInterceptor)
-    class Routes {
-      @Tool() @Get() @SerializeOptions({ groups: ['admin'] }) box() {
+    class Shelf {
+      @Tool() @SerializeOptions({ groups: ['admin'] }) box() {
         return new Box([new Map([['k', [new Token()]]]), new Login(), new Member()]);
       }
-      @Tool() @Get() @SerializeOptions({ type: PublicRow, excludeExtraneousValues: true }) row() {
+      @Tool() @SerializeOptions({ type: PublicRow, excludeExtraneousValues: true }) row() {
         return new Row();
       }
     }
-    const { call } = await boot({ controllers: [Routes] });
+    const { call } = await boot({ providers: [Shelf] });
     expect([(await call('box')).result, (await call('row')).result]).toEqual([
       { held: [{ k: [{ id: 1 }] }, { name: 'a' }, { email: 'e' }] },
       { id: 1 },
     ]);
   });
 
-  it('of a route is not transformed again, but hides what its class hides', async () => {
-    class Echo extends Token {
-      @Transform(({ value }) => value.split(',')) tags = ['a'];
-      subscribe() {}
-    }
+  it("of a route is exactly HTTP's, so only a serializer hides what its class excludes", async () => {
     @Controller()
     class Routes {
-      @Tool() @Get() echo() {
-        return [new Echo(), new Both()];
+      @Tool() @Get('bare') bare() {
+        return new Token();
+      }
+      @Tool() @Get('serialized') @UseInterceptors(ClassSerializerInterceptor) serialized() {
+        return new Token();
       }
     }
-    expect((await (await boot({ controllers: [Routes] })).call('echo')).result).toEqual([
-      { id: 1, tags: ['a'] },
-      { id: 1, phone: '138****' },
+    const { call } = await boot({ controllers: [Routes] });
+    expect([(await call('bare')).result, (await call('serialized')).result]).toEqual([
+      { id: 1, value: 'secret' },
+      { id: 1 },
     ]);
   });
 

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { jest } from '@jest/globals';
 import {
   Controller,
   createParamDecorator,
@@ -14,9 +15,9 @@ import {
   UseInterceptors,
 } from '@nestjs/common';
 import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, Reflector, REQUEST } from '@nestjs/core';
-import { Arg, getToolCall, Tool, ToolError } from 'nestjs-tool-orchestrator';
+import { Arg, Ctx, getToolCall, Resilient, Tool, ToolError } from 'nestjs-tool-orchestrator';
 import { callsTool } from 'nestjs-tool-orchestrator/testing';
-import { catchError, map, of, retry } from 'rxjs';
+import { catchError, finalize, map, of, retry, tap } from 'rxjs';
 import { boot, read, write } from './support/boot.js';
 import { advance, elapse, freezeTime, never, sleep } from './support/time.js';
 
@@ -143,17 +144,30 @@ describe.each([Scope.DEFAULT, Scope.REQUEST, Scope.TRANSIENT])('enhancer classes
 describe('interceptors', () => {
   const piping = (operator) => ({ intercept: (_context, next) => next.handle().pipe(operator) });
 
-  it('wrap the result once, outside the retries', async () => {
+  it('are passed anew by each attempt, so a transaction rolls back the one that failed', async () => {
+    const ends: string[] = [];
+    const end = (how) => () => void ends.push(how);
     class Flaky {
-      calls = 0;
-      @Tool({ effect: 'read' })
-      @UseInterceptors(piping(map((data) => ({ data }))))
-      look() {
-        return ++this.calls > 1 ? this.calls : Promise.reject(new Error('down'));
+      @Tool({ effect: 'idempotent-write' })
+      @Resilient({ retry: { delayMs: 0 } })
+      @UseInterceptors(piping(map((data) => ({ data }))), piping(tap({ next: end('commit'), error: end('rollback') })))
+      save(@Ctx() { attempt }) {
+        return attempt > 1 ? attempt : Promise.reject(new Error('down'));
       }
     }
     const { call } = await boot({ providers: [Flaky] });
-    expect((await call('look')).result).toEqual({ data: 2 });
+    expect([(await call('save')).result, ends]).toEqual([{ data: 2 }, ['rollback', 'commit']]);
+  });
+
+  it('cannot start a write after its timeout, which then counts as not made', async () => {
+    const [opened, passed, pay] = [Promise.withResolvers<void>(), Promise.withResolvers<void>(), jest.fn()];
+    const intercept = (_context, next) => opened.promise.then(() => next.handle().pipe(finalize(passed.resolve)));
+    const tools = [write('pay', pay, { resilience: { timeoutMs: 5 } })];
+    const { call } = await boot({ providers: [globally(APP_INTERCEPTOR, { intercept })], tools });
+    expect(await call('pay')).toMatchObject({ status: 'failed', attempts: 0, error: { code: 'timeout' } });
+    opened.resolve();
+    await passed.promise;
+    expect(pay).not.toHaveBeenCalled();
   });
 
   it.each([retry(3), catchError(() => of('fine'))])('cannot repeat a write or hide its doubt', async (operator) => {

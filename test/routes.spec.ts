@@ -5,14 +5,12 @@ import {
   Controller,
   DefaultValuePipe,
   Delete,
-  ForbiddenException,
   Get,
   Headers,
   HttpCode,
   HttpException,
   Inject,
   Injectable,
-  Module,
   NotFoundException,
   Param,
   ParseIntPipe,
@@ -21,7 +19,6 @@ import {
   Query,
   Redirect,
   Req,
-  RequestMethod,
   Res,
   Scope,
   Sse,
@@ -110,6 +107,7 @@ describe("a route's parameters", () => {
     ['takes an upload', [Post()], [UploadedFile(), Body()]],
     ['has @Sse()', [Sse()], [Req(), Query()]],
     ['has @Redirect()', [Get(), Redirect('/')], [Req(), Query()]],
+    ['has @Arg(), which a request does not fill', [Post()], [Arg('title'), Body()]],
     ['Nothing fills parameter 1', [Post()], [() => undefined, Body()]],
   ])('stop the boot: %s', async (words, onMethod, onParameters) => {
     @Controller('x')
@@ -399,7 +397,7 @@ describe.each(PLATFORMS)("a call's request, on %s", (platform) => {
     }
   }
 
-  it("has the call's own address and arguments", async () => {
+  it("has the call's own address and arguments, and none of the chat's request-scoped providers", async () => {
     const types: unknown[] = [];
     const { app } = await boot({
       platform,
@@ -425,17 +423,15 @@ describe.each(PLATFORMS)("a call's request, on %s", (platform) => {
         ...caller,
         method: 'DELETE',
         url: '/api/v2/notes/a%2Fb?n=1',
-        params: { org: 'acme', id: 'a/b' },
+        params: { id: 'a/b' },
         query: { n: '1' },
-        tenant: 'north',
       },
       {
         ...caller,
         method: 'DELETE',
         url: '/api/v2/notes/c',
-        params: { org: 'acme', id: 'c' },
+        params: { id: 'c' },
         query: {},
-        tenant: 'north',
       },
       {
         ...caller,
@@ -522,48 +518,6 @@ describe('signInGuards', () => {
   });
 });
 
-describe('middleware', () => {
-  function bootWith(bind, options = {}) {
-    @Controller('orders')
-    class Orders {
-      @Tool(options) @Delete(':id') remove() {}
-    }
-    const audit = (_request, _response, next) => next();
-    @Module({ controllers: [Orders] })
-    class Shop {
-      configure(consumer) {
-        bind(consumer.apply(audit), Orders);
-      }
-    }
-    return boot({ imports: [Shop] });
-  }
-  const { ALL, DELETE, GET } = RequestMethod;
-
-  it.each([
-    (proxy, Orders) => proxy.forRoutes(Orders),
-    (proxy) => proxy.forRoutes('Orders'),
-    (proxy) => proxy.forRoutes('orders/*rest'),
-    (proxy) => proxy.forRoutes('ord*rest'),
-    (proxy) => proxy.forRoutes({ path: 'orders/:orderId', method: DELETE }),
-    (proxy) => proxy.forRoutes({ path: '{*all}', method: DELETE }),
-    (proxy) => proxy.exclude('health', 'orders/1').forRoutes('{*all}'),
-  ])('of the route stops the boot, until it is skipped: %#', async (bind) => {
-    await expect(bootWith(bind)).rejects.toThrow('Shop binds the middleware audit to the route Orders.remove');
-    await bootWith(bind, { middleware: 'skip' });
-  });
-
-  it.each([
-    (proxy) => proxy.forRoutes('{*all}'),
-    (proxy) => proxy.forRoutes('/'),
-    (proxy) => proxy.forRoutes({ path: '*all', method: ALL }),
-    (proxy) => proxy.forRoutes('users', 'admin*rest', 'orders/:id/lines'),
-    (proxy) => proxy.forRoutes({ path: 'orders/:id', method: GET }),
-    (proxy, Orders) => proxy.exclude({ path: 'orders/:id', method: DELETE }).forRoutes(Orders),
-  ])('of every route, or of others, does not: %#', async (bind) => {
-    expect((await bootWith(bind)).registry.has('remove')).toBe(true);
-  });
-});
-
 describe('errors', () => {
   class Missing extends Error {}
   const answering = (status) => (_error, host) =>
@@ -578,7 +532,7 @@ describe('errors', () => {
 
   it.each([
     ['a 404', [Missing], answering(404), ['failed', 'business_error', 1]],
-    ['a thrown 403', [Missing], () => Promise.reject(new ForbiddenException()), ['failed', 'forbidden', 1]],
+    ['a 403', [Missing], answering(403), ['failed', 'forbidden', 1]],
     ['a 500', [Missing], answering(500), ['unknown', 'internal', 3]],
     ['a 404 to everything', [], answering(404), ['unknown', 'internal', 3]],
     ['a 404 to every Error', [Error], answering(404), ['unknown', 'internal', 3]],
@@ -601,7 +555,7 @@ describe('errors', () => {
     expect([status, error.code, attempts, error.message.includes('secret'), seen]).toEqual([
       ...expected,
       false,
-      [expect.any(Missing)],
+      Array(attempts).fill(expect.any(Missing)),
     ]);
   });
 

@@ -23,11 +23,12 @@ export interface Shop {
   options: RunOptions;
 }
 
-/** Boots the shop without HTTP. */
+/** Boots the shop without listening. Its routes are called in the process. */
 export function withShop(use: (shop: Shop) => Promise<void>): Promise<void> {
   return runCommand(async () => {
     keepRunsInMemory();
-    const app = await NestFactory.createApplicationContext(AppModule, { abortOnError: false, logger: false });
+    const app = await NestFactory.create(AppModule, { abortOnError: false, logger: false });
+    await app.init();
     const controller = new AbortController();
     process.once('SIGINT', () => controller.abort());
     try {

@@ -52,7 +52,7 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.e
 keepRunsInMemory();
 const { ollama, name } = await startWithModel();
 const servers = { ollama: ollama.url, 'llama-cpp': await startLlamaCpp(ollama, name) };
-const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
+const app = await (await NestFactory.create(AppModule, { logger: false })).init();
 
 const user = app.get(StaffService).find('agent');
 let failures = 0;

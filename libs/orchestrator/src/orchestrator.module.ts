@@ -28,12 +28,16 @@ import { checkHttpOptions, HTTP_OPTIONS, type HttpOptions } from './http/http-op
 import { RunResponder } from './http/run-responder.js';
 import { ModelProvider } from './model/models.js';
 import { CallContexts } from './nest/call-contexts.js';
-import { Enhancers, RegisteredTool } from './nest/enhancers.js';
+import { Enhancers, RegisteredTool } from './nest/provider/enhancers.js';
 import { checkModuleOptions, type OrchestratorOptions } from './nest/options.js';
 import { OrchestratorService } from './nest/orchestrator.service.js';
-import { RequestScope } from './nest/request-scope.js';
+import { RequestScope } from './nest/provider/request-scope.js';
+import { Dispatcher } from './nest/request/dispatcher.js';
+import { RequestHandlers } from './nest/request/request-handlers.js';
+import { RequestTools } from './nest/request/request-tools.js';
 import { HttpRoutes } from './nest/route/http-route.js';
 import { ShutdownModule } from './nest/shutdown.module.js';
+import { SignIn } from './nest/sign-in.js';
 import { ToolExplorer } from './nest/tool.explorer.js';
 import { ToolHealthIndicator } from './nest/tool.health.js';
 import { WorkerPool } from './nest/worker-pool.js';
@@ -109,7 +113,11 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     { provide: WorkflowChecker, useValue: workflowChecker },
     { provide: ModelProvider, useClass: OpenAiProvider },
     Enhancers,
+    SignIn,
     HttpRoutes,
+    Dispatcher,
+    RequestHandlers,
+    RequestTools,
     RequestScope,
     CallContexts,
     RegisteredTool,

@@ -84,8 +84,8 @@ export const takeTurnsIfLarge: Stage = (_tool, next) => (call) => {
     .finally(() => slots.release());
 };
 
-export const validate: Stage = (tool, next, { isRoute }) => {
-  const { validator, policy } = tool;
+export const validate: Stage = (tool, next) => {
+  const { validator, policy, isRequest } = tool;
   const isJudged = isInLedger(tool);
 
   return async (call) => {
@@ -98,9 +98,9 @@ export const validate: Stage = (tool, next, { isRoute }) => {
       call.args = checked.value;
       const pause = call.isLarge && pauseIfDue();
       if (pause) await pause;
-      if (isJudged && !call.record.args) noteValidated(call, isRoute);
+      if (isJudged && !call.record.args) noteValidated(call);
       // A copy, since a schema may freeze its result.
-      else if (isJudged && !isRoute && pinRecorded(call, call.args))
+      else if (isJudged && !isRequest && pinRecorded(call, call.args))
         call.args = Object.assign(deepCopy(call.args as object), call.pinned);
     } catch (error) {
       // A write that is done can make its own arguments invalid, as under a rule that a name be free.
@@ -112,11 +112,11 @@ export const validate: Stage = (tool, next, { isRoute }) => {
   };
 };
 
-/** A route's values are recorded only if it parks, since its pipes run later. */
-function noteValidated({ tool, resolved, args }: CallInFlight, isRoute = false): void {
+/** A request's values are recorded only if it parks, since its pipes run later. */
+function noteValidated({ tool, resolved, args }: CallInFlight): void {
   const validated = validatedAsJson(tool.validator.transformed?.(resolved.args) ?? args, resolved.args);
   resolved.validatedFingerprint = validatedFingerprintOf(tool, resolved, validated);
-  if (!isRoute && !isSameJson(validated, resolved.args)) resolved.validated = validated;
+  if (!tool.isRequest && !isSameJson(validated, resolved.args)) resolved.validated = validated;
 }
 
 /** Keeps the values on record, for a call that goes on after an approval or a crash. `validated` are those of now. */

@@ -14,9 +14,10 @@ import type { Step } from '../plan/step.js';
 import type { Attempt, GuardedCall } from '../policies/attempt.js';
 import { publicMessageOf } from '../policies/classify-error.js';
 import { toJson } from '../schema/to-json.js';
-import type { HandledCall, Handler, Method, Tool } from '../tools/tool.js';
+import type { HandledCall, Handler, Tool } from '../tools/tool.js';
 import type { CheckedAnswer, Settlement } from './answer.js';
 import { withLazyFields } from './context.js';
+import type { InterceptedAttempt } from './intercepted.js';
 import type { EarlierTry, Ruling } from './ledger/ledger.js';
 import { mayHaveWritten } from './outcome.js';
 
@@ -83,14 +84,16 @@ export class CallInFlight implements GuardedCall, HandledCall {
   bytes = 0;
   /** Its arguments are. */
   isLarge = false;
-  /** Set if Nest had to prepare the method for this call. */
-  method?: Method;
+  /** Its start is on record. */
+  hasStarted = false;
+  /** The latest attempt, if the method is behind interceptors. */
+  intercepted?: InterceptedAttempt;
   /** What really happened to the method, which an interceptor or a hook further out may hide. */
   attempts = 0;
   readonly failures: unknown[] = [];
   /** The attempts of a write whose method has not ended, though their timeout may have. */
   running?: Set<Promise<unknown>>;
-  /** The value of a write whose method returns after its timeout, once its interceptors and hooks have taken it. */
+  /** The value of a write whose method returns after its timeout, once its hooks have taken it. */
   late?: Promise<unknown>;
   /** Asks `reconcile` once more, when the method has ended. */
   askAgain?: () => Promise<CheckedAnswer | undefined>;
@@ -98,7 +101,8 @@ export class CallInFlight implements GuardedCall, HandledCall {
   retries?: { at: number; delayMs: number; error: unknown }[];
   lastFailure?: { error: unknown };
   fellBackFrom?: { error: unknown };
-  lastExplained?: { error: unknown; as: unknown };
+  /** What its result lacks. */
+  partialResult?: CallError;
 
   readonly tool: Tool;
   readonly record: CallRecord;
@@ -148,7 +152,17 @@ export class CallInFlight implements GuardedCall, HandledCall {
   }
 
   get idempotencyKey(): string {
-    return this.earlierTry?.key ?? (this.doubt && this.record.key) ?? `${this.scope.runId}:${this.step.id}`;
+    const { record, tool } = this;
+    const own = `${this.scope.runId}:${this.step.id}`;
+    // The request that parked it was answered with 428, which idempotency middleware would replay for that key.
+    const isSpent = tool.isRequest && tool.approval?.when && record.approval && record.key !== own;
+    return this.earlierTry?.key ?? (this.doubt && record.key) ?? (isSpent ? `${own}:approved` : own);
+  }
+
+  get mayEndAtGuards(): boolean {
+    const { tool, record, mayRepeat, earlierTry } = this;
+    const asks = tool.approval && (earlierTry ?? (!tool.approval.when && !record.decision));
+    return !!(this.onlyToApproval ?? this.doubt ?? mayRepeat ?? asks);
   }
 
   /** What `getToolCall()` gives. */

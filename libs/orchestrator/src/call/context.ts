@@ -34,8 +34,11 @@ export function withLazyFields(
   return Object.defineProperty(fields, 'calls', CALLS) as ToolContext;
 }
 
-export const hasReadSignal = (context: ToolContext): boolean =>
-  !!(context as unknown as WithSources)[SOURCES].hasReadSignal;
+/** A method that gives nothing after its timeout, and has looked at its signal, may have done `if (call.signal.aborted) return;`. */
+export function refuseIfGivenUp(lateValue: unknown, context: ToolContext): void {
+  if ((lateValue ?? null) === null && (context as unknown as WithSources)[SOURCES].hasReadSignal)
+    throw new Error('It may have given up.');
+}
 
 /** For a remote tool whose server has shown that it is still at work. */
 export function extendTimeout(context: ToolContext): void {

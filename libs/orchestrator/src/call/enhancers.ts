@@ -1,9 +1,8 @@
 import { CallFailure } from '../core/errors.js';
 import { within } from '../core/stop-signal.js';
-import type { AttemptStage, CallInFlight, Stage } from './call-in-flight.js';
+import type { Stage } from './call-in-flight.js';
 import { outcomeOfError } from './outcome.js';
-import { asGuardsRefusal, asRefusal, explainedFailure, originalOf } from './refusals.js';
-import { supervise } from './supervise.js';
+import { asGuardsRefusal, asRefusal } from './refusals.js';
 
 const UNKNOWN_OWNER = {
   gone: "The run's owner no longer exists, or has left its tenant.",
@@ -24,32 +23,15 @@ export const giveOwnContext: Stage = (_tool, next, { inOwnContext }) =>
   inOwnContext ? (call) => inOwnContext(() => next(call)) : next;
 
 export const runGuards: Stage =
-  ({ policy }, next, handler) =>
+  ({ policy }, next, { guard, release, needsUser, filter }) =>
   (call) => {
     const { identity } = call.caller;
-    if (identity === 'gone' || (identity && handler.guard))
+    if (identity === 'gone' || (identity && needsUser))
       return Promise.resolve(outcomeOfError(call, new CallFailure('forbidden', UNKNOWN_OWNER[identity])));
-    if (!handler.guard) return next(call);
-    return within(handler.guard(call), call.stop, policy.maxWaitMs, 'A guard').then(
+    if (!guard) return next(call);
+    const result = within(guard(call), call.stop, policy.maxWaitMs, 'A guard').then(
       (context) => context.runInAsyncScope(next, undefined, call),
-      async (error: unknown) => outcomeOfError(call, asGuardsRefusal(await asRefusal(call, error, handler))),
+      async (error: unknown) => outcomeOfError(call, asGuardsRefusal(await asRefusal(call, error, { filter }))),
     );
+    return release ? result.finally(() => release(call)) : result;
   };
-
-export const runInterceptors: AttemptStage = (_tool, next, handler) => {
-  const { intercept } = handler;
-  if (!intercept) return next;
-  const rest = (call: CallInFlight): Promise<unknown> =>
-    next(call).catch((error: unknown) => Promise.reject(originalOf(error)));
-  return (call) =>
-    supervise(
-      call,
-      'An interceptor',
-      () => rest(call),
-      (proceed) =>
-        intercept(call, (method) => {
-          call.method = method;
-          return proceed();
-        }),
-    ).catch(async (error: unknown) => Promise.reject(await explainedFailure(call, error, handler)));
-};

@@ -32,16 +32,13 @@ export function mayHaveWritten({ isWrite, hasSucceeded, earlierTry, failures }: 
 /** A write that has no outcome and is not running here: its process ended after its start was saved. */
 export const wasInterrupted = ({ effect, key }: CallRecord): boolean => EFFECTS[effect].isWrite && key !== undefined;
 
-export function outcomeOfValue(call: CallInFlight, value: unknown, isRoute?: boolean): Outcome {
-  const { attempts, fellBackFrom } = call;
-  // An interceptor cannot turn a write that did not succeed into one that did.
-  if (mayHaveWritten(call) || (call.isWrite && attempts > 0 && !call.hasSucceeded && !fellBackFrom))
-    return outcomeOfError(call, call.failures.at(-1) ?? INTERRUPTED);
+export function outcomeOfValue(call: CallInFlight, value: unknown): Outcome {
+  const { attempts, fellBackFrom, partialResult } = call;
   try {
-    const result = toJson(value, call.scope.maxValueBytes, isRoute);
+    const result = toJson(value, call.scope.maxValueBytes);
     call.bytes += call.scope.bytes.add(bytesOf(result));
     if (fellBackFrom) return { status: 'fallback', result, error: errorOf(call, fellBackFrom.error), attempts };
-    return { status: 'ok', result, attempts };
+    return { status: 'ok', result, attempts, ...(partialResult && { error: partialResult }) };
   } catch (error) {
     call.logUnexpected(error);
     if (error instanceof NoDataError) return outcomeOfWrapperError(call, error);
@@ -74,7 +71,7 @@ export function outcomeOfError(call: CallInFlight, cause: unknown): Outcome {
   return { status: error.code === 'cancelled' && attempts === 0 ? 'skipped' : 'failed', error, attempts };
 }
 
-/** A hook or an interceptor that fails after its write may have undone it, as a transaction does whose COMMIT fails. */
+/** A hook that fails after its write may have undone it, as a transaction does whose COMMIT fails. */
 export function outcomeOfWrapperError(call: CallInFlight, cause: unknown): Outcome {
   const outcome = outcomeOfError(call, cause);
   return outcome.status === 'ok' ? unknown(outcome.error!, outcome.attempts) : outcome;

@@ -26,7 +26,7 @@ export const reconcileWrite: Stage = ({ reconcile, spec, policy }, next, handler
       const args = await argumentsOf(call, handler).catch(() => sent);
       const answer = await callBeside(
         reconcile,
-        handler.isRoute ? { ...(args as object), ...call.pinned } : sent,
+        call.tool.isRequest ? { ...(args as object), ...call.pinned } : sent,
         call,
         handler,
       );
@@ -64,7 +64,7 @@ export const reconcileWrite: Stage = ({ reconcile, spec, policy }, next, handler
     }
 
     let isRunning = !!call.late || !!call.running?.size;
-    // A late value counts as running too, since an interceptor may be about to commit it.
+    // A late value counts as running too, since a hook may be about to commit it.
     const ended = Promise.allSettled([call.late ?? Promise.resolve(), ...(call.running ?? [])]).then(
       () => (isRunning = false),
     );

@@ -8,18 +8,14 @@ import type { AttemptStage, CallInFlight } from './call-in-flight.js';
 /** The errors that came from a pipe, and so are about the arguments. */
 export const thrownByPipes = new WeakSet<object>();
 
-/** The errors that were put in the place of a tool's own, and that one. */
-const originals = new WeakMap<object, unknown>();
-
-/** An interceptor must see the error that it would see over HTTP. */
-export const originalOf = (error: unknown): unknown => (isObject(error) && originals.get(error)) || error;
-
 /** An error, or the business error that the tool's `mapError` or one of its exception filters makes of it. */
-export async function asRefusal(call: CallInFlight, error: unknown, { filter }: Handler): Promise<unknown> {
+export async function asRefusal(
+  call: CallInFlight,
+  error: unknown,
+  { filter }: Pick<Handler, 'filter'>,
+): Promise<unknown> {
   const { mapError, maxWaitMs } = call.tool.policy;
   if ((!mapError && !filter) || error instanceof CallFailure || error instanceof ToolError) return error;
-  // The same error comes by again on its way out through the interceptors, and a filter may log it.
-  if (call.lastExplained && call.lastExplained.error === error) return call.lastExplained.as;
   const explain = async (): Promise<unknown> => {
     const mapped = await mapError?.(error);
     return mapped ?? filter?.(call, error);
@@ -31,17 +27,14 @@ export async function asRefusal(call: CallInFlight, error: unknown, { filter }: 
       return undefined;
     },
   );
-  const refusal = isBusinessError(answer) ? answer : error;
-  if (refusal !== error) originals.set(refusal as object, error);
-  call.lastExplained = { error, as: refusal };
-  return refusal;
+  return isBusinessError(answer) ? answer : error;
 }
 
 /** Innermost, so that such an error is not retried, counted as an outage or taken for a write that may have happened. */
 export const recogniseRefusals: AttemptStage = ({ policy }, next, handler) => {
-  if (!policy.mapError && !handler.filter) return next;
+  if (!policy.mapError && !handler.filter && !handler.intercept) return next;
   return (call, onEntry) =>
-    next(call, onEntry).catch(async (error: unknown) => Promise.reject(await asRefusal(call, error, handler)));
+    next(call, onEntry).catch(async (error: unknown) => Promise.reject(await explainedFailure(call, error, handler)));
 };
 
 /** As `asRefusal`, for an error that may have come from a pipe, and then is about the arguments. */

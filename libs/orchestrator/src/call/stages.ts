@@ -10,7 +10,7 @@ import type { Tool } from '../tools/tool.js';
 import { askForApproval } from './approval.js';
 import { resolveArguments, takeTurnsIfLarge, validate } from './arguments.js';
 import type { AttemptStage, CallInFlight, Pipeline, Result, Stage } from './call-in-flight.js';
-import { giveOwnContext, hooksAroundApproval, runGuards, runHooks, runInterceptors } from './enhancers.js';
+import { giveOwnContext, hooksAroundApproval, runGuards, runHooks } from './enhancers.js';
 import { consultLedger, takeFingerprint, takeOverEarlierTry } from './ledger/consult.js';
 import { enterMethod, journalAttempt } from './method.js';
 import { outcomeOfValue, outcomeOfWrapperError } from './outcome.js';
@@ -40,9 +40,8 @@ const STAGES: Stage[] = [
   // Here `outcomeOfValue` and `outcomeOfError` decide the status, from what happened further in.
 ];
 
-/** The rest of the way to the method. These give its value, or throw, as Nest's interceptors expect. */
+/** The rest of the way to the method. These give its value, or throw. */
 const ATTEMPT_STAGES: AttemptStage[] = [
-  runInterceptors,
   withFallback,
   withRetry,
   withBreaker,
@@ -51,7 +50,7 @@ const ATTEMPT_STAGES: AttemptStage[] = [
   withSharedRateLimit, // last of the waits: a slot in a period that has passed would not count
   journalAttempt, // saves a write's start before it begins, and notes how each attempt ends
   recogniseRefusals, // by `mapError` and exception filters
-  // Here `enterMethod` calls the method, under its timeout.
+  // Here `enterMethod` calls the method, through its interceptors and pipes, under its timeout.
 ];
 
 /** A workflow's call only gets as far as its steps, which are calls of their own. */
@@ -88,7 +87,7 @@ function compose(tool: Tool): Pipeline {
   const conclude: Pipeline = (call) =>
     attempt(call).then(
       (value) => {
-        const outcome = (): Outcome => outcomeOfValue(call, value, handler.isRoute);
+        const outcome = (): Outcome => outcomeOfValue(call, value);
         // Only for a long result: one that holds a rejected promise must be looked at before the event loop turns.
         return (looksLong(value) && pauseIfDue()?.then(outcome)) || outcome();
       },

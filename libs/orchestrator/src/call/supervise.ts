@@ -6,7 +6,7 @@ import type { CallInFlight } from './call-in-flight.js';
 const ALREADY_ENDED = new CallFailure('cancelled', 'The call has already ended.');
 
 /**
- * Runs `wrapper`, the user's interceptors or hook, around `rest`. Whatever the wrapper does:
+ * Runs `wrapper`, the user's hook, around `rest`. Whatever the wrapper does:
  * - it cannot repeat a write: once the method was entered, `proceed` gives the first answer again;
  * - it cannot hang the run: it has `maxWaitMs` before `rest` and as much after, and cannot proceed any later;
  * - it hears of a write that timed out only when the method has ended, and how, so that it commits or rolls back all of it;

@@ -119,6 +119,9 @@ export function callOf(calls: CallRecords, id: string): CallRecord {
 type Settled = { outcome?: Outcome };
 
 export const gaveResult = ({ outcome }: Settled): boolean => outcome?.status === 'ok' || outcome?.status === 'fallback';
+/** It succeeded, but some fields of its result failed, as they can in GraphQL. */
+export const isPartial = ({ outcome }: Settled): boolean =>
+  outcome?.status === 'ok' && !!outcome.error && outcome.result !== undefined;
 export const isConditionFalse = ({ outcome }: Settled): boolean => outcome?.error?.code === 'condition_false';
 export const isWaiting = ({ waiting, outcome }: CallRecord): boolean => !!waiting && !outcome;
 

@@ -10,13 +10,13 @@ export const NEST_KEYS = {
   interceptors: '__interceptors__',
   pipes: '__pipes__',
   filters: '__exceptionFilters__',
+  caught: '__filterCatchExceptions__',
   path: 'path',
   verb: 'method',
   host: 'host',
   version: '__version__',
   modulePath: '__module_path__',
   passthrough: '__responsePassthrough__',
-  status: '__httpCode__',
   sse: '__sse__',
   render: '__renderTemplate__',
   redirect: '__redirect__',
@@ -25,6 +25,13 @@ export const NEST_KEYS = {
   routeArguments: '__routeArguments__',
   /** Nest gives request-scoped global guards only to controllers and to classes that carry this key. */
   entryProvider: '__entryProvider__',
+};
+
+/** With these, `@nestjs/graphql` need not be installed. */
+export const GRAPHQL_KEYS = {
+  kind: 'graphql:resolver_type',
+  name: 'graphql:resolver_name',
+  isField: 'graphql:resolve_property',
 };
 
 /** Nest's numbers for its parameter decorators. */

@@ -45,7 +45,7 @@ export interface CallError {
 export interface Outcome {
   status: CallStatus;
   result?: Json;
-  /** Why the call gave no result, or why it fell back. On an `ok` write: why its result could not be kept. */
+  /** Why the call gave no result, or why it fell back. On an `ok` call: why its result, or a part of it, is missing. */
   error?: CallError;
   /** How many times the method was entered. */
   attempts: number;

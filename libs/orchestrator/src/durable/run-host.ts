@@ -10,7 +10,7 @@ import { runContext } from '../core/run-context.js';
 import type { Run } from '../core/run.js';
 import { StopSignal, within } from '../core/stop-signal.js';
 import { ActiveRun } from '../run/active-run.js';
-import { type AskedDecision, checkedDecisions } from '../run/check-decisions.js';
+import { type AskedDecision, checkedDecisions, mayRefuseWithoutRequest } from '../run/check-decisions.js';
 import type { Listener } from '../run/events.js';
 import type { Decided, Fact } from '../run/facts.js';
 import { Inbox, unansweredFact } from '../run/inbox.js';
@@ -110,8 +110,10 @@ export class RunHost {
   /** The decisions with their edits and guards checked, on a copy of the run that nobody hears of. */
   checkDecisions(stored: StoredRun, occasion: Occasion, decisions: readonly AskedDecision[]): Promise<Decided[]> {
     const { header, state, log } = stored;
-    const isGuarded = ({ id }: AskedDecision): boolean =>
-      !!this.registry.find(callOf(state.calls, id).tool)?.handler().guard;
+    const isGuarded = ({ id }: AskedDecision): boolean => {
+      const tool = this.registry.find(callOf(state.calls, id).tool);
+      return !!tool && mayRefuseWithoutRequest(tool);
+    };
     if (!decisions.some((one) => one.args ?? (one.approve && isGuarded(one)))) return Promise.resolve([...decisions]);
     return this.bootContext.runInAsyncScope(async () => {
       const stop = new RunStop();

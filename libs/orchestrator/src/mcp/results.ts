@@ -45,6 +45,7 @@ export function callResult(run: Run): CallToolResult {
     return success({ status: 'fallback', note: 'This is not real data.', result });
   if (mayBePartial) return refusal(`${error?.message} Part of the call may have taken effect.`);
   if (status !== 'ok') return refusal(error?.message ?? status);
+  if (error) return success({ status, error, result });
   const content = result?.mcpContent ?? result?.toolContent;
   if (!Array.isArray(content)) return success(result);
   const { mcpContent: _blocks, toolContent: _parts, ...fields } = result;

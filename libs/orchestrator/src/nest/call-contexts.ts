@@ -1,7 +1,11 @@
-import { Injectable } from '@nestjs/common';
+import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
+import { Inject, Injectable } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { isObject } from '../core/json.js';
+import { currentRunId, runContext } from '../core/run-context.js';
 import { wrapIn } from '../run/hook.js';
+import { TELEMETRY } from '../run/run-factory.js';
+import type { Telemetry } from '../telemetry/telemetry.js';
 
 type Within = <T>(work: () => Promise<T>) => Promise<T>;
 
@@ -17,8 +21,21 @@ export class CallContexts {
   /** `undefined` if the application has none of these packages. */
   inOwnContext?: Within;
   private clsServices: any[] = [];
+  private readonly inBootContext = AsyncLocalStorage.snapshot();
 
-  constructor(private readonly discovery: DiscoveryService) {}
+  constructor(
+    private readonly discovery: DiscoveryService,
+    @Inject(TELEMETRY) private readonly telemetry: Telemetry | null,
+  ) {}
+
+  /** A request starts with nothing of the chat's context, such as its transaction, but the run's id and its trace. */
+  readonly apartFromChat: Within = (work) => {
+    const own = (): ReturnType<typeof work> => this.inOwnContext?.(work) ?? work();
+    const [runId, traced] = [currentRunId()!, this.telemetry?.inCurrentTrace(own) ?? own];
+    // A resource for each call, since on Node 22 `enterWith` would change the one that all of them start from.
+    const context = this.inBootContext(() => new AsyncResource('orchestrator-call'));
+    return context.runInAsyncScope(() => runContext.run(runId, traced));
+  };
 
   /** nestjs-cls keeps the request too, and a guard may read the arguments from there. */
   show(request: object, response: object): void {

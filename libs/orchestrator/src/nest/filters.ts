@@ -1,42 +1,15 @@
-import { type ArgumentsHost, HttpException, type Type } from '@nestjs/common';
-import { logFailure } from '../core/log.js';
-import { ExecutionContextHost } from '../core/package-internals.js';
-import type { CallRequest } from './call-request.js';
-import { CallResponse } from './call-response.js';
+import { NEST_KEYS } from '../core/package-internals.js';
 
-/** An exception filter as Nest prepares it. */
-export interface PreparedFilter {
-  func: (error: unknown, host: ArgumentsHost) => unknown;
-  exceptionMetatypes: Type[];
+/** The types that the exception filter which takes this error names. `filters` are classes or instances, as they were declared. */
+export function caughtTypesOf(filters: readonly object[], error: unknown): Function[] | undefined {
+  const typesOf = (filter: object): Function[] =>
+    Reflect.getMetadata(NEST_KEYS.caught, typeof filter === 'function' ? filter : filter.constructor) ?? [];
+  return filters.map(typesOf).findLast((types) => catches(types, error));
 }
 
-/** What HTTP would have answered, as an exception, if a filter for this type of error makes a 4xx of it. */
-export async function answerOfFilters(
-  filters: readonly PreparedFilter[],
-  error: unknown,
-  request: CallRequest,
-): Promise<unknown> {
-  const filter = filters.find(
-    ({ exceptionMetatypes: types }) => types.length === 0 || types.some((type) => error instanceof type),
-  );
-  // A filter for every error cannot know that nothing happened. One for every HttpException only dresses it up.
-  if (!filter?.exceptionMetatypes.some((type) => error instanceof type && !/^(?:Error|HttpException)$/.test(type.name)))
-    return undefined;
-  const response = new CallResponse(request);
-  try {
-    await filter.func(error, new ExecutionContextHost([request, response, () => undefined]));
-  } catch (thrown) {
-    if (thrown instanceof HttpException) return thrown;
-    if (thrown !== error) logFailure('An exception filter failed', thrown);
-    return undefined;
-  }
-  return refusalIn(response, response.body, error);
-}
+export const catches = (types: readonly Function[], error: unknown): boolean =>
+  types.length === 0 || types.some((type) => error instanceof type);
 
-/** An exception for the status that was set on a response, if that is no success. */
-export function refusalIn({ statusCode }: CallResponse, body: unknown, cause?: unknown): HttpException | undefined {
-  if (statusCode < 400) return undefined;
-  return new HttpException((body as object | undefined) || `The service answered HTTP ${statusCode}.`, statusCode, {
-    cause,
-  });
-}
+/** A filter for every error cannot know that nothing happened. One for every HttpException only dresses it up. */
+export const isNamedBy = (types: readonly Function[] | undefined, error: unknown): boolean =>
+  !!types?.some((type) => error instanceof type && !/^(?:Error|HttpException)$/.test(type.name));

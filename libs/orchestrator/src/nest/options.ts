@@ -1,5 +1,4 @@
-import type { CanActivate, Type } from '@nestjs/common';
-import { aBoolean, aCount, aListOf, notAnOption, orFalse, rule, shape } from '../core/check-options.js';
+import { aBoolean, aCount, aFunction, aListOf, notAnOption, orFalse, rule, shape } from '../core/check-options.js';
 import { type CapacityOptions, checkCapacity } from '../durable/capacity.js';
 import { aStore, type RunStore } from '../durable/store.js';
 import { CONNECTION_RULES } from '../model/model-options.js';
@@ -8,6 +7,7 @@ import { DEFAULTS_RULES, type RunDefaults } from '../run/options.js';
 import type { TelemetryOptions } from '../telemetry/telemetry.js';
 import type { ToolDefinition } from '../tools/registry.js';
 import { type RoutingOptions, routingRule } from '../tools/search/options.js';
+import type { SignInOptions } from './sign-in.js';
 import type { WorkerOptions } from './worker-pool.js';
 
 /** A plan that a model calls as one tool. Its steps read the call's arguments as `${args.name}`. */
@@ -27,7 +27,7 @@ export interface Workflow extends Pick<
   plan: Plan | string;
 }
 
-export interface OrchestratorOptions extends RunDefaults {
+export interface OrchestratorOptions extends RunDefaults, SignInOptions {
   workflows?: readonly Workflow[];
   /** How the tools of a large catalogue are chosen for each request. */
   routing?: RoutingOptions;
@@ -39,8 +39,6 @@ export interface OrchestratorOptions extends RunDefaults {
   telemetry?: TelemetryOptions | false;
   /** Keeps runs, for approvals, conversations and recovery after a crash. */
   store?: RunStore;
-  /** The guards that only establish who the user is. A run that has a user but no request passes them. */
-  signInGuards?: readonly Type<CanActivate>[];
 }
 
 export const checkModuleOptions = shape({
@@ -49,6 +47,7 @@ export const checkModuleOptions = shape({
   workflows: aListOf(rule('a workflow, with a name and a plan', (workflow) => workflow?.plan !== undefined)),
   store: aStore,
   capacity: checkCapacity,
+  signIn: aFunction,
   signInGuards: aListOf(rule('a guard class', (guard) => typeof guard === 'function')),
   workers: shape({ maxThreads: aCount }),
   telemetry: orFalse(shape({ content: aBoolean })),

@@ -1,11 +1,9 @@
 import type { Type } from '@nestjs/common';
-import type { DiscoveryService } from '@nestjs/core';
+import { type ApplicationConfig, type ContextId, type DiscoveryService, ModuleRef } from '@nestjs/core';
 import { type JsonObject, ownValue } from '../core/json.js';
 import { NEST_KEYS, NEST_PARAMETERS } from '../core/package-internals.js';
 import type { ToolContext } from '../core/tool-context.js';
 import type { Validator } from '../schema/validator.js';
-import type { HttpRoute } from './route/http-route.js';
-import type { RouteParameters } from './route/route-parameters.js';
 
 export type ProviderWrapper = ReturnType<DiscoveryService['getProviders']>[number];
 
@@ -18,19 +16,23 @@ export interface ArgumentSlot {
   validator?: Validator;
 }
 
-/** The provider behind a tool, and the method that Nest reads the enhancers from. */
-export interface ToolHost {
+/** The provider or controller behind a tool, and the method that Nest reads the enhancers from. */
+export interface MethodHost {
   wrapper: ProviderWrapper;
   type: Type;
   methodName: string;
+  origin: string;
+  /** Those with one of Nest's decorators. */
+  parameters: readonly NestParameter[];
+  /** The positions of its `@Ctx()` parameters. */
+  contextIndexes: readonly number[];
+}
+
+/** The same for a tool that is not called by a request. */
+export interface ToolHost extends Omit<MethodHost, 'parameters' | 'contextIndexes'> {
   /** What enhancers get as `getHandler().name`. A throttler keys its buckets on it. */
   handlerName: string;
-  origin: string;
   slots: readonly ArgumentSlot[];
-  route?: HttpRoute;
-  /** Set if a route takes its arguments by `@Param()`, `@Query()` and `@Body()`. */
-  parameters?: RouteParameters;
-  isWrite: boolean;
   /** The names of its arguments. */
   names: readonly string[];
   /** `values` holds the method's parameters by position, all but `@Ctx()`. */
@@ -40,9 +42,40 @@ export interface ToolHost {
 export const isSingleton = (wrapper: ProviderWrapper): boolean =>
   wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
 
+export function classOf({ instance, metatype, token, isNotMetatype }: ProviderWrapper): Type | undefined {
+  // A factory that has made no instance yet leaves only its token to tell.
+  const fromInstance: unknown = instance ? Object.getPrototypeOf(instance)?.constructor : token;
+  const type = isNotMetatype ? fromInstance : metatype;
+  return typeof type === 'function' && type.prototype ? (type as Type) : undefined;
+}
+
+export function instanceIn(wrapper: ProviderWrapper, contextId: ContextId | undefined): Promise<object> {
+  const moduleRef: ModuleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
+  return moduleRef.resolve(wrapper.token, contextId, { strict: true });
+}
+
+/** The guards and interceptors that this library has added, which do not count as the application's. */
+export const ownHooks = new WeakSet<object>();
+
+type Enhanced = Pick<MethodHost, 'type' | 'methodName'>;
+
 /** The enhancers of the class, and then those of the method. */
-export function declaredOn({ type, methodName }: Pick<ToolHost, 'type' | 'methodName'>, key: string): object[] {
+export function declaredOn({ type, methodName }: Enhanced, key: string): object[] {
   return [type, type.prototype[methodName]].flatMap((target) => Reflect.getMetadata(key, target) ?? []);
+}
+
+const KINDS_OF_ENHANCER = {
+  [NEST_KEYS.guards]: 'Guards',
+  [NEST_KEYS.interceptors]: 'Interceptors',
+  [NEST_KEYS.pipes]: 'Pipes',
+  [NEST_KEYS.filters]: 'Filters',
+} as const;
+
+/** The application's global enhancers of one kind, and then those. One that is made for each request is only its class here. */
+export function enhancersOf(host: Enhanced, key: string, config: ApplicationConfig): object[] {
+  const kind = KINDS_OF_ENHANCER[key]!;
+  const scoped = config[`getGlobalRequest${kind}`]().map((wrapper) => wrapper.metatype ?? wrapper);
+  return [...config[`getGlobal${kind}`](), ...scoped, ...declaredOn(host, key)].filter((one) => !ownHooks.has(one));
 }
 
 export const valueFor = ({ name }: ArgumentSlot, args: unknown): unknown =>

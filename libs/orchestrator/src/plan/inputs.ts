@@ -6,6 +6,7 @@ import {
   gaveResult,
   isConditionFalse,
   isTurnedDown,
+  isPartial,
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
 import { CallFailure } from '../core/errors.js';
@@ -108,8 +109,15 @@ export function* readReference(
 
   const root = !call ? item : source === 'items' ? itemsOf(call) : (args ?? call.outcome?.result);
   if (root === undefined) throw pathFailure('that call finished, but its result could not be kept');
-  return yield* readPath(root, path, filtered);
+  const value = yield* readPath(root, path, filtered);
+  const sources = source === 'items' ? elementsOf(call!) : source === 'result' ? [call!] : [];
+  if (sources.some(isPartial) && holdsNull(value))
+    throw pathFailure('some fields of that result could not be read, so a null in it does not mean "empty"');
+  return value;
 }
+
+const holdsNull = (value: Json | undefined): boolean =>
+  typeof value === 'object' && (value === null || Object.values(value).some(holdsNull));
 
 /** The path was checked against the workflow's parameters at boot, so what it does not find is optional, and was left out. */
 function* readInput({ args, validated = args! }: CallRecord, path: ValuePath): Pausable<Json | undefined> {

@@ -54,7 +54,8 @@ export function timed(
 const timeOut = (abort: (failure: CallFailure) => void, timeoutMs: number): void =>
   abort(new CallFailure('timeout', `The tool did not answer within ${timeoutMs} ms.`));
 
-function lastValueOf(run: (context: ToolContext) => unknown, context: ToolContext): Promise<unknown> {
+/** What a function of the user's gives, whether as a value, a promise or an Observable. */
+export function lastValueOf(run: (context: ToolContext) => unknown, context: ToolContext): Promise<unknown> {
   try {
     return Promise.resolve(run(context)).then((result) =>
       isObservable(result) ? lastEmitted(result, context) : result,

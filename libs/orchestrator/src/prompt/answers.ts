@@ -8,6 +8,7 @@ import {
   elementsOf,
   gaveResult,
   isConditionFalse,
+  isPartial,
   leavesOf,
 } from '../core/call-record.js';
 import { EFFECTS } from '../core/effects.js';
@@ -31,6 +32,7 @@ const PARTIAL = 'Part of it may have taken effect. Do not send it again unchange
 const REPEAT = 'Nothing ran: this call was already done, and this is its result.';
 const AGAIN = 'Only if the user wants it done once more, send it as a step of run_plan with "again": true.';
 const RESULT_LOST = 'The call took effect, but its result is not available. Do not repeat it.';
+const RESULT_PARTIAL = 'The call succeeded, but the fields that its error names are unknown, not empty.';
 const WAITS = 'It has not ended yet, and will go on by itself. Do not send it again.';
 const DENIED = 'Do not send it again. Tell the user.';
 const PASSED_OVER = 'Send it again only if that message asks for it.';
@@ -163,6 +165,7 @@ class AnswerWriter {
     if (repeatOf) return this.hasPlans ? `${REPEAT} ${AGAIN}` : REPEAT;
     if (outcome.error?.code === 'ambiguous_repeat' && !hasSteps) return this.hasPlans ? AGAIN : undefined;
     if (fromFallback) return FROM_FALLBACK;
+    if (isPartial(call)) return RESULT_PARTIAL;
     return status === 'ok' && result === undefined ? RESULT_LOST : undefined;
   }
 }

@@ -30,17 +30,22 @@ export async function checkedDecisions(run: ActiveRun, decisions: readonly Asked
 /** A decision whose `args` have not been checked yet. */
 export type AskedDecision = Decided & Pick<Decision, 'args'>;
 
+export function mayRefuseWithoutRequest(tool: Tool): boolean {
+  const { guard, signsIn } = tool.handler();
+  return !!guard && !signsIn;
+}
+
 /** An approval counts once, so it must not be spent on a call that its guards will refuse for want of a request. */
 async function checkGuards(run: ActiveRun, { id }: Decided): Promise<void> {
   const tool = run.settings.toolset.toolOf(callOf(run.calls, id));
   // The call of an owner who is gone can never run.
-  if (!tool?.handler().guard || run.caller.identity) return;
+  if (!tool || !mayRefuseWithoutRequest(tool) || run.caller.identity === 'gone') return;
   const result = await tried(run, id, tool, 'guards');
   if ('on' in result || result.error?.code !== 'forbidden') return;
   throw new RefusalError(
     'not_allowed',
-    `Nothing was decided: a guard refuses call ${id}, which now has no request. If that guard only signs users in, list it in ` +
-      `"signInGuards". If it authorises too, let it accept a request.user that is already set. Otherwise deny the call. ${result.error.message}`,
+    `Nothing was decided: call ${id} is refused, now that it has no request. Give OrchestratorModule a "signIn" option, which ` +
+      `makes the owner's headers, or list a guard that only signs users in under "signInGuards". Otherwise deny the call. ${result.error.message}`,
   );
 }
 

@@ -22,9 +22,9 @@ export function followUp(run: ActiveRun, call: CallInFlight): void {
   if (call.late ?? call.askAgain) void lateAnswerOf(call).then((answer) => answer && run.settle({ token, ...answer }));
 }
 
-async function lateAnswerOf({ late, askAgain, tool, scope }: CallInFlight): Promise<CheckedAnswer | undefined> {
+async function lateAnswerOf({ late, askAgain, scope }: CallInFlight): Promise<CheckedAnswer | undefined> {
   try {
-    if (late) return { result: toJson(await late, scope.maxValueBytes, tool.handler().isRoute) };
+    if (late) return { result: toJson(await late, scope.maxValueBytes) };
   } catch {
     // Its call has been reported as `unknown`, which still holds.
   }

@@ -1,20 +1,19 @@
 import { isPlainObject, type JsonObject, mapValues, type Path, plainCopy } from '../core/json.js';
 import { dtoFieldsOf, hasRule, mapNested } from './dto-fields.js';
 import { BOOLEAN_FORMS, keepsBooleans, learnForms, transformed } from './text-forms.js';
-import type { DtoClass } from './validator.js';
+import type { DtoClass, StandardSchema } from './validator.js';
 
 const BOOLEANS = new Map(BOOLEAN_FORMS.flatMap((form) => [true, false].map((value) => [form(value), value] as const)));
 
 /**
- * Runs `pipe` over a DTO's arguments so that no boolean comes out flipped. `@Type(() => Boolean)` and implicit
- * conversion both make `true` of the text "false", and so does every `if`.
+ * Prepares a DTO's arguments so that no boolean comes out of its pipes flipped, and gives what mends their result.
+ * `@Type(() => Boolean)` and implicit conversion both make `true` of the text "false", and so does every `if`.
  */
-export async function keepingBooleans(
+export function keepingBooleans(
   dto: DtoClass,
   args: JsonObject,
   isImplicit: boolean,
-  pipe: (args: JsonObject) => Promise<unknown>,
-): Promise<unknown> {
+): { prepared: JsonObject; mend: (piped: unknown) => void } {
   const corrections: { path: Path; wrong: unknown; right: boolean }[] = [];
 
   function prepare(type: DtoClass, object: JsonObject, parent: Path): JsonObject {
@@ -40,23 +39,22 @@ export async function keepingBooleans(
     return copy;
   }
 
-  const piped = await pipe(prepare(dto, args, []));
-  for (const { path, wrong, right } of corrections) {
-    const owner = path.slice(0, -1).reduce((value: any, key) => value?.[key], piped);
-    if (owner?.[path.at(-1)!] === wrong) owner[path.at(-1)!] = right;
+  function mend(piped: unknown): void {
+    for (const { path, wrong, right } of corrections) {
+      const owner = path.slice(0, -1).reduce((value: any, key) => value?.[key], piped);
+      if (owner?.[path.at(-1)!] === wrong) owner[path.at(-1)!] = right;
+    }
   }
-  return piped;
+  return { prepared: prepare(dto, args, []), mend };
 }
 
-/** The same without a DTO, as for `z.coerce.boolean()`: if the text "false" came out as `true`, `pipe` gets `false` itself. */
-export async function keepingFalse(value: unknown, pipe: (value: unknown) => Promise<unknown>): Promise<unknown> {
-  let isFlipped = false;
+/** The same for `z.coerce.boolean()`: where the schema would make `true` of the text "false", it gets `false` itself. */
+export async function keepingFalse(schema: StandardSchema, value: unknown): Promise<unknown> {
+  if (!JSON.stringify(value ?? null).includes('"false"')) return value;
   const typed = (sent: any, piped: any): unknown => {
-    if (sent === 'false' && piped === true) return !(isFlipped = true);
+    if (sent === 'false' && piped === true) return false;
     if (Array.isArray(sent)) return sent.map((item, index) => typed(item, piped?.[index]));
     return isPlainObject(sent) ? mapValues(sent, (item, key) => typed(item, piped?.[key])) : sent;
   };
-  const piped = await pipe(plainCopy(value));
-  const corrected = typed(value, piped);
-  return isFlipped ? pipe(corrected) : piped;
+  return typed(value, (await schema['~standard'].validate(plainCopy(value))).value);
 }

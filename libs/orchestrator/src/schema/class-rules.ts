@@ -34,21 +34,18 @@ export function hasClassRules(value: object): boolean {
   return false;
 }
 
-/**
- * An instance as both its `toJSON()` and its class-transformer decorators allow. `json` is what the first gave, if it has
- * one. With `onlyHides`, nothing else of the decorators applies, as for a route without a serializer.
- */
-export function underClassRules(source: Fields, json: unknown, onlyHides: boolean): unknown {
-  if (onlyHides || typeof source.toJSON === 'function') return withoutHidden(json, source, onlyHides);
+/** An instance as both its `toJSON()` and its class-transformer decorators allow. `json` is what the first gave, if it has one. */
+export function underClassRules(source: Fields, json: unknown): unknown {
+  if (typeof source.toJSON === 'function') return withoutHidden(json, source);
   return mendedPlain(instanceToPlain(source), source);
 }
 
 /** `toJSON()` may give another instance than `source`, with decorators of its own. */
-export function underOwnRules(json: unknown, source: object, onlyHides: boolean): unknown {
-  return json !== source && isObject(json) && hasClassRules(json) ? underClassRules(json, json, onlyHides) : json;
+export function underOwnRules(json: unknown, source: object): unknown {
+  return json !== source && isObject(json) && hasClassRules(json) ? underClassRules(json, json) : json;
 }
 
-function withoutHidden(json: unknown, source: Fields, onlyHides = false, options: ClassTransformOptions = {}): unknown {
+function withoutHidden(json: unknown, source: Fields, options: ClassTransformOptions = {}): unknown {
   const type = source.constructor ?? Object;
   const isHidden = (key: string): boolean =>
     key in source &&
@@ -66,9 +63,7 @@ function withoutHidden(json: unknown, source: Fields, onlyHides = false, options
     return Object.fromEntries(
       shown.map(([key, value]) => [
         key,
-        isCopy && value === source[key]
-          ? transformedField(source, key, value, options, onlyHides)
-          : visit(value, depth + 1),
+        isCopy && value === source[key] ? transformedField(source, key, value, options) : visit(value, depth + 1),
       ]),
     );
   };
@@ -78,17 +73,10 @@ function withoutHidden(json: unknown, source: Fields, onlyHides = false, options
 const isInGroups = (rule: { groups?: string[] } | undefined, { groups = [] }: ClassTransformOptions): boolean =>
   !rule?.groups?.length || rule.groups.some((group) => groups.includes(group));
 
-/** A transform for both directions is mostly meant for input, while one that is `toPlainOnly` may be a mask. */
-function transformedField(
-  source: Fields,
-  key: string,
-  field: unknown,
-  options: ClassTransformOptions,
-  onlyHides = false,
-): unknown {
+function transformedField(source: Fields, key: string, field: unknown, options: ClassTransformOptions): unknown {
   return transformations
     .findTransformMetadatas(source.constructor, key, TO_PLAIN)
-    .filter((rule) => isInGroups(rule.options, options) && (!onlyHides || rule.options.toPlainOnly))
+    .filter((rule) => isInGroups(rule.options, options))
     .reduce((value, { transformFn }) => transformFn({ value, key, obj: source, type: TO_PLAIN, options }), field);
 }
 
@@ -118,20 +106,20 @@ export function mendedPlain(made: any, source: any, options: ClassTransformOptio
       isInMap && !hasClassRules(source),
     );
   };
-  const json = typeof source.toJSON === 'function' ? underOwnRules(source.toJSON(), source, false) : undefined;
+  const json = typeof source.toJSON === 'function' ? underOwnRules(source.toJSON(), source) : undefined;
   // `toJSON() { return instanceToPlain(this); }` hides nothing of its own, and must not undo a serializer's groups.
   if (json === undefined || (options.groups && isDeepStrictEqual(json, instanceToPlain(source)))) {
     for (const name of Object.keys(plain)) plain[name] = mendedField(name);
     return plain;
   }
-  if (!isObject(json)) return withoutHidden(json, source, false, options);
+  if (!isObject(json)) return withoutHidden(json, source, options);
 
   // Another class may have said what to show: the serializer's `type`, or a parent's `@Type()`.
   const isShaped =
     'type' in options ||
     !!options.excludeExtraneousValues ||
     Object.keys(plain).some((key) => !Object.hasOwn(source, key));
-  const shown = Object.entries(withoutHidden(json, source, false, options) as Fields).filter(
+  const shown = Object.entries(withoutHidden(json, source, options) as Fields).filter(
     ([key]) => key in plain || !(isShaped || Object.hasOwn(source, key)),
   );
   return Object.fromEntries([

@@ -22,29 +22,26 @@ function isOnlyFields(instance: object): boolean {
   return true;
 }
 
-const replacerFor = (onlyHides: boolean): ((key: string, json: unknown) => unknown) =>
-  function (this: Record<string, unknown>, key: string, json: unknown): unknown {
-    if (typeof json === 'bigint') return json.toString();
-    const original = this[key];
-    if (!isObject(original)) return json;
-    requireData(original);
-    const value = underOwnRules(json, original, onlyHides);
-    // Only for classes that ask for it: class-transformer is slow, and calls any function that it finds in a field.
-    if (hasClassRules(original)) return underClassRules(original, value, onlyHides);
-    if (types.isMap(value)) return Object.fromEntries(value);
-    return types.isSet(value) ? [...value] : value;
-  };
+function replacer(this: Record<string, unknown>, key: string, json: unknown): unknown {
+  if (typeof json === 'bigint') return json.toString();
+  const original = this[key];
+  if (!isObject(original)) return json;
+  requireData(original);
+  const value = underOwnRules(json, original);
+  // Only for classes that ask for it: class-transformer is slow, and calls any function that it finds in a field.
+  if (hasClassRules(original)) return underClassRules(original, value);
+  if (types.isMap(value)) return Object.fromEntries(value);
+  return types.isSet(value) ? [...value] : value;
+}
 
-const [FOR_TOOLS, FOR_ROUTES] = [replacerFor(false), replacerFor(true)];
-
-/** The only form in which anyone sees a tool's value. A route's is what HTTP would send, without what its classes hide. */
-export function toJson(value: unknown, maxBytes: number, isRoute = false): Json {
+/** The only form in which anyone sees a tool's value. */
+export function toJson(value: unknown, maxBytes: number): Json {
   const plain = copyPlainData(value, MAX_DEPTH, isOnlyFields);
   if (plain && plain.bytes >= LARGE_BYTES && typeof plain.json === 'object' && !plain.hasContent)
     withoutContent.add(plain.json!);
   if (plain && isCloseEnough(plain.bytes, maxBytes)) return (noteSize(plain.json, plain.bytes), plain.json);
   // A replacer makes it several times slower.
-  const text = (plain ? JSON.stringify(plain.json) : JSON.stringify(value, isRoute ? FOR_ROUTES : FOR_TOOLS)) ?? 'null';
+  const text = (plain ? JSON.stringify(plain.json) : JSON.stringify(value, replacer)) ?? 'null';
   const bytes = Buffer.byteLength(text);
   if (bytes > maxBytes)
     throw new CallFailure('too_large', `The result is over the limit of ${maxBytes} bytes. Ask for less.`);

@@ -64,6 +64,13 @@ export class Telemetry implements Hook {
     return this.hasMeter || !provider.getDelegateTracer || provider.getDelegateTracer(SCOPE) !== undefined;
   }
 
+  /** `work` is then part of the current span, in whatever async context it is called. */
+  inCurrentTrace<T>(work: () => T): () => T {
+    const { context } = this.api;
+    const active = context.active();
+    return () => context.with(active, work);
+  }
+
   aroundRun({ state: { id, started } }: HookedRun, next: () => Promise<Run>): Promise<Run> {
     return this.trace(
       'invoke_agent',

@@ -12,7 +12,7 @@ import {
   type Rule,
   shape,
 } from '../core/check-options.js';
-import { type Effect, EFFECTS } from '../core/effects.js';
+import { EFFECTS } from '../core/effects.js';
 import { ConfigurationError } from '../core/errors.js';
 import { isObject } from '../core/json.js';
 import { inWords, quote } from '../core/text.js';
@@ -28,13 +28,14 @@ export interface ToolDeclaration {
   origin: string;
   options: ToolOptions & { name: string };
   claimsToRead?: true;
+  isRequest?: true;
   workflow?: WorkflowPlan;
   dependsOn: readonly Dependency[];
   resilience: Omit<ResilienceLayers, 'module'>;
   /** For a method of a provider: whether that has another of this name. */
   hasMethod?(name: string): boolean;
   createValidator(): Validator;
-  handler(validator: Validator, effect: Effect): Handler;
+  handler(validator: Validator): Handler;
 }
 
 export const RUN_PLAN = 'run_plan';
@@ -73,7 +74,6 @@ const checkOptions = shape(
     undo: aDependency,
     deferred: someWaitOptions,
     client: someWaitOptions,
-    middleware: oneOf('skip'),
     approval: (value, place) => typeof value === 'boolean' || checkApproval(value, place),
   },
   ['name'],
@@ -143,13 +143,14 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     returns,
     available: options.available,
     claimsToRead: declaration.claimsToRead,
+    isRequest: declaration.isRequest,
     repeatable: options.repeatable || declaration.claimsToRead,
     references: options.references,
     answer: options.answer,
     reconcile: options.reconcile,
     undo: options.undo,
     workflow: declaration.workflow,
-    handler: () => declaration.handler(validator, policy.effect),
+    handler: () => declaration.handler(validator),
   };
 }
 

@@ -18,7 +18,7 @@ import { permits, type ToolPermissions } from './permissions.js';
 import type { Dependency, Handler, Method, Tool, ToolOptions, ToolSpec, UnlinkedTool, WorkflowPlan } from './tool.js';
 import { undoOf } from './undo.js';
 
-export interface ToolDefinition<Args = any> extends ToolOptions {
+export interface ToolDefinition<Args = any> extends Omit<ToolOptions, 'headers' | 'select' | 'endpoint'> {
   name: string;
   parameters?: Schema<Args>;
   dependsOn?: readonly Dependency[];
@@ -245,7 +245,7 @@ export class ToolRegistry {
       throw wiring(tool.spec, `has a step that calls "${noTool}", which is not a tool. ${fix}`);
     }
     if (tool.undo) undoOf(this.link(name)!, (undo) => this.link(undo));
-    if (tool.approval && !this.defaults.loadUser && (tool.available || tool.handler().guard)) {
+    if (tool.approval && !this.defaults.loadUser && (tool.available || tool.handler().needsUser)) {
       throw new ConfigurationError(
         `Tool "${name}" (${origin}) has approval and ${tool.available ? '"available"' : 'a guard'}, which must check the owner again once the call is approved. ` +
           'Add loadUser: (id) => ... to OrchestratorModule.',

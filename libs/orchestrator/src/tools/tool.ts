@@ -77,8 +77,12 @@ export interface ToolOptions {
   references?: boolean;
   /** Words the result for the user. If every call of a reply gives such a text, they are the run's answer, with no further request. */
   answer?: (result: any, args: any) => string | undefined | Promise<string | undefined>;
-  /** Says that a route's calls may do without the middleware that is bound to it. */
-  middleware?: 'skip';
+  /** For a route or a resolver: more headers for its requests, as for a custom kind of versioning. */
+  headers?: Record<string, string>;
+  /** For a resolver: the fields of its result, as in `'id title author { name }'`. Default: the scalar ones. */
+  select?: string;
+  /** For a resolver: the path of its GraphQL endpoint, if several have its field. */
+  endpoint?: string;
 }
 
 export interface ToolSpec {
@@ -106,29 +110,45 @@ export interface HandledCall {
   /** Values that must reach the method, whatever a default or a pipe gives now. */
   readonly pinned?: Record<string, unknown>;
   readonly idempotencyKey: string;
+  /** It is likely to go no further than its guards, as when it is about to wait for approval. */
+  readonly mayEndAtGuards: boolean;
 }
+
+/** One attempt, as the code that takes it through interceptors sees it. */
+export interface MethodEntry {
+  readonly context: ToolContext;
+  /** The method must be called through this, which notes what becomes of it. */
+  enter(method: () => unknown): Promise<unknown>;
+  /** Says that the method has refused or failed, though it returned. */
+  failWith(error: unknown): void;
+  /** Says what the result lacks. */
+  notePartial(why: string): void;
+  /** Called if nobody waits for the answer any longer. */
+  onAbandon?: () => void;
+}
+
+/** Makes one attempt, through the interceptors and pipes. */
+export type Intercept = (call: HandledCall, entry: MethodEntry) => Promise<unknown>;
 
 /** The way to a tool's method. The parts that a tool does not have are left out, and cost nothing. */
 export type Handler = {
-  isRoute?: boolean;
   /** Gives a call an async context of its own. */
   inOwnContext?: <T>(work: () => Promise<T>) => Promise<T>;
   /** Rejects if a guard refuses the call. Otherwise it gives the async context that the guards have left, as by `enterWith`. */
   guard?: (call: HandledCall) => Promise<AsyncResource>;
-  /** The arguments as a route's pipes make them. */
+  /** Frees what `guard` holds, once the call has ended or parked. */
+  release?: (call: HandledCall) => void;
+  /** It has guards of the application's, which must be shown the owner as they are now. */
+  needsUser?: boolean;
+  /** Its guards pass a run that has no request just as they pass one that has. */
+  signsIn?: boolean;
+  /** The arguments as a request's pipes make them. */
   pipedArguments?: (call: HandledCall) => Promise<unknown>;
   /** The provider, for a call of another of its methods. */
   provider?: (call: HandledCall) => Promise<{ instance: any }>;
   /** What the exception filters would answer to this error, if anything. */
   filter?: (call: HandledCall, error: unknown) => Promise<unknown>;
-} & (
-  | { method: Method; intercept?: undefined }
-  | {
-      /** Runs the interceptors around `next`, which is given the method with Nest's parameters filled in. */
-      intercept: (call: HandledCall, next: (method: Method) => Promise<unknown>) => Promise<unknown>;
-      method?: undefined;
-    }
-);
+} & ({ method: Method; intercept?: undefined } | { intercept: Intercept; method?: undefined });
 
 /** A tool before its `@DependsOn` rules are joined to the tools that they name. */
 export interface UnlinkedTool {
@@ -144,6 +164,8 @@ export interface UnlinkedTool {
   available?: ToolOptions['available'];
   /** It is treated as a write only because its server is not trusted. */
   claimsToRead?: true;
+  /** Its calls are requests to the application, whose pipes run after the guards. */
+  isRequest?: true;
   repeatable?: true;
   references?: ToolOptions['references'];
   answer?: ToolOptions['answer'];

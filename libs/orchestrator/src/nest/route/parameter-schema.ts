@@ -15,7 +15,7 @@ import { isDto } from '../../schema/dto-fields.js';
 import { type DtoReading, dtoSchema } from '../../schema/dto-schema.js';
 import { isStandardSchema, standardJsonSchema } from '../../schema/standard-schema.js';
 import { type SwaggerField, swaggerTypeOf, swaggerValueOf } from '../../schema/swagger.js';
-import type { DtoClass, JsonSchema } from '../../schema/validator.js';
+import type { DtoClass, JsonSchema, StandardSchema } from '../../schema/validator.js';
 import { settingsOfPipe } from '../pipes.js';
 import type { NestParameter } from '../tool-host.js';
 
@@ -49,12 +49,8 @@ export function readingOf(pipes: readonly object[]): DtoReading {
 }
 
 /** A zod schema, from Nest 12's decorator, from the pipe that holds it, or from a class that was made of it. */
-function standardSchemaOf({ schema, pipes, type }: NestParameter): JsonSchema | undefined {
-  const found = [schema, ...pipes.flatMap(Object.values), (type as { schema?: unknown } | undefined)?.schema].find(
-    isStandardSchema,
-  );
-  return found && standardJsonSchema(found, 'input');
-}
+export const standardSchemaIn = ({ schema, pipes, type }: NestParameter): StandardSchema | undefined =>
+  [schema, ...pipes.flatMap(Object.values), (type as { schema?: unknown } | undefined)?.schema].find(isStandardSchema);
 
 /** The schema of a parameter's value, if anything tells it, and whether its pipes need one. */
 export function describeParameter(
@@ -80,7 +76,8 @@ export function describeParameter(
   const hasOwnPipe = pipes.some((pipe) => ![ValidationPipe, DefaultValuePipe].some((known) => isPipe(pipe, known)));
   // A query's list that only the route's own pipe can make starts as text.
   const isText = kind === 'query' && key && type?.name === 'Array' && hasOwnPipe && !isList;
-  let schema = standardSchemaOf(parameter) ?? parser?.schema;
+  const standard = standardSchemaIn(parameter);
+  let schema = standard ? standardJsonSchema(standard, 'input') : parser?.schema;
   if (!isText) schema ??= dto ? dtoSchema(dto, reading) : schemaOfPrimitive(type);
   if (isList || schema?.type === 'array')
     schema = { ...schema, type: 'array', items: { ...documented, ...schema?.items } };

@@ -6,9 +6,11 @@ import { type SwaggerField, swaggerNotesOf } from '../../schema/swagger.js';
 import { asQueryText, inTransformsForm } from '../../schema/text-forms.js';
 import type { DtoClass, JsonSchema, Problem, Validator } from '../../schema/validator.js';
 import { settingsOfPipe } from '../pipes.js';
-import { isSource, type NestParameter, type Source } from '../tool-host.js';
+import { flatArguments, LIST_BODY } from '../request/piped-arguments.js';
+import { type NestParameter, type Source } from '../tool-host.js';
 import type { HttpRoute } from './http-route.js';
 import { describeParameter, readingOf } from './parameter-schema.js';
+import { MOST_QUERY_VALUES, queryPairsOf } from './query.js';
 import type { SwaggerParameter } from './swagger-operation.js';
 
 /** A call's arguments where a request would have them. */
@@ -26,7 +28,6 @@ interface RouteField {
   isWhole?: boolean;
 }
 
-const LIST_BODY = 'items';
 const WITHOUT_BODY = /^(?:GET|HEAD|DELETE)$/;
 const PLACES = { param: 'the path', query: 'the query', body: 'the body' };
 
@@ -82,6 +83,11 @@ export class RouteParameters {
       validate: async (args) => {
         const problems: Problem[] = [];
         const placed = this.place(args, problems, false);
+        if (queryPairsOf(placed.query).length > MOST_QUERY_VALUES)
+          problems.push({
+            path: [],
+            message: `make a query of over ${MOST_QUERY_VALUES} values, which would be cut short`,
+          });
         problems.push(...((await given?.validate(plainCopy(args)))?.problems ?? []));
         for (const { kind, key, unpiped: validator } of unpiped) {
           const part: any = kind === 'param' ? placed.params : placed[kind];
@@ -130,27 +136,11 @@ export class RouteParameters {
         values[index] = key === undefined ? part : part?.[key];
       }
       for (const { dto, index } of dtos) values[index] &&= plainToInstance(dto, values[index]);
-      return this.flatten(args, values);
+      return flatArguments(this.parameters, args, values);
     } catch {
       // The pipe will meet the same error, and report it.
       return args;
     }
-  }
-
-  /** The flat arguments again, from what the pipes made of each parameter. */
-  flatten(args: JsonObject, values: readonly unknown[]): Record<string, unknown> {
-    const flat: Record<string, unknown> = {};
-    for (const { kind, key, index } of this.parameters.toSorted(
-      (a, b) => Number(a.kind === 'param') - Number(b.kind === 'param'),
-    )) {
-      const value = values[index];
-      if (isSource(kind))
-        Object.assign(flat, key === undefined && !Array.isArray(value) ? value : { [key ?? LIST_BODY]: value });
-    }
-    // Text that no pipe has parsed is given as the model sent it.
-    for (const [name, sent] of Object.entries(args))
-      if (!(name in flat) || (typeof sent !== 'object' && flat[name] === String(sent))) setOwn(flat, name, sent);
-    return flat;
   }
 
   private read(source: Source, hasGivenSchema: boolean): void {

@@ -1,16 +1,17 @@
 import { Injectable } from '@nestjs/common';
 import { type ContextId, ContextIdFactory, DiscoveryService, ModuleRef, REQUEST } from '@nestjs/core';
-import { REQUEST_CONTEXT_ID } from '../core/package-internals.js';
-import type { Caller } from '../core/tool-context.js';
+import { REQUEST_CONTEXT_ID } from '../../core/package-internals.js';
+import type { Caller } from '../../core/tool-context.js';
 import { blankRequestFor, type CallRequest, viewOver } from './call-request.js';
-import type { ProviderWrapper, ToolHost } from './tool-host.js';
+import type { SignedCall } from '../get-tool-call.js';
+import { instanceIn, type ProviderWrapper, type ToolHost } from '../tool-host.js';
 
 export interface ScopedHost {
   instance: object;
   contextId: ContextId;
 }
 
-/** Gives a call its request-scoped providers. */
+/** Gives the call of a provider's tool its request-scoped providers. */
 @Injectable()
 export class RequestScope {
   private readonly ofRuns = new WeakMap<Caller, ContextId>();
@@ -21,33 +22,23 @@ export class RequestScope {
     private readonly moduleRef: ModuleRef,
   ) {}
 
-  /**
-   * A route's controller, and every enhancer that injects `REQUEST`, is made for the call and gets its view. A provider
-   * that is a tool is made once a run.
-   */
-  async resolve({ wrapper, route }: ToolHost, request: CallRequest, caller: Caller): Promise<ScopedHost> {
+  /** The provider is made once a run. An enhancer that injects `REQUEST` is made for each call, and gets its view. */
+  async resolve({ wrapper }: ToolHost, request: CallRequest, signed: SignedCall): Promise<ScopedHost> {
     const isDurable = wrapper.isDependencyTreeDurable();
-    const moduleRef: ModuleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
     const resolveIn = async (contextId: ContextId): Promise<ScopedHost> => ({
       contextId,
-      instance: await moduleRef.resolve(wrapper.token, contextId, { strict: true }),
+      instance: await instanceIn(wrapper, contextId),
     });
-    if (route) {
-      const chat = caller.request as CallRequest | undefined;
-      return resolveIn(
-        this.ofCall(request, chat && chat.user === caller.user ? attachedTo(chat) : undefined, isDurable),
-      );
-    }
-    const ofRun = await resolveIn(this.ofRun(caller, isDurable));
+    const ofRun = await resolveIn(this.ofRun(signed, isDurable));
     if (!wrapper.getEnhancersMetadata()?.some(injectsRequest)) return ofRun;
     return resolveIn(this.ofCall(request, ofRun.contextId, isDurable, wrapper));
   }
 
   /** That of the caller's own request, if there is one. */
-  private ofRun(caller: Caller, isDurable: boolean): ContextId {
+  private ofRun({ call: { caller }, credentials }: SignedCall, isDurable: boolean): ContextId {
     if (this.ofRuns.has(caller)) return this.ofRuns.get(caller)!;
     const { user } = caller;
-    const given = caller.request ?? blankRequestFor(caller);
+    const given = caller.request ?? blankRequestFor(caller, credentials.headers);
     // The caller's object is not changed: it may be shared with runs of other users.
     const request = (given as CallRequest).user === user ? given : viewOver(given, { user });
     const attached = attachedTo(request);
@@ -60,24 +51,18 @@ export class RequestScope {
   }
 
   /** It keeps what the `outer` context has already made without `REQUEST`: middleware may have put the tenant there. */
-  private ofCall(
-    request: CallRequest,
-    outer: ContextId | undefined,
-    isDurable: boolean,
-    ...kept: ProviderWrapper[]
-  ): ContextId {
+  private ofCall(request: CallRequest, outer: ContextId, isDurable: boolean, kept: ProviderWrapper): ContextId {
     // The view inherits the chat request's context.
     for (const one of [request, request.raw ?? {}])
       Object.defineProperty(one, REQUEST_CONTEXT_ID, { value: undefined, writable: true });
     const id = (request[REQUEST_CONTEXT_ID] = this.register(request, undefined, isDurable));
-    if (!outer) return id;
     this.shareable ??= this.discovery
       .getProviders()
       .filter(
         (one) =>
           !one.isDependencyTreeStatic() && !one.isTransient && !one.isDependencyTreeDurable() && !injectsRequest(one),
       );
-    for (const provider of [...this.shareable, ...kept]) {
+    for (const provider of [...this.shareable, kept]) {
       const made = provider.getInstanceByContextId(outer);
       if (made.isResolved) provider.setInstanceByContextId(id, made);
     }

@@ -1,20 +1,19 @@
-import { Inject, Injectable, SetMetadata, type Type } from '@nestjs/common';
+import { Injectable, SetMetadata } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService, ExternalContextCreator } from '@nestjs/core';
-import { EFFECTS } from '../core/effects.js';
-import { ConfigurationError } from '../core/errors.js';
-import { NEST_KEYS } from '../core/package-internals.js';
-import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import { isDto } from '../schema/dto-fields.js';
-import { dtoValidator } from '../schema/dto-validator.js';
-import type { ToolDeclaration } from '../tools/create-tool.js';
-import type { GlobalEnhancers } from '../tools/registry.js';
-import type { Method } from '../tools/tool.js';
-import { CallContexts } from './call-contexts.js';
+import { ConfigurationError } from '../../core/errors.js';
+import { NEST_KEYS } from '../../core/package-internals.js';
+import { isDto } from '../../schema/dto-fields.js';
+import { dtoValidator } from '../../schema/dto-validator.js';
+import type { ToolDeclaration } from '../../tools/create-tool.js';
+import type { GlobalEnhancers } from '../../tools/registry.js';
+import type { Method } from '../../tools/tool.js';
+import { CallContexts } from '../call-contexts.js';
 import { NestPipeline } from './nest-pipeline.js';
 import { RequestScope } from './request-scope.js';
-import { declaredOn, isSingleton, type ProviderWrapper, type ToolHost, valueFor } from './tool-host.js';
+import { SignIn } from '../sign-in.js';
+import { declaredOn, enhancersOf, isSingleton, type ProviderWrapper, type ToolHost, valueFor } from '../tool-host.js';
 
-type DeclaredHost = Omit<ToolHost, 'names' | 'isWrite'>;
+type DeclaredHost = Omit<ToolHost, 'names'>;
 
 /** Stands as the class of every tool that is registered at run time, so that global enhancers apply to them too. */
 @Injectable()
@@ -23,13 +22,13 @@ export class RegisteredTool {
   handle(): void {}
 }
 
-/** Puts a tool's method behind those of Nest's guards, interceptors, pipes and filters that it has. */
+/** Puts a provider's method, or a registered function, behind those of Nest's guards, interceptors, pipes and filters that it has. */
 @Injectable()
 export class Enhancers implements GlobalEnhancers {
   private registered?: ProviderWrapper;
 
   constructor(
-    @Inject(ORCHESTRATOR_OPTIONS) private readonly options: { signInGuards?: readonly Type[] },
+    private readonly signIn: SignIn,
     private readonly creator: ExternalContextCreator,
     private readonly config: ApplicationConfig,
     private readonly discovery: DiscoveryService,
@@ -53,9 +52,8 @@ export class Enhancers implements GlobalEnhancers {
 
   handlerFor(declared: DeclaredHost): ToolDeclaration['handler'] {
     this.refuseSkippedEnhancers(declared);
-    return (validator, effect) => {
-      const { config } = this;
-      const { wrapper, type, methodName, route } = declared;
+    return (validator) => {
+      const { wrapper, type, methodName } = declared;
       const slots = declared.slots.map((slot) => ({
         ...slot,
         validator: slot.name === undefined ? validator : isDto(slot.type) ? dtoValidator(slot.type) : undefined,
@@ -63,28 +61,22 @@ export class Enhancers implements GlobalEnhancers {
       const host = {
         ...declared,
         slots,
-        isWrite: EFFECTS[effect].isWrite,
         names: Object.keys(validator.schema.properties ?? {}),
       };
-      const pipeline = new NestPipeline(host, this.creator, this.scope, this.contexts, this.options.signInGuards ?? []);
-      const has = (key: string, ...global: object[][]): boolean => [declaredOn(host, key), ...global].flat().length > 0;
+      const pipeline = new NestPipeline(host, this.creator, this.scope, this.contexts, this.signIn);
+      const has = (key: string): boolean => enhancersOf(host, key, this.config).length > 0;
 
+      const needsUser = has(NEST_KEYS.guards);
       const parts = {
-        isRoute: route !== undefined,
         inOwnContext: this.contexts.inOwnContext,
-        guard: has(NEST_KEYS.guards, config.getGlobalGuards(), config.getGlobalRequestGuards())
-          ? pipeline.guard.bind(pipeline)
-          : undefined,
-        filter: has(NEST_KEYS.filters, config.getGlobalFilters(), config.getGlobalRequestFilters())
-          ? pipeline.filter.bind(pipeline)
-          : undefined,
+        needsUser,
+        guard: needsUser ? pipeline.guard.bind(pipeline) : undefined,
+        filter: has(NEST_KEYS.filters) ? pipeline.filter.bind(pipeline) : undefined,
         provider: pipeline.provider.bind(pipeline),
-        pipedArguments: host.parameters && pipeline.pipedArguments.bind(pipeline),
       };
       const needsNest =
-        route ||
-        has(NEST_KEYS.interceptors, config.getGlobalInterceptors()) ||
-        (slots.length > 0 && has(NEST_KEYS.pipes, config.getGlobalPipes())) ||
+        has(NEST_KEYS.interceptors) ||
+        (slots.length > 0 && has(NEST_KEYS.pipes)) ||
         !isSingleton(wrapper) ||
         Reflect.hasMetadata(NEST_KEYS.routeArguments, type, methodName);
       if (needsNest) return { ...parts, intercept: pipeline.intercept.bind(pipeline) };

@@ -1,0 +1,65 @@
+import type { PipeTransform } from '@nestjs/common';
+import type { ContextId, ExternalContextCreator } from '@nestjs/core';
+import { deepCopy, type JsonObject, ownValue, setOwn } from '../../core/json.js';
+import { REQUEST_CONTEXT_ID } from '../../core/package-internals.js';
+import { through, withPinned } from '../pipes.js';
+import { isSource, type NestParameter } from '../tool-host.js';
+import { type Exchange, isGraphql } from './exchange.js';
+
+/** The name of the argument that a body is, if that is a list. */
+export const LIST_BODY = 'items';
+
+/** The request's own, under which Nest has made its request-scoped providers. `undefined` if the handler has none. */
+export const contextIdOf = ({ context }: Exchange): ContextId | undefined =>
+  context!.getArgByIndex(isGraphql(context!) ? 2 : 0)[REQUEST_CONTEXT_ID];
+
+/** What the method would be given. Only its pipes are run, on copies, for a request that has passed its guards. */
+export async function pipedArguments(exchange: Exchange, creator: ExternalContextCreator): Promise<unknown> {
+  const { wrapper, type, methodName, parameters } = exchange.dispatch.target;
+  const [request, args] = exchange.context!.getArgs();
+  // Nest takes a resolver's arguments for a body.
+  const sources = isGraphql(exchange.context!) ? { body: args } : request;
+  const { pipesContextCreator: pipes } = creator as any;
+  const scope = [contextIdOf(exchange), wrapper.id];
+  const shared = pipes.create(type.prototype, type.prototype[methodName], wrapper.host!.token, ...scope);
+
+  const values: unknown[] = [];
+  const pipe = async ({ index, kind, key, type: metatype, pipes: own, schema }: NestParameter): Promise<void> => {
+    if (!isSource(kind)) return;
+    const all: PipeTransform[] = [...shared, ...pipes.createConcreteContext(own, ...scope)];
+    const part = sources[kind === 'param' ? 'params' : kind];
+    const metadata = { type: kind, metatype, data: key, schema: schema as never };
+    values[index] = await through(all, deepCopy(key === undefined ? part : ownValue(part, key)), metadata);
+  };
+  await Promise.all(parameters.map(pipe));
+  exchange.composed.mend?.(values);
+  return flatArguments(parameters, exchange.dispatch.call.sent, values);
+}
+
+/** The last changes to the method's parameters, after its pipes. */
+export function finishParameters({ composed, dispatch: { call, target } }: Exchange, values: unknown[]): void {
+  composed.mend?.(values);
+  if (!call.pinned) return;
+  for (const { kind, key, index } of target.parameters)
+    if (isSource(kind)) values[index] = withPinned(values[index], key, call);
+}
+
+/** One object of arguments again, from the values of the method's parameters. */
+export function flatArguments(
+  parameters: readonly NestParameter[],
+  sent: JsonObject,
+  values: readonly unknown[],
+): Record<string, unknown> {
+  const flat: Record<string, unknown> = {};
+  // The path comes last, since an update's body may have the record's id too.
+  const inOrder = parameters.toSorted((a, b) => Number(a.kind === 'param') - Number(b.kind === 'param'));
+  for (const { kind, key, index } of inOrder) {
+    const value = values[index];
+    if (isSource(kind))
+      Object.assign(flat, key === undefined && !Array.isArray(value) ? value : { [key ?? LIST_BODY]: value });
+  }
+  // Text that no pipe has parsed is given as the model sent it.
+  for (const [name, value] of Object.entries(sent))
+    if (!(name in flat) || (typeof value !== 'object' && flat[name] === String(value))) setOwn(flat, name, value);
+  return flat;
+}
