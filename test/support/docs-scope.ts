@@ -36,6 +36,8 @@ export declare const socket: WebSocket;
 export declare const db: any;
 export declare const payments: any;
 export declare const JwtGuard: new () => CanActivate;
+export declare const GqlAuthGuard: new () => CanActivate;
+export declare const Article: new () => object;
 export declare const BankSignatureGuard: new () => CanActivate;
 export declare const OrdersService: new () => object;
 
