@@ -4,6 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { startPostgres } from '../cluster/support/postgres-server.js';
 import { followTutorial } from './tutorial.js';
 
 /** Each application, with the folder of its sources. */
@@ -12,6 +13,7 @@ const APPS = {
   'nest11-cjs': 'src',
   'existing-nest12': 'existing-src',
   'existing-nest11': 'existing-src',
+  vendure: 'vendure-src',
 };
 
 const folder = mkdtempSync(join(tmpdir(), 'consumers-'));
@@ -27,7 +29,9 @@ const manual = readFileSync('docs/existing-app.md', 'utf8')
   .match(/(?<=^```ts\n)[^]*?(?=^```)/gm)
   .join('\n');
 
+const postgres = await startPostgres();
 try {
+  process.env.DATABASE_URL = await postgres.newDatabase();
   const source = process.argv[2] ?? pack();
   await followTutorial(folder, source);
   for (const [name, sources] of Object.entries(APPS)) {
@@ -39,5 +43,6 @@ try {
     npm(app, 'test');
   }
 } finally {
+  await postgres.remove();
   rmSync(folder, { recursive: true, force: true });
 }

@@ -9,6 +9,7 @@ import {
   createParamDecorator,
   DefaultValuePipe,
   Delete,
+  ForbiddenException,
   Get,
   Inject,
   Injectable,
@@ -40,7 +41,7 @@ import { ClsModule, ClsService } from 'nestjs-cls';
 import { OrchestratorModule, OrchestratorService, Tool } from 'nestjs-tool-orchestrator';
 import { ExtractJwt, Strategy } from 'passport-jwt';
 import { Column, DataSource, Entity, EntityNotFoundError, In, PrimaryGeneratedColumn } from 'typeorm';
-import { callOf, SECRET } from './serve.js';
+import { callOf, headersOf, SECRET } from './serve.js';
 
 export const USERS = {
   a: { userId: 'a', tenant: 'north', role: 'member' },
@@ -233,7 +234,15 @@ class ChatController {
   }
 }
 
-export function notesApp() {
+@Injectable()
+class ShelfLock {
+  use(request, _response, next) {
+    if (request.originalUrl.includes('/locked/')) throw new ForbiddenException('That shelf is locked.');
+    next();
+  }
+}
+
+export function notesApp(signsIn: boolean) {
   const JwtGuard = AuthGuard('jwt');
   @Module({
     imports: [
@@ -242,7 +251,7 @@ export function notesApp() {
       ThrottlerModule.forRoot([{ limit: 1_000, ttl: 1_000 }]),
       ClsModule.forRoot({ global: true, middleware: { mount: true } }),
       TypeOrmModule.forRoot({ type: 'sqljs', entities: [Note], synchronize: true }),
-      OrchestratorModule.forRoot({ signInGuards: [JwtGuard] }),
+      OrchestratorModule.forRoot(signsIn ? { signIn: (user) => headersOf(user.userId) } : { signInGuards: [JwtGuard] }),
     ],
     controllers: [NotesController, ShelvesController, ChatController],
     providers: [
@@ -258,6 +267,10 @@ export function notesApp() {
       { provide: APP_FILTER, useClass: NotFoundFilter },
     ],
   })
-  class NotesApp {}
+  class NotesApp {
+    configure(consumer) {
+      consumer.apply(ShelfLock).exclude('shelves/:shelf/ring').forRoutes(ShelvesController);
+    }
+  }
   return NotesApp;
 }

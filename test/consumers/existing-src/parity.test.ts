@@ -10,7 +10,7 @@ const some = (fields) => fc.record<any>(fields, { requiredKeys: [], noNullProtot
 const id = fc.integer({ min: 1, max: 25 });
 const title = fc.constantFrom('milk', ' tea ', '茶', 'a&b=c', 'milk', 'taken', '  ', 'far too long');
 const note = { title, cents: fc.constantFrom(0, 3, 12, 7, 0.001, -1), label: fc.constantFrom('x', '', null) };
-const shelf = fc.constantFrom('A', 'a/b', '货架 1', '50%?#');
+const shelf = fc.constantFrom('A', 'a/b', '货架 1', '50%?#', 'locked');
 
 /** A client's query string, with each value as the route's author meant it to be written. */
 function queryOf(fields) {
@@ -73,18 +73,25 @@ const requests = fc.tuple(
 
 const CODES = {
   400: /invalid_arguments|business_error/,
+  401: /forbidden/,
   403: /forbidden/,
   404: /business_error/,
   422: /business_error/,
   429: /forbidden/,
 };
 
-for (const platform of PLATFORMS) {
-  const boot = () => serve(notesApp(), platform, (app) => app.setGlobalPrefix('api'));
+function refuse(_request, response) {
+  response.statusCode = 401;
+  response.end();
+}
 
-  for (const mode of ['with a request', 'without a request']) {
+for (const platform of PLATFORMS) {
+  const boot = (signsIn = false) =>
+    serve(notesApp(signsIn), platform, (app) => app.setGlobalPrefix('api').use('/api/notes/13', refuse));
+
+  for (const mode of ['with a request', 'with signIn', 'with signInGuards']) {
     void test(`a call ${mode} gets what the same request gets, on ${platform}`, async (t) => {
-      const [web, tools] = [await boot(), await boot()];
+      const [web, tools] = [await boot(), await boot(mode === 'with signIn')];
       t.after(() => Promise.all([web.app.close(), tools.app.close()]));
       // The chat's own address names a note, which a guard must not take for the call's.
       const call = async (user, step) =>
@@ -105,14 +112,15 @@ for (const platform of PLATFORMS) {
         if (expected.status < 300) assert.deepEqual([got.status, got.result], ['ok', expected.body], about);
         else {
           assert.equal(got.status, 'failed', about);
-          assert.match(got.error.code, CODES[expected.status], about);
+          // A value of the wrong type is refused before any request is made.
+          assert.match(got.error.code, CODES[step.args.boxes?.includes('x') ? 400 : expected.status], about);
           if (expected.status === 404) assert.equal(got.error.message, expected.body.message, about);
           if (expected.status === 422) assert.match(got.error.message, /"title":"alreadyExists"/, about);
         }
       }
       assert.deepEqual(
         [...statuses].sort((a, b) => a - b),
-        [200, 201, 400, 403, 404, 422, 429],
+        [200, 201, 400, 401, 403, 404, 422, 429],
       );
     });
   }

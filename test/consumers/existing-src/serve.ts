@@ -8,6 +8,9 @@ import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 export const PLATFORMS = ['express', 'fastify'];
 export const SECRET = 'for tests only';
 
+const jwt = new JwtService({ secret: SECRET, signOptions: { noTimestamp: true } });
+export const headersOf = (user) => ({ authorization: `Bearer ${jwt.sign({ sub: user })}` });
+
 export async function serve(module, platform, configure: (app) => unknown = () => undefined) {
   const adapter: any =
     platform === 'fastify' ? new FastifyAdapter({ forceCloseConnections: true }) : new ExpressAdapter();
@@ -20,9 +23,8 @@ export async function serve(module, platform, configure: (app) => unknown = () =
   await app.listen(0, '127.0.0.1');
   const url = await app.getUrl();
 
-  async function send(user, method, path, body?): Promise<{ status: number; body: any }> {
-    const token = new JwtService({ secret: SECRET }).sign({ sub: user });
-    const headers = { authorization: `Bearer ${token}`, ...(body && { 'content-type': 'application/json' }) };
+  async function send(user, method, path, body?, more = {}): Promise<{ status: number; body: any }> {
+    const headers = { ...headersOf(user), ...more, ...(body && { 'content-type': 'application/json' }) };
     const response = await fetch(url + path, { method, headers, body: body && JSON.stringify(body) });
     return { status: response.status, body: JSON.parse((await response.text()) || 'null') };
   }

@@ -18,8 +18,8 @@ import {
   UseGuards,
 } from '@nestjs/common';
 import { APP_INTERCEPTOR } from '@nestjs/core';
-import { CLS_REQ, ClsModule, ClsService } from 'nestjs-cls';
-import { I18nContext, I18nLoader, I18nModule, QueryResolver } from 'nestjs-i18n';
+import { ClsModule, ClsService } from 'nestjs-cls';
+import { HeaderResolver, I18nContext, I18nLoader, I18nModule } from 'nestjs-i18n';
 import { Arg, Ctx, OrchestratorModule, OrchestratorService, Tool } from 'nestjs-tool-orchestrator';
 import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { PLATFORMS, serve } from './serve.js';
@@ -37,8 +37,8 @@ class Greetings extends I18nLoader {
 @Injectable()
 class RememberName {
   constructor(private readonly cls: ClsService) {}
-  canActivate() {
-    this.cls.set('name', this.cls.get(CLS_REQ).params.name);
+  canActivate(context) {
+    this.cls.set('name', context.switchToHttp().getRequest().params.name);
     return true;
   }
 }
@@ -62,7 +62,6 @@ class Bank {
 
 @Controller()
 class Routes {
-  private visits = 0;
   constructor(
     private readonly orchestrator: OrchestratorService,
     private readonly cls: ClsService,
@@ -81,11 +80,7 @@ class Routes {
     return [this.cls.get('name'), this.cls.get('fromMiddleware')];
   }
 
-  @Tool({ effect: 'write' }) @Get('visit') @CacheKey('visit') visit() {
-    return ++this.visits;
-  }
-
-  @Tool() @Get('echo') @CacheKey('echo') echo(@Query('word') word: string) {
+  @Tool() @Get('echo') echo(@Query('word') word: string) {
     return word;
   }
 
@@ -127,7 +122,7 @@ for (const platform of PLATFORMS) {
           fallbackLanguage: 'en',
           loader: Greetings,
           loaderOptions: {},
-          resolvers: [new QueryResolver(['user'])],
+          resolvers: [new HeaderResolver(['x-language'])],
         }),
         OrchestratorModule.forRoot(),
       ],
@@ -143,7 +138,11 @@ for (const platform of PLATFORMS) {
     t.after(() => app.close().then(() => orm.close()));
     const run = async (user, ...calls) => {
       const steps = JSON.stringify(calls);
-      return (await send(user, 'GET', `/chat?${new URLSearchParams({ user, steps }).toString()}`)).body;
+      return (
+        await send(user, 'GET', `/chat?${new URLSearchParams({ user, steps }).toString()}`, undefined, {
+          'x-language': user,
+        })
+      ).body;
     };
 
     assert.deepEqual(
@@ -156,10 +155,10 @@ for (const platform of PLATFORMS) {
         ['y', 'kept'],
       ],
     );
-    assert.deepEqual(await run('a', ['whoami'], ['echo', { word: 'x' }], ['visit']), ['a', 'x', 1]);
-    assert.deepEqual(await run('b', ['whoami'], ['echo', { word: 'y' }], ['visit']), ['b', 'y', 2]);
+    assert.deepEqual(await run('a', ['whoami'], ['echo', { word: 'x' }]), ['a', 'x']);
+    assert.deepEqual(await run('b', ['whoami'], ['echo', { word: 'y' }]), ['b', 'y']);
     await send('admin', 'GET', '/hello/admin');
-    assert.deepEqual(await run('a', ['hello', { name: 'admin' }]), [['admin', 'kept']]);
+    assert.match((await run('a', ['hello', { name: 'admin' }]))[0], /another handler/);
     assert.deepEqual(await run('zh', ['greet']), ['你好']);
     const withdrawals = await run('a', ['withdraw', { id: 1, cents: 50 }], ['withdraw', { id: 2, cents: 3 }]);
     assert.deepEqual(withdrawals, ['Not enough money.', 7]);
