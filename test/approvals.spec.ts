@@ -142,7 +142,7 @@ describe("the owner's rights", () => {
   it('that are lost refuse the approval, which can still be denied', async () => {
     const desk = await bootDesk([refund(500)], BY_BOSS, { providers, loadUser: (id) => ({ id, isDemoted: true }) });
     const parked = await desk.start();
-    await expect(desk.decide(parked, boss)).rejects.toThrow('Otherwise deny the call');
+    await expect(desk.decide(parked, boss)).rejects.toThrow('lost the right to it, deny it');
     expect([await desk.orchestrator.get(parked.id, { user }), desk.pay.mock.calls]).toEqual([parked, []]);
   });
 

@@ -250,6 +250,11 @@ describe('aroundCall', () => {
     expect(await call('pay')).toMatchObject({ status: 'unknown', attempts: 1 });
   });
 
+  it('that asks for a finished write again, as after a failed COMMIT, leaves it unknown', async () => {
+    const { call } = await bootAround((_call, next) => next().then(next), [write('pay')]);
+    expect(await call('pay')).toMatchObject({ status: 'unknown', attempts: 1 });
+  });
+
   it('sees a failure as a rejection, so that a transaction rolls back', async () => {
     const seen: any[] = [];
     const thrown = new ToolError('No stock.');

@@ -28,7 +28,7 @@ import {
 import { Test } from '@nestjs/testing';
 import { Ctx, currentRunId, OrchestratorModule, OrchestratorService, Resilient, Tool } from 'nestjs-tool-orchestrator';
 import { memoryStore } from 'nestjs-tool-orchestrator/testing';
-import { catchError, finalize, map, of, retry, tap, throwError } from 'rxjs';
+import { catchError, concatMap, finalize, map, of, retry, tap, throwError } from 'rxjs';
 import { boot, fields, onTestEnd, statusesOf } from './support/boot.js';
 import { get, jsonOf, PLATFORMS, post } from './support/http.js';
 import { until } from './support/time.js';
@@ -262,6 +262,13 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     const [breaks, works] = [() => Promise.reject(new Error('reset')), () => 1];
     it.each<[string, any, any, string, number]>([
       ['retries it', piping(retry(3)), breaks, 'unknown', 1],
+      [
+        'tries it again after a COMMIT',
+        { intercept: (_context, next) => next.handle().pipe(concatMap(() => next.handle())) },
+        works,
+        'unknown',
+        1,
+      ],
       ['hides its error', piping(catchError(() => of('fine'))), breaks, 'unknown', 1],
       ['makes a 4xx of its error', piping(catchError(failing(new ConflictException()))), breaks, 'unknown', 1],
       [
@@ -416,6 +423,21 @@ describe.each(PLATFORMS)('on %s', (platform) => {
         expect([calls[0]!.result, statuses, logs]).toEqual([true, [428, 201], []]);
       },
     );
+
+    it('refuses what an interceptor has rewritten since it was judged, but takes a field that it adds', async () => {
+      const tidy = (body) => Object.assign(body, { role: body.role.toLowerCase(), by: 'u1' });
+      @Controller()
+      @UseInterceptors({ intercept: (context, next) => (tidy(requestOf(context).body), next.handle()) })
+      class Routes {
+        @Tool({ approval: { when: ({ role }) => role === 'admin' } }) @Post() grant(@Body('role') role: string) {
+          return role;
+        }
+      }
+      const { park, logs } = await bootRoutes(Routes, { store: memoryStore() });
+      expect((await park('grant', { role: 'clerk' })).calls).toMatchObject([{ result: 'clerk' }]);
+      expect((await park('grant', { role: 'Admin' })).calls).toMatchObject([{ status: 'failed', attempts: 0 }]);
+      expect(logs.join()).toContain('An interceptor has changed the arguments of grant');
+    });
 
     it('costs a call that does not need it one request', async () => {
       const statuses: number[] = [];

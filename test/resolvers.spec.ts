@@ -185,6 +185,24 @@ describe.each(SERVERS)('a resolver, with %s on %s', (_name, platform, driver) =>
     ]);
   });
 
+  it('fails a query whose failed field takes the whole result with it', async () => {
+    const resolver = resolverOf('act: Post', {}, () => ({ id: 1 }), Resilient({ retry: false }));
+    expect(await (await bootWith(resolver)).call('act')).toMatchObject({ status: 'failed' });
+  });
+
+  it("refuses an approver's change that the server would convert", async () => {
+    const resolver = resolverOf('mutation act(state: State!, n: Int): String', { approval: true }, JSON.stringify);
+    const graphql = { resolvers: { State: { DRAFT: 'draft', LIVE: 'live' } } };
+    const { orchestrator } = await bootWith(resolver, { graphql, store: memoryStore() });
+    const steps = [{ tool: 'act', args: { state: 'DRAFT', n: 1 } }];
+    const { id, approvals } = await orchestrator.runPlan({ steps }, { user });
+    const { callId, args } = approvals[0]!;
+    const edit = (more) =>
+      orchestrator.resume(id, { user, decisions: [{ callId, approve: true, args: { ...args, ...more } }] });
+    await expect(edit({ state: 'LIVE' })).rejects.toThrow('state is converted');
+    expect(JSON.parse((await edit({ n: 2 })).calls[0]!.result)).toEqual({ state: 'draft', n: 2 });
+  });
+
   it.each([Scope.DEFAULT, Scope.REQUEST])('waits for approval of its piped arguments, in scope %s', async (scope) => {
     const [saved, tools] = [[] as unknown[], [] as unknown[]];
     class Draft {

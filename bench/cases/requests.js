@@ -84,7 +84,7 @@ export async function requests() {
         for (let run = 0; run < runs; run++) await job();
       });
       const [ours, theirs] = (await interleave(jobs, 9, 'cpuMs')).map((ms) => ms / runs / CALLS_A_RUN);
-      rows.push({ label: `${label}, ${size}: CPU ms a call`, ours, against: 'a loopback request', theirs });
+      rows.push({ label: `${String(label)}, ${size}: CPU ms a call`, ours, against: 'a loopback request', theirs });
     }
     agent.destroy();
     await app.close();

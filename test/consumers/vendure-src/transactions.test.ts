@@ -119,7 +119,7 @@ void test('each call, and each attempt, has a transaction of its own', async (t)
 
   const parked = await chat([['addShakyTag', {}]]);
   const run = await app.get(OrchestratorService).resume(parked.id, {
-    user: { id: parked.userId },
+    user: { id: '1' },
     model: scriptedModel(['Done.']),
     decisions: [{ callId: parked.approvals[0].callId, approve: true }],
   });

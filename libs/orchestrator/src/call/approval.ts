@@ -14,6 +14,7 @@ import { approvalCondition } from './approval-condition.js';
 import { pinRecorded } from './arguments.js';
 import { argumentsOf, callBeside } from './beside-method.js';
 import type { CallInFlight, Result, Stage } from './call-in-flight.js';
+import { refuseConverted } from './edit-arguments.js';
 import { outcomeOfError, wasInterrupted } from './outcome.js';
 import { asRefusal, explainedFailure } from './refusals.js';
 
@@ -36,6 +37,7 @@ export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, h
     let args = await argumentsOf(call, handler);
     if (record.decision) {
       const pinned = handler.pipedArguments && pinRecorded(call, withoutLoaded(args, resolved.args));
+      if (onlyToApproval === 'edit') refuseConverted(record.edited!.filter((name) => pinned && name in pinned));
       if (!onlyToApproval && !isUnwarned(call)) return undefined;
       if (pinned) args = { ...(args as object), ...pinned };
     } else {

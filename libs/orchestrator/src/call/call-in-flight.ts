@@ -159,6 +159,10 @@ export class CallInFlight implements GuardedCall, HandledCall {
     return this.earlierTry?.key ?? (this.doubt && record.key) ?? (isSpent ? `${own}:approved` : own);
   }
 
+  get hasApproval(): boolean {
+    return !!this.tool.approval;
+  }
+
   get mayEndAtGuards(): boolean {
     const { tool, record, mayRepeat, earlierTry } = this;
     const asks = tool.approval && (earlierTry ?? (!tool.approval.when && !record.decision));

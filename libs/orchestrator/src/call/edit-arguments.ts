@@ -47,16 +47,20 @@ export async function editOf(tool: Tool, record: CallRecord, given: JsonObject):
   const converted = differing.filter(
     (name) => !isSameJson(once[name], twice[name]) || (typeof given[name] === 'number' && sent[name] !== given[name]),
   );
-  if (converted.length > 0) {
-    const message = 'is converted by its schema, so a changed value cannot be checked. Deny the call, with a reason';
-    throw invalidArguments(converted.map((name) => ({ path: [name], message })));
-  }
+  refuseConverted(converted);
 
   // A default that is new each time, such as an id, stays. A value that the schema derives from others follows them.
   const isMadeUp = (name: string): boolean => !changed.includes(name) && !isSameJson(before[name], shown[name]);
   const validated = { ...once, ...filterKeys(shown, isMadeUp) };
   const resolved = { args, lent: record.lent, fingerprint: fingerprintOf(tool, args, record.lent) };
   return { ...resolved, validated, validatedFingerprint: validatedFingerprintOf(tool, resolved, validated), changed };
+}
+
+/** The edited value would reach the method as it is, though no request could give that. */
+export function refuseConverted(names: string[]): void {
+  const message =
+    'is converted on its way to the method, so a changed value cannot be checked. Deny the call, with a reason';
+  if (names.length > 0) throw invalidArguments(names.map((name) => ({ path: [name], message })));
 }
 
 /** 0.07 yuan times 100 is not quite 7. */

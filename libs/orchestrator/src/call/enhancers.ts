@@ -23,13 +23,18 @@ export const giveOwnContext: Stage = (_tool, next, { inOwnContext }) =>
   inOwnContext ? (call) => inOwnContext(() => next(call)) : next;
 
 export const runGuards: Stage =
-  ({ policy }, next, { guard, release, needsUser, filter }) =>
+  ({ policy, isRequest }, next, { guard, release, needsUser, filter }) =>
   (call) => {
     const { identity } = call.caller;
     if (identity === 'gone' || (identity && needsUser))
       return Promise.resolve(outcomeOfError(call, new CallFailure('forbidden', UNKNOWN_OWNER[identity])));
     if (!guard) return next(call);
-    const result = within(guard(call), call.stop, policy.maxWaitMs, 'A guard').then(
+    const result = within(
+      guard(call),
+      call.stop,
+      policy.maxWaitMs,
+      isRequest ? 'Middleware or a guard' : 'A guard',
+    ).then(
       (context) => context.runInAsyncScope(next, undefined, call),
       async (error: unknown) => outcomeOfError(call, asGuardsRefusal(await asRefusal(call, error, { filter }))),
     );

@@ -18,6 +18,8 @@ export class InterceptedAttempt implements MethodEntry {
   onAbandon?: () => void;
   /** What the method gave, once it has been entered. */
   private result?: Promise<unknown>;
+  private hasReturned = false;
+  private isTriedAgain = false;
   private hasEnded = false;
   private readonly abandoned = Promise.withResolvers<never>();
 
@@ -35,15 +37,20 @@ export class InterceptedAttempt implements MethodEntry {
     const isWritten = call.isWrite && this.hasEntered;
     // An interceptor may answer while a write still runs, or make a value of its error.
     if (isWritten) await this.result;
+    if (this.isTriedAgain) throw failedAfterWrite(call, triedAgain('An interceptor'));
     if (answer.status === 'fulfilled') return answer.value;
     throw isWritten ? failedAfterWrite(call, answer.reason) : answer.reason;
   }
 
   enter(method: () => unknown): Promise<unknown> {
     const { call, context } = this;
-    if (this.result && call.isWrite) return this.result;
+    if (this.result && call.isWrite) {
+      this.isTriedAgain ||= this.hasReturned;
+      return this.isTriedAgain ? Promise.reject(triedAgain('An interceptor')) : this.result;
+    }
     if (this.hasEnded) return Promise.reject(ALREADY_ENDED);
     return (this.result = lastValueOf(method, context).then((value) => {
+      this.hasReturned = true;
       if (call.tool.waits) return value;
       if (this.hasEnded && call.isWrite) refuseIfGivenUp(value, context);
       // Before an interceptor can make `{}` of it.
@@ -70,6 +77,13 @@ export class InterceptedAttempt implements MethodEntry {
     this.onAbandon?.();
   }
 }
+
+/** Whoever asks for a finished write again has thrown its work away, as a transaction does that retries a failed COMMIT. */
+export const triedAgain = (who: string): Error =>
+  new Error(
+    `${who} asked for a write again after it had returned, so its work may have been rolled back. It was not run again. ` +
+      "To retry it, give the tool effect: 'idempotent-write', and let the error through.",
+  );
 
 /** Such as a COMMIT that fails. Even a 4xx then does not say that nothing was written, so it must not pass for one. */
 function failedAfterWrite(call: CallInFlight, error: unknown): CallFailure {

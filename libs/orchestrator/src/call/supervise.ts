@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CallFailure } from '../core/errors.js';
 import { StopSignal, tookTooLong } from '../core/stop-signal.js';
 import type { CallInFlight } from './call-in-flight.js';
+import { triedAgain } from './intercepted.js';
 
 const ALREADY_ENDED = new CallFailure('cancelled', 'The call has already ended.');
 
@@ -38,6 +39,7 @@ export async function supervise<T>(
     if (call.stop === stop) watchdog.refresh();
   };
   const proceed = (): Promise<T> => {
+    if (told && !isInside && call.isWrite && call.hasSucceeded) ended.reject(triedAgain(who));
     if (told && (isInside || hasWritten())) return told;
     isInside = true;
     call.fellBackFrom = undefined;

@@ -13,6 +13,8 @@ export const [CALL_INDEX, ENTRY_INDEX] = [3, 4];
 export interface SignedCall {
   call: HandledCall;
   credentials: Credentials;
+  /** Throws if an interceptor has changed what an approval judged. */
+  checkArguments?: () => void;
 }
 
 const signedCallIn = (context: ArgumentsHost): SignedCall | undefined =>

@@ -66,11 +66,13 @@ export class SignIn {
     return { ...this.preset(caller), headers: await this.headersOf(caller) };
   }
 
-  warnIfMissing(caller: Caller, origin: string, refusal: unknown): void {
-    if (this.makesHeaders || !isKnownWithoutRequest(caller)) return;
+  warnIfRefused(caller: Caller, origin: string, refusal: unknown): void {
+    if (!isKnownWithoutRequest(caller)) return;
     const status = clientStatusOf(refusal);
-    // A guard that finds no token may also just return false.
-    if (status === 401 || (status === 403 && !this.options.signInGuards?.length))
+    if (this.makesHeaders) {
+      if (status === 401) logWarning(`${origin} answered 401 to the headers that "signIn" gave.`);
+      // A guard that finds no token may also just return false.
+    } else if (status === 401 || (status === 403 && !this.options.signInGuards?.length))
       logWarning(
         `${origin} refused a run that has no request. Give OrchestratorModule a "signIn" option, which makes the user's ` +
           'headers, or list a guard that only signs users in under "signInGuards".',

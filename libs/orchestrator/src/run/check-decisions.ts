@@ -44,8 +44,8 @@ async function checkGuards(run: ActiveRun, { id }: Decided): Promise<void> {
   if ('on' in result || result.error?.code !== 'forbidden') return;
   throw new RefusalError(
     'not_allowed',
-    `Nothing was decided: call ${id} is refused, now that it has no request. Give OrchestratorModule a "signIn" option, which ` +
-      `makes the owner's headers, or list a guard that only signs users in under "signInGuards". Otherwise deny the call. ${result.error.message}`,
+    `Nothing was decided: call ${id} is refused. If its owner has lost the right to it, deny it. If a guard needs their request, give ` +
+      `OrchestratorModule a "signIn" option, or list a guard that only signs users in under "signInGuards". ${result.error.message}`,
   );
 }
 

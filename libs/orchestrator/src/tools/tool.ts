@@ -110,6 +110,8 @@ export interface HandledCall {
   /** Values that must reach the method, whatever a default or a pipe gives now. */
   readonly pinned?: Record<string, unknown>;
   readonly idempotencyKey: string;
+  /** Its tool has the option `approval`. */
+  readonly hasApproval: boolean;
   /** It is likely to go no further than its guards, as when it is about to wait for approval. */
   readonly mayEndAtGuards: boolean;
 }

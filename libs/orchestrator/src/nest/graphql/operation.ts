@@ -32,7 +32,7 @@ export function operationOf(graphql: Graphql, served: ServedField, select: strin
     if (others.length > 0 || document.definitions.length > 1) throw new Error('Its braces do not match.');
     return { text, definition, selection: root!.selectionSet };
   } catch (cause) {
-    throw new Error(`"select" is ${quote(fields ?? '')}. ${(cause as Error).message}`, { cause });
+    throw new Error(`"select" is ${quote(fields ?? '')}. ${(cause as Error).message.replace(/[.?]$/, '')}`, { cause });
   }
 }
 

@@ -73,6 +73,8 @@ export function resolverTarget(graphql: Graphql, host: MethodHost, served: Serve
       const ofRoot = all.find((error) => (error.path?.length ?? (value === null ? 0 : 2)) < 2);
       if (ofRoot) return answerToError(ofRoot, response.status, exchange);
       if (all.length === 0) return { status: 200, body: value };
+      // A field that may not be null has taken the whole result with it. A mutation has done its work all the same.
+      if (value === null && served.operation === 'query') return answerToError(all[0]!, response.status, exchange);
       logWarning(`A field of ${host.origin} failed: ${cut(String(all[0]!.message), MOST_ERROR_CHARS)}`);
       const missing = all.map((error) =>
         error.path ? formatPath(error.path.slice(1)) : 'some of those that are null',

@@ -6,6 +6,7 @@ import { NEST_KEYS } from '../../core/package-internals.js';
 import type { HandledCall, MethodEntry } from '../../tools/tool.js';
 import type { CallContexts } from '../call-contexts.js';
 import { type SignedCall, TOOL_CONTEXT } from '../get-tool-call.js';
+import { watchArguments } from '../judged-arguments.js';
 import type { SignIn } from '../sign-in.js';
 import { isSingleton, kindOfParameter, type ToolHost } from '../tool-host.js';
 import { type CallRequest, requestFor } from './call-request.js';
@@ -57,7 +58,7 @@ export class NestPipeline {
     try {
       await handler(...argsFor(nestCall));
     } catch (error) {
-      this.signIn.warnIfMissing(call.caller, this.host.origin, error);
+      this.signIn.warnIfRefused(call.caller, this.host.origin, error);
       throw error;
     }
     return new AsyncResource('orchestrator-guards');
@@ -65,6 +66,7 @@ export class NestPipeline {
 
   async intercept(call: HandledCall, entry: MethodEntry): Promise<unknown> {
     const nestCall = await this.nestCall(call);
+    nestCall.checkArguments ??= watchArguments(call, () => [nestCall.request.body]);
     return (await this.handler('interceptors', nestCall))(...argsFor(nestCall), entry);
   }
 

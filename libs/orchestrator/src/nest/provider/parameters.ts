@@ -75,7 +75,8 @@ export function parameterFiller(
   }
 
   return async (values, ...args) => {
-    const { call } = args[CALL_INDEX] as SignedCall;
+    const { call, checkArguments } = args[CALL_INDEX] as SignedCall;
+    checkArguments?.();
     await Promise.all([
       ...parameters.map(async (parameter) => (values[parameter.index] = await fromRequest(parameter, args))),
       ...slots.map(async (slot) => (values[slot.index] = await fromCall(slot, call, args[0] as CallRequest))),

@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import type { Server } from 'node:http';
 import { type ArgumentsHost, type ExecutionContext, HttpException } from '@nestjs/common';
 import type { HandledCall, MethodEntry } from '../../tools/tool.js';
+import { watchArguments } from '../judged-arguments.js';
 import type { Credentials } from '../sign-in.js';
 import type { Answer, Composed, Target } from './target.js';
 import { Connection, type RawRequest } from './transport.js';
@@ -15,6 +16,11 @@ export const isGraphql = (context: ArgumentsHost): boolean => context.getType<st
 
 export const requestIn = (context: ArgumentsHost): any =>
   isGraphql(context) ? context.getArgByIndex(2)?.req : context.getArgByIndex(0);
+
+function argumentsIn(context: ArgumentsHost): unknown[] {
+  const { params, query, body } = requestIn(context);
+  return isGraphql(context) ? [context.getArgByIndex(1)] : [params, query, body];
+}
 
 /** `undefined` for an ordinary request, and for what is no request. */
 export function exchangeOf(context: ArgumentsHost): Exchange | undefined {
@@ -39,6 +45,8 @@ export class Exchange {
   isMisrouted = false;
   /** Set at the last guard. */
   context?: ExecutionContext;
+  /** Throws if an interceptor has changed what an approval judged. */
+  checkArguments?: () => void;
   /** Set once it may go on to the method. */
   entry?: MethodEntry;
   /** What a pipe or the method threw, before any interceptor could change it. */
@@ -77,6 +85,7 @@ export class Exchange {
   hold(context: ExecutionContext): boolean | Promise<boolean> {
     if (this.isOver) return false;
     this.context = context;
+    this.checkArguments = watchArguments(this.dispatch.call, () => argumentsIn(context));
     if (this.entry) return true;
     this.admission.resolve(new AsyncResource('orchestrator-guards'));
     return (this.held = Promise.withResolvers()).promise;

@@ -2,7 +2,7 @@
 // it got. They let an ordinary request pass.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { type CanActivate, type ExecutionContext, type NestInterceptor, NotFoundException } from '@nestjs/common';
-import { tap } from 'rxjs';
+import { defer, type Observable, tap } from 'rxjs';
 import { thrownByPipes } from '../../call/refusals.js';
 import { isObject } from '../../core/json.js';
 import { NEST_KEYS } from '../../core/package-internals.js';
@@ -68,7 +68,8 @@ const lastInterceptor: NestInterceptor = {
       if (handed.exchange && isObject(error)) thrownByPipes.add(error);
     };
     exchange.thrown = undefined;
-    return entering.run(handed, () => next.handle()).pipe(tap({ error: noteThrown }));
+    const goOn = (): Observable<unknown> => (exchange.checkArguments?.(), next.handle());
+    return defer(() => entering.run(handed, goOn)).pipe(tap({ error: noteThrown }));
   },
 };
 

@@ -13,7 +13,7 @@ import { Dispatcher, type Send } from './dispatcher.js';
 import type { Exchange } from './exchange.js';
 import { contextIdOf, pipedArguments } from './piped-arguments.js';
 import type { Target } from './target.js';
-import { exceptionOf, isSuccess, refusalOf, valueOf } from './verdict.js';
+import { exceptionOf, isSuccess, refusalOf, valueOf, warnIfUnreached } from './verdict.js';
 
 /** The requests of one call. */
 interface Requests {
@@ -38,14 +38,14 @@ export class RequestHandlers {
     private readonly creator: ExternalContextCreator,
   ) {}
 
-  handlerFor(target: Target, headers: IncomingHttpHeaders | undefined, hasApproval: boolean): Handler {
+  handlerFor(target: Target, headers: IncomingHttpHeaders | undefined): Handler {
     const filters = enhancersOf(target, NEST_KEYS.filters, this.config);
     const caughtTypes = (error: unknown): Function[] | undefined => caughtTypesOf(filters, error);
     return {
       inOwnContext: this.contexts.apartFromChat,
       needsUser: enhancersOf(target, NEST_KEYS.guards, this.config).length > 0,
       signsIn: this.signIn.makesHeaders,
-      guard: (call) => this.admit(call, target, headers, hasApproval),
+      guard: (call) => this.admit(call, target, headers),
       release: (call) => this.release(call),
       pipedArguments: (call) => pipedArguments(this.requests.get(call)!.first, this.creator),
       provider: async (call) => ({
@@ -64,7 +64,6 @@ export class RequestHandlers {
     call: HandledCall,
     target: Target,
     headers: IncomingHttpHeaders | undefined,
-    hasApproval: boolean,
   ): Promise<AsyncResource> {
     this.released.delete(call);
     const send = await this.dispatcher.prepare(call, target, headers);
@@ -78,10 +77,11 @@ export class RequestHandlers {
 
     const answer = await first.answer;
     const isFromCache = !first.hasArrived && !first.isMisrouted && isSuccess(answer);
-    if (isFromCache && !hasApproval && !EFFECTS[call.view.effect].isWrite)
+    if (isFromCache && !call.hasApproval && !EFFECTS[call.view.effect].isWrite)
       return new AsyncResource('orchestrator-guards');
     const refusal = refusalOf(first, answer);
-    this.signIn.warnIfMissing(call.caller, target.origin, refusal);
+    this.signIn.warnIfRefused(call.caller, target.origin, refusal);
+    warnIfUnreached(first, answer);
     throw refusal;
   }
 

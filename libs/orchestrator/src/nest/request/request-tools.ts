@@ -102,7 +102,7 @@ export class RequestTools {
       ...commonDeclaration(method, options),
       isRequest: true,
       createValidator: () => createValidator(options.parameters && parametersValidator(options.parameters)),
-      handler: () => this.handlers.handlerFor(target, headers, !!options.approval),
+      handler: () => this.handlers.handlerFor(target, headers),
     };
   }
 }

@@ -3,6 +3,7 @@ import { HttpException } from '@nestjs/common';
 import { asGuardsRefusal } from '../../call/refusals.js';
 import { CallFailure } from '../../core/errors.js';
 import { parseOrUndefined } from '../../core/json.js';
+import { logWarning } from '../../core/log.js';
 import { cut, listOf } from '../../core/text.js';
 import { clientStatusOf } from '../../policies/classify-error.js';
 import type { Exchange } from './exchange.js';
@@ -28,7 +29,11 @@ const shownPartOf = (body: unknown): unknown =>
 
 export function exceptionOf({ status, body }: Answer, cause?: unknown): HttpException {
   const shown = shownPartOf(body) as object | undefined;
-  return new HttpException(shown || `The application answered HTTP ${status}.`, status, { cause });
+  const words = `The application answered HTTP ${status}.`;
+  // The message of a 5xx goes only to the log.
+  const response =
+    status >= 500 ? `${words} ${cut(JSON.stringify(shown) ?? '', MOST_BODY_CHARS)}`.trim() : shown || words;
+  return new HttpException(response, status, { cause });
 }
 
 /** For a request that was answered before its last guard, by middleware, the router or a guard. */
@@ -43,6 +48,18 @@ export function refusalOf({ isMisrouted, dispatch }: Exchange, answer: Answer): 
   // Such as a redirect to a sign-in page, or a refusal that is sent with a 200.
   const words = cut(JSON.stringify(shownPartOf(body) ?? undefined) ?? '', MOST_BODY_CHARS);
   return new CallFailure('forbidden', `The application answered HTTP ${status}, and did not run it. ${words}`.trim());
+}
+
+/** The model can do nothing about these, so the developer is told. */
+export function warnIfUnreached({ isMisrouted, hasArrived, composed, dispatch }: Exchange, { status }: Answer): void {
+  const request = `${composed.method} ${cut(composed.path, 200)}, a call of ${dispatch.target.origin},`;
+  if (isMisrouted)
+    logWarning(`${request} reached another handler. If it always does, declare this route before that one.`);
+  else if (!hasArrived && (status === 404 || (status >= 300 && status < 400)))
+    logWarning(
+      `${request} was answered ${status} before any guard. If the application needs a header, such as a version or ` +
+        'x-forwarded-proto, give it in @Tool({ headers }) or in "signIn".',
+    );
 }
 
 /** Gives an attempt's value, or throws its error. `isFiltered` says whether an exception filter takes an error. */

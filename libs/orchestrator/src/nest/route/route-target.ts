@@ -67,7 +67,8 @@ async function keepBooleans(
   const schema = kind !== 'body' && standardSchemaIn(parameter);
   if (schema) setOwn(owner as object, name, await keepingFalse(schema, value));
   if (type?.name !== 'Boolean') return [];
-  return [
-    (values) => void (values[index] === value && typeof value === 'string' && (values[index] = value === 'true')),
-  ];
+  const parse: Mend = (values) => {
+    if (values[index] === value && typeof value === 'string') values[index] = value === 'true';
+  };
+  return [parse];
 }
