@@ -13,7 +13,7 @@ export default {
   transform: { '\\.c?ts$': ['ts-jest', { useESM: true }] },
   moduleNameMapper: {
     '^nestjs-tool-orchestrator$': '<rootDir>/libs/orchestrator/src/index.ts',
-    '^nestjs-tool-orchestrator/(sqlite|postgres)$': '<rootDir>/libs/orchestrator/src/stores/$1/index.ts',
+    '^nestjs-tool-orchestrator/(sqlite|postgres)$': '<rootDir>/libs/orchestrator/src/store/$1/index.ts',
     '^nestjs-tool-orchestrator/ai-sdk$': '<rootDir>/libs/orchestrator/src/providers/ai-sdk/index.ts',
     '^nestjs-tool-orchestrator/(testing|mcp|openapi)$': '<rootDir>/libs/orchestrator/src/$1/index.ts',
     '^(\\.{1,2}/.*on-demand)\\.cjs$': ['$1.cts', '$1.cjs'],

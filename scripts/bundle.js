@@ -10,7 +10,7 @@ const ON_DEMAND = 'on-demand.cjs';
 
 rmSync('dist/esm/shared', { recursive: true, force: true });
 mkdirSync('dist/esm/shared');
-copyFileSync(`dist/modules/core/${ON_DEMAND}`, `dist/esm/shared/${ON_DEMAND}`);
+copyFileSync(`dist/modules/util/${ON_DEMAND}`, `dist/esm/shared/${ON_DEMAND}`);
 await build({
   input: Object.fromEntries(entries.map((name) => [name, `dist/modules/${name}.js`])),
   platform: 'node',

@@ -168,7 +168,7 @@ it('has no broken link', () => {
 });
 
 it('lists every error code', () => {
-  const sources = ['errors', 'run'].map((name) => textOf(`libs/orchestrator/src/core/${name}.ts`)).join('');
+  const sources = ['errors', 'run'].map((name) => textOf(`libs/orchestrator/src/types/${name}.ts`)).join('');
   const codes = sources.match(/type \w*ErrorCode =[^;]*/g)!.flatMap((union) => union.match(/(?<=')\w+(?=')/g) ?? []);
   expect(codes.filter((code) => !textOf('docs/errors.md').includes(`\`${code}\``))).toEqual([]);
   expect(codes).toContain('timeout');

@@ -2,7 +2,7 @@ import { jest } from '@jest/globals';
 
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 
-import { Retry } from '../libs/orchestrator/src/durable/retries/retry.js';
+import { Retry } from '../libs/orchestrator/src/features/retries/retry.js';
 import { onTestEnd, write } from './support/boot.js';
 import { chatAt } from './support/chat.js';
 import { eventsOf, get, jsonOf, post } from './support/http.js';

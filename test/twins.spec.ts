@@ -1,7 +1,7 @@
 import { jest } from '@jest/globals';
 import { ToolError } from 'nestjs-tool-orchestrator';
 import { OpenAI } from 'openai';
-import { LocalClaims } from '../libs/orchestrator/src/durable/local-claims.js';
+import { LocalClaims } from '../libs/orchestrator/src/host/local-claims.js';
 import { onTestEnd, read, rejectionOf, write } from './support/boot.js';
 import { chatAt } from './support/chat.js';
 import { eventsOf, jsonOf, post } from './support/http.js';

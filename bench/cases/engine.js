@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { of } from 'rxjs';
 import { z } from 'zod';
-import { sqliteStore } from '../../dist/esm/stores/sqlite/index.js';
+import { sqliteStore } from '../../dist/esm/store/sqlite/index.js';
 import { boot } from '../support/library.js';
 import { interleave, median } from '../support/measure.js';
 

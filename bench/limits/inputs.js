@@ -4,7 +4,7 @@ import { statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { setTimeout as sleep, setImmediate as turn } from 'node:timers/promises';
 import { lastValueFrom, map } from 'rxjs';
-import { sqliteStore } from '../../dist/esm/stores/sqlite/index.js';
+import { sqliteStore } from '../../dist/esm/store/sqlite/index.js';
 import { boot, callsTool, clientView, memoryStore, scriptedModel } from '../support/library.js';
 import {
   expecting,

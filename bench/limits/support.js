@@ -3,8 +3,8 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { map, timer } from 'rxjs';
-import { postgresStore } from '../../dist/esm/stores/postgres/index.js';
-import { sqliteStore } from '../../dist/esm/stores/sqlite/index.js';
+import { postgresStore } from '../../dist/esm/store/postgres/index.js';
+import { sqliteStore } from '../../dist/esm/store/sqlite/index.js';
 
 export const user = { id: 'u1' };
 export const heapMb = () => process.memoryUsage().heapUsed / 1e6;

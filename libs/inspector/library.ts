@@ -1,7 +1,7 @@
 // The library's declared types, of which the page takes no code.
-export type { CallTrace } from '../orchestrator/src/core/call-trace.js';
-export type { JsonObject } from '../orchestrator/src/core/json.js';
-export type { PastDecision, PendingApproval, RunSummary } from '../orchestrator/src/core/lists.js';
+export type { CallTrace } from '../orchestrator/src/types/call-trace.js';
+export type { JsonObject } from '../orchestrator/src/util/json.js';
+export type { PastDecision, PendingApproval, RunSummary } from '../orchestrator/src/types/lists.js';
 export type {
   CallStatus,
   Decision,
@@ -10,6 +10,6 @@ export type {
   Unresolved,
   Usage,
   Verdict,
-} from '../orchestrator/src/core/run.js';
+} from '../orchestrator/src/types/run.js';
 export type { ClientOutcome, ClientRun } from '../orchestrator/src/http/client-events.js';
 export type * from '../orchestrator/src/http/inspector/inspector-types.js';

@@ -8,8 +8,8 @@ import { readLedger } from '../cluster/support/instance.js';
 const { scenario: name, place, ledger, isSecond } = JSON.parse(process.argv[2]);
 const scenario = await import(`./${name}.js`);
 const store = place.startsWith('postgres')
-  ? (await import('../../dist/esm/stores/postgres/index.js')).postgresStore(place)
-  : (await import('../../dist/esm/stores/sqlite/index.js')).sqliteStore(place);
+  ? (await import('../../dist/esm/store/postgres/index.js')).postgresStore(place)
+  : (await import('../../dist/esm/store/sqlite/index.js')).sqliteStore(place);
 
 const trials = new Map();
 const runs = new Map();

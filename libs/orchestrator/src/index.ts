@@ -1,7 +1,7 @@
-export type { Settlement } from './call/answer.js';
-export type { UnknownWrite } from './call/ledger/unknown-writes.js';
-export type { WaitingCall } from './call/waiting.js';
-export type { Effect } from './core/effects.js';
+export type { Settlement } from './features/waiting/answer.js';
+export type { UnknownWrite } from './features/writes/ledger/unknown-writes.js';
+export type { WaitingCall } from './features/waiting/kinds.js';
+export type { Effect } from './types/effects.js';
 export {
   ConfigurationError,
   type ErrorCode,
@@ -17,10 +17,10 @@ export {
   StoreError,
   type StoreErrorCode,
   ToolError,
-} from './core/errors.js';
-export type { Json, JsonObject } from './core/json.js';
-export type { AssistantMessage, Message, RunInput, ToolMessage } from './core/messages.js';
-export { currentRunId } from './core/run-context.js';
+} from './types/errors.js';
+export type { Json, JsonObject } from './util/json.js';
+export type { AssistantMessage, Message, RunInput, ToolMessage } from './types/messages.js';
+export { currentRunId } from './util/run-context.js';
 export type {
   Approval,
   AwaitedCall,
@@ -39,13 +39,13 @@ export type {
   UnknownCall,
   Unresolved,
   Usage,
-} from './core/run.js';
-export { type ToolContent, toolContent, type ToolContentPart } from './core/tool-content.js';
-export type { ToolCall, ToolContext } from './core/tool-context.js';
-export { isInReach, isOwnedBy, type Owner, type Staff } from './core/owner.js';
-export type { PendingApproval, RunSummary } from './core/lists.js';
-export type { CapacityOptions } from './durable/capacity.js';
-export type { Coordinator, Signal } from './durable/coordinator.js';
+} from './types/run.js';
+export { type ToolContent, toolContent, type ToolContentPart } from './types/tool-content.js';
+export type { ToolCall, ToolContext } from './types/tool-context.js';
+export { isInReach, isOwnedBy, type Owner, type Staff } from './types/owner.js';
+export type { PendingApproval, RunSummary } from './types/lists.js';
+export type { CapacityOptions } from './host/capacity.js';
+export type { Coordinator, Signal } from './store/coordinator.js';
 export {
   type Commit,
   type DueRun,
@@ -61,8 +61,8 @@ export {
   type RunStore,
   type StoredFact,
   type TwinClaim,
-} from './durable/store.js';
-export type { AsUser, Conversation, ResumeOptions } from './durable/stored-runs.js';
+} from './store/store.js';
+export type { AsUser, Conversation, ResumeOptions } from './host/stored-runs.js';
 export type { ClientEvent, ClientRun } from './http/client-events.js';
 export { clientView } from './http/client-view.js';
 export type { HttpOptions } from './http/http-options.js';
@@ -97,7 +97,7 @@ export {
   type OrchestratorModuleAsyncOptions,
   type OrchestratorModuleOptions,
 } from './orchestrator.module.js';
-export type { Plan, PlanCondition, PlanStep } from './plan/syntax.js';
+export type { Plan, PlanCondition, PlanStep } from './plan/parse/syntax.js';
 export type { BreakerState, SharedBreakers } from './policies/breaker.js';
 export type {
   BreakerOptions,
@@ -108,13 +108,13 @@ export type {
 } from './policies/options.js';
 export type { SharedRates, Ticket } from './policies/rate-limit.js';
 export { openAiModel } from './providers/openai/openai-model.js';
-export type { RunEvent } from './run/events.js';
+export type { RunEvent } from './run/state/events.js';
 export { toMermaid } from './run/mermaid.js';
-export type { Assistant, AssistantFunction, RunOptions } from './run/options.js';
-export type { HookReply, RunHooks, RunInfo } from './run/run-hooks.js';
-export { toPlan } from './run/to-plan.js';
-export type { ArgOptions } from './schema/arg-validator.js';
-export { Describe } from './schema/describe.decorator.js';
+export type { Assistant, AssistantFunction, RunOptions } from './run/settings/options.js';
+export type { HookReply, RunHooks, RunInfo } from './run/hooks/user-hooks.js';
+export { toPlan } from './features/workflow/to-plan.js';
+export type { ArgOptions } from './schema/dto/arg-validator.js';
+export { Describe } from './schema/dto/describe.decorator.js';
 export type { JsonSchema, Schema } from './schema/validator.js';
 export type { TelemetryOptions } from './telemetry/telemetry.js';
 export type { ToolPermissions } from './tools/permissions.js';

@@ -2,7 +2,7 @@ import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { of } from 'rxjs';
 import { boot } from '../../../bench/support/library.js';
-import { postgresStore } from '../../../dist/esm/stores/postgres/index.js';
+import { postgresStore } from '../../../dist/esm/store/postgres/index.js';
 import { readLedger } from './instance.js';
 
 const { url, ledger, ...options } = JSON.parse(process.argv[2]);

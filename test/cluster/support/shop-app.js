@@ -7,8 +7,8 @@ import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { OrchestratorModule, ToolRegistry } from '../../../dist/esm/index.js';
 import { mcpServer } from '../../../dist/esm/mcp/index.js';
-import { postgresStore } from '../../../dist/esm/stores/postgres/index.js';
-import { sqliteStore } from '../../../dist/esm/stores/sqlite/index.js';
+import { postgresStore } from '../../../dist/esm/store/postgres/index.js';
+import { sqliteStore } from '../../../dist/esm/store/sqlite/index.js';
 
 const { folder, url, model } = JSON.parse(process.argv[2]);
 

@@ -1,20 +1,20 @@
-import { type CallRecord, RESOLVED_FIELDS, type ResolvedCall } from '../core/call-record.js';
-import { deepCopy, isSameJson, type Json, type JsonObject, mapValues, pick } from '../core/json.js';
-import { inSlices, pauseIfDue } from '../core/pace.js';
-import type { Outcome } from '../core/run.js';
-import { bytesOf, LARGE_BYTES, notedSizeOf, noteSize } from '../core/sizes.js';
-import { within } from '../core/stop-signal.js';
-import { type Filled, Filler, withoutFilling } from '../plan/filler.js';
-import { HiddenValues } from '../plan/hidden-values.js';
-import { lentArguments } from '../plan/inputs.js';
+import { isInLedger, outcomeUnder } from '../features/writes/ledger/consult.js';
+import { validatedFingerprintOf } from '../features/writes/ledger/sameness.js';
+import { type Filled, Filler, withoutFilling } from '../plan/evaluate/filler.js';
+import { HiddenValues } from '../plan/evaluate/hidden-values.js';
+import { lentArguments } from '../plan/evaluate/inputs.js';
 import type { Step } from '../plan/step.js';
-import { ComposedText, WrittenNumber } from '../schema/parse-arguments.js';
-import { invalidArguments } from '../schema/problems.js';
-import { repair } from '../schema/repair.js';
-import { earlierValues, validatedAsJson } from '../schema/validated.js';
+import { ComposedText, WrittenNumber } from '../schema/arguments/parse-arguments.js';
+import { invalidArguments } from '../schema/arguments/problems.js';
+import { repair } from '../schema/arguments/repair.js';
+import { earlierValues, validatedAsJson } from '../schema/arguments/validated.js';
+import { type CallRecord, RESOLVED_FIELDS, type ResolvedCall } from '../types/call-record.js';
+import type { Outcome } from '../types/run.js';
+import { deepCopy, isSameJson, type Json, type JsonObject, mapValues, pick } from '../util/json.js';
+import { inSlices, pauseIfDue } from '../util/pace.js';
+import { bytesOf, LARGE_BYTES, notedSizeOf, noteSize } from '../util/sizes.js';
+import { within } from '../util/stop-signal.js';
 import type { CallInFlight, Result, Stage } from './call-in-flight.js';
-import { isInLedger, outcomeUnder } from './ledger/consult.js';
-import { validatedFingerprintOf } from './ledger/sameness.js';
 import { outcomeOfError } from './outcome.js';
 
 export const resolveArguments: Stage = (tool, next) => {

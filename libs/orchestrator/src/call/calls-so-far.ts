@@ -1,7 +1,7 @@
-import { ancestorsOf, type CallRecord } from '../core/call-record.js';
-import { deepCopy } from '../core/json.js';
-import { copyOnRead } from '../core/lazy-copy.js';
-import type { Call } from '../core/run.js';
+import { ancestorsOf, type CallRecord } from '../types/call-record.js';
+import type { Call } from '../types/run.js';
+import { deepCopy } from '../util/json.js';
+import { copyOnRead } from '../util/lazy-copy.js';
 import type { CallScope } from './call-in-flight.js';
 import { callMaker } from './list-calls.js';
 

@@ -1,5 +1,5 @@
-import type { ToolContext } from '../core/tool-context.js';
 import { AttemptController } from '../policies/timeout.js';
+import type { ToolContext } from '../types/tool-context.js';
 import { callsSoFar, type SettledCalls } from './calls-so-far.js';
 
 const SOURCES = Symbol('sources');

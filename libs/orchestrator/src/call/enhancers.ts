@@ -1,5 +1,5 @@
-import { CallFailure } from '../core/errors.js';
-import { within } from '../core/stop-signal.js';
+import { CallFailure } from '../types/errors.js';
+import { within } from '../util/stop-signal.js';
 import type { Stage } from './call-in-flight.js';
 import { outcomeOfError } from './outcome.js';
 import { asGuardsRefusal, asRefusal } from './refusals.js';

@@ -1,9 +1,9 @@
-import { CallFailure } from '../core/errors.js';
-import type { ToolContext } from '../core/tool-context.js';
 import { toCallError } from '../policies/classify-error.js';
 import { lastValueOf } from '../policies/timeout.js';
-import { requireData } from '../schema/no-data.js';
+import { requireData } from '../schema/results/no-data.js';
 import type { Intercept, MethodEntry } from '../tools/tool.js';
+import { CallFailure } from '../types/errors.js';
+import type { ToolContext } from '../types/tool-context.js';
 import type { CallInFlight } from './call-in-flight.js';
 import { refuseIfGivenUp } from './context.js';
 

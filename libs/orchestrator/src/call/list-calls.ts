@@ -1,3 +1,4 @@
+import { outcomeSoFar } from '../features/waiting/kinds.js';
 import {
   callOf,
   type CallRecord,
@@ -5,11 +6,10 @@ import {
   elementsOf,
   inWrittenOrder,
   isUndone,
-} from '../core/call-record.js';
-import { EFFECTS } from '../core/effects.js';
-import { pick } from '../core/json.js';
-import type { Call } from '../core/run.js';
-import { outcomeSoFar } from './waiting.js';
+} from '../types/call-record.js';
+import { EFFECTS } from '../types/effects.js';
+import type { Call } from '../types/run.js';
+import { pick } from '../util/json.js';
 
 const MARKS = ['step', 'element', 'workflow', 'undoes', 'added', 'decision', 'bound', 'lent'] as const;
 

@@ -1,9 +1,9 @@
-import { CallFailure } from '../core/errors.js';
-import type { ToolContext } from '../core/tool-context.js';
 import type { Attempt, OnEntry } from '../policies/attempt.js';
 import { timed } from '../policies/timeout.js';
-import { requireData } from '../schema/no-data.js';
+import { requireData } from '../schema/results/no-data.js';
 import type { Handler, Tool } from '../tools/tool.js';
+import { CallFailure } from '../types/errors.js';
+import type { ToolContext } from '../types/tool-context.js';
 import type { AttemptStage, CallInFlight } from './call-in-flight.js';
 import { refuseIfGivenUp } from './context.js';
 import { InterceptedAttempt } from './intercepted.js';

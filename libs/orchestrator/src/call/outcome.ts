@@ -1,14 +1,14 @@
-import { type CallRecord, elementsOf, isConditionFalse } from '../core/call-record.js';
-import { EFFECTS } from '../core/effects.js';
-import { CallFailure } from '../core/errors.js';
-import type { CallError, Outcome, Verdict } from '../core/run.js';
-import { bytesOf } from '../core/sizes.js';
-import { HiddenValues } from '../plan/hidden-values.js';
-import { didItsJob, isDegraded } from '../plan/inputs.js';
+import type { CheckedAnswer } from '../features/waiting/answer.js';
+import { HiddenValues } from '../plan/evaluate/hidden-values.js';
+import { didItsJob, isDegraded } from '../plan/evaluate/inputs.js';
 import { didNothing, isForeignRefusal, toCallError } from '../policies/classify-error.js';
-import { NoDataError } from '../schema/no-data.js';
-import { toJson } from '../schema/to-json.js';
-import type { CheckedAnswer } from './answer.js';
+import { NoDataError } from '../schema/results/no-data.js';
+import { toJson } from '../schema/results/to-json.js';
+import { type CallRecord, elementsOf, isConditionFalse } from '../types/call-record.js';
+import { EFFECTS } from '../types/effects.js';
+import { CallFailure } from '../types/errors.js';
+import type { CallError, Outcome, Verdict } from '../types/run.js';
+import { bytesOf } from '../util/sizes.js';
 import type { CallInFlight } from './call-in-flight.js';
 
 // Every status of a call is decided in this file. `prompt/answers.ts` tells the model of it.

@@ -1,8 +1,8 @@
-import { CallFailure, ToolError } from '../core/errors.js';
-import { isObject } from '../core/json.js';
-import { withinGrace } from '../core/stop-signal.js';
 import { clientStatusOf, isBusinessError, publicMessageOf } from '../policies/classify-error.js';
 import type { Handler } from '../tools/tool.js';
+import { CallFailure, ToolError } from '../types/errors.js';
+import { isObject } from '../util/json.js';
+import { withinGrace } from '../util/stop-signal.js';
 import type { AttemptStage, CallInFlight } from './call-in-flight.js';
 
 /** The errors that came from a pipe, and so are about the arguments. */

@@ -1,23 +1,23 @@
-import { isPlainObject } from '../core/json.js';
-import { pauseIfDue } from '../core/pace.js';
-import type { Outcome } from '../core/run.js';
+import { askForApproval } from '../features/approval/stage.js';
+import { takeTwinClaim } from '../features/retries/twins/take-claim.js';
+import { waitForResult } from '../features/waiting/stage.js';
+import { consultLedger, takeFingerprint, takeOverEarlierTry } from '../features/writes/ledger/consult.js';
+import { reconcileWrite } from '../features/writes/reconcile.js';
 import { withBreaker } from '../policies/breaker.js';
 import { withConcurrency } from '../policies/concurrency.js';
 import { withFallback } from '../policies/fallback.js';
 import { withRateLimit, withSharedRateLimit } from '../policies/rate-limit.js';
 import { withRetry } from '../policies/retry.js';
 import type { Tool } from '../tools/tool.js';
-import { askForApproval } from './approval.js';
+import type { Outcome } from '../types/run.js';
+import { isPlainObject } from '../util/json.js';
+import { pauseIfDue } from '../util/pace.js';
 import { resolveArguments, takeTurnsIfLarge, validate } from './arguments.js';
 import type { AttemptStage, CallInFlight, Pipeline, Result, Stage } from './call-in-flight.js';
 import { giveOwnContext, hooksAroundApproval, runGuards, runHooks } from './enhancers.js';
-import { consultLedger, takeFingerprint, takeOverEarlierTry } from './ledger/consult.js';
 import { enterMethod, journalAttempt } from './method.js';
 import { outcomeOfValue, outcomeOfWrapperError } from './outcome.js';
-import { reconcileWrite } from './reconcile.js';
 import { recogniseRefusals } from './refusals.js';
-import { takeTwinClaim } from './take-claim.js';
-import { waitForResult } from './wait-for-result.js';
 
 /**
  * A call's life, from the outside in. A stage gives an outcome or a reason to wait, or passes the call on.

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CallFailure } from '../core/errors.js';
-import { StopSignal, tookTooLong } from '../core/stop-signal.js';
+import { CallFailure } from '../types/errors.js';
+import { StopSignal, tookTooLong } from '../util/stop-signal.js';
 import type { CallInFlight } from './call-in-flight.js';
 import { triedAgain } from './intercepted.js';
 

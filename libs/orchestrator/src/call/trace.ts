@@ -1,12 +1,12 @@
 import { inspect } from 'node:util';
-import type { CallTrace } from '../core/call-trace.js';
-import { withoutUndefined } from '../core/json.js';
-import type { Outcome } from '../core/run.js';
-import { withoutToken } from '../core/settle-token.js';
-import { cut, messageOf, orUndefined } from '../core/text.js';
-import { FalseCondition } from '../plan/conditions.js';
+import { FalseCondition } from '../plan/evaluate/conditions.js';
 import type { Step } from '../plan/step.js';
 import { publicMessageOf } from '../policies/classify-error.js';
+import type { CallTrace } from '../types/call-trace.js';
+import type { Outcome } from '../types/run.js';
+import { withoutToken } from '../types/settle-token.js';
+import { withoutUndefined } from '../util/json.js';
+import { cut, messageOf, orUndefined } from '../util/text.js';
 import type { CallInFlight } from './call-in-flight.js';
 
 const MOST_CAUSE_CHARS = 1_000;

@@ -1,8 +1,8 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { InputError } from '../core/errors.js';
-import { cut, listOf } from '../core/text.js';
-import { Assistants } from '../run/assistants.js';
-import type { RunOptions } from '../run/options.js';
+import { Assistants } from '../run/settings/assistants.js';
+import type { RunOptions } from '../run/settings/options.js';
+import { InputError } from '../types/errors.js';
+import { cut, listOf } from '../util/text.js';
 import { HTTP_OPTIONS, type HttpOptions } from './http-options.js';
 
 /** Which assistant a request gets: the one that `http.options` picks, or else one that `http.assistants` lets it choose. */

@@ -1,6 +1,6 @@
-import type { PlannedCall, Waiting } from '../core/call-record.js';
-import type { Json, JsonObject } from '../core/json.js';
-import type { AwaitedCall, Call, CallError, Outcome, Run, RunStatus, Usage, Verdict } from '../core/run.js';
+import type { PlannedCall, Waiting } from '../types/call-record.js';
+import type { AwaitedCall, Call, CallError, Outcome, Run, RunStatus, Usage, Verdict } from '../types/run.js';
+import type { Json, JsonObject } from '../util/json.js';
 
 // What clients are sent. A field that is optional here and not on the server is there only with `expose`.
 

@@ -1,6 +1,6 @@
-import { isTextType, textOfBase64 } from '../core/attachments.js';
-import type { ContentPart } from '../core/messages.js';
-import { quote } from '../core/text.js';
+import { isTextType, textOfBase64 } from '../types/attachments.js';
+import type { ContentPart } from '../types/messages.js';
+import { quote } from '../util/text.js';
 
 const IMAGE = /^image\/(?:png|jpeg|gif|webp)$/;
 

@@ -1,8 +1,8 @@
-import { type JsonObject, pick } from '../core/json.js';
-import { type Message, textOf } from '../core/messages.js';
-import type { Approval, Call, CallError, Outcome, Run, Usage } from '../core/run.js';
-import { bytesOf } from '../core/sizes.js';
-import type { RunEvent } from '../run/events.js';
+import type { RunEvent } from '../run/state/events.js';
+import { type Message, textOf } from '../types/messages.js';
+import type { Approval, Call, CallError, Outcome, Run, Usage } from '../types/run.js';
+import { type JsonObject, pick } from '../util/json.js';
+import { bytesOf } from '../util/sizes.js';
 import type { ClientCallError, ClientEvent, ClientOutcome, ClientRun } from './client-events.js';
 
 /** A provider's own message can name hosts, accounts and keys, so a client gets these in its place. */

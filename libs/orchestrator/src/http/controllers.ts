@@ -1,5 +1,5 @@
 import { Controller, SetMetadata, type Type, UseGuards } from '@nestjs/common';
-import { SWAGGER_KEYS } from '../core/package-internals.js';
+import { SWAGGER_KEYS } from '../util/package-internals.js';
 import { ClientRoutes } from './client.routes.js';
 import type { HttpOptions } from './http-options.js';
 import { InspectorRoutes } from './inspector/inspector.routes.js';

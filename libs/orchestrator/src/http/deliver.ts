@@ -1,7 +1,7 @@
 import { HttpStatus } from '@nestjs/common';
 import { fromEvent, type Observable, takeUntil } from 'rxjs';
-import type { Run } from '../core/run.js';
-import type { RunEvent } from '../run/events.js';
+import type { RunEvent } from '../run/state/events.js';
+import type { Run } from '../types/run.js';
 import type { Exchange, Frame } from './exchange.js';
 import { describeFailure, type Failure } from './failures.js';
 

@@ -1,4 +1,7 @@
 import { HttpStatus } from '@nestjs/common';
+import { clientStatusOf, publicMessageOf } from '../policies/classify-error.js';
+import { writesNote } from '../prompt/summary.js';
+import { startedWritesOf } from '../run/state/view.js';
 import {
   ConfigurationError,
   type ErrorCode,
@@ -9,11 +12,8 @@ import {
   RefusalError,
   RunError,
   type RunErrorCode,
-} from '../core/errors.js';
-import { logFailure } from '../core/log.js';
-import { clientStatusOf, publicMessageOf } from '../policies/classify-error.js';
-import { writesNote } from '../prompt/summary.js';
-import { startedWritesOf } from '../run/view.js';
+} from '../types/errors.js';
+import { logFailure } from '../util/log.js';
 import { clientMessage, runView } from './client-view.js';
 
 export class UnsupportedBody extends InputError {

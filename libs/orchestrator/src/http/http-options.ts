@@ -1,7 +1,7 @@
 import type { CanActivate, ModuleMetadata, Type } from '@nestjs/common';
-import { aBoolean, aCount, aFunction, aListOf, anything, aString, rule, shape } from '../core/check-options.js';
-import { ConfigurationError } from '../core/errors.js';
-import type { RunOptions } from '../run/options.js';
+import type { RunOptions } from '../run/settings/options.js';
+import { ConfigurationError } from '../types/errors.js';
+import { aBoolean, aCount, aFunction, aListOf, anything, aString, rule, shape } from '../util/check-options.js';
 import { anInspector, type InspectorOptions, type Who } from './inspector/inspector-options.js';
 
 export interface HttpOptions {

@@ -1,10 +1,10 @@
 import { applyDecorators, Inject, Req, Res, SetMetadata } from '@nestjs/common';
-import { SWAGGER_KEYS } from '../core/package-internals.js';
-import { NewRuns } from '../durable/new-runs.js';
-import { StoreAccess } from '../durable/store-access.js';
-import { StoredRuns } from '../durable/stored-runs.js';
+import { NewRuns } from '../host/new-runs.js';
+import { StoredRuns } from '../host/stored-runs.js';
 import { RunFactory } from '../run/run-factory.js';
 import type { JsonSchema } from '../schema/validator.js';
+import { StoreAccess } from '../store/store-access.js';
+import { SWAGGER_KEYS } from '../util/package-internals.js';
 import type { HttpRequest, HttpResponse } from './exchange.js';
 import { RunResponder } from './run-responder.js';
 

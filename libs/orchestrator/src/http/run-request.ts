@@ -1,9 +1,9 @@
-import { isAttachment } from '../core/attachments.js';
-import { InputError } from '../core/errors.js';
-import { isObject } from '../core/json.js';
-import type { ContentPart, Message } from '../core/messages.js';
-import { quote } from '../core/text.js';
-import { toMessages } from '../run/input.js';
+import { toMessages } from '../run/settings/input.js';
+import { isAttachment } from '../types/attachments.js';
+import { InputError } from '../types/errors.js';
+import type { ContentPart, Message } from '../types/messages.js';
+import { isObject } from '../util/json.js';
+import { quote } from '../util/text.js';
 import { fromClientFile } from './client-files.js';
 
 export interface RunRequest {

@@ -1,7 +1,7 @@
 import { Get, HttpStatus, Post } from '@nestjs/common';
-import { InputError } from '../core/errors.js';
-import { isTooDeep } from '../schema/parse-arguments.js';
+import { isTooDeep } from '../schema/arguments/parse-arguments.js';
 import { toInfo } from '../tools/registry.js';
+import { InputError } from '../types/errors.js';
 import { OBJECTS, Route, Routes, TEXT } from './route.decorator.js';
 import { readRunRequest } from './run-request.js';
 import type { RouteContext } from './run-responder.js';

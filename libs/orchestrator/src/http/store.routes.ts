@@ -1,7 +1,7 @@
 import { Get, HttpStatus, Post } from '@nestjs/common';
-import { InputError, RefusalError } from '../core/errors.js';
-import { isOpen } from '../durable/store.js';
-import type { StoredRuns } from '../durable/stored-runs.js';
+import type { StoredRuns } from '../host/stored-runs.js';
+import { isOpen } from '../store/store.js';
+import { InputError, RefusalError } from '../types/errors.js';
 import { messagesView, runView } from './client-view.js';
 import { runFormat } from './formats/run-events.js';
 import { OBJECTS, Route, Routes } from './route.decorator.js';

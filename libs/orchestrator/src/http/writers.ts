@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import type { RunEvent } from '../run/events.js';
+import type { RunEvent } from '../run/state/events.js';
 import { deliver } from './deliver.js';
 import { Exchange, type HttpResponse } from './exchange.js';
 import { completionFormat, type CompletionOptions } from './formats/chat-completion.js';

@@ -8,15 +8,15 @@ import {
   UnauthorizedError,
 } from '@modelcontextprotocol/client';
 import { extendTimeout } from '../call/context.js';
-import { canonicalJson } from '../core/canonical-json.js';
-import { ConfigurationError, ToolError } from '../core/errors.js';
-import { logWarning } from '../core/log.js';
-import { cut, messageOf } from '../core/text.js';
-import type { ToolContext } from '../core/tool-context.js';
 import { NotCalled, RemoteError } from '../policies/classify-error.js';
 import { Credentials } from '../remote/credentials.js';
 import { headersFor } from '../remote/headers.js';
 import { neverConnected, TOO_MANY_REQUESTS, UNREACHABLE } from '../remote/unreached.js';
+import { ConfigurationError, ToolError } from '../types/errors.js';
+import type { ToolContext } from '../types/tool-context.js';
+import { canonicalJson } from '../util/canonical-json.js';
+import { logWarning } from '../util/log.js';
+import { cut, messageOf } from '../util/text.js';
 import type { McpSource } from './options.js';
 import { valueOf } from './results.js';
 import { ANY_RESULT, Session } from './session.js';

@@ -6,14 +6,14 @@ import {
   type OnApplicationShutdown,
   type OnModuleInit,
 } from '@nestjs/common';
-import type { Effect } from '../core/effects.js';
-import type { JsonObject } from '../core/json.js';
-import { logWarning } from '../core/log.js';
-import { messageOf } from '../core/text.js';
-import type { ToolContext } from '../core/tool-context.js';
 import { configured, declareRemote } from '../remote/source.js';
 import { readForeignSchema } from '../schema/foreign/reader.js';
 import { ToolRegistry } from '../tools/registry.js';
+import type { Effect } from '../types/effects.js';
+import type { ToolContext } from '../types/tool-context.js';
+import type { JsonObject } from '../util/json.js';
+import { logWarning } from '../util/log.js';
+import { messageOf } from '../util/text.js';
 import { Connection } from './connection.js';
 import { checkClientOptions, type McpClientOptions, type McpSource } from './options.js';
 

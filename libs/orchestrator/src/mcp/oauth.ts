@@ -3,12 +3,12 @@ import {
   Catch,
   type ExceptionFilter,
   ForbiddenException,
-  HttpException,
+  type HttpException,
   HttpStatus,
   UnauthorizedException,
 } from '@nestjs/common';
-import { aListOf, anHttpUrl, rule, shape } from '../core/check-options.js';
 import { Exchange, type HttpRequest } from '../http/exchange.js';
+import { aListOf, anHttpUrl, rule, shape } from '../util/check-options.js';
 
 /** Tells an MCP client where to sign in. The application's guard checks the token. */
 export interface McpOAuthOptions {

@@ -1,4 +1,4 @@
-import { type Owner, ownerKey } from '../core/owner.js';
+import { type Owner, ownerKey } from '../types/owner.js';
 
 /** A call that a client is waiting for. */
 export interface OpenCall {

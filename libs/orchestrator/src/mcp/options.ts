@@ -1,8 +1,8 @@
 import type { Tool } from '@modelcontextprotocol/client';
-import { aBoolean, aListOf, aName, anHttpUrl, anObject, aString, type Rule, shape } from '../core/check-options.js';
-import type { ToolContext } from '../core/tool-context.js';
 import { type RemoteHeaders, remoteHeadersRule } from '../remote/headers.js';
 import { SOURCE_RULES, type SourceOptions } from '../remote/source.js';
+import type { ToolContext } from '../types/tool-context.js';
+import { aBoolean, aListOf, aName, anHttpUrl, anObject, aString, type Rule, shape } from '../util/check-options.js';
 
 interface Common extends SourceOptions<Tool> {
   /** Believe the server's read-only and idempotent hints. Without this, each of its tools is a `write`. */

@@ -1,14 +1,14 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/server';
-import { isParked } from '../call/waiting.js';
-import { isTextType, textOfBase64 } from '../core/attachments.js';
-import { canonicalJson } from '../core/canonical-json.js';
-import { ToolError } from '../core/errors.js';
-import { isObject, isPlainObject, parseOrUndefined } from '../core/json.js';
-import type { Call, Run } from '../core/run.js';
-import { pickFields } from '../plan/show.js';
-import type { PlanStep } from '../plan/syntax.js';
+import { isParked } from '../features/waiting/kinds.js';
+import { pickFields } from '../plan/evaluate/show.js';
+import type { PlanStep } from '../plan/parse/syntax.js';
 import { writesNote } from '../prompt/summary.js';
 import { parseKeepingIds, withExactIds } from '../remote/json.js';
+import { isTextType, textOfBase64 } from '../types/attachments.js';
+import { ToolError } from '../types/errors.js';
+import type { Call, Run } from '../types/run.js';
+import { canonicalJson } from '../util/canonical-json.js';
+import { isObject, isPlainObject, parseOrUndefined } from '../util/json.js';
 
 /** A tool's result that reaches an MCP client as these blocks, such as an image, and not as JSON text. */
 export function mcpContent(blocks: ContentBlock[]): { mcpContent: ContentBlock[] } {

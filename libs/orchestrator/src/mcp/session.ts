@@ -7,8 +7,8 @@ import {
   type Transport,
 } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
-import { pick } from '../core/json.js';
 import { neverConnected } from '../remote/unreached.js';
+import { pick } from '../util/json.js';
 import type { McpSource } from './options.js';
 
 const CONNECT_TIMEOUT_MS = 30_000;

@@ -7,8 +7,21 @@ import {
   type ServerContext,
   type Tool,
 } from '@modelcontextprotocol/server';
-import { canonicalJson } from '../core/canonical-json.js';
-import { EFFECTS } from '../core/effects.js';
+import type { ClientRequest } from '../features/retries/client-request.js';
+import type { NewRuns } from '../host/new-runs.js';
+import { clientMessage } from '../http/client-view.js';
+import { PLAN_TOOL } from '../prompt/plan-tool.js';
+import { portableSchema } from '../providers/portable-schema.js';
+import type { RunSettings } from '../run/active-run.js';
+import { RunStop } from '../run/run-stop.js';
+import type { RunOptions } from '../run/settings/options.js';
+import type { RunEvent } from '../run/state/events.js';
+import type { GivenPlan } from '../run/steps/run-steps.js';
+import { isTooDeep } from '../schema/arguments/parse-arguments.js';
+import type { JsonSchema } from '../schema/validator.js';
+import { RUN_PLAN } from '../tools/create-tool.js';
+import { SEARCH_TOOLS } from '../tools/search/search-tool.js';
+import { EFFECTS } from '../types/effects.js';
 import {
   ConfigurationError,
   OrchestratorError,
@@ -16,24 +29,11 @@ import {
   RefusalError,
   RunError,
   type RunErrorCode,
-} from '../core/errors.js';
-import { isObject, type Json } from '../core/json.js';
-import { logFailure } from '../core/log.js';
-import type { Run } from '../core/run.js';
-import type { NewRuns } from '../durable/new-runs.js';
-import type { ClientRequest } from '../durable/retries/client-request.js';
-import { clientMessage } from '../http/client-view.js';
-import { PLAN_TOOL } from '../prompt/plan-tool.js';
-import { portableSchema } from '../providers/portable-schema.js';
-import type { RunSettings } from '../run/active-run.js';
-import type { RunEvent } from '../run/events.js';
-import type { RunOptions } from '../run/options.js';
-import type { GivenPlan } from '../run/run-steps.js';
-import { RunStop } from '../run/run-stop.js';
-import { isTooDeep } from '../schema/parse-arguments.js';
-import type { JsonSchema } from '../schema/validator.js';
-import { RUN_PLAN } from '../tools/create-tool.js';
-import { SEARCH_TOOLS } from '../tools/search/search-tool.js';
+} from '../types/errors.js';
+import type { Run } from '../types/run.js';
+import { canonicalJson } from '../util/canonical-json.js';
+import { isObject, type Json } from '../util/json.js';
+import { logFailure } from '../util/log.js';
 import { callResult, planResult, refusal } from './results.js';
 
 export interface ServerParts {

@@ -1,7 +1,7 @@
 import { catchError, defer, isObservable, tap, throwError } from 'rxjs';
-import { aListOf, aString, rule } from '../core/check-options.js';
-import { ModelError } from '../core/errors.js';
-import { messageOf } from '../core/text.js';
+import { ModelError } from '../types/errors.js';
+import { aListOf, aString, rule } from '../util/check-options.js';
+import { messageOf } from '../util/text.js';
 import { type ChatModel, type Reply, wrapModel } from './model.js';
 import { saysTooLong } from './too-long.js';
 

@@ -1,8 +1,8 @@
 import { catchError, defer, type Observable } from 'rxjs';
-import { ModelError } from '../core/errors.js';
-import { logWarning } from '../core/log.js';
-import type { Usage } from '../core/run.js';
-import { addUsage } from '../core/usage.js';
+import { ModelError } from '../types/errors.js';
+import type { Usage } from '../types/run.js';
+import { addUsage } from '../types/usage.js';
+import { logWarning } from '../util/log.js';
 import { type ChatModel, mapReply, type ModelEvent, type ModelRequest } from './model.js';
 
 /** For one run: once the first model has failed, the second answers until the run ends. */

@@ -1,9 +1,9 @@
-import { ownValue, parseKeepingDigits } from '../core/json.js';
-import { bareToolName } from '../core/portable-names.js';
-import { looseName } from '../core/text.js';
+import { readableJson } from '../schema/arguments/loose-json.js';
+import { isTooDeep } from '../schema/arguments/parse-arguments.js';
 import { alternativesOf, jsonTypeOf, typesOf } from '../schema/inspect.js';
-import { readableJson } from '../schema/loose-json.js';
-import { isTooDeep } from '../schema/parse-arguments.js';
+import { ownValue, parseKeepingDigits } from '../util/json.js';
+import { bareToolName } from '../util/portable-names.js';
+import { looseName } from '../util/text.js';
 import type { ModelCall, OpenAITool } from './model.js';
 
 // A server without the right parser leaves a model's calls in its text, in the syntax of that model's family.

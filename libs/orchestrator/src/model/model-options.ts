@@ -10,9 +10,9 @@ import {
   rule,
   type Rule,
   shape,
-} from '../core/check-options.js';
-import { isObject, isPlainObject, pick } from '../core/json.js';
-import { quote } from '../core/text.js';
+} from '../util/check-options.js';
+import { isObject, isPlainObject, pick } from '../util/json.js';
+import { quote } from '../util/text.js';
 import type { ChatModel, ModelOptions, ModelSettings } from './model.js';
 
 export type ModelOverride = Partial<ModelOptions> | ChatModel;

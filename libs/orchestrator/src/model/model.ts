@@ -1,8 +1,8 @@
 import { map, type MonoTypeOperatorFunction, type Observable } from 'rxjs';
-import { ModelError } from '../core/errors.js';
-import type { Message } from '../core/messages.js';
-import type { Usage } from '../core/run.js';
 import type { JsonSchema } from '../schema/validator.js';
+import { ModelError } from '../types/errors.js';
+import type { Message } from '../types/messages.js';
+import type { Usage } from '../types/run.js';
 
 export interface OpenAITool {
   type: 'function';

@@ -1,7 +1,7 @@
 import { type Observable, throwError } from 'rxjs';
-import { overlay, shape } from '../core/check-options.js';
-import { ConfigurationError, ModelError } from '../core/errors.js';
-import { pick, withoutUndefined } from '../core/json.js';
+import { ConfigurationError, ModelError } from '../types/errors.js';
+import { overlay, shape } from '../util/check-options.js';
+import { pick, withoutUndefined } from '../util/json.js';
 import { withCheckedReplies } from './checked-replies.js';
 import { FallbackModel } from './fallback-model.js';
 import { isChatModel, type ModelOverride, SETTINGS_RULES, settingsOf } from './model-options.js';

@@ -1,7 +1,7 @@
 import { defer, tap } from 'rxjs';
-import { attachmentsIn, withoutImages } from '../core/attachments.js';
-import { ConfigurationError, ModelError } from '../core/errors.js';
-import type { Usage } from '../core/run.js';
+import { attachmentsIn, withoutImages } from '../types/attachments.js';
+import { ConfigurationError, ModelError } from '../types/errors.js';
+import type { Usage } from '../types/run.js';
 import {
   type ChatModel,
   mapReply,

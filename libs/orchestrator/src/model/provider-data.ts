@@ -1,6 +1,6 @@
-import { withoutUndefined } from '../core/json.js';
-import { type Message, type Origin, withoutOrigin, withoutProviderData } from '../core/messages.js';
-import { digestOf } from '../core/portable-names.js';
+import { type Message, type Origin, withoutOrigin, withoutProviderData } from '../types/messages.js';
+import { withoutUndefined } from '../util/json.js';
+import { digestOf } from '../util/portable-names.js';
 import { type ChatModel, mapReply, type Reply, wrapModel } from './model.js';
 
 /**

@@ -1,7 +1,7 @@
 import { catchError } from 'rxjs';
-import { attachmentsIn, withNotesForImages } from '../core/attachments.js';
-import { ModelError } from '../core/errors.js';
-import type { Message } from '../core/messages.js';
+import { attachmentsIn, withNotesForImages } from '../types/attachments.js';
+import { ModelError } from '../types/errors.js';
+import type { Message } from '../types/messages.js';
 import { type ChatModel, wrapModel } from './model.js';
 
 const NOT_SHOWN = '(The tool gave an image here, which this model cannot be shown.)';

@@ -1,8 +1,8 @@
 import { defer, type Observable, retry, timer } from 'rxjs';
-import { ModelError, type ModelErrorCode } from '../core/errors.js';
-import { isObject } from '../core/json.js';
-import type { Usage } from '../core/run.js';
-import { addUsage } from '../core/usage.js';
+import { ModelError, type ModelErrorCode } from '../types/errors.js';
+import type { Usage } from '../types/run.js';
+import { addUsage } from '../types/usage.js';
+import { isObject } from '../util/json.js';
 import { type ChatModel, mapReply, type ModelEvent, type Reply, wrapModel } from './model.js';
 
 const FIRST_DELAY_MS = 400;

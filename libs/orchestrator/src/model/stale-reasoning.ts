@@ -1,7 +1,7 @@
 import { catchError } from 'rxjs';
-import { ModelError } from '../core/errors.js';
-import { type Message, withoutProviderData } from '../core/messages.js';
-import { digestOf } from '../core/portable-names.js';
+import { ModelError } from '../types/errors.js';
+import { type Message, withoutProviderData } from '../types/messages.js';
+import { digestOf } from '../util/portable-names.js';
 import { type ChatModel, wrapModel } from './model.js';
 
 const ABOUT_REASONING = /signature|thinking.{0,20}block|encrypted.content/i;

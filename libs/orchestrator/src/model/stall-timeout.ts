@@ -1,5 +1,5 @@
 import { Observable } from 'rxjs';
-import { ModelError } from '../core/errors.js';
+import { ModelError } from '../types/errors.js';
 import { type ChatModel, type ModelEvent, wrapModel } from './model.js';
 
 /** Fails a request on which the model has sent nothing for `timeoutMs`. It aborts any request that ends without a reply. */

@@ -1,4 +1,4 @@
-import { ModelError } from '../core/errors.js';
+import { ModelError } from '../types/errors.js';
 
 const TOO_LONG = new RegExp(
   [

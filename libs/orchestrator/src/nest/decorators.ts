@@ -1,8 +1,8 @@
-import { NEST_KEYS } from '../core/package-internals.js';
-import type { ToolContext } from '../core/tool-context.js';
-import type { ArgDeclaration, ArgOptions } from '../schema/arg-validator.js';
+import type { ArgDeclaration, ArgOptions } from '../schema/dto/arg-validator.js';
 import type { StandardSchema } from '../schema/validator.js';
 import type { Dependency, ToolOptions } from '../tools/tool.js';
+import type { ToolContext } from '../types/tool-context.js';
+import { NEST_KEYS } from '../util/package-internals.js';
 
 /** What the decorators recorded about one method. */
 export interface ToolMetadata {

@@ -1,4 +1,4 @@
-import { NEST_KEYS } from '../core/package-internals.js';
+import { NEST_KEYS } from '../util/package-internals.js';
 
 /** The types that the exception filter which takes this error names. `filters` are classes or instances, as they were declared. */
 export function caughtTypesOf(filters: readonly object[], error: unknown): Function[] | undefined {

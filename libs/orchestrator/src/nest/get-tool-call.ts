@@ -1,6 +1,6 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import type { ToolCall } from '../core/tool-context.js';
 import type { HandledCall } from '../tools/tool.js';
+import type { ToolCall } from '../types/tool-context.js';
 import { exchangeOf } from './request/exchange.js';
 import type { Credentials } from './sign-in.js';
 

@@ -1,7 +1,7 @@
 import { map, Observable, type Observer, type Operator, Subscriber, type Subscription } from 'rxjs';
-import { lazyCopy } from '../core/lazy-copy.js';
-import { logFailure } from '../core/log.js';
-import type { RunEvent } from '../run/events.js';
+import type { RunEvent } from '../run/state/events.js';
+import { lazyCopy } from '../util/lazy-copy.js';
+import { logFailure } from '../util/log.js';
 
 /**
  * Events for the application's own code. Each subscriber gets a copy of its own, so it can change neither the run nor

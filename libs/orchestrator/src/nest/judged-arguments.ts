@@ -1,5 +1,5 @@
-import { deepCopy, isObject, isSameJson } from '../core/json.js';
 import type { HandledCall } from '../tools/tool.js';
+import { deepCopy, isObject, isSameJson } from '../util/json.js';
 
 /**
  * Interceptors run after a call has been judged for approval, so one that rewrites an argument would run what nobody has seen.

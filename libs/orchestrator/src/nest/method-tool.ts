@@ -1,9 +1,9 @@
 import type { Type } from '@nestjs/common';
-import { overlay } from '../core/check-options.js';
-import { ConfigurationError } from '../core/errors.js';
-import { NEST_KEYS } from '../core/package-internals.js';
 import type { ToolDeclaration } from '../tools/create-tool.js';
 import type { ToolOptions } from '../tools/tool.js';
+import { ConfigurationError } from '../types/errors.js';
+import { overlay } from '../util/check-options.js';
+import { NEST_KEYS } from '../util/package-internals.js';
 import type { ToolMetadata } from './decorators.js';
 import { hookedMethod } from './request/hooks.js';
 import { resilienceOf } from './resilient.decorator.js';

@@ -1,12 +1,12 @@
-import { aBoolean, aCount, aFunction, aListOf, notAnOption, orFalse, rule, shape } from '../core/check-options.js';
-import { type CapacityOptions, checkCapacity } from '../durable/capacity.js';
-import { aStore, type RunStore } from '../durable/store.js';
+import { type CapacityOptions, checkCapacity } from '../host/capacity.js';
 import { CONNECTION_RULES } from '../model/model-options.js';
-import type { Plan } from '../plan/syntax.js';
-import { DEFAULTS_RULES, type RunDefaults } from '../run/options.js';
+import type { Plan } from '../plan/parse/syntax.js';
+import { DEFAULTS_RULES, type RunDefaults } from '../run/settings/options.js';
+import { aStore, type RunStore } from '../store/store.js';
 import type { TelemetryOptions } from '../telemetry/telemetry.js';
 import type { ToolDefinition } from '../tools/registry.js';
 import { type RoutingOptions, routingRule } from '../tools/search/options.js';
+import { aBoolean, aCount, aFunction, aListOf, notAnOption, orFalse, rule, shape } from '../util/check-options.js';
 import type { SignInOptions } from './sign-in.js';
 import type { WorkerOptions } from './worker-pool.js';
 

@@ -1,22 +1,22 @@
 import { Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
-import type { PendingApproval, RunSummary } from '../core/lists.js';
-import type { RunInput } from '../core/messages.js';
-import type { CallAnswer, Run, RunUser, UnknownCall } from '../core/run.js';
-import { NewRuns } from '../durable/new-runs.js';
-import { Retention, type RunAges } from '../durable/retention.js';
-import type { RunQuery } from '../durable/run-lists.js';
-import { StoreAccess } from '../durable/store-access.js';
-import { type AsUser, type Conversation, type ResumeOptions, StoredRuns } from '../durable/stored-runs.js';
-import { callsInDoubtOfAll } from '../durable/unknown-calls.js';
-import type { Plan } from '../plan/syntax.js';
-import type { RunEvent } from '../run/events.js';
-import { toMessages } from '../run/input.js';
-import { checkRunOptions, type RunOptions } from '../run/options.js';
-import { Owners, type Tenant } from '../run/owners.js';
+import { Retention, type RunAges } from '../features/retention/retention.js';
+import { callsInDoubtOfAll } from '../features/writes/unknown-calls.js';
+import { NewRuns } from '../host/new-runs.js';
+import type { RunQuery } from '../host/run-lists.js';
+import { type AsUser, type Conversation, type ResumeOptions, StoredRuns } from '../host/stored-runs.js';
+import type { Plan } from '../plan/parse/syntax.js';
 import { RunFactory } from '../run/run-factory.js';
-import type { OutputOf } from '../schema/output-schema.js';
+import { toMessages } from '../run/settings/input.js';
+import { checkRunOptions, type RunOptions } from '../run/settings/options.js';
+import { Owners, type Tenant } from '../run/settings/owners.js';
+import type { RunEvent } from '../run/state/events.js';
 import type { ResultSchema } from '../schema/read-schema.js';
+import type { OutputOf } from '../schema/results/output-schema.js';
+import { StoreAccess } from '../store/store-access.js';
+import type { PendingApproval, RunSummary } from '../types/lists.js';
+import type { RunInput } from '../types/messages.js';
+import type { CallAnswer, Run, RunUser, UnknownCall } from '../types/run.js';
 import { isolated } from './isolated-events.js';
 
 @Injectable()

@@ -2,8 +2,8 @@ import { type ArgumentMetadata, type PipeTransform, type Type, ValidationPipe } 
 import type { ClassTransformOptions } from 'class-transformer';
 import type { ValidatorOptions } from 'class-validator';
 import { thrownByPipes } from '../call/refusals.js';
-import { deepCopy, filterKeys, isObject } from '../core/json.js';
 import type { HandledCall } from '../tools/tool.js';
+import { deepCopy, filterKeys, isObject } from '../util/json.js';
 
 interface PipeSettings {
   isTransformEnabled: boolean;

@@ -1,5 +1,5 @@
 import { ConsoleLogger } from '@nestjs/common';
-import { currentRunId } from '../core/run-context.js';
+import { currentRunId } from '../util/run-context.js';
 
 /** Nest's console logger, with the run's id in the context of every line that a tool, guard or service logs. */
 export class RunLogger extends ConsoleLogger {

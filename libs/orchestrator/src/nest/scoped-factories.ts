@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
-import { ConfigurationError } from '../core/errors.js';
-import { logWarning } from '../core/log.js';
+import { ConfigurationError } from '../types/errors.js';
+import { logWarning } from '../util/log.js';
 import { classesWithTools } from './decorators.js';
 import type { ProviderWrapper } from './tool-host.js';
 

@@ -1,6 +1,6 @@
 import { Module, type OnModuleDestroy } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { LocalClaims } from '../durable/local-claims.js';
+import { LocalClaims } from '../host/local-claims.js';
 
 /** Stops the runs, and waits for their started writes, before any other module closes what those writes use. */
 @Module({ providers: [LocalClaims], exports: [LocalClaims] })

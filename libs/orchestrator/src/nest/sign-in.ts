@@ -1,10 +1,10 @@
 import { type CanActivate, type ExecutionContext, Inject, Injectable, type Type } from '@nestjs/common';
-import { isPlainObject } from '../core/json.js';
-import { logWarning } from '../core/log.js';
-import { type AnyUser, idOf } from '../core/run.js';
-import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import type { Caller } from '../core/tool-context.js';
 import { clientStatusOf } from '../policies/classify-error.js';
+import { type AnyUser, idOf } from '../types/run.js';
+import { ORCHESTRATOR_OPTIONS } from '../types/tokens.js';
+import type { Caller } from '../types/tool-context.js';
+import { isPlainObject } from '../util/json.js';
+import { logWarning } from '../util/log.js';
 import { credentialsIn } from './get-tool-call.js';
 import { joinHeaders } from './request/headers.js';
 

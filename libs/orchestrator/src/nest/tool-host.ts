@@ -1,9 +1,9 @@
 import type { Type } from '@nestjs/common';
 import { type ApplicationConfig, type ContextId, type DiscoveryService, ModuleRef } from '@nestjs/core';
-import { type JsonObject, ownValue } from '../core/json.js';
-import { NEST_KEYS, NEST_PARAMETERS } from '../core/package-internals.js';
-import type { ToolContext } from '../core/tool-context.js';
 import type { Validator } from '../schema/validator.js';
+import type { ToolContext } from '../types/tool-context.js';
+import { type JsonObject, ownValue } from '../util/json.js';
+import { NEST_KEYS, NEST_PARAMETERS } from '../util/package-internals.js';
 
 export type ProviderWrapper = ReturnType<DiscoveryService['getProviders']>[number];
 

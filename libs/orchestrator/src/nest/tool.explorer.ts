@@ -1,9 +1,9 @@
 import { Inject, Injectable, type OnApplicationBootstrap, type OnModuleInit, type Type } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
-import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import { Assistants } from '../run/assistants.js';
-import { checkClassRulesAreSeen } from '../schema/class-rules.js';
+import { Assistants } from '../run/settings/assistants.js';
+import { checkClassRulesAreSeen } from '../schema/results/class-rules.js';
 import { ToolRegistry } from '../tools/registry.js';
+import { ORCHESTRATOR_OPTIONS } from '../types/tokens.js';
 import { CallContexts } from './call-contexts.js';
 import { toolMetadataOf } from './decorators.js';
 import { type Graphql, rootFieldOf } from './graphql/resolver-field.js';

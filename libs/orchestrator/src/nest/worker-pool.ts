@@ -2,9 +2,9 @@ import { availableParallelism } from 'node:os';
 import { isAbsolute } from 'node:path';
 import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import type { Piscina } from 'piscina';
-import { ConfigurationError } from '../core/errors.js';
-import { ORCHESTRATOR_OPTIONS } from '../core/tokens.js';
-import type { ToolContext } from '../core/tool-context.js';
+import { ConfigurationError } from '../types/errors.js';
+import { ORCHESTRATOR_OPTIONS } from '../types/tokens.js';
+import type { ToolContext } from '../types/tool-context.js';
 
 export interface WorkerOptions {
   /** Default: one less than the machine's cores, which leaves one to the event loop. */

@@ -1,9 +1,9 @@
-import { isObject, setOwn, withoutUndefined } from '../core/json.js';
-import { listOf, quote } from '../core/text.js';
 import { isTrue, orNull } from '../schema/foreign/keywords.js';
 import type { Located, SchemaReader } from '../schema/foreign/reader.js';
 import { typesOf } from '../schema/inspect.js';
 import type { JsonSchema } from '../schema/validator.js';
+import { isObject, setOwn, withoutUndefined } from '../util/json.js';
+import { listOf, quote } from '../util/text.js';
 import type { Encoding } from './styles.js';
 
 export const JSON_TYPE = /^(?:[^;]*[/+]json|\*\/\*)\s*(?:;|$)/i;

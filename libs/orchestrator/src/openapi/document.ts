@@ -1,11 +1,11 @@
 import { resolve as resolvePath } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { $RefParser } from '@apidevtools/json-schema-ref-parser';
-import { ConfigurationError } from '../core/errors.js';
-import { isPlainObject } from '../core/json.js';
-import { messageOf } from '../core/text.js';
 import type { Located, Resolver } from '../schema/foreign/reader.js';
 import { pointAt } from '../schema/inspect.js';
+import { ConfigurationError } from '../types/errors.js';
+import { isPlainObject } from '../util/json.js';
+import { messageOf } from '../util/text.js';
 
 export interface Document {
   root: Located & { value: Record<string, any> };

@@ -1,7 +1,7 @@
-import { isObject, type Json, type JsonObject, mapValues, ownValue, rawJSON } from '../core/json.js';
 import { DIGITS } from '../schema/foreign/keywords.js';
 import { pointAt } from '../schema/inspect.js';
 import type { JsonSchema } from '../schema/validator.js';
+import { isObject, type Json, type JsonObject, mapValues, ownValue, rawJSON } from '../util/json.js';
 
 // An `int64` past 2^53 comes out of a result as text, so an argument of that format takes digits too.
 

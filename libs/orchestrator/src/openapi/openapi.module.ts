@@ -1,11 +1,11 @@
 import { ConfigurableModuleBuilder, Inject, Module, type OnModuleInit } from '@nestjs/common';
-import type { JsonObject } from '../core/json.js';
-import { logWarning } from '../core/log.js';
-import { quote } from '../core/text.js';
-import type { ToolContext } from '../core/tool-context.js';
 import { headersFor } from '../remote/headers.js';
 import { configured, declareRemote } from '../remote/source.js';
 import { ToolRegistry } from '../tools/registry.js';
+import type { ToolContext } from '../types/tool-context.js';
+import type { JsonObject } from '../util/json.js';
+import { logWarning } from '../util/log.js';
+import { quote } from '../util/text.js';
 import { loadDocument } from './document.js';
 import { withLongIds } from './long-ids.js';
 import { type ApiOperation, operationsOf } from './operations.js';

@@ -1,8 +1,8 @@
-import { isObject, pick, setOwn } from '../core/json.js';
-import { cut, messageOf } from '../core/text.js';
 import { isTrue } from '../schema/foreign/keywords.js';
 import { followRefs, type Located, SchemaReader } from '../schema/foreign/reader.js';
 import type { JsonSchema } from '../schema/validator.js';
+import { isObject, pick, setOwn } from '../util/json.js';
+import { cut, messageOf } from '../util/text.js';
 import { type Body, JSON_TYPE, withBody } from './body.js';
 import type { Document } from './document.js';
 import type { OpenApiTool } from './options.js';

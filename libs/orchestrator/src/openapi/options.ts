@@ -1,10 +1,10 @@
-import { anHttpUrl, anObject, rule, type Rule, shape } from '../core/check-options.js';
-import type { Effect } from '../core/effects.js';
-import { ConfigurationError } from '../core/errors.js';
-import { isObject } from '../core/json.js';
 import { type RemoteHeaders, remoteHeadersRule } from '../remote/headers.js';
 import { SOURCE_RULES, type SourceOptions } from '../remote/source.js';
 import type { JsonSchema } from '../schema/validator.js';
+import type { Effect } from '../types/effects.js';
+import { ConfigurationError } from '../types/errors.js';
+import { anHttpUrl, anObject, rule, type Rule, shape } from '../util/check-options.js';
+import { isObject } from '../util/json.js';
 
 /** An operation, as `configure` gets it. */
 export interface OpenApiTool {

@@ -1,7 +1,7 @@
 import { hash, randomUUID } from 'node:crypto';
-import { ToolError } from '../core/errors.js';
-import { filterKeys, isPlainObject, type Json, type JsonObject, ownValue } from '../core/json.js';
 import type { JsonSchema } from '../schema/validator.js';
+import { ToolError } from '../types/errors.js';
+import { filterKeys, isPlainObject, type Json, type JsonObject, ownValue } from '../util/json.js';
 import type { Body } from './body.js';
 import type { RequestLayout } from './operations.js';
 import { asPairs, asText, hasFields, inPath, leavesItsPlace } from './styles.js';

@@ -1,17 +1,17 @@
 import { promisify } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
 import type { Dispatcher } from 'undici';
-import { isTextType } from '../core/attachments.js';
-import { CallFailure, ToolError } from '../core/errors.js';
-import { ownValue, pick } from '../core/json.js';
-import { DEFAULT_LIMITS } from '../core/run.js';
-import { cut, orUndefined } from '../core/text.js';
-import { toolContent } from '../core/tool-content.js';
 import { NotCalled } from '../policies/classify-error.js';
 import { agentFor } from '../providers/openai/transport.js';
 import { Credentials } from '../remote/credentials.js';
 import { parseKeepingIds } from '../remote/json.js';
 import { neverConnected, TOO_MANY_REQUESTS, UNREACHABLE } from '../remote/unreached.js';
+import { isTextType } from '../types/attachments.js';
+import { CallFailure, ToolError } from '../types/errors.js';
+import { DEFAULT_LIMITS } from '../types/run.js';
+import { toolContent } from '../types/tool-content.js';
+import { ownValue, pick } from '../util/json.js';
+import { cut, orUndefined } from '../util/text.js';
 import type { RemoteRequest } from './request.js';
 
 const MOST_REDIRECTS = 5;

@@ -1,4 +1,4 @@
-import { isPlainObject, type Json, type JsonObject } from '../core/json.js';
+import { isPlainObject, type Json, type JsonObject } from '../util/json.js';
 
 // How OpenAPI's `style` and `explode` write a value. All text is percent-encoded, so no value can end its own place.
 

@@ -1,10 +1,10 @@
-import { EFFECTS } from '../core/effects.js';
-import type { CallFailure } from '../core/errors.js';
-import type { Call } from '../core/run.js';
 import type { Tool } from '../tools/tool.js';
-import type { Condition } from './conditions.js';
-import type { Reference } from './references.js';
-import { referencesOf, type Template } from './template.js';
+import { EFFECTS } from '../types/effects.js';
+import type { CallFailure } from '../types/errors.js';
+import type { Call } from '../types/run.js';
+import type { Condition } from './evaluate/conditions.js';
+import type { Reference } from './parse/references.js';
+import { referencesOf, type Template } from './parse/template.js';
 
 export interface Need {
   id: string;

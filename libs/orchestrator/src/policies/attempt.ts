@@ -1,10 +1,10 @@
-import { canonicalJson } from '../core/canonical-json.js';
-import { CallFailure } from '../core/errors.js';
-import { isPlainObject } from '../core/json.js';
-import { digestOf } from '../core/portable-names.js';
-import type { CallError } from '../core/run.js';
-import { type StopSignal, within } from '../core/stop-signal.js';
-import type { ToolContext } from '../core/tool-context.js';
+import { CallFailure } from '../types/errors.js';
+import type { CallError } from '../types/run.js';
+import type { ToolContext } from '../types/tool-context.js';
+import { canonicalJson } from '../util/canonical-json.js';
+import { isPlainObject } from '../util/json.js';
+import { digestOf } from '../util/portable-names.js';
+import { type StopSignal, within } from '../util/stop-signal.js';
 import { toCallError } from './classify-error.js';
 import type { KeyFunction } from './options.js';
 import type { Policy } from './policy.js';

@@ -1,6 +1,6 @@
-import { CallFailure } from '../core/errors.js';
-import { digestOf } from '../core/portable-names.js';
-import { setMostRecent } from '../core/recent.js';
+import { CallFailure } from '../types/errors.js';
+import { digestOf } from '../util/portable-names.js';
+import { setMostRecent } from '../util/recent.js';
 import { laneOf, type PolicyStage } from './attempt.js';
 import { isOutage } from './classify-error.js';
 import type { BreakerSettings } from './options.js';

@@ -1,9 +1,9 @@
 import { STATUS_CODES } from 'node:http';
-import { CallFailure, ToolError } from '../core/errors.js';
-import { filterKeys, isObject, pick } from '../core/json.js';
-import type { CallError } from '../core/run.js';
-import { cut, messageOf, orUndefined } from '../core/text.js';
-import { toJson } from '../schema/to-json.js';
+import { toJson } from '../schema/results/to-json.js';
+import { CallFailure, ToolError } from '../types/errors.js';
+import type { CallError } from '../types/run.js';
+import { filterKeys, isObject, pick } from '../util/json.js';
+import { cut, messageOf, orUndefined } from '../util/text.js';
 
 const MOST_BODY_CHARS = 4_000;
 

@@ -1,4 +1,4 @@
-import { EFFECTS } from '../core/effects.js';
+import { EFFECTS } from '../types/effects.js';
 import { laneOf, type PolicyStage, withPermit } from './attempt.js';
 
 /** A read that has not ended after this many of its timeouts is given up for lost. */

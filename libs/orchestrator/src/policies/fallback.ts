@@ -1,5 +1,5 @@
-import { CallFailure } from '../core/errors.js';
-import { deepCopy } from '../core/json.js';
+import { CallFailure } from '../types/errors.js';
+import { deepCopy } from '../util/json.js';
 import type { PolicyStage } from './attempt.js';
 import { isOutage } from './classify-error.js';
 import type { FallbackFunction } from './options.js';

@@ -1,5 +1,5 @@
-import { aCount, aDelay, aDuration, aFunction, aName, anything, orFalse, rule, shape } from '../core/check-options.js';
-import type { ToolContext } from '../core/tool-context.js';
+import type { ToolContext } from '../types/tool-context.js';
+import { aCount, aDelay, aDuration, aFunction, aName, anything, orFalse, rule, shape } from '../util/check-options.js';
 
 /** Splits a breaker or a limit, by tenant or by record. */
 export type KeyFunction = (args: any, call: ToolContext) => string | number | Promise<string | number>;

@@ -1,6 +1,6 @@
-import { overlay, shape } from '../core/check-options.js';
-import { type Effect, EFFECTS } from '../core/effects.js';
-import { ConfigurationError } from '../core/errors.js';
+import { type Effect, EFFECTS } from '../types/effects.js';
+import { ConfigurationError } from '../types/errors.js';
+import { overlay, shape } from '../util/check-options.js';
 import { Breaker, type SharedBreakers } from './breaker.js';
 import { isBusinessError } from './classify-error.js';
 import {

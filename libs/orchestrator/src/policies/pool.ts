@@ -1,5 +1,5 @@
-import { CallFailure } from '../core/errors.js';
-import { Slots } from '../core/slots.js';
+import { CallFailure } from '../types/errors.js';
+import { Slots } from '../util/slots.js';
 import type { GuardedCall } from './attempt.js';
 import { RecentUses } from './recent-uses.js';
 

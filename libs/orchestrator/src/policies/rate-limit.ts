@@ -1,7 +1,7 @@
 import { firstValueFrom, timer } from 'rxjs';
-import { CallFailure } from '../core/errors.js';
-import { digestOf } from '../core/portable-names.js';
-import { failOnStop, untilStopped } from '../core/stop-signal.js';
+import { CallFailure } from '../types/errors.js';
+import { digestOf } from '../util/portable-names.js';
+import { failOnStop, untilStopped } from '../util/stop-signal.js';
 import { laneOf, type PolicyStage, withPermit } from './attempt.js';
 import { tooBusy } from './pool.js';
 

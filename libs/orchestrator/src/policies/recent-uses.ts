@@ -1,4 +1,4 @@
-import { Fifo } from '../core/fifo.js';
+import { Fifo } from '../util/fifo.js';
 
 /** A key is never forgotten within its period, since that would lift its limit. So past this many, new ones are refused. */
 const MOST_KEYS = 2_000_000;

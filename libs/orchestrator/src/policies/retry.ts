@@ -1,8 +1,8 @@
 import { defer, lastValueFrom, mergeMap, type Observable, retry, throwError, timer } from 'rxjs';
-import { EFFECTS } from '../core/effects.js';
-import { CallFailure } from '../core/errors.js';
-import { deepCopy } from '../core/json.js';
-import { failOnStop, within } from '../core/stop-signal.js';
+import { EFFECTS } from '../types/effects.js';
+import { CallFailure } from '../types/errors.js';
+import { deepCopy } from '../util/json.js';
+import { failOnStop, within } from '../util/stop-signal.js';
 import type { PolicyStage } from './attempt.js';
 import { isOutage, NotCalled, retryAfterMs, toCallError } from './classify-error.js';
 import type { Policy } from './policy.js';

@@ -1,4 +1,4 @@
-import { ConfigurationError } from '../core/errors.js';
+import { ConfigurationError } from '../types/errors.js';
 import { Pool } from './pool.js';
 
 interface NamedPool {

@@ -1,7 +1,7 @@
 import { fromEvent, isObservable, lastValueFrom, type Observable, takeUntil } from 'rxjs';
-import { CallFailure } from '../core/errors.js';
-import type { StopSignal } from '../core/stop-signal.js';
-import type { ToolContext } from '../core/tool-context.js';
+import { CallFailure } from '../types/errors.js';
+import type { ToolContext } from '../types/tool-context.js';
+import type { StopSignal } from '../util/stop-signal.js';
 import type { GuardedCall, OnEntry } from './attempt.js';
 
 /** Progress does not keep an attempt going for longer than this. */

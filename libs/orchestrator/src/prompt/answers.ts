@@ -1,6 +1,11 @@
 import { NEW_MESSAGE_INSTEAD } from '../call/outcome.js';
-import { outcomeSoFar } from '../call/waiting.js';
-import { shownBy } from '../call/workflow-outcome.js';
+import { outcomeSoFar } from '../features/waiting/kinds.js';
+import { shownBy } from '../features/workflow/outcome.js';
+import type { CallRequest } from '../plan/compile/compile.js';
+import type { Part } from '../plan/compile/reply-graph.js';
+import { HiddenValues } from '../plan/evaluate/hidden-values.js';
+import { pickFields } from '../plan/evaluate/show.js';
+import { notesOnNothing } from '../plan/evaluate/what-references-give.js';
 import {
   callOf,
   type CallRecord,
@@ -10,17 +15,12 @@ import {
   isConditionFalse,
   isPartial,
   leavesOf,
-} from '../core/call-record.js';
-import { EFFECTS } from '../core/effects.js';
-import { type Json, type JsonObject, ownValue, withoutUndefined } from '../core/json.js';
-import { textOf, type ToolMessage } from '../core/messages.js';
-import { bytesOf } from '../core/sizes.js';
-import { cut, listOf } from '../core/text.js';
-import type { CallRequest } from '../plan/compile.js';
-import { HiddenValues } from '../plan/hidden-values.js';
-import type { Part } from '../plan/reply-graph.js';
-import { pickFields } from '../plan/show.js';
-import { notesOnNothing } from '../plan/what-references-give.js';
+} from '../types/call-record.js';
+import { EFFECTS } from '../types/effects.js';
+import { textOf, type ToolMessage } from '../types/messages.js';
+import { type Json, type JsonObject, ownValue, withoutUndefined } from '../util/json.js';
+import { bytesOf } from '../util/sizes.js';
+import { cut, listOf } from '../util/text.js';
 import { type Answer, fitToPrompt } from './by-reference.js';
 import { startOf } from './excerpt.js';
 

@@ -1,7 +1,7 @@
-import type { Json } from '../core/json.js';
-import type { ContentPart } from '../core/messages.js';
-import { bytesOf, LARGE_BYTES, notedSizeOf } from '../core/sizes.js';
-import { cut } from '../core/text.js';
+import type { ContentPart } from '../types/messages.js';
+import type { Json } from '../util/json.js';
+import { bytesOf, LARGE_BYTES, notedSizeOf } from '../util/sizes.js';
+import { cut } from '../util/text.js';
 import { fairShare, isHuge, shapeOfValue, startOf } from './excerpt.js';
 import { mayHoldMedia, Media } from './media.js';
 

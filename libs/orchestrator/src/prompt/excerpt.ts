@@ -1,7 +1,7 @@
-import { isObject, type Json } from '../core/json.js';
-import { bytesOf } from '../core/sizes.js';
-import { cut } from '../core/text.js';
 import { jsonTypeOf } from '../schema/inspect.js';
+import { isObject, type Json } from '../util/json.js';
+import { bytesOf } from '../util/sizes.js';
+import { cut } from '../util/text.js';
 
 const MOST_KEYS = 30;
 const HUGE_BYTES = 1_000_000;

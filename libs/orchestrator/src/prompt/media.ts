@@ -1,7 +1,7 @@
-import { withTrueImageType } from '../core/attachments.js';
-import { isObject, type Json, type JsonObject, setOwn } from '../core/json.js';
-import type { ContentPart } from '../core/messages.js';
-import { BASE64, IMAGE_TYPE, isContentKey, withoutContent } from '../core/tool-content.js';
+import { withTrueImageType } from '../types/attachments.js';
+import type { ContentPart } from '../types/messages.js';
+import { BASE64, IMAGE_TYPE, isContentKey, withoutContent } from '../types/tool-content.js';
+import { isObject, type Json, type JsonObject, setOwn } from '../util/json.js';
 
 /** Anthropic and Bedrock take no more in one request. */
 const MOST_IMAGES = 20;

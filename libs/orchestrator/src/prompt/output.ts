@@ -1,10 +1,10 @@
-import type { JsonObject } from '../core/json.js';
-import { cut, messageOf } from '../core/text.js';
-import { readableJson } from '../schema/loose-json.js';
-import type { OutputValidator } from '../schema/output-schema.js';
-import { parseJson } from '../schema/parse-arguments.js';
-import { describeProblems } from '../schema/problems.js';
-import { repair } from '../schema/repair.js';
+import { readableJson } from '../schema/arguments/loose-json.js';
+import { parseJson } from '../schema/arguments/parse-arguments.js';
+import { describeProblems } from '../schema/arguments/problems.js';
+import { repair } from '../schema/arguments/repair.js';
+import type { OutputValidator } from '../schema/results/output-schema.js';
+import type { JsonObject } from '../util/json.js';
+import { cut, messageOf } from '../util/text.js';
 
 export const MOST_CORRECTIONS = 2;
 

@@ -1,5 +1,5 @@
 import type { OpenAITool } from '../model/model.js';
-import { OPERATORS } from '../plan/conditions.js';
+import { OPERATORS } from '../plan/evaluate/conditions.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
 
 const names = { type: 'array', items: { type: 'string' } };

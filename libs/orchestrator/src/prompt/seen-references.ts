@@ -1,6 +1,6 @@
-import { isObject, type JsonObject, parseOrUndefined } from '../core/json.js';
-import { type Message, textOf } from '../core/messages.js';
-import { likelyReferences } from '../plan/references.js';
+import { likelyReferences } from '../plan/parse/references.js';
+import { type Message, textOf } from '../types/messages.js';
+import { isObject, type JsonObject, parseOrUndefined } from '../util/json.js';
 import { HOW_TO_REFER } from './by-reference.js';
 
 const cache = new WeakMap<Message, string[]>();

@@ -1,11 +1,11 @@
 import { catchError } from 'rxjs';
-import { attachmentsIn, isAttachment, withNotesForImages } from '../core/attachments.js';
-import type { CallRecord, CallRecords } from '../core/call-record.js';
-import { isObject, type Json, type JsonObject, parseOrUndefined } from '../core/json.js';
-import { type AssistantMessage, type Message, textOf } from '../core/messages.js';
-import { bytesOf } from '../core/sizes.js';
 import { type ChatModel, wrapModel } from '../model/model.js';
 import { isTooLong } from '../model/too-long.js';
+import { attachmentsIn, isAttachment, withNotesForImages } from '../types/attachments.js';
+import type { CallRecord, CallRecords } from '../types/call-record.js';
+import { type AssistantMessage, type Message, textOf } from '../types/messages.js';
+import { isObject, type Json, type JsonObject, parseOrUndefined } from '../util/json.js';
+import { bytesOf } from '../util/sizes.js';
 import { isAnswerWithHead } from './answers.js';
 import { byReference, LEAST_CHARS } from './by-reference.js';
 import { fairShare, startOf } from './excerpt.js';

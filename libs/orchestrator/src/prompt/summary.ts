@@ -1,7 +1,7 @@
 import { listCalls } from '../call/list-calls.js';
-import type { CallRecords } from '../core/call-record.js';
-import type { Call, CallStatus, LimitName } from '../core/run.js';
-import { listOf } from '../core/text.js';
+import type { CallRecords } from '../types/call-record.js';
+import type { Call, CallStatus, LimitName } from '../types/run.js';
+import { listOf } from '../util/text.js';
 
 export const SUMMARY_INSTRUCTION =
   "No more tools can be called. In the user's language, say what was done and found, and what is still not done.";

@@ -1,5 +1,5 @@
-import { isObject, parseOrUndefined } from '../core/json.js';
-import { StreamedObjects } from '../plan/streamed-json.js';
+import { StreamedObjects } from '../features/early-start/streamed-json.js';
+import { isObject, parseOrUndefined } from '../util/json.js';
 
 const isEmptyObject = (text: string): boolean => /^\s*\{\s*\}\s*$/.test(text);
 

@@ -1,9 +1,9 @@
 import { inspect } from 'node:util';
-import { ModelError, type ModelErrorCode } from '../core/errors.js';
-import { parseOrUndefined, pick } from '../core/json.js';
-import { cut, messageOf } from '../core/text.js';
 import { saysTooLong } from '../model/too-long.js';
 import { retryAfterMs } from '../policies/classify-error.js';
+import { ModelError, type ModelErrorCode } from '../types/errors.js';
+import { parseOrUndefined, pick } from '../util/json.js';
+import { cut, messageOf } from '../util/text.js';
 
 /** A server's no, as a status or inside a reply that began with 200. */
 export class Refusal extends Error {

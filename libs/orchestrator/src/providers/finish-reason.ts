@@ -1,7 +1,7 @@
-import { ModelError } from '../core/errors.js';
-import { isObject, parseOrUndefined } from '../core/json.js';
-import { cut } from '../core/text.js';
 import type { Reply } from '../model/model.js';
+import { ModelError } from '../types/errors.js';
+import { isObject, parseOrUndefined } from '../util/json.js';
+import { cut } from '../util/text.js';
 import { Refusal } from './explain-error.js';
 
 const FINISHED = /^(?:|stop|stop_sequence|end_turn|eos|tool[_-]calls|tool_use|function_call)$/;

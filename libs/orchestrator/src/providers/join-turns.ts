@@ -1,4 +1,4 @@
-import type { AssistantMessage, ContentPart, Message, PromptMessage } from '../core/messages.js';
+import type { AssistantMessage, ContentPart, Message, PromptMessage } from '../types/messages.js';
 
 const partsOf = (content: Message['content']): ContentPart[] =>
   Array.isArray(content) ? content : [{ type: 'text', text: content ?? '' }];

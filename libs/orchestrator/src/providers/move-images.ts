@@ -1,5 +1,5 @@
-import { isAttachment } from '../core/attachments.js';
-import { type AssistantMessage, type ContentPart, type Message, textOf } from '../core/messages.js';
+import { isAttachment } from '../types/attachments.js';
+import { type AssistantMessage, type ContentPart, type Message, textOf } from '../types/messages.js';
 
 const IMAGES_NOTE: ContentPart = {
   type: 'text',

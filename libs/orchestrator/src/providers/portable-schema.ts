@@ -1,8 +1,8 @@
-import { isObject, setOwn } from '../core/json.js';
-import { plainField, portableField } from '../core/portable-names.js';
-import { cut, quote } from '../core/text.js';
 import { constantsOf, dereference, typesOf } from '../schema/inspect.js';
 import type { JsonSchema } from '../schema/validator.js';
+import { isObject, setOwn } from '../util/json.js';
+import { plainField, portableField } from '../util/portable-names.js';
+import { cut, quote } from '../util/text.js';
 
 // One keyword that a provider refuses fails the whole request, so these are told in words.
 const HINTS = [

@@ -1,8 +1,8 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
-import { anObject, type Rule } from '../core/check-options.js';
-import { logFailure } from '../core/log.js';
-import type { ToolContext } from '../core/tool-context.js';
 import { isBusinessError, NotCalled } from '../policies/classify-error.js';
+import type { ToolContext } from '../types/tool-context.js';
+import { anObject, type Rule } from '../util/check-options.js';
+import { logFailure } from '../util/log.js';
 
 type HeaderValues = Record<string, string | undefined>;
 

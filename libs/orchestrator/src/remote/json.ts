@@ -1,5 +1,5 @@
-import { canonicalJson } from '../core/canonical-json.js';
-import { isObject, mapValues, parseOrUndefined } from '../core/json.js';
+import { canonicalJson } from '../util/canonical-json.js';
+import { isObject, mapValues, parseOrUndefined } from '../util/json.js';
 
 /** A 19-digit id would be rounded as a number, so it becomes text. Text that is no JSON stays as it is. */
 export function parseKeepingIds(text: string): unknown {

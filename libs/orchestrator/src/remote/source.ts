@@ -1,9 +1,9 @@
-import { aFunction, aString } from '../core/check-options.js';
-import { ConfigurationError } from '../core/errors.js';
 import { remoteValidator } from '../schema/json-schema.js';
 import type { JsonSchema } from '../schema/validator.js';
 import type { ToolDeclaration } from '../tools/create-tool.js';
 import type { ToolDefinition, ToolRegistry } from '../tools/registry.js';
+import { ConfigurationError } from '../types/errors.js';
+import { aFunction, aString } from '../util/check-options.js';
 
 /** What every source of remote tools takes. */
 export interface SourceOptions<Listed> {

@@ -1,4 +1,4 @@
-import { isObject } from '../core/json.js';
+import { isObject } from '../util/json.js';
 
 /** These come before a byte of the request is sent. */
 const NO_CONNECTION =

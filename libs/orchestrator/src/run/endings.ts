@@ -1,20 +1,20 @@
+import { describeProgress } from '../prompt/summary.js';
 import {
   ModelError,
   type OrchestratorError,
-  RefusalError,
+  type RefusalError,
   RunError,
   type RunErrorCode,
   StoreError,
-} from '../core/errors.js';
-import { pick } from '../core/json.js';
-import { logFailure } from '../core/log.js';
-import type { LimitName, Run } from '../core/run.js';
-import { describeProgress } from '../prompt/summary.js';
+} from '../types/errors.js';
+import type { LimitName, Run } from '../types/run.js';
+import { pick } from '../util/json.js';
+import { logFailure } from '../util/log.js';
 import type { ActiveRun } from './active-run.js';
-import type { Ending } from './facts.js';
-import { HookError } from './run-hooks.js';
+import { HookError } from './hooks/user-hooks.js';
 import { STOP_MESSAGES } from './run-stop.js';
-import { toRun } from './view.js';
+import type { Ending } from './state/facts.js';
+import { toRun } from './state/view.js';
 
 export function limitReached({ calls }: ActiveRun, limit: LimitName): Ending {
   return { status: 'limit_reached', limit, text: describeProgress(calls, limit) };

@@ -1,10 +1,10 @@
-import type { Settlement } from '../call/answer.js';
-import type { UnknownWrite } from '../call/ledger/unknown-writes.js';
-import type { CallRecords, Fingerprints } from '../core/call-record.js';
-import type { Message } from '../core/messages.js';
-import type { HistorySummary } from '../prompt/history-summary.js';
-import type { Listener, RunEvent } from './events.js';
-import type { Fact, Stamped } from './facts.js';
+import type { HistorySummary } from '../features/conversation/history-summary.js';
+import type { Settlement } from '../features/waiting/answer.js';
+import type { UnknownWrite } from '../features/writes/ledger/unknown-writes.js';
+import type { CallRecords, Fingerprints } from '../types/call-record.js';
+import type { Message } from '../types/messages.js';
+import type { Listener, RunEvent } from './state/events.js';
+import type { Fact, Stamped } from './state/facts.js';
 
 export interface PastRun {
   position: number;

@@ -1,5 +1,5 @@
-import type { Call, CallStatus } from '../core/run.js';
-import { cut } from '../core/text.js';
+import type { Call, CallStatus } from '../types/run.js';
+import { cut } from '../util/text.js';
 
 const STYLES: Record<CallStatus, string> = {
   ok: 'fill:#d9f2df,stroke:#1a7f37',

@@ -1,5 +1,5 @@
-import { CallFailure, OrchestratorError, type RunErrorCode } from '../core/errors.js';
-import { StopSignal } from '../core/stop-signal.js';
+import { CallFailure, OrchestratorError, type RunErrorCode } from '../types/errors.js';
+import { StopSignal } from '../util/stop-signal.js';
 
 export const STOP_MESSAGES = {
   cancelled: 'The run was cancelled.',

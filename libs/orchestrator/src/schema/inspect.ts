@@ -1,5 +1,5 @@
-import { isObject, ownValue } from '../core/json.js';
-import { orUndefined } from '../core/text.js';
+import { isObject, ownValue } from '../util/json.js';
+import { orUndefined } from '../util/text.js';
 import type { JsonSchema } from './validator.js';
 
 const MOST_HOPS = 16;

@@ -1,8 +1,8 @@
 import type { Ajv, ErrorObject, FuncKeywordDefinition, Options, ValidateFunction } from 'ajv';
-import { canonicalJson } from '../core/canonical-json.js';
-import { filterKeys, type JsonObject } from '../core/json.js';
-import onDemand from '../core/on-demand.cjs';
-import { listOf, orUndefined } from '../core/text.js';
+import { canonicalJson } from '../util/canonical-json.js';
+import { filterKeys, type JsonObject } from '../util/json.js';
+import onDemand from '../util/on-demand.cjs';
+import { listOf, orUndefined } from '../util/text.js';
 import type { JsonSchema, Problem, Validator } from './validator.js';
 
 /** Real schemas hold both `\p{L}`, which needs the `u` flag, and `\-`, which it forbids. */

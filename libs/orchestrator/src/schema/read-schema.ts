@@ -1,7 +1,7 @@
-import { isObject } from '../core/json.js';
-import { schemaOfPrimitive } from './dto-converters.js';
-import { dtoSchema } from './dto-schema.js';
-import { dtoValidator } from './dto-validator.js';
+import { isObject } from '../util/json.js';
+import { schemaOfPrimitive } from './dto/dto-converters.js';
+import { dtoSchema } from './dto/dto-schema.js';
+import { dtoValidator } from './dto/dto-validator.js';
 import { jsonSchemaValidator, withoutDialect } from './json-schema.js';
 import { isStandardSchema, standardJsonSchema, standardValidator } from './standard-schema.js';
 import type { DtoClass, JsonSchema, Schema, Validator } from './validator.js';

@@ -1,7 +1,7 @@
 import { Exclude } from 'class-transformer';
 import fc from 'fast-check';
-import { parseJson, WrittenNumber } from './parse-arguments.js';
-import { toJson } from './to-json.js';
+import { parseJson, WrittenNumber } from './arguments/parse-arguments.js';
+import { toJson } from './results/to-json.js';
 
 const seeded = { seed: 23, numRuns: 2_000 };
 

@@ -1,4 +1,4 @@
-import type { JsonObject } from '../core/json.js';
+import type { JsonObject } from '../util/json.js';
 import { withoutDialect } from './json-schema.js';
 import type { JsonSchema, Problem, StandardSchema, Validation, Validator } from './validator.js';
 import { describeZodType, MADE_FROM_TEXT, reviveFromText } from './zod-types.js';

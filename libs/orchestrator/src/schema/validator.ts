@@ -1,4 +1,4 @@
-import type { JsonObject, Path } from '../core/json.js';
+import type { JsonObject, Path } from '../util/json.js';
 
 export type DtoClass = new (...args: any[]) => object;
 

@@ -1,6 +1,6 @@
-import { formatPath, isObject, type JsonObject, ownValue, type Path } from '../core/json.js';
-import onDemand from '../core/on-demand.cjs';
-import { quote } from '../core/text.js';
+import { formatPath, isObject, type JsonObject, ownValue, type Path } from '../util/json.js';
+import onDemand from '../util/on-demand.cjs';
+import { quote } from '../util/text.js';
 import { alternativesOf, constantsOf, itemSchema, typesOf } from './inspect.js';
 import type { JsonSchema, Problem } from './validator.js';
 

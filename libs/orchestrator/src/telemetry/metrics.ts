@@ -1,5 +1,5 @@
 import type * as Api from '@opentelemetry/api';
-import type { Usage } from '../core/run.js';
+import type { Usage } from '../types/run.js';
 
 export type Operation = 'chat' | 'execute_tool' | 'invoke_agent';
 

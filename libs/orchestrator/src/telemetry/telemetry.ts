@@ -1,10 +1,10 @@
 import type * as Api from '@opentelemetry/api';
 import type { CallInFlight, Result } from '../call/call-in-flight.js';
-import { outcomeWhile } from '../call/waiting.js';
-import type { Run, Usage } from '../core/run.js';
-import { cut } from '../core/text.js';
+import { outcomeWhile } from '../features/waiting/kinds.js';
 import type { ModelRequest, Reply } from '../model/model.js';
-import type { AskModel, Hook, HookedRun } from '../run/hook.js';
+import type { AskModel, Hook, HookedRun } from '../run/hooks/wrapper.js';
+import type { Run, Usage } from '../types/run.js';
+import { cut } from '../util/text.js';
 import { Metrics, type Operation, TOKEN_COUNTS } from './metrics.js';
 
 export interface TelemetryOptions {

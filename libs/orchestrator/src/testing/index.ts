@@ -1,4 +1,4 @@
-export { memoryStore } from '../stores/memory/memory-store.js';
+export { memoryStore } from '../store/memory/memory-store.js';
 export type { ContractTest } from './contract.js';
 export { modelContract, type ModelScenario } from './model-contract.js';
 export {

@@ -1,8 +1,8 @@
 import { concatMap, defer, from, type Observable } from 'rxjs';
-import { ModelError } from '../core/errors.js';
 import type { ChatModel, ModelCall, ModelEvent, ModelRequest, ModelSettings, Reply } from '../model/model.js';
-import type { Plan } from '../plan/syntax.js';
+import type { Plan } from '../plan/parse/syntax.js';
 import { RUN_PLAN } from '../tools/create-tool.js';
+import { ModelError } from '../types/errors.js';
 
 /** One reply. A string is a final answer, a list is several calls at once, and an `Error` is a model that fails. */
 export type ScriptedReply = string | Partial<Omit<Reply, 'type'>> | Partial<Omit<Reply, 'type'>>[] | Error;

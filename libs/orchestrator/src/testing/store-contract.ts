@@ -1,7 +1,5 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ApprovalWait } from '../core/call-record.js';
-import type { Owner, Staff } from '../core/owner.js';
 import {
   LAST_POSITION,
   type Lease,
@@ -13,7 +11,9 @@ import {
   type RunStore,
   type StoredFact,
   type TwinClaim,
-} from '../durable/store.js';
+} from '../store/store.js';
+import type { ApprovalWait } from '../types/call-record.js';
+import type { Owner, Staff } from '../types/owner.js';
 import { assertSame, type ContractTest } from './contract.js';
 
 const fact = (text: string): StoredFact => ({ type: 'answer_refused', correction: text, runId: '', at: 1 });

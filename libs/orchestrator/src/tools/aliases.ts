@@ -1,4 +1,4 @@
-import { portableName } from '../core/portable-names.js';
+import { portableName } from '../util/portable-names.js';
 import { RESERVED_NAME } from './create-tool.js';
 
 /** For each tool's name that providers would refuse: the name that models are given, and the way back. */

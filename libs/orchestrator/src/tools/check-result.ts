@@ -1,11 +1,11 @@
-import { CallFailure, InputError } from '../core/errors.js';
-import { deepCopy, type Json, type JsonObject } from '../core/json.js';
+import { isTooDeep, MAX_DEPTH } from '../schema/arguments/parse-arguments.js';
+import { describeProblems } from '../schema/arguments/problems.js';
 import { jsonSchemaValidator } from '../schema/json-schema.js';
-import { type OutputValidator, outputValidator } from '../schema/output-schema.js';
-import { isTooDeep, MAX_DEPTH } from '../schema/parse-arguments.js';
-import { describeProblems } from '../schema/problems.js';
+import { type OutputValidator, outputValidator } from '../schema/results/output-schema.js';
+import { toJson } from '../schema/results/to-json.js';
 import { isStandardSchema } from '../schema/standard-schema.js';
-import { toJson } from '../schema/to-json.js';
+import { CallFailure, InputError } from '../types/errors.js';
+import { deepCopy, type Json, type JsonObject } from '../util/json.js';
 import type { Tool, ToolSpec } from './tool.js';
 
 const schemaValidators = new WeakMap<ToolSpec, OutputValidator>();

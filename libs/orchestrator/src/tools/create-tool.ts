@@ -1,3 +1,10 @@
+import { checkResilience, type ResilienceOptions } from '../policies/options.js';
+import { createPolicy, type ResilienceLayers, type SharedLimits } from '../policies/policy.js';
+import type { SharedPools } from '../policies/shared-pools.js';
+import { resultSchema } from '../schema/read-schema.js';
+import type { Validator } from '../schema/validator.js';
+import { EFFECTS } from '../types/effects.js';
+import { ConfigurationError } from '../types/errors.js';
 import {
   aBoolean,
   aFunction,
@@ -11,16 +18,9 @@ import {
   rule,
   type Rule,
   shape,
-} from '../core/check-options.js';
-import { EFFECTS } from '../core/effects.js';
-import { ConfigurationError } from '../core/errors.js';
-import { isObject } from '../core/json.js';
-import { inWords, quote } from '../core/text.js';
-import { checkResilience, type ResilienceOptions } from '../policies/options.js';
-import { createPolicy, type ResilienceLayers, type SharedLimits } from '../policies/policy.js';
-import type { SharedPools } from '../policies/shared-pools.js';
-import { resultSchema } from '../schema/read-schema.js';
-import type { Validator } from '../schema/validator.js';
+} from '../util/check-options.js';
+import { isObject } from '../util/json.js';
+import { inWords, quote } from '../util/text.js';
 import type { Dependency, Handler, ToolOptions, ToolSpec, UnlinkedTool, WorkflowPlan } from './tool.js';
 
 /** A tool as it was declared, by decorators or at run time. */

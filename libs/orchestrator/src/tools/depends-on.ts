@@ -1,12 +1,12 @@
-import { EFFECTS } from '../core/effects.js';
-import { CallFailure, ConfigurationError } from '../core/errors.js';
-import { filterKeys, ownValue, setOwn } from '../core/json.js';
-import { listOf } from '../core/text.js';
 import type { OpenAITool } from '../model/model.js';
 import { shapeOf } from '../schema/inspect.js';
 import { parsePath, type ValuePath } from '../schema/path/parse.js';
 import { shapeAt, shapeOfAll } from '../schema/path/shape-at.js';
 import type { JsonSchema } from '../schema/validator.js';
+import { EFFECTS } from '../types/effects.js';
+import { CallFailure, ConfigurationError } from '../types/errors.js';
+import { filterKeys, ownValue, setOwn } from '../util/json.js';
+import { listOf } from '../util/text.js';
 import type { Dependency, Tool, ToolSpec, UnlinkedTool } from './tool.js';
 
 export interface Binding {

@@ -1,5 +1,5 @@
-import { bareToolName } from '../core/portable-names.js';
-import { looseName } from '../core/text.js';
+import { bareToolName } from '../util/portable-names.js';
+import { looseName } from '../util/text.js';
 import type { Toolset } from './toolset.js';
 
 /**

@@ -1,5 +1,5 @@
-import { aListOf, aString } from '../core/check-options.js';
-import { logFailure } from '../core/log.js';
+import { aListOf, aString } from '../util/check-options.js';
+import { logFailure } from '../util/log.js';
 import type { Tool } from './tool.js';
 
 export interface ToolPermissions {

@@ -1,11 +1,11 @@
 import type { AsyncResource } from 'node:async_hooks';
-import type { Effect } from '../core/effects.js';
-import type { JsonObject } from '../core/json.js';
-import type { AwaitedCall, CallAnswer } from '../core/run.js';
-import type { Caller, ToolCall, ToolContext } from '../core/tool-context.js';
 import type { Policy } from '../policies/policy.js';
 import type { ResultSchema } from '../schema/read-schema.js';
 import type { JsonSchema, Schema, Validator } from '../schema/validator.js';
+import type { Effect } from '../types/effects.js';
+import type { AwaitedCall, CallAnswer } from '../types/run.js';
+import type { Caller, ToolCall, ToolContext } from '../types/tool-context.js';
+import type { JsonObject } from '../util/json.js';
 import type { Links } from './depends-on.js';
 
 export interface Dependency {

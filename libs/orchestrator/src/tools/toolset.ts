@@ -1,6 +1,6 @@
-import type { CallRecords, PlannedCall } from '../core/call-record.js';
-import { type Message, textOf } from '../core/messages.js';
 import type { OpenAITool } from '../model/model.js';
+import type { CallRecords, PlannedCall } from '../types/call-record.js';
+import { type Message, textOf } from '../types/messages.js';
 import { RUN_PLAN } from './create-tool.js';
 import { everyTool, isAvailable } from './permissions.js';
 import type { ToolRegistry } from './registry.js';

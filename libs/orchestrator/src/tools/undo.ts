@@ -1,5 +1,5 @@
-import { EFFECTS } from '../core/effects.js';
-import type { ConfigurationError } from '../core/errors.js';
+import { EFFECTS } from '../types/effects.js';
+import type { ConfigurationError } from '../types/errors.js';
 import { type Binding, parseBindings, wiring } from './depends-on.js';
 import type { Tool } from './tool.js';
 

@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { getHeapStatistics } from 'node:v8';
 import { HttpStatus } from '@nestjs/common';
-import { bytesOf } from '../../core/sizes.js';
+import { bytesOf } from '../../util/sizes.js';
 
 /** Express's own limit. The number of runs bounds these. */
 const SMALL_BYTES = 100 * 1024;

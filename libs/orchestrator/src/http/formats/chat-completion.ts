@@ -1,9 +1,9 @@
-import { isParked } from '../../call/waiting.js';
-import { InputError } from '../../core/errors.js';
-import { isObject } from '../../core/json.js';
-import { type Message, textOf } from '../../core/messages.js';
-import type { Run, Usage } from '../../core/run.js';
-import { listOf } from '../../core/text.js';
+import { isParked } from '../../features/waiting/kinds.js';
+import { InputError } from '../../types/errors.js';
+import { type Message, textOf } from '../../types/messages.js';
+import type { Run, Usage } from '../../types/run.js';
+import { isObject } from '../../util/json.js';
+import { listOf } from '../../util/text.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
 import { clientMessages, userMessages } from '../run-request.js';

@@ -1,5 +1,5 @@
-import { textOf } from '../../core/messages.js';
-import type { RunEvent } from '../../run/events.js';
+import type { RunEvent } from '../../run/state/events.js';
+import { textOf } from '../../types/messages.js';
 
 /** The text of a run, piece by piece. Text that had no deltas, as in a replayed run or a built summary, comes whole. */
 export class StreamedText {

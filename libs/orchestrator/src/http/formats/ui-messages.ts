@@ -1,6 +1,6 @@
-import { isForOwner, isParked, outcomeWhile } from '../../call/waiting.js';
-import type { Outcome, Run } from '../../core/run.js';
-import type { RunEvent } from '../../run/events.js';
+import { isForOwner, isParked, outcomeWhile } from '../../features/waiting/kinds.js';
+import type { RunEvent } from '../../run/state/events.js';
+import type { Outcome, Run } from '../../types/run.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
 import type { Failure } from '../failures.js';

@@ -1,12 +1,12 @@
-import { isParked } from '../../call/waiting.js';
-import { InputError } from '../../core/errors.js';
-import { isObject, isSameJson } from '../../core/json.js';
-import type { Message } from '../../core/messages.js';
-import type { CallStatus, ClientResult, Decision } from '../../core/run.js';
+import { isParked } from '../../features/waiting/kinds.js';
 import { writesNote } from '../../prompt/summary.js';
-import type { ChatPlace } from '../../run/facts.js';
-import { clientMessages, userMessages } from '../run-request.js';
+import type { ChatPlace } from '../../run/state/facts.js';
+import { InputError } from '../../types/errors.js';
+import type { Message } from '../../types/messages.js';
+import type { CallStatus, ClientResult, Decision } from '../../types/run.js';
+import { isObject, isSameJson } from '../../util/json.js';
 import { fromClientFile } from '../client-files.js';
+import { clientMessages, userMessages } from '../run-request.js';
 
 interface UiPart {
   type: string;

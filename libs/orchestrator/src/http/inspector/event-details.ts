@@ -1,9 +1,9 @@
-import { pick } from '../../core/json.js';
-import { withoutOrigin } from '../../core/messages.js';
 import type { OpenAITool } from '../../model/model.js';
 import { lastSentForms } from '../../model/sent-tools.js';
-import { replyCallId } from '../../plan/reply-graph.js';
-import { PRIVATE, type RunEvent } from '../../run/events.js';
+import { replyCallId } from '../../plan/compile/reply-graph.js';
+import { PRIVATE, type RunEvent } from '../../run/state/events.js';
+import { withoutOrigin } from '../../types/messages.js';
+import { pick } from '../../util/json.js';
 import type { InspectorDetails } from './inspector-types.js';
 
 type Details = InspectorDetails[keyof InspectorDetails];

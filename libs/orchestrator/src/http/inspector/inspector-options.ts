@@ -1,5 +1,5 @@
-import { aBoolean, notAnOption, rule, type Rule, shape } from '../../core/check-options.js';
-import { isObject } from '../../core/json.js';
+import { aBoolean, notAnOption, rule, type Rule, shape } from '../../util/check-options.js';
+import { isObject } from '../../util/json.js';
 
 /** Everyone who passes the guards, nobody, or those whom the function accepts. */
 export type Who = boolean | ((request: any) => boolean | Promise<boolean>);

@@ -1,8 +1,8 @@
-import type { CallTrace } from '../../core/call-trace.js';
-import type { Effect } from '../../core/effects.js';
-import type { Json, JsonObject } from '../../core/json.js';
-import type { Message } from '../../core/messages.js';
-import type { Run, UnknownCall } from '../../core/run.js';
+import type { CallTrace } from '../../types/call-trace.js';
+import type { Effect } from '../../types/effects.js';
+import type { Message } from '../../types/messages.js';
+import type { Run, UnknownCall } from '../../types/run.js';
+import type { Json, JsonObject } from '../../util/json.js';
 import type { ClientEvent } from '../client-events.js';
 
 // What the inspector's routes send. The page is compiled against this file.

@@ -1,11 +1,11 @@
 import { Get, HttpStatus, Inject, Post } from '@nestjs/common';
-import { InputError, RefusalError } from '../../core/errors.js';
-import { isObject, isSameJson } from '../../core/json.js';
-import { isInReach, ownerKey, ownerOf, type Staff } from '../../core/owner.js';
-import type { CallAnswer } from '../../core/run.js';
-import { LocalClaims } from '../../durable/local-claims.js';
-import { callsInDoubtOfAll } from '../../durable/unknown-calls.js';
+import { callsInDoubtOfAll } from '../../features/writes/unknown-calls.js';
+import { LocalClaims } from '../../host/local-claims.js';
 import type { Tool } from '../../tools/tool.js';
+import { InputError, RefusalError } from '../../types/errors.js';
+import { isInReach, ownerKey, ownerOf, type Staff } from '../../types/owner.js';
+import type { CallAnswer } from '../../types/run.js';
+import { isObject, isSameJson } from '../../util/json.js';
 import { Route, Routes, TEXT } from '../route.decorator.js';
 import type { RouteContext } from '../run-responder.js';
 import type { Setup, ToolEntry, UnknownEntry } from './inspector-types.js';

@@ -11,9 +11,9 @@ import type {
   GraphQLType,
   SelectionSetNode,
 } from 'graphql';
-import { ownValue, withoutUndefined } from '../../core/json.js';
-import { orUndefined } from '../../core/text.js';
 import type { JsonSchema } from '../../schema/validator.js';
+import { ownValue, withoutUndefined } from '../../util/json.js';
+import { orUndefined } from '../../util/text.js';
 import type { Graphql, ServedField } from './resolver-field.js';
 
 type Input = GraphQLArgument | GraphQLInputField;

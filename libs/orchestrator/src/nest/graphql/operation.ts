@@ -1,5 +1,5 @@
 import type { FieldNode, OperationDefinitionNode, SelectionSetNode } from 'graphql';
-import { quote } from '../../core/text.js';
+import { quote } from '../../util/text.js';
 import { OPERATION_NAME } from '../request/hooks.js';
 import { isRequired } from './field-schemas.js';
 import type { Graphql, ServedField } from './resolver-field.js';

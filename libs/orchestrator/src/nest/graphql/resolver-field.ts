@@ -1,9 +1,9 @@
 import type { Type } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import type { GraphQLField, GraphQLSchema } from 'graphql';
-import { ConfigurationError } from '../../core/errors.js';
-import { GRAPHQL_KEYS } from '../../core/package-internals.js';
-import { listOf, quote } from '../../core/text.js';
+import { ConfigurationError } from '../../types/errors.js';
+import { GRAPHQL_KEYS } from '../../util/package-internals.js';
+import { listOf, quote } from '../../util/text.js';
 
 /** The `graphql` package, which is loaded only for an application that has a resolver among its tools. */
 export type Graphql = typeof import('graphql');

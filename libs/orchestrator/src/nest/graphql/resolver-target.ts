@@ -1,8 +1,8 @@
 import type { GraphQLFormattedError } from 'graphql';
-import { CallFailure } from '../../core/errors.js';
-import { formatPath, isObject, type JsonObject, ownValue } from '../../core/json.js';
-import { logWarning } from '../../core/log.js';
-import { cut, messageOf } from '../../core/text.js';
+import { CallFailure } from '../../types/errors.js';
+import { formatPath, isObject, type JsonObject, ownValue } from '../../util/json.js';
+import { logWarning } from '../../util/log.js';
+import { cut, messageOf } from '../../util/text.js';
 import type { Exchange } from '../request/exchange.js';
 import { OPERATION_NAME } from '../request/hooks.js';
 import type { Answer, Target } from '../request/target.js';

@@ -1,7 +1,7 @@
-import { EFFECTS } from '../../core/effects.js';
-import { filterKeys, isObject, isPlainObject, type JsonObject } from '../../core/json.js';
-import type { Caller } from '../../core/tool-context.js';
-import { asQueryText } from '../../schema/text-forms.js';
+import { asQueryText } from '../../schema/dto/text-forms.js';
+import { EFFECTS } from '../../types/effects.js';
+import type { Caller } from '../../types/tool-context.js';
+import { filterKeys, isObject, isPlainObject, type JsonObject } from '../../util/json.js';
 import type { SignedCall } from '../get-tool-call.js';
 import { addressOf } from '../sign-in.js';
 import type { ToolHost } from '../tool-host.js';

@@ -1,4 +1,4 @@
-import { ownValue, setOwn } from '../../core/json.js';
+import { ownValue, setOwn } from '../../util/json.js';
 import type { CallRequest } from './call-request.js';
 
 const SETTERS =

@@ -1,5 +1,5 @@
-import { argValidator } from '../../schema/arg-validator.js';
-import { schemaOfPrimitive } from '../../schema/dto-converters.js';
+import { argValidator } from '../../schema/dto/arg-validator.js';
+import { schemaOfPrimitive } from '../../schema/dto/dto-converters.js';
 import { NO_PARAMETERS, parametersValidator } from '../../schema/read-schema.js';
 import type { Validator } from '../../schema/validator.js';
 import type { ToolDeclaration } from '../../tools/create-tool.js';

@@ -1,17 +1,17 @@
 import { Injectable, SetMetadata } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService, ExternalContextCreator } from '@nestjs/core';
-import { ConfigurationError } from '../../core/errors.js';
-import { NEST_KEYS } from '../../core/package-internals.js';
-import { isDto } from '../../schema/dto-fields.js';
-import { dtoValidator } from '../../schema/dto-validator.js';
+import { isDto } from '../../schema/dto/dto-fields.js';
+import { dtoValidator } from '../../schema/dto/dto-validator.js';
 import type { ToolDeclaration } from '../../tools/create-tool.js';
 import type { GlobalEnhancers } from '../../tools/registry.js';
 import type { Method } from '../../tools/tool.js';
+import { ConfigurationError } from '../../types/errors.js';
+import { NEST_KEYS } from '../../util/package-internals.js';
 import { CallContexts } from '../call-contexts.js';
-import { NestPipeline } from './nest-pipeline.js';
-import { RequestScope } from './request-scope.js';
 import { SignIn } from '../sign-in.js';
 import { declaredOn, enhancersOf, isSingleton, type ProviderWrapper, type ToolHost, valueFor } from '../tool-host.js';
+import { NestPipeline } from './nest-pipeline.js';
+import { RequestScope } from './request-scope.js';
 
 type DeclaredHost = Omit<ToolHost, 'names'>;
 

@@ -1,6 +1,6 @@
 import { type ArgumentsHost, HttpException, type Type } from '@nestjs/common';
-import { logFailure } from '../../core/log.js';
-import { ExecutionContextHost } from '../../core/package-internals.js';
+import { logFailure } from '../../util/log.js';
+import { ExecutionContextHost } from '../../util/package-internals.js';
 import { catches, isNamedBy } from '../filters.js';
 import { exceptionOf } from '../request/verdict.js';
 import type { CallRequest } from './call-request.js';

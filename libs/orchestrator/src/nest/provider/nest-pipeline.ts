@@ -1,9 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { PipeTransform } from '@nestjs/common';
 import type { ContextId, ExternalContextCreator, ParamsFactory } from '@nestjs/core';
-import { ownValue } from '../../core/json.js';
-import { NEST_KEYS } from '../../core/package-internals.js';
 import type { HandledCall, MethodEntry } from '../../tools/tool.js';
+import { ownValue } from '../../util/json.js';
+import { NEST_KEYS } from '../../util/package-internals.js';
 import type { CallContexts } from '../call-contexts.js';
 import { type SignedCall, TOOL_CONTEXT } from '../get-tool-call.js';
 import { watchArguments } from '../judged-arguments.js';

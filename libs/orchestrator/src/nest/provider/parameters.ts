@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ArgumentMetadata, PipeTransform } from '@nestjs/common';
-import { deepCopy, isObject, isPlainObject, type JsonObject, plainCopy } from '../../core/json.js';
-import { keepingBooleans } from '../../schema/booleans.js';
-import { schemaOfPrimitive } from '../../schema/dto-converters.js';
-import { invalidArguments } from '../../schema/problems.js';
-import { inTransformsForm } from '../../schema/text-forms.js';
+import { invalidArguments } from '../../schema/arguments/problems.js';
+import { keepingBooleans } from '../../schema/dto/booleans.js';
+import { schemaOfPrimitive } from '../../schema/dto/dto-converters.js';
+import { inTransformsForm } from '../../schema/dto/text-forms.js';
 import type { HandledCall } from '../../tools/tool.js';
+import { deepCopy, isObject, isPlainObject, type JsonObject, plainCopy } from '../../util/json.js';
 import { CALL_INDEX, type SignedCall } from '../get-tool-call.js';
 import { convertsImplicitly, settingsOfPipe, through, withPinned } from '../pipes.js';
 import { type ArgumentSlot, kindOfParameter, type ToolHost, valueFor } from '../tool-host.js';

@@ -1,10 +1,10 @@
 import { Injectable } from '@nestjs/common';
 import { type ContextId, ContextIdFactory, DiscoveryService, ModuleRef, REQUEST } from '@nestjs/core';
-import { REQUEST_CONTEXT_ID } from '../../core/package-internals.js';
-import type { Caller } from '../../core/tool-context.js';
-import { blankRequestFor, type CallRequest, viewOver } from './call-request.js';
+import type { Caller } from '../../types/tool-context.js';
+import { REQUEST_CONTEXT_ID } from '../../util/package-internals.js';
 import type { SignedCall } from '../get-tool-call.js';
 import { instanceIn, type ProviderWrapper, type ToolHost } from '../tool-host.js';
+import { blankRequestFor, type CallRequest, viewOver } from './call-request.js';
 
 export interface ScopedHost {
   instance: object;

@@ -1,6 +1,6 @@
 import { ClassSerializerInterceptor, type NestInterceptor } from '@nestjs/common';
 import { map, type Observable, tap } from 'rxjs';
-import { mendedPlain } from '../../schema/class-rules.js';
+import { mendedPlain } from '../../schema/results/class-rules.js';
 
 /** Nest's serializer ignores `toJSON()` and what the values of a Map exclude, and takes a stream or a generator for data. */
 export function withMendedSerializer(interceptor: NestInterceptor): NestInterceptor {

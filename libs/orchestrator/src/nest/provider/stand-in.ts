@@ -1,8 +1,8 @@
 import type { NestInterceptor } from '@nestjs/common';
 import { switchMap } from 'rxjs';
-import { NEST_KEYS } from '../../core/package-internals.js';
-import type { ToolContext } from '../../core/tool-context.js';
 import type { MethodEntry } from '../../tools/tool.js';
+import type { ToolContext } from '../../types/tool-context.js';
+import { NEST_KEYS } from '../../util/package-internals.js';
 import { ENTRY_INDEX } from '../get-tool-call.js';
 import type { ToolHost } from '../tool-host.js';
 

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { filterKeys } from '../../core/json.js';
+import { filterKeys } from '../../util/json.js';
 
 /** The headers that describe the chat's own request and not its sender, by kind. */
 const OF_THE_CHAT = [

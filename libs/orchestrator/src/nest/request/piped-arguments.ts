@@ -1,7 +1,7 @@
 import type { PipeTransform } from '@nestjs/common';
 import type { ContextId, ExternalContextCreator } from '@nestjs/core';
-import { deepCopy, type JsonObject, ownValue, setOwn } from '../../core/json.js';
-import { REQUEST_CONTEXT_ID } from '../../core/package-internals.js';
+import { deepCopy, type JsonObject, ownValue, setOwn } from '../../util/json.js';
+import { REQUEST_CONTEXT_ID } from '../../util/package-internals.js';
 import { through, withPinned } from '../pipes.js';
 import { isSource, type NestParameter } from '../tool-host.js';
 import { type Exchange, isGraphql } from './exchange.js';

@@ -1,12 +1,12 @@
 import { Injectable, type Type } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService, ModulesContainer } from '@nestjs/core';
-import { anObject, aName, aString, explained, overlay } from '../../core/check-options.js';
-import { ConfigurationError } from '../../core/errors.js';
-import { NEST_KEYS } from '../../core/package-internals.js';
 import { parametersValidator } from '../../schema/read-schema.js';
 import type { Validator } from '../../schema/validator.js';
 import type { ToolDeclaration } from '../../tools/create-tool.js';
 import type { ToolOptions } from '../../tools/tool.js';
+import { ConfigurationError } from '../../types/errors.js';
+import { aName, anObject, aString, explained, overlay } from '../../util/check-options.js';
+import { NEST_KEYS } from '../../util/package-internals.js';
 import { toolMetadataOf } from '../decorators.js';
 import { parametersOf, returnsOf } from '../graphql/field-schemas.js';
 import { operationOf } from '../graphql/operation.js';

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import type { JsonObject } from '../../core/json.js';
+import type { JsonObject } from '../../util/json.js';
 import type { MethodHost } from '../tool-host.js';
 import type { Exchange } from './exchange.js';
 import type { RawResponse } from './transport.js';

@@ -1,11 +1,11 @@
 // What a response means for a call. What the hooks saw comes first, since a filter can give any error any status.
 import { HttpException } from '@nestjs/common';
 import { asGuardsRefusal } from '../../call/refusals.js';
-import { CallFailure } from '../../core/errors.js';
-import { parseOrUndefined } from '../../core/json.js';
-import { logWarning } from '../../core/log.js';
-import { cut, listOf } from '../../core/text.js';
 import { clientStatusOf } from '../../policies/classify-error.js';
+import { CallFailure } from '../../types/errors.js';
+import { parseOrUndefined } from '../../util/json.js';
+import { logWarning } from '../../util/log.js';
+import { cut, listOf } from '../../util/text.js';
 import type { Exchange } from './exchange.js';
 import type { Answer } from './target.js';
 import type { RawResponse } from './transport.js';

@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { Injectable, RequestMethod, type Type, VersioningType } from '@nestjs/common';
 import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
-import { ConfigurationError } from '../../core/errors.js';
-import { NEST_KEYS, RoutePathFactory } from '../../core/package-internals.js';
+import { ConfigurationError } from '../../types/errors.js';
+import { NEST_KEYS, RoutePathFactory } from '../../util/package-internals.js';
 import type { ProviderWrapper } from '../tool-host.js';
 import { encoded, queryPairsOf } from './query.js';
 

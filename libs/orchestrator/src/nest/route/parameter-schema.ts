@@ -10,11 +10,11 @@ import {
   type Type,
   ValidationPipe,
 } from '@nestjs/common';
-import { enumOf, schemaOfPrimitive, valuesOfEnum } from '../../schema/dto-converters.js';
-import { isDto } from '../../schema/dto-fields.js';
-import { type DtoReading, dtoSchema } from '../../schema/dto-schema.js';
+import { enumOf, schemaOfPrimitive, valuesOfEnum } from '../../schema/dto/dto-converters.js';
+import { isDto } from '../../schema/dto/dto-fields.js';
+import { type DtoReading, dtoSchema } from '../../schema/dto/dto-schema.js';
+import { type SwaggerField, swaggerTypeOf, swaggerValueOf } from '../../schema/dto/swagger.js';
 import { isStandardSchema, standardJsonSchema } from '../../schema/standard-schema.js';
-import { type SwaggerField, swaggerTypeOf, swaggerValueOf } from '../../schema/swagger.js';
 import type { DtoClass, JsonSchema, StandardSchema } from '../../schema/validator.js';
 import { settingsOfPipe } from '../pipes.js';
 import type { NestParameter } from '../tool-host.js';

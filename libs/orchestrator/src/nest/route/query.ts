@@ -1,4 +1,4 @@
-import { setOwn } from '../../core/json.js';
+import { setOwn } from '../../util/json.js';
 
 /** Node's parser and qs both drop the values after these, without a word. */
 export const MOST_QUERY_VALUES = 1_000;

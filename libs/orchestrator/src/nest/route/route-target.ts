@@ -1,6 +1,6 @@
-import { isPlainObject, ownValue, setOwn } from '../../core/json.js';
-import { keepingBooleans, keepingFalse } from '../../schema/booleans.js';
-import { isDto } from '../../schema/dto-fields.js';
+import { keepingBooleans, keepingFalse } from '../../schema/dto/booleans.js';
+import { isDto } from '../../schema/dto/dto-fields.js';
+import { isPlainObject, ownValue, setOwn } from '../../util/json.js';
 import { convertsImplicitly } from '../pipes.js';
 import type { Target } from '../request/target.js';
 import { bodyOf } from '../request/verdict.js';

@@ -1,12 +1,12 @@
 import { TransformationType } from 'class-transformer';
-import { SWAGGER_KEYS } from '../../core/package-internals.js';
-import { schemaOfPrimitive } from '../../schema/dto-converters.js';
-import { dtoFieldsOf, isDto } from '../../schema/dto-fields.js';
-import { isExcluded } from '../../schema/dto-schema.js';
+import { schemaOfPrimitive } from '../../schema/dto/dto-converters.js';
+import { dtoFieldsOf, isDto } from '../../schema/dto/dto-fields.js';
+import { isExcluded } from '../../schema/dto/dto-schema.js';
+import { type SwaggerField, swaggerTypeOf } from '../../schema/dto/swagger.js';
 import type { ResultSchema } from '../../schema/read-schema.js';
-import { type SwaggerField, swaggerTypeOf } from '../../schema/swagger.js';
 import type { DtoClass } from '../../schema/validator.js';
 import type { ToolOptions } from '../../tools/tool.js';
+import { SWAGGER_KEYS } from '../../util/package-internals.js';
 import type { HttpRoute } from './http-route.js';
 
 export interface SwaggerParameter extends SwaggerField {

@@ -1,6 +1,6 @@
-import { ModelError } from '../../core/errors.js';
-import { parseOrUndefined } from '../../core/json.js';
-import { cut, messageOf, quote } from '../../core/text.js';
+import { ModelError } from '../../types/errors.js';
+import { parseOrUndefined } from '../../util/json.js';
+import { cut, messageOf, quote } from '../../util/text.js';
 import { type Asked, explainError, Refusal, type ResponseHeaders, secretsAmong } from '../explain-error.js';
 
 /** The fields of the AI SDK's errors, which are told by their shape since each provider package may have its own copy. */

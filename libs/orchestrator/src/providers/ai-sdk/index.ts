@@ -1,6 +1,6 @@
-import { aBoolean, anObject, anything, rule, shape } from '../../core/check-options.js';
 import { SETTINGS_RULES, settingsOf, someHeaders } from '../../model/model-options.js';
 import type { ChatModel, ModelEvent, ModelRequest, ModelSettings, Reply } from '../../model/model.js';
+import { aBoolean, anObject, anything, rule, shape } from '../../util/check-options.js';
 import { eventsOfRequest } from '../events.js';
 import type { ResponseHeaders } from '../explain-error.js';
 import { withOwnFields } from '../offered-tools.js';

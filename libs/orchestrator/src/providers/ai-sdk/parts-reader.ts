@@ -1,7 +1,7 @@
-import { ModelError } from '../../core/errors.js';
-import { isObject, withoutUndefined } from '../../core/json.js';
-import type { Usage } from '../../core/run.js';
 import { type ModelCall, type ModelEvent, type Reply, replyTooLarge } from '../../model/model.js';
+import { ModelError } from '../../types/errors.js';
+import type { Usage } from '../../types/run.js';
+import { isObject, withoutUndefined } from '../../util/json.js';
 import { argumentText } from '../argument-text.js';
 import { KEEP_ALIVE } from '../events.js';
 import { checkFinish, isTruncated } from '../finish-reason.js';

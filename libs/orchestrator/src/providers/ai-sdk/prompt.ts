@@ -1,16 +1,16 @@
-import { hasToolImage, isAttachment } from '../../core/attachments.js';
-import { ModelError } from '../../core/errors.js';
-import { isObject, parseKeepingDigits } from '../../core/json.js';
+import type { ModelRequest } from '../../model/model.js';
+import { hasToolImage, isAttachment } from '../../types/attachments.js';
+import { ModelError } from '../../types/errors.js';
 import {
   type AssistantMessage,
   type ContentPart,
   type Message,
   textOf,
   type ToolMessage,
-} from '../../core/messages.js';
-import { digestOf, portableName } from '../../core/portable-names.js';
-import { orUndefined, quote } from '../../core/text.js';
-import type { ModelRequest } from '../../model/model.js';
+} from '../../types/messages.js';
+import { isObject, parseKeepingDigits } from '../../util/json.js';
+import { digestOf, portableName } from '../../util/portable-names.js';
+import { orUndefined, quote } from '../../util/text.js';
 import { withTurnsJoined } from '../join-turns.js';
 import { moveToolImages } from '../move-images.js';
 import { toolFormat } from '../offered-tools.js';

@@ -1,6 +1,6 @@
-import { ModelError } from '../../core/errors.js';
-import onDemand from '../../core/on-demand.cjs';
 import type { ModelOptions } from '../../model/model.js';
+import { ModelError } from '../../types/errors.js';
+import onDemand from '../../util/on-demand.cjs';
 
 export type Connection = Pick<ModelOptions, 'name' | 'baseURL' | 'apiKey' | 'headers' | 'fetch' | 'proxy'>;
 

@@ -2,8 +2,8 @@ import { STATUS_CODES } from 'node:http';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import type { Dispatcher } from 'undici';
-import { parseOrUndefined } from '../../core/json.js';
-import { messageOf } from '../../core/text.js';
+import { parseOrUndefined } from '../../util/json.js';
+import { messageOf } from '../../util/text.js';
 import { type Asked, Refusal, type ResponseHeaders, secretsAmong } from '../explain-error.js';
 import {
   COMMON_HEADERS,

@@ -1,9 +1,9 @@
-import type { Origin } from '../../core/messages.js';
-import { digestOf } from '../../core/portable-names.js';
-import { setMostRecent } from '../../core/recent.js';
 import { aModel, isChatModel, settingsOf } from '../../model/model-options.js';
 import type { ChatModel, ModelEvent, ModelOptions, ModelRequest, Reply } from '../../model/model.js';
 import { fallbackOf, type ModelProvider } from '../../model/models.js';
+import type { Origin } from '../../types/messages.js';
+import { digestOf } from '../../util/portable-names.js';
+import { setMostRecent } from '../../util/recent.js';
 import { eventsOfRequest, KEEP_ALIVE } from '../events.js';
 import { explainError, Refusal } from '../explain-error.js';
 import { withOwnFields } from '../offered-tools.js';

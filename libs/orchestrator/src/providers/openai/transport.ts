@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import type { Dispatcher } from 'undici';
-import onDemand from '../../core/on-demand.cjs';
+import onDemand from '../../util/on-demand.cjs';
 
 // The model's own watchdog does the timing. A connection should outlast the tools that run between two turns.
 const AGENT_OPTIONS = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 15_000 };

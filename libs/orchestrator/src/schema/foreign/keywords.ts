@@ -1,5 +1,5 @@
-import { isTextType } from '../../core/attachments.js';
-import { ownValue } from '../../core/json.js';
+import { isTextType } from '../../types/attachments.js';
+import { ownValue } from '../../util/json.js';
 import type { JsonSchema } from '../validator.js';
 import { portablePattern } from './patterns.js';
 

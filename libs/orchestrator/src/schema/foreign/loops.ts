@@ -1,4 +1,4 @@
-import { pick } from '../../core/json.js';
+import { pick } from '../../util/json.js';
 import type { JsonSchema } from '../validator.js';
 
 /**

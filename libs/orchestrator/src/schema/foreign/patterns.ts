@@ -1,4 +1,4 @@
-import { orUndefined } from '../../core/text.js';
+import { orUndefined } from '../../util/text.js';
 import { regExp } from '../json-schema.js';
 
 /** What JavaScript would read as something else, without an error. */

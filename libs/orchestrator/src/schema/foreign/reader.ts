@@ -1,4 +1,4 @@
-import { isObject, isPlainObject, setOwn } from '../../core/json.js';
+import { isObject, isPlainObject, setOwn } from '../../util/json.js';
 import { pointAt } from '../inspect.js';
 import type { JsonSchema } from '../validator.js';
 import { isTrue, orDigits, orNull, plainKeywords } from './keywords.js';

@@ -1,6 +1,6 @@
 import { jsonpath } from 'json-p3';
-import { isObject, type Json } from '../../core/json.js';
-import { listOf, quote } from '../../core/text.js';
+import { isObject, type Json } from '../../util/json.js';
+import { listOf, quote } from '../../util/text.js';
 import { jsonTypeOf } from '../inspect.js';
 import { pathFailure, type Selector } from './select.js';
 

@@ -1,5 +1,5 @@
 import { JSONPathEnvironment } from 'json-p3';
-import { cut, messageOf, quote } from '../../core/text.js';
+import { cut, messageOf, quote } from '../../util/text.js';
 import { pathFailure, type Segment } from './select.js';
 
 const environment = new JSONPathEnvironment();

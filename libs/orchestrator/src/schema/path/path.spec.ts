@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { query } from 'json-p3';
-import { atOnce } from '../../core/pace.js';
+import { atOnce } from '../../util/pace.js';
 import { parsePath } from './parse.js';
 import { readPath } from './read.js';
 import { select } from './select.js';

@@ -1,6 +1,6 @@
 import { jsonpath } from 'json-p3';
-import type { Json } from '../../core/json.js';
-import type { Pausable } from '../../core/pace.js';
+import type { Json } from '../../util/json.js';
+import type { Pausable } from '../../util/pace.js';
 import { jsonTypeOf } from '../inspect.js';
 import { checkNothingFound } from './nothing-found.js';
 import { parsePath } from './parse.js';

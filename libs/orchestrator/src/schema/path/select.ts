@@ -1,8 +1,8 @@
 import { jsonpath } from 'json-p3';
-import { CallFailure } from '../../core/errors.js';
-import { isObject, isSameJson, type Json } from '../../core/json.js';
-import type { Pausable } from '../../core/pace.js';
-import { bytesOf } from '../../core/sizes.js';
+import { CallFailure } from '../../types/errors.js';
+import { isObject, isSameJson, type Json } from '../../util/json.js';
+import type { Pausable } from '../../util/pace.js';
+import { bytesOf } from '../../util/sizes.js';
 
 // json-p3 parses a path, and this file evaluates it: its own evaluator cannot be paused, and keeps the place of each match.
 

@@ -1,6 +1,6 @@
 import { jsonpath } from 'json-p3';
-import { ownValue } from '../../core/json.js';
-import { listOf, quote } from '../../core/text.js';
+import { ownValue } from '../../util/json.js';
+import { listOf, quote } from '../../util/text.js';
 import { alternativesOf, shapeOf, typesOf } from '../inspect.js';
 import type { JsonSchema } from '../validator.js';
 import type { ValuePath } from './parse.js';

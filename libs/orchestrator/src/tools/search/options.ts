@@ -1,4 +1,4 @@
-import { aFunction, type Rule, rule, shape } from '../../core/check-options.js';
+import { aFunction, type Rule, rule, shape } from '../../util/check-options.js';
 import type { ToolSpec } from '../tool.js';
 
 export interface Embedder {

@@ -1,6 +1,6 @@
-import { CallFailure } from '../../core/errors.js';
-import { listOf, quote } from '../../core/text.js';
 import type { Validation } from '../../schema/validator.js';
+import { CallFailure } from '../../types/errors.js';
+import { listOf, quote } from '../../util/text.js';
 import { linkTool } from '../depends-on.js';
 import type { Tool, ToolSpec, UnlinkedTool } from '../tool.js';
 

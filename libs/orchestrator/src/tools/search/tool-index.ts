@@ -1,6 +1,6 @@
-import { logWarning } from '../../core/log.js';
-import { type StopSignal, within } from '../../core/stop-signal.js';
-import { messageOf } from '../../core/text.js';
+import { logWarning } from '../../util/log.js';
+import { type StopSignal, within } from '../../util/stop-signal.js';
+import { messageOf } from '../../util/text.js';
 import type { Tool } from '../tool.js';
 import { ExampleIndex } from './example-index.js';
 import { fuse, type Meaning } from './fuse.js';

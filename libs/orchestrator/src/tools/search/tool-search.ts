@@ -1,8 +1,8 @@
 import { Inject, Injectable, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
-import { CallFailure } from '../../core/errors.js';
-import { logFailure } from '../../core/log.js';
-import { StopSignal, within } from '../../core/stop-signal.js';
-import { ORCHESTRATOR_OPTIONS } from '../../core/tokens.js';
+import { CallFailure } from '../../types/errors.js';
+import { ORCHESTRATOR_OPTIONS } from '../../types/tokens.js';
+import { logFailure } from '../../util/log.js';
+import { StopSignal, within } from '../../util/stop-signal.js';
 import { ToolRegistry } from '../registry.js';
 import type { Tool } from '../tool.js';
 import type { Embedder, RoutingOptions, ToolRanker } from './options.js';

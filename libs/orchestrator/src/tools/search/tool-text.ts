@@ -1,7 +1,7 @@
-import { isObject } from '../../core/json.js';
-import { inWords, looseName } from '../../core/text.js';
 import { dereference } from '../../schema/inspect.js';
 import type { JsonSchema } from '../../schema/validator.js';
+import { isObject } from '../../util/json.js';
+import { inWords, looseName } from '../../util/text.js';
 import type { Tool } from '../tool.js';
 
 /** A remote tool's result may reach hundreds of types, of which the far ones say nothing of the tool. */

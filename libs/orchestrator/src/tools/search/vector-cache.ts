@@ -1,4 +1,4 @@
-import { type StopSignal, within } from '../../core/stop-signal.js';
+import { type StopSignal, within } from '../../util/stop-signal.js';
 import type { Embedder } from './options.js';
 
 // Qwen's endpoint takes no more in one request.

@@ -1,5 +1,5 @@
 import stemmer from 'stemmer';
-import { inWords } from '../../core/text.js';
+import { inWords } from '../../util/text.js';
 
 // Tool descriptions rarely hold these, so without this list a request's "me" and "can" would count as rare words.
 const FUNCTION_WORDS = new Set(

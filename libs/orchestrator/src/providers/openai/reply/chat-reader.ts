@@ -1,7 +1,7 @@
-import { ModelError } from '../../../core/errors.js';
-import type { Usage } from '../../../core/run.js';
 import { hasCallMarkup } from '../../../model/markup.js';
 import type { ModelEvent, Reply } from '../../../model/model.js';
+import { ModelError } from '../../../types/errors.js';
+import type { Usage } from '../../../types/run.js';
 import { Refusal } from '../../explain-error.js';
 import { checkFinish, isTruncated } from '../../finish-reason.js';
 import { ThinkingFilter, type ThinkingHabit } from '../../thinking.js';

@@ -1,6 +1,6 @@
-import { ModelError } from '../../../core/errors.js';
-import { isObject, parseKeepingDigits, parseOrUndefined } from '../../../core/json.js';
-import { quote } from '../../../core/text.js';
+import { ModelError } from '../../../types/errors.js';
+import { isObject, parseKeepingDigits, parseOrUndefined } from '../../../util/json.js';
+import { quote } from '../../../util/text.js';
 
 const ARGUMENTS_AS_OBJECT = /"arguments"\s*:\s*\{/;
 const HEAD =

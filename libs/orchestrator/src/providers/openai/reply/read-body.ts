@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import { createParser } from 'eventsource-parser';
-import { ModelError } from '../../../core/errors.js';
 import { type Reply, replyTooLarge } from '../../../model/model.js';
+import { ModelError } from '../../../types/errors.js';
 import { Refusal } from '../../explain-error.js';
 import { release } from '../transport.js';
 import { badReply, chunkParser, parseChunk } from './parse-chunks.js';

@@ -1,5 +1,5 @@
-import { withoutUndefined } from '../../../core/json.js';
-import type { AssistantMessage } from '../../../core/messages.js';
+import type { AssistantMessage } from '../../../types/messages.js';
+import { withoutUndefined } from '../../../util/json.js';
 import type { WirePart } from './chat-reader.js';
 
 type Fields = Pick<AssistantMessage, 'reasoning_content' | 'reasoning' | 'reasoning_details'>;

@@ -1,6 +1,6 @@
-import { ModelError } from '../../../core/errors.js';
-import { withoutUndefined } from '../../../core/json.js';
 import type { ModelCall, ModelEvent, Reply } from '../../../model/model.js';
+import { ModelError } from '../../../types/errors.js';
+import { withoutUndefined } from '../../../util/json.js';
 import { argumentText } from '../../argument-text.js';
 import { Refusal } from '../../explain-error.js';
 import { ThinkingFilter, type ThinkingHabit } from '../../thinking.js';

@@ -1,5 +1,5 @@
-import { withoutUndefined } from '../../../core/json.js';
-import type { Usage } from '../../../core/run.js';
+import type { Usage } from '../../../types/run.js';
+import { withoutUndefined } from '../../../util/json.js';
 
 const firstCount = (...values: unknown[]): number | undefined =>
   values.find((value): value is number => Number.isFinite(value));

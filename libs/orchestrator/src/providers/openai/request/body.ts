@@ -1,8 +1,8 @@
-import { filterKeys } from '../../../core/json.js';
-import type { Message } from '../../../core/messages.js';
-import { portableName } from '../../../core/portable-names.js';
 import { forcedToolOf } from '../../../model/model-options.js';
 import type { ModelOptions, OpenAITool } from '../../../model/model.js';
+import type { Message } from '../../../types/messages.js';
+import { filterKeys } from '../../../util/json.js';
+import { portableName } from '../../../util/portable-names.js';
 import type { Demands } from './demands.js';
 
 const END_OF_TOOLS = Buffer.from(']}');

@@ -1,5 +1,5 @@
-import { hasToolImage } from '../../../core/attachments.js';
-import { type AssistantMessage, type Message, textOf, withoutOrigin } from '../../../core/messages.js';
+import { hasToolImage } from '../../../types/attachments.js';
+import { type AssistantMessage, type Message, textOf, withoutOrigin } from '../../../types/messages.js';
 import { IMAGES_BRIDGE, moveToolImages } from '../../move-images.js';
 import { toolFormat } from '../../offered-tools.js';
 import { type BodyParts, encodeTool, serialiseBody, toolChoiceFor } from './body.js';

@@ -1,6 +1,6 @@
-import { withoutUndefined } from '../../../core/json.js';
-import type { AssistantMessage, Message, MessageToolCall, ToolMessage } from '../../../core/messages.js';
-import { digestOf, portableName } from '../../../core/portable-names.js';
+import type { AssistantMessage, Message, MessageToolCall, ToolMessage } from '../../../types/messages.js';
+import { withoutUndefined } from '../../../util/json.js';
+import { digestOf, portableName } from '../../../util/portable-names.js';
 import { onlyObjectIn } from '../../argument-text.js';
 import { withTurnsJoined } from '../../join-turns.js';
 import type { Demands } from './demands.js';

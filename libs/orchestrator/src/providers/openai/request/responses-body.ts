@@ -1,5 +1,5 @@
-import { hasToolImage } from '../../../core/attachments.js';
-import { type AssistantMessage, type ContentPart, type Message, textOf } from '../../../core/messages.js';
+import { hasToolImage } from '../../../types/attachments.js';
+import { type AssistantMessage, type ContentPart, type Message, textOf } from '../../../types/messages.js';
 import { toolFormat } from '../../offered-tools.js';
 import { type BodyParts, encodeTool, serialiseBody, toolChoiceFor } from './body.js';
 

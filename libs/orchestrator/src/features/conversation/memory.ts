@@ -1,0 +1,187 @@
+import type { ConversationMemory, PastRun } from '../../run/journal.js';
+import type { Started } from '../../run/state/facts.js';
+import type { RunState } from '../../run/state/state.js';
+import { historyOf } from '../../run/state/view.js';
+import type { UserStore } from '../../store/store-queue.js';
+import { LAST_POSITION, type NewRun, type RunHeader, type RunMemory } from '../../store/store.js';
+import { withoutImages } from '../../types/attachments.js';
+import { RefusalError } from '../../types/errors.js';
+import type { Message } from '../../types/messages.js';
+import type { Owner } from '../../types/owner.js';
+import type { RunStatus } from '../../types/run.js';
+import { quote } from '../../util/text.js';
+import { type UnknownWrite, unknownWritesAfter } from '../writes/ledger/unknown-writes.js';
+import { forSummary, summaryMessages } from './history-summary.js';
+import { History, historyChars, withoutEnd } from './history.js';
+import { readOutside } from './news.js';
+
+const PAGE = 20;
+
+/** The runs of a conversation before `position`, newest first, without those that a retry has replaced. It reads only as far as the caller goes. */
+export async function* runsBefore(
+  store: UserStore,
+  { conversationId, position, ...owner }: Owner & Pick<RunHeader, 'conversationId' | 'position'>,
+  { retryOf, chat }: Pick<Started, 'retryOf' | 'chat'> = {},
+): AsyncGenerator<RunHeader & { memory?: RunMemory; isRewound: boolean }> {
+  const replaced = new Set([retryOf]);
+  let rewoundTo = chat?.rewindsTo ?? Infinity;
+  for (let before: number | undefined = position; before !== undefined;) {
+    const page = await store.conversation(owner, conversationId!, before, PAGE);
+    for (const run of page) {
+      replaced.add(run.memory?.retryOf);
+      if (!replaced.has(run.id)) yield { ...run, isRewound: run.position >= rewoundTo };
+      rewoundTo = Math.min(rewoundTo, run.memory?.chat?.rewindsTo ?? Infinity);
+    }
+    before = page[PAGE - 1]?.position;
+  }
+}
+
+/** What a run that has ended leaves to its conversation. `loaded` is what it was given, if it got that far. */
+export function memoryAfter(state: RunState, loaded: ConversationMemory | undefined): RunMemory {
+  const { error, turns, started } = state;
+  const messages = historyOf(state);
+  const unknownWrites = unknownWritesAfter(state, loaded?.unknownWrites ?? [], !!error);
+  const lastReply = turns === 0 ? 0 : messages.findLastIndex(({ role }) => role === 'assistant');
+  return {
+    // A message that a hook kept from the model must not reach it with the next one.
+    messages: error?.code === 'stopped_by_hook' && turns === 0 ? [] : messages,
+    ...(loaded ? { unknownWrites } : { ownUnknownWrites: unknownWrites }),
+    summary: state.historySummary,
+    news: loaded?.news,
+    passedRuns: loaded?.passedRuns,
+    retryOf: started!.retryOf,
+    chat: started!.chat,
+    refusedFrom: error?.code === 'model_rejected' ? lastReply : undefined,
+    needsCaution: turns > 0 ? loaded?.needsCaution : undefined,
+  };
+}
+
+/** The earlier runs that fit in `maxChars`, after the summary of those before them. */
+export async function loadMemory(
+  store: UserStore,
+  header: RunHeader,
+  state: RunState,
+  maxChars: number,
+): Promise<ConversationMemory> {
+  const [history, safer] = [new History(maxChars), new History(maxChars)];
+  const older = new OlderRuns(maxChars);
+  const unknownWrites: UnknownWrite[] = [];
+  const passed = new Set<number>();
+  let summary = state.historySummary;
+  let hasAllWrites = false;
+  let needsCaution = false;
+  let hasSafer = false;
+  /** The next run's answer has been in no request but one that was refused. */
+  let isAnswerSuspect = false;
+  for await (const { memory, status, position, isRewound } of runsBefore(store, header, state.started)) {
+    if (!memory) continue;
+    if (!hasAllWrites) unknownWrites.push(...(memory.unknownWrites ?? memory.ownUnknownWrites ?? []));
+    if (!hasAllWrites)
+      for (const one of [...(memory.passed ? [position] : []), ...(memory.passedRuns ?? [])]) passed.add(one);
+    hasAllWrites ||= memory.unknownWrites !== undefined;
+    if (isRewound) {
+      for (const one of [history, safer]) one.addEarlier(rewoundPart(memory));
+      continue;
+    }
+    summary ??= memory.summary;
+    if (summary && position <= summary.upTo) {
+      if (hasAllWrites) break;
+      continue;
+    }
+    const usual = usualPart(memory, status);
+    const safe = safePart(
+      isAnswerSuspect ? withoutAnswer(usual) : usual,
+      status === 'completed' || memory.passed !== undefined || memory.refusedFrom !== undefined,
+    );
+    const withNews = (own: Message[]): Message[] => (memory.news ? [...memory.news.messages, ...own] : own);
+    const [shown, isLatest] = [withNews(needsCaution ? safe : usual), history.isEmpty];
+    isAnswerSuspect = memory.refusedFrom === 0 && (isLatest || needsCaution);
+    hasSafer ||= !needsCaution && !history.isFull && safe !== usual;
+    history.addEarlier(shown);
+    safer.addEarlier(withNews(safe));
+    // Only a quarter stays, so that many runs fit before the prompt's start changes again.
+    if (history.isFull || (!isLatest && history.chars > maxChars / 4)) older.addEarlier(position, shown);
+    needsCaution ||= memory.needsCaution === true;
+  }
+  const outside = await readOutside(store, header, state, [...passed], unknownWrites);
+  const end = outside.news?.messages ?? [];
+  const start = summaryMessages(summary?.text);
+  const reserved = summary ? historyChars(start) : 0;
+  return {
+    messages: start.concat(history.messages(reserved), end),
+    saferMessages: hasSafer ? start.concat(safer.messages(reserved), end) : undefined,
+    ...outside,
+    summary,
+    toSummarise: history.isFull || history.chars + reserved > maxChars ? older.oldestFirst() : undefined,
+  };
+}
+
+/** A long conversation of an earlier release has no summary. It is caught up with over several runs, from its start. */
+const MOST_HISTORIES_A_RUN = 8;
+
+/** The oldest of the runs that it is given, which come newest first. */
+class OlderRuns {
+  private runs: PastRun[] = [];
+  private count = 0;
+
+  constructor(private readonly maxChars: number) {}
+
+  addEarlier(position: number, messages: Message[]): void {
+    this.runs.push({ position, messages });
+    if (++this.count % 1_000 === 0) this.runs = this.oldestFirst().reverse();
+  }
+
+  oldestFirst(): PastRun[] {
+    let room = MOST_HISTORIES_A_RUN * this.maxChars;
+    const kept: PastRun[] = [];
+    for (const { position, messages } of this.runs.toReversed()) {
+      if (room <= 0) break;
+      kept.push({ position, messages: forSummary(messages) });
+      room -= Math.min(this.maxChars, historyChars(kept.at(-1)!.messages));
+    }
+    return kept;
+  }
+}
+
+/** The user has taken their words back, but what was done for them stays done. */
+function rewoundPart({ messages, news, passed }: RunMemory): Message[] {
+  const calls = withoutImages(messages).flatMap((message): Message[] => {
+    if (message.role === 'assistant') return message.tool_calls ? [{ ...message, content: null }] : [];
+    return message.role === 'tool' ? [message] : [];
+  });
+  const question: Message = { role: 'user', content: '(A message that was later changed or removed.)' };
+  const waits = passed ? ' Those that waited were not cancelled.' : '';
+  const end: Message = { role: 'assistant', content: `(What these calls did is still in effect.${waits})` };
+  return [...(news?.messages ?? []), ...(calls.length > 0 ? [question, ...calls, end] : [])];
+}
+
+/** A server that cannot take images may fail in any way, so those of a run that failed at once are left out too. */
+function usualPart({ messages, refusedFrom, passed }: RunMemory, status: RunStatus): Message[] {
+  if (passed) return messages;
+  if (refusedFrom !== undefined) return withoutEnd(messages, refusedFrom);
+  return status === 'failed' && messages.every(({ role }) => role === 'user') ? withoutImages(messages) : messages;
+}
+
+const withoutAnswer = (messages: Message[]): Message[] =>
+  messages.at(-1)?.role === 'assistant' ? withoutEnd(messages, messages.length - 1) : messages;
+
+/** Without images, and without the end of a run that was cut off, which no provider has yet been seen to take. */
+function safePart(messages: Message[], wasAllTaken: boolean): Message[] {
+  if (wasAllTaken || messages.length === 0) return withoutImages(messages);
+  const lastReply = messages.findLastIndex((message) => message.role === 'assistant' && message.tool_calls);
+  return withoutImages(withoutEnd(messages, Math.max(0, lastReply)));
+}
+
+/** Another assistant may have another provider and fewer tools, and must not be shown what this one's were. */
+export async function refuseOtherAssistant(
+  store: UserStore,
+  { conversationId, assistant, ...owner }: NewRun,
+): Promise<void> {
+  const [latest] = await store.conversation(owner, conversationId!, LAST_POSITION, 1);
+  // Runs of format 1 have no assistant, so any can take their conversation on.
+  if (latest?.assistant === undefined || latest.assistant === assistant) return;
+  throw new RefusalError(
+    'not_allowed',
+    `This conversation belongs to the assistant ${quote(latest.assistant)}, not ${quote(assistant!)}. Name that one, or start another conversation.`,
+  );
+}

@@ -1,0 +1,128 @@
+import { Injectable } from '@nestjs/common';
+import type { ActiveRun } from '../../run/active-run.js';
+import { UnsavedJournal } from '../../run/journal.js';
+import { emptyState } from '../../run/state/state.js';
+import { type PackedFact, SharedValues } from '../../store/shared-values.js';
+import type { StoredFact } from '../../store/store.js';
+import type { Owner } from '../../types/owner.js';
+import type { Run } from '../../types/run.js';
+import { bytesOf } from '../../util/sizes.js';
+import { untilStopped } from '../../util/stop-signal.js';
+import type { EarlierRun, RequestLog } from './client-request.js';
+import { retell } from './progress.js';
+import type { Retry } from './retry.js';
+import { hasWrites } from './verdict.js';
+
+const MOST_CHARS = 64 * 1024 * 1024;
+
+const MOST_REQUESTS = 200_000;
+
+interface Kept {
+  id: string;
+  isAnswered: boolean;
+  hasWrites: boolean;
+  /** Its facts. The oldest runs lose theirs first. */
+  text?: string;
+}
+
+/** Without a store: the named requests that are running in this process, and the latest of those that have ended. */
+@Injectable()
+export class RecentRequests implements RequestLog {
+  private readonly running = new Map<string, EarlierRun>();
+  /** Both are in the order that the runs ended. */
+  private readonly kept = new Map<string, Kept>();
+  private readonly withText = new Set<Kept>();
+  private chars = 0;
+
+  latest(owner: Owner, request: string): EarlierRun | undefined {
+    const name = nameOf(owner, request);
+    const kept = this.kept.get(name);
+    if (!kept || this.running.has(name)) return this.running.get(name);
+    const { id, isAnswered, text } = kept;
+    const load = async (): Promise<StoredFact[] | undefined> =>
+      text === undefined ? (kept.hasWrites ? undefined : []) : factsOfText(text);
+    return { id, isAnswered, load, join: () => Promise.resolve() };
+  }
+
+  /** Makes this the request's latest run. `facts` are those that it has so far. */
+  async track(
+    { owner, request, key }: Retry,
+    run: ActiveRun,
+    facts: StoredFact[],
+    execute: () => Promise<Run>,
+  ): Promise<Run> {
+    const [{ runId: id }, name] = [run, nameOf(owner, request!)];
+    const ended = Promise.withResolvers<void>();
+    const entry: EarlierRun = {
+      id,
+      isAnswered: false,
+      load: async () => facts,
+      join: (stop, listener) => untilStopped(ended.promise, stop).then(() => retell(emptyState(id), facts, listener)),
+    };
+    run.journal = new UnsavedJournal(run.audience.emit, facts);
+    this.running.set(name, entry);
+    try {
+      return await execute();
+    } finally {
+      if (this.running.get(name) === entry) this.running.delete(name);
+      this.forget(name);
+      const kept = { id, isAnswered: false, hasWrites: hasWrites(run.state) };
+      // A chat's message that wrote nothing is just answered anew.
+      if (kept.hasWrites || key !== undefined) this.keep(name, { ...kept, text: textOfFacts(facts) });
+      ended.resolve();
+    }
+  }
+
+  async markAnswered(owner: Owner, request: string, id: string): Promise<void> {
+    const kept = this.kept.get(nameOf(owner, request));
+    if (kept?.id === id) kept.isAnswered = true;
+  }
+
+  private keep(request: string, kept: Kept): void {
+    this.kept.set(request, kept);
+
+    this.withText.add(kept);
+    this.chars += kept.text?.length ?? 0;
+    this.prune();
+  }
+
+  /** In batches, since a map is slow to find its first entry when many before it have been deleted. */
+  private prune(): void {
+    if (this.kept.size <= MOST_REQUESTS && this.chars <= MOST_CHARS) return;
+    for (const request of this.kept.keys()) {
+      if (this.kept.size <= 0.9 * MOST_REQUESTS) break;
+      this.forget(request);
+    }
+    for (const kept of this.withText) {
+      if (this.chars <= 0.9 * MOST_CHARS) break;
+      this.dropText(kept);
+    }
+  }
+
+  private forget(request: string): void {
+    const kept = this.kept.get(request);
+    if (!kept) return;
+    this.dropText(kept);
+    this.kept.delete(request);
+  }
+
+  private dropText(kept: Kept): void {
+    this.chars -= kept.text?.length ?? 0;
+    kept.text = undefined;
+    this.withText.delete(kept);
+  }
+}
+
+const nameOf = ({ tenant = '' }: Owner, request: string): string => `${request} ${tenant}`;
+
+/** With each large value once, as in a store. */
+function textOfFacts(facts: readonly StoredFact[]): string | undefined {
+  const values = new SharedValues();
+  const packed = facts.map((fact) => values.pack(fact));
+  return bytesOf(packed, MOST_CHARS / 4) > MOST_CHARS / 4 ? undefined : JSON.stringify(packed);
+}
+
+function factsOfText(text: string): StoredFact[] {
+  const values = new SharedValues();
+  return (JSON.parse(text) as PackedFact[]).map((fact) => values.unpack(fact));
+}

@@ -1,0 +1,33 @@
+import { ancestorsOf, type CallRecord, type CallRecords, stepsOfWorkflow } from '../../types/call-record.js';
+import { runIdOfToken } from '../../types/settle-token.js';
+import { WriteIndex } from '../writes/ledger/sameness.js';
+import { stepsOfAtomicPlan, writesToUndo } from './outcome.js';
+
+/** The steps of an atomic plan, and its call if it is a workflow. */
+export interface AtomicPlan {
+  steps: CallRecord[];
+  workflow?: CallRecord;
+}
+
+/**
+ * The atomic plans that a late outcome has left unfinished, and whose writes are still to be taken back, outermost first.
+ * With `runId`, only those that this run must see to: a retry's run has copies of its first run's calls.
+ */
+export function lateUndosIn(calls: CallRecords, runId?: string): AtomicPlan[] {
+  const all = [...calls.values()];
+  const late = all.filter(({ startsUndo, token }) => startsUndo && (!runId || runIdOfToken(token) === runId));
+  const isTriedAgain = (first: CallRecord): boolean =>
+    all.some((one) => one.hasSteps && one.turn > first.turn && new WriteIndex([one]).sameAs(first).length > 0);
+
+  return late
+    .flatMap((call): AtomicPlan[] => {
+      const around = ancestorsOf(call, calls).reverse();
+      if (around.some((one) => one.hasSteps && isTriedAgain(one))) return [];
+      const workflows = around.filter(({ isAtomic, outcome }) => isAtomic && outcome);
+      return [
+        { steps: stepsOfAtomicPlan(calls) },
+        ...workflows.map((workflow) => ({ steps: stepsOfWorkflow(workflow), workflow })),
+      ];
+    })
+    .filter(({ steps }) => steps.every(({ outcome }) => outcome) && writesToUndo(steps).length > 0);
+}

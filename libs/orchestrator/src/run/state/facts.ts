@@ -1,0 +1,174 @@
+import type { Edit } from '../../features/approval/edit-arguments.js';
+import type { HistorySummary } from '../../features/conversation/history-summary.js';
+import type { UnknownWrite } from '../../features/writes/ledger/unknown-writes.js';
+import type { ModelCall, ModelOptions } from '../../model/model.js';
+import type { Author } from '../../plan/parse/references.js';
+import type { JsonSchema } from '../../schema/validator.js';
+import type { ToolPermissions } from '../../tools/permissions.js';
+import type { CallRecord, Fingerprints, PlannedCall, ResolvedCall, Waiting } from '../../types/call-record.js';
+import type { CallTrace } from '../../types/call-trace.js';
+import type { AssistantMessage, Message, ToolMessage } from '../../types/messages.js';
+import type { Owner } from '../../types/owner.js';
+import type { Limits, Outcome, Run, RunUser, Usage, Verdict } from '../../types/run.js';
+import type { Json } from '../../util/json.js';
+
+// The stored format, which only the engine reads. Callers get `RunEvent`s. See `durable/format.ts` before changing one.
+
+export const FACTS_VERSION = 3;
+
+export type Ending = Pick<Run, 'status' | 'text' | 'output' | 'limit' | 'error'> & {
+  /** Of a reply that no `replied` fact holds. */
+  usage?: Usage;
+};
+
+/** A run's own options, which it needs to go on in another process. They hold no credential. */
+export interface SavedOptions {
+  /** The rest is worked out from this name, each time that the run goes on. */
+  assistant?: string;
+  system?: string;
+  permissions: ToolPermissions[];
+  /** `null` is no limit. */
+  limits: Partial<Record<keyof Limits, number | null>>;
+  /** Its assistant's at its start, for when an assistant that depends on the owner cannot be worked out. */
+  deadlineMs?: number;
+  plans: boolean;
+  model?: Partial<ModelOptions>;
+  /** In the place of a model that has a key or code in it. Format 1 kept no digest. */
+  unsavedModel?: { digest?: string };
+  conversationId?: string;
+  output?: JsonSchema;
+}
+
+/** Where a run's question stands in a client's chat. */
+export interface ChatPlace {
+  id?: string;
+  messageId?: string;
+  /** The position of an earlier run for the same message. This one replaces it, and all that followed it. */
+  rewindsTo?: number;
+}
+
+/** A request without a name, which other requests may be equal to. */
+export interface Twin {
+  /** Of its owner, its address and its body. */
+  digest: string;
+  /** What its client says. A `first try` is no retry of a request that is still connected, and a `new` one is no retry at all. */
+  is?: 'retry' | 'first try' | 'new';
+}
+
+export interface Started {
+  type: 'started';
+  version: number;
+  input: Message[];
+  /** What `runPlan()` was given. */
+  plan?: Json;
+  author?: Author['is'];
+  /** The writes that the input shows as `unknown`. */
+  unknownWrites?: UnknownWrite[];
+  /** The HTTP route that it came by. */
+  route?: string;
+  chat?: ChatPlace;
+  twin?: Twin;
+  /** The earlier run of the same request, whose place it takes. */
+  retryOf?: string;
+  userId?: RunUser['id'];
+  tenant?: string;
+  /** The names of the user's other fields, if there is no `loadUser` to bring those back. */
+  userFields?: string[];
+  options: SavedOptions;
+  /** It was stored before a late outcome could start an undo, so an operator may have seen to its writes by hand. */
+  neverUndoesLate?: true;
+}
+
+export interface Replied {
+  type: 'replied';
+  turn: number;
+  message: AssistantMessage;
+  /** The calls as the model wrote them, if the message had to change any. */
+  written?: ModelCall[];
+  truncated?: true;
+  /** The summary at `maxTurns`. It is no turn, and its calls do not run. */
+  summary?: true;
+  usage?: Usage;
+}
+
+export type Decided = { type: 'decided'; id: string; edit?: Edit } & Omit<Verdict, 'args'>;
+
+/** What happened in a run, as JSON. Folding the facts gives the run. */
+export type Fact =
+  | Started
+  | Replied
+  | Decided
+  | {
+      type: 'resumed';
+      /** They narrow the run's from here on. */
+      permissions?: ToolPermissions[];
+      /** Its user has sent a new message, which need not wait for this run. */
+      isPassed?: true;
+      /** That message has cancelled some of its calls. */
+      givesWay?: true;
+    }
+  | {
+      type: 'paused';
+      /** Stand in for the answers that are still to come. */
+      messages: ToolMessage[];
+      /** How many of the run's settlements its facts hold. */
+      settlementsSeen?: number;
+      /** In a conversation: the writes whose turn has not come. */
+      heldWrites?: Fingerprints[];
+    }
+  | ({ type: 'call_planned' } & PlannedCall)
+  | ({
+      type: 'call_parked';
+      id: string;
+      tool: string;
+      waiting: Waiting;
+      key?: string;
+      attempts?: number;
+      fromFallback?: true;
+      isAhead?: true;
+      repeats?: string;
+    } & ResolvedCall)
+  // A read that started early has times of its own, which are before those of its facts.
+  | ({
+      type: 'call_started';
+      id: string;
+      tool: string;
+      key: string;
+      token?: string;
+      process?: string;
+      startedAt?: number;
+    } & ResolvedCall)
+  | ({
+      type: 'call_settled';
+      id: string;
+      tool: string;
+      outcome: Outcome;
+      endedAt?: number;
+      bytes?: number;
+      trace?: CallTrace;
+      /** Of an `unknown` write. */
+      token?: string;
+      /** A late `settle()` gives a call a second such fact. */
+      answeredBy?: CallRecord['answeredBy'];
+      startsUndo?: true;
+    } & ResolvedCall)
+  | { type: 'expanded'; id: string; items?: Json[]; dependsOn: string[]; layer: number }
+  // A workflow's steps have been planned.
+  | ({ type: 'workflow_started'; id: string; isAtomic?: true; dependsOn: string[]; layer: number } & ResolvedCall)
+  | { type: 'joined'; id: string; outcome: Omit<Outcome, 'result'> }
+  | { type: 'answered'; turn: number; messages: ToolMessage[] }
+  | { type: 'answer_refused'; correction: string }
+  | ({ type: 'history_summarised'; usage?: Usage } & HistorySummary)
+  | ({ type: 'ended' } & Ending);
+
+export type Stamped<T> = T & { runId: string; /** Epoch milliseconds. */ at: number };
+
+/** Changes the fact itself: facts have too many shapes for a copy to be cheap. */
+export function stamp(fact: Fact, runId: string): Stamped<Fact> {
+  const stamped = fact as Stamped<Fact>;
+  stamped.runId = runId;
+  stamped.at = Date.now();
+  return stamped;
+}
+
+export const ownerOfRun = ({ userId, tenant }: Started): Owner => ({ userId: userId?.toString(), tenant });

@@ -1,0 +1,200 @@
+import type { HistorySummary } from '../../features/conversation/history-summary.js';
+import { parkedStatus } from '../../features/waiting/kinds.js';
+import { sumUpAgain, withResults } from '../../features/workflow/outcome.js';
+import type { ToolPermissions } from '../../tools/permissions.js';
+import { callOf, type CallRecord, type Fingerprints, RESOLVED_FIELDS } from '../../types/call-record.js';
+import type { ToolMessage } from '../../types/messages.js';
+import type { Run } from '../../types/run.js';
+import { addUsage } from '../../types/usage.js';
+import { pick } from '../../util/json.js';
+import type { Ending, Fact, Replied, Stamped, Started } from './facts.js';
+
+export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 'unresolved' | 'assistant' | 'tenant'> {
+  /** In the order they were planned. */
+  calls: Map<string, CallRecord>;
+  /** In the order they got their outcomes. */
+  settled: CallRecord[];
+  /** What the settled calls count against `maxRunBytes`. */
+  bytes: number;
+  /** What counts against `maxCalls`: an expanded `forEach` counts as its calls. */
+  callCount: number;
+  started?: Started;
+  /** The latest reply, until its calls are answered. */
+  reply?: Replied;
+  /** The reply to the last request, which is made at `maxTurns`. */
+  summary?: Replied;
+  /** Of its conversation's oldest runs, if this run made one. */
+  historySummary?: HistorySummary;
+  interimAnswers?: ToolMessage[];
+  /** The run's own. A tool must be in every one. */
+  permissions: ToolPermissions[];
+  settlementsSeen?: number;
+  heldWrites?: Fingerprints[];
+  /** When a new message of its conversation went past it, in epoch milliseconds. */
+  passedAt?: number;
+  /** That message has cancelled some of its calls, so it ends unless something still waits. */
+  isGivingWay?: true;
+  /** How it ended. A late outcome may take it up again, for an undo, after which it ends in the same way. */
+  ending?: Ending;
+  endings: number;
+  corrections: number;
+  factCount: number;
+  lastFactAt: number;
+  /** The time between its facts, without the time that it was parked or its process was gone. */
+  activeMs: number;
+  /** How often in a row it was resumed and got nowhere. */
+  idleResumes: number;
+}
+
+export function emptyState(id: string): RunState {
+  const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
+  const counters = {
+    turns: 0,
+    callCount: 0,
+    endings: 0,
+    corrections: 0,
+    factCount: 0,
+    lastFactAt: 0,
+    activeMs: 0,
+    idleResumes: 0,
+  };
+  return {
+    id,
+    status: 'running',
+    text: '',
+    calls: new Map(),
+    settled: [],
+    bytes: 0,
+    messages: [],
+    permissions: [],
+    usage,
+    ...counters,
+  };
+}
+
+export function fold(id: string, facts: readonly Stamped<Fact>[]): RunState {
+  const state = emptyState(id);
+  for (const fact of facts) apply(state, fact);
+  return state;
+}
+
+/** The only function that changes a run. */
+export function apply(state: RunState, fact: Stamped<Fact>): void {
+  // A clock can be set back, so only time past the latest fact counts. A resume may be on another machine's clock.
+  const isFresh = state.factCount++ === 0 || fact.type === 'resumed';
+  if (!isFresh) state.activeMs += Math.max(0, fact.at - state.lastFactAt);
+  state.lastFactAt = isFresh ? fact.at : Math.max(state.lastFactAt, fact.at);
+  if (fact.type === 'call_settled' || fact.type === 'replied' || fact.type === 'paused') state.idleResumes = 0;
+
+  switch (fact.type) {
+    case 'started':
+      state.started = fact;
+      state.messages = [...fact.input];
+      state.permissions = fact.options.permissions;
+      break;
+    case 'resumed':
+      Object.assign(state, { status: 'running', interimAnswers: undefined, idleResumes: state.idleResumes + 1 });
+      state.permissions = state.permissions.concat(fact.permissions ?? []);
+      if (fact.isPassed) state.passedAt ??= fact.at;
+      state.isGivingWay ??= fact.givesWay;
+      break;
+    case 'paused':
+      Object.assign(
+        state,
+        { status: parkedStatus(state.calls), interimAnswers: fact.messages, isGivingWay: undefined },
+        pick(fact, ['settlementsSeen', 'heldWrites']),
+      );
+      break;
+    case 'call_parked': {
+      const { waiting, isAhead } = fact;
+      const call = Object.assign(
+        callOf(state.calls, fact.id),
+        pick(fact, [...RESOLVED_FIELDS, 'key', 'attempts', 'fromFallback', 'repeats']),
+        {
+          waiting,
+          endedAt: fact.at,
+        },
+      );
+      if (waiting.on === 'approval')
+        Object.assign(call, { approval: waiting, wasAskedAhead: isAhead, decision: undefined });
+      break;
+    }
+    case 'decided': {
+      const { edit } = fact;
+      const decision = { ...pick(fact, ['approve', 'by', 'reason']), ...(edit && { args: edit.validated }) };
+      Object.assign(
+        callOf(state.calls, fact.id),
+        { decision, waiting: undefined },
+        edit && { ...pick(edit, RESOLVED_FIELDS), edited: edit.changed },
+      );
+      break;
+    }
+    case 'replied':
+      state.usage = addUsage(state.usage, fact.usage);
+      if (fact.summary) state.summary = fact;
+      else {
+        Object.assign(state, { turns: fact.turn, reply: fact });
+        state.messages.push(fact.message);
+      }
+      break;
+    case 'call_planned': {
+      const call: CallRecord = { ...fact, position: state.calls.size };
+      state.calls.set(fact.id, call);
+      state.callCount++;
+      if (fact.undoes) callOf(state.calls, fact.undoes).undo = call;
+      if (fact.parent) (callOf(state.calls, fact.parent).children ??= []).push(call);
+      break;
+    }
+    case 'expanded':
+      Object.assign(callOf(state.calls, fact.id), { items: fact.items, dependsOn: fact.dependsOn, layer: fact.layer });
+      if (fact.items) state.callCount--;
+      break;
+    case 'workflow_started': {
+      const fields = pick(fact, [...RESOLVED_FIELDS, 'isAtomic', 'dependsOn', 'layer']);
+      Object.assign(callOf(state.calls, fact.id), fields, { hasSteps: true, startedAt: fact.at });
+      break;
+    }
+    case 'joined': {
+      const step = callOf(state.calls, fact.id);
+      step.outcome = withResults(step, fact.outcome);
+      break;
+    }
+    case 'call_started': {
+      const call = callOf(state.calls, fact.id);
+      Object.assign(call, pick(fact, [...RESOLVED_FIELDS, 'key', 'token']), { startedAt: fact.startedAt ?? fact.at });
+      if (fact.process) (call.processes ??= []).push(fact.process);
+      break;
+    }
+    case 'call_settled': {
+      const call = callOf(state.calls, fact.id);
+      if (!call.outcome) state.settled.push(call);
+      else if (state.reply?.turn !== call.turn) call.wasUnknown = true;
+      Object.assign(call, pick(fact, RESOLVED_FIELDS), { outcome: fact.outcome, endedAt: fact.endedAt ?? fact.at });
+      Object.assign(call, pick(fact, ['answeredBy', 'token']));
+      if (fact.outcome.repeatOf) call.source = state.calls.get(fact.outcome.repeatOf);
+      if (fact.startsUndo && !call.undoes && !state.started!.neverUndoesLate) call.startsUndo = true;
+      if (fact.answeredBy ?? call.undoes) sumUpAgain(call, state.calls);
+      state.bytes += fact.bytes ?? 0;
+      break;
+    }
+    case 'answered':
+      state.messages = state.messages.concat(fact.messages);
+      state.reply = undefined;
+      break;
+    case 'history_summarised':
+      state.historySummary = pick(fact, ['text', 'upTo']);
+      state.usage = addUsage(state.usage, fact.usage);
+      break;
+    case 'answer_refused':
+      state.messages.push({ role: 'user', content: fact.correction });
+      Object.assign(state, { reply: undefined, corrections: state.corrections + 1 });
+      break;
+    case 'ended':
+      state.ending = pick(fact, ['status', 'text', 'output', 'limit', 'error']);
+      Object.assign(state, state.ending, { endings: state.endings + 1 });
+      if (fact.limit && fact.text && state.messages.at(-1)?.role === 'tool') {
+        state.messages.push({ role: 'assistant', content: fact.text });
+      }
+      state.usage = addUsage(state.usage, fact.usage);
+  }
+}

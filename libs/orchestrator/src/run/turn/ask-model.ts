@@ -1,0 +1,113 @@
+import { defer, filter, firstValueFrom, tap } from 'rxjs';
+import type { EarlyStarts } from '../../features/early-start/early-starts.js';
+import {
+  emptyReplyError,
+  type ModelEvent,
+  type ModelRequest,
+  type OpenAITool,
+  type Reply,
+  replyTooLarge,
+} from '../../model/model.js';
+import { bytesOfReply } from '../../model/price.js';
+import { CALL_AS_TEXT, WrittenCalls } from '../../model/written-calls.js';
+import { CallFailure, ModelError } from '../../types/errors.js';
+import type { Message } from '../../types/messages.js';
+import { addUsage } from '../../types/usage.js';
+import { failOnStop } from '../../util/stop-signal.js';
+import { messageOf } from '../../util/text.js';
+import type { ActiveRun } from '../active-run.js';
+import type { AskModel } from '../hooks/wrapper.js';
+import { LimitSpent } from './run-budget.js';
+
+export interface Question {
+  tools: OpenAITool[];
+  /** Added to the system prompt. */
+  instruction?: string;
+  early?: EarlyStarts;
+}
+
+type OnEvent = (event: Exclude<ModelEvent, Reply>) => void;
+
+/** One reply to the run's history. Rejects with a `ModelError`, a hook's failure, or the reason that the run stopped. */
+export async function askModel(run: ActiveRun, question: Question): Promise<Reply> {
+  const content = [run.settings.system, question.instruction].filter(Boolean).join('\n\n');
+  const prompt: Message[] = content ? [{ role: 'system', content }] : [];
+  const messages = prompt.concat(run.memory?.messages ?? [], run.state.messages);
+  const first = await askAloud(run, messages, question);
+  if (!first.written?.isUnclear || first.reply.calls.length > 0) return first.reply;
+
+  run.notify({ type: 'text_withdrawn' });
+
+  run.budget.check();
+  const correction: Message[] = [
+    { role: 'assistant', content: first.reply.text },
+    { role: 'user', content: CALL_AS_TEXT },
+  ];
+  const second = await askAloud(run, messages.concat(correction), question);
+  second.written?.release();
+  return second.reply;
+}
+
+/** A request of the engine's own, of which the run's listeners hear nothing. */
+export function askAside(run: ActiveRun, messages: Message[]): Promise<Reply> {
+  return throughHooks(run, messages, [], (request) => replyTo(run, request, () => undefined));
+}
+
+async function askAloud(
+  run: ActiveRun,
+  messages: Message[],
+  { tools, early }: Question,
+): Promise<{ reply: Reply; written?: WrittenCalls }> {
+  let written: WrittenCalls | undefined;
+  const reply = await throughHooks(run, messages, tools, async (request) => {
+    run.notify({ type: 'asking', turn: run.state.turns + 1, messages: request.messages, tools: request.tools });
+    const mayHoldCalls = request.tools.length > 0 || request.messages.at(-1)?.role === 'tool';
+    if (mayHoldCalls) written = new WrittenCalls(request.tools, (text) => run.notify({ type: 'text_delta', text }));
+    let isWritingCalls = false;
+    const given = await replyTo(run, request, (event) => {
+      if (event.type === 'text_withdrawn') {
+        early?.dropAll();
+        written?.withdraw();
+      }
+      if (event.type === 'call_delta') {
+        if (!isWritingCalls) run.notify({ type: 'writing_calls' });
+        isWritingCalls = true;
+        early?.add(event);
+      } else if (event.type === 'text_delta' && written) written.add(event.text);
+      else if (event.type !== 'keep_alive') run.notify(event);
+    });
+    return written?.finish(given) ?? given;
+  });
+  return { reply, written };
+}
+
+function throughHooks(run: ActiveRun, messages: Message[], tools: OpenAITool[], innermost: AskModel): Promise<Reply> {
+  const { limits, hooks } = run.settings;
+  const ask = hooks.reduceRight<AskModel>(
+    (next, hook) => (request) => hook.aroundModel?.(run, request, next) ?? next(request),
+    innermost,
+  );
+  return ask({ messages, tools, maxReplyBytes: limits.maxValueBytes });
+}
+
+async function replyTo(run: ActiveRun, request: ModelRequest, onEvent: OnEvent): Promise<Reply> {
+  const { limits } = run.settings;
+  const controller = new AbortController();
+  // The usage of a reply, or of an error, holds that of the tries before it.
+  const before = run.budget.unrecorded;
+  const reply$ = defer(() => run.model().stream(request, controller.signal)).pipe(
+    tap((event) => event.type !== 'reply' && onEvent(event)),
+    filter((event) => event.type === 'reply'),
+    failOnStop(run.stop),
+  );
+  const reply = await firstValueFrom(reply$, { defaultValue: undefined }).catch((cause: unknown) => {
+    controller.abort(cause);
+    if (cause instanceof ModelError && cause.usage) run.budget.unrecorded = addUsage(before, cause.usage);
+    if (cause instanceof ModelError || cause instanceof CallFailure || cause instanceof LimitSpent) throw cause;
+    throw new ModelError('model_failed', `The model failed: ${messageOf(cause)}`, { cause });
+  });
+  if (!reply) throw emptyReplyError();
+  run.budget.unrecorded = addUsage(before, reply.usage);
+  if (bytesOfReply(reply) > limits.maxValueBytes) throw replyTooLarge(limits.maxValueBytes);
+  return reply;
+}

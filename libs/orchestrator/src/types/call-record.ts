@@ -1,0 +1,169 @@
+import type { Json, JsonObject } from '../util/json.js';
+import type { Effect } from './effects.js';
+import type { Approval, AwaitedCall, Call, Outcome, Verdict } from './run.js';
+
+/** A call's place in the graph. */
+export interface PlannedCall {
+  id: string;
+  turn: number;
+  tool: string;
+  effect: Effect;
+  step?: string;
+  /** The id of the plan that this is a step of. */
+  plan?: string;
+  /** A write only because its server's word that it reads is not trusted. No operator is asked about it. */
+  claimsToRead?: true;
+  /** It is never taken for a repeat. */
+  repeatable?: true;
+  /** Its result comes by `settle()`. */
+  deferred?: true;
+  providerCallId?: string;
+  added?: true;
+  /** A step that stands for one call for each element of a list. Once `expanded`, it is no call itself. */
+  forEach?: true;
+  element?: Call['element'];
+  /** The step whose `when`, `forEach` or workflow gave rise to this call. */
+  parent?: string;
+  workflow?: Call['workflow'];
+  /** The fields of its result that go to the model, or into its workflow's result. */
+  show?: string[];
+  /** It is a step of a program's atomic plan. */
+  inAtomicPlan?: true;
+  undoes?: Call['undoes'];
+  bound?: Call['bound'];
+  dependsOn: string[];
+  layer: number;
+}
+
+/** Two calls are the same if either of these is equal. */
+export interface Fingerprints {
+  /** Of the tool and its arguments as they were sent. */
+  fingerprint?: string;
+  /** The same, after the schema's defaults and transforms. */
+  validatedFingerprint?: string;
+}
+
+export interface ResolvedCall extends Fingerprints {
+  args: JsonObject;
+  /** The arguments that went to the calls this one binds from. */
+  lent?: JsonObject;
+  /** What defaults and transforms made of `args`, if they changed any. Only for writes and calls that need approval. */
+  validated?: JsonObject;
+}
+
+export const RESOLVED_FIELDS = ['args', 'lent', 'validated', 'fingerprint', 'validatedFingerprint'] as const;
+
+export interface ApprovalWait extends Omit<Approval, 'callId' | 'tool' | 'args'> {
+  on: 'approval';
+}
+
+/** Why a call has no outcome yet, although nothing is running for it. */
+export type Waiting =
+  ApprovalWait | (Pick<AwaitedCall, 'on' | 'expiresAt'> & { needsOther?: undefined; mayRepeat?: undefined });
+
+/** All that a run knows of one call. */
+export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
+  /** How many calls were planned before it. */
+  position: number;
+  /** The idempotency key, once the method has been entered. */
+  key?: string;
+  outcome?: Outcome;
+  startedAt?: number;
+  endedAt?: number;
+  /** The list of a `forEach`, once it is known. */
+  items?: Json[];
+  /** It is a workflow's call, and its steps have been planned. */
+  hasSteps?: true;
+  isAtomic?: true;
+  /** The call that `repeatOf` names. */
+  source?: CallRecord;
+  /** The call that undoes this one. */
+  undo?: CallRecord;
+  /** The calls whose `parent` this is. */
+  children?: CallRecord[];
+  /** What `settle()` finds a deferred or an `unknown` call by. It is never in an event or a `Call`. */
+  token?: string;
+  /** Those that entered its method, if its tool has `reconcile` and processes can outlive their runs. */
+  processes?: string[];
+  /** How often its method was entered before it began to wait. */
+  attempts?: number;
+  /** Its arguments came from a fallback, which its late result must say too. */
+  fromFallback?: true;
+  waiting?: Waiting;
+  /** Stays after it has been decided. */
+  approval?: ApprovalWait;
+  /** Its approval was asked for before its turn had come. */
+  wasAskedAhead?: true;
+  /** The key of the `unknown` write that it was to repeat when it asked for approval. */
+  repeats?: string;
+  decision?: Verdict;
+  /** The names of the arguments that its approver changed. */
+  edited?: string[];
+  /** The model was told that it is `unknown`, and it has been settled since. */
+  wasUnknown?: true;
+  /** It was `unknown`, and its late outcome came before any later try of its workflow. So that may have to be undone. */
+  startsUndo?: true;
+  /** Where its outcome came from, if not from its method. */
+  answeredBy?: AwaitedCall['on'];
+}
+
+/** A run's calls by id, in the order they were planned. */
+export type CallRecords = ReadonlyMap<string, CallRecord>;
+
+export function callOf(calls: CallRecords, id: string): CallRecord {
+  const call = calls.get(id);
+  if (!call) throw new Error(`The run has no call ${id}.`);
+  return call;
+}
+
+type Settled = { outcome?: Outcome };
+
+export const gaveResult = ({ outcome }: Settled): boolean => outcome?.status === 'ok' || outcome?.status === 'fallback';
+/** It succeeded, but some fields of its result failed, as they can in GraphQL. */
+export const isPartial = ({ outcome }: Settled): boolean =>
+  outcome?.status === 'ok' && !!outcome.error && outcome.result !== undefined;
+export const isConditionFalse = ({ outcome }: Settled): boolean => outcome?.error?.code === 'condition_false';
+export const isWaiting = ({ waiting, outcome }: CallRecord): boolean => !!waiting && !outcome;
+
+/** It was turned down before anything was tried, which says nothing against the other calls of its `forEach`. */
+export const isTurnedDown = ({ outcome, decision }: CallRecord): boolean =>
+  decision?.approve === false || outcome?.status === 'denied' || outcome?.refusedByPreview === true;
+
+/** The calls of a `forEach`, without their prerequisites. */
+export function elementsOf({ children = [] }: CallRecord): CallRecord[] {
+  return children.filter(({ element }) => element);
+}
+
+export const isUndone = ({ undo, source }: CallRecord): boolean =>
+  source ? withChildren([source]).some(isUndone) : undo?.outcome?.status === 'ok';
+
+/** The steps that a workflow's author wrote, for one call of it. */
+export function stepsOfWorkflow({ id, children = [] }: CallRecord): CallRecord[] {
+  return children.filter(({ workflow, added, undoes }) => workflow === id && !added && !undoes);
+}
+
+/** These calls, each after all that it gave rise to. */
+export function withChildren(calls: readonly CallRecord[], all: CallRecord[] = []): CallRecord[] {
+  for (const call of calls) {
+    if (call.children) withChildren(call.children, all);
+    all.push(call);
+  }
+  return all;
+}
+
+/** Those that no other call gave rise to. */
+export const topCalls = (records: CallRecords): CallRecord[] => [...records.values()].filter(({ parent }) => !parent);
+
+/** The calls that these steps came to, without the workflows and `forEach`es that only sum others up. */
+export const leavesOf = (steps: readonly CallRecord[]): CallRecord[] =>
+  withChildren(steps).filter(({ items, hasSteps }) => !items && !hasSteps);
+
+/** In the order they were written, with each `forEach` replaced by its calls, and each call after those added for it. */
+export const inWrittenOrder = (records: CallRecords): CallRecord[] =>
+  withChildren(topCalls(records)).filter(({ items }) => !items);
+
+/** From its parent up. */
+export function ancestorsOf(call: CallRecord, records: CallRecords): CallRecord[] {
+  const parent = call.parent === undefined ? undefined : callOf(records, call.parent);
+  return parent ? [parent, ...ancestorsOf(parent, records)] : [];
+}

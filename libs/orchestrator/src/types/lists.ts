@@ -1,0 +1,44 @@
+import type { JsonObject } from '../util/json.js';
+import type { Approval, CallStatus, Run, Verdict } from './run.js';
+
+// The entries of the lists that a store can give.
+
+export interface RunSummary extends Pick<Run, 'id' | 'status'> {
+  conversationId?: string;
+  /** Epoch milliseconds. */
+  startedAt: number;
+  /** The start of its last input message. Empty for a plan. */
+  question: string;
+  /** Of a plan: the tools that its steps name. */
+  tools?: string[];
+}
+
+export interface PendingApproval extends Approval {
+  runId: string;
+  ownerId: string;
+  /** The owner's. */
+  tenant?: string;
+}
+
+export interface PastDecision extends Pick<Verdict, 'approve' | 'reason'> {
+  runId: string;
+  callId: string;
+  ownerId: string;
+  /** The owner's. */
+  tenant?: string;
+  tool: string;
+  /** With the approver's changes. */
+  args: JsonObject;
+  /** The names of the arguments that the approver changed. */
+  edited?: string[];
+  /** Epoch milliseconds. */
+  at: number;
+  /** What became of the call, once it has ended. */
+  status?: CallStatus;
+}
+
+export interface Page<Entry> {
+  entries: Entry[];
+  /** The `before` for the next page, if there may be one. */
+  next?: string;
+}
