@@ -29,7 +29,7 @@ describe.each([
     it('a retry joins a run that is still going, and hears all its events', async () => {
       const { ask, hold, ledger } = await open();
       const release = hold();
-      const looked = jest.spyOn(Retry.prototype, 'courseAfter');
+      const looked = jest.spyOn(Retry.prototype, 'prepareAfter');
       onTestEnd(() => looked.mockRestore());
       const all = Promise.all([1, 2, 3].map(() => eventsOf(ask('Transfer', { ...key, accept: 'text/event-stream' }))));
       await until(() => looked.mock.calls.filter(([earlier]) => earlier).length >= 2);

@@ -1,6 +1,6 @@
 export type { Settlement } from './features/waiting/answer.js';
 export type { UnknownWrite } from './features/writes/ledger/unknown-writes.js';
-export type { WaitingCall } from './features/waiting/kinds.js';
+export type { WaitingCall } from './features/waiting/waiting-calls.js';
 export type { Effect } from './types/effects.js';
 export {
   ConfigurationError,
@@ -62,7 +62,9 @@ export {
   type StoredFact,
   type TwinClaim,
 } from './store/store.js';
-export type { AsUser, Conversation, ResumeOptions } from './host/stored-runs.js';
+export type { Conversation } from './features/conversation/conversations.js';
+export type { ResumeOptions } from './features/waiting/resumes.js';
+export type { AsUser } from './host/stored-runs.js';
 export type { ClientEvent, ClientRun } from './http/client-events.js';
 export { clientView } from './http/client-view.js';
 export type { HttpOptions } from './http/http-options.js';
@@ -120,4 +122,5 @@ export type { TelemetryOptions } from './telemetry/telemetry.js';
 export type { ToolPermissions } from './tools/permissions.js';
 export { type ToolDefinition, type ToolInfo, ToolRegistry } from './tools/registry.js';
 export type { Embedder, EmbedderOptions, RoutingOptions, ToolRanker } from './tools/search/options.js';
-export type { ApprovalOptions, Dependency, Reconciled, ToolOptions, ToolSpec, WaitOptions } from './tools/tool.js';
+export type { ApprovalOptions, Dependency, Reconciled, ToolOptions, WaitOptions } from './tools/options.js';
+export type { ToolSpec } from './tools/tool.js';

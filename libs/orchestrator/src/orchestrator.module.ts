@@ -2,13 +2,13 @@ import { ConfigurableModuleBuilder, type DynamicModule, Module } from '@nestjs/c
 import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
 import { Approvals } from './features/approval/approvals.js';
 import { Approvers } from './features/approval/approvers.js';
+import { Decisions } from './features/approval/decisions.js';
 import { Retention } from './features/retention/retention.js';
 import { RecentRequests } from './features/retries/recent-requests.js';
 import { StoredRequests } from './features/retries/stored-requests.js';
-import { Twins } from './features/retries/twins/twins.js';
 import { OutsideAnswers } from './features/waiting/outside-answers.js';
+import { Resumes } from './features/waiting/resumes.js';
 import { workflowChecker } from './features/workflow/compile.js';
-import { LateOutcomes } from './features/workflow/late-outcomes.js';
 import { Capacity } from './host/capacity.js';
 import { LiveEvents } from './host/follow/live-events.js';
 import { RunFollower } from './host/follow/run-follower.js';
@@ -18,7 +18,8 @@ import { Recovery } from './host/recovery.js';
 import { RunHost } from './host/run-host.js';
 import { RunLists } from './host/run-lists.js';
 import { RunRestorer } from './host/run-restorer.js';
-import { StoredRuns } from './host/stored-runs.js';
+import { START_STAGES } from './host/start-stages.js';
+import { RunViewers, StoredRuns } from './host/stored-runs.js';
 import { BodyLimit } from './http/bodies/body-limit.js';
 import { ClientAssistants } from './http/client-assistants.js';
 import { createControllers } from './http/controllers.js';
@@ -110,6 +111,7 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     { provide: TELEMETRY, useFactory: telemetryOf, inject: [ORCHESTRATOR_OPTIONS] },
     { provide: EMBEDDER, useFactory: embedderOf, inject: [ORCHESTRATOR_OPTIONS] },
     { provide: GlobalEnhancers, useExisting: Enhancers },
+    { provide: RunViewers, useExisting: Approvals },
     { provide: WorkflowChecker, useValue: workflowChecker },
     { provide: ModelProvider, useClass: OpenAiProvider },
     Enhancers,
@@ -145,8 +147,9 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     Retention,
     StoredRequests,
     RecentRequests,
-    Twins,
-    LateOutcomes,
+    ...START_STAGES,
+    Decisions,
+    Resumes,
     HandOver,
     NewRuns,
     OrchestratorService,

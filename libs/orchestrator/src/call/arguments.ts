@@ -1,5 +1,3 @@
-import { isInLedger, outcomeUnder } from '../features/writes/ledger/consult.js';
-import { validatedFingerprintOf } from '../features/writes/ledger/sameness.js';
 import { type Filled, Filler, withoutFilling } from '../plan/evaluate/filler.js';
 import { HiddenValues } from '../plan/evaluate/hidden-values.js';
 import { lentArguments } from '../plan/evaluate/inputs.js';
@@ -7,11 +5,11 @@ import type { Step } from '../plan/step.js';
 import { ComposedText, WrittenNumber } from '../schema/arguments/parse-arguments.js';
 import { invalidArguments } from '../schema/arguments/problems.js';
 import { repair } from '../schema/arguments/repair.js';
-import { earlierValues, validatedAsJson } from '../schema/arguments/validated.js';
+import { earlierValues } from '../schema/arguments/validated.js';
 import { type CallRecord, RESOLVED_FIELDS, type ResolvedCall } from '../types/call-record.js';
 import type { Outcome } from '../types/run.js';
 import { deepCopy, isSameJson, type Json, type JsonObject, mapValues, pick } from '../util/json.js';
-import { inSlices, pauseIfDue } from '../util/pace.js';
+import { inSlices } from '../util/pace.js';
 import { bytesOf, LARGE_BYTES, notedSizeOf, noteSize } from '../util/sizes.js';
 import { within } from '../util/stop-signal.js';
 import type { CallInFlight, Result, Stage } from './call-in-flight.js';
@@ -24,7 +22,7 @@ export const resolveArguments: Stage = (tool, next) => {
     const { step, scope } = call;
     try {
       call.bytes = scope.bytes.addArguments(filled.ownBytes);
-      call.isLarge = filled.bytes >= LARGE_BYTES;
+      call.hasLargeArguments = filled.bytes >= LARGE_BYTES;
       const { args, problems } = repair(filled.args, spec.parameters, offered);
       if (problems.length > 0) {
         call.resolved = { args: asPlainJson(args) };
@@ -40,18 +38,18 @@ export const resolveArguments: Stage = (tool, next) => {
 
   return (call) => {
     const { step, record, scope } = call;
-    // A call that was approved, or had started, runs exactly as it was recorded.
+    // A call that had parked or started runs exactly as it was recorded.
     if (record.args) {
       call.resolved = recordedArguments(record);
-      call.isLarge = bytesOf(record.args, LARGE_BYTES) >= LARGE_BYTES;
+      call.hasLargeArguments = bytesOf(record.args, LARGE_BYTES) >= LARGE_BYTES;
       return next(call);
     }
     let filled: Filled | Promise<Filled>;
     try {
       filled =
         step.template.slots.length === 0
-          ? withoutFilling(step.template, scope.maxValueBytes)
-          : inSlices(new Filler(step, scope.calls, scope.maxValueBytes).fill(step.template), call.stop);
+          ? withoutFilling(step.template, call.run.maxValueBytes)
+          : inSlices(new Filler(step, scope.calls, call.run.maxValueBytes).fill(step.template), call.stop);
     } catch (error) {
       return unresolved(call, error);
     }
@@ -70,13 +68,13 @@ function unresolved(call: CallInFlight, error: unknown): Promise<Outcome> {
 }
 
 const HEAVY_BYTES = 1024 * 1024;
-/** Text is not copied. */
+/** Long text does not count, since a copy of the arguments shares it. */
 const isHeavy = (value: Json): boolean => typeof value === 'object' && bytesOf(value, HEAVY_BYTES) > HEAVY_BYTES;
 
 /** Each method gets a copy of its arguments, and a run's 32 copies of a very large one would fill the heap. */
 export const takeTurnsIfLarge: Stage = (_tool, next) => (call) => {
-  if (!call.isLarge || !Object.values(call.resolved.args).some(isHeavy)) return next(call);
-  const slots = call.scope.heavyCalls();
+  if (!call.hasLargeArguments || !Object.values(call.resolved.args).some(isHeavy)) return next(call);
+  const slots = call.run.heavyCalls;
   const wait = slots.take();
   // Those who have such a slot may be waiting for this call's seat.
   return Promise.resolve(wait && call.whileQueued(wait))
@@ -84,11 +82,9 @@ export const takeTurnsIfLarge: Stage = (_tool, next) => (call) => {
     .finally(() => slots.release());
 };
 
-export const validate: Stage = (tool, next) => {
-  const { validator, policy, isRequest } = tool;
-  const isJudged = isInLedger(tool);
-
-  return async (call) => {
+export const validate: Stage =
+  ({ validator, policy }, next) =>
+  async (call) => {
     try {
       // The run's record keeps the resolved arguments, so the method gets its own copy.
       const checking = validator.validate(deepCopy(call.resolved.args));
@@ -96,30 +92,17 @@ export const validate: Stage = (tool, next) => {
         'then' in checking ? await within(checking, call.stop, policy.maxWaitMs, 'A validator') : checking;
       if (checked.problems) throw invalidArguments(checked.problems);
       call.args = checked.value;
-      const pause = call.isLarge && pauseIfDue();
-      if (pause) await pause;
-      if (isJudged && !call.record.args) noteValidated(call);
-      // A copy, since a schema may freeze its result.
-      else if (isJudged && !isRequest && pinRecorded(call, call.args))
-        call.args = Object.assign(deepCopy(call.args as object), call.pinned);
     } catch (error) {
-      // A write that is done can make its own arguments invalid, as under a rule that a name be free.
-      if (!call.doubt)
-        return (isJudged && outcomeUnder(await call.scope.judge(call), call)) || outcomeOfError(call, error);
-      call.args = deepCopy(call.resolved.validated ?? call.resolved.args);
+      call.invalid = { error };
     }
     return next(call);
   };
-};
 
-/** A request's values are recorded only if it parks, since its pipes run later. */
-function noteValidated({ tool, resolved, args }: CallInFlight): void {
-  const validated = validatedAsJson(tool.validator.transformed?.(resolved.args) ?? args, resolved.args);
-  resolved.validatedFingerprint = validatedFingerprintOf(tool, resolved, validated);
-  if (!tool.isRequest && !isSameJson(validated, resolved.args)) resolved.validated = validated;
-}
+/** Apart from `validate`, since a write that is done can make its own arguments invalid, as under a rule that a name be free. */
+export const refuseIfInvalid: Stage = (_tool, next) => (call) =>
+  call.invalid ? Promise.resolve(outcomeOfError(call, call.invalid.error)) : next(call);
 
-/** Keeps the values on record, for a call that goes on after an approval or a crash. `validated` are those of now. */
+/** Keeps the values on record, for a call that goes on after a wait or a crash. `validated` are those of now. */
 export function pinRecorded(call: CallInFlight, validated: unknown): Record<string, unknown> | undefined {
   return (call.pinned = call.resolved.validated && earlierValues(validated, call.resolved.validated));
 }

@@ -1,89 +1,72 @@
-import type { CheckedAnswer, Settlement } from '../features/waiting/answer.js';
-import type { EarlierTry, Ruling } from '../features/writes/ledger/ledger.js';
+import type { EarlierTry } from '../features/writes/ledger/ledger.js';
 import type { Step } from '../plan/step.js';
 import type { Attempt, GuardedCall } from '../policies/attempt.js';
 import { publicMessageOf } from '../policies/classify-error.js';
+import type { ActiveRun } from '../run/active-run.js';
 import { toJson } from '../schema/results/to-json.js';
 import type { HandledCall, Handler, Tool } from '../tools/tool.js';
-import { callOf, type CallRecord, type CallRecords, type ResolvedCall, type Waiting } from '../types/call-record.js';
+import {
+  callOf,
+  type CallRecord,
+  type KeptWhileParked,
+  type ResolvedCall,
+  type Waiting,
+} from '../types/call-record.js';
 import { EFFECTS } from '../types/effects.js';
-import type { CallFailure } from '../types/errors.js';
 import { ownerKey, ownerOf } from '../types/owner.js';
 import type { CallError, Outcome } from '../types/run.js';
-import { withoutToken } from '../types/settle-token.js';
+import { newToken, withoutToken } from '../types/settle-token.js';
 import type { Caller, ToolCall, ToolContext } from '../types/tool-context.js';
-import type { Json, JsonObject } from '../util/json.js';
+import type { JsonObject } from '../util/json.js';
 import { logFailure } from '../util/log.js';
-import type { RunBytes } from '../util/run-bytes.js';
-import type { Seat, Slots } from '../util/slots.js';
+import type { Seat } from '../util/slots.js';
 import type { StopSignal } from '../util/stop-signal.js';
 import { withLazyFields } from './context.js';
 import type { InterceptedAttempt } from './intercepted.js';
 import { mayHaveWritten } from './outcome.js';
 
 export type Result = Outcome | Waiting;
+
 export type Pipeline = (call: CallInFlight) => Promise<Result>;
 export type Stage = (tool: Tool, next: Pipeline, handler: Handler) => Pipeline;
 export type AttemptStage = (tool: Tool, next: Attempt<CallInFlight>, handler: Handler) => Attempt<CallInFlight>;
 
-export type CallNotice =
-  | { type: 'progress'; id: string; tool: string; data: Json }
-  | { type: 'retrying'; id: string; tool: string; attempt: number; delayMs: number; error: CallError };
+/** It gives nothing if there is nothing to record. */
+export type RecoveryPipeline = (call: CallInFlight) => Promise<Result | undefined>;
+export type RecoveryStage = (next: RecoveryPipeline) => RecoveryPipeline;
 
-/** What a call needs of its run. */
-export interface CallScope {
-  readonly runId: string;
-  readonly caller: Caller;
-  /** For breakers. Each run without a user counts as a user of its own. */
-  readonly userKey: string;
-  readonly maxValueBytes: number;
-  readonly stop: StopSignal;
-  readonly calls: CallRecords;
-  /** Those of `calls` that have an outcome, in the order that they got it. */
-  readonly settled: readonly CallRecord[];
-  readonly bytes: RunBytes;
-  /** For the calls with very large arguments. */
-  readonly heavyCalls: () => Slots;
-  /** The run's hooks, as one. */
-  readonly aroundCall: ((call: CallInFlight, next: () => Promise<Result>) => Promise<Result>) | undefined;
-  readonly traceCall: CallScope['aroundCall'];
-  /** Asks the ledger of the call's turn. */
-  judge(call: CallInFlight): Ruling | Promise<Ruling>;
-  /** For a workflow that goes on from a try in an earlier run. It gives a reason if that is no longer possible. */
-  takeOver(call: CallInFlight): Promise<CallFailure | undefined>;
-  /** Set if the run's request may have twins. It stops the run if one of those has the claim. */
-  readonly takeTwinClaim?: () => Promise<void>;
-  recordStart(call: CallInFlight): void;
-  /** Resolves once all that was recorded would survive a crash. `undefined` if the run is not saved. */
-  commit(): Promise<void> | undefined;
-  notify(notice: CallNotice): void;
-  /** As `OrchestratorService.settle()`, in the background. It works also once the run has ended, or is another process's. */
-  settle(settlement: Settlement): void;
-  hasSettlement(token: string): Promise<boolean>;
-  /** For a token that a call has taken over from an earlier run: what it was settled with there. */
-  inheritedSettlement(token: string): Promise<Settlement | undefined>;
-  haveEnded(processes: readonly string[]): Promise<boolean>;
-}
+export type StepPipeline = (call: CallInFlight) => Promise<Step[] | void>;
+export type StepStage = (next: StepPipeline) => StepPipeline;
 
-/** One call on its way through the stages, which fill in these fields in this order. */
+/** What a call reads and changes of its run. One that runs apart from the run's own calls gets other values. */
+export type CallScope = Pick<ActiveRun, 'calls' | 'settled' | 'bytes' | 'notify' | 'recordStart'> & {
+  stop: StopSignal;
+};
+
+/** One call on its way through the stages. A feature declares the fields that only it uses in its own folder. */
 export class CallInFlight implements GuardedCall, HandledCall {
-  /** As the run records it. */
+  /** Its arguments as the run records them. */
   resolved!: ResolvedCall;
+  /** Its arguments as the method gets them. */
   args: unknown;
-  /** The values that an approver saw, or a first try had, of the arguments that have come out differently this time. */
+  hasLargeArguments = false;
+  /** Why validation has refused them. */
+  invalid?: { error: unknown };
+  /** The values on record, of the arguments that have come out differently this time, such as a new id. */
   pinned?: Record<string, unknown>;
+  mustKeepArguments = false;
+  mayEndAtGuards = false;
+  /** Its idempotency key, unless it takes over that of an earlier try. */
+  ownKey: string;
   /** A try of this write that may have taken effect. */
   earlierTry?: EarlierTry;
-  /** Such a try in an earlier run, if a person must decide whether to risk another. */
-  mayRepeat?: EarlierTry;
-  /** It goes only as far as its approval: to ask before its turn has come, or to check an approver's changes or its guards. */
-  onlyToApproval?: 'ahead' | 'edit' | 'guards';
+  /** Its method has been entered before, and must not be again. It has this outcome unless `reconcile` knows better. */
+  unknownOutcome?: Outcome;
   token?: string;
   stop: StopSignal;
   /** What its arguments and its result add to the run's memory. */
   bytes = 0;
-  /** Its arguments are. */
-  isLarge = false;
+
   /** Its start is on record. */
   hasStarted = false;
   /** The latest attempt, if the method is behind interceptors. */
@@ -95,15 +78,20 @@ export class CallInFlight implements GuardedCall, HandledCall {
   running?: Set<Promise<unknown>>;
   /** The value of a write whose method returns after its timeout, once its hooks have taken it. */
   late?: Promise<unknown>;
-  /** Asks `reconcile` once more, when the method has ended. */
-  askAgain?: () => Promise<CheckedAnswer | undefined>;
   hasSucceeded = false;
   retries?: { at: number; delayMs: number; error: unknown }[];
   lastFailure?: { error: unknown };
   fellBackFrom?: { error: unknown };
   /** What its result lacks. */
   partialResult?: CallError;
+  /** Epoch milliseconds, if it ended some time before it is recorded. */
+  endedAt?: number;
+  /** Its stages have given `PASSED`. */
+  hasPassed = false;
+  /** What its record must keep of how far it got, if it parks. */
+  kept?: KeptWhileParked;
 
+  /** Missing for a step with a fault, which never gets as far as its tool's stages. */
   readonly tool: Tool;
   readonly record: CallRecord;
   private toolCall?: ToolCall;
@@ -111,19 +99,19 @@ export class CallInFlight implements GuardedCall, HandledCall {
 
   constructor(
     readonly step: Step,
-    readonly scope: CallScope,
+    readonly run: ActiveRun,
     /** Its place among the run's `maxParallel` calls, if it may have to wait for a limit. */
-    private readonly seat?: Seat,
-    /** Its method has been entered before, and it has this outcome unless `reconcile` knows better. */
-    readonly doubt?: Outcome,
+    readonly seat?: Seat,
+    readonly scope: CallScope = run,
   ) {
     this.tool = step.tool!;
     this.record = callOf(scope.calls, step.id);
     this.stop = scope.stop;
+    this.ownKey = `${run.runId}:${step.id}`;
   }
 
   get caller(): Caller {
-    return this.scope.caller;
+    return this.run.caller;
   }
 
   get sent(): JsonObject {
@@ -131,89 +119,56 @@ export class CallInFlight implements GuardedCall, HandledCall {
   }
 
   get turnKey(): string | undefined {
-    return ownerKey(ownerOf(this.scope.caller));
+    return ownerKey(ownerOf(this.caller));
   }
 
   get userKey(): string {
-    return this.scope.userKey;
+    return this.run.userKey;
   }
 
   get isWrite(): boolean {
-    return EFFECTS[this.tool.spec.effect].isWrite;
+    return EFFECTS[this.record.effect].isWrite;
   }
 
   get mayHaveWritten(): boolean {
     return mayHaveWritten(this);
   }
 
-  /** The key of the try that it is to repeat. */
-  get repeats(): string | undefined {
-    return (this.earlierTry ?? this.mayRepeat)?.key;
-  }
-
   get idempotencyKey(): string {
-    const { record, tool } = this;
-    const own = `${this.scope.runId}:${this.step.id}`;
-    // The request that parked it was answered with 428, which idempotency middleware would replay for that key.
-    const isSpent = tool.isRequest && tool.approval?.when && record.approval && record.key !== own;
-    return this.earlierTry?.key ?? (this.doubt && record.key) ?? (isSpent ? `${own}:approved` : own);
+    return this.earlierTry?.key ?? (this.unknownOutcome && this.record.key) ?? this.ownKey;
   }
 
-  get hasApproval(): boolean {
-    return !!this.tool.approval;
-  }
-
-  get mayEndAtGuards(): boolean {
-    const { tool, record, mayRepeat, earlierTry } = this;
-    const asks = tool.approval && (earlierTry ?? (!tool.approval.when && !record.decision));
-    return !!(this.onlyToApproval ?? this.doubt ?? mayRepeat ?? asks);
+  /** The other system takes a call with the same key for the first one, and so will answer with that one's token. */
+  takeToken(): string {
+    return (this.token ??= this.record.token ?? this.earlierTry?.doubt?.token ?? newToken(this.run.runId));
   }
 
   /** What `getToolCall()` gives. */
   get view(): ToolCall {
-    const { tool, scope, args, step } = this;
-    const { name, effect } = tool.spec;
-    return (this.toolCall ??= {
-      tool: name,
-      effect,
-      args,
-      user: scope.caller.user,
-      tenant: scope.caller.tenant,
-      runId: scope.runId,
-      callId: step.id,
-    });
+    const { name: tool, effect } = this.tool.spec;
+    const { user, tenant } = this.caller;
+    const { args, run, step } = this;
+    return (this.toolCall ??= { tool, effect, args, user, tenant, runId: run.runId, callId: step.id });
   }
 
   /** What `@Ctx()` gives. */
   context(controller = new AbortController()): ToolContext {
-    const { scope, step, idempotencyKey } = this;
-    const token = (this.tool.waits && this.token) || '';
-    const progress = (data: unknown): void => {
+    const { scope, run, step, idempotencyKey } = this;
+    const { user, tenant } = run.caller;
+    const token = (this.tool.onlyStarts && this.token) || '';
+    const progress = (value: unknown): void => {
       // A method can go on after its timeout, but its call has ended.
       if (this.record.outcome || this.record.waiting) return;
       try {
-        scope.notify({
-          type: 'progress',
-          id: step.id,
-          tool: step.toolName,
-          data: withoutToken(toJson(data, scope.maxValueBytes), token),
-        });
+        const data = withoutToken(toJson(value, run.maxValueBytes), token);
+        scope.notify({ type: 'progress', id: step.id, tool: step.toolName, data });
       } catch (error) {
         // It is often called from a timer or a listener, where throwing would end the process.
         logFailure(`The progress of ${step.toolName} cannot be written as JSON, and is left out`, error);
       }
     };
     const attempt = Math.max(1, this.attempts);
-    const fields = {
-      attempt,
-      idempotencyKey,
-      token,
-      runId: scope.runId,
-      callId: step.id,
-      user: scope.caller.user,
-      tenant: scope.caller.tenant,
-      progress,
-    };
+    const fields = { attempt, idempotencyKey, token, runId: run.runId, callId: step.id, user, tenant, progress };
     return withLazyFields(fields, controller, scope);
   }
 
@@ -229,13 +184,9 @@ export class CallInFlight implements GuardedCall, HandledCall {
   }
 
   reportRetry(retry: { attempt: number; delayMs: number; error: CallError }, cause: unknown): void {
+    const { id, toolName: tool } = this.step;
     (this.retries ??= []).push({ at: Date.now(), delayMs: retry.delayMs, error: cause });
-    this.scope.notify({
-      type: 'retrying',
-      id: this.step.id,
-      tool: this.step.toolName,
-      ...withoutToken(retry, this.token),
-    });
+    this.scope.notify({ type: 'retrying', id, tool, ...withoutToken(retry, this.token) });
   }
 
   /** An unexpected error's own words go only to the log and the inspector. */
@@ -243,6 +194,6 @@ export class CallInFlight implements GuardedCall, HandledCall {
     this.lastFailure = { error };
     if (error === this.lastLogged || publicMessageOf(error) !== undefined) return;
     this.lastLogged = error;
-    logFailure(`${this.step.toolName} failed (run ${this.scope.runId}, call ${this.step.id})`, error);
+    logFailure(`${this.step.toolName} failed (run ${this.run.runId}, call ${this.step.id})`, error);
   }
 }

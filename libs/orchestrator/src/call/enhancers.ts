@@ -13,11 +13,7 @@ export const runHooks =
   (part: 'traceCall' | 'aroundCall'): Stage =>
   (_tool, next) =>
   (call) =>
-    call.scope[part]?.(call, () => next(call)) ?? next(call);
-
-/** A workflow's `approval.when` and `preview` need the context that a hook sets, as a tool's do. */
-export const hooksAroundApproval: Stage = (tool, next, handler) =>
-  tool.approval ? runHooks('aroundCall')(tool, next, handler) : next;
+    call.run[part]?.(call, () => next(call)) ?? next(call);
 
 export const giveOwnContext: Stage = (_tool, next, { inOwnContext }) =>
   inOwnContext ? (call) => inOwnContext(() => next(call)) : next;

@@ -51,7 +51,7 @@ export class InterceptedAttempt implements MethodEntry {
     if (this.hasEnded) return Promise.reject(ALREADY_ENDED);
     return (this.result = lastValueOf(method, context).then((value) => {
       this.hasReturned = true;
-      if (call.tool.waits) return value;
+      if (call.tool.onlyStarts) return value;
       if (this.hasEnded && call.isWrite) refuseIfGivenUp(value, context);
       // Before an interceptor can make `{}` of it.
       requireData(value);

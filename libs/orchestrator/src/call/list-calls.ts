@@ -1,4 +1,4 @@
-import { outcomeSoFar } from '../features/waiting/kinds.js';
+import { outcomeSoFar } from '../features/waiting/waiting-calls.js';
 import {
   callOf,
   type CallRecord,

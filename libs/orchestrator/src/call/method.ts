@@ -15,7 +15,7 @@ export const journalAttempt: AttemptStage = (_tool, next) => async (call, onEntr
     call.hasStarted = true;
     call.scope.recordStart(call);
     // A write that the store does not know of could run again after a crash, and a token could not be settled.
-    const saved = call.isWrite || call.token ? call.scope.commit() : undefined;
+    const saved = call.isWrite || call.token ? call.run.journal.commit() : undefined;
     if (saved) await saved.catch(() => refuseUnsaved(call));
   }
   try {
@@ -41,7 +41,7 @@ function refuseUnsaved(call: CallInFlight): never {
 type Run = (context: ToolContext) => unknown;
 
 /** A read is aborted when its run stops. A write is left to finish, so that its outcome is known. */
-export function enterMethod({ policy, waits }: Tool, { method, intercept }: Handler): Attempt<CallInFlight> {
+export function enterMethod({ policy, onlyStarts }: Tool, { method, intercept }: Handler): Attempt<CallInFlight> {
   const underTimeout = (call: CallInFlight, run: Run, onEntry: OnEntry | undefined): Promise<unknown> =>
     call.isWrite ? enterWrite(call, run, onEntry) : timed(call, policy.timeoutMs, call.stop, run, onEntry);
   const enter: Attempt<CallInFlight> = (call, onEntry) => {
@@ -52,8 +52,8 @@ export function enterMethod({ policy, waits }: Tool, { method, intercept }: Hand
       throw error;
     });
   };
-  // What a deferred method returns is not its result, and may well be no data.
-  return waits ? (call, onEntry) => enter(call, onEntry).then(() => null) : enter;
+  // What such a method returns is not its result, and may well be no data.
+  return onlyStarts ? (call, onEntry) => enter(call, onEntry).then(() => null) : enter;
 }
 
 async function enterWrite(call: CallInFlight, run: Run, onEntry: OnEntry | undefined): Promise<unknown> {
@@ -68,7 +68,7 @@ async function enterWrite(call: CallInFlight, run: Run, onEntry: OnEntry | undef
   try {
     return await timed(call, call.tool.policy.timeoutMs, undefined, (given) => run((context = given)), noteRunning);
   } catch (error) {
-    if (running.has(result!) && !call.tool.waits) {
+    if (running.has(result!) && !call.tool.onlyStarts) {
       const late = result!.then((value) => (refuseIfGivenUp(value, context!), requireData(value), value));
       (call.late = call.late ? Promise.any([call.late, late]) : late).catch(() => undefined);
     }

@@ -1,4 +1,3 @@
-import type { CheckedAnswer } from '../features/waiting/answer.js';
 import { HiddenValues } from '../plan/evaluate/hidden-values.js';
 import { didItsJob, isDegraded } from '../plan/evaluate/inputs.js';
 import { didNothing, isForeignRefusal, toCallError } from '../policies/classify-error.js';
@@ -7,15 +6,16 @@ import { toJson } from '../schema/results/to-json.js';
 import { type CallRecord, elementsOf, isConditionFalse } from '../types/call-record.js';
 import { EFFECTS } from '../types/effects.js';
 import { CallFailure } from '../types/errors.js';
-import type { CallError, Outcome, Verdict } from '../types/run.js';
+import type { CallError, Outcome } from '../types/run.js';
 import { bytesOf } from '../util/sizes.js';
 import type { CallInFlight } from './call-in-flight.js';
 
-// Every status of a call is decided in this file. `prompt/answers.ts` tells the model of it.
+// What a call's status is, given what happened to its method. `prompt/answers.ts` tells the model of it.
 
 export const INTERRUPTED = new CallFailure('interrupted', 'The server stopped while this call was running.');
 
-export const EXPIRED = new CallFailure('expired', 'No result came in time.');
+/** For a call that has got as far as it was meant to go, which is short of its method. It is never recorded. */
+export const PASSED: Outcome = Object.freeze({ status: 'ok', attempts: 0 });
 
 const unknown = (error: CallError, attempts: number): Outcome => ({ status: 'unknown', error, attempts });
 export const skipped = (reason: CallFailure): Outcome => ({ status: 'skipped', error: reason.toJSON(), attempts: 0 });
@@ -35,7 +35,7 @@ export const wasInterrupted = ({ effect, key }: CallRecord): boolean => EFFECTS[
 export function outcomeOfValue(call: CallInFlight, value: unknown): Outcome {
   const { attempts, fellBackFrom, partialResult } = call;
   try {
-    const result = toJson(value, call.scope.maxValueBytes);
+    const result = toJson(value, call.run.maxValueBytes);
     call.bytes += call.scope.bytes.add(bytesOf(result));
     if (fellBackFrom) return { status: 'fallback', result, error: errorOf(call, fellBackFrom.error), attempts };
     return { status: 'ok', result, attempts, ...(partialResult && { error: partialResult }) };
@@ -77,39 +77,11 @@ export function outcomeOfWrapperError(call: CallInFlight, cause: unknown): Outco
   return outcome.status === 'ok' ? unknown(outcome.error!, outcome.attempts) : outcome;
 }
 
-export function outcomeOfAnswer(
-  { attempts = 0, outcome, fromFallback }: CallRecord,
-  { result, error }: CheckedAnswer,
-): Outcome {
-  const count = { attempts: outcome?.attempts ?? attempts };
-  return error === undefined
-    ? { status: 'ok', result, ...count, ...(fromFallback && { fromFallback }) }
-    : { status: 'failed', error: { code: 'business_error', message: error }, ...count };
-}
-
-/** For a call whose result did not come. Whoever was asked for a write may have made it all the same. */
-export function outcomeWithoutAnswer({ effect, attempts = 0 }: CallRecord, { code, message }: CallError): Outcome {
-  return { status: EFFECTS[effect].isWrite ? 'unknown' : 'failed', error: { code, message }, attempts };
-}
-
-/** The outcome to record, given what became of the call before this process took it up: a denial, or a crash. */
-export function finalOutcome(record: CallRecord, outcome: Outcome, hadBeenInterrupted: boolean): Outcome {
-  if (record.decision?.approve === false)
-    return { status: 'denied', error: denialOf(record.decision).toJSON(), attempts: 0 };
-  if (!hadBeenInterrupted) return outcome;
+/** The outcome of a write whose process ended while it ran, given that of this process's try. */
+export function outcomeAfterCrash(outcome: Outcome): Outcome {
   const hasTriedAgain =
     outcome.status === 'ok' || outcome.reconciled || (outcome.status === 'unknown' && outcome.attempts > 0);
   return { ...(hasTriedAgain ? outcome : unknown(INTERRUPTED.toJSON(), 0)), attempts: outcome.attempts + 1 };
-}
-
-/** Why a call no longer waits for its run's owner. */
-export const NEW_MESSAGE_INSTEAD = 'The user sent a new message instead.';
-
-export function denialOf({ by, reason }: Verdict): CallFailure {
-  return new CallFailure(
-    'denied',
-    by === undefined ? reason! : `A person denied this call${reason ? `: ${reason}` : '.'}`,
-  );
 }
 
 /** The outcome of a `forEach` whose calls have all settled. */

@@ -1,7 +1,14 @@
-import { askForApproval } from '../features/approval/stage.js';
+// A call's whole life, from the outside in. Each stage ends the call, or passes it on to the next.
+import { endIfDenied } from '../features/approval/denial.js';
+import { askForApproval, hooksAroundApproval, prepareForApproval } from '../features/approval/stage.js';
+import { takeEarlyRead } from '../features/early-start/feature.js';
 import { takeTwinClaim } from '../features/retries/twins/take-claim.js';
-import { waitForResult } from '../features/waiting/stage.js';
-import { consultLedger, takeFingerprint, takeOverEarlierTry } from '../features/writes/ledger/consult.js';
+import { awaitSettlement } from '../features/waiting/deferred.js';
+import { holdWhileWaiting } from '../features/waiting/feature.js';
+import { WAITING_STAGES } from '../features/waiting/kinds.js';
+import { runWorkflow } from '../features/workflow/stage.js';
+import { recoverWrite } from '../features/writes/feature.js';
+import { consultLedger, takeOverEarlierTry } from '../features/writes/ledger/consult.js';
 import { reconcileWrite } from '../features/writes/reconcile.js';
 import { withBreaker } from '../policies/breaker.js';
 import { withConcurrency } from '../policies/concurrency.js';
@@ -9,34 +16,62 @@ import { withFallback } from '../policies/fallback.js';
 import { withRateLimit, withSharedRateLimit } from '../policies/rate-limit.js';
 import { withRetry } from '../policies/retry.js';
 import type { Tool } from '../tools/tool.js';
-import type { Outcome } from '../types/run.js';
 import { isPlainObject } from '../util/json.js';
 import { pauseIfDue } from '../util/pace.js';
-import { resolveArguments, takeTurnsIfLarge, validate } from './arguments.js';
-import type { AttemptStage, CallInFlight, Pipeline, Result, Stage } from './call-in-flight.js';
-import { giveOwnContext, hooksAroundApproval, runGuards, runHooks } from './enhancers.js';
+import { refuseIfInvalid, resolveArguments, takeTurnsIfLarge, validate } from './arguments.js';
+import type {
+  AttemptStage,
+  CallInFlight,
+  Pipeline,
+  RecoveryPipeline,
+  RecoveryStage,
+  Result,
+  Stage,
+  StepPipeline,
+  StepStage,
+} from './call-in-flight.js';
+import { giveOwnContext, runGuards, runHooks } from './enhancers.js';
+import { expandControl, sumUpGroup } from './groups.js';
 import { enterMethod, journalAttempt } from './method.js';
-import { outcomeOfValue, outcomeOfWrapperError } from './outcome.js';
+import { outcomeOfValue, outcomeOfWrapperError, PASSED } from './outcome.js';
+import { endTry, recordResult, refuseIfBlocked } from './record.js';
 import { recogniseRefusals } from './refusals.js';
 
-/**
- * A call's life, from the outside in. A stage gives an outcome or a reason to wait, or passes the call on.
- * The list is composed once for each tool, and most stages leave themselves out of a tool that does not use them.
- */
+/** For a step whose dependencies have all ended. These stages may replace it by other steps, or leave it for later. */
+const STEP_STAGES: StepStage[] = [
+  sumUpGroup, // ends a `forEach` or a workflow whose calls have all ended
+  holdWhileWaiting,
+  runWorkflow, // replaces a workflow's call by its steps, once it has passed `WORKFLOW_STAGES`
+  expandControl, // works out a `when` or a `forEach`
+  // Here `recordResult` records the outcome that comes from further in, or parks the call.
+];
+
+/** For a step that is one call, which may have begun in another process. */
+const RECOVERY_STAGES: RecoveryStage[] = [
+  endIfDenied,
+  recoverWrite, // makes a write `unknown` if its process ended while it ran
+  awaitSettlement, // of a deferred call that has handed its token on
+  endTry, // makes an outcome of any error, and records nothing for a call that another process will take up
+  takeEarlyRead,
+  refuseIfBlocked, // by a fault, a failed dependency or a stop
+];
+
+/** For a call that can run. The list is composed once for each tool, and most stages leave themselves out of a tool that does not use them. */
 const STAGES: Stage[] = [
   runHooks('traceCall'),
   resolveArguments, // fills in references, and repairs types
-  takeFingerprint,
   takeTurnsIfLarge,
   giveOwnContext,
   validate,
   consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
+  refuseIfInvalid,
+  prepareForApproval,
   runHooks('aroundCall'),
   runGuards,
   takeTwinClaim, // stops a request that another, equal one has got ahead of
   askForApproval,
   reconcileWrite, // asks the tool about a write that would be `unknown`
-  waitForResult, // of a deferred or a client tool
+  ...WAITING_STAGES, // of a tool whose result comes from outside
   // Here `outcomeOfValue` and `outcomeOfError` decide the status, from what happened further in.
 ];
 
@@ -53,51 +88,50 @@ const ATTEMPT_STAGES: AttemptStage[] = [
   // Here `enterMethod` calls the method, through its interceptors and pipes, under its timeout.
 ];
 
-/** A workflow's call only gets as far as its steps, which are calls of their own. */
+/** In the place of the last two lists, for a workflow's call. It has no method, and its steps are calls of their own. */
 const WORKFLOW_STAGES: Stage[] = [
   resolveArguments,
-  takeFingerprint,
   validate,
   consultLedger,
+  refuseIfInvalid,
   hooksAroundApproval,
   takeTwinClaim,
   askForApproval,
   takeOverEarlierTry,
 ];
 
-/** What those give for a workflow's call that may go on. */
-export const ADMITTED: Outcome = Object.freeze({ status: 'ok', attempts: 0 });
-
 const pipelines = new WeakMap<Tool, Pipeline>();
 
-/** Takes a call through its tool's stages. Whatever goes wrong becomes its outcome. */
+/** Takes a call through its tool's stages alone. Its outcome is not recorded. */
 export function runCall(call: CallInFlight): Promise<Result> {
   if (!pipelines.has(call.tool)) pipelines.set(call.tool, compose(call.tool));
   return pipelines.get(call.tool)!(call);
 }
 
+/** Takes a step through all the stages. It gives the steps that replace it, if there are any. */
+export const runStep: StepPipeline = STEP_STAGES.reduceRight(
+  (next, stage) => stage(next),
+  recordResult(RECOVERY_STAGES.reduceRight<RecoveryPipeline>((next, stage) => stage(next), runCall)),
+);
+
 function compose(tool: Tool): Pipeline {
   const handler = tool.handler();
-  if (tool.workflow)
-    return WORKFLOW_STAGES.reduceRight<Pipeline>(
-      (next, stage) => stage(tool, next, handler),
-      async () => ADMITTED,
-    );
+  const around = (next: Pipeline, stage: Stage): Pipeline => {
+    const staged = stage(tool, next, handler);
+    return staged === next ? next : paced(staged);
+  };
+  if (tool.workflow) return WORKFLOW_STAGES.reduceRight(around, async () => PASSED);
   const attempt = ATTEMPT_STAGES.reduceRight((next, stage) => stage(tool, next, handler), enterMethod(tool, handler));
   const conclude: Pipeline = (call) =>
     attempt(call).then(
-      (value) => {
-        const outcome = (): Outcome => outcomeOfValue(call, value);
-        // Only for a long result: one that holds a rejected promise must be looked at before the event loop turns.
-        return (looksLong(value) && pauseIfDue()?.then(outcome)) || outcome();
-      },
+      (value) => pauseIfLong(value)?.then(() => outcomeOfValue(call, value)) ?? outcomeOfValue(call, value),
       (error: unknown) => outcomeOfWrapperError(call, error),
     );
-  return STAGES.reduceRight((next, stage) => {
-    const staged = stage(tool, next, handler);
-    return staged === next ? next : paced(staged);
-  }, paced(conclude));
+  return STAGES.reduceRight(around, paced(conclude));
 }
+
+/** A short result is not held up, since a rejected promise in it must be looked at before the event loop turns. */
+const pauseIfLong = (value: unknown): Promise<void> | undefined => (looksLong(value) ? pauseIfDue() : undefined);
 
 function looksLong(value: unknown, levels = 2): boolean {
   if (typeof value === 'string') return value.length > 100_000;
@@ -107,5 +141,5 @@ function looksLong(value: unknown, levels = 2): boolean {
 
 /** With large arguments each stage takes a while, so the event loop gets its turn between them. */
 function paced(stage: Pipeline): Pipeline {
-  return (call) => (call.isLarge && pauseIfDue()?.then(() => stage(call))) || stage(call);
+  return (call) => (call.hasLargeArguments && pauseIfDue()?.then(() => stage(call))) || stage(call);
 }

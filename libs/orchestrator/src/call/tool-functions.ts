@@ -10,14 +10,14 @@ export async function argumentsOf(call: CallInFlight, { pipedArguments }: Handle
 }
 
 /** Calls a function that a tool has beside its method, or the provider's method of that name, under the tool's timeout. */
-export async function callBeside(
-  beside: string | Method,
+export async function callToolFunction(
+  given: string | Method,
   args: unknown,
   call: CallInFlight,
   handler: Handler,
   stop?: StopSignal,
 ): Promise<unknown> {
-  const { instance } = typeof beside === 'string' ? await handler.provider!(call) : {};
-  const method: Method = typeof beside === 'string' ? instance[beside].bind(instance) : beside;
+  const { instance } = typeof given === 'string' ? await handler.provider!(call) : {};
+  const method: Method = typeof given === 'string' ? instance[given].bind(instance) : given;
   return timed(call, call.tool.policy.timeoutMs, stop, (context) => method(deepCopy(args), context));
 }

@@ -5,8 +5,9 @@ import type { RunDefaults } from '../run/settings/options.js';
 import type { RunState } from '../run/state/state.js';
 import { StoreAccess, type StoredRun } from '../store/store-access.js';
 import { asDueRun } from '../store/store.js';
-import { RESERVED_NAME } from '../tools/create-tool.js';
+import { RESERVED_NAME } from '../tools/options.js';
 import { ToolRegistry } from '../tools/registry.js';
+import { mayBeUndone } from '../types/call-record.js';
 import { ORCHESTRATOR_OPTIONS } from '../types/tokens.js';
 import { logWarning } from '../util/log.js';
 import { quote } from '../util/text.js';
@@ -32,9 +33,7 @@ export class HandOver {
     const { assistant, permissions } = started!.options;
     if (assistant !== undefined && !this.assistants.has(assistant)) return `the assistant ${quote(assistant)}`;
     // A step that has run may have to be undone, and its tool says how.
-    const needed = [...calls.values()].filter(
-      (call) => !call.outcome || (call.key && (call.workflow ?? call.inAtomicPlan)),
-    );
+    const needed = [...calls.values()].filter((call) => !call.outcome || mayBeUndone(call));
     const lacking = [...needed.map(({ tool }) => tool), ...permissions.flatMap(({ tools = [] }) => tools)].find(
       (tool) => !this.registry.find(tool) && !RESERVED_NAME.test(tool),
     );

@@ -2,14 +2,11 @@ import { Injectable } from '@nestjs/common';
 import type { ActiveRun } from '../run/active-run.js';
 import { RunStop } from '../run/run-stop.js';
 import type { DueRun } from '../store/store.js';
-import type { Caller } from '../types/tool-context.js';
 
 /** This process's claim on a run, from before it asks the store until the last fact is written. */
 export interface LocalClaim {
   stop: RunStop;
-  /** Of a run without a store, whose owner is noted nowhere else. */
-  caller?: Caller;
-  /** Once it has a journal. */
+  /** Once it has begun. */
   run?: ActiveRun;
   /** What the heartbeat renews. */
   lease?: DueRun;

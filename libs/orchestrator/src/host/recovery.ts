@@ -1,17 +1,18 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
-import { hasExpired, isParked, waitingCalls } from '../features/waiting/kinds.js';
-import { LateOutcomes } from '../features/workflow/late-outcomes.js';
 import type { ModelOverride } from '../model/model-options.js';
+import { isDue } from '../run/features.js';
 import { RunStop } from '../run/run-stop.js';
 import type { RunToAdvance } from '../store/coordinator.js';
 import { StoreAccess, type StoredRun } from '../store/store-access.js';
 import type { RunHeader, RunStore } from '../store/store.js';
 import { OrchestratorError, RunError, StoreError } from '../types/errors.js';
+import { isParked } from '../types/run.js';
 import { logFailure } from '../util/log.js';
 import { repeat } from '../util/repeat.js';
 import { Capacity } from './capacity.js';
 import { HandOver } from './hand-over.js';
+import { hasLateWork } from './late-mail.js';
 import { LocalClaims } from './local-claims.js';
 import { type Resumption, RunHost } from './run-host.js';
 import { RunRestorer } from './run-restorer.js';
@@ -47,7 +48,6 @@ export class Recovery implements OnApplicationBootstrap {
     private readonly capacity: Capacity,
     private readonly host: RunHost,
     private readonly restorer: RunRestorer,
-    private readonly lateOutcomes: LateOutcomes,
     private readonly handOver: HandOver,
   ) {}
 
@@ -57,7 +57,7 @@ export class Recovery implements OnApplicationBootstrap {
     const store = await this.access.store();
     coordinator.signals$.subscribe((signal) => {
       if (signal.type === 'cancel') this.claims.get(signal.id)?.stop.interrupt('cancelled');
-      if (signal.type === 'settle') void this.claims.get(signal.id)?.run?.inbox?.read();
+      if (signal.type === 'settle') void this.claims.get(signal.id)?.run?.mailbox?.read();
     });
     // It beats on while shutdown waits for started writes. A store that is away is reported by whoever needs it.
     closed.addEventListener(
@@ -84,7 +84,7 @@ export class Recovery implements OnApplicationBootstrap {
         claim.lease = header;
         await seat.take();
       });
-      await this.advance(header, { occasion: { for: 'background', model }, isLeased: true });
+      await this.advance(header, { purpose: { for: 'background', model }, isLeased: true });
     } catch {
       // It was cancelled while it waited, or the process is closing. Whoever claims it next ends it.
       await this.access
@@ -109,7 +109,7 @@ export class Recovery implements OnApplicationBootstrap {
       if (wait && this.capacity.isAtOwnLimit(run)) slotIsFree.resolve();
       await wait;
       const isSlow = setTimeout(() => this.claims.get(id)?.lease ?? slotIsFree.resolve(), SLOW_LOOKUP_MS);
-      await this.advance(run, { occasion: { for: 'background' } }).finally(() => clearTimeout(isSlow));
+      await this.advance(run, { purpose: { for: 'background' } }).finally(() => clearTimeout(isSlow));
     };
     this.takenUp.add(id);
     void advance()
@@ -135,7 +135,7 @@ export class Recovery implements OnApplicationBootstrap {
       endsAt = Math.min(endsAt, Date.now() + this.restorer.msLeftOf(stored.state));
       await this.host.takeUp(
         stored,
-        isOverdue ? { occasion: { for: 'deadline' } } : { ...resumption, restoreBy: endsAt },
+        isOverdue ? { purpose: { for: 'deadline' } } : { ...resumption, restoreBy: endsAt },
       );
     } catch (error) {
       if (error instanceof OrchestratorError && /^(?:cancelled|shutting_down|taken_over)$/.test(error.code)) return;
@@ -152,8 +152,8 @@ export class Recovery implements OnApplicationBootstrap {
 
   private async hasWork({ header, state }: StoredRun): Promise<boolean> {
     const { id, status } = header;
-    if (!isParked(status)) return status === 'running' || this.lateOutcomes.needsUndo(header);
-    if (waitingCalls(state.calls).some(hasExpired)) return true;
+    if (!isParked(status)) return status === 'running' || hasLateWork(this.access, header);
+    if (isDue(state)) return true;
     return (await (await this.access.storeFor(header)).settlements(id, state.settlementsSeen ?? 0)).length > 0;
   }
 

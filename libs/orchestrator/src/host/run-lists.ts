@@ -1,20 +1,16 @@
 import { Injectable } from '@nestjs/common';
-import { type Asker, Owners } from '../run/settings/owners.js';
 import { readOutline, type RunOutline } from '../store/outline.js';
-import { StoreAccess, type StoredRun } from '../store/store-access.js';
+import { StoreAccess } from '../store/store-access.js';
 import { LAST_POSITION, type RunHeader } from '../store/store.js';
-import { callOf } from '../types/call-record.js';
 import { InputError } from '../types/errors.js';
-import type { Page, PastDecision, RunSummary } from '../types/lists.js';
+import type { Page, RunSummary } from '../types/lists.js';
 import { isInReach, type Owner, type Staff } from '../types/owner.js';
 import { aCount } from '../util/check-options.js';
-import { pick } from '../util/json.js';
 import { cut } from '../util/text.js';
 
 /** One search reads no more runs than this. Its `next` goes on from there. */
 const MOST_SEARCHED = 1_000;
 const SEARCH_BATCH = 200;
-const DECIDED_RUNS_A_PAGE = 20;
 
 export interface RunQuery {
   /** Default: 50. */
@@ -26,13 +22,10 @@ export interface RunQuery {
   search?: string;
 }
 
-/** A user's past: their runs, and their decisions. Both are newest first. */
+/** A user's runs, newest first. */
 @Injectable()
 export class RunLists {
-  constructor(
-    private readonly access: StoreAccess,
-    private readonly owners: Owners,
-  ) {}
+  constructor(private readonly access: StoreAccess) {}
 
   async runsOf(owner: Owner, { limit = 50, before, status, search = '' }: RunQuery): Promise<Page<RunSummary>> {
     aCount(limit, 'limit');
@@ -56,20 +49,7 @@ export class RunLists {
     }
   }
 
-  async decisionsOf(asker: Asker, before?: string): Promise<Page<PastDecision>> {
-    const { userId } = asker;
-    if (userId === undefined) return { entries: [] };
-    const [store, approver] = [await this.access.storeFor(asker), await this.owners.asStaff(asker)];
-    const runs = await store.decidedBy(approver, await this.positionOf(before, approver), DECIDED_RUNS_A_PAGE);
-    const entries: PastDecision[] = [];
-    for (const { id } of runs) {
-      const stored = await this.access.load(id, asker);
-      if (stored) entries.push(...decisionsIn(stored, userId));
-    }
-    return { entries, next: runs[DECIDED_RUNS_A_PAGE - 1]?.id };
-  }
-
-  private async positionOf(before: string | undefined, asker: Staff): Promise<number> {
+  async positionOf(before: string | undefined, asker: Staff): Promise<number> {
     if (before === undefined) return LAST_POSITION;
     const run = await this.access.find(before, asker);
     if (!run || !isInReach(run, asker)) throw new InputError('"before" must be the id of a run that is still stored.');
@@ -84,23 +64,4 @@ function hasWords({ id }: RunHeader, { question, plan = '' }: RunOutline, words:
 
 function summaryOf({ id, status, conversationId }: RunHeader, { startedAt, question, tools }: RunOutline): RunSummary {
   return { id, status, conversationId, startedAt, question: cut(question, 200), ...(tools && { tools }) };
-}
-
-/** The store knows only that the user meant to decide. The facts say whether they did. */
-function decisionsIn({ header, state, log }: StoredRun, userId: string): PastDecision[] {
-  return log.facts.toReversed().flatMap((fact) => {
-    if (fact.type !== 'decided' || fact.by?.toString() !== userId) return [];
-    const { id: callId, approve, reason, edit, at } = fact;
-    const { tool, args = {}, validated, outcome } = callOf(state.calls, callId);
-    const decision = { approve, reason, edited: edit?.changed, at, status: outcome?.status };
-    return {
-      runId: header.id,
-      callId,
-      ownerId: header.userId!,
-      ...pick(header, ['tenant']),
-      tool,
-      args: validated ?? args,
-      ...decision,
-    };
-  });
 }

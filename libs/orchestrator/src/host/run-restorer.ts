@@ -3,6 +3,7 @@ import type { ModelOverride } from '../model/model-options.js';
 import { missingModel } from '../model/models.js';
 import { isBusinessError } from '../policies/classify-error.js';
 import type { RunSettings } from '../run/active-run.js';
+import { callsWhenCancelled } from '../run/features.js';
 import { RunFactory } from '../run/run-factory.js';
 import { Assistants, type ResolvedAssistant } from '../run/settings/assistants.js';
 import type { RunDefaults, RunOptions } from '../run/settings/options.js';
@@ -27,8 +28,8 @@ const MODEL_FIX =
   'Give the run an assistant that has the model: that is worked out again for the owner, on any instance.';
 
 /** Why a stored run is being taken up. */
-export type Occasion =
-  /** Someone has decided on its calls, and waits for the answer. `options` are theirs. */
+export type Purpose =
+  /** Someone has answered its calls, and waits for what follows. `options` are theirs. */
   | { for: 'resume'; asker: Asker; options: Pick<RunOptions, 'model' | 'assistant' | 'tools' | 'groups'> }
   /** Nobody waits for it. `model` is its own, if that could not be stored and is still at hand. */
   | { for: 'background'; model?: ModelOverride }
@@ -64,22 +65,21 @@ export class RunRestorer {
   }
 
   /** A resume that could not go through is refused here, before anything is decided or run. */
-  async restore(stored: StoredRun, occasion: Occasion, stop: StopSignal): Promise<Restored> {
+  async restore(stored: StoredRun, purpose: Purpose, stop: StopSignal): Promise<Restored> {
     const { header, state } = stored;
     const started = state.started!;
-    // An undo acts for the owner too.
-    if (occasion.for === 'cancel' && mayUndo(state))
+    if (purpose.for === 'cancel' && callsWhenCancelled(state))
       return this.restore(stored, { for: 'background' }, new StopSignal());
-    if (occasion.for !== 'background' && occasion.for !== 'resume') return this.withoutOwner(started);
+    if (purpose.for !== 'background' && purpose.for !== 'resume') return this.withoutOwner(started);
 
     const caller = await loadOwner(started, header, this, stop);
-    if (occasion.for === 'background') {
+    if (purpose.for === 'background') {
       const lost = `The run's own model has a key or code that is not stored, and was lost with its process. ${MODEL_FIX}`;
       try {
         const restored = this.restored(
           caller,
           await this.assistantOf(started, caller, stop),
-          occasion.model ?? missingModel(lost),
+          purpose.model ?? missingModel(lost),
         );
         restored.settingsOf(state);
         return restored;
@@ -90,9 +90,9 @@ export class RunRestorer {
       }
     }
 
-    const { asker, options } = occasion;
+    const { asker, options } = purpose;
     const isOwner = isOwnedBy(header, asker);
-    // This replica only saves the decisions, and one that has the assistant goes on from them.
+    // This replica only saves the answers, and one that has the assistant goes on from them.
     const { assistant: name, unsavedModel } = started.options;
     const isForOthers =
       name !== undefined && !this.assistants.has(name) && !unsavedModel && !!this.handOver.lackingFor(state);
@@ -103,7 +103,7 @@ export class RunRestorer {
       caller,
       assistant,
       options.model,
-      isOwner ? await this.currentPermissions(started, occasion, stop) : [],
+      isOwner ? await this.currentPermissions(started, purpose, stop) : [],
     );
     if (started.plan === undefined && !isForOthers) checkModel(state, options.model, isOwner, restored);
     return restored;
@@ -163,7 +163,7 @@ export class RunRestorer {
   /** The owner's own `tools` and `groups`, and those of the assistant that they would be given now. */
   private async currentPermissions(
     started: Started,
-    { asker: { user }, options }: Extract<Occasion, { for: 'resume' }>,
+    { asker: { user }, options }: Extract<Purpose, { for: 'resume' }>,
     stop: StopSignal,
   ): Promise<ToolPermissions[]> {
     const isOther = options.assistant !== undefined && options.assistant !== started.options.assistant;
@@ -173,15 +173,12 @@ export class RunRestorer {
   }
 }
 
-export const mayUndo = ({ calls }: RunState): boolean =>
-  [...calls.values()].some((call) => call.inAtomicPlan ?? (call.isAtomic && !call.outcome));
-
 /** In the place of an assistant that cannot be had. Its run settles its calls, and fails when it has to ask. */
 function standIn({ options }: Started, reason: string): ResolvedAssistant {
   return { name: options.assistant, hooks: [], model: missingModel(reason), isStandIn: true };
 }
 
-/** An approver's model would get the owner's conversation, and the approver's key would pay for it. */
+/** Another user's model would get the owner's messages, and that user's key would pay for it. */
 function checkModel(state: RunState, given: ModelOverride | undefined, isOwner: boolean, restored: Restored): void {
   const { unsavedModel } = state.started!.options;
   if (unsavedModel && !given) {

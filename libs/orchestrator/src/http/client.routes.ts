@@ -85,16 +85,16 @@ export class ClientRoutes extends Routes {
       const client = {
         ...asChatClient(context, asked, options),
         chat,
-        mayResume: mayResume && this.access.isConfigured,
       };
+      const outlivesCaller = mayResume && this.access.isConfigured;
       return context.deliver(
-        this.newRuns.stream({ input: asked.input, client }, options),
+        this.newRuns.stream({ input: asked.input, client, outlivesCaller }, options),
         new UiMessageFormat({ expose, resetStep, namesMessage: !asked.hasAnswer }),
       );
     }
     if (!this.access.isConfigured) throw new InputError('Approvals need a store, and none is configured.');
     return context.deliver(
-      context.resume(this.stored, asked.runId, asked, true),
+      context.resume(this.resumes, asked.runId, asked, true),
       new UiMessageFormat({ expose, resetStep }, asked.parts),
     );
   }

@@ -1,4 +1,5 @@
 import { applyDecorators, Inject, Req, Res, SetMetadata } from '@nestjs/common';
+import { Resumes } from '../features/waiting/resumes.js';
 import { NewRuns } from '../host/new-runs.js';
 import { StoredRuns } from '../host/stored-runs.js';
 import { RunFactory } from '../run/run-factory.js';
@@ -18,6 +19,10 @@ export abstract class Routes {
   @Inject() protected readonly factory!: RunFactory;
   @Inject() protected readonly newRuns!: NewRuns;
   @Inject() protected readonly stored!: StoredRuns;
+  @Inject() protected readonly resumes!: Resumes;
+
+  /** Throws if none of these routes can be served. */
+  check(): void {}
 }
 
 /** Makes a route of a method that takes a `RouteContext`, and describes it to Swagger. The first field of `body` is required, unless `isAnyEnough`. */
@@ -37,7 +42,7 @@ export function Route(
   return (prototype, name, descriptor: PropertyDescriptor) => {
     const serve = descriptor.value;
     descriptor.value = function (this: Routes, request: HttpRequest, response: HttpResponse): Promise<void> {
-      return this.responder.handle(request, response, (context) => serve.call(this, context));
+      return this.responder.handle(request, response, (context) => (this.check(), serve.call(this, context)));
     };
     Object.defineProperty(descriptor.value, 'name', { value: name });
     Req()(prototype, name, 0);

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { HttpStatus, Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import type { ClientRequest } from '../features/retries/client-request.js';
-import type { ResumeOptions, StoredRuns } from '../host/stored-runs.js';
+import type { ResumeOptions, Resumes } from '../features/waiting/resumes.js';
 import { maxWaitOf } from '../policies/policy.js';
 import { checkRunOptions, type RunDefaults, type RunOptions } from '../run/settings/options.js';
 import { type Asker, Owners } from '../run/settings/owners.js';
@@ -80,14 +80,14 @@ export class RouteContext {
 
   /** Decides on a run's calls. If the run is the caller's own, what they may use now narrows it. */
   resume(
-    stored: StoredRuns,
+    resumes: Resumes,
     id: string,
     answers: Pick<ResumeOptions, 'decisions' | 'results'>,
     resendsOld = false,
   ): Observable<RunEvent> {
     const { options, user } = this;
     const limitOn = (runsOwn: string | undefined): string | undefined => this.assistants.limitOn(runsOwn, options);
-    return stored.streamResume(
+    return resumes.stream(
       id,
       { ...options, user, decisions: answers.decisions, results: answers.results },
       { limitOn, resendsOld, isConnected: () => !this.exchange.dropped.aborted },

@@ -1,7 +1,9 @@
-import { Get, HttpStatus, Post } from '@nestjs/common';
-import type { StoredRuns } from '../host/stored-runs.js';
-import { isOpen } from '../store/store.js';
+import { Get, HttpStatus, Inject, Post } from '@nestjs/common';
+import { Approvals } from '../features/approval/approvals.js';
+import { Conversations } from '../features/conversation/conversations.js';
+import { RunLists } from '../host/run-lists.js';
 import { InputError, RefusalError } from '../types/errors.js';
+import { isOpen } from '../types/run.js';
 import { messagesView, runView } from './client-view.js';
 import { runFormat } from './formats/run-events.js';
 import { OBJECTS, Route, Routes } from './route.decorator.js';
@@ -9,22 +11,25 @@ import type { RouteContext } from './run-responder.js';
 
 /** These routes always exist, since with `forRootAsync` the store is known only after they are made. */
 export class StoreRoutes extends Routes {
-  private get runs(): StoredRuns {
+  @Inject() private readonly lists!: RunLists;
+  @Inject() private readonly approvalLists!: Approvals;
+  @Inject() private readonly conversations!: Conversations;
+
+  override check(): void {
     if (!this.access.isConfigured)
       throw new RefusalError('not_found', 'This route needs a store, and none is configured.');
-    return this.stored;
   }
 
   @Route(Get, 'runs', "List the caller's latest runs")
   async list(context: RouteContext): Promise<void> {
     const [before, status, search] = ['before', 'status', 'search'].map((name) => context.query(name));
-    const { entries, next } = await this.runs.lists.runsOf(context.asker, { before, status, search });
+    const { entries, next } = await this.lists.runsOf(context.asker, { before, status, search });
     context.json({ runs: entries, next });
   }
 
   @Route(Get, 'runs/:id', 'Read a run')
   async get(context: RouteContext): Promise<void> {
-    context.json(runView(await this.runs.get(context.id, context.user), context.expose));
+    context.json(runView(await this.stored.get(context.id, context.user), context.expose));
   }
 
   @Route(Get, 'runs/:id/events', "Follow a run's events")
@@ -32,8 +37,8 @@ export class StoreRoutes extends Routes {
     const { id, user, request, exchange } = context;
     const last = String(request.headers['last-event-id'] || 0);
     if (!/^\d{1,15}$/.test(last)) throw new InputError('Last-Event-ID must be the id of an event of this run.');
-    if (isOpen(await this.runs.approvals.headerFor(id, context.asker))) exchange.startStream();
-    await context.deliver(this.runs.watch(id, user, Number(last)), runFormat(context.detail, true));
+    if (isOpen(await this.stored.headerFor(id, context.asker))) exchange.startStream();
+    await context.deliver(this.stored.watch(id, user, Number(last)), runFormat(context.detail, true));
     // This tells a browser's EventSource to stop reconnecting.
     if (!exchange.isAnswered) exchange.send(HttpStatus.NO_CONTENT, undefined);
   }
@@ -49,28 +54,28 @@ export class StoreRoutes extends Routes {
     { isAnyEnough: true },
   )
   resume(context: RouteContext): Promise<void> {
-    return context.deliver(context.resume(this.runs, context.id, context.request.body ?? {}));
+    return context.deliver(context.resume(this.resumes, context.id, context.request.body ?? {}));
   }
 
   @Route(Post, 'runs/:id/cancel', 'Cancel a run')
   async cancel(context: RouteContext): Promise<void> {
-    context.json(runView(await this.runs.cancel(context.id, context.user), context.expose));
+    context.json(runView(await this.stored.cancel(context.id, context.user), context.expose));
   }
 
   @Route(Get, 'approvals', 'List the calls that the caller can decide on')
   async approvals(context: RouteContext): Promise<void> {
-    context.json({ approvals: await this.runs.approvals.listFor(context.asker) });
+    context.json({ approvals: await this.approvalLists.listFor(context.asker) });
   }
 
   @Route(Get, 'decisions', "List the caller's past decisions")
   async decisions(context: RouteContext): Promise<void> {
-    const { entries, next } = await this.runs.lists.decisionsOf(context.asker, context.query('before'));
+    const { entries, next } = await this.approvalLists.decisionsOf(context.asker, context.query('before'));
     context.json({ decisions: entries, next });
   }
 
   @Route(Get, 'conversations/:id', 'Read a conversation')
   async conversation(context: RouteContext): Promise<void> {
-    const { id, messages, runs } = await this.runs.conversation(context.id, context.user);
+    const { id, messages, runs } = await this.conversations.read(context.id, context.user);
     context.json({ id, messages: messagesView(messages, context.expose), runs });
   }
 }

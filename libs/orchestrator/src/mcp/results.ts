@@ -1,12 +1,11 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/server';
-import { isParked } from '../features/waiting/kinds.js';
 import { pickFields } from '../plan/evaluate/show.js';
 import type { PlanStep } from '../plan/parse/syntax.js';
 import { writesNote } from '../prompt/summary.js';
 import { parseKeepingIds, withExactIds } from '../remote/json.js';
 import { isTextType, textOfBase64 } from '../types/attachments.js';
 import { ToolError } from '../types/errors.js';
-import type { Call, Run } from '../types/run.js';
+import { type Call, isParked, type Run } from '../types/run.js';
 import { canonicalJson } from '../util/canonical-json.js';
 import { isObject, isPlainObject, parseOrUndefined } from '../util/json.js';
 

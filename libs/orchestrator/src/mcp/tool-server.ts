@@ -19,7 +19,7 @@ import type { RunEvent } from '../run/state/events.js';
 import type { GivenPlan } from '../run/steps/run-steps.js';
 import { isTooDeep } from '../schema/arguments/parse-arguments.js';
 import type { JsonSchema } from '../schema/validator.js';
-import { RUN_PLAN } from '../tools/create-tool.js';
+import { RUN_PLAN } from '../tools/options.js';
 import { SEARCH_TOOLS } from '../tools/search/search-tool.js';
 import { EFFECTS } from '../types/effects.js';
 import {
@@ -65,7 +65,7 @@ export function createToolServer(parts: ServerParts): Server {
 
   server.setRequestHandler('tools/list', () => {
     // An MCP client has no way to answer a client tool.
-    const listed = toolset.list().filter(({ waits }) => waits?.on !== 'client');
+    const listed = toolset.list().filter(({ client }) => !client);
     const effects = listed.map(({ spec }) => EFFECTS[spec.effect]);
     const tools = [...listed.map(({ forModel }) => forModel), ...(plans ? [PLAN_TOOL] : [])].map(
       ({ function: { name, description, parameters } }, index) => ({

@@ -1,6 +1,6 @@
 import type { ArgDeclaration, ArgOptions } from '../schema/dto/arg-validator.js';
 import type { StandardSchema } from '../schema/validator.js';
-import type { Dependency, ToolOptions } from '../tools/tool.js';
+import type { Dependency, ToolOptions } from '../tools/options.js';
 import type { ToolContext } from '../types/tool-context.js';
 import { NEST_KEYS } from '../util/package-internals.js';
 

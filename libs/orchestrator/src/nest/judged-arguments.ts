@@ -6,7 +6,7 @@ import { deepCopy, isObject, isSameJson } from '../util/json.js';
  * Call this before them with a function that gives the request's arguments, and call its result after them.
  */
 export function watchArguments(call: HandledCall, sources: () => unknown[]): (() => void) | undefined {
-  if (!call.hasApproval) return undefined;
+  if (!call.mustKeepArguments) return undefined;
   const judged = deepCopy(sources());
   return () => {
     if (sources().every((now, index) => keeps(now, judged[index]))) return;

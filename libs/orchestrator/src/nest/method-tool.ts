@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import type { ToolDeclaration } from '../tools/create-tool.js';
-import type { ToolOptions } from '../tools/tool.js';
+import type { ToolOptions } from '../tools/options.js';
 import { ConfigurationError } from '../types/errors.js';
 import { overlay } from '../util/check-options.js';
 import { NEST_KEYS } from '../util/package-internals.js';

@@ -1,10 +1,14 @@
 import { Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
+import { Approvals } from '../features/approval/approvals.js';
+import { type Conversation, Conversations } from '../features/conversation/conversations.js';
 import { Retention, type RunAges } from '../features/retention/retention.js';
+import { OutsideAnswers } from '../features/waiting/outside-answers.js';
+import { type ResumeOptions, Resumes } from '../features/waiting/resumes.js';
 import { callsInDoubtOfAll } from '../features/writes/unknown-calls.js';
 import { NewRuns } from '../host/new-runs.js';
-import type { RunQuery } from '../host/run-lists.js';
-import { type AsUser, type Conversation, type ResumeOptions, StoredRuns } from '../host/stored-runs.js';
+import { RunLists, type RunQuery } from '../host/run-lists.js';
+import { type AsUser, StoredRuns } from '../host/stored-runs.js';
 import type { Plan } from '../plan/parse/syntax.js';
 import { RunFactory } from '../run/run-factory.js';
 import { toMessages } from '../run/settings/input.js';
@@ -32,6 +36,11 @@ export class OrchestratorService {
     private readonly stored: StoredRuns,
     private readonly owners: Owners,
     private readonly retention: Retention,
+    private readonly resumes: Resumes,
+    private readonly answers: OutsideAnswers,
+    private readonly approvals: Approvals,
+    private readonly lists: RunLists,
+    private readonly conversations: Conversations,
   ) {
     this.events$ = isolated(factory.events$);
   }
@@ -90,17 +99,17 @@ export class OrchestratorService {
 
   /** Decides on calls that wait for approval, or answers client tools, and goes on with the run. It settles as `run()` does. */
   resume(id: string, options: ResumeOptions): Promise<Run> {
-    return this.stored.resume(id, options);
+    return this.resumes.resume(id, options);
   }
 
   /** As `resume()`, with the events. Unsubscribing does not cancel the run. */
   streamResume(id: string, options: ResumeOptions): Observable<RunEvent> {
-    return isolated(this.stored.streamResume(id, options));
+    return isolated(this.resumes.stream(id, options));
   }
 
   /** Gives a deferred or an `unknown` call its result or its error. Resolves once that is saved, and the run goes on in the background. */
   settle(token: string, outcome: CallAnswer): Promise<{ runId: string; callId: string }> {
-    return this.stored.answers.settle(token, outcome);
+    return this.answers.settle(token, outcome);
   }
 
   /** For operators: every user's writes that are still `unknown`, oldest first. Default `limit`: 100. */
@@ -115,16 +124,16 @@ export class OrchestratorService {
 
   /** The calls that this user can decide on, oldest first. Default `limit`: 1,000. */
   async listApprovals({ user, limit }: AsUser & { limit?: number }): Promise<PendingApproval[]> {
-    return this.stored.approvals.listFor(this.owners.of(user), limit);
+    return this.approvals.listFor(this.owners.of(user), limit);
   }
 
   /** The user's own latest runs, newest first. */
   async listRuns({ user, limit, before }: AsUser & Pick<RunQuery, 'limit' | 'before'>): Promise<RunSummary[]> {
-    return (await this.stored.lists.runsOf(this.owners.of(user), { limit, before })).entries;
+    return (await this.lists.runsOf(this.owners.of(user), { limit, before })).entries;
   }
 
   getConversation(id: string, { user }: AsUser): Promise<Conversation> {
-    return this.stored.conversation(id, user);
+    return this.conversations.read(id, user);
   }
 
   /**

@@ -1,5 +1,5 @@
-import { NEW_MESSAGE_INSTEAD } from '../call/outcome.js';
-import { outcomeSoFar } from '../features/waiting/kinds.js';
+import { NEW_MESSAGE_INSTEAD } from '../features/waiting/for-result.js';
+import { outcomeSoFar } from '../features/waiting/waiting-calls.js';
 import { shownBy } from '../features/workflow/outcome.js';
 import type { CallRequest } from '../plan/compile/compile.js';
 import type { Part } from '../plan/compile/reply-graph.js';

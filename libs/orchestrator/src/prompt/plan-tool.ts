@@ -1,6 +1,6 @@
 import type { OpenAITool } from '../model/model.js';
 import { OPERATORS } from '../plan/evaluate/conditions.js';
-import { RUN_PLAN } from '../tools/create-tool.js';
+import { RUN_PLAN } from '../tools/options.js';
 
 const names = { type: 'array', items: { type: 'string' } };
 

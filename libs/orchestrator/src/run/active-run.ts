@@ -1,25 +1,23 @@
-import type { CallInFlight, CallScope } from '../call/call-in-flight.js';
-import { countedOf, type Settlement } from '../features/waiting/answer.js';
-import { Inbox } from '../features/waiting/settlements.js';
-import type { Ruling } from '../features/writes/ledger/ledger.js';
-import type { TurnLedger } from '../features/writes/ledger/turn-ledger.js';
+import { CallInFlight, type CallScope, type Result } from '../call/call-in-flight.js';
+import { runCall, runStep } from '../call/stages.js';
 import type { ChatModel } from '../model/model.js';
 import type { Budget } from '../model/price.js';
 import type { ReplyGraph } from '../plan/compile/reply-graph.js';
+import type { Step } from '../plan/step.js';
 import type { OutputValidator } from '../schema/results/output-schema.js';
 import type { Toolset } from '../tools/toolset.js';
-import { callOf, type CallRecord, type CallRecords } from '../types/call-record.js';
-import type { CallFailure } from '../types/errors.js';
+import type { CallRecord, CallRecords } from '../types/call-record.js';
+import type { Message } from '../types/messages.js';
 import { ownerKey, ownerOf } from '../types/owner.js';
 import type { Limits } from '../types/run.js';
-import { newToken, runIdOfToken } from '../types/settle-token.js';
 import type { Caller } from '../types/tool-context.js';
-import { pick } from '../util/json.js';
-import { logFailure } from '../util/log.js';
 import { RunBytes } from '../util/run-bytes.js';
-import { Slots } from '../util/slots.js';
+import { type Seat, Slots } from '../util/slots.js';
+import type { RunMoments, RunQuestions } from './feature.js';
+import { partsOf } from './features.js';
 import { asOne, type Hook, type HookedRun } from './hooks/wrapper.js';
-import { type ConversationMemory, type Journal, UnsavedJournal } from './journal.js';
+import { type Journal, UnsavedJournal } from './journal.js';
+import { Mailbox } from './mailbox.js';
 import type { RunStop } from './run-stop.js';
 import { eventFor, type Listener, type Notice } from './state/events.js';
 import { type Fact, stamp } from './state/facts.js';
@@ -56,37 +54,45 @@ export interface Audience {
   emit: Listener;
 }
 
-/** A run in progress in this process. */
-export class ActiveRun implements CallScope, HookedRun {
+/** The calls of one reply, while they run. */
+export interface Turn {
+  number: number;
+  graph: ReplyGraph;
+  /** Resolves when the step that is being expanded has been. */
+  expanding?: Promise<unknown>;
+  /** Set while the scheduler runs. It starts what waited for a call that has got its outcome from outside. */
+  wake?: (id: string) => void;
+}
+
+type ArgumentsOf<Part> = Part extends (run: ActiveRun, ...rest: infer Rest) => unknown ? Rest : never;
+
+/** A run in progress in this process. A feature declares the fields that only it uses in its own folder. */
+export class ActiveRun implements HookedRun {
   journal: Journal;
-  memory?: ConversationMemory;
+  /** Set once something may come for the run. */
+  mailbox?: Mailbox;
+  turn?: Turn;
+  /** What the model is shown before the run's own messages. */
+  earlierMessages: Message[] = [];
   /** The graph of a plan that a program gave, once it has been compiled. */
   plan?: ReplyGraph;
-  /** Of the turn whose calls are running. */
-  ledger?: TurnLedger;
   /** The answer as its schema made it, such as a DTO's instance. The facts hold it as JSON. */
   output?: unknown;
+  traceCall: Hook['traceCall'];
+
+  readonly aroundCall: Hook['aroundCall'];
   readonly runId: string;
   readonly calls: CallRecords;
+  /** Those of `calls` that have an outcome, in the order that they got it. */
   readonly settled: readonly CallRecord[];
   readonly bytes: RunBytes;
   readonly caller: Caller;
+  /** For breakers. Each run without a user counts as a user of its own. */
   readonly userKey: string;
   readonly maxValueBytes: number;
-  readonly aroundCall: CallScope['aroundCall'];
-  readonly traceCall: CallScope['traceCall'];
-  /** Resolves when the step that is being expanded has been. */
-  expanding?: Promise<unknown>;
-  takeTwinClaim?: () => Promise<void>;
-  /** Called when a method of the run has returned late. */
-  onLateOutcome?: () => void;
-  /** Set once a call of the run has a token. */
-  inbox?: Inbox;
-  /** Set while the scheduler runs. It starts what waited for a call that has been settled from outside. */
-  wake?: (id: string) => void;
+  readonly budget = new RunBudget(this);
   private heavySlots?: Slots;
   private builtModel?: ChatModel;
-  readonly budget = new RunBudget(this);
 
   constructor(
     readonly state: RunState,
@@ -106,15 +112,18 @@ export class ActiveRun implements CallScope, HookedRun {
     this.aroundCall = asOne(settings.hooks, 'aroundCall');
   }
 
-  readonly heavyCalls = (): Slots => (this.heavySlots ??= new Slots(MOST_HEAVY_CALLS));
-
   get callCount(): number {
     return this.state.callCount;
   }
 
+  /** For the calls with very large arguments. */
+  get heavyCalls(): Slots {
+    return (this.heavySlots ??= new Slots(MOST_HEAVY_CALLS));
+  }
+
   /** The run is stopping here, but will go on from its journal. */
   get isSuspending(): boolean {
-    return this.journal.isDurable && (this.stop.cause === 'shutting_down' || this.stop.cause === 'taken_over');
+    return !!this.journal.saved && (this.stop.cause === 'shutting_down' || this.stop.cause === 'taken_over');
   }
 
   /** The same for the whole run, since a fallback that has taken over stays. */
@@ -122,8 +131,12 @@ export class ActiveRun implements CallScope, HookedRun {
     return (this.builtModel ??= this.settings.buildModel(this.calls, this.budget));
   }
 
+  openMailbox(): Mailbox {
+    return (this.mailbox ??= new Mailbox(this));
+  }
+
   record(fact: Fact): void {
-    if (fact.type === 'call_settled' && fact.outcome.status === 'unknown') this.openToSettle(fact);
+    void this.tell('beforeRecord', fact);
     if (fact.type === 'replied' || fact.type === 'history_summarised' || fact.type === 'ended')
       fact = this.budget.withUsage(fact);
     const stamped = stamp(fact, this.runId);
@@ -136,88 +149,42 @@ export class ActiveRun implements CallScope, HookedRun {
     this.journal.add(undefined, { ...notice, runId: this.runId, at: Date.now() });
   }
 
-  judge(call: CallInFlight): Ruling | Promise<Ruling> {
-    return this.ledger!.judge(call);
+  recordStart({ step, tool, idempotencyKey: key, token, resolved }: CallInFlight, startedAt?: number): void {
+    if (token) this.openMailbox();
+    const process = tool.reconcile && this.journal.saved?.access.coordinator.process;
+    const { id, toolName } = step;
+    this.record({ type: 'call_started', id, tool: toolName, key, token, process, startedAt, ...resolved });
   }
 
-  takeOver(call: CallInFlight): Promise<CallFailure | undefined> {
-    return this.ledger!.takeOver(call);
+  // Features reach the lists through these four, since the lists import the features.
+
+  runStep(step: Step, seat?: Seat, scope?: CallScope): Promise<Step[] | void> {
+    return runStep(new CallInFlight(step, this, seat, scope));
   }
 
-  recordStart({ step, idempotencyKey, token, resolved }: CallInFlight, startedAt?: number): void {
-    if (token) this.inbox ??= new Inbox(this);
-    this.record({
-      type: 'call_started',
-      id: step.id,
-      tool: step.toolName,
-      key: idempotencyKey,
-      token,
-      process: step.tool!.reconcile && this.journal.coordinator?.process,
-      startedAt,
-      ...resolved,
-    });
+  runCall(call: CallInFlight): Promise<Result> {
+    return runCall(call);
   }
 
-  commit(): Promise<void> | undefined {
-    return this.journal.commit();
+  /** `undefined` if no feature had to wait for anything. It gives `false` if one of them did. */
+  tell<Name extends keyof RunMoments>(
+    name: Name,
+    ...args: ArgumentsOf<RunMoments[Name]>
+  ): Promise<unknown> | undefined {
+    let work: Promise<unknown> | undefined;
+    for (const part of partsOf(name) as Function[])
+      work = work ? work.then((isDone) => isDone !== false && part(this, ...args)) : part(this, ...args);
+    return work;
   }
 
-  settle(settlement: Settlement): void {
-    this.journal.settle({ ...settlement, isOwn: true }).then(
-      () => this.inbox?.read().then(this.onLateOutcome),
-      (error: unknown) => logFailure(`A late outcome in run ${this.runId} could not be saved`, error),
-    );
-  }
-
-  async hasSettlement(token: string): Promise<boolean> {
-    await this.inbox?.read();
-    return !!this.inbox?.has(token);
-  }
-
-  async inheritedSettlement(token: string): Promise<Settlement | undefined> {
-    const firstRun = runIdOfToken(token);
-    return firstRun === this.runId ? undefined : countedOf(await this.journal.settlements(0, firstRun)).get(token);
-  }
-
-  async haveEnded(processes: readonly string[]): Promise<boolean> {
-    const { coordinator } = this.journal;
-    return processes.length === 0 || !coordinator?.haveEnded || coordinator.haveEnded(processes).catch(() => false);
-  }
-
-  /** This run as a call sees it, with some differences. */
-  scopeWith(differences: Partial<CallScope>): CallScope {
-    return {
-      ...pick(this as CallScope, [
-        'runId',
-        'caller',
-        'userKey',
-        'maxValueBytes',
-        'stop',
-        'calls',
-        'settled',
-        'bytes',
-        'heavyCalls',
-      ]),
-      aroundCall: this.aroundCall,
-      traceCall: this.traceCall,
-      judge: (call) => this.judge(call),
-      takeOver: (call) => this.takeOver(call),
-      recordStart: (call) => this.recordStart(call),
-      commit: () => this.commit(),
-      notify: (notice) => this.notify(notice),
-      settle: (settlement) => this.settle(settlement),
-      hasSettlement: (token) => this.hasSettlement(token),
-      inheritedSettlement: (token) => this.inheritedSettlement(token),
-      haveEnded: (processes) => this.haveEnded(processes),
-      ...differences,
-    };
-  }
-
-  /** Every write that is `unknown` gets a token, by which `settle()` can end the doubt. */
-  private openToSettle(fact: { id: string; token?: string }): void {
-    const { token, hasSteps } = callOf(this.calls, fact.id);
-    if (hasSteps) return;
-    fact.token ??= token ?? newToken(this.runId);
-    this.inbox ??= new Inbox(this);
+  ask<Name extends keyof RunQuestions>(
+    name: Name,
+    ...args: ArgumentsOf<RunQuestions[Name]>
+  ): ReturnType<RunQuestions[Name]> | undefined {
+    for (const part of partsOf(name) as Function[]) {
+      const answer = part(this, ...args);
+      if (answer !== undefined) return answer;
+    }
+    return undefined;
   }
 }

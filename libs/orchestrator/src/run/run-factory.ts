@@ -1,6 +1,6 @@
 import { Inject, Injectable, Optional } from '@nestjs/common';
 import { Subject } from 'rxjs';
-import { unknownWritesIn } from '../features/writes/unknown-in-messages.js';
+import type { ClientRequest } from '../features/retries/client-request.js';
 import { forcedToolOf, isChatModel } from '../model/model-options.js';
 import { buildModel, mergeModels, ModelProvider } from '../model/models.js';
 import { requirePrice } from '../model/price.js';
@@ -36,7 +36,11 @@ export const TELEMETRY = Symbol('TELEMETRY');
 export const KEEPS_TRACES = Symbol('KEEPS_TRACES');
 
 /** What a new run is to do. */
-export type Task = { input: RunInput } | (GivenPlan & { plan: unknown });
+export type Task = ({ input: RunInput } | (GivenPlan & { plan: unknown })) & {
+  client?: ClientRequest;
+  /** Its caller will come back for the answer, so leaving does not cancel it. */
+  outlivesCaller?: boolean;
+};
 
 /** What a run sets for itself. */
 export type OwnOptions = Pick<RunOptions, 'system' | 'model' | 'limits' | 'output'> & {
@@ -93,26 +97,21 @@ export class RunFactory {
     const settings = await this.settingsFor(options, stop);
     const run = this.open(emptyState(id), settings, stop, listener);
     if ('input' in task) run.model();
-    else if (options.conversationId !== undefined)
-      throw new ConfigurationError('A plan is no part of a conversation. Remove conversationId.');
     else run.plan = compileGivenPlan(run, task);
 
     const plan = 'plan' in task ? JSON.parse(JSON.stringify(task.plan)) : undefined;
-    const userId = idOf(settings.caller.user);
-    return {
-      run,
-      started: {
-        type: 'started',
-        version: FACTS_VERSION,
-        input,
-        plan,
-        author: 'plan' in task ? task.author : undefined,
-        unknownWrites: 'input' in task ? unknownWritesIn(task.input, settings.toolset) : undefined,
-        userId,
-        tenant: settings.caller.tenant,
-        options: saveOptions(id, options, settings),
-      },
+    const started: Started = {
+      type: 'started',
+      version: FACTS_VERSION,
+      input,
+      plan,
+      author: 'plan' in task ? task.author : undefined,
+      userId: idOf(settings.caller.user),
+      tenant: settings.caller.tenant,
+      options: saveOptions(id, options, settings),
     };
+    void run.tell('onCreate', started, task);
+    return { run, started };
   }
 
   open(state: RunState, settings: RunSettings, stop: RunStop, listener?: Listener): ActiveRun {

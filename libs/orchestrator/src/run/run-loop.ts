@@ -1,8 +1,4 @@
-import { askWithMemory, recall } from '../features/conversation/recall.js';
-import { EarlyStarts } from '../features/early-start/early-starts.js';
-import { stepsOfAtomicPlan } from '../features/workflow/outcome.js';
-import { undoBeforeStopping, undoIfFailed } from '../features/workflow/undo.js';
-import type { OpenAITool } from '../model/model.js';
+import type { OpenAITool, Reply } from '../model/model.js';
 import { answersFor } from '../prompt/answers.js';
 import { MOST_CORRECTIONS, outputInstruction, readOutput } from '../prompt/output.js';
 import { PLAN_TOOL } from '../prompt/plan-tool.js';
@@ -16,13 +12,15 @@ import { runContext } from '../util/run-context.js';
 import { untilStopped } from '../util/stop-signal.js';
 import type { ActiveRun } from './active-run.js';
 import { failed, limitReached, resultOf, stopped, unfinished } from './endings.js';
+import { partsOf } from './features.js';
 import { wrapIn } from './hooks/wrapper.js';
 import { reasonFor } from './run-stop.js';
 import type { Ending, Replied } from './state/facts.js';
 import { toRun } from './state/view.js';
 import { closeOpenCalls } from './steps/close-calls.js';
-import { compileGivenPlan, compileTurn, modelAsAuthor, runGraph } from './steps/run-steps.js';
-import { answerAfterSilence, answerOfTools } from './turn/own-answers.js';
+import { compileGivenPlan, compileTurn, modelAsAuthor, prepareToStop, runGraph } from './steps/run-steps.js';
+import { askModel, type Question } from './turn/ask-model.js';
+import { answerOfTools } from './turn/own-answers.js';
 import { callsOf, recordAnswer, recordReply } from './turn/reply.js';
 import { LimitSpent } from './turn/run-budget.js';
 
@@ -55,9 +53,9 @@ async function runUntilDeadline(run: ActiveRun): Promise<Run> {
   });
   if (ending) {
     await closeOpenCalls(run, reasonFor('failure'));
-    if ((await undoBeforeStopping(run)) !== false) run.record({ type: 'ended', ...ending });
+    if ((await prepareToStop(run)) !== false) run.record({ type: 'ended', ...ending });
   }
-  const unsaved = await run.commit()?.catch((error: OrchestratorError<RunErrorCode>) => error);
+  const unsaved = await run.journal.commit()?.catch((error: OrchestratorError<RunErrorCode>) => error);
   clearTimeout(deadline);
   if (unsaved || state.status === 'running') throw unfinished(run, unsaved ?? undefined);
   if (state.endings > 1) return toRun(state);
@@ -66,7 +64,7 @@ async function runUntilDeadline(run: ActiveRun): Promise<Run> {
 
 function goOn(run: ActiveRun): Promise<Ending | undefined> {
   const { ending, started } = run.state;
-  // A run that has ended is taken up only for the undo that a late outcome has made due.
+  // A run that has ended is taken up only for what late mail has made due, which is done before it stops again.
   if (ending) return Promise.resolve(ending);
   return started!.plan === undefined ? converse(run) : runGivenPlan(run);
 }
@@ -74,66 +72,68 @@ function goOn(run: ActiveRun): Promise<Ending | undefined> {
 /** Asks the model, runs its calls, and asks again. `undefined` is a run that is parked or suspended. */
 async function converse(run: ActiveRun): Promise<Ending | undefined> {
   const { state, settings } = run;
-  await recall(run, settings.limits.maxHistoryChars);
+  await run.tell('beforeTurns');
   for (;;) {
-    let early: EarlyStarts | undefined;
     try {
       // A resumed run has a reply already, and does not ask for it again.
       if (!state.reply) {
-        if (state.isGivingWay) run.stop.interrupt('cancelled');
         if (run.stop.cause) return stopped(run);
         const spent = run.budget.spentLimit();
         if (spent && !state.summary) return limitReached(run, spent);
         if (state.turns >= settings.limits.maxTurns) return await summarise(run);
-        early = new EarlyStarts(run, state.turns + 1);
-        await takeTurn(run, early);
+        await takeTurn(run);
       }
       const reply = state.reply!;
       if (reply.message.tool_calls) {
-        if (!(await answerCalls(run, reply, early))) return undefined;
+        if (!(await answerCalls(run, reply))) return undefined;
       } else {
         const ending = await acceptAnswer(run, reply);
         if (ending) return ending;
       }
     } finally {
-      early?.dropAll();
+      void run.tell('afterTurn');
+      run.turn = undefined;
     }
   }
 }
 
-async function takeTurn(run: ActiveRun, early: EarlyStarts): Promise<void> {
+function ask(run: ActiveRun, question: Question): Promise<Reply> {
+  return partsOf('aroundAsk').reduceRight(
+    (next, part) => (asked: Question) => part(run, asked, next),
+    (asked: Question) => askModel(run, asked),
+  )(question);
+}
+
+async function takeTurn(run: ActiveRun): Promise<void> {
   const { output } = run.settings;
-  const question = { tools: await toolsToOffer(run), instruction: output && outputInstruction(output), early };
+  const question = { tools: await toolsToOffer(run), instruction: output && outputInstruction(output) };
   try {
-    recordReply(run, await askWithMemory(run, question));
+    recordReply(run, await ask(run, question));
   } catch (error) {
     const isSilent = error instanceof ModelError && error.problem === 'empty';
-    const text = isSilent && !output ? answerAfterSilence(run.state) : undefined;
+    const text = isSilent && !output ? run.ask('answerIfSilent') : undefined;
     if (text === undefined) throw error;
     recordAnswer(run, text);
   }
 }
 
-async function toolsToOffer({ settings, state, memory, stop, userKey }: ActiveRun): Promise<OpenAITool[]> {
-  const asked = (): Message[] => [...(memory?.messages ?? []), ...state.started!.input];
+async function toolsToOffer({ settings, state, earlierMessages, stop, userKey }: ActiveRun): Promise<OpenAITool[]> {
+  const asked = (): Message[] => [...earlierMessages, ...state.started!.input];
   const tools = await untilStopped(settings.toolset.forTurn(asked, state.calls, userKey), stop);
   // At the end of the list, next to the question, it distracts a small model from the plain tools.
   return settings.plans && tools.length > 0 ? [PLAN_TOOL, ...tools] : tools;
 }
 
 /** Runs the calls of a reply, and gives each exactly one answer, in call order. False if some are left open. */
-async function answerCalls(run: ActiveRun, reply: Replied, early?: EarlyStarts): Promise<boolean> {
+async function answerCalls(run: ActiveRun, reply: Replied): Promise<boolean> {
   const { turn } = reply;
-  const graph = compileTurn(run, turn, callsOf(reply, run.settings.plans), modelAsAuthor(run), early);
-  const isDone = await runGraph(run, turn, graph, early);
+  const graph = compileTurn(run, turn, callsOf(reply, run.settings.plans), modelAsAuthor(run));
+  const isDone = await runGraph(run, turn, graph);
   if (!isDone && run.isSuspending) return false;
   const messages = answersFor(graph.parts, run.calls, run.settings.limits.maxResultChars, run.settings.plans);
   const text = isDone ? await answerOfTools(run, graph.parts) : undefined;
-  const heldWrites = !isDone && run.memory ? run.ledger!.heldWrites() : undefined;
   run.record(
-    isDone
-      ? { type: 'answered', turn, messages }
-      : { type: 'paused', messages, settlementsSeen: run.inbox?.seen, heldWrites },
+    isDone ? { type: 'answered', turn, messages } : { type: 'paused', messages, settlementsSeen: run.mailbox?.seen },
   );
   if (text !== undefined) recordAnswer(run, text);
   return isDone;
@@ -170,7 +170,7 @@ async function summarise(run: ActiveRun): Promise<Ending> {
 
   try {
     if (!state.summary) {
-      const { text, calls } = await askWithMemory(run, { tools: [], instruction: SUMMARY_INSTRUCTION });
+      const { text, calls } = await ask(run, { tools: [], instruction: SUMMARY_INSTRUCTION });
       const message = { role: 'assistant', content: calls.length ? '' : text } as const;
       run.record({ type: 'replied', turn: state.turns + 1, message, summary: true });
     }
@@ -185,8 +185,7 @@ async function summarise(run: ActiveRun): Promise<Ending> {
 /** A program's plan is one turn, with no model. */
 async function runGivenPlan(run: ActiveRun): Promise<Ending | undefined> {
   const graph = run.plan ?? compileGivenPlan(run, { ...run.state.started!, mayBeAtomic: true });
-  if ((await runGraph(run, 1, graph)) && (await undoIfFailed(run, stepsOfAtomicPlan(run.calls))))
-    return run.stop.cause ? stopped(run) : { status: 'completed', text: '' };
-  if (!run.isSuspending) run.record({ type: 'paused', messages: [], settlementsSeen: run.inbox?.seen });
+  if (await runGraph(run, 1, graph)) return run.stop.cause ? stopped(run) : { status: 'completed', text: '' };
+  if (!run.isSuspending) run.record({ type: 'paused', messages: [], settlementsSeen: run.mailbox?.seen });
   return undefined;
 }

@@ -2,7 +2,6 @@ import { NEVER, type Observable } from 'rxjs';
 import type { TextPlace } from '../host/follow/reply-so-far.js';
 import type { SharedBreakers } from '../policies/breaker.js';
 import type { SharedRates } from '../policies/rate-limit.js';
-import type { ProcessWatch } from '../run/journal.js';
 import type { Notice } from '../run/state/events.js';
 import type { Stamped } from '../run/state/facts.js';
 import type { DueRun } from './store.js';
@@ -21,7 +20,11 @@ export type Signal =
   | { type: 'breaker'; name: string; forMs: number };
 
 /** Decides where a run that nobody waits for goes on, and carries news between the instances on one store. */
-export interface Coordinator extends ProcessWatch {
+export interface Coordinator {
+  /** This process's name. */
+  readonly process?: string;
+  /** Whether processes that lost a run have ended, and are not only frozen. Without it, a lapsed lease is taken for the end. */
+  haveEnded?(processes: readonly string[]): Promise<boolean>;
   readonly role: Role;
   /** Its queue reaches other instances, so resumed runs go through it too. */
   readonly isShared: boolean;

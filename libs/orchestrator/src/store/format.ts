@@ -1,4 +1,4 @@
-import type { WaitingCall } from '../features/waiting/kinds.js';
+import type { WaitingCall } from '../features/waiting/waiting-calls.js';
 import type { UnknownWrite } from '../features/writes/ledger/unknown-writes.js';
 import { FACTS_VERSION, type SavedOptions } from '../run/state/facts.js';
 import { permissionsOf, type ToolPermissions } from '../tools/permissions.js';
@@ -37,6 +37,9 @@ export function upgradeFact(fact: StoredFact, { tenant }: Owner): StoredFact {
   const permissions = permissionsOf(withoutUndefined({ tools, groups }));
   return {
     ...started,
+    // Format 1 gave models a program's syntax, and a stored reply must compile to the same steps again.
+    author: 'program',
+    listsNoUnknownWrites: true,
     options: { ...options, permissions, ...(model === 'unsaved' ? { unsavedModel: {} } : { model }) },
   };
 }

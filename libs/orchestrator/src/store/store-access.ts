@@ -1,15 +1,15 @@
 import { setMaxListeners } from 'node:events';
 import { Inject, Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
-import { lateFacts, mayChange } from '../features/waiting/settlements.js';
-import { apply, fold, type RunState } from '../run/state/state.js';
+import { partsOf } from '../run/features.js';
+import { fold, type RunState } from '../run/state/state.js';
 import { ConfigurationError } from '../types/errors.js';
 import { type Owner, ownerKey } from '../types/owner.js';
-import { runIdOfToken } from '../types/settle-token.js';
+import { isOpen } from '../types/run.js';
 import { ORCHESTRATOR_OPTIONS } from '../types/tokens.js';
 import { type Coordinator, LocalCoordinator } from './coordinator.js';
 import { FactLog } from './fact-log.js';
 import { StoreQueue, type UserStore } from './store-queue.js';
-import { isOpen, type RunHeader, type RunStore, type StoredFact } from './store.js';
+import type { RunHeader, RunStore } from './store.js';
 
 export interface StoredRun {
   header: RunHeader;
@@ -88,41 +88,8 @@ export class StoreAccess implements OnApplicationBootstrap, OnApplicationShutdow
     await log.refresh();
     if (log.facts.length === 0) return undefined;
     const state = fold(header.id, log.facts);
-    if (!isOpen(state)) await this.settleLate(state, header);
+    if (!isOpen(state)) for (const readLate of partsOf('readLate')) await readLate(this, state, header);
     return { header, state, log };
-  }
-
-  /** Applies the settlements that are in none of the run's facts, and gives the facts that stand for them. */
-  async settleLate(state: RunState, asker: Owner): Promise<StoredFact[]> {
-    // A retry's run has taken over calls whose tokens name the first run.
-    const runIds = new Set([...state.calls.values()].filter(mayChange).map(({ token }) => runIdOfToken(token)!));
-    const store = await this.storeFor(asker);
-    const facts = lateFacts(state, (await Promise.all([...runIds].map((id) => store.settlements(id, 0)))).flat());
-    const { factCount } = state;
-    for (const fact of facts) apply(state, fact);
-    for (const fact of await this.undosByFirstRun(state, asker)) {
-      apply(state, fact);
-      facts.push(fact);
-    }
-    // They are not stored, and so have no number.
-    state.factCount = factCount;
-    return facts;
-  }
-
-  /** A retry's run has copies of its first run's calls. A late outcome of one of those has that run undo their workflow. */
-  private async undosByFirstRun({ id, calls, lastFactAt }: RunState, asker: Owner): Promise<StoredFact[]> {
-    const firstRuns = new Set(
-      [...calls.values()].flatMap(({ startsUndo, token }) => (startsUndo ? runIdOfToken(token)! : [])),
-    );
-    const facts: StoredFact[] = [];
-    for (const firstRun of firstRuns) {
-      const first = firstRun === id ? undefined : await this.load(firstRun, asker);
-      for (const fact of first?.log.facts ?? []) {
-        const undo = 'id' in fact && !calls.has(fact.id) ? first!.state.calls.get(fact.id) : undefined;
-        if (undo?.outcome && calls.has(undo.undoes ?? '')) facts.push({ ...fact, runId: id, at: lastFactAt });
-      }
-    }
-    return facts;
   }
 
   async logOf(run: Owner & { id: string }): Promise<FactLog> {

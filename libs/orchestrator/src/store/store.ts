@@ -1,10 +1,10 @@
 import type { HistorySummary } from '../features/conversation/history-summary.js';
+import type { ConversationMemory } from '../features/conversation/memory.js';
 import type { Settlement } from '../features/waiting/answer.js';
-import { isParked, type WaitingCall } from '../features/waiting/kinds.js';
+import type { WaitingCall } from '../features/waiting/waiting-calls.js';
 import type { UnknownWrite } from '../features/writes/ledger/unknown-writes.js';
-import type { ConversationMemory } from '../run/journal.js';
 import type { ChatPlace, Fact, Stamped } from '../run/state/facts.js';
-import type { Fingerprints, Waiting } from '../types/call-record.js';
+import type { Fingerprints } from '../types/call-record.js';
 import { ConfigurationError } from '../types/errors.js';
 import type { Message } from '../types/messages.js';
 import type { Owner, Staff, StoredOwner } from '../types/owner.js';
@@ -223,10 +223,3 @@ export async function* allRuns(store: Pick<RunStore, 'list'>, filter: RunFilter)
 }
 
 export const asDueRun = (run: DueRun): DueRun => pick(run, ['id', 'epoch', 'userId', 'tenant']);
-
-export const isOpen = ({ status }: { status: RunStatus }): boolean => status === 'running' || isParked(status);
-
-export function firstExpiry(waiting: readonly Waiting[]): number | undefined {
-  const time = waiting.reduce((first, { expiresAt = Infinity }) => Math.min(first, expiresAt), Infinity);
-  return time === Infinity ? undefined : time;
-}

@@ -1,42 +1,24 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defer, firstValueFrom, type Observable, retry, throwError, timer } from 'rxjs';
-import { loadMemory, memoryAfter } from '../features/conversation/memory.js';
-import { memoryOfPassed } from '../features/conversation/passed-runs.js';
-import type { Settlement } from '../features/waiting/answer.js';
-import { isParked, waitingCalls } from '../features/waiting/kinds.js';
-import { callsInDoubt } from '../features/writes/ledger/unknown-writes.js';
 import type { ActiveRun } from '../run/active-run.js';
-import type { ConversationMemory, Journal } from '../run/journal.js';
+import { indexOf } from '../run/features.js';
+import type { Journal, SavedRun } from '../run/journal.js';
+import type { Mail } from '../run/mailbox.js';
 import { STOP_MESSAGES } from '../run/run-stop.js';
 import type { RunEvent } from '../run/state/events.js';
-import type { RunState } from '../run/state/state.js';
-import { callOf, type CallRecords } from '../types/call-record.js';
-import { EFFECTS } from '../types/effects.js';
 import { OrchestratorError, type RunErrorCode, StoreError } from '../types/errors.js';
-import { runIdOfToken } from '../types/settle-token.js';
 import { logFailure } from '../util/log.js';
 import { bytesOf } from '../util/sizes.js';
 import { failOnStop } from '../util/stop-signal.js';
 import { messageOf } from '../util/text.js';
-import type { Coordinator } from './coordinator.js';
 import type { PackedFact, SharedValues } from './shared-values.js';
-import type { StoredRun } from './store-access.js';
-import type { UserStore } from './store-queue.js';
-import { firstExpiry, PAGE_BYTES, type RunHeader, type RunIndex, type StoredFact } from './store.js';
+import { PAGE_BYTES, type StoredFact } from './store.js';
 
-export interface JournalOptions {
-  store: UserStore;
+export interface JournalOptions extends Omit<SavedRun, 'patiently'> {
   /** Those that the run's saved facts hold. */
   values: SharedValues;
-  /** At the epoch that this process holds. */
-  header: RunHeader;
   /** Nobody waits for this run, so it sits out a store that is away. Otherwise it fails at once. */
   waitsForStore: boolean;
-  /** Aborts when the store closes. */
-  closed: AbortSignal;
-  coordinator: Coordinator;
-  /** Reads another run. */
-  load(id: string): Promise<StoredRun | undefined>;
 }
 
 const LONGEST_PAUSE_MS = 2_000;
@@ -46,7 +28,7 @@ const LONGEST_PAUSE_MS = 2_000;
  * A failed batch is tried again even after the run has failed: a run left `running` would go on at the next boot.
  */
 export class StoredJournal implements Journal {
-  readonly isDurable = true;
+  readonly saved: SavedRun;
   private unsaved: StoredFact[] = [];
   /** The first of `unsaved`, as they are being written. */
   private batch: PackedFact[] = [];
@@ -64,6 +46,7 @@ export class StoredJournal implements Journal {
     private readonly run: ActiveRun,
     private readonly options: JournalOptions,
   ) {
+    this.saved = { ...options, patiently: (work) => this.patiently(work) };
     this.savedCount = run.state.factCount;
     run.stop.onStop(() => this.trouble && this.giveUp(this.trouble));
   }
@@ -74,7 +57,7 @@ export class StoredJournal implements Journal {
   }
 
   add(fact: StoredFact | undefined, event: RunEvent | undefined): void {
-    if (fact && this.failure?.code === 'taken_over') this.passOn(fact);
+    if (fact && this.failure?.code === 'taken_over') void this.run.tell('onLost', fact);
     if (fact) {
       this.unsaved.push(fact);
       this.soon ??= setImmediate(() => this.write());
@@ -94,31 +77,16 @@ export class StoredJournal implements Journal {
     );
   }
 
-  get coordinator(): Coordinator {
-    return this.options.coordinator;
+  async sendMail(id: string, mail: Mail): Promise<void> {
+    await this.options.store.addSettlement(id, mail);
+    this.options.access.coordinator.send({ type: 'settle', id });
   }
 
-  async settle(settlement: Settlement): Promise<void> {
-    const id = runIdOfToken(settlement.token)!;
-    await this.options.store.addSettlement(id, settlement);
-    this.coordinator.send({ type: 'settle', id });
-  }
-
-  settlements(from: number, runId = this.options.header.id): Promise<Settlement[]> {
+  readMail(from: number, runId = this.run.runId): Promise<Mail[]> {
     return this.options.store.settlements(runId, from);
   }
 
-  loadMemory(maxChars: number): Promise<ConversationMemory> | undefined {
-    const { store, header } = this.options;
-    if (header.conversationId === undefined) return undefined;
-    return this.patiently(() => loadMemory(store, header, this.run.state, maxChars));
-  }
-
-  async callsOf(runId: string): Promise<CallRecords | undefined> {
-    return (await this.patiently(() => this.options.load(runId)))?.state.calls;
-  }
-
-  patiently<T>(work: () => Promise<T>): Promise<T> {
+  private patiently<T>(work: () => Promise<T>): Promise<T> {
     const isAway = (error: unknown): boolean => error instanceof StoreError && error.code === 'store_unavailable';
     const delay = (error: unknown): Observable<unknown> =>
       this.options.waitsForStore && isAway(error)
@@ -134,18 +102,21 @@ export class StoredJournal implements Journal {
   }
 
   private async writeAll(): Promise<void> {
-    const { store, header, closed } = this.options;
+    const { run } = this;
+    const { store, header } = this.options;
+    const { closed } = this.options.access;
     // Calls that start together share one batch.
     await Promise.resolve();
     for (let pauseMs = 50; this.unsaved.length > 0;) {
       const facts = this.nextBatch();
+      const stops = facts.length === this.unsaved.length && run.state.status !== 'running';
       try {
         const isOurs = await store.append({
           id: header.id,
           epoch: header.epoch,
           from: this.savedCount,
           facts,
-          index: facts.length === this.unsaved.length ? indexOf(this.run) : undefined,
+          index: stops ? indexOf(run.state, run.mailbox?.seen, run) : undefined,
         });
         if (isOurs) this.onSaved(facts.length);
         else this.onFenced();
@@ -178,19 +149,8 @@ export class StoredJournal implements Journal {
     this.release(this.savedCount);
   }
 
-  /** The process that has taken the run over cannot know how a write ended here. An error of one that it may retry says nothing. */
-  private passOn(fact: StoredFact): void {
-    if (fact.type !== 'call_settled' || fact.answeredBy) return;
-    const { token, effect, deferred } = callOf(this.run.calls, fact.id);
-    const { status, result = null, error, mayBePartial } = fact.outcome;
-    if (token === undefined || deferred) return;
-    if (status === 'ok') this.run.settle({ token, result });
-    else if (status === 'failed' && !mayBePartial && !EFFECTS[effect].isIdempotent)
-      this.run.settle({ token, error: error!.message });
-  }
-
   private onFenced(): void {
-    for (const fact of this.unsaved) this.passOn(fact);
+    for (const fact of this.unsaved) void this.run.tell('onLost', fact);
     this.unsaved = [];
     this.outbox = [];
     this.failure = new OrchestratorError('taken_over', STOP_MESSAGES.taken_over);
@@ -221,33 +181,4 @@ export class StoredJournal implements Journal {
     this.waiting = this.waiting.slice(due.length);
     for (const { settle } of due) settle(this.failure);
   }
-}
-
-function indexOf({ state, memory, inbox }: ActiveRun): RunIndex | undefined {
-  const { status, calls, started, passedAt, settlementsSeen } = state;
-  if (status === 'running') return undefined;
-  // A run that has been taken up only to undo its writes keeps what it left to its conversation.
-  const hasMemory =
-    started!.options.conversationId !== undefined && state.endings < 2 && (passedAt !== undefined || !isParked(status));
-  const kept = hasMemory && {
-    memory: passedAt === undefined ? memoryAfter(state, memory) : memoryOfPassed(state, memory),
-  };
-  if (!isParked(status)) return { ...indexOfEnded(state, inbox?.seen), ...kept };
-  const all = waitingCalls(calls);
-  const waiting = all.filter(({ on }) => on === 'approval');
-  return {
-    status,
-    waiting,
-    expiresAt: firstExpiry(all),
-    settlementsSeen,
-    holdsConversation: passedAt === undefined,
-    hasDoubt: callsInDoubt(state).length > 0,
-    ...kept,
-  };
-}
-
-export function indexOfEnded(state: RunState, settlementsSeen: number | undefined): RunIndex {
-  const { status, lastFactAt: endedAt } = state;
-  const hasDoubt = callsInDoubt(state).length > 0;
-  return { status, endedAt, waiting: [], holdsConversation: false, hasDoubt, settlementsSeen };
 }

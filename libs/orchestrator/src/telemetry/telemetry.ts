@@ -1,6 +1,6 @@
 import type * as Api from '@opentelemetry/api';
 import type { CallInFlight, Result } from '../call/call-in-flight.js';
-import { outcomeWhile } from '../features/waiting/kinds.js';
+import { outcomeWhile } from '../features/waiting/waiting-calls.js';
 import type { ModelRequest, Reply } from '../model/model.js';
 import type { AskModel, Hook, HookedRun } from '../run/hooks/wrapper.js';
 import type { Run, Usage } from '../types/run.js';

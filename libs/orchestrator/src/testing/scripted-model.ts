@@ -1,7 +1,7 @@
 import { concatMap, defer, from, type Observable } from 'rxjs';
 import type { ChatModel, ModelCall, ModelEvent, ModelRequest, ModelSettings, Reply } from '../model/model.js';
 import type { Plan } from '../plan/parse/syntax.js';
-import { RUN_PLAN } from '../tools/create-tool.js';
+import { RUN_PLAN } from '../tools/options.js';
 import { ModelError } from '../types/errors.js';
 
 /** One reply. A string is a final answer, a list is several calls at once, and an `Error` is a model that fails. */

@@ -1,5 +1,5 @@
 import { portableName } from '../util/portable-names.js';
-import { RESERVED_NAME } from './create-tool.js';
+import { RESERVED_NAME } from './options.js';
 
 /** For each tool's name that providers would refuse: the name that models are given, and the way back. */
 export class Aliases {

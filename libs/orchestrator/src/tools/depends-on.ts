@@ -7,7 +7,8 @@ import { EFFECTS } from '../types/effects.js';
 import { CallFailure, ConfigurationError } from '../types/errors.js';
 import { filterKeys, ownValue, setOwn } from '../util/json.js';
 import { listOf } from '../util/text.js';
-import type { Dependency, Tool, ToolSpec, UnlinkedTool } from './tool.js';
+import type { Dependency } from './options.js';
+import type { Tool, ToolSpec, UnlinkedTool } from './tool.js';
 
 export interface Binding {
   parameter: string;

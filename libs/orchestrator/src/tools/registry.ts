@@ -14,8 +14,9 @@ import { listOf, orUndefined } from '../util/text.js';
 import { Aliases } from './aliases.js';
 import { createTool, type ToolDeclaration, type ToolDefaults } from './create-tool.js';
 import { linkTool, wiring } from './depends-on.js';
+import type { Dependency, ToolOptions } from './options.js';
 import { permits, type ToolPermissions } from './permissions.js';
-import type { Dependency, Handler, Method, Tool, ToolOptions, ToolSpec, UnlinkedTool, WorkflowPlan } from './tool.js';
+import type { Handler, Method, Tool, ToolSpec, UnlinkedTool, WorkflowPlan } from './tool.js';
 import { undoOf } from './undo.js';
 
 export interface ToolDefinition<Args = any> extends Omit<ToolOptions, 'headers' | 'select' | 'endpoint'> {

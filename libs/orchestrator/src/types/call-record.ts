@@ -61,6 +61,9 @@ export interface ApprovalWait extends Omit<Approval, 'callId' | 'tool' | 'args'>
 export type Waiting =
   ApprovalWait | (Pick<AwaitedCall, 'on' | 'expiresAt'> & { needsOther?: undefined; mayRepeat?: undefined });
 
+/** What a call that parks must keep of how far it got. `isAhead` becomes `wasAskedAhead`. */
+export type KeptWhileParked = Pick<CallRecord, 'key' | 'attempts' | 'fromFallback' | 'repeats'> & { isAhead?: true };
+
 /** All that a run knows of one call. */
 export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
   /** How many calls were planned before it. */
@@ -125,9 +128,14 @@ export const isPartial = ({ outcome }: Settled): boolean =>
 export const isConditionFalse = ({ outcome }: Settled): boolean => outcome?.error?.code === 'condition_false';
 export const isWaiting = ({ waiting, outcome }: CallRecord): boolean => !!waiting && !outcome;
 
+export const hasExpired = ({ expiresAt = Infinity }: Pick<Waiting, 'expiresAt'>): boolean => expiresAt <= Date.now();
+
 /** It was turned down before anything was tried, which says nothing against the other calls of its `forEach`. */
 export const isTurnedDown = ({ outcome, decision }: CallRecord): boolean =>
   decision?.approve === false || outcome?.status === 'denied' || outcome?.refusedByPreview === true;
+
+/** It is no call itself, and only sums up those that it gave rise to: a `forEach`, or a workflow. */
+export const isGroup = ({ items, hasSteps }: CallRecord): boolean => !!(items ?? hasSteps);
 
 /** The calls of a `forEach`, without their prerequisites. */
 export function elementsOf({ children = [] }: CallRecord): CallRecord[] {
@@ -136,6 +144,9 @@ export function elementsOf({ children = [] }: CallRecord): CallRecord[] {
 
 export const isUndone = ({ undo, source }: CallRecord): boolean =>
   source ? withChildren([source]).some(isUndone) : undo?.outcome?.status === 'ok';
+
+/** It has run as a step of a workflow or an atomic plan, which may yet take it back. */
+export const mayBeUndone = (call: CallRecord): boolean => !!call.key && !!(call.workflow ?? call.inAtomicPlan);
 
 /** The steps that a workflow's author wrote, for one call of it. */
 export function stepsOfWorkflow({ id, children = [] }: CallRecord): CallRecord[] {
@@ -156,7 +167,7 @@ export const topCalls = (records: CallRecords): CallRecord[] => [...records.valu
 
 /** The calls that these steps came to, without the workflows and `forEach`es that only sum others up. */
 export const leavesOf = (steps: readonly CallRecord[]): CallRecord[] =>
-  withChildren(steps).filter(({ items, hasSteps }) => !items && !hasSteps);
+  withChildren(steps).filter((call) => !isGroup(call));
 
 /** In the order they were written, with each `forEach` replaced by its calls, and each call after those added for it. */
 export const inWrittenOrder = (records: CallRecords): CallRecord[] =>

@@ -1,3 +1,4 @@
+import type { WaitingOn } from '../features/waiting/kinds.js';
 import type { Json, JsonObject } from '../util/json.js';
 import type { RunErrorCode } from './errors.js';
 import type { Message } from './messages.js';
@@ -6,6 +7,11 @@ export type RunStatus =
   'running' | 'awaiting_approval' | 'waiting' | 'completed' | 'limit_reached' | 'failed' | 'cancelled';
 export type CallStatus =
   'ok' | 'fallback' | 'failed' | 'skipped' | 'unknown' | 'awaiting_approval' | 'waiting' | 'denied';
+export const isParked = (status: RunStatus | CallStatus): boolean =>
+  status === 'awaiting_approval' || status === 'waiting';
+
+export const isOpen = ({ status }: { status: RunStatus }): boolean => status === 'running' || isParked(status);
+
 export type LimitName = 'maxTurns' | 'deadlineMs' | 'maxTokens' | 'maxCost' | 'replyLength';
 
 export type CallErrorCode =
@@ -117,7 +123,7 @@ export interface AwaitedCall {
   callId: string;
   tool: string;
   args: JsonObject;
-  on: 'settle' | 'client';
+  on: Exclude<WaitingOn, 'approval'>;
   /** Epoch milliseconds. */
   expiresAt?: number;
 }

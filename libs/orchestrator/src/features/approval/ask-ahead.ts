@@ -1,14 +1,12 @@
 import { CallInFlight, type Result } from '../../call/call-in-flight.js';
 import { expandInTurn } from '../../call/groups.js';
 import { outcomeOfError } from '../../call/outcome.js';
-import { runCall } from '../../call/stages.js';
+import { park, recordOutcome } from '../../call/record.js';
 import { findBlocker } from '../../plan/evaluate/inputs.js';
 import type { Step } from '../../plan/step.js';
 import type { ActiveRun } from '../../run/active-run.js';
 import { callOf, type CallRecords, isTurnedDown, topCalls, withChildren } from '../../types/call-record.js';
-import { withoutUndefined } from '../../util/json.js';
 import { Slots } from '../../util/slots.js';
-import { NOT_YET } from './stage.js';
 
 /**
  * Before a run parks: asks for the approval of each held call whose arguments and conditions are known, so that a person
@@ -21,11 +19,7 @@ export async function askAhead(run: ActiveRun, held: readonly Step[]): Promise<v
   const look = async (step: Step): Promise<Looked | undefined> => {
     if (step.control || step.joins || !isWorthAsking(step, run.calls)) return undefined;
     await slots.take();
-    const call = Object.assign(new CallInFlight(step, run), { onlyToApproval: 'ahead' as const });
-    const result = await runCall(call)
-      .catch((error: unknown) => outcomeOfError(call, error))
-      .finally(() => slots.release());
-    return { call, result };
+    return probeCall(run, step, 'ahead').finally(() => slots.release());
   };
   const looked = await Promise.all(steps.map(look));
   if (run.stop.reason) return;
@@ -33,22 +27,12 @@ export async function askAhead(run: ActiveRun, held: readonly Step[]): Promise<v
   // Nobody is asked about a call that will be skipped, since one before it will not succeed.
   const doomed = new Set<string>();
   for (const [index, step] of steps.entries()) {
-    const { id, toolName: tool } = step;
+    const { id } = step;
     const { call, result } = looked[index] ?? {};
     if (isDoomed(step, doomed, run.calls)) doomed.add(id);
-    else if (!result || result === NOT_YET) continue;
-    else if ('on' in result)
-      run.record({
-        type: 'call_parked',
-        id,
-        tool,
-        ...call!.resolved,
-        waiting: withoutUndefined(result),
-        isAhead: true,
-        repeats: call!.repeats,
-      });
-    else if (step.element && result.refusedByPreview)
-      run.record({ type: 'call_settled', id, tool, ...call!.resolved, outcome: result });
+    else if (!call || !result) continue;
+    else if ('on' in result) park(call, result);
+    else if (step.element && result.refusedByPreview) recordOutcome(call, result);
     // The steps before it may yet change what refused it, so it is judged again in its turn.
     else if (result.status !== 'ok' && !(step.element && result.status === 'denied')) doomed.add(id);
   }
@@ -57,6 +41,12 @@ export async function askAhead(run: ActiveRun, held: readonly Step[]): Promise<v
 interface Looked {
   call: CallInFlight;
   result: Result;
+}
+
+/** Takes a call as far as its approval. It gives `PASSED` if that finds nothing to ask. */
+export async function probeCall(run: ActiveRun, step: Step, probe: CallInFlight['probe']): Promise<Looked> {
+  const call = Object.assign(new CallInFlight(step, run), { probe, skipsLedger: probe !== 'ahead' });
+  return { call, result: await run.runCall(call).catch((error: unknown) => outcomeOfError(call, error)) };
 }
 
 /** The calls of each `forEach` or workflow at its place, and then the step that sums them up. */

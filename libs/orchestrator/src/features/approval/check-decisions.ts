@@ -1,6 +1,4 @@
-import { CallInFlight, type Result } from '../../call/call-in-flight.js';
-import { outcomeOfError } from '../../call/outcome.js';
-import { runCall } from '../../call/stages.js';
+import type { Result } from '../../call/call-in-flight.js';
 import { newStep } from '../../plan/step.js';
 import { toCallError } from '../../policies/classify-error.js';
 import type { ActiveRun } from '../../run/active-run.js';
@@ -11,6 +9,7 @@ import { InputError, RefusalError } from '../../types/errors.js';
 import type { CallError, Decision } from '../../types/run.js';
 import type { JsonObject } from '../../util/json.js';
 import { within } from '../../util/stop-signal.js';
+import { probeCall } from './ask-ahead.js';
 import { type Edit, editOf } from './edit-arguments.js';
 
 /**
@@ -49,12 +48,8 @@ async function checkGuards(run: ActiveRun, { id }: Decided): Promise<void> {
   );
 }
 
-function tried(run: ActiveRun, id: string, tool: Tool, onlyToApproval: 'edit' | 'guards'): Promise<Result> {
-  // The ledger judges it when it runs.
-  const scope = run.scopeWith({ judge: () => ({ action: 'run' }), traceCall: undefined });
-  const step = newStep({ id, toolName: callOf(run.calls, id).tool, tool });
-  const call = Object.assign(new CallInFlight(step, scope), { onlyToApproval });
-  return runCall(call).catch((error: unknown) => outcomeOfError(call, error));
+async function tried(run: ActiveRun, id: string, tool: Tool, probe: 'edit' | 'guards'): Promise<Result> {
+  return (await probeCall(run, newStep({ id, toolName: callOf(run.calls, id).tool, tool }), probe)).result;
 }
 
 async function checkedEdit(run: ActiveRun, decision: Decided, args: JsonObject): Promise<Edit | undefined> {
@@ -73,5 +68,5 @@ async function checkedEdit(run: ActiveRun, decision: Decided, args: JsonObject):
 
   run.record({ ...decision, edit });
   const result = await tried(run, id, tool, 'edit');
-  return 'on' in result ? edit : refuse(result.error!);
+  return 'on' in result || !result.error ? edit : refuse(result.error);
 }

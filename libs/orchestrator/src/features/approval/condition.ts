@@ -1,4 +1,5 @@
-import type { ApprovalOptions, ToolSpec } from '../../tools/tool.js';
+import type { ApprovalOptions } from '../../tools/options.js';
+import type { ToolSpec } from '../../tools/tool.js';
 import type { ToolContext } from '../../types/tool-context.js';
 import { isObject } from '../../util/json.js';
 import { logWarning } from '../../util/log.js';

@@ -1,14 +1,15 @@
 import { types } from 'node:util';
 import { pinRecorded } from '../../call/arguments.js';
 import type { CallInFlight, Result, Stage } from '../../call/call-in-flight.js';
-import { outcomeOfError, wasInterrupted } from '../../call/outcome.js';
+import { runHooks } from '../../call/enhancers.js';
+import { outcomeOfError, PASSED, wasInterrupted } from '../../call/outcome.js';
 import { asRefusal, explainedFailure } from '../../call/refusals.js';
-import { argumentsOf, callBeside } from '../../call/tool-functions.js';
+import { argumentsOf, callToolFunction } from '../../call/tool-functions.js';
 import { isBusinessError } from '../../policies/classify-error.js';
 import { validatedAsJson } from '../../schema/arguments/validated.js';
 import { toJson } from '../../schema/results/to-json.js';
 import type { Handler } from '../../tools/tool.js';
-import type { ApprovalWait, Waiting } from '../../types/call-record.js';
+import type { ApprovalWait } from '../../types/call-record.js';
 import { EFFECTS } from '../../types/effects.js';
 import { CallFailure } from '../../types/errors.js';
 import { idOf } from '../../types/run.js';
@@ -18,11 +19,33 @@ import { within } from '../../util/stop-signal.js';
 import { approvalCondition } from './condition.js';
 import { refuseConverted } from './edit-arguments.js';
 
-/** The answer for a call that was looked at ahead of its turn, and needs no approval. */
-export const NOT_YET: Waiting = Object.freeze({ on: 'approval' });
+declare module '../../call/call-in-flight.js' {
+  interface CallInFlight {
+    /** It goes only as far as its approval: to ask before its turn has come, or to check an approver's changes or its guards. */
+    probe?: 'ahead' | 'edit' | 'guards';
+  }
+}
 
 /** Each list of approvals holds it. */
 const MOST_PREVIEW_BYTES = 64 * 1024;
+
+/** Tells the guards' side of a call what it must know before the call is judged. */
+export const prepareForApproval: Stage = ({ approval, isRequest }, next) => {
+  if (!approval && !isRequest) return next;
+  return (call) => {
+    const { record, probe, unknownOutcome, mayRepeat, earlierTry } = call;
+    const asks = approval && (earlierTry ?? (!approval.when && !record.decision));
+    call.mayEndAtGuards = !!(probe ?? unknownOutcome ?? mayRepeat ?? asks);
+    call.mustKeepArguments = !!approval;
+    // The request that parked it was answered with 428, which idempotency middleware would replay for that key.
+    if (isRequest && approval?.when && record.approval && record.key !== call.ownKey) call.ownKey += ':approved';
+    return next(call);
+  };
+};
+
+/** A workflow's `approval.when` and `preview` need the context that a hook sets, as a tool's do. */
+export const hooksAroundApproval: Stage = (tool, next, handler) =>
+  tool.approval ? runHooks('aroundCall')(tool, next, handler) : next;
 
 /** A tool without `approval` has this stage too if it writes, since the ledger may want to ask. */
 export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, handler) => {
@@ -32,18 +55,18 @@ export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, h
 
   /** `undefined` for a call that may go on. */
   const look = async (call: CallInFlight): Promise<Result | undefined> => {
-    const { mayRepeat, stop, scope, resolved, record, onlyToApproval } = call;
+    const { mayRepeat, stop, caller, resolved, record, probe } = call;
     // A route's pipes run later. But nobody should approve a call that they will refuse, or not see their defaults.
     let args = await argumentsOf(call, handler);
     if (record.decision) {
       const pinned = handler.pipedArguments && pinRecorded(call, withoutLoaded(args, resolved.args));
-      if (onlyToApproval === 'edit') refuseConverted(record.edited!.filter((name) => pinned && name in pinned));
-      if (!onlyToApproval && !isUnwarned(call)) return undefined;
+      if (probe === 'edit') refuseConverted(record.edited!.filter((name) => pinned && name in pinned));
+      if (!probe && !isUnwarned(call)) return undefined;
       if (pinned) args = { ...(args as object), ...pinned };
     } else {
       if (!mayRepeat && when && !(await within(when(args, call.context()), stop, policy.maxWaitMs, 'approval.when')))
-        return onlyToApproval && NOT_YET;
-      if (idOf(scope.caller.user) === undefined) {
+        return probe && PASSED;
+      if (idOf(caller.user) === undefined) {
         throw new CallFailure(
           'forbidden',
           'This call needs approval, and only a run whose user has an id can ask for it.',
@@ -58,17 +81,18 @@ export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, h
       mayRepeat: mayRepeat && true,
       expiresAt: expiresMs && Date.now() + expiresMs,
     };
+    call.kept = { repeats: (call.earlierTry ?? mayRepeat)?.key, isAhead: probe === 'ahead' || undefined };
     return preview ? withPreview(waiting, call, args, handler) : waiting;
   };
 
   return (call) => {
-    const { record, mayRepeat, onlyToApproval, doubt } = call;
-    if (onlyToApproval === 'guards') return Promise.resolve(NOT_YET);
-    if (doubt) return next(call);
+    const { record, mayRepeat, probe, unknownOutcome } = call;
+    if (probe === 'guards') return Promise.resolve(PASSED);
+    if (unknownOutcome) return next(call);
     const needsLook = record.decision
       ? (handler.pipedArguments ?? isUnwarned(call))
       : !wasInterrupted(record) && (approval || mayRepeat);
-    if (!needsLook && !onlyToApproval) return next(call);
+    if (!needsLook && !probe) return next(call);
     return look(call).then(
       (result) => result ?? next(call),
       async (error: unknown) => outcomeOfError(call, await explainedFailure(call, error, handler)),
@@ -88,7 +112,7 @@ async function withPreview(
 ): Promise<Result> {
   const { approval, spec } = call.tool;
   try {
-    const value = await callBeside(approval!.preview!, args, call, handler, call.stop);
+    const value = await callToolFunction(approval!.preview!, args, call, handler, call.stop);
     return value === undefined ? waiting : { ...waiting, preview: toJson(value, MOST_PREVIEW_BYTES) };
   } catch (error) {
     if (call.stop.reason) throw error;

@@ -1,7 +1,7 @@
 import { parsePlan } from '../../plan/parse/syntax.js';
 import { statusIn } from '../../prompt/answers.js';
 import { withoutMiddle } from '../../prompt/excerpt.js';
-import { RUN_PLAN } from '../../tools/create-tool.js';
+import { RUN_PLAN } from '../../tools/options.js';
 import { attachmentsIn, isAttachment, withoutImages } from '../../types/attachments.js';
 import { type Message, type MessageToolCall, textOf } from '../../types/messages.js';
 import { parseOrUndefined } from '../../util/json.js';

@@ -1,19 +1,46 @@
-import type { ConversationMemory, PastRun } from '../../run/journal.js';
 import type { Started } from '../../run/state/facts.js';
 import type { RunState } from '../../run/state/state.js';
 import { historyOf } from '../../run/state/view.js';
 import type { UserStore } from '../../store/store-queue.js';
-import { LAST_POSITION, type NewRun, type RunHeader, type RunMemory } from '../../store/store.js';
+import type { RunHeader, RunMemory } from '../../store/store.js';
 import { withoutImages } from '../../types/attachments.js';
-import { RefusalError } from '../../types/errors.js';
+import type { Fingerprints } from '../../types/call-record.js';
 import type { Message } from '../../types/messages.js';
 import type { Owner } from '../../types/owner.js';
 import type { RunStatus } from '../../types/run.js';
-import { quote } from '../../util/text.js';
 import { type UnknownWrite, unknownWritesAfter } from '../writes/ledger/unknown-writes.js';
-import { forSummary, summaryMessages } from './history-summary.js';
+import { forSummary, type HistorySummary, summaryMessages } from './history-summary.js';
 import { History, historyChars, withoutEnd } from './history.js';
 import { readOutside } from './news.js';
+
+export interface PastRun {
+  position: number;
+  messages: Message[];
+}
+
+/** What the earlier runs of a conversation leave to the next one. */
+export interface ConversationMemory {
+  messages: Message[];
+  /** The same without all that a provider may refuse, if there is any such thing. */
+  saferMessages?: Message[];
+  /** `messages` were refused, and are now the safer ones. */
+  needsCaution?: true;
+  unknownWrites: UnknownWrite[];
+  /** The keys of the writes that were `unknown`, and have been settled with a result since the last run. */
+  sinceDone?: string[];
+  /** The earlier runs that a new message went past, and whose ending has not joined the conversation yet. */
+  passedRuns?: number[];
+  /** The writes that those are still to make. */
+  pendingWrites?: Fingerprints[];
+  /** What has become known since the last run, with which `messages` end. */
+  news?: { messages: Message[]; ofRuns: number[] };
+  /** For a run that was passed itself: what it left to the conversation then, which only the store's side reads. */
+  left?: object;
+  /** With which `messages` begin. */
+  summary?: HistorySummary;
+  /** If the runs since do not all fit: the oldest of them, in order, which are to go into the summary. */
+  toSummarise?: PastRun[];
+}
 
 const PAGE = 20;
 
@@ -170,18 +197,4 @@ function safePart(messages: Message[], wasAllTaken: boolean): Message[] {
   if (wasAllTaken || messages.length === 0) return withoutImages(messages);
   const lastReply = messages.findLastIndex((message) => message.role === 'assistant' && message.tool_calls);
   return withoutImages(withoutEnd(messages, Math.max(0, lastReply)));
-}
-
-/** Another assistant may have another provider and fewer tools, and must not be shown what this one's were. */
-export async function refuseOtherAssistant(
-  store: UserStore,
-  { conversationId, assistant, ...owner }: NewRun,
-): Promise<void> {
-  const [latest] = await store.conversation(owner, conversationId!, LAST_POSITION, 1);
-  // Runs of format 1 have no assistant, so any can take their conversation on.
-  if (latest?.assistant === undefined || latest.assistant === assistant) return;
-  throw new RefusalError(
-    'not_allowed',
-    `This conversation belongs to the assistant ${quote(latest.assistant)}, not ${quote(assistant!)}. Name that one, or start another conversation.`,
-  );
 }

@@ -1,5 +1,4 @@
 import { startOf } from '../../prompt/excerpt.js';
-import type { ConversationMemory } from '../../run/journal.js';
 import type { RunState } from '../../run/state/state.js';
 import type { UserStore } from '../../store/store-queue.js';
 import type { RunHeader, RunMemory } from '../../store/store.js';
@@ -9,6 +8,7 @@ import { runIdOfToken } from '../../types/settle-token.js';
 import { countedOf, type Settlement } from '../waiting/answer.js';
 import { fingerprintsOf } from '../writes/ledger/sameness.js';
 import type { UnknownWrite } from '../writes/ledger/unknown-writes.js';
+import type { ConversationMemory } from './memory.js';
 import { noteToSelf } from './notes.js';
 
 type Outside = Pick<

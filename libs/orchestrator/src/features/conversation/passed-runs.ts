@@ -1,15 +1,14 @@
 import { describeCalls } from '../../prompt/summary.js';
-import type { ConversationMemory } from '../../run/journal.js';
 import type { RunState } from '../../run/state/state.js';
 import { historyOf } from '../../run/state/view.js';
 import type { RunMemory } from '../../store/store.js';
 import type { CallRecord } from '../../types/call-record.js';
 import type { Message } from '../../types/messages.js';
+import { isParked } from '../../types/run.js';
 import { digestOf } from '../../util/portable-names.js';
-import { isParked } from '../waiting/kinds.js';
 import { fingerprintsOf } from '../writes/ledger/sameness.js';
 import { isJudgedWrite, mayHaveTakenEffect, unknownWritesAfter } from '../writes/ledger/unknown-writes.js';
-import { memoryAfter } from './memory.js';
+import { type ConversationMemory, memoryAfter } from './memory.js';
 import { noteToSelf } from './notes.js';
 
 // A new message does not wait for a run that waits for someone else. That run is then "passed": the conversation keeps it as

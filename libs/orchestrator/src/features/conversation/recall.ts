@@ -3,16 +3,31 @@ import type { Reply } from '../../model/model.js';
 import { isTooLong } from '../../model/too-long.js';
 import { withoutMiddle } from '../../prompt/excerpt.js';
 import type { ActiveRun } from '../../run/active-run.js';
-import type { PastRun } from '../../run/journal.js';
-import { askAside, askModel, type Question } from '../../run/turn/ask-model.js';
+import { askAside, type Question } from '../../run/turn/ask-model.js';
 import { ModelError } from '../../types/errors.js';
 import { logFailure } from '../../util/log.js';
 import { mostSummaryChars, quotedSummary, summaryMessages, summaryRequest } from './history-summary.js';
 import { historyChars } from './history.js';
+import { type ConversationMemory, loadMemory, type PastRun } from './memory.js';
+
+declare module '../../run/active-run.js' {
+  interface ActiveRun {
+    memory?: ConversationMemory;
+  }
+}
+
+function remember(run: ActiveRun, memory: ConversationMemory): void {
+  [run.memory, run.earlierMessages] = [memory, memory.messages];
+}
+
+async function load(run: ActiveRun, maxChars: number): Promise<void> {
+  const { store, header, patiently } = run.journal.saved!;
+  remember(run, await patiently(() => loadMemory(store, header, run.state, maxChars)));
+}
 
 /** Loads the run's conversation. What no longer fits in `maxChars` is summarised first. */
 export async function recall(run: ActiveRun, maxChars: number): Promise<void> {
-  run.memory = await run.journal.loadMemory(maxChars);
+  await load(run, maxChars);
   const { summary, toSummarise: runs = [] } = run.memory ?? {};
   // After an overflow there is less room than the summary was written for.
   const isTooLarge = summary !== undefined && summary.text.length > 2 * mostSummaryChars(maxChars);
@@ -25,7 +40,7 @@ export async function recall(run: ActiveRun, maxChars: number): Promise<void> {
     if (!(error instanceof ModelError)) throw error;
     logFailure('The conversation could not be summarised, and its next run will try again', error);
   }
-  run.memory = await run.journal.loadMemory(maxChars);
+  await load(run, maxChars);
 }
 
 function inBatches(runs: PastRun[], maxChars: number): PastRun[][] {
@@ -64,11 +79,15 @@ async function addToSummary(run: ActiveRun, runs: PastRun[], mostChars: number):
 
 const MOST_HALVINGS = 4;
 
-/** `askModel`, and again with less of the conversation if the provider refuses the request. */
-export async function askWithMemory(run: ActiveRun, question: Question): Promise<Reply> {
+/** Asks, and asks again with less of the conversation if the provider refuses the request. */
+export async function askWithMemory(
+  run: ActiveRun,
+  question: Question,
+  next: (question: Question) => Promise<Reply>,
+): Promise<Reply> {
   for (let halvings = 0; ;) {
     try {
-      return await askModel(run, question);
+      return await next(question);
     } catch (error) {
       const { memory } = run;
       if (!memory || !(error instanceof ModelError)) throw error;
@@ -76,9 +95,9 @@ export async function askWithMemory(run: ActiveRun, question: Question): Promise
         await recall(run, Math.floor(historyChars(memory.messages) / 2));
         // Some providers answer 403 to what their moderation flags.
       } else if (memory.saferMessages && /^model_(?:rejected|unauthorized)$/.test(error.code)) {
-        run.memory = { ...memory, messages: memory.saferMessages, saferMessages: undefined, needsCaution: true };
+        remember(run, { ...memory, messages: memory.saferMessages, saferMessages: undefined, needsCaution: true });
       } else throw error;
-      question.early?.dropAll();
+      question.onCalls?.({ type: 'text_withdrawn' });
       run.notify({ type: 'text_withdrawn' });
     }
   }

@@ -1,11 +1,11 @@
 import { AsyncResource } from 'node:async_hooks';
 import { ReplaySubject } from 'rxjs';
-import { CallInFlight, type CallNotice, type Result } from '../../call/call-in-flight.js';
-import { runCall } from '../../call/stages.js';
+import { CallInFlight, type CallScope, type Result } from '../../call/call-in-flight.js';
 import type { CallDelta } from '../../model/model.js';
 import { replyCallId } from '../../plan/compile/reply-graph.js';
 import { type Step, waitsFor } from '../../plan/step.js';
 import type { ActiveRun } from '../../run/active-run.js';
+import type { Notice } from '../../run/state/events.js';
 import { plannedFact } from '../../run/steps/record-steps.js';
 import { modelAsAuthor } from '../../run/steps/run-steps.js';
 import type { CallRecord } from '../../types/call-record.js';
@@ -23,9 +23,8 @@ interface StartedRead {
   result: Promise<Result>;
   stop: StopSignal;
   /** What the run is to be told if it takes the read: the time at which the method was entered, and notices. */
-  news$: ReplaySubject<number | CallNotice>;
+  untold$: ReplaySubject<number | Notice>;
   isClaimed: boolean;
-  endedAt?: number;
 }
 
 /** A cache of the reads that start while the model is still writing its reply. The real steps take from it. */
@@ -63,7 +62,7 @@ export class EarlyStarts {
   }
 
   /** Starts no more, and aborts the reads that no step has claimed. */
-  dropUnclaimed(): void {
+  private dropUnclaimed(): void {
     this.closed.stop(DROPPED);
     clearImmediate(this.reading);
     for (const [id, read] of this.reads) if (!read.isClaimed && this.reads.delete(id)) read.stop.stop(DROPPED);
@@ -74,21 +73,24 @@ export class EarlyStarts {
     this.dropUnclaimed();
   }
 
-  ended(steps: readonly Step[]): Step[] {
-    return steps.filter(({ id }) => this.reads.get(id)?.endedAt !== undefined);
-  }
-
-  runningFirst(steps: readonly Step[]): readonly Step[] {
-    const { reads } = this;
-    return reads.size === 0 ? steps : steps.toSorted((a, b) => Number(reads.has(b.id)) - Number(reads.has(a.id)));
+  /** Early reads that still run must count against `maxParallel` first. They can only once their dependencies are recorded. */
+  arrange(steps: readonly Step[]): Promise<Step[]> | undefined {
+    const { reads, run } = this;
+    this.dropUnclaimed();
+    const ended = steps.filter(({ id }) => reads.get(id)?.call.endedAt !== undefined);
+    const runningFirst = async (): Promise<Step[]> => {
+      for (const step of ended) await run.runStep(step);
+      return steps.toSorted((a, b) => Number(reads.has(b.id)) - Number(reads.has(a.id)));
+    };
+    return reads.size > 0 ? runningFirst() : undefined;
   }
 
   /** Makes the read the run's own. From now on, the run records what it does. */
   take({ id }: Step): Readonly<StartedRead> | undefined {
     const read = this.reads.get(id);
     this.reads.delete(id);
-    read?.news$.subscribe((news) =>
-      typeof news === 'number' ? this.run.recordStart(read.call, news) : this.run.notify(news),
+    read?.untold$.subscribe((told) =>
+      typeof told === 'number' ? this.run.recordStart(read.call, told) : this.run.notify(told),
     );
     return read;
   }
@@ -132,26 +134,27 @@ export class EarlyStarts {
   private async start(step: Step): Promise<void> {
     const { run } = this;
     const { calls, settled } = this.shared!;
-    const [stop, news$] = [new StopSignal(), new ReplaySubject<number | CallNotice>()];
-    const scope = run.scopeWith({
+    const [stop, untold$] = [new StopSignal(), new ReplaySubject<number | Notice>()];
+    const scope: CallScope = {
       stop,
+      bytes: run.bytes,
       calls,
       settled,
-      notify: (notice) => news$.next(notice),
+      notify: (notice) => untold$.next(notice),
       recordStart: ({ resolved }) => {
         if (!this.closed.reason)
           run.notify({ type: 'early_start', id: step.id, tool: step.toolName, args: resolved.args });
-        news$.next(Date.now());
+        untold$.next(Date.now());
       },
-    });
-    const call = new CallInFlight(step, scope);
+    };
+    const call = new CallInFlight(step, run, undefined, scope);
     const ignoreStop = run.stop.onStop((reason) => stop.stop(reason));
-    const read: StartedRead = { call, result: runCall(call), stop, news$, isClaimed: false };
+    const read: StartedRead = { call, result: run.runCall(call), stop, untold$, isClaimed: false };
     this.reads.set(step.id, read);
     const outcome = await read.result.finally(ignoreStop);
-    read.endedAt = Date.now();
+    call.endedAt = Date.now();
     // For the references of the reads after it. A tool that needs approval is never guessed, so it cannot be waiting.
-    settled.push(Object.assign(call.record, call.resolved, { outcome, endedAt: read.endedAt }));
+    settled.push(Object.assign(call.record, call.resolved, { outcome, endedAt: call.endedAt }));
   }
 
   private readonly report = (error: unknown): void =>

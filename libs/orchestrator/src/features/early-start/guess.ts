@@ -5,7 +5,7 @@ import { StepReader } from '../../plan/parse/syntax.js';
 import { keyOfTemplate, parseCallTemplate } from '../../plan/parse/template.js';
 import { linkReferences, newStep, type Step, waitsFor } from '../../plan/step.js';
 import { parseArguments } from '../../schema/arguments/parse-arguments.js';
-import { RUN_PLAN } from '../../tools/create-tool.js';
+import { RUN_PLAN } from '../../tools/options.js';
 import type { Toolset } from '../../tools/toolset.js';
 import { EFFECTS } from '../../types/effects.js';
 import { CallFailure } from '../../types/errors.js';

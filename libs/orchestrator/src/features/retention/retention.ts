@@ -5,12 +5,11 @@ import { StoreAccess } from '../../store/store-access.js';
 import { allRuns, type RunHeader, type RunStore } from '../../store/store.js';
 import { callOf, stepsOfWorkflow } from '../../types/call-record.js';
 import { InputError, RefusalError } from '../../types/errors.js';
-import { idOf, type RunUser, type Unresolved } from '../../types/run.js';
+import { idOf, isParked, type RunUser, type Unresolved } from '../../types/run.js';
 import { aFunction, anything, rule, shape } from '../../util/check-options.js';
 import { logFailure, logWarning } from '../../util/log.js';
 import { currentRunId } from '../../util/run-context.js';
 import { quote } from '../../util/text.js';
-import { isParked } from '../waiting/kinds.js';
 import { leftBy, unresolvedIn } from '../workflow/outcome.js';
 import { callsInDoubt } from '../writes/ledger/unknown-writes.js';
 

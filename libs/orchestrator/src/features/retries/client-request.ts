@@ -1,7 +1,8 @@
+import type { Start } from '../../host/start.js';
 import type { Listener } from '../../run/state/events.js';
 import type { ChatPlace, Twin } from '../../run/state/facts.js';
-import type { StoredFact } from '../../store/store.js';
-import type { Owner } from '../../types/owner.js';
+import type { NewRun, RunHeader, StoredFact } from '../../store/store.js';
+import type { Run } from '../../types/run.js';
 import type { StopSignal } from '../../util/stop-signal.js';
 
 /** How long after its run has ended a request can still be a retry, unless its client has named it. */
@@ -16,8 +17,6 @@ export interface ClientRequest {
   regenerates?: boolean;
   twin?: Twin;
   chat?: ChatPlace;
-  /** Its client will come back for the answer, so leaving does not cancel the run. */
-  mayResume?: boolean;
   /** False once the client has hung up. */
   isConnected(): boolean;
 }
@@ -36,5 +35,10 @@ export interface EarlierRun {
 
 /** Where runs are found by the names of their requests: a store, or this process's memory. */
 export interface RequestLog {
-  markAnswered(owner: Owner, request: string, id: string): Promise<void>;
+  latest(run: NewRun): Promise<EarlierRun | undefined>;
+  /** Starts the run that follows `earlier`. It rejects with a `Conflict` if another request has got there first. */
+  track(start: Start, earlier: EarlierRun | undefined, execute: () => Promise<Run>): Promise<Run>;
+  /** The run that such a `Conflict` names. */
+  inTheWay(run: NewRun, other: RunHeader): Promise<EarlierRun | undefined>;
+  markAnswered(run: NewRun, id: string): Promise<void>;
 }

@@ -1,16 +1,14 @@
 import { Injectable } from '@nestjs/common';
-import type { ActiveRun } from '../../run/active-run.js';
+import { Conflict, type Start } from '../../host/start.js';
 import { UnsavedJournal } from '../../run/journal.js';
 import { emptyState } from '../../run/state/state.js';
 import { type PackedFact, SharedValues } from '../../store/shared-values.js';
-import type { StoredFact } from '../../store/store.js';
-import type { Owner } from '../../types/owner.js';
+import type { NewRun, RunHeader, StoredFact } from '../../store/store.js';
 import type { Run } from '../../types/run.js';
 import { bytesOf } from '../../util/sizes.js';
 import { untilStopped } from '../../util/stop-signal.js';
 import type { EarlierRun, RequestLog } from './client-request.js';
 import { retell } from './progress.js';
-import type { Retry } from './retry.js';
 import { hasWrites } from './verdict.js';
 
 const MOST_CHARS = 64 * 1024 * 1024;
@@ -34,8 +32,15 @@ export class RecentRequests implements RequestLog {
   private readonly withText = new Set<Kept>();
   private chars = 0;
 
-  latest(owner: Owner, request: string): EarlierRun | undefined {
-    const name = nameOf(owner, request);
+  async latest(run: NewRun): Promise<EarlierRun | undefined> {
+    return this.latestOf(nameOf(run));
+  }
+
+  inTheWay(run: NewRun): Promise<EarlierRun | undefined> {
+    return this.latest(run);
+  }
+
+  private latestOf(name: string): EarlierRun | undefined {
     const kept = this.kept.get(name);
     if (!kept || this.running.has(name)) return this.running.get(name);
     const { id, isAnswered, text } = kept;
@@ -44,14 +49,10 @@ export class RecentRequests implements RequestLog {
     return { id, isAnswered, load, join: () => Promise.resolve() };
   }
 
-  /** Makes this the request's latest run. `facts` are those that it has so far. */
-  async track(
-    { owner, request, key }: Retry,
-    run: ActiveRun,
-    facts: StoredFact[],
-    execute: () => Promise<Run>,
-  ): Promise<Run> {
-    const [{ runId: id }, name] = [run, nameOf(owner, request!)];
+  async track(start: Start, earlier: EarlierRun | undefined, execute: () => Promise<Run>): Promise<Run> {
+    const { run, row, options, started, inherited } = start;
+    const [{ id }, name, facts] = [row, nameOf(row), [started, ...(inherited?.facts ?? [])]];
+    if (this.latestOf(name)?.id !== earlier?.id) throw new Conflict('key', row as RunHeader);
     const ended = Promise.withResolvers<void>();
     const entry: EarlierRun = {
       id,
@@ -68,13 +69,14 @@ export class RecentRequests implements RequestLog {
       this.forget(name);
       const kept = { id, isAnswered: false, hasWrites: hasWrites(run.state) };
       // A chat's message that wrote nothing is just answered anew.
-      if (kept.hasWrites || key !== undefined) this.keep(name, { ...kept, text: textOfFacts(facts) });
+      if (kept.hasWrites || options.idempotencyKey !== undefined)
+        this.keep(name, { ...kept, text: textOfFacts(facts) });
       ended.resolve();
     }
   }
 
-  async markAnswered(owner: Owner, request: string, id: string): Promise<void> {
-    const kept = this.kept.get(nameOf(owner, request));
+  async markAnswered(run: NewRun, id: string): Promise<void> {
+    const kept = this.kept.get(nameOf(run));
     if (kept?.id === id) kept.isAnswered = true;
   }
 
@@ -113,7 +115,7 @@ export class RecentRequests implements RequestLog {
   }
 }
 
-const nameOf = ({ tenant = '' }: Owner, request: string): string => `${request} ${tenant}`;
+const nameOf = ({ tenant = '', request }: NewRun): string => `${request} ${tenant}`;
 
 /** With each large value once, as in a store. */
 function textOfFacts(facts: readonly StoredFact[]): string | undefined {

@@ -1,11 +1,14 @@
 import { Injectable } from '@nestjs/common';
 import { RunFollower } from '../../host/follow/run-follower.js';
+import type { Start } from '../../host/start.js';
 import { fold } from '../../run/state/state.js';
 import type { FactLog } from '../../store/fact-log.js';
 import { StoreAccess } from '../../store/store-access.js';
-import { LAST_POSITION, type RunHeader } from '../../store/store.js';
+import { LAST_POSITION, type NewRun, type RunHeader } from '../../store/store.js';
 import type { Owner } from '../../types/owner.js';
+import type { Run } from '../../types/run.js';
 import { failOnStop } from '../../util/stop-signal.js';
+import { settleLate } from '../waiting/late-settlements.js';
 import type { EarlierRun, RequestLog } from './client-request.js';
 
 /** Finds the runs of a request in the store, whichever process has them. */
@@ -16,19 +19,27 @@ export class StoredRequests implements RequestLog {
     private readonly follower: RunFollower,
   ) {}
 
-  async latest(owner: Owner, request: string): Promise<EarlierRun | undefined> {
-    const header = await (await this.access.storeFor(owner)).latestOf(owner, request);
+  async latest(run: NewRun): Promise<EarlierRun | undefined> {
+    const header = await (await this.access.storeFor(run)).latestOf(run, run.request!);
     // The answer that a run gave when it parked no longer stands once it has gone on and not finished.
     return (
       header && this.earlierRun(header, header.isAnswered && !/^(?:running|failed|cancelled)$/.test(header.status))
     );
   }
 
-  async markAnswered(owner: Owner, _request: string, id: string): Promise<void> {
+  track(_start: Start, _earlier: unknown, execute: () => Promise<Run>): Promise<Run> {
+    return execute();
+  }
+
+  async inTheWay(_run: NewRun, other: RunHeader): Promise<EarlierRun> {
+    return this.earlierRun(other);
+  }
+
+  async markAnswered(owner: Owner, id: string): Promise<void> {
     await (await this.access.storeFor(owner)).markAnswered(id);
   }
 
-  earlierRun(header: RunHeader, isAnswered = false): EarlierRun {
+  private earlierRun(header: RunHeader, isAnswered = false): EarlierRun {
     const { id, conversationId } = header;
     let log: FactLog | undefined;
     return {
@@ -38,7 +49,7 @@ export class StoredRequests implements RequestLog {
         log ??= await this.access.logOf(header);
         await log.refresh();
         const { facts } = log;
-        const late = facts.at(-1)?.type === 'ended' ? await this.access.settleLate(fold(id, facts), header) : [];
+        const late = facts.at(-1)?.type === 'ended' ? await settleLate(this.access, fold(id, facts), header) : [];
         return facts.toSpliced(-1, 0, ...late);
       },
       join: (stop, listener) =>

@@ -2,8 +2,8 @@ import type { Started } from '../../run/state/facts.js';
 import type { RunState } from '../../run/state/state.js';
 import { isWaiting } from '../../types/call-record.js';
 import { RefusalError } from '../../types/errors.js';
+import { isParked } from '../../types/run.js';
 import { isSameJson } from '../../util/json.js';
-import { isParked } from '../waiting/kinds.js';
 import { isJudgedWrite } from '../writes/ledger/unknown-writes.js';
 import { type ClientRequest, RETRY_WINDOW_MS } from './client-request.js';
 

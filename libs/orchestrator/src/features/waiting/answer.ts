@@ -1,5 +1,6 @@
+import type { CallRecord } from '../../types/call-record.js';
 import { InputError } from '../../types/errors.js';
-import type { CallAnswer } from '../../types/run.js';
+import type { CallAnswer, Outcome } from '../../types/run.js';
 import { withoutToken } from '../../types/settle-token.js';
 import { isObject, type Json } from '../../util/json.js';
 import { cut } from '../../util/text.js';
@@ -49,4 +50,14 @@ export function checkAnswer(answer: unknown, place: string, own: string[] = []):
     throw new InputError(
       `${place} must be { ${[...own, 'result'].join(', ')} }, or { ${[...own, 'error'].join(', ')} } with the error as text.`,
     );
+}
+
+export function outcomeOfAnswer(
+  { attempts = 0, outcome, fromFallback }: CallRecord,
+  { result, error }: CheckedAnswer,
+): Outcome {
+  const count = { attempts: outcome?.attempts ?? attempts };
+  return error === undefined
+    ? { status: 'ok', result, ...count, ...(fromFallback && { fromFallback }) }
+    : { status: 'failed', error: { code: 'business_error', message: error }, ...count };
 }

@@ -1,50 +1,33 @@
-import { type CallRecord, type CallRecords, inWrittenOrder, isWaiting, type Waiting } from '../../types/call-record.js';
-import type { Approval, AwaitedCall, CallStatus, Outcome, RunStatus } from '../../types/run.js';
-import type { JsonObject } from '../../util/json.js';
+import type { Stage } from '../../call/call-in-flight.js';
+import type { Fact } from '../../run/state/facts.js';
+import type { CallRecord, Waiting } from '../../types/call-record.js';
+import type { CallError, CallStatus, Outcome, RunStatus, RunUser } from '../../types/run.js';
+import { waitingForApproval } from '../approval/denial.js';
+import { waitingForClient } from './client.js';
+import { waitingForSettle } from './deferred.js';
 
-/** The status that each kind of waiting gives a call. A parked run has that of the first kind that any of its calls has. */
-const STATUSES = { approval: 'awaiting_approval', settle: 'waiting', client: 'waiting' } as const satisfies Record<
-  Waiting['on'],
-  CallStatus & RunStatus
->;
+/** What a call can wait on. */
+export type WaitingOn = 'approval' | 'settle' | 'client';
 
-/** A call that waits, as a store lists it. */
-export type WaitingCall = Waiting & { callId: string; tool: string; args: JsonObject };
-
-export const isParked = (status: RunStatus | CallStatus): boolean =>
-  status === 'awaiting_approval' || status === 'waiting';
-
-export const hasExpired = ({ expiresAt = Infinity }: Pick<Waiting, 'expiresAt'>): boolean => expiresAt <= Date.now();
-
-export const isForOwner = ({ on, needsOther }: Pick<Waiting, 'on' | 'needsOther'>): boolean =>
-  on !== 'settle' && !needsOther;
-
-export function parkedStatus(calls: CallRecords): RunStatus {
-  const kinds = new Set<string>(waitingCalls(calls).map(({ on }) => on));
-  return Object.entries(STATUSES).find(([kind]) => kinds.has(kind))![1];
+/** All that differs between the kinds of waiting. */
+export interface WaitingKind {
+  /** Of a call that waits in this way. */
+  status: CallStatus & RunStatus;
+  /** Only the run's owner can end it, so their new message in its conversation gives it up. */
+  isForOwner(waiting: Pick<Waiting, 'needsOther'>): boolean;
+  /** The fact that ends a wait which has expired or, with `by`, which that user's new message has given up. */
+  giveUp(call: CallRecord, by?: RunUser['id']): Fact;
+  /** Its outcome if the run stops while it waits. By default it is skipped. */
+  outcomeIfStopped?(call: CallRecord, reason: CallError): Outcome;
+  /** Parks the calls of a tool that waits in this way. It runs last before the tool's attempts. */
+  stage?: Stage;
 }
 
-export function waitingCalls(calls: CallRecords): WaitingCall[] {
-  return [...calls.values()].some(isWaiting)
-    ? inWrittenOrder(calls)
-        .filter(isWaiting)
-        .map((call) => asWaitingCall(call))
-    : [];
-}
+/** A parked run has the status of the first kind that any of its calls has. */
+export const WAITING_KINDS: Record<WaitingOn, WaitingKind> = {
+  approval: waitingForApproval,
+  settle: waitingForSettle,
+  client: waitingForClient,
+};
 
-export function asWaitingCall({ id, tool, args, validated, waiting }: CallRecord, wait = waiting!): WaitingCall {
-  return { callId: id, tool, args: validated ?? args!, ...wait };
-}
-
-export function approvalsAmong(waiting: readonly WaitingCall[]): Approval[] {
-  return waiting.flatMap(({ on, ...approval }) => (on === 'approval' ? approval : []));
-}
-
-export const awaitedAmong = (waiting: readonly WaitingCall[]): AwaitedCall[] =>
-  waiting.flatMap((call) => (call.on === 'approval' ? [] : call));
-
-export const outcomeWhile = ({ on }: Waiting, attempts = 0): Outcome => ({ status: STATUSES[on], attempts });
-
-export function outcomeSoFar(call: CallRecord): Outcome | undefined {
-  return isWaiting(call) ? outcomeWhile(call.waiting!, call.attempts) : call.outcome;
-}
+export const WAITING_STAGES = Object.values(WAITING_KINDS).flatMap(({ stage }) => stage ?? []);

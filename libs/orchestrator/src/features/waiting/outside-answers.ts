@@ -1,5 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { Capacity } from '../../host/capacity.js';
+import { hasLateWork } from '../../host/late-mail.js';
 import { LocalClaims } from '../../host/local-claims.js';
 import { RunRestorer } from '../../host/run-restorer.js';
 import type { Fact } from '../../run/state/facts.js';
@@ -8,18 +9,17 @@ import { StoreAccess, type StoredRun } from '../../store/store-access.js';
 import { allRuns, asDueRun, type RunHeader } from '../../store/store.js';
 import { checkedResult } from '../../tools/check-result.js';
 import { ToolRegistry } from '../../tools/registry.js';
-import type { CallRecord } from '../../types/call-record.js';
+import { type CallRecord, hasExpired } from '../../types/call-record.js';
 import { EFFECTS } from '../../types/effects.js';
 import { InputError, RefusalError } from '../../types/errors.js';
 import { isOwnedBy, type Owner } from '../../types/owner.js';
-import type { CallAnswer, ClientResult } from '../../types/run.js';
+import { type CallAnswer, type ClientResult, isParked } from '../../types/run.js';
 import { isSameToken, runIdOfToken, withoutToken } from '../../types/settle-token.js';
 import { isSameJson, pick } from '../../util/json.js';
 import { cut, listOf, quote } from '../../util/text.js';
-import { LateOutcomes } from '../workflow/late-outcomes.js';
 import { checkAnswer, type CheckedAnswer, countedOf, errorAnswer, type Settlement } from './answer.js';
-import { hasExpired, isParked, waitingCalls } from './kinds.js';
 import { answerFact, takesSettlement } from './settlements.js';
+import { waitingCalls } from './waiting-calls.js';
 
 /** Takes the results that come from outside a run: by `settle()`, and from its owner. */
 @Injectable()
@@ -30,7 +30,6 @@ export class OutsideAnswers {
     private readonly capacity: Capacity,
     private readonly registry: ToolRegistry,
     private readonly restorer: RunRestorer,
-    private readonly lateOutcomes: LateOutcomes,
   ) {}
 
   /** It needs no lease, so it can come on any replica, and while the call's own method is still running. */
@@ -107,9 +106,9 @@ export class OutsideAnswers {
   /** Only for speed: the store has marked the run as due, and a sweep would find it. */
   private async wake(header: RunHeader): Promise<void> {
     const { coordinator } = this.access;
-    void this.claims.get(header.id)?.run?.inbox?.read();
+    void this.claims.get(header.id)?.run?.mailbox?.read();
     if (header.status === 'running') coordinator.send({ type: 'settle', id: header.id });
-    else if (isParked(header.status) || (await this.lateOutcomes.needsUndo(header).catch(() => false)))
+    else if (isParked(header.status) || (await hasLateWork(this.access, header).catch(() => false)))
       await coordinator.enqueue([asDueRun(header)], 'first', this.capacity.runsPerUser).catch(() => undefined);
   }
 }

@@ -1,13 +1,20 @@
-import { recordedArguments } from '../../call/arguments.js';
-import { outcomeOfAnswer, outcomeWithoutAnswer } from '../../call/outcome.js';
+import { outcomeFact } from '../../call/record.js';
 import type { ActiveRun } from '../../run/active-run.js';
-import type { Fact, Stamped } from '../../run/state/facts.js';
-import type { RunState } from '../../run/state/state.js';
+import type { Fact } from '../../run/state/facts.js';
 import { type CallRecord, isWaiting } from '../../types/call-record.js';
-import type { CallFailure } from '../../types/errors.js';
 import type { AwaitedCall } from '../../types/run.js';
+import { runIdOfToken } from '../../types/settle-token.js';
+import { logFailure } from '../../util/log.js';
 import { noteSize } from '../../util/sizes.js';
-import { type CheckedAnswer, countedOf, isOwnResult, type Settlement } from './answer.js';
+import { type CheckedAnswer, countedOf, isOwnResult, outcomeOfAnswer, type Settlement } from './answer.js';
+
+declare module '../../run/active-run.js' {
+  interface ActiveRun {
+    settlements?: Settlements;
+    /** Called when a method of the run has returned late. */
+    onLateOutcome?: () => void;
+  }
+}
 
 /** Whether a settlement with this call's token would change it: it waits, its method is running, or its wait ended in doubt. */
 export const takesSettlement = ({ token, answeredBy, outcome }: CallRecord): boolean =>
@@ -17,7 +24,7 @@ export const takesSettlement = ({ token, answeredBy, outcome }: CallRecord): boo
 export const mayChange = (call: CallRecord): boolean =>
   takesSettlement(call) || (call.answeredBy === 'settle' && !call.deferred && call.outcome?.status === 'failed');
 
-function settlementOf(call: CallRecord, counted: ReadonlyMap<string, Settlement>): Settlement | undefined {
+export function settlementOf(call: CallRecord, counted: ReadonlyMap<string, Settlement>): Settlement | undefined {
   const settlement = mayChange(call) ? counted.get(call.token!) : undefined;
   return settlement && (takesSettlement(call) || isOwnResult(settlement)) ? settlement : undefined;
 }
@@ -29,72 +36,47 @@ export function answerFact(
   answeredBy: AwaitedCall['on'],
 ): Extract<Fact, { type: 'call_settled' }> {
   const bytes = answer.result === undefined ? undefined : noteSize(answer.result);
-  return {
-    type: 'call_settled',
-    id: call.id,
-    tool: call.tool,
-    ...recordedArguments(call),
-    outcome: outcomeOfAnswer(call, answer),
-    answeredBy,
-    startsUndo: (call.outcome && !answer.followsLaterTry) || undefined,
-    bytes,
-  };
+  const startsUndo = (call.outcome && !answer.followsLaterTry) || undefined;
+  return { ...outcomeFact(call, outcomeOfAnswer(call, answer)), answeredBy, startsUndo, bytes };
 }
 
-export function unansweredFact(call: CallRecord, reason: CallFailure): Fact {
-  return {
-    type: 'call_settled',
-    id: call.id,
-    tool: call.tool,
-    ...recordedArguments(call),
-    outcome: outcomeWithoutAnswer(call, reason),
-  };
+/** As `OrchestratorService.settle()`, in the background. It works also once the run has ended, or is another process's. */
+export function settleOwn(run: ActiveRun, settlement: Settlement): void {
+  run.journal.sendMail(runIdOfToken(settlement.token)!, { ...settlement, isOwn: true }).then(
+    () => run.mailbox?.read().then(run.onLateOutcome),
+    (error: unknown) => logFailure(`A late outcome in run ${run.runId} could not be saved`, error),
+  );
 }
 
-/** For a run that has ended, whose own facts can hold no more. */
-export function lateFacts({ id, calls, lastFactAt }: RunState, settlements: readonly Settlement[]): Stamped<Fact>[] {
-  const counted = countedOf(settlements);
-  return [...calls.values()].flatMap((call) => {
-    const settlement = settlementOf(call, counted);
-    return settlement
-      ? { ...answerFact(call, settlement, 'settle'), endedAt: call.endedAt, runId: id, at: lastFactAt }
-      : [];
-  });
+export async function hasSettlement(run: ActiveRun, token: string): Promise<boolean> {
+  await run.mailbox?.read();
+  return !!run.settlements?.has(token);
 }
 
-/** Brings a run what `settle()` has saved for it. Any process may save, but only the one that has the run records. */
-export class Inbox {
-  /** The run is about to park or end, with its calls as they stand now. */
-  isClosed = false;
-  /** How many settlements the run's facts hold. */
-  seen: number;
+/** For a token that a call has taken over from an earlier run: what it was settled with there. */
+export async function inheritedSettlement(run: ActiveRun, token: string): Promise<Settlement | undefined> {
+  const firstRun = runIdOfToken(token);
+  return firstRun === run.runId ? undefined : countedOf(await run.journal.readMail(0, firstRun)).get(token);
+}
+
+/** Gives a running run's calls the settlements that its mailbox has brought. */
+export class Settlements {
   private all: Settlement[] = [];
   /** They stay, since a call that is sent again takes over its first try's token. */
   private readonly byToken = new Map<string, Settlement>();
-  private reading: Promise<void> = Promise.resolve();
 
-  constructor(private readonly run: ActiveRun) {
-    this.seen = run.state.settlementsSeen ?? 0;
-  }
+  constructor(private readonly run: ActiveRun) {}
 
-  /** If the store is away, the run parks with settlements that it has not seen, and the store wakes it for them. */
-  read(): Promise<void> {
-    return (this.reading = this.reading.then(async () => {
-      const news = await this.run.journal.settlements(this.all.length).catch(() => []);
-      this.all = this.all.concat(news);
-      if (news.length > 0) for (const [token, one] of countedOf(this.all)) this.byToken.set(token, one);
-      await this.readInherited();
-      this.deliver();
-    }));
-  }
-
-  /** `settle()` passes on to a call that has taken a token over only once that call's start is saved. */
-  private async readInherited(): Promise<void> {
+  async add(settlements: readonly Settlement[]): Promise<void> {
+    this.all = this.all.concat(settlements);
+    if (settlements.length > 0) for (const [token, one] of countedOf(this.all)) this.byToken.set(token, one);
+    // `settle()` passes on to a call that has taken a token over only once that call's start is saved.
     for (const { token, deferred, outcome } of this.run.calls.values()) {
       if (!deferred || outcome || token === undefined || this.has(token)) continue;
-      const settlement = await this.run.inheritedSettlement(token).catch(() => undefined);
+      const settlement = await inheritedSettlement(this.run, token).catch(() => undefined);
       if (settlement) this.byToken.set(token, settlement);
     }
+    this.deliver();
   }
 
   has(token: string | undefined): boolean {
@@ -104,7 +86,8 @@ export class Inbox {
   /** A call whose method is still running gets its settlement when that has ended. */
   deliver(): void {
     const { run, byToken } = this;
-    if (this.isClosed || run.state.status !== 'running') return;
+    const mailbox = run.mailbox!;
+    if (mailbox.isClosed || run.state.status !== 'running') return;
     let isEarly = false;
     for (const call of byToken.size > 0 ? run.calls.values() : []) {
       const settlement = settlementOf(call, byToken);
@@ -115,9 +98,9 @@ export class Inbox {
         const wasWaiting = isWaiting(call);
         run.bytes.take(fact.bytes ?? 0);
         run.record(fact);
-        if (wasWaiting) run.wake?.(call.id);
+        if (wasWaiting) run.turn?.wake?.(call.id);
       }
     }
-    if (!isEarly) this.seen = Math.max(this.seen, this.all.length);
+    if (!isEarly) mailbox.seen = Math.max(mailbox.seen, mailbox.count);
   }
 }

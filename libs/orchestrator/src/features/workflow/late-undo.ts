@@ -1,4 +1,8 @@
+import type { RunState } from '../../run/state/state.js';
+import type { StoreAccess } from '../../store/store-access.js';
+import type { StoredFact } from '../../store/store.js';
 import { ancestorsOf, type CallRecord, type CallRecords, stepsOfWorkflow } from '../../types/call-record.js';
+import type { Owner } from '../../types/owner.js';
 import { runIdOfToken } from '../../types/settle-token.js';
 import { WriteIndex } from '../writes/ledger/sameness.js';
 import { stepsOfAtomicPlan, writesToUndo } from './outcome.js';
@@ -30,4 +34,24 @@ export function lateUndosIn(calls: CallRecords, runId?: string): AtomicPlan[] {
       ];
     })
     .filter(({ steps }) => steps.every(({ outcome }) => outcome) && writesToUndo(steps).length > 0);
+}
+
+/** A retry's run has copies of its first run's calls. A late outcome of one of those has that run undo their workflow. */
+export async function undosByFirstRun(
+  access: StoreAccess,
+  { id, calls, lastFactAt }: RunState,
+  asker: Owner,
+): Promise<StoredFact[]> {
+  const firstRuns = new Set(
+    [...calls.values()].flatMap(({ startsUndo, token }) => (startsUndo ? runIdOfToken(token)! : [])),
+  );
+  const facts: StoredFact[] = [];
+  for (const firstRun of firstRuns) {
+    const first = firstRun === id ? undefined : await access.load(firstRun, asker);
+    for (const fact of first?.log.facts ?? []) {
+      const undo = 'id' in fact && !calls.has(fact.id) ? first!.state.calls.get(fact.id) : undefined;
+      if (undo?.outcome && calls.has(undo.undoes ?? '')) facts.push({ ...fact, runId: id, at: lastFactAt });
+    }
+  }
+  return facts;
 }

@@ -1,17 +1,28 @@
+import type { StepStage } from '../../call/call-in-flight.js';
 import { refused, skipped } from '../../call/outcome.js';
-import { stepsOf } from '../../plan/compile/compile.js';
-import type { Step } from '../../plan/step.js';
+import { type Compiled, stepsOf } from '../../plan/compile/compile.js';
+import { type Step, waitsFor } from '../../plan/step.js';
 import type { ActiveRun } from '../../run/active-run.js';
 import { closeCalls, TOOLS_CHANGED } from '../../run/steps/close-calls.js';
-import { matchesRecord, recordWorkflow } from '../../run/steps/record-steps.js';
+import { layersOf, matchesRecord, plannedFact } from '../../run/steps/record-steps.js';
 import { withSchemaDefaults } from '../../schema/arguments/validated.js';
-import { callOf, type ResolvedCall } from '../../types/call-record.js';
+import { callOf, type CallRecord, type ResolvedCall } from '../../types/call-record.js';
 import { CallFailure } from '../../types/errors.js';
 import type { JsonObject } from '../../util/json.js';
+import { ledgerOf } from '../writes/ledger/turn-ledger.js';
 import { compileWorkflow } from './compile.js';
 
+export const runWorkflow: StepStage = (next) => (call) => {
+  const { run, step, record } = call;
+  if (record.hasSteps) return reopenWorkflow(run, step);
+  if (!step.tool?.workflow || step.control) return next(call);
+  return next(call).then(() =>
+    call.hasPassed && !record.outcome ? startWorkflow(run, step, call.resolved) : undefined,
+  );
+};
+
 /** The steps that replace a workflow's call, once its arguments have passed. Nothing if it has been refused instead. */
-export function startWorkflow(run: ActiveRun, step: Step, resolved: ResolvedCall): Step[] | void {
+function startWorkflow(run: ActiveRun, step: Step, resolved: ResolvedCall): Step[] | void {
   const { workflow, spec } = step.tool!;
   const compiled = compileWorkflow(workflow!, step, run.settings.toolset.findAny);
   const steps = stepsOf(compiled);
@@ -39,7 +50,7 @@ export function startWorkflow(run: ActiveRun, step: Step, resolved: ResolvedCall
 }
 
 /** The same in a resumed run. If a deploy has changed the workflow's steps, it ends, and an atomic one is undone. */
-export async function reopenWorkflow(run: ActiveRun, step: Step): Promise<Step[] | void> {
+async function reopenWorkflow(run: ActiveRun, step: Step): Promise<Step[] | void> {
   const call = callOf(run.calls, step.id);
   const planned = call.children!.filter(({ workflow, undoes }) => workflow === call.id && !undoes);
   const { workflow } = step.tool ?? {};
@@ -49,6 +60,29 @@ export async function reopenWorkflow(run: ActiveRun, step: Step): Promise<Step[]
 }
 
 function inPlaceOf(run: ActiveRun, step: Step, steps: Step[]): Step[] {
-  run.ledger!.noteWorkflow(steps);
+  ledgerOf(run).noteWorkflow(steps);
   return [...steps, { ...step, control: undefined, joins: true, gates: [], after: steps.map(({ id }) => id) }];
+}
+
+/** The steps of a workflow's call, and then that call with the arguments that they read. */
+function recordWorkflow(
+  run: ActiveRun,
+  call: CallRecord,
+  compiled: readonly Compiled[],
+  fields: ResolvedCall & Pick<CallRecord, 'isAtomic'>,
+): void {
+  const steps = stepsOf(compiled);
+  const layers = layersOf(steps);
+  const shows = new Map(compiled.map(({ request }) => [request.id, request.show]));
+  const { id, turn, layer, dependsOn } = call;
+  let last = layer;
+  for (const step of steps.filter((one) => !run.calls.has(one.id))) {
+    const fact = plannedFact(step, turn, layer + layers.get(step.id)!);
+    if (fact.dependsOn.length === 0) fact.dependsOn = dependsOn;
+    last = Math.max(last, fact.layer);
+    run.record({ ...fact, parent: id, workflow: id, show: shows.get(step.id) });
+  }
+  const awaited = new Set(steps.flatMap(waitsFor));
+  const ends = steps.flatMap((step) => (awaited.has(step.id) ? [] : step.id));
+  run.record({ type: 'workflow_started', id, ...fields, dependsOn: [...dependsOn, ...ends], layer: last + 1 });
 }

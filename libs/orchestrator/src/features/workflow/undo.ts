@@ -1,16 +1,14 @@
-import type { CallInFlight } from '../../call/call-in-flight.js';
-import { wasInterrupted } from '../../call/outcome.js';
-import { settleCall } from '../../call/record.js';
+import type { CallScope } from '../../call/call-in-flight.js';
 import { newStep, type Step } from '../../plan/step.js';
 import type { ActiveRun } from '../../run/active-run.js';
 import { plannedFact } from '../../run/steps/record-steps.js';
 import { undoOf } from '../../tools/undo.js';
 import type { CallRecord } from '../../types/call-record.js';
 import { CallFailure } from '../../types/errors.js';
+import { pick } from '../../util/json.js';
 import { RunBytes } from '../../util/run-bytes.js';
 import { StopSignal } from '../../util/stop-signal.js';
 import { orUndefined } from '../../util/text.js';
-import { type Ruling, rulingAfterCrash } from '../writes/ledger/ledger.js';
 import { lateUndosIn } from './late-undo.js';
 import { writesToUndo } from './outcome.js';
 
@@ -24,7 +22,13 @@ export async function undoIfFailed(
   workflow?: CallRecord,
 ): Promise<boolean> {
   // Neither a cancel, the deadline nor a run that is full may keep an undo from running.
-  const scope = run.scopeWith({ stop: new StopSignal(), bytes: new RunBytes(0, Infinity), judge });
+  const scope: CallScope = {
+    ...pick(run, ['calls', 'settled']),
+    stop: new StopSignal(),
+    bytes: new RunBytes(0, Infinity),
+    notify: (notice) => run.notify(notice),
+    recordStart: (call) => run.recordStart(call),
+  };
   let before: CallRecord | undefined;
   for (const write of writesToUndo(steps)) {
     const step = undoStepOf(run, write);
@@ -36,7 +40,7 @@ export async function undoIfFailed(
       const place = { dependsOn: [write.id, before?.id ?? []].flat(), parent: workflow?.id, workflow: workflow?.id };
       run.record({ ...plannedFact(step, steps[0]!.turn, layer), ...place, undoes: write.id });
     }
-    await settleCall(run, step, { scope });
+    await run.runStep(step, undefined, scope);
     before = write.undo;
     if (!before!.outcome) return false;
   }
@@ -46,23 +50,13 @@ export async function undoIfFailed(
 /** Does the undos that late outcomes have made due. It gives what `undoIfFailed` does, or `undefined` if there are none. */
 export function undoLate(run: ActiveRun): Promise<boolean> | undefined {
   // Only a run that has had a token can get a late outcome.
-  const plans = run.inbox ? lateUndosIn(run.calls, run.runId) : [];
+  const plans = run.mailbox ? lateUndosIn(run.calls, run.runId) : [];
   if (plans.length === 0) return undefined;
   return plans.reduce(
     async (before, { steps, workflow }) => (await before) && undoIfFailed(run, steps, workflow),
     Promise.resolve(true),
   );
 }
-
-/** The same for a run that is about to park or end. An outcome that comes from now on makes it due in its store. */
-export function undoBeforeStopping(run: ActiveRun): Promise<boolean> | undefined {
-  if (run.inbox) run.inbox.isClosed = true;
-  return undoLate(run);
-}
-
-/** An undo belongs to one write, which has not been undone before, so it is never a repeat. */
-const judge = ({ record }: CallInFlight): Ruling =>
-  wasInterrupted(record) ? rulingAfterCrash(record) : { action: 'run' };
 
 /** `undefined` if its tool has no undo. A deploy may have removed that, or the tool that it names. */
 function undoStepOf({ settings: { toolset } }: ActiveRun, write: CallRecord): Step | undefined {

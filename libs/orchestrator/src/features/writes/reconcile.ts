@@ -1,8 +1,8 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { CallInFlight, Stage } from '../../call/call-in-flight.js';
-import { outcomeOfAnswer } from '../../call/outcome.js';
-import { argumentsOf, callBeside } from '../../call/tool-functions.js';
+import { argumentsOf, callToolFunction } from '../../call/tool-functions.js';
+import type { ActiveRun } from '../../run/active-run.js';
 import { toJson } from '../../schema/results/to-json.js';
 import { EFFECTS } from '../../types/effects.js';
 import { withoutToken } from '../../types/settle-token.js';
@@ -10,8 +10,15 @@ import { deepCopy } from '../../util/json.js';
 import { logFailure } from '../../util/log.js';
 import { bytesOf } from '../../util/sizes.js';
 import { StopSignal, within } from '../../util/stop-signal.js';
-import { checkAnswer, type CheckedAnswer, errorAnswer } from '../waiting/answer.js';
-import { tokenFor } from '../waiting/stage.js';
+import { checkAnswer, type CheckedAnswer, errorAnswer, outcomeOfAnswer } from '../waiting/answer.js';
+import { hasSettlement, settleOwn } from '../waiting/settlements.js';
+
+declare module '../../call/call-in-flight.js' {
+  interface CallInFlight {
+    /** Asks `reconcile` once more, when the method has ended. */
+    askAgain?: () => Promise<CheckedAnswer | undefined>;
+  }
+}
 
 const POLL_MS = 500;
 const MOST_GRACE_MS = 10_000;
@@ -24,7 +31,7 @@ export const reconcileWrite: Stage = ({ reconcile, spec, policy }, next, handler
   const ask = async (call: CallInFlight, sent: unknown): Promise<CheckedAnswer | undefined> => {
     try {
       const args = await argumentsOf(call, handler).catch(() => sent);
-      const answer = await callBeside(
+      const answer = await callToolFunction(
         reconcile,
         call.tool.isRequest ? { ...(args as object), ...call.pinned } : sent,
         call,
@@ -35,10 +42,10 @@ export const reconcileWrite: Stage = ({ reconcile, spec, policy }, next, handler
       // As from `{ result: await find() }`, which has found nothing.
       if (answer.error === undefined && (answer.result ?? null) === null) throw new Error('Its result is empty.');
       if (answer.error !== undefined) return errorAnswer(answer.error, call.token);
-      return { result: withoutToken(toJson(answer.result, call.scope.maxValueBytes), call.token) };
+      return { result: withoutToken(toJson(answer.result, call.run.maxValueBytes), call.token) };
     } catch (error) {
       logFailure(
-        `reconcile of ${spec.name} failed, so call ${call.step.id} of run ${call.scope.runId} is unknown`,
+        `reconcile of ${spec.name} failed, so call ${call.step.id} of run ${call.run.runId} is unknown`,
         error,
       );
       return undefined;
@@ -46,20 +53,20 @@ export const reconcileWrite: Stage = ({ reconcile, spec, policy }, next, handler
   };
 
   return async (call) => {
-    const { record, scope, earlierTry } = call;
+    const { record, run, earlierTry } = call;
     const [processes, isFirstTry] = [
       record.waiting?.on === 'settle' ? [] : [...(record.processes ?? [])],
       record.key === undefined,
     ];
     // A method may change its arguments.
     const sent = deepCopy(call.args);
-    call.token = tokenFor(call);
-    const result = call.doubt ?? (await next(call));
+    const token = call.takeToken();
+    const result = call.unknownOutcome ?? (await next(call));
     if ('on' in result) return result;
     if (result.status !== 'unknown') {
       // Its start may have been saved all the same, and another process would then wait for this one.
       if (isFirstTry && record.key && call.attempts === 0 && !EFFECTS[spec.effect].isIdempotent)
-        scope.settle({ token: call.token, error: NEVER_ENTERED });
+        settleOwn(run, { token, error: NEVER_ENTERED });
       return result;
     }
 
@@ -72,7 +79,7 @@ export const reconcileWrite: Stage = ({ reconcile, spec, policy }, next, handler
     const followsOther = isFirstTry && !!earlierTry && !earlierTry.hasFailed;
     const askNow = async (): Promise<Heard> => {
       // In this order, since a method could take effect and end between the answer and the look.
-      const hasEnded = !isRunning && !followsOther && (await scope.haveEnded(processes));
+      const hasEnded = !isRunning && !followsOther && (await haveEnded(run, processes));
       const answer = await ask(call, sent);
       return answer?.error !== undefined && !hasEnded ? 'too early' : answer;
     };
@@ -80,9 +87,9 @@ export const reconcileWrite: Stage = ({ reconcile, spec, policy }, next, handler
     if (isRunning)
       await within(ended, new StopSignal(), Math.min(policy.timeoutMs, MOST_GRACE_MS), '').catch(() => undefined);
     if (isRunning) call.askAgain = AsyncResource.bind(() => ended.then(askNow).then(unlessTooEarly));
-    const answer = unlessTooEarly(await (call.doubt ? untilProcessEnds(call, askNow) : askNow()));
+    const answer = unlessTooEarly(await (call.unknownOutcome ? untilProcessEnds(call, askNow) : askNow()));
     if (!answer) return result;
-    call.bytes += scope.bytes.take(bytesOf(answer.result));
+    call.bytes += call.scope.bytes.take(bytesOf(answer.result));
     return { ...outcomeOfAnswer(record, answer), attempts: call.attempts, reconciled: true };
   };
 };
@@ -90,11 +97,16 @@ export const reconcileWrite: Stage = ({ reconcile, spec, policy }, next, handler
 type Heard = CheckedAnswer | 'too early' | undefined;
 const unlessTooEarly = (heard: Heard): CheckedAnswer | undefined => (heard === 'too early' ? undefined : heard);
 
+async function haveEnded({ journal }: ActiveRun, processes: readonly string[]): Promise<boolean> {
+  const coordinator = journal.saved?.access.coordinator;
+  return processes.length === 0 || !coordinator?.haveEnded || coordinator.haveEnded(processes).catch(() => false);
+}
+
 /** A process that lost its run while it was frozen may yet make the write. It then settles the call itself. */
 async function untilProcessEnds(call: CallInFlight, askNow: () => Promise<Heard>): Promise<Heard> {
   for (const until = Date.now() + call.tool.policy.maxWaitMs; !call.stop.reason; await sleep(POLL_MS)) {
     const heard = await askNow();
-    if (heard !== 'too early' || Date.now() > until || (await call.scope.hasSettlement(call.token!))) return heard;
+    if (heard !== 'too early' || Date.now() > until || (await hasSettlement(call.run, call.token!))) return heard;
   }
   throw call.stop.reason;
 }

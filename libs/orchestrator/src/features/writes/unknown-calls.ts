@@ -1,10 +1,11 @@
 import type { StoreAccess } from '../../store/store-access.js';
-import { allRuns, isOpen } from '../../store/store.js';
+import { allRuns } from '../../store/store.js';
 import type { CallRecord } from '../../types/call-record.js';
 import type { Staff } from '../../types/owner.js';
-import type { UnknownCall } from '../../types/run.js';
+import { isOpen, type UnknownCall } from '../../types/run.js';
 import { aCount } from '../../util/check-options.js';
 import { pick } from '../../util/json.js';
+import { settleLate } from '../waiting/late-settlements.js';
 import { callsInDoubt } from './ledger/unknown-writes.js';
 
 interface InDoubt {
@@ -20,7 +21,7 @@ export async function callsInDoubtOfAll(access: StoreAccess, limit = 100, inReac
   for await (const header of allRuns(await access.store(), { only: 'in doubt', inReachOf })) {
     const { state } = (await access.read(header, await access.logOf(header))) ?? {};
     if (!state) continue;
-    if (isOpen(state)) await access.settleLate(state, header);
+    if (isOpen(state)) await settleLate(access, state, header);
     for (const record of callsInDoubt(state)) {
       const { id: callId, tool, args, validated, key, token } = record;
       const place = { runId: header.id, ...pick(header, ['tenant']), callId };

@@ -18,8 +18,7 @@ export function withUnknownWrites(messages: Message[], state: RunState): Message
   const earlier = started?.unknownWrites ?? [];
   if (earlier.length === 0 && ![...calls.values()].some(isInDoubt)) return messages;
   const last = messages.findLastIndex(({ role }) => role === 'tool');
-  // A run of format 1 opens just as it was.
-  if (last < 0 || started!.version === 1) return messages;
+  if (last < 0 || started!.listsNoUnknownWrites) return messages;
   const unknownWrites = unknownWritesAfter(state, earlier).map(({ doubt: _doubt, runs: _runs, ...write }) => write);
   return messages.with(last, { ...(messages[last] as ToolMessage), unknownWrites });
 }

@@ -1,7 +1,6 @@
-import { isParked } from '../../features/waiting/kinds.js';
 import { InputError } from '../../types/errors.js';
 import { type Message, textOf } from '../../types/messages.js';
-import type { Run, Usage } from '../../types/run.js';
+import { isParked, type Run, type Usage } from '../../types/run.js';
 import { isObject } from '../../util/json.js';
 import { listOf } from '../../util/text.js';
 import type { Format } from '../deliver.js';

@@ -1,6 +1,6 @@
-import { isForOwner, isParked, outcomeWhile } from '../../features/waiting/kinds.js';
+import { isForOwner, outcomeWhile } from '../../features/waiting/waiting-calls.js';
 import type { RunEvent } from '../../run/state/events.js';
-import type { Outcome, Run } from '../../types/run.js';
+import { isParked, type Outcome, type Run } from '../../types/run.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
 import type { Failure } from '../failures.js';

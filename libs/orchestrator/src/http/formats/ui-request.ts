@@ -1,9 +1,8 @@
-import { isParked } from '../../features/waiting/kinds.js';
 import { writesNote } from '../../prompt/summary.js';
 import type { ChatPlace } from '../../run/state/facts.js';
 import { InputError } from '../../types/errors.js';
 import type { Message } from '../../types/messages.js';
-import type { CallStatus, ClientResult, Decision } from '../../types/run.js';
+import { type CallStatus, type ClientResult, type Decision, isParked } from '../../types/run.js';
 import { isObject, isSameJson } from '../../util/json.js';
 import { fromClientFile } from '../client-files.js';
 import { clientMessages, userMessages } from '../run-request.js';

@@ -1,4 +1,5 @@
 import { Get, HttpStatus, Inject, Post } from '@nestjs/common';
+import { OutsideAnswers } from '../../features/waiting/outside-answers.js';
 import { callsInDoubtOfAll } from '../../features/writes/unknown-calls.js';
 import { LocalClaims } from '../../host/local-claims.js';
 import type { Tool } from '../../tools/tool.js';
@@ -16,6 +17,7 @@ const MOST_UNKNOWN = 100;
 /** The page, and what it needs beside the routes that every client has. */
 export class InspectorRoutes extends Routes {
   @Inject() private readonly claims!: LocalClaims;
+  @Inject() private readonly answers!: OutsideAnswers;
 
   @Route(Get, 'inspector', 'The inspector page')
   async page(context: RouteContext): Promise<void> {
@@ -62,7 +64,7 @@ export class InspectorRoutes extends Routes {
   async stop(context: RouteContext): Promise<void> {
     await this.admit(context);
     const claim = this.claims.get(context.id);
-    const caller = claim?.run?.caller ?? claim?.caller;
+    const caller = claim?.run?.caller;
     if (!claim || !caller || !isSameJson(ownerOf(caller), ownerOf(context.asker)))
       throw new RefusalError('not_found', 'This instance is not running such a run.');
     claim.stop.interrupt('cancelled');
@@ -93,7 +95,7 @@ export class InspectorRoutes extends Routes {
     const call = stored && isInReach(stored.header, operator) ? stored.state.calls.get(String(callId)) : undefined;
     // A call that still waits has a token too, and its result is its webhook's to give.
     if (!call?.token || !call.outcome) throw new RefusalError('not_found', 'The run has no such unknown write.');
-    context.json(await this.stored.answers.settle(call.token, answer as CallAnswer));
+    context.json(await this.answers.settle(call.token, answer as CallAnswer));
   }
 
   private async admit({ request }: RouteContext): Promise<void> {

@@ -77,7 +77,7 @@ export class RequestHandlers {
 
     const answer = await first.answer;
     const isFromCache = !first.hasArrived && !first.isMisrouted && isSuccess(answer);
-    if (isFromCache && !call.hasApproval && !EFFECTS[call.view.effect].isWrite)
+    if (isFromCache && !call.mustKeepArguments && !EFFECTS[call.view.effect].isWrite)
       return new AsyncResource('orchestrator-guards');
     const refusal = refusalOf(first, answer);
     this.signIn.warnIfRefused(call.caller, target.origin, refusal);

@@ -3,7 +3,7 @@ import { ApplicationConfig, DiscoveryService, ModulesContainer } from '@nestjs/c
 import { parametersValidator } from '../../schema/read-schema.js';
 import type { Validator } from '../../schema/validator.js';
 import type { ToolDeclaration } from '../../tools/create-tool.js';
-import type { ToolOptions } from '../../tools/tool.js';
+import type { ToolOptions } from '../../tools/options.js';
 import { ConfigurationError } from '../../types/errors.js';
 import { aName, anObject, aString, explained, overlay } from '../../util/check-options.js';
 import { NEST_KEYS } from '../../util/package-internals.js';

@@ -5,7 +5,7 @@ import { isExcluded } from '../../schema/dto/dto-schema.js';
 import { type SwaggerField, swaggerTypeOf } from '../../schema/dto/swagger.js';
 import type { ResultSchema } from '../../schema/read-schema.js';
 import type { DtoClass } from '../../schema/validator.js';
-import type { ToolOptions } from '../../tools/tool.js';
+import type { ToolOptions } from '../../tools/options.js';
 import { SWAGGER_KEYS } from '../../util/package-internals.js';
 import type { HttpRoute } from './http-route.js';
 

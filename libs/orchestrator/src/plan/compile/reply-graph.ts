@@ -1,4 +1,4 @@
-import { RUN_PLAN } from '../../tools/create-tool.js';
+import { RUN_PLAN } from '../../tools/options.js';
 import { CallFailure } from '../../types/errors.js';
 import type { JsonObject } from '../../util/json.js';
 import { cut } from '../../util/text.js';

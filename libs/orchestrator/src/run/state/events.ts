@@ -1,9 +1,8 @@
-import type { CallNotice } from '../../call/call-in-flight.js';
 import type { ModelCall, OpenAITool, ReasoningDelta, TextDelta, Withdrawal } from '../../model/model.js';
 import { callOf, type PlannedCall, type Waiting } from '../../types/call-record.js';
 import type { CallTrace } from '../../types/call-trace.js';
 import { type AssistantMessage, type Message, type ToolMessage, toPublicMessage } from '../../types/messages.js';
-import type { AwaitedCall, Outcome, Run, RunUser, Usage, Verdict } from '../../types/run.js';
+import type { AwaitedCall, CallError, Outcome, Run, RunUser, Usage, Verdict } from '../../types/run.js';
 import { type Json, type JsonObject, pick } from '../../util/json.js';
 import type { Fact, Stamped } from './facts.js';
 import type { RunState } from './state.js';
@@ -63,7 +62,8 @@ export type Notice =
   | ReasoningDelta
   | Withdrawal
   | ({ type: 'early_start' } & OfCall)
-  | CallNotice;
+  | { type: 'progress'; id: string; tool: string; data: Json }
+  | { type: 'retrying'; id: string; tool: string; attempt: number; delayMs: number; error: CallError };
 
 export type RunEvent = Stamped<
   (Change & { /** Its place in the run, from 1. */ seq: number }) | (Notice & { seq?: undefined })
@@ -105,26 +105,10 @@ function changeFor(fact: Fact, state: RunState): Change {
     case 'call_parked':
       return { type: fact.type, id: fact.id, tool: fact.tool, args: fact.validated ?? fact.args, ...fact.waiting };
     case 'call_started':
+      return pick(fact, ['type', 'id', 'tool', 'args', 'key', 'startedAt']);
     case 'call_settled': {
-      const {
-        lent: _l,
-        validated: _v,
-        fingerprint: _f,
-        validatedFingerprint: _vf,
-        bytes: _b,
-        token: _t,
-        process: _p,
-        startsUndo: _s,
-        trace,
-        ...shown
-      } = fact as typeof fact & {
-        bytes?: number;
-        token?: string;
-        process?: string;
-        startsUndo?: true;
-        trace?: CallTrace;
-      };
-      return trace ? Object.assign(shown, { [PRIVATE]: trace }) : shown;
+      const shown = pick(fact, ['type', 'id', 'tool', 'args', 'outcome', 'endedAt', 'answeredBy']);
+      return fact.trace ? { ...shown, [PRIVATE]: fact.trace } : shown;
     }
     case 'workflow_started':
       return { type: 'expanded', ...pick(fact, ['id', 'dependsOn', 'layer']) };

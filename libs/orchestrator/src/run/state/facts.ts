@@ -5,14 +5,21 @@ import type { ModelCall, ModelOptions } from '../../model/model.js';
 import type { Author } from '../../plan/parse/references.js';
 import type { JsonSchema } from '../../schema/validator.js';
 import type { ToolPermissions } from '../../tools/permissions.js';
-import type { CallRecord, Fingerprints, PlannedCall, ResolvedCall, Waiting } from '../../types/call-record.js';
+import type {
+  CallRecord,
+  Fingerprints,
+  KeptWhileParked,
+  PlannedCall,
+  ResolvedCall,
+  Waiting,
+} from '../../types/call-record.js';
 import type { CallTrace } from '../../types/call-trace.js';
 import type { AssistantMessage, Message, ToolMessage } from '../../types/messages.js';
 import type { Owner } from '../../types/owner.js';
 import type { Limits, Outcome, Run, RunUser, Usage, Verdict } from '../../types/run.js';
 import type { Json } from '../../util/json.js';
 
-// The stored format, which only the engine reads. Callers get `RunEvent`s. See `durable/format.ts` before changing one.
+// The stored format, which only the engine reads. Callers get `RunEvent`s. See `store/format.ts` before changing one.
 
 export const FACTS_VERSION = 3;
 
@@ -61,6 +68,7 @@ export interface Started {
   input: Message[];
   /** What `runPlan()` was given. */
   plan?: Json;
+  /** Whose syntax its plan has, or the replies of its model if that is not a model's. */
   author?: Author['is'];
   /** The writes that the input shows as `unknown`. */
   unknownWrites?: UnknownWrite[];
@@ -77,6 +85,8 @@ export interface Started {
   options: SavedOptions;
   /** It was stored before a late outcome could start an undo, so an operator may have seen to its writes by hand. */
   neverUndoesLate?: true;
+  /** It was stored before `Run.messages` listed the `unknown` writes. */
+  listsNoUnknownWrites?: true;
 }
 
 export interface Replied {
@@ -117,17 +127,7 @@ export type Fact =
       heldWrites?: Fingerprints[];
     }
   | ({ type: 'call_planned' } & PlannedCall)
-  | ({
-      type: 'call_parked';
-      id: string;
-      tool: string;
-      waiting: Waiting;
-      key?: string;
-      attempts?: number;
-      fromFallback?: true;
-      isAhead?: true;
-      repeats?: string;
-    } & ResolvedCall)
+  | ({ type: 'call_parked'; id: string; tool: string; waiting: Waiting } & KeptWhileParked & ResolvedCall)
   // A read that started early has times of its own, which are before those of its facts.
   | ({
       type: 'call_started';

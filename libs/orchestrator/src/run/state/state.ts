@@ -1,5 +1,5 @@
 import type { HistorySummary } from '../../features/conversation/history-summary.js';
-import { parkedStatus } from '../../features/waiting/kinds.js';
+import { parkedStatus } from '../../features/waiting/waiting-calls.js';
 import { sumUpAgain, withResults } from '../../features/workflow/outcome.js';
 import type { ToolPermissions } from '../../tools/permissions.js';
 import { callOf, type CallRecord, type Fingerprints, RESOLVED_FIELDS } from '../../types/call-record.js';

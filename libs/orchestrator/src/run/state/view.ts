@@ -1,5 +1,5 @@
 import { listCalls } from '../../call/list-calls.js';
-import { approvalsAmong, awaitedAmong, waitingCalls } from '../../features/waiting/kinds.js';
+import { approvalsAmong, awaitedAmong, waitingCalls } from '../../features/waiting/waiting-calls.js';
 import { unresolvedIn } from '../../features/workflow/outcome.js';
 import { withUnknownWrites } from '../../features/writes/unknown-in-messages.js';
 import { isUndone } from '../../types/call-record.js';

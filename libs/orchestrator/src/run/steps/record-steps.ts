@@ -1,7 +1,6 @@
-import { type Compiled, stepsOf } from '../../plan/compile/compile.js';
 import type { Expansion } from '../../plan/evaluate/expand.js';
 import { type Step, waitsFor } from '../../plan/step.js';
-import { callOf, type CallRecord, type ResolvedCall } from '../../types/call-record.js';
+import { callOf, type CallRecord } from '../../types/call-record.js';
 import { cut } from '../../util/text.js';
 import type { ActiveRun } from '../active-run.js';
 import type { Fact } from '../state/facts.js';
@@ -19,7 +18,7 @@ export function plannedFact(step: Step, turn: number, layer: number): Extract<Fa
     show: step.show,
     claimsToRead: step.tool?.claimsToRead,
     repeatable: step.tool?.repeatable,
-    deferred: step.tool?.waits?.on === 'settle' || undefined,
+    deferred: step.tool?.onlyStarts,
     providerCallId,
     added,
     forEach: step.control?.forEach && true,
@@ -34,29 +33,6 @@ export function plannedFact(step: Step, turn: number, layer: number): Extract<Fa
 export function recordSteps(run: ActiveRun, turn: number, steps: readonly Step[]): void {
   const layers = layersOf(steps);
   for (const step of steps) if (!run.calls.has(step.id)) run.record(plannedFact(step, turn, layers.get(step.id) ?? 0));
-}
-
-/** The steps of a workflow's call, and then that call with the arguments that they read. */
-export function recordWorkflow(
-  run: ActiveRun,
-  call: CallRecord,
-  compiled: readonly Compiled[],
-  fields: ResolvedCall & Pick<CallRecord, 'isAtomic'>,
-): void {
-  const steps = stepsOf(compiled);
-  const layers = layersOf(steps);
-  const shows = new Map(compiled.map(({ request }) => [request.id, request.show]));
-  const { id, turn, layer, dependsOn } = call;
-  let last = layer;
-  for (const step of steps.filter((one) => !run.calls.has(one.id))) {
-    const fact = plannedFact(step, turn, layer + layers.get(step.id)!);
-    if (fact.dependsOn.length === 0) fact.dependsOn = dependsOn;
-    last = Math.max(last, fact.layer);
-    run.record({ ...fact, parent: id, workflow: id, show: shows.get(step.id) });
-  }
-  const awaited = new Set(steps.flatMap(waitsFor));
-  const ends = steps.flatMap((step) => (awaited.has(step.id) ? [] : step.id));
-  run.record({ type: 'workflow_started', id, ...fields, dependsOn: [...dependsOn, ...ends], layer: last + 1 });
 }
 
 /** False if the tools have changed since these steps were first planned, so that they now mean something else. */
@@ -92,7 +68,7 @@ export function recordExpansion(run: ActiveRun, { calls, rest, items }: Expansio
 }
 
 /** A native call may refer to a later one, so the steps are not in dependency order. */
-function layersOf(steps: readonly Step[]): Map<string, number> {
+export function layersOf(steps: readonly Step[]): Map<string, number> {
   const edges = new Map(steps.map((step) => [step.id, waitsFor(step)]));
   const layers = new Map<string, number>();
   const pending = [...edges.keys()].reverse();

@@ -1,9 +1,4 @@
 import { AsyncResource } from 'node:async_hooks';
-import { settleStep } from '../../call/groups.js';
-import { askAhead } from '../../features/approval/ask-ahead.js';
-import type { EarlyStarts } from '../../features/early-start/early-starts.js';
-import { undoBeforeStopping, undoLate } from '../../features/workflow/undo.js';
-import { TurnLedger } from '../../features/writes/ledger/turn-ledger.js';
 import { compileReply, type ReplyCall, type ReplyGraph } from '../../plan/compile/reply-graph.js';
 import type { Author } from '../../plan/parse/references.js';
 import { planToJson } from '../../plan/parse/syntax.js';
@@ -12,93 +7,85 @@ import { referencesSeenIn } from '../../prompt/seen-references.js';
 import { isWaiting, topCalls } from '../../types/call-record.js';
 import { PlanError } from '../../types/errors.js';
 import type { Message } from '../../types/messages.js';
+import { pauseIfDue } from '../../util/pace.js';
+import type { Seat } from '../../util/slots.js';
 import type { ActiveRun } from '../active-run.js';
 import { closeOpenCalls, TOOLS_CHANGED } from './close-calls.js';
 import { matchesRecord, recordSteps } from './record-steps.js';
 import { schedule } from './scheduler.js';
 
 /** The run's model, with what it has been shown so far. */
-export function modelAsAuthor({ state, memory }: ActiveRun): Author {
-  // Format 1 gave models a program's syntax, and a stored reply must compile to the same steps again.
-  if (state.started!.version === 1) return { is: 'program' };
+export function modelAsAuthor({ state, earlierMessages }: ActiveRun): Author {
+  if (state.started!.author === 'program') return { is: 'program' };
   let seen: Set<string> | undefined;
-  const shown = (): Message[] => [...(memory?.messages ?? []), ...state.messages];
+  const shown = (): Message[] => [...earlierMessages, ...state.messages];
   return { is: 'model', hasSeen: (reference) => (seen ??= referencesSeenIn(shown())).has(reference) };
 }
 
 /** The graph of a turn. A resumed run compiles its turn again, and gets the same steps. */
-export function compileTurn(
-  { settings, state }: ActiveRun,
-  turn: number,
-  calls: readonly ReplyCall[],
-  author: Author,
-  early?: EarlyStarts,
-): ReplyGraph {
-  let callsLeft = settings.limits.maxCalls;
-  for (const call of state.calls.values()) if (call.turn < turn && !call.items) callsLeft--;
-  const context = { turn, toolset: settings.toolset, history: state.calls, author, callsLeft };
-  return compileReply(calls, context, (step) => (early ? early.claim(step) : state.calls.has(step.id)));
+export function compileTurn(run: ActiveRun, turn: number, calls: readonly ReplyCall[], author: Author): ReplyGraph {
+  const { limits, toolset } = run.settings;
+  let callsLeft = limits.maxCalls;
+  for (const call of run.calls.values()) if (call.turn < turn && !call.items) callsLeft--;
+  const context = { turn, toolset, history: run.calls, author, callsLeft };
+  return compileReply(calls, context, (step) => run.ask('hasStarted', step) ?? run.calls.has(step.id));
 }
 
-/** Runs a turn's graph as far as it goes. False if calls are left open: for approval, or for the next process. */
-export async function runGraph(run: ActiveRun, turn: number, graph: ReplyGraph, early?: EarlyStarts): Promise<boolean> {
-  const { calls } = run.state;
-  const close = async (): Promise<boolean> => {
-    await closeOpenCalls(run, run.stop.reason ?? TOOLS_CHANGED);
-    return topCalls(calls).every(({ outcome, undoes }) => outcome ?? undoes);
-  };
-  run.ledger = new TurnLedger(run, turn, graph);
-  const undoing = undoLate(run);
-  if (undoing && !(await undoing)) return false;
-  if (
-    !early &&
-    !matchesRecord(
-      graph.steps,
-      topCalls(calls).filter((call) => call.turn === turn && !call.undoes),
-    )
-  ) {
-    if (!(await close())) return false;
-    for (const part of graph.parts) {
-      part.requests = part.requests.filter(({ id }) => calls.has(id));
-      part.faults = 'plan' in part.call ? [calls.get(part.call.id)?.outcome?.error?.message ?? []].flat() : [];
-    }
-    return true;
-  }
+/** Runs a turn's graph as far as it goes. False if calls are left open: parked, or for the next process. */
+export async function runGraph(run: ActiveRun, number: number, graph: ReplyGraph): Promise<boolean> {
+  const { calls } = run;
+  run.turn = { number, graph };
+  const preparing = run.tell('beforeSteps');
+  if (preparing && (await preparing) === false) return false;
 
-  const held = await runSteps(run, turn, graph.steps, early);
+  const planned = topCalls(calls).filter((call) => call.turn === number && !call.undoes);
+  const isAsPlanned = matchesRecord(graph.steps, planned);
+  const held = isAsPlanned ? await runSteps(run, graph.steps) : [];
   const open = [...calls.values()].filter(({ outcome }) => !outcome);
-  if (open.length === 0) return undoLate(run) ?? true;
-  const parks = open.some(isWaiting);
-  if (parks && !run.stop.reason) {
-    await askAhead(run, held);
-    await undoBeforeStopping(run);
+  if (open.length > 0) {
+    const isParking = open.some(isWaiting);
+    const parks = (): boolean => isAsPlanned && isParking && !run.stop.reason;
+    if (parks()) await run.tell('beforePark', held);
+    if (parks()) await prepareToStop(run);
+    if ((isAsPlanned && run.isSuspending) || parks()) return false;
+    await closeOpenCalls(run, run.stop.reason ?? TOOLS_CHANGED);
+    if (!topCalls(calls).every(({ outcome, undoes }) => outcome ?? undoes)) return false;
   }
-  if (run.isSuspending || (parks && !run.stop.reason)) return false;
-  return close();
+  for (const part of isAsPlanned ? [] : graph.parts) {
+    part.requests = part.requests.filter(({ id }) => calls.has(id));
+    part.faults = 'plan' in part.call ? [calls.get(part.call.id)?.outcome?.error?.message ?? []].flat() : [];
+  }
+  return (await run.tell('afterSteps')) !== false;
 }
 
-async function runSteps(run: ActiveRun, turn: number, steps: readonly Step[], early?: EarlyStarts): Promise<Step[]> {
-  recordSteps(run, turn, steps);
-  early?.dropUnclaimed();
-  // Early reads that still run must count against `maxParallel` first. They can only once their dependencies are recorded.
-  for (const step of early?.ended(steps) ?? []) await settleStep(run, step, early);
-  const ordered = early?.runningFirst(steps) ?? steps;
+/** It gives `false` if the run was suspended first. */
+export function prepareToStop(run: ActiveRun): Promise<unknown> | undefined {
+  if (run.mailbox) run.mailbox.isClosed = true;
+  return run.tell('beforeStop');
+}
 
+async function runSteps(run: ActiveRun, steps: readonly Step[]): Promise<Step[]> {
+  const turn = run.turn!;
+  recordSteps(run, turn.number, steps);
+  const arranged = run.ask('arrange', steps);
   // A step is started by whichever call finished last. It must see the caller's async context, not that call's.
   const callerContext = new AsyncResource('orchestrator-turn');
-  const waitsForSettle = (): boolean => [...run.calls.values()].some((call) => isWaiting(call) && call.token);
-  return schedule(ordered, {
-    onStart: (given) => (run.wake = given),
-    // A settlement may have come, on another replica, while the method or the other branches were running.
-    lastLook: () => (run.inbox && waitsForSettle() ? run.inbox.read() : undefined),
+  const expectsMail = (): boolean => [...run.calls.values()].some((call) => isWaiting(call) && call.token);
+  const start = (step: Step, seat?: Seat): Promise<Step[] | void> =>
+    Promise.resolve()
+      .then(pauseIfDue)
+      .then(() => run.runStep(step, seat));
+  return schedule(arranged ? await arranged : steps, {
+    onStart: (given) => (turn.wake = given),
+    // Mail may have come, on another replica, while the method or the other branches were running.
+    lastLook: () => (run.mailbox && expectsMail() ? run.mailbox.read() : undefined),
     onEnd: () => {
-      run.wake = undefined;
-      if (run.inbox) run.inbox.isClosed = waitsForSettle();
+      turn.wake = undefined;
+      if (run.mailbox) run.mailbox.isClosed = expectsMail();
     },
     maxParallel: run.settings.limits.maxParallel,
-    isSettled: (id) => run.state.calls.get(id)?.outcome !== undefined,
-    run: (step, seat) =>
-      callerContext.runInAsyncScope(() => Promise.resolve().then(() => settleStep(run, step, early, seat))),
+    isSettled: (id) => run.calls.get(id)?.outcome !== undefined,
+    run: (step, seat) => callerContext.runInAsyncScope(start, undefined, step, seat),
   });
 }
 

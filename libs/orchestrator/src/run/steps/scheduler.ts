@@ -14,7 +14,7 @@ export interface ScheduleOptions {
   /** Gets the function to call when a step that is held has been settled from outside. */
   onStart?(wake: (id: string) => void): void;
   /** Asked when no step can go further. The schedule ends once this has resolved and woken none. */
-  lastLook?(): Promise<void> | undefined;
+  lastLook?(): Promise<unknown> | undefined;
   /** Called at the very moment that it ends. */
   onEnd?(): void;
 }

@@ -1,12 +1,13 @@
 import { defer, filter, firstValueFrom, tap } from 'rxjs';
-import type { EarlyStarts } from '../../features/early-start/early-starts.js';
 import {
+  type CallDelta,
   emptyReplyError,
   type ModelEvent,
   type ModelRequest,
   type OpenAITool,
   type Reply,
   replyTooLarge,
+  type Withdrawal,
 } from '../../model/model.js';
 import { bytesOfReply } from '../../model/price.js';
 import { CALL_AS_TEXT, WrittenCalls } from '../../model/written-calls.js';
@@ -23,7 +24,8 @@ export interface Question {
   tools: OpenAITool[];
   /** Added to the system prompt. */
   instruction?: string;
-  early?: EarlyStarts;
+  /** Hears the reply's calls as they are written, and when all of them are taken back. */
+  onCalls?: (event: CallDelta | Withdrawal) => void;
 }
 
 type OnEvent = (event: Exclude<ModelEvent, Reply>) => void;
@@ -32,7 +34,7 @@ type OnEvent = (event: Exclude<ModelEvent, Reply>) => void;
 export async function askModel(run: ActiveRun, question: Question): Promise<Reply> {
   const content = [run.settings.system, question.instruction].filter(Boolean).join('\n\n');
   const prompt: Message[] = content ? [{ role: 'system', content }] : [];
-  const messages = prompt.concat(run.memory?.messages ?? [], run.state.messages);
+  const messages = prompt.concat(run.earlierMessages, run.state.messages);
   const first = await askAloud(run, messages, question);
   if (!first.written?.isUnclear || first.reply.calls.length > 0) return first.reply;
 
@@ -56,7 +58,7 @@ export function askAside(run: ActiveRun, messages: Message[]): Promise<Reply> {
 async function askAloud(
   run: ActiveRun,
   messages: Message[],
-  { tools, early }: Question,
+  { tools, onCalls }: Question,
 ): Promise<{ reply: Reply; written?: WrittenCalls }> {
   let written: WrittenCalls | undefined;
   const reply = await throughHooks(run, messages, tools, async (request) => {
@@ -66,13 +68,13 @@ async function askAloud(
     let isWritingCalls = false;
     const given = await replyTo(run, request, (event) => {
       if (event.type === 'text_withdrawn') {
-        early?.dropAll();
+        onCalls?.(event);
         written?.withdraw();
       }
       if (event.type === 'call_delta') {
         if (!isWritingCalls) run.notify({ type: 'writing_calls' });
         isWritingCalls = true;
-        early?.add(event);
+        onCalls?.(event);
       } else if (event.type === 'text_delta' && written) written.add(event.text);
       else if (event.type !== 'keep_alive') run.notify(event);
     });

@@ -1,20 +1,16 @@
-import { mayHaveTakenEffect } from '../../features/writes/ledger/unknown-writes.js';
 import type { Part } from '../../plan/compile/reply-graph.js';
-import { describeCalls } from '../../prompt/summary.js';
 import { callOf, type CallRecord, elementsOf } from '../../types/call-record.js';
-import { textOf } from '../../types/messages.js';
 import { deepCopy } from '../../util/json.js';
 import { logFailure } from '../../util/log.js';
 import { within } from '../../util/stop-signal.js';
 import type { ActiveRun } from '../active-run.js';
-import type { RunState } from '../state/state.js';
 
 /** The run's answer, if every call that the model made in this reply is `ok` and its tool gives one. */
 export function answerOfTools(run: ActiveRun, parts: readonly Part[]): Promise<string | undefined> | undefined {
   const { toolset, output, maxWaitMs } = run.settings;
   const calls: CallRecord[] = [];
   for (const { requests, faults } of parts) {
-    if (output || run.stop.cause || run.state.isGivingWay || faults.length > 0) return undefined;
+    if (output || run.stop.cause || faults.length > 0) return undefined;
     for (const { id, toolName } of requests) {
       const call = callOf(run.calls, id);
       if (!toolset.find(toolName)?.answer || call.outcome?.status !== 'ok') return undefined;
@@ -36,16 +32,3 @@ export function answerOfTools(run: ActiveRun, parts: readonly Part[]): Promise<s
 
 const hasRealResult = ({ outcome }: CallRecord): boolean =>
   outcome?.status === 'ok' && outcome.result !== undefined && !outcome.fromFallback;
-
-/** Some models have nothing more to say after a write. Failing the run then would tell its user that nothing was done. */
-export function answerAfterSilence({ calls, messages, turns }: RunState): string | undefined {
-  const all = [...calls.values()].filter(({ items }) => !items);
-  const isOk = ({ outcome }: CallRecord): boolean => outcome?.status === 'ok';
-  if (!all.some((call) => isOk(call) && (call.repeatable ? !call.claimsToRead : mayHaveTakenEffect(call))))
-    return undefined;
-  // Words that came with the last calls hold only if those all went well.
-  const said = all.every((call) => call.turn < turns || isOk(call))
-    ? textOf(messages.findLast(({ role }) => role === 'assistant')?.content)
-    : '';
-  return said.trim() || `The model gave no answer. ${describeCalls(calls)}`;
-}

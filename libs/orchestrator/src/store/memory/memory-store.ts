@@ -1,13 +1,12 @@
 import type { Settlement } from '../../features/waiting/answer.js';
-import { isParked } from '../../features/waiting/kinds.js';
 import { isInReach, isOwnedBy, type Owner, type Staff } from '../../types/owner.js';
+import { isOpen, isParked } from '../../types/run.js';
 import { pick } from '../../util/json.js';
 import { LocalLeases } from '../local-leases.js';
 import {
   asDueRun,
   type Commit,
   type DueRun,
-  isOpen,
   type Lease,
   type LeaseState,
   type NewRun,

@@ -1,12 +1,12 @@
-import { denialOf } from '../../../call/outcome.js';
 import { writesNote } from '../../../prompt/summary.js';
 import type { Stamped, Started } from '../../../run/state/facts.js';
 import type { RunState } from '../../../run/state/state.js';
-import { isOpen, type RunHeader, type TwinClaim } from '../../../store/store.js';
+import type { RunHeader, TwinClaim } from '../../../store/store.js';
 import { isUndone, isWaiting } from '../../../types/call-record.js';
 import { RefusalError } from '../../../types/errors.js';
-import type { Call, Run } from '../../../types/run.js';
+import { type Call, isOpen, type Run } from '../../../types/run.js';
 import { cut, listOf } from '../../../util/text.js';
+import { denialOf } from '../../approval/denial.js';
 import { isJudgedWrite } from '../../writes/ledger/unknown-writes.js';
 import { RETRY_WINDOW_MS } from '../client-request.js';
 

@@ -1,5 +1,6 @@
 import type { RunState } from '../../../run/state/state.js';
-import { isOpen, type TwinClaim } from '../../../store/store.js';
+import type { TwinClaim } from '../../../store/store.js';
+import { isOpen } from '../../../types/run.js';
 import { RETRY_WINDOW_MS } from '../client-request.js';
 import { type ClaimLog, type HeldClaim, type WritesSoFar, writesSoFar } from './claim.js';
 

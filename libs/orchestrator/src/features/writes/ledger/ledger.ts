@@ -1,5 +1,5 @@
 import type { CallInFlight } from '../../../call/call-in-flight.js';
-import { INTERRUPTED, wasInterrupted } from '../../../call/outcome.js';
+import { INTERRUPTED } from '../../../call/outcome.js';
 import {
   ancestorsOf,
   type CallRecord,
@@ -116,8 +116,7 @@ export class Ledger {
 
   /** Ask once for each call: an earlier result, or an earlier key, serves only one call of a reply. */
   judge(call: CallInFlight, reply: ReplyWrites): Ruling {
-    const { record, resolved, scope, tool } = call;
-    if (wasInterrupted(record)) return rulingAfterCrash(record);
+    const { record, resolved, run, tool } = call;
     const [denied] = this.denied.sameAs(resolved);
     if (denied) return { action: 'replay', outcome: denied.outcome! };
     if (!EFFECTS[record.effect].isWrite || record.claimsToRead) return { action: 'run' };
@@ -126,7 +125,7 @@ export class Ledger {
     const asked = [record, ...this.notRepeated.sameAs(resolved)];
     if (asked.some(({ repeats }) => repeats && this.done.has(repeats))) return refuse(HAS_SINCE_SUCCEEDED);
     const [earlier] = this.unsettled.sameAs(resolved);
-    if (earlier && !this.canTakeOver(earlier, record, scope.runId))
+    if (earlier && !this.canTakeOver(earlier, record, run.runId))
       return refuse(earlier.hasFailed ? MAY_HAVE_PARTLY_HAPPENED : MAY_HAVE_HAPPENED);
     const obstacle =
       this.pending.sameAs(resolved).length > 0 ? IS_PENDING : tool.workflow && this.obstacleToWorkflow(resolved);
@@ -149,10 +148,10 @@ export class Ledger {
     return here.length === 0 && elsewhere.at(-1)?.workflow.outcome?.status === 'ok' ? HAS_SINCE_SUCCEEDED : undefined;
   }
 
-  private rulingInConversation({ record, resolved, scope }: CallInFlight): Ruling {
+  private rulingInConversation({ record, resolved, run }: CallInFlight): Ruling {
     const [old] = this.inConversation.sameAs(resolved);
     if (!old) return { action: 'run' };
-    if (this.canTakeOver(old, record, scope.runId)) {
+    if (this.canTakeOver(old, record, run.runId)) {
       this.inConversation.delete(old);
       return { action: 'run', earlier: old };
     }

@@ -1,15 +1,26 @@
 import type { CallInFlight } from '../../../call/call-in-flight.js';
-import type { ReplyGraph } from '../../../plan/compile/reply-graph.js';
+import { wasInterrupted } from '../../../call/outcome.js';
 import type { Expansion } from '../../../plan/evaluate/expand.js';
 import { isWrite, type Step } from '../../../plan/step.js';
 import type { ActiveRun } from '../../../run/active-run.js';
 import type { CallRecords, Fingerprints } from '../../../types/call-record.js';
 import type { CallFailure } from '../../../types/errors.js';
+import { runIdOfToken } from '../../../types/settle-token.js';
 import { type Try, unknownStepsOf } from './earlier-tries.js';
-import { Ledger, type Ruling } from './ledger.js';
+import { Ledger, type Ruling, rulingAfterCrash } from './ledger.js';
 import { ReplyWrites } from './reply-writes.js';
 import { fingerprintsOfSent, WriteIndex } from './sameness.js';
 import type { UnknownWrite } from './unknown-writes.js';
+
+declare module '../../../run/active-run.js' {
+  interface Turn {
+    ledger?: TurnLedger;
+  }
+}
+
+/** An undo may run when no turn does. */
+export const ledgerOf = (run: ActiveRun): TurnLedger =>
+  run.turn ? (run.turn.ledger ??= new TurnLedger(run)) : new TurnLedger(run);
 
 /** The ledger of one turn, with the writes of its reply. Most turns have no write, so both are made on first use. */
 export class TurnLedger {
@@ -20,13 +31,12 @@ export class TurnLedger {
   /** The calls of those runs, which are read only if such a workflow is sent again. */
   private readonly earlierRuns = new Map<string, CallRecords | undefined>();
 
-  constructor(
-    private readonly run: ActiveRun,
-    private readonly turn: number,
-    private readonly graph: ReplyGraph,
-  ) {}
+  constructor(private readonly run: ActiveRun) {}
 
   judge(call: CallInFlight): Ruling | Promise<Ruling> {
+    if (wasInterrupted(call.record)) return rulingAfterCrash(call.record);
+    // An undo belongs to one write, which has not been undone before, so it is never a repeat.
+    if (call.record.undoes) return { action: 'run' };
     const judge = (): Ruling => this.opened().judge(call, this.replyWrites());
     const unread = this.unreadRunsFor(call);
     return unread.length > 0 ? this.read(unread).then(judge) : judge();
@@ -39,7 +49,7 @@ export class TurnLedger {
   async takeOver({ resolved }: CallInFlight): Promise<CallFailure | undefined> {
     const unknown = this.triesOf(resolved).flatMap(unknownStepsOf);
     for (const { token } of unknown)
-      if (token) await this.run.journal.settle({ token, result: null, isLaterTry: true });
+      if (token) await this.run.journal.sendMail(runIdOfToken(token)!, { token, result: null, isLaterTry: true });
     if (unknown.length > 0) await this.read(this.runsOf(resolved));
     return this.opened().obstacleToWorkflow(resolved);
   }
@@ -65,11 +75,11 @@ export class TurnLedger {
     const { unknownWrites: inConversation, pendingWrites: pending, sinceDone } = memory ?? {};
     const earlier = { inConversation, pending, sinceDone, inMessages: state.started!.unknownWrites };
     const isGivenPlan = state.started!.plan !== undefined;
-    return (this.ledger = new Ledger(calls, this.turn, earlier, (call) => this.triesOf(call), isGivenPlan));
+    return (this.ledger = new Ledger(calls, this.run.turn!.number, earlier, (call) => this.triesOf(call), isGivenPlan));
   }
 
   private replyWrites(): ReplyWrites {
-    return (this.writes ??= new ReplyWrites(this.graph, this.run.calls, this.run.maxValueBytes));
+    return (this.writes ??= new ReplyWrites(this.run.turn!.graph, this.run.calls, this.run.maxValueBytes));
   }
 
   private runsOf(workflow: Fingerprints): string[] {
@@ -85,7 +95,9 @@ export class TurnLedger {
   }
 
   private async read(ids: readonly string[]): Promise<void> {
-    for (const id of new Set(ids)) this.earlierRuns.set(id, await this.run.journal.callsOf(id));
+    const { access, header, patiently } = this.run.journal.saved!;
+    for (const id of new Set(ids))
+      this.earlierRuns.set(id, (await patiently(() => access.load(id, header)))?.state.calls);
   }
 
   private triesOf(workflow: Fingerprints): Try[] {
