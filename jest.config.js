@@ -3,7 +3,7 @@ import { availableParallelism } from 'node:os';
 export default {
   // Much of the time goes on waiting for other processes, so even two cores take two workers.
   maxWorkers: Math.max(2, availableParallelism() - 1),
-  roots: ['libs', 'src', 'test'],
+  roots: ['src', 'test'],
   testRegex: '\\.spec\\.ts$',
   testPathIgnorePatterns: ['test/consumers', 'test/cluster', 'test/browser', 'test/nest11', 'test/slow'],
   modulePathIgnorePatterns: ['test/consumers'],

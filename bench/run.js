@@ -15,11 +15,13 @@ import { startMockModel } from './support/mock-model.js';
 import { OURS } from './support/race.js';
 
 const CASES = { ...SIDE_BY_SIDE, interfaces, requests, ...ENGINE, graphs: criticalPath, workers, soak, limits };
+// These print their own figures, and run only when they are named.
+const SCRIPTS = ['cluster', 'plans', 'routing', 'store'];
 const { values: options, positionals } = parseArgs({ allowPositionals: true, options: { chart: { type: 'string' } } });
 const names = positionals.length ? positionals : Object.keys(CASES);
-const unknown = names.find((name) => !Object.hasOwn(CASES, name));
+const unknown = names.find((name) => !Object.hasOwn(CASES, name) && !SCRIPTS.includes(name));
 if (unknown) {
-  console.error(`There is no case "${unknown}". The cases are: ${Object.keys(CASES).join(', ')}.`);
+  console.error(`There is no case "${unknown}". The cases are: ${[...Object.keys(CASES), ...SCRIPTS].join(', ')}.`);
   process.exit(1);
 }
 
@@ -28,7 +30,8 @@ const mock = await startMockModel();
 const rows = [];
 for (const name of names) {
   console.log(`\n[${name}]`);
-  rows.push(...((await CASES[name](mock)) ?? []));
+  if (SCRIPTS.includes(name)) await import(`./cases/${name}.js`);
+  else rows.push(...((await CASES[name](mock)) ?? []));
 }
 mock.stop();
 

@@ -7,8 +7,8 @@ let [url, schemas] = ['', 0];
 beforeAll(async () => void (url = await postgres.newDatabase()));
 Object.assign(stores, { name: 'Postgres', open: () => postgresStore(url, { schema: `test_${++schemas}` }) });
 
-await import('../tenants.spec.js');
-await import('../twins.spec.js');
-await import('../workflow-tries.spec.js');
-await import('../retention.spec.js');
-await import('../chat-mishaps.spec.js');
+await import('../host/tenants.spec.js');
+await import('../features/retries/twins.spec.js');
+await import('../features/workflow/workflow-tries.spec.js');
+await import('../features/retention/retention.spec.js');
+await import('../http/chat-mishaps.spec.js');

@@ -5,7 +5,7 @@ export default {
   ...base,
   rootDir: '../..',
   testRegex:
-    'test/(nest-pipeline|routes|requests|declaring-tools|approvals|assistants|hooks|http|http-store|chat-mishaps|nest11/version)\\.spec\\.ts$',
+    '/(nest-pipeline|routes|requests|declaring-tools|approvals|assistants|hooks|http|http-store|chat-mishaps|nest11/version)\\.spec\\.ts$',
   testPathIgnorePatterns: [],
   moduleNameMapper: {
     '^@nestjs/(common|core|testing|platform-express|platform-fastify)(/.*)?$':

@@ -5,31 +5,11 @@ import { Slots } from '../util/slots.js';
 import { StopSignal } from '../util/stop-signal.js';
 import type { RunStore } from './store.js';
 
-const QUEUED = [
-  'create',
-  'find',
-  'latestOf',
-  'markAnswered',
-  'twinClaim',
-  'swapTwinClaim',
-  'facts',
-  'append',
-  'claim',
-  'addSettlement',
-  'settlements',
-  'parked',
-  'list',
-  'conversation',
-  'recent',
-  'addDecider',
-  'decidedBy',
-] as const;
-
 /** One broken connection is no outage. */
 const FAILURES_OF_OUTAGE = 3;
 
-/** The methods that a run or a request waits for. Leases are renewed past the queue. */
-export type UserStore = Pick<RunStore, (typeof QUEUED)[number]>;
+/** The store for work that a run or a request waits for. Leases are renewed past the queue. */
+export type UserStore = Omit<RunStore, 'open' | 'close' | 'renew' | 'coordinator' | 'concurrency'>;
 
 /**
  * Lets only so much into the store at once. A pool's own queue would time out under a burst, though the database is
@@ -47,10 +27,11 @@ export class StoreQueue {
 
   storeFor(store: RunStore, owner: Owner): UserStore {
     const turn = ownerKey(owner);
-    const queued = {} as Record<string, unknown>;
-    for (const name of QUEUED)
-      queued[name] = (...args: unknown[]) => this.run(turn, () => Reflect.apply(store[name], store, args));
-    return queued as UserStore;
+    const queued =
+      (name: keyof UserStore) =>
+      (...args: unknown[]): unknown =>
+        this.run(turn, () => Reflect.apply(store[name], store, args));
+    return new Proxy(store, { get: (_store, name) => (name in store ? queued(name as never) : undefined) });
   }
 
   async run(turn: string | undefined, work: () => Promise<unknown>): Promise<unknown> {

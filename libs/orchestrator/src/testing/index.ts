@@ -1,5 +1,5 @@
-export { memoryStore } from '../store/memory/memory-store.js';
 export type { ContractTest } from './contract.js';
+export { memoryStore } from './memory-store.js';
 export { modelContract, type ModelScenario } from './model-contract.js';
 export {
   callsTool,

@@ -4,7 +4,6 @@ import { jsonTypeOf } from '../../schema/inspect.js';
 import { CallFailure } from '../../types/errors.js';
 import { canonicalJson } from '../../util/canonical-json.js';
 import { isObject, mapValues } from '../../util/json.js';
-import { notedSizeOf } from '../../util/sizes.js';
 import { cut } from '../../util/text.js';
 import type { Template } from '../parse/template.js';
 
@@ -65,7 +64,7 @@ function isEmpty(value: unknown): boolean | undefined {
 function equals(left: unknown, right: unknown): boolean | undefined {
   if (left === null || right === null) return left === right;
   // As numbers, version "1.10" would be "1.1", and the code "12e3" would be "12000".
-  if (typeof left === 'string' && typeof right === 'string') return left === right;
+  if (typeof left === typeof right && typeof left !== 'object') return left === right;
   const order = compare(left, right);
   if (order !== undefined) return order === 0;
   const isNumber = left instanceof WrittenNumber || right instanceof WrittenNumber;
@@ -87,58 +86,9 @@ function exactJson(value: unknown): string {
 function contains(whole: unknown, part: unknown): boolean | undefined {
   if (typeof whole === 'string') return typeof part === 'string' ? whole.includes(part) : undefined;
   if (!Array.isArray(whole)) return undefined;
-  if (notedSizeOf(whole) !== undefined) {
-    if (!listIndexes.has(whole)) listIndexes.set(whole, new ListIndex(whole));
-    return listIndexes.get(whole)!.has(part);
-  }
-  return someEquals(whole, part);
-}
-
-function someEquals(whole: readonly unknown[], part: unknown): boolean | undefined {
+  if (whole.includes(part)) return true;
   const verdicts = whole.map((item) => equals(withoutComposedText(item), part));
-  if (verdicts.includes(true)) return true;
-  return verdicts.includes(undefined) ? undefined : false;
-}
-
-const listIndexes = new WeakMap<unknown[], ListIndex>();
-
-/** Answers as `someEquals` does, without a pass over a long list for each element of a `forEach`. */
-class ListIndex {
-  /** The items of each kind, by what is the same for equal ones. */
-  private readonly kinds = new Map<string, Map<unknown, unknown>>();
-
-  constructor(list: readonly unknown[]) {
-    for (const item of list) {
-      const [kind, key] = kindAndKeyOf(item);
-      if (!this.kinds.get(kind)?.set(key, item)) this.kinds.set(kind, new Map([[key, item]]));
-      // Two texts are equal only letter for letter, so both forms of one number must be found.
-      if (kind === 'numeric text' && !this.kinds.get('digits')?.set(item, item))
-        this.kinds.set('digits', new Map([[item, item]]));
-    }
-  }
-
-  /** Items of one kind can all be compared with `part`, or none can. So one of them speaks for the rest. */
-  has(part: unknown): boolean | undefined {
-    const [, key] = kindAndKeyOf(part);
-    const candidates = Array.from(
-      this.kinds,
-      ([kind, items]) => items.get(kind === 'digits' ? part : key) ?? items.values().next().value,
-    );
-    return someEquals(candidates, part);
-  }
-}
-
-function kindAndKeyOf(written: unknown): [string, unknown] {
-  const value = withoutComposedText(written);
-  if (typeof value === 'number') return ['number', value];
-  const decimal = decimalOf(value);
-  if (!decimal)
-    return typeof value === 'object' && value ? [jsonTypeOf(value), exactJson(value)] : [jsonTypeOf(value), value];
-  const number = Number(value instanceof WrittenNumber ? value.digits : value);
-  return [
-    typeof value === 'string' ? 'numeric text' : 'number',
-    compare(value, number) === 0 ? number : JSON.stringify(decimal),
-  ];
+  return verdicts.includes(true) || (verdicts.includes(undefined) ? undefined : false);
 }
 
 /** Numbers with numbers, dates with dates, and other text with other text. */

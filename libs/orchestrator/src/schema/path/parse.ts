@@ -1,6 +1,6 @@
 import { JSONPathEnvironment } from 'json-p3';
 import { cut, messageOf, quote } from '../../util/text.js';
-import { pathFailure, type Segment } from './select.js';
+import { pathFailure, QUOTED, type Segment } from './select.js';
 
 const environment = new JSONPathEnvironment();
 // A model's regular expression could stall the process.
@@ -9,8 +9,6 @@ environment.functionRegister.delete('search');
 
 /** A parsed path. Each segment is applied by itself, so that an error can say which one found nothing. */
 export type ValuePath = readonly (Segment & { /** It is one key or index. */ isSingular: boolean })[];
-
-const QUOTED = /'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"/g;
 
 /** Parses `.user.id`, `[0]`, `[*].id` or `[?@.status=='late']`. Dotted keys may hold anything but dots and brackets. */
 export function parsePath(text: string): ValuePath {

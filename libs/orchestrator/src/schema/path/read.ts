@@ -40,12 +40,7 @@ export function* readPath(root: Json, path: ValuePath, filtered: Filtered = {}):
 }
 
 function* selectChecked(values: Json[], segment: Segment): Pausable<Json[]> {
-  for (const selector of segment.selectors) {
-    if (!(selector instanceof selectors.FilterSelector)) continue;
-    const rows = yield* Rows.of(values);
-    yield* rows.check(selector.expression);
-    const matches = segment.selectors.length === 1 ? yield* rows.lookUp(selector.expression) : undefined;
-    if (matches) return matches;
-  }
+  for (const selector of segment.selectors)
+    if (selector instanceof selectors.FilterSelector) yield* (yield* Rows.of(values)).check(selector.expression);
   return yield* select(values, segment);
 }

@@ -4,7 +4,7 @@ import type { Pausable } from '../../util/pace.js';
 import { jsonTypeOf } from '../inspect.js';
 import { checkNothingFound } from './nothing-found.js';
 import { parsePath } from './parse.js';
-import { type Expression, nodesAt, pathFailure, select } from './select.js';
+import { type Expression, pathFailure, select } from './select.js';
 
 const { selectors, expressions } = jsonpath;
 
@@ -18,10 +18,6 @@ interface Column {
   hasFalseOrNull: boolean;
   /** The first of its different values. */
   samples: Json[];
-  lookUps: number;
-  index: Map<Json, Json[]>;
-  /** How many rows are in `index`. Several filters may be building it at once. */
-  indexed: number;
 }
 
 /** The elements that a filter looks at. What is learnt of a list is kept, since a plan may filter it many times. */
@@ -55,23 +51,6 @@ export class Rows {
     const [left, right] = [yield* this.typesOf(expression.left), yield* this.typesOf(expression.right)];
     if (left.length && right.length && !left.some((type) => right.includes(type)))
       throw pathFailure(`${expression.toString()} compares a ${left[0]} with a ${right[0]}, which never match`);
-  }
-
-  /** The matches of a filter such as `@.id==7`, from an index, once the same field has been looked up before. */
-  *lookUp({ expression }: jsonpath.expressions.LogicalExpression): Pausable<Json[] | undefined> {
-    if (!(expression instanceof expressions.InfixExpression) || expression.operator !== '==') return undefined;
-    const { left, right } = expression;
-    if (!(left instanceof expressions.RelativeQuery) || !('value' in right)) return undefined;
-    const column = yield* this.columnAt(left);
-    if (column.lookUps++ === 0) return undefined;
-
-    while (column.indexed < this.rows.length) {
-      const row = this.rows[column.indexed++]!;
-      const [value] = nodesAt(left, row);
-      if (value !== undefined && !column.index.get(value)?.push(row)) column.index.set(value, [row]);
-      if (column.indexed % 1_000 === 0) yield;
-    }
-    return [...(column.index.get(right.value as Json) ?? [])];
   }
 
   /** Some of the different values at each place that a filter looks at. */
@@ -110,15 +89,8 @@ export class Rows {
       if (samples.size < MOST_SAMPLES) samples.add(value);
     }
     const hasNull = types.delete('null');
-    const column = {
-      types: [...types],
-      hasFalseOrNull: hasNull || values.includes(false),
-      samples: [...samples],
-      lookUps: 0,
-      index: new Map(),
-      indexed: 0,
-    };
-    if (!this.columns.has(name)) this.columns.set(name, column);
-    return this.columns.get(name)!;
+    const column = { types: [...types], hasFalseOrNull: hasNull || values.includes(false), samples: [...samples] };
+    this.columns.set(name, column);
+    return column;
   }
 }

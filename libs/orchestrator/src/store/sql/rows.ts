@@ -54,7 +54,7 @@ export function indexValues(index: RunIndex, attachments: Attachments): (string 
     endedAt ?? null,
     waiting.length > 0 ? JSON.stringify(waiting) : null,
     Number(waiting.some(({ needsOther }) => needsOther)),
-    Number(holdsConversation),
+    holdsConversation ? 1 : 0,
     Number(hasDoubt),
     memory ? attachments.stringify(memory) : null,
     endedAt === undefined || hasDoubt ? settlementsSeen : null,

@@ -1,6 +1,6 @@
 import { closeSync, existsSync, mkdirSync, openSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { DatabaseSync } from 'node:sqlite';
+import type { DatabaseSync } from 'node:sqlite';
 import { StoreError } from '../../types/errors.js';
 import { messageOf } from '../../util/text.js';
 
@@ -110,6 +110,9 @@ const MIGRATIONS = [
   UPDATE runs SET expires_at = 0 WHERE has_doubt = 1 AND settlement_count > 0 AND ended_at IS NOT NULL;`,
 ];
 
+/** It is loaded on first use, since Node 22 warns of it, and past the loader of a jest that does not know it. */
+const newDatabase = (path: string): DatabaseSync => new (process.getBuiltinModule('node:sqlite').DatabaseSync)(path);
+
 const [BUSY, LOCKED, CORRUPT, FULL, NOT_A_DATABASE] = [5, 6, 11, 13, 26];
 
 export function explainSqliteError(error: unknown, path: string): StoreError {
@@ -133,7 +136,7 @@ export function explainSqliteError(error: unknown, path: string): StoreError {
 export function lockFile(path: string): DatabaseSync {
   mkdirSync(dirname(path), { recursive: true });
   const real = existsSync(path) ? realpathSync(path) : join(realpathSync(dirname(path)), basename(path));
-  const lock = new DatabaseSync(`${real}-lock`);
+  const lock = newDatabase(`${real}-lock`);
   try {
     lock.exec('PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE');
     // It holds users' conversations.
@@ -150,7 +153,7 @@ export function lockFile(path: string): DatabaseSync {
 }
 
 export function openDatabase(path: string): DatabaseSync {
-  const db = new DatabaseSync(path);
+  const db = newDatabase(path);
   try {
     const numberOf = (sql: string): number => Object.values(db.prepare(sql).get()!)[0] as number;
     const version = numberOf('PRAGMA user_version');

@@ -1,0 +1,219 @@
+import { existsSync, globSync, readFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import * as common from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import * as library from 'nestjs-tool-orchestrator';
+import * as testing from 'nestjs-tool-orchestrator/testing';
+import { from } from 'rxjs';
+import ts from 'typescript';
+import { boot, read } from '../support/boot.js';
+import { modelServer, responds } from '../support/model-server.js';
+import { sleep } from '../support/time.js';
+
+const PAGES = ['README.md', 'README.zh-CN.md', 'CHANGELOG.md', ...globSync('docs/*.md')];
+const textOf = (page) => readFileSync(page, 'utf8');
+const snippetsOf = (page) => Array.from(textOf(page).matchAll(/^```ts\n([^]*?)^```/gm), ([, code]) => code);
+const { options } = ts.parseJsonConfigFileContent(JSON.parse(textOf('tsconfig.json')), ts.sys, resolve('.'));
+
+const SCOPE = textOf('test/support/docs-scope.ts');
+const KNOWN_NAMES = [
+  ...SCOPE.match(/(?<=^export \{)[^}]*/gm)!.flatMap((list) => list.match(/\w+(?=\s*(?:,|$))/g)!),
+  ...SCOPE.match(/(?<=^export declare \w+ )\w+/gm)!,
+  ...Object.keys(library),
+];
+
+/** Adds the imports that a page leaves out, and a class around loose methods. */
+function completed(snippet) {
+  const isOwn = (name) => new RegExp(`(?:const|class|function) ${name}\\b|import [^']*\\b${name}\\b`).test(snippet);
+  const body = snippet.startsWith('@Tool')
+    ? `class Example {\n${snippet}}`
+    : snippet.replace('./orders.service', './support/docs-scope');
+  return `import { ${KNOWN_NAMES.filter((name) => !isOwn(name)).join(', ')} } from './support/docs-scope.js';\n${body}`;
+}
+
+it('has snippets that compile', () => {
+  const files = new Map(
+    // These two run in applications of their own, in test/consumers.
+    PAGES.filter((page) => !/existing-app|tutorial/.test(page)).flatMap((page) =>
+      snippetsOf(page).map(
+        (code, index) => [resolve('test', `${page.replace(/\W/g, '-')}-${index}.ts`), completed(code)] as const,
+      ),
+    ),
+  );
+  const host = ts.createCompilerHost(options);
+  host.readFile = (file) => files.get(resolve(file)) ?? ts.sys.readFile(file);
+  const program = ts.createProgram(
+    [...files.keys()],
+    { ...options, isolatedModules: false, noUncheckedIndexedAccess: false },
+    host,
+  );
+  const faults = [...files.keys()].flatMap((file) => ts.getPreEmitDiagnostics(program, program.getSourceFile(file)));
+  expect(ts.formatDiagnostics(faults, host)).toBe('');
+  expect(files.size).toBeGreaterThan(10);
+}, 120_000);
+
+/** Runs some snippets as one script, with these names in scope, and gives the value of `result`. */
+function load(source, scope, result = 'undefined') {
+  const compilerOptions = {
+    ...options,
+    module: ts.ModuleKind.Preserve,
+    moduleDetection: ts.ModuleDetectionKind.Legacy,
+  };
+  const { outputText } = ts.transpileModule(source.replace(/^export |^import .*/gm, ''), { compilerOptions });
+  const names = { ...common, ...library, ...testing, ...scope };
+  // oxlint-disable-next-line no-implied-eval
+  return new Function(...Object.keys(names), `return (async () => { ${outputText}; return ${result}; })()`)(
+    ...Object.values(names),
+  );
+}
+
+it("runs the README's route", async () => {
+  const JwtGuard = class {
+    canActivate = (context) => context.switchToHttp().getRequest().headers.authorization === 'yes';
+  };
+  const model = testing.scriptedModel([]);
+  const scope = { JwtGuard, model, db: { order: (id) => ({ id }) }, request: {}, orchestrator: { run: () => ({}) } };
+  const { call } = await boot({ controllers: [await load(snippetsOf('README.md')[0], scope, 'OrdersController')] });
+  const as = (authorization) => call('getOrder', { id: 1001 }, { request: { headers: { authorization } } });
+  expect([(await as('yes')).result, (await as('no')).error.code]).toEqual([{ id: 1001 }, 'forbidden']);
+});
+
+it('runs the service of docs/dependencies.md, and the test of docs/testing.md', async () => {
+  const source = `${snippetsOf('docs/dependencies.md')[0]}${snippetsOf('docs/testing.md')[0]}`;
+  const model = testing.scriptedModel([testing.callsTool('get_orders', { phone: '13800138000' }), 'One order.']);
+  const db = { customerByPhone: () => ({ userId: 1 }), ordersOf: (userId) => [{ userId }] };
+  const tests: any[] = [];
+  const scope = { Test, db, model, it: (_name, test) => tests.push(test) };
+  const { orchestrator } = await boot({ model, providers: [await load(source, scope, 'OrdersService')] });
+  expect((await orchestrator.run('Orders?')).calls.map(({ result }) => result)).toEqual([
+    { userId: 1 },
+    [{ userId: 1 }],
+  ]);
+  await tests[0]();
+});
+
+it('shows a model and a store that keep their contracts', async () => {
+  const tests: any[] = [];
+  const startMockGateway = async (scenario) =>
+    (await modelServer([scenario === 'hangs' ? () => undefined : responds(scenario === 'fails' ? 500 : 200, scenario)]))
+      .baseURL;
+  await load(snippetsOf('docs/extending.md').slice(1).join(''), {
+    from,
+    startMockGateway,
+    it: (_name, test) => tests.push(test),
+  });
+  await Promise.all(tests.map((test) => test()));
+  expect(tests).toHaveLength(24);
+});
+
+describe('the hooks of docs/models.md', () => {
+  const hookOf = (name, scope = {}) =>
+    load(
+      snippetsOf('docs/models.md').find((code) => code.includes(`const ${name}`)),
+      { model: undefined, ...scope },
+      name,
+    );
+
+  it('keep ten runs at once within one reply each of a budget, and leave other tenants alone', async () => {
+    const spent = { a: 0, b: 0 };
+    const db = {
+      budgetOf: (tenant) => sleep(1).then(() => ({ spent: spent[tenant], limit: 25 })),
+      addSpent: (tenant, cost) => sleep(3).then(() => (spent[tenant] += cost)),
+    };
+    const looks = { ...testing.callsTool('look'), usage: { inputTokens: 1e6, outputTokens: 0, totalTokens: 1e6 } };
+    const model = testing.scriptedModel(Array(200).fill(looks), { price: { input: 1, output: 1 } });
+    const { orchestrator } = await boot({ model, tools: [read('look')], hooks: [await hookOf('budget', { db })] });
+    const start = (tenantId) => orchestrator.run('Go.', { user: { id: 1, tenantId } }).catch((error) => error.run);
+
+    const runs = await Promise.all(Array(10).fill('a').map(start));
+    expect(new Set(runs.map(({ error }) => error.message))).toEqual(new Set(["This month's budget is used up."]));
+    expect([spent.a, spent.a >= 25 && spent.a < 35]).toEqual([model.requests.length, true]);
+    expect((await start('b')).limit).toBe('maxTurns');
+  });
+
+  it('mask for the fallback model too', async () => {
+    const fallback = testing.scriptedModel(['Done.']);
+    const model = testing.scriptedModel([testing.callsTool('card'), new Error('Down.')], { fallback });
+    const { orchestrator } = await boot({
+      model,
+      tools: [read('card', () => '4111111111111111')],
+      hooks: [await hookOf('masking')],
+    });
+    await orchestrator.run([{ role: 'user', content: [{ type: 'text', text: 'Is it 4111111111111111?' }] }]);
+    expect(JSON.stringify(fallback.requests).match(/\d{16}|\*{4}/g)).toEqual(['****', '****']);
+  });
+});
+
+it('gives the embedder that the evaluation runs as its recipe', () => {
+  expect(textOf('docs/routing.md')).toContain(textOf('evals/support/local-embedder.js'));
+});
+
+it('has no broken link', () => {
+  const anchorsOf = (page) =>
+    (textOf(page).match(/(?<=^#+ ).*/gm) ?? []).map((title) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = PAGES.flatMap((page) =>
+    Array.from(textOf(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g))
+      .filter(([, path, anchor]) => {
+        const target = path ? join(dirname(page), path) : page;
+        return !existsSync(target) || (anchor && !anchorsOf(target).includes(anchor));
+      })
+      .map(([link]) => `${page} ${link}`),
+  );
+  expect(broken).toEqual([]);
+});
+
+describe('the reference', () => {
+  const entries = ['index', 'store/postgres/index'].map((name) => resolve(`libs/orchestrator/src/${name}.ts`));
+  const program = ts.createProgram(entries, options);
+  const checker = program.getTypeChecker();
+  const exported = entries.flatMap((file) =>
+    checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(file)!)!),
+  );
+  const typeOf = (name) => checker.getDeclaredTypeOfSymbol(exported.find((one) => one.name === name)!);
+  const membersOf = (type): any[] => type.types ?? [type];
+  const missingIn = (page, names) => names.filter((name) => !textOf(page).includes(`\`${name}\``));
+
+  it('lists every error code', () => {
+    const codes = ['ErrorCode', 'CallErrorCode'].flatMap((name) => membersOf(typeOf(name)).map(({ value }) => value));
+    expect(missingIn('docs/errors.md', codes)).toEqual([]);
+    expect(codes).toContain('timeout');
+  });
+
+  it('lists every event once', () => {
+    const types = membersOf(checker.getTypeOfSymbol(typeOf('RunEvent').getProperty('type')!));
+    const listed = textOf('docs/events.md').match(/(?<=^\| `)(?!type)\w+/gm)!;
+    expect(listed.toSorted()).toEqual(types.map(({ value }) => value).toSorted((a, b) => (a < b ? -1 : 1)));
+  });
+
+  it('lists every route', async () => {
+    const { app } = await boot({ http: { public: true, plans: true } });
+    const routes = app
+      .getHttpAdapter()
+      .getInstance()
+      .router.stack.flatMap(({ route }) => route ?? [])
+      .map(({ path, stack }) => `${stack[0].method.toUpperCase()} ${path.replace('/orchestrator', '')}`);
+    expect(missingIn('docs/routes.md', routes)).toEqual([]);
+    expect(routes).toContain('POST /runs/:id/resume');
+  });
+
+  it('lists every option', () => {
+    const kinds =
+      'Orchestrator Run Tool Approval Resilience Retry Breaker RateLimit Concurrency Model Http Inspector Routing Capacity Postgres';
+    const names = ['Limits', 'Assistant', ...kinds.split(' ').map((kind) => `${kind}Options`)].flatMap((name) =>
+      typeOf(name)
+        .getProperties()
+        .map((property) => property.name),
+    );
+    const inCode = `${textOf('docs/options.md')}${textOf('docs/limits.md')}`
+      .replace(/```[^]*?```/g, '')
+      .match(/`[^`]+`/g)!
+      .join();
+    expect(names.filter((name) => !new RegExp(`\\b${name}\\b`).test(inCode))).toEqual([]);
+    expect(names).toEqual(expect.arrayContaining(['maxTurns', 'reconcile', 'expose']));
+  });
+});
