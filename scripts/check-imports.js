@@ -53,7 +53,8 @@ function faultOf(file, { specifier, target, isType }) {
 }
 
 function circlesIn(imports) {
-  const [circles, done] = [[], new Set()];
+  const circles = [];
+  const done = new Set();
   const visit = (file, trail) => {
     if (trail.includes(file)) circles.push([...trail.slice(trail.indexOf(file)), file].map(nameOf).join(' -> '));
     if (trail.includes(file) || done.has(file)) return;

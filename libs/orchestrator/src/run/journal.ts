@@ -25,7 +25,7 @@ export interface SavedRun {
   /** At the epoch that this process holds. */
   header: RunHeader;
   /** For other work on the store. A run that nobody waits for tries it again while the store is away. */
-  patiently<T>(work: () => Promise<T>): Promise<T>;
+  patiently: <T>(work: () => Promise<T>) => Promise<T>;
 }
 
 /** For a run without a store, which ends with its process. */

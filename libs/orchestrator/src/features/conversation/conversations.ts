@@ -93,7 +93,8 @@ export class Conversations implements StartStage {
             'conversation_busy',
             `Run ${id} of this conversation is still running. Wait for it, or cancel it.`,
           );
-        await ((hasPassed = !waits) ? this.pass(error.run, started.userId!) : sleep(100));
+        hasPassed = !waits;
+        await (hasPassed ? this.pass(error.run, started.userId!) : sleep(100));
       }
     }
   }
