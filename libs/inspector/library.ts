@@ -1,4 +1,4 @@
-// The library's declared types, of which the page takes no code.
+// What the page takes from the library: its declared types, and words that every client shows alike.
 export type { CallTrace } from '../orchestrator/src/types/call-trace.js';
 export type { JsonObject } from '../orchestrator/src/util/json.js';
 export type { PastDecision, PendingApproval, RunSummary } from '../orchestrator/src/types/lists.js';
@@ -13,3 +13,4 @@ export type {
 } from '../orchestrator/src/types/run.js';
 export type { ClientOutcome, ClientRun } from '../orchestrator/src/http/client-events.js';
 export type * from '../orchestrator/src/http/inspector/inspector-types.js';
+export { suspicionInWords } from '../orchestrator/src/types/suspicion.js';

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useReducer } from 'preact/hooks';
-import type { Decision, JsonObject, PendingApproval } from '../library.js';
+import { type Decision, type JsonObject, type PendingApproval, suspicionInWords } from '../library.js';
 import { counted, timeOf } from '../model/words.js';
 import { useAction, useSteady } from '../parts/hooks.js';
 import { parseTyped } from '../parts/typed-json.js';
@@ -38,7 +38,7 @@ interface CardProps {
 }
 
 function Card({ approval, disabled, decide, onEdit }: CardProps): JSX.Element {
-  const { tool, args, preview, mayRepeat, expiresAt } = approval;
+  const { tool, args, preview, mayRepeat, because, expiresAt } = approval;
   const draft = draftOf(approval);
   const isEdited = draft.args !== undefined;
   function toggleEdit(): void {
@@ -50,6 +50,7 @@ function Card({ approval, disabled, decide, onEdit }: CardProps): JSX.Element {
       <h2>
         <code>{tool}</code> {expiresAt && <span class="muted">expires {timeOf(expiresAt)}</span>}
       </h2>
+      {because && <p class="note unknown">{suspicionInWords(because)}</p>}
       {mayRepeat && <p class="note unknown">The same call may have taken effect earlier.</p>}
       <div class="columns">
         <Value title={isEdited ? 'Preview, without your changes' : 'Preview'} value={preview} />

@@ -36,6 +36,7 @@ export type {
   Run,
   RunStatus,
   RunUser,
+  Suspicion,
   UnknownCall,
   Unresolved,
   Usage,
@@ -63,6 +64,8 @@ export {
   type TwinClaim,
 } from './store/store.js';
 export type { Conversation } from './features/conversation/conversations.js';
+export type { InjectionGuardOptions } from './features/injection-guard/intent.js';
+export type { PrivatePattern } from './features/privacy/patterns.js';
 export type { ResumeOptions } from './features/waiting/resumes.js';
 export type { AsUser } from './host/stored-runs.js';
 export type { ClientEvent, ClientRun } from './http/client-events.js';

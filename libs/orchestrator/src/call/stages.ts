@@ -2,6 +2,7 @@
 import { endIfDenied } from '../features/approval/denial.js';
 import { askForApproval, hooksAroundApproval, prepareForApproval } from '../features/approval/stage.js';
 import { takeEarlyRead } from '../features/early-start/feature.js';
+import { guardAgainstInjection } from '../features/injection-guard/feature.js';
 import { takeTwinClaim } from '../features/retries/twins/take-claim.js';
 import { awaitSettlement } from '../features/waiting/deferred.js';
 import { holdWhileWaiting } from '../features/waiting/feature.js';
@@ -65,6 +66,7 @@ const STAGES: Stage[] = [
   validate,
   consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
   refuseIfInvalid,
+  guardAgainstInjection, // notes why a person must decide, if an outsider may have chosen the call
   prepareForApproval,
   runHooks('aroundCall'),
   runGuards,
@@ -94,6 +96,7 @@ const WORKFLOW_STAGES: Stage[] = [
   validate,
   consultLedger,
   refuseIfInvalid,
+  guardAgainstInjection,
   hooksAroundApproval,
   takeTwinClaim,
   askForApproval,

@@ -69,7 +69,7 @@ const PUBLIC_FIELDS: FieldsByType = {
   progress: ['id', 'tool'],
   retrying: ['id', 'tool', 'attempt', 'delayMs'],
   call_settled: ['id', 'tool', 'endedAt'],
-  call_parked: ['id', 'tool', 'on', 'needsOther', 'mayRepeat', 'expiresAt'],
+  call_parked: ['id', 'tool', 'on', 'needsOther', 'mayRepeat', 'because', 'expiresAt'],
   decided: ['id', 'approve', 'by', 'reason', 'args'],
 };
 // Reasoning quotes arguments, results and the system prompt.

@@ -23,6 +23,10 @@ export interface Workflow extends Pick<
   | 'approval'
   | 'answer'
   | 'dependsOn'
+  | 'vouches'
+  | 'content'
+  | 'sendsOut'
+  | 'private'
 > {
   plan: Plan | string;
 }

@@ -6,6 +6,7 @@ import type { Part } from '../plan/compile/reply-graph.js';
 import { HiddenValues } from '../plan/evaluate/hidden-values.js';
 import { pickFields } from '../plan/evaluate/show.js';
 import { notesOnNothing } from '../plan/evaluate/what-references-give.js';
+import type { IsPrivate } from '../schema/path/probes.js';
 import {
   callOf,
   type CallRecord,
@@ -48,8 +49,9 @@ export function answersFor(
   calls: CallRecords,
   maxChars: number,
   hasPlans: boolean,
+  isPrivate?: IsPrivate,
 ): ToolMessage[] {
-  const writer = new AnswerWriter(calls, hasPlans);
+  const writer = new AnswerWriter(calls, hasPlans, isPrivate);
   const answers = parts.map(({ requests }) => requests.map((request) => writer.answerFor(request)));
   const texts = fitToPrompt(answers.flat(), maxChars);
   let next = 0;
@@ -82,6 +84,7 @@ class AnswerWriter {
   constructor(
     private readonly calls: CallRecords,
     private readonly hasPlans: boolean,
+    private readonly isPrivate?: IsPrivate,
   ) {}
 
   answerFor({ id, label, plan, show }: CallRequest): Answer {
@@ -109,7 +112,8 @@ class AnswerWriter {
       return { head: { ...head, counts }, key: 'items', value, reference: `\${${name}.items}` };
     }
 
-    const { shown, note } = call.hasSteps && !gaveResult(call) ? shownSoFar(call) : shownPart(call, show);
+    const { shown, note } =
+      call.hasSteps && !gaveResult(call) ? shownSoFar(call) : shownPart(call, show, this.isPrivate);
     if (note) head.note = [head.note, note].filter(Boolean).join(' ');
     return {
       head,
@@ -135,7 +139,7 @@ class AnswerWriter {
       index,
       item,
       ...this.headFor(element),
-      result: shownPart(element, show).shown,
+      result: shownPart(element, show, this.isPrivate).shown,
     }) as JsonObject;
   }
 
@@ -213,9 +217,13 @@ function shownSoFar(workflow: CallRecord): { shown?: Json; note?: string } {
   return Object.keys(shown).length > 0 ? { shown } : {};
 }
 
-function shownPart({ outcome }: CallRecord, show: string[] | undefined): { shown?: Json; note?: string } {
+function shownPart(
+  { outcome }: CallRecord,
+  show: string[] | undefined,
+  isPrivate?: IsPrivate,
+): { shown?: Json; note?: string } {
   if (outcome?.result === undefined || show?.length === 0) return {};
-  return show ? pickFields(outcome.result, show) : { shown: outcome.result };
+  return show ? pickFields(outcome.result, show, isPrivate) : { shown: outcome.result };
 }
 
 /** The status that an answer gives its call or plan. A bare result is `ok`. */

@@ -22,7 +22,7 @@ export function declareRemote(
   changes: Partial<ToolDefinition> | undefined,
 ): ToolDeclaration {
   const { name, handler, parameters } = definition;
-  const declaration = registry.declare({ ...definition, ...changes, name, handler });
+  const declaration = registry.declare({ sendsOut: true, ...definition, ...changes, name, handler });
   const isOwn = (changes?.parameters ?? parameters) === parameters;
   return isOwn ? { ...declaration, createValidator: () => remoteValidator(parameters) } : declaration;
 }

@@ -19,6 +19,7 @@ import { asOne, type Hook, type HookedRun } from './hooks/wrapper.js';
 import { type Journal, UnsavedJournal } from './journal.js';
 import { Mailbox } from './mailbox.js';
 import type { RunStop } from './run-stop.js';
+import type { SafetyOptions } from './settings/options.js';
 import { eventFor, type Listener, type Notice } from './state/events.js';
 import { type Fact, stamp } from './state/facts.js';
 import { apply, type RunState } from './state/state.js';
@@ -27,7 +28,7 @@ import { RunBudget } from './turn/run-budget.js';
 const MOST_HEAVY_CALLS = 4;
 
 /** A run's options, over its assistant's, over the module's. */
-export interface RunSettings {
+export interface RunSettings extends SafetyOptions {
   assistant?: string;
   caller: Caller;
   toolset: Toolset;
@@ -137,7 +138,12 @@ export class ActiveRun implements HookedRun {
 
   record(fact: Fact): void {
     void this.tell('beforeRecord', fact);
-    if (fact.type === 'replied' || fact.type === 'history_summarised' || fact.type === 'ended')
+    if (
+      fact.type === 'replied' ||
+      fact.type === 'history_summarised' ||
+      fact.type === 'intent_named' ||
+      fact.type === 'ended'
+    )
       fact = this.budget.withUsage(fact);
     const stamped = stamp(fact, this.runId);
     apply(this.state, stamped);

@@ -1,6 +1,8 @@
 import { approval } from '../features/approval/feature.js';
 import { conversation } from '../features/conversation/feature.js';
 import { earlyStarts } from '../features/early-start/feature.js';
+import { injectionGuard } from '../features/injection-guard/feature.js';
+import { privacy } from '../features/privacy/feature.js';
 import { waiting } from '../features/waiting/feature.js';
 import { workflows } from '../features/workflow/feature.js';
 import { writes } from '../features/writes/feature.js';
@@ -11,7 +13,16 @@ import type { RunFeature } from './feature.js';
 import type { RunState } from './state/state.js';
 
 /** The features that take part in a run, in the order that they are told. Their stages are listed in `call/stages.ts`. */
-const FEATURES: readonly RunFeature[] = [earlyStarts, approval, writes, waiting, workflows, conversation];
+const FEATURES: readonly RunFeature[] = [
+  earlyStarts,
+  approval,
+  writes,
+  waiting,
+  workflows,
+  conversation,
+  injectionGuard,
+  privacy,
+];
 
 const byName = new Map<string, Function[]>();
 

@@ -19,6 +19,7 @@ import type { Caller } from '../types/tool-context.js';
 import { explained, overlay } from '../util/check-options.js';
 import { StopSignal } from '../util/stop-signal.js';
 import { ActiveRun, type RunSettings } from './active-run.js';
+import { partsOf } from './features.js';
 import { asHooks } from './hooks/user-hooks.js';
 import type { Hook } from './hooks/wrapper.js';
 import { type RunStop, STOP_MESSAGES } from './run-stop.js';
@@ -135,12 +136,14 @@ export class RunFactory {
     const maxWaitMs = maxWaitOf(defaults);
     const hooks = asHooks(assistant.hooks, maxWaitMs);
     const limits = overlay(DEFAULT_LIMITS, defaults.limits, assistant.limits, own.limits);
-    return {
+    const settings: RunSettings = {
       assistant: assistant.name,
       caller,
       toolset: new Toolset(registry, this.search, permits(assistant, ...own.permissions), caller.user, forced),
       limits,
       maxWaitMs,
+      injectionGuard: assistant.injectionGuard ?? defaults.injectionGuard,
+      private: defaults.private?.concat(assistant.private ?? []) ?? assistant.private,
       hasModel: !!model,
       keepsTraces: !!this.keepsTraces,
       system: own.system ?? assistant.system ?? defaults.system,
@@ -152,5 +155,7 @@ export class RunFactory {
         return buildModel(model, this.provider, (one) => withShorterPrompts(one, calls), budget);
       },
     };
+    for (const configure of partsOf('configure')) configure(settings);
+    return settings;
   }
 }

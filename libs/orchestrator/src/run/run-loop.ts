@@ -127,10 +127,11 @@ async function toolsToOffer({ settings, state, earlierMessages, stop, userKey }:
 /** Runs the calls of a reply, and gives each exactly one answer, in call order. False if some are left open. */
 async function answerCalls(run: ActiveRun, reply: Replied): Promise<boolean> {
   const { turn } = reply;
-  const graph = compileTurn(run, turn, callsOf(reply, run.settings.plans), modelAsAuthor(run));
+  const graph = compileTurn(run, turn, callsOf(run, reply), modelAsAuthor(run));
   const isDone = await runGraph(run, turn, graph);
   if (!isDone && run.isSuspending) return false;
-  const messages = answersFor(graph.parts, run.calls, run.settings.limits.maxResultChars, run.settings.plans);
+  const { limits, plans } = run.settings;
+  const messages = answersFor(graph.parts, run.calls, limits.maxResultChars, plans, run.ask('privacyTest'));
   const text = isDone ? await answerOfTools(run, graph.parts) : undefined;
   run.record(
     isDone ? { type: 'answered', turn, messages } : { type: 'paused', messages, settlementsSeen: run.mailbox?.seen },

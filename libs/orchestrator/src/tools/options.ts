@@ -1,3 +1,4 @@
+import { aResultPath } from '../schema/path/result-path.js';
 import type { ResultSchema } from '../schema/read-schema.js';
 import type { Schema } from '../schema/validator.js';
 import { type Effect, EFFECTS } from '../types/effects.js';
@@ -16,6 +17,7 @@ import {
   type Rule,
   shape,
 } from '../util/check-options.js';
+import { isObject } from '../util/json.js';
 
 export interface Dependency {
   tool: string;
@@ -74,6 +76,14 @@ export interface ToolOptions {
   references?: boolean;
   /** Words the result for the user. If every call of a reply gives such a text, they are the run's answer, with no further request. */
   answer?: (result: any, args: any) => string | undefined | Promise<string | undefined>;
+  /** For the injection guard: the arguments that fields of its result are safe for, as in `{ id: 'result[*].id' }`. `true` if no outsider can put anything in its result. */
+  vouches?: boolean | Record<string, string>;
+  /** For the injection guard: the arguments that are free text, in which only links are checked. */
+  content?: readonly string[];
+  /** For the injection guard: this read's arguments leave the application, so it is checked as a write is. */
+  sendsOut?: boolean;
+  /** The parts of its result that the model sees only as placeholders, such as `'result[*].address'`. */
+  private?: readonly string[];
   /** For a route or a resolver: more headers for its requests, as for a custom kind of versioning. */
   headers?: Record<string, string>;
   /** For a resolver: the fields of its result, as in `'id title author { name }'`. Default: the scalar ones. */
@@ -100,6 +110,11 @@ const checkApproval = shape({
   expiresMs: aWait,
 });
 const someWaitOptions: Rule = (value, place) => typeof value === 'boolean' || shape({ expiresMs: aWait })(value, place);
+const someVouches: Rule = (value, place) => {
+  if (typeof value === 'boolean') return;
+  rule("true, or an object such as { id: 'result[*].id' }", isObject)(value, place);
+  for (const [name, path] of Object.entries(value as object)) aResultPath(path, `${place}.${name}`);
+};
 const aDependency = shape({ tool: aName, bindings: anObject }, ['tool']);
 export const checkToolOptions = shape(
   {
@@ -114,6 +129,10 @@ export const checkToolOptions = shape(
     available: aFunction,
     references: aBoolean,
     answer: aFunction,
+    vouches: someVouches,
+    content: aListOf(aName),
+    sendsOut: aBoolean,
+    private: aListOf(aResultPath),
     reconcile: aMethod,
     undo: aDependency,
     deferred: someWaitOptions,

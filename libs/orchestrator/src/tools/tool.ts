@@ -1,7 +1,8 @@
 import type { AsyncResource } from 'node:async_hooks';
+import type { Exclude } from 'class-transformer';
 import type { Policy } from '../policies/policy.js';
 import type { JsonSchema, Validator } from '../schema/validator.js';
-import type { Effect } from '../types/effects.js';
+import { type Effect, EFFECTS } from '../types/effects.js';
 import type { Caller, ToolCall, ToolContext } from '../types/tool-context.js';
 import type { JsonObject } from '../util/json.js';
 import type { Links } from './depends-on.js';
@@ -108,3 +109,8 @@ export interface UnlinkedTool extends Omit<ToolOptions, Exclude<keyof ToolSpec, 
 }
 
 export type Tool = UnlinkedTool & Links;
+
+/** It writes, or its arguments leave the application. */
+export const actsOutside = ({ spec, sendsOut, stepTools }: Tool): boolean =>
+  EFFECTS[spec.effect].isWrite ||
+  (sendsOut ?? !!stepTools?.some((step) => [step, ...step.links.map(({ tool }) => tool)].some(actsOutside)));

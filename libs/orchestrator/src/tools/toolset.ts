@@ -27,6 +27,9 @@ function offerOf(tool: Tool, userKey: string): OpenAITool {
 
 /** One run's tools: all that it may use, and the few that its model is shown. One removed in mid-run is gone from it too. */
 export class Toolset {
+  /** A text passes this before it goes to the embedder or the ranker. */
+  mask = (text: string): string => text;
+
   private searchTools?: Tool;
   private permitted?: { of: readonly Tool[]; own: readonly Tool[] };
   /** Chosen once, so that each request starts as the one before and the provider's prompt cache holds. */
@@ -36,7 +39,7 @@ export class Toolset {
 
   /** `forced` is a tool that must be among those offered. */
   constructor(
-    private readonly registry: ToolRegistry,
+    readonly registry: ToolRegistry,
     private readonly search: ToolSearch,
     private readonly permits: (tool: Tool) => boolean,
     private readonly user: unknown,
@@ -103,7 +106,7 @@ export class Toolset {
     const query = { limit: maxTools, allows: (tool: Tool) => this.allows(tool), waitsForVectors };
     const [latest = [], earlier = []] = await Promise.all(
       [requests.pop() ?? '', ...(requests.length ? [requests.join('\n')] : [])].map((text) =>
-        this.search.rank({ ...query, text }),
+        this.search.rank({ ...query, text: this.mask(text) }),
       ),
     );
 
@@ -165,7 +168,7 @@ export class Toolset {
 
   private async load({ query, group }: Search): Promise<SearchResult> {
     const allows = (tool: Tool): boolean => this.allows(tool) && (!group || tool.spec.group === group);
-    const matches = query ? await this.search.rank({ text: query, limit: FOUND_BY_WORDS, allows }) : [];
+    const matches = query ? await this.search.rank({ text: this.mask(query), limit: FOUND_BY_WORDS, allows }) : [];
     if (matches.length > 0) return { loaded: matches.map(nameOf) };
     if (!group) return { loaded: [], note: 'Nothing matches. Try other words or a group, or tell the user.' };
 

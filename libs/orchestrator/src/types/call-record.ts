@@ -59,7 +59,8 @@ export interface ApprovalWait extends Omit<Approval, 'callId' | 'tool' | 'args'>
 
 /** Why a call has no outcome yet, although nothing is running for it. */
 export type Waiting =
-  ApprovalWait | (Pick<AwaitedCall, 'on' | 'expiresAt'> & { needsOther?: undefined; mayRepeat?: undefined });
+  | ApprovalWait
+  | (Pick<AwaitedCall, 'on' | 'expiresAt'> & { needsOther?: undefined; mayRepeat?: undefined; because?: undefined });
 
 /** What a call that parks must keep of how far it got. `isAhead` becomes `wasAskedAhead`. */
 export type KeptWhileParked = Pick<CallRecord, 'key' | 'attempts' | 'fromFallback' | 'repeats'> & { isAhead?: true };

@@ -91,3 +91,21 @@ export function fromPublicMessage(message: Message): Message {
 export function textOf(content: Message['content']): string {
   return Array.isArray(content) ? content.flatMap(({ text }) => text ?? []).join('\n') : (content ?? '');
 }
+
+/** On a user's message or a part of one that holds more than the user's words, such as a file's text. JSON does not have it. */
+export const ORIGIN_OF_TEXT = Symbol('origin of text');
+
+export interface MixedText {
+  [ORIGIN_OF_TEXT]?: { usersWords: string; hasAttachment: boolean };
+}
+
+/** What the user has written in a message of their role, and whether something was attached to it. */
+export function originOfText(
+  message: MixedText & Pick<PromptMessage, 'content'>,
+): Required<MixedText>[typeof ORIGIN_OF_TEXT] {
+  const parts: (ContentPart & MixedText)[] = Array.isArray(message.content)
+    ? message.content
+    : [{ type: 'text', text: message.content }];
+  const own = parts.filter((part) => part.type === 'text' && !part[ORIGIN_OF_TEXT]);
+  return message[ORIGIN_OF_TEXT] ?? { usersWords: textOf(own), hasAttachment: own.length < parts.length };
+}

@@ -1,3 +1,4 @@
+import type { Exclude } from 'class-transformer';
 import type { WaitingOn } from '../features/waiting/kinds.js';
 import type { Json, JsonObject } from '../util/json.js';
 import type { RunErrorCode } from './errors.js';
@@ -27,6 +28,7 @@ export type CallErrorCode =
   | 'fallback_input'
   | 'forbidden'
   | 'denied'
+  | 'untrusted_input'
   | 'interrupted'
   | 'expired'
   | 'business_error'
@@ -102,6 +104,9 @@ export interface Call extends Omit<Outcome, 'result'> {
   endedAt: number;
 }
 
+/** The user's messages do not call for the tool, or neither they nor a field that vouches for it hold this argument's value. */
+export type Suspicion = { kind: 'not_requested' } | { kind: 'unvouched'; argument: string };
+
 /** A call that waits for a person. */
 export interface Approval {
   callId: string;
@@ -112,6 +117,8 @@ export interface Approval {
   needsOther?: true;
   /** Earlier in the conversation the same write was `unknown`, or was made by a run that failed or was cancelled. */
   mayRepeat?: true;
+  /** Why the injection guard holds it. */
+  because?: Suspicion[];
   /** What the tool's `approval.preview` gave, as JSON. */
   preview?: any;
   /** Epoch milliseconds. */

@@ -126,3 +126,12 @@ export function parseKeepingDigits(text: string): any {
     typeof value === 'number' && context?.source && context.source.length > 15 ? rawJSON(context.source) : value,
   );
 }
+
+export type Leaf = string | number | boolean;
+
+/** Visits each text, number and boolean in a value, with the nearest key above it. `key` is that of the value itself. */
+export function forEachLeaf(value: Json | undefined, visit: (leaf: Leaf, key: string) => void, key = ''): void {
+  if (Array.isArray(value)) for (const item of value) forEachLeaf(item, visit, key);
+  else if (isObject(value)) for (const name of Object.keys(value)) forEachLeaf(value[name], visit, name);
+  else if (value !== null && value !== undefined) visit(value, key);
+}

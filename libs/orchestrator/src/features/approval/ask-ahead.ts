@@ -13,11 +13,11 @@ import { Slots } from '../../util/slots.js';
  * sees the whole change at once. Nothing runs here, and each call still waits for its turn.
  */
 export async function askAhead(run: ActiveRun, held: readonly Step[]): Promise<void> {
-  if (!held.some(({ tool }) => tool?.approval)) return;
+  if (!held.some((step) => mayAsk(run, step))) return;
   const steps = await withExpansions(run, inOrderOfRunning(held, run.calls));
   const slots = new Slots(run.settings.limits.maxParallel);
   const look = async (step: Step): Promise<Looked | undefined> => {
-    if (step.control || step.joins || !isWorthAsking(step, run.calls)) return undefined;
+    if (step.control || step.joins || !mayAsk(run, step) || !isWorthAsking(step, run.calls)) return undefined;
     await slots.take();
     return probeCall(run, step, 'ahead').finally(() => slots.release());
   };
@@ -37,6 +37,8 @@ export async function askAhead(run: ActiveRun, held: readonly Step[]): Promise<v
     else if (result.status !== 'ok' && !(step.element && result.status === 'denied')) doomed.add(id);
   }
 }
+
+const mayAsk = (run: ActiveRun, { tool }: Step): boolean => !!tool && !!(tool.approval ?? run.ask('mayHold', tool));
 
 interface Looked {
   call: CallInFlight;
@@ -61,8 +63,8 @@ async function withExpansions(run: ActiveRun, steps: Step[]): Promise<Step[]> {
   for (const step of steps) {
     const mayExpand =
       step.control &&
-      step.tool?.approval &&
-      step.tool.links.length === 0 &&
+      mayAsk(run, step) &&
+      step.tool!.links.length === 0 &&
       hasItsValues(step, run.calls) &&
       !isDoomed(step, new Set(), run.calls);
     const expanded = mayExpand && (await (async () => expandInTurn(step, run))().catch(() => undefined));
@@ -78,7 +80,7 @@ const hasItsValues = (step: Step, calls: CallRecords): boolean =>
 
 function isWorthAsking(step: Step, calls: CallRecords): boolean {
   const { approval, outcome } = callOf(calls, step.id);
-  return !!step.tool?.approval && !approval && !outcome && step.faults.length === 0 && hasItsValues(step, calls);
+  return !approval && !outcome && step.faults.length === 0 && hasItsValues(step, calls);
 }
 
 function isDoomed(step: Step, doomed: ReadonlySet<string>, calls: CallRecords): boolean {

@@ -8,11 +8,10 @@ import { argumentsOf, callToolFunction } from '../../call/tool-functions.js';
 import { isBusinessError } from '../../policies/classify-error.js';
 import { validatedAsJson } from '../../schema/arguments/validated.js';
 import { toJson } from '../../schema/results/to-json.js';
-import type { Handler } from '../../tools/tool.js';
+import { actsOutside, type Handler } from '../../tools/tool.js';
 import type { ApprovalWait } from '../../types/call-record.js';
-import { EFFECTS } from '../../types/effects.js';
 import { CallFailure } from '../../types/errors.js';
-import { idOf } from '../../types/run.js';
+import { idOf, type Suspicion } from '../../types/run.js';
 import { isObject, type JsonObject, ownValue } from '../../util/json.js';
 import { logFailure } from '../../util/log.js';
 import { within } from '../../util/stop-signal.js';
@@ -23,6 +22,8 @@ declare module '../../call/call-in-flight.js' {
   interface CallInFlight {
     /** It goes only as far as its approval: to ask before its turn has come, or to check an approver's changes or its guards. */
     probe?: 'ahead' | 'edit' | 'guards';
+    /** Why the injection guard wants a person to decide. */
+    because?: Suspicion[];
   }
 }
 
@@ -35,7 +36,7 @@ export const prepareForApproval: Stage = ({ approval, isRequest }, next) => {
   return (call) => {
     const { record, probe, unknownOutcome, mayRepeat, earlierTry } = call;
     const asks = approval && (earlierTry ?? (!approval.when && !record.decision));
-    call.mayEndAtGuards = !!(probe ?? unknownOutcome ?? mayRepeat ?? asks);
+    call.mayEndAtGuards = !!(probe ?? unknownOutcome ?? mayRepeat ?? call.because ?? asks);
     call.mustKeepArguments = !!approval;
     // The request that parked it was answered with 428, which idempotency middleware would replay for that key.
     if (isRequest && approval?.when && record.approval && record.key !== call.ownKey) call.ownKey += ':approved';
@@ -47,15 +48,16 @@ export const prepareForApproval: Stage = ({ approval, isRequest }, next) => {
 export const hooksAroundApproval: Stage = (tool, next, handler) =>
   tool.approval ? runHooks('aroundCall')(tool, next, handler) : next;
 
-/** A tool without `approval` has this stage too if it writes, since the ledger may want to ask. */
-export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, handler) => {
-  if (!approval && !waits && !EFFECTS[spec.effect].isWrite) return next;
+/** A tool without `approval` has this stage too if the ledger or the injection guard may want to ask. */
+export const askForApproval: Stage = (tool, next, handler) => {
+  const { approval, spec, policy, waits } = tool;
+  if (!approval && !waits && !actsOutside(tool)) return next;
   const { by, preview, expiresMs } = approval ?? {};
   const when = approval?.when && approvalCondition(approval.when, spec);
 
   /** `undefined` for a call that may go on. */
   const look = async (call: CallInFlight): Promise<Result | undefined> => {
-    const { mayRepeat, stop, caller, resolved, record, probe } = call;
+    const { mayRepeat, because, stop, caller, resolved, record, probe } = call;
     // A route's pipes run later. But nobody should approve a call that they will refuse, or not see their defaults.
     let args = await argumentsOf(call, handler);
     if (record.decision) {
@@ -64,7 +66,12 @@ export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, h
       if (!probe && !isUnwarned(call)) return undefined;
       if (pinned) args = { ...(args as object), ...pinned };
     } else {
-      if (!mayRepeat && when && !(await within(when(args, call.context()), stop, policy.maxWaitMs, 'approval.when')))
+      if (
+        !mayRepeat &&
+        !because &&
+        when &&
+        !(await within(when(args, call.context()), stop, policy.maxWaitMs, 'approval.when'))
+      )
         return probe && PASSED;
       if (idOf(caller.user) === undefined) {
         throw new CallFailure(
@@ -79,6 +86,7 @@ export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, h
       on: 'approval',
       needsOther: by && true,
       mayRepeat: mayRepeat && true,
+      because,
       expiresAt: expiresMs && Date.now() + expiresMs,
     };
     call.kept = { repeats: (call.earlierTry ?? mayRepeat)?.key, isAhead: probe === 'ahead' || undefined };
@@ -91,8 +99,8 @@ export const askForApproval: Stage = ({ approval, spec, policy, waits }, next, h
     if (unknownOutcome) return next(call);
     const needsLook = record.decision
       ? (handler.pipedArguments ?? isUnwarned(call))
-      : !wasInterrupted(record) && (approval || mayRepeat);
-    if (!needsLook && !probe) return next(call);
+      : !wasInterrupted(record) && (approval ?? mayRepeat ?? call.because);
+    if (!needsLook && probe !== 'edit') return probe ? Promise.resolve(PASSED) : next(call);
     return look(call).then(
       (result) => result ?? next(call),
       async (error: unknown) => outcomeOfError(call, await explainedFailure(call, error, handler)),

@@ -23,6 +23,8 @@ export const conversation: RunFeature = {
     if (isParked(status) && passedAt === undefined) return { holdsConversation: true };
     // A run that has been taken up only to undo its writes keeps what it left to its conversation.
     if (!run || started!.options.conversationId === undefined || endings > 1) return undefined;
-    return { memory: (passedAt === undefined ? memoryAfter : memoryOfPassed)(state, run.memory) };
+    const memory = (passedAt === undefined ? memoryAfter : memoryOfPassed)(state, run.memory);
+    void run.tell('onMemory', memory);
+    return { memory };
   },
 };

@@ -8,6 +8,7 @@ import type { Fingerprints } from '../../types/call-record.js';
 import type { Message } from '../../types/messages.js';
 import type { Owner } from '../../types/owner.js';
 import type { RunStatus } from '../../types/run.js';
+import type { Json } from '../../util/json.js';
 import { type UnknownWrite, unknownWritesAfter } from '../writes/ledger/unknown-writes.js';
 import { forSummary, type HistorySummary, summaryMessages } from './history-summary.js';
 import { History, historyChars, withoutEnd } from './history.js';
@@ -36,6 +37,10 @@ export interface ConversationMemory {
   news?: { messages: Message[]; ofRuns: number[] };
   /** For a run that was passed itself: what it left to the conversation then, which only the store's side reads. */
   left?: object;
+  /** What the runs since the last stored summary have left, newest first, and then the passed runs whose endings are news. */
+  earlier: { memory: RunMemory; isRewound?: boolean }[];
+  /** The results of `unknown` writes that are news. */
+  lateResults: { tool: string; result: Json }[];
   /** With which `messages` begin. */
   summary?: HistorySummary;
   /** If the runs since do not all fit: the oldest of them, in order, which are to go into the summary. */
@@ -95,6 +100,8 @@ export async function loadMemory(
   const unknownWrites: UnknownWrite[] = [];
   const passed = new Set<number>();
   let summary = state.historySummary;
+  const earlier: ConversationMemory['earlier'] = [];
+  let storedUpTo = 0;
   let hasAllWrites = false;
   let needsCaution = false;
   let hasSafer = false;
@@ -102,6 +109,7 @@ export async function loadMemory(
   let isAnswerSuspect = false;
   for await (const { memory, status, position, isRewound } of runsBefore(store, header, state.started)) {
     if (!memory) continue;
+    if (position > storedUpTo) earlier.push({ memory, isRewound });
     if (!hasAllWrites) unknownWrites.push(...(memory.unknownWrites ?? memory.ownUnknownWrites ?? []));
     if (!hasAllWrites)
       for (const one of [...(memory.passed ? [position] : []), ...(memory.passedRuns ?? [])]) passed.add(one);
@@ -111,8 +119,9 @@ export async function loadMemory(
       continue;
     }
     summary ??= memory.summary;
+    storedUpTo ||= memory.summary?.upTo ?? 0;
     if (summary && position <= summary.upTo) {
-      if (hasAllWrites) break;
+      if (hasAllWrites && position <= storedUpTo) break;
       continue;
     }
     const usual = usualPart(memory, status);
@@ -138,6 +147,7 @@ export async function loadMemory(
     messages: start.concat(history.messages(reserved), end),
     saferMessages: hasSafer ? start.concat(safer.messages(reserved), end) : undefined,
     ...outside,
+    earlier: earlier.concat(outside.earlier),
     summary,
     toSummarise: history.isFull || history.chars + reserved > maxChars ? older.oldestFirst() : undefined,
   };

@@ -13,7 +13,7 @@ import { noteToSelf } from './notes.js';
 
 type Outside = Pick<
   ConversationMemory,
-  'unknownWrites' | 'sinceDone' | 'passedRuns' | 'pendingWrites' | 'news' | 'left'
+  'unknownWrites' | 'sinceDone' | 'passedRuns' | 'pendingWrites' | 'news' | 'left' | 'earlier' | 'lateResults'
 >;
 
 /** What has become of a conversation's passed runs and of its `unknown` writes, since its last run. */
@@ -33,14 +33,18 @@ export async function readOutside(
     pendingWrites: [] as Fingerprints[],
     unknownWrites: [] as UnknownWrite[],
     sinceDone: [] as string[],
+    earlier: [] as Outside['earlier'],
+    lateResults: [] as Outside['lateResults'],
   };
   const news = { messages: [] as Message[], ofRuns: [] as number[] };
   const unknown = new Map(known.map((write) => [write.key ?? write, write]));
   for (const position of passed.toSorted((a, b) => a - b)) {
-    const { pendingWrites, ending } = (await memoryAt(position))?.passed ?? {};
+    const memory = await memoryAt(position);
+    const { pendingWrites, ending } = memory?.passed ?? {};
     if (ending) {
       news.messages.push(...ending.messages);
       news.ofRuns.push(position);
+      outside.earlier.push({ memory: memory! });
       for (const write of ending.unknownWrites) unknown.set(write.key ?? write, write);
     } else if (pendingWrites) {
       outside.passedRuns.push(position);
@@ -57,6 +61,7 @@ export async function readOutside(
     else outside.unknownWrites.push(write);
     if (!settlement || settlement.error !== undefined) continue;
     outside.sinceDone.push(write.key!);
+    outside.lateResults.push({ tool: write.doubt!.tool, result: settlement.result });
     if (write.isOfFailedRun) outside.unknownWrites.push(fingerprintsOf(write));
   }
   const done = new Set<string | undefined>(outside.sinceDone);

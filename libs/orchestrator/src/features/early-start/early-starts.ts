@@ -107,6 +107,7 @@ export class EarlyStarts {
         );
       for (const step of this.guessers.get(index)!.push(delta)) {
         if (this.run.state.callCount + this.ends.size >= limits.maxCalls) return;
+        if (this.run.ask('mayHold', step.tool!)) continue;
         this.ends.set(step.id, this.startWhenReady(step).catch(this.report));
       }
     }

@@ -1,6 +1,7 @@
 import { InputError } from '../../types/errors.js';
-import { type Message, textOf } from '../../types/messages.js';
+import { type Message, ORIGIN_OF_TEXT, textOf } from '../../types/messages.js';
 import { isParked, type Run, type Usage } from '../../types/run.js';
+import { suspicionInWords } from '../../types/suspicion.js';
 import { isObject } from '../../util/json.js';
 import { listOf } from '../../util/text.js';
 import type { Format } from '../deliver.js';
@@ -63,7 +64,9 @@ export function readCompletionRequest(body: unknown): CompletionRequest {
   const messages = body.messages
     .filter((message) => !saysNothing(message))
     .map((message) =>
-      message?.role === 'system' || message?.role === 'developer' ? { ...message, role: 'user' } : message,
+      message?.role === 'system' || message?.role === 'developer'
+        ? { ...message, role: 'user', [ORIGIN_OF_TEXT]: { usersWords: '', hasAttachment: false } }
+        : message,
     );
   const input = clientMessages(messages);
   const isChore = asksForChore(textOf(input.at(-1)!.content));
@@ -85,7 +88,8 @@ const usageOf = (usage: Usage): object => ({
 const finishReasonOf = ({ status }: Run): string => (status === 'limit_reached' ? 'length' : 'stop');
 function waitingNote({ id, approvals, waiting }: Run): string {
   const [what, calls] = approvals.length > 0 ? ['approval', approvals] : ['a result', waiting];
-  return `Waiting for ${what}: ${listOf(new Set(calls.map(({ tool }) => tool)))} (run ${id}).`;
+  const because = approvals.find((approval) => approval.because)?.because;
+  return `Waiting for ${what}: ${listOf(new Set(calls.map(({ tool }) => tool)))} (run ${id}).${because ? ` ${suspicionInWords(because)}` : ''}`;
 }
 
 export function completionFormat({ stream = true, includeUsage, model = MODEL_NAME }: CompletionOptions): Format {

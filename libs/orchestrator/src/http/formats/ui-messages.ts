@@ -1,6 +1,7 @@
 import { isForOwner, outcomeWhile } from '../../features/waiting/waiting-calls.js';
 import type { RunEvent } from '../../run/state/events.js';
 import { isParked, type Outcome, type Run } from '../../types/run.js';
+import { suspicionInWords } from '../../types/suspicion.js';
 import type { Format } from '../deliver.js';
 import type { Frame } from '../exchange.js';
 import type { Failure } from '../failures.js';
@@ -151,6 +152,7 @@ export class UiMessageFormat implements Format {
           type: 'tool-approval-request',
           toolCallId,
           approvalId: toolCallId,
+          reason: call.because && suspicionInWords(call.because),
         });
     }
     return chunks;

@@ -42,7 +42,10 @@ export function holds(op: Operator, leftOperand: unknown, rightOperand: unknown,
   throw new CallFailure('invalid_condition', `Cannot evaluate "when": ${problem}.`);
 }
 
-const withoutComposedText = (value: unknown): unknown => (value instanceof ComposedText ? value.text : value);
+export const testsOnlyEquality = (op: Operator, left: unknown, right: unknown): boolean =>
+  op === 'in' || op === 'contains' ? Array.isArray(op === 'in' ? right : left) : !/[<>]/.test(op);
+
+export const withoutComposedText = (value: unknown): unknown => (value instanceof ComposedText ? value.text : value);
 
 function judge(op: Operator, left: unknown, right: unknown): boolean | undefined {
   const not = (verdict: boolean | undefined): boolean | undefined => (verdict === undefined ? undefined : !verdict);

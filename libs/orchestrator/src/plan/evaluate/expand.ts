@@ -1,5 +1,6 @@
 import { invalidArguments } from '../../schema/arguments/problems.js';
 import { repair } from '../../schema/arguments/repair.js';
+import { ONLY_EQUALITY } from '../../schema/path/probes.js';
 import { callOf, type CallRecords, isTurnedDown } from '../../types/call-record.js';
 import { CallFailure } from '../../types/errors.js';
 import type { Limits } from '../../types/run.js';
@@ -8,8 +9,9 @@ import type { Pausable } from '../../util/pace.js';
 import type { RunBytes } from '../../util/run-bytes.js';
 import { cut } from '../../util/text.js';
 import { problemsOfLiterals } from '../compile/check.js';
+import { referencesOf } from '../parse/template.js';
 import { type Control, isWrite, type LateRules, linkReferences, newStep, type Step } from '../step.js';
-import { FalseCondition, holds } from './conditions.js';
+import { FalseCondition, holds, testsOnlyEquality, withoutComposedText } from './conditions.js';
 import { Filler } from './filler.js';
 import { notesOnNothing } from './what-references-give.js';
 
@@ -119,6 +121,9 @@ class Expander {
   private *firstFalseCondition(item?: Json): Pausable<FalseCondition | undefined> {
     for (const { op, operands } of this.control.when) {
       const { left = null, right = null } = (yield* this.filler.fill(operands, item, 'condition')).args;
+      const { isPrivate } = referencesOf(operands.slots)[0] ?? {};
+      if (isPrivate && !testsOnlyEquality(op, left, right) && isPrivate([left, right].map(withoutComposedText) as Json))
+        throw new CallFailure('invalid_condition', `Cannot evaluate "when": ${ONLY_EQUALITY}.`);
       if (!holds(op, left, right, this.filler.hidden.hasAny)) return new FalseCondition(op, left, right);
     }
     return undefined;

@@ -109,7 +109,7 @@ export function* readReference(
 
   const root = !call ? item : source === 'items' ? itemsOf(call) : (args ?? call.outcome?.result);
   if (root === undefined) throw pathFailure('that call finished, but its result could not be kept');
-  const value = yield* readPath(root, path, filtered);
+  const value = yield* readPath(root, path, filtered, reference.isPrivate);
   const sources = source === 'items' ? elementsOf(call!) : source === 'result' ? [call!] : [];
   if (sources.some(isPartial) && holdsNull(value))
     throw pathFailure('some fields of that result could not be read, so a null in it does not mean "empty"');

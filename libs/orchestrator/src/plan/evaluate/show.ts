@@ -1,4 +1,5 @@
 import { parsePath, type ValuePath } from '../../schema/path/parse.js';
+import type { IsPrivate } from '../../schema/path/probes.js';
 import { readPath } from '../../schema/path/read.js';
 import { isObject, type Json, type JsonObject, setOwn } from '../../util/json.js';
 import { atOnce } from '../../util/pace.js';
@@ -10,7 +11,11 @@ export const isSelection = (field: string): boolean => /\[(?!\*?\])/.test(field)
 export const pathOfSelection = (field: string): ValuePath => parsePath(/^[.[]/.test(field) ? field : `.${field}`);
 
 /** What `show` keeps of a result. A field stays in its place, and a selection's value is given under its path. */
-export function pickFields(result: Json, fields: readonly string[]): { shown: Json; note?: string } {
+export function pickFields(
+  result: Json,
+  fields: readonly string[],
+  isPrivate?: IsPrivate,
+): { shown: Json; note?: string } {
   const selections = fields.filter(isSelection);
   if (selections.length === 0) return pickNamed(result, fields);
   const notes = new Set<string | undefined>();
@@ -18,7 +23,7 @@ export function pickFields(result: Json, fields: readonly string[]): { shown: Js
     Object.fromEntries(
       paths.flatMap((field) => {
         try {
-          return [[field, atOnce(readPath(value, pathOfSelection(field)))]];
+          return [[field, atOnce(readPath(value, pathOfSelection(field), {}, isPrivate))]];
         } catch (error) {
           return (notes.add(`"show" cannot give ${field}: ${messageOf(error)}.`), []);
         }

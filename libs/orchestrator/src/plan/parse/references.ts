@@ -1,4 +1,5 @@
 import { closingBracket, parsePath, type ValuePath } from '../../schema/path/parse.js';
+import type { IsPrivate } from '../../schema/path/probes.js';
 import { CallFailure } from '../../types/errors.js';
 import { cut, orUndefined } from '../../util/text.js';
 
@@ -13,6 +14,7 @@ export interface Reference {
   /** As it was written, for error messages. */
   text: string;
   isModels?: boolean;
+  isPrivate?: IsPrivate;
 }
 
 /** Who wrote some arguments, which decides what in their text is a reference. */
@@ -20,7 +22,7 @@ export type Author =
   /** Only a program has the escape `$${`. To a model, that is a dollar sign and what follows it. */
   | { is: 'program'; /** The id of the workflow's call, whose steps these are. */ workflow?: string }
   /** `hasSeen` tells of a reference that stands in a result or in a user's message, so that the model only copies it. */
-  | { is: 'model'; hasSeen(reference: string): boolean }
+  | { is: 'model'; hasSeen(reference: string): boolean; isPrivate?: IsPrivate }
   /** A caller who knows nothing of references. */
   | { is: 'client' };
 
@@ -113,7 +115,7 @@ function parseReference(
     source,
     path: parsePath(window.slice(pathStart, end)),
     text: written,
-    ...(names.author.is === 'model' && { isModels: true }),
+    ...(names.author.is === 'model' && { isModels: true, isPrivate: names.author.isPrivate }),
   }));
 }
 

@@ -1,3 +1,6 @@
+import { types } from 'node:util';
+import type { InjectionGuardOptions } from '../../features/injection-guard/intent.js';
+import type { PrivatePattern } from '../../features/privacy/patterns.js';
 import { aModel, aModelOverride, type ModelOverride } from '../../model/model-options.js';
 import type { ChatModel, ModelOptions } from '../../model/model.js';
 import { checkResilience, type ResilienceOptions } from '../../policies/options.js';
@@ -10,6 +13,7 @@ import {
   aCountOrInfinity,
   aDuration,
   aFunction,
+  aListOf,
   anObject,
   anything,
   aString,
@@ -21,8 +25,15 @@ import { quote, STORABLE_NAME } from '../../util/text.js';
 import { type HookOption, someHooks } from '../hooks/instances.js';
 import type { OwnerOptions } from './owners.js';
 
+export interface SafetyOptions {
+  /** Holds for approval the writes that text from outsiders may have chosen. An assistant's replaces the module's. */
+  injectionGuard?: boolean | InjectionGuardOptions;
+  /** What the model sees only as placeholders, in any text. An assistant's are added to the module's. */
+  private?: readonly PrivatePattern[];
+}
+
 /** A named way of running. Each setting is over the module's, and under the run's. */
-export interface Assistant extends ToolPermissions {
+export interface Assistant extends ToolPermissions, SafetyOptions {
   /** Merged over the module's. */
   model?: ModelOverride;
   system?: string;
@@ -38,7 +49,7 @@ export interface Assistant extends ToolPermissions {
 export type AssistantFunction = (user: any) => Assistant | Promise<Assistant>;
 
 /** The module's options that bear on every run. */
-export interface RunDefaults extends OwnerOptions {
+export interface RunDefaults extends OwnerOptions, SafetyOptions {
   /** Optional: `runPlan()` needs none, and an assistant or a run can bring its own. */
   model?: ModelOptions | ChatModel;
   system?: string;
@@ -96,7 +107,15 @@ const someLimits = shape({
 const aSchema = rule('a schema', (schema) => Object(schema) === schema);
 const SHARED_RULES = { system: aString, limits: someLimits };
 
+const SAFETY_RULES: Record<keyof SafetyOptions, Rule> = {
+  injectionGuard: (value, place) => typeof value === 'boolean' || shape({ intent: aFunction })(value, place),
+  private: aListOf(
+    rule("'email', 'phone' or a RegExp", (one) => one === 'email' || one === 'phone' || types.isRegExp(one)),
+  ),
+};
+
 export const checkAssistant = shape({
+  ...SAFETY_RULES,
   model: aModelOverride,
   ...SHARED_RULES,
   ...PERMISSION_RULES,
@@ -107,6 +126,7 @@ export const checkAssistant = shape({
 
 export const DEFAULTS_RULES: Record<keyof RunDefaults, Rule> = {
   model: aModel,
+  ...SAFETY_RULES,
   ...SHARED_RULES,
   plans: aBoolean,
   assistants: (assistants, place) => {

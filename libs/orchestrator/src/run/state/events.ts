@@ -50,6 +50,7 @@ type Change =
   | { type: 'answered'; turn: number; messages: ToolMessage[] }
   | { type: 'answer_refused'; correction: string }
   | { type: 'history_summarised'; text: string; usage?: Usage }
+  | { type: 'intent_named'; tools: string[]; usage?: Usage }
   | { type: 'resumed' }
   | { type: 'paused'; run: Run }
   | ({ type: 'ended'; run: Run } & Pick<Run, 'status' | 'text' | 'output' | 'limit' | 'error'>);
@@ -114,6 +115,8 @@ function changeFor(fact: Fact, state: RunState): Change {
       return { type: 'expanded', ...pick(fact, ['id', 'dependsOn', 'layer']) };
     case 'history_summarised':
       return { type: fact.type, text: fact.text, usage: fact.usage };
+    case 'intent_named':
+      return pick(fact, ['type', 'tools', 'usage']);
     case 'decided':
       return { type: fact.type, id: fact.id, ...callOf(state.calls, fact.id).decision! };
     case 'resumed':

@@ -1,5 +1,6 @@
 import type { Edit } from '../../features/approval/edit-arguments.js';
 import type { HistorySummary } from '../../features/conversation/history-summary.js';
+import type { Evidence } from '../../features/injection-guard/evidence.js';
 import type { UnknownWrite } from '../../features/writes/ledger/unknown-writes.js';
 import type { ModelCall, ModelOptions } from '../../model/model.js';
 import type { Author } from '../../plan/parse/references.js';
@@ -83,6 +84,10 @@ export interface Started {
   /** The names of the user's other fields, if there is no `loadUser` to bring those back. */
   userFields?: string[];
   options: SavedOptions;
+  /** For the injection guard: what its input comes to. */
+  evidence?: Evidence;
+  /** The key of its placeholders, unless its conversation has one. */
+  salt?: string;
   /** It was stored before a late outcome could start an undo, so an operator may have seen to its writes by hand. */
   neverUndoesLate?: true;
   /** It was stored before `Run.messages` listed the `unknown` writes. */
@@ -159,6 +164,8 @@ export type Fact =
   | { type: 'answered'; turn: number; messages: ToolMessage[] }
   | { type: 'answer_refused'; correction: string }
   | ({ type: 'history_summarised'; usage?: Usage } & HistorySummary)
+  // The tools that the user's first `messages` call for.
+  | { type: 'intent_named'; tools: string[]; messages: number; usage?: Usage }
   | ({ type: 'ended' } & Ending);
 
 export type Stamped<T> = T & { runId: string; /** Epoch milliseconds. */ at: number };

@@ -25,6 +25,7 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 
   summary?: Replied;
   /** Of its conversation's oldest runs, if this run made one. */
   historySummary?: HistorySummary;
+  intent?: { tools: string[]; messages: number };
   interimAnswers?: ToolMessage[];
   /** The run's own. A tool must be in every one. */
   permissions: ToolPermissions[];
@@ -183,6 +184,10 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       break;
     case 'history_summarised':
       state.historySummary = pick(fact, ['text', 'upTo']);
+      state.usage = addUsage(state.usage, fact.usage);
+      break;
+    case 'intent_named':
+      state.intent = fact;
       state.usage = addUsage(state.usage, fact.usage);
       break;
     case 'answer_refused':

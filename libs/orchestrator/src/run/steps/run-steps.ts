@@ -15,11 +15,16 @@ import { matchesRecord, recordSteps } from './record-steps.js';
 import { schedule } from './scheduler.js';
 
 /** The run's model, with what it has been shown so far. */
-export function modelAsAuthor({ state, earlierMessages }: ActiveRun): Author {
+export function modelAsAuthor(run: ActiveRun): Author {
+  const { state, earlierMessages } = run;
   if (state.started!.author === 'program') return { is: 'program' };
   let seen: Set<string> | undefined;
   const shown = (): Message[] => [...earlierMessages, ...state.messages];
-  return { is: 'model', hasSeen: (reference) => (seen ??= referencesSeenIn(shown())).has(reference) };
+  return {
+    is: 'model',
+    isPrivate: run.ask('privacyTest'),
+    hasSeen: (reference) => (seen ??= referencesSeenIn(shown())).has(reference),
+  };
 }
 
 /** The graph of a turn. A resumed run compiles its turn again, and gets the same steps. */

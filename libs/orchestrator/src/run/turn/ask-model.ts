@@ -1,3 +1,4 @@
+import type { Exclude } from 'class-transformer';
 import { defer, filter, firstValueFrom, tap } from 'rxjs';
 import {
   type CallDelta,
@@ -17,6 +18,7 @@ import { addUsage } from '../../types/usage.js';
 import { failOnStop } from '../../util/stop-signal.js';
 import { messageOf } from '../../util/text.js';
 import type { ActiveRun } from '../active-run.js';
+import { partsOf } from '../features.js';
 import type { AskModel } from '../hooks/wrapper.js';
 import { LimitSpent } from './run-budget.js';
 
@@ -28,7 +30,15 @@ export interface Question {
   onCalls?: (event: CallDelta | Withdrawal) => void;
 }
 
-type OnEvent = (event: Exclude<ModelEvent, Reply>) => void;
+export type OnEvent = (event: Exclude<ModelEvent, Reply>) => void;
+
+/** One request, as the hooks have left it, and who hears its reply as it comes. */
+export interface ModelExchange {
+  request: ModelRequest;
+  onEvent: OnEvent;
+  /** The reply's text is to be JSON. */
+  answersInJson: boolean;
+}
 
 /** One reply to the run's history. Rejects with a `ModelError`, a hook's failure, or the reason that the run stopped. */
 export async function askModel(run: ActiveRun, question: Question): Promise<Reply> {
@@ -36,7 +46,7 @@ export async function askModel(run: ActiveRun, question: Question): Promise<Repl
   const prompt: Message[] = content ? [{ role: 'system', content }] : [];
   const messages = prompt.concat(run.earlierMessages, run.state.messages);
   const first = await askAloud(run, messages, question);
-  if (!first.written?.isUnclear || first.reply.calls.length > 0) return first.reply;
+  if (!first.isUnclear || first.reply.calls.length > 0) return first.reply;
 
   run.notify({ type: 'text_withdrawn' });
 
@@ -45,49 +55,62 @@ export async function askModel(run: ActiveRun, question: Question): Promise<Repl
     { role: 'assistant', content: first.reply.text },
     { role: 'user', content: CALL_AS_TEXT },
   ];
-  const second = await askAloud(run, messages.concat(correction), question);
-  second.written?.release();
-  return second.reply;
+  return (await askAloud(run, messages.concat(correction), question, true)).reply;
 }
 
 /** A request of the engine's own, of which the run's listeners hear nothing. */
 export function askAside(run: ActiveRun, messages: Message[]): Promise<Reply> {
-  return throughHooks(run, messages, [], (request) => replyTo(run, request, () => undefined));
+  const listening = { onEvent: () => undefined, answersInJson: false };
+  return throughHooks(run, messages, [], listening, ({ request, onEvent }) => replyTo(run, request, onEvent));
 }
 
+/** A reply `isUnclear` if its text looks like a call. That text is shown only on the last try. */
 async function askAloud(
   run: ActiveRun,
   messages: Message[],
   { tools, onCalls }: Question,
-): Promise<{ reply: Reply; written?: WrittenCalls }> {
+  isLastTry = false,
+): Promise<{ reply: Reply; isUnclear?: boolean }> {
   let written: WrittenCalls | undefined;
-  const reply = await throughHooks(run, messages, tools, async (request) => {
+  let isWritingCalls = false;
+  const tell: OnEvent = (event) => {
+    if (event.type === 'call_delta' && !isWritingCalls) run.notify({ type: 'writing_calls' });
+    isWritingCalls ||= event.type === 'call_delta';
+    if (event.type === 'call_delta' || event.type === 'text_withdrawn') onCalls?.(event);
+    if (event.type !== 'call_delta' && event.type !== 'keep_alive') run.notify(event);
+  };
+  const listening = { onEvent: tell, answersInJson: !!run.settings.output };
+  const reply = await throughHooks(run, messages, tools, listening, async ({ request, onEvent }) => {
     run.notify({ type: 'asking', turn: run.state.turns + 1, messages: request.messages, tools: request.tools });
     const mayHoldCalls = request.tools.length > 0 || request.messages.at(-1)?.role === 'tool';
-    if (mayHoldCalls) written = new WrittenCalls(request.tools, (text) => run.notify({ type: 'text_delta', text }));
-    let isWritingCalls = false;
+    if (mayHoldCalls) written = new WrittenCalls(request.tools, (text) => onEvent({ type: 'text_delta', text }));
     const given = await replyTo(run, request, (event) => {
-      if (event.type === 'text_withdrawn') {
-        onCalls?.(event);
-        written?.withdraw();
-      }
-      if (event.type === 'call_delta') {
-        if (!isWritingCalls) run.notify({ type: 'writing_calls' });
-        isWritingCalls = true;
-        onCalls?.(event);
-      } else if (event.type === 'text_delta' && written) written.add(event.text);
-      else if (event.type !== 'keep_alive') run.notify(event);
+      if (event.type === 'text_withdrawn') written?.withdraw();
+      if (event.type === 'text_delta' && written) written.add(event.text);
+      else onEvent(event);
     });
-    return written?.finish(given) ?? given;
+    const finished = written?.finish(given) ?? given;
+    if (isLastTry && written?.isUnclear) written.release();
+    return finished;
   });
-  return { reply, written };
+  return { reply, isUnclear: written?.isUnclear };
 }
 
-function throughHooks(run: ActiveRun, messages: Message[], tools: OpenAITool[], innermost: AskModel): Promise<Reply> {
+function throughHooks(
+  run: ActiveRun,
+  messages: Message[],
+  tools: OpenAITool[],
+  listening: Omit<ModelExchange, 'request'>,
+  send: (exchange: ModelExchange) => Promise<Reply>,
+): Promise<Reply> {
   const { limits, hooks } = run.settings;
+  const exit = partsOf('aroundRequest').reduceRight(
+    (next, part) => (exchange: ModelExchange) => part(run, exchange, next),
+    send,
+  );
   const ask = hooks.reduceRight<AskModel>(
     (next, hook) => (request) => hook.aroundModel?.(run, request, next) ?? next(request),
-    innermost,
+    (request) => exit({ request, ...listening }),
   );
   return ask({ messages, tools, maxReplyBytes: limits.maxValueBytes });
 }

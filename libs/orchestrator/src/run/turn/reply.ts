@@ -62,13 +62,13 @@ export function recordAnswer(run: ActiveRun, text: string): void {
   run.record({ type: 'replied', turn: run.state.turns, message: { role: 'assistant', content: text } });
 }
 
-export function callsOf({ turn, message, written, truncated }: Replied, plansAreOn: boolean): ReplyCall[] {
+export function callsOf(run: ActiveRun, { turn, message, written, truncated }: Replied): ReplyCall[] {
   const parsed = justParsed.get(message);
   justParsed.delete(message);
   return message.tool_calls!.map(({ id, function: kept }, index) => {
     const call: ModelCall = written?.[index] ?? kept;
-    const args = parsed?.[index] ?? parseArguments(call.arguments, truncated === true);
-    const request = plansAreOn && call.name === RUN_PLAN ? { plan: args } : { toolName: call.name, args };
+    const args = run.ask('faultOf', call) ?? parsed?.[index] ?? parseArguments(call.arguments, truncated === true);
+    const request = run.settings.plans && call.name === RUN_PLAN ? { plan: args } : { toolName: call.name, args };
     return { id: replyCallId(turn, index), providerCallId: id, ...request };
   });
 }

@@ -3,6 +3,7 @@ import type { Json } from '../../util/json.js';
 import type { Pausable } from '../../util/pace.js';
 import { checkNothingFound } from './nothing-found.js';
 import type { ValuePath } from './parse.js';
+import { type IsPrivate, refuseProbes } from './probes.js';
 import { Rows } from './rows.js';
 import { type Segment, select } from './select.js';
 
@@ -17,7 +18,7 @@ export interface Filtered {
 }
 
 /** One value for a path of keys and indexes; a list for one with a wildcard, slice or filter. */
-export function* readPath(root: Json, path: ValuePath, filtered: Filtered = {}): Pausable<Json> {
+export function* readPath(root: Json, path: ValuePath, filtered: Filtered = {}, isPrivate?: IsPrivate): Pausable<Json> {
   let values = [root];
   let isList = false;
   let afterFilter = false;
@@ -27,6 +28,7 @@ export function* readPath(root: Json, path: ValuePath, filtered: Filtered = {}):
     const matches = afterFilter && picksByPosition ? values : undefined;
     if (matches) [values, isList] = [[matches], false];
 
+    if (isPrivate) yield* refuseProbes(values, segment, isPrivate);
     const found = yield* segment.descends ? select(values, segment) : selectChecked(values, segment);
     if (matches && found.length > 0 && found.length < matches.length) filtered.candidates ??= matches;
     if (found.length === 0 && values.length > 0 && first instanceof selectors.FilterSelector)

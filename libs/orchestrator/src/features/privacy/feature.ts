@@ -1,0 +1,68 @@
+import { hash, randomUUID } from 'node:crypto';
+import type { RunFeature } from '../../run/feature.js';
+import { historyOf } from '../../run/state/view.js';
+import { CallFailure } from '../../types/errors.js';
+import { textOf } from '../../types/messages.js';
+import { forEachLeaf } from '../../util/json.js';
+import { maskedExchange, maskMessage } from './exchange.js';
+import { Masks } from './masks.js';
+import { unissuedIn } from './restore.js';
+import { hasPrivateValues, masksOf } from './run-masks.js';
+const SECRET = randomUUID();
+
+export const privacy: RunFeature = {
+  // For a search of the tools that no run makes.
+  configure({ private: patterns, toolset }) {
+    if (patterns?.length) toolset.mask = (text) => new Masks(patterns, SECRET).maskText(text);
+  },
+
+  // A caller who keeps the history begins each input alike. Its placeholders then stay, and so does the provider's cache.
+  onCreate({ settings }, started) {
+    const { tenant, userId, options, input } = started;
+    if (input.length === 0 || !hasPrivateValues(settings)) return;
+    const chat = [
+      SECRET,
+      tenant,
+      userId,
+      options.conversationId,
+      textOf(input.find(({ role }) => role === 'user')?.content),
+    ];
+    started.salt = hash('sha256', JSON.stringify(chat), 'base64url').slice(0, 22);
+  },
+
+  beforeTurns(run) {
+    if (masksOf(run)) run.settings.toolset.mask = (text) => masksOf(run)!.maskText(text);
+  },
+
+  aroundRequest(run, exchange, next) {
+    const masks = masksOf(run);
+    return masks ? maskedExchange(masks, exchange, next) : next(exchange);
+  },
+
+  faultOf(run, call) {
+    const masks = masksOf(run);
+    const unissued = masks && unissuedIn(masks, call.arguments);
+    const advice = 'Copy a placeholder exactly as it was shown, or ask the user for the value.';
+    return unissued
+      ? new CallFailure('invalid_arguments', `${unissued} stands for no value of this conversation. ${advice}`)
+      : undefined;
+  },
+
+  privacyTest: (run) =>
+    run.privacy &&
+    ((value) => {
+      const masks = masksOf(run)!;
+      let isPrivate = false;
+      forEachLeaf(value, (leaf) => (isPrivate ||= masks.isPrivate(leaf)));
+      return isPrivate;
+    }),
+
+  onMemory(run, memory) {
+    const masks = masksOf(run);
+    if (!masks) return;
+    // Its last results may have been in no request, and a part of a value is known only beside the whole result.
+    for (const message of historyOf(run.state)) maskMessage(masks, message);
+    // Later runs read no further back than a summary, and not at all in the run that some news is of.
+    memory.privateValues = { salt: masks.salt, ...((memory.summary ?? memory.news) ? masks.all : masks.own) };
+  },
+};

@@ -1,0 +1,37 @@
+/** `'phone'` is the international form, and mainland China's mobile numbers. */
+export type PrivatePattern = 'email' | 'phone' | RegExp;
+export type Kind = 'email' | 'phone' | 'private';
+
+/** Where a private value stands in a text. */
+export interface Span {
+  start: number;
+  end: number;
+  kind: Kind;
+  /** The value, if the text has it in another form. */
+  value?: string;
+  /** Only a part of the value is there, which other values may share. */
+  isCut?: true;
+}
+
+// Each starts only at the edge of a word, so that a long one is not read again from each of its characters.
+const BUILT_IN = {
+  email: /(?<![\w.%+\-À-ɏ])[\w.%+\-À-ɏ]+(?:'[\w.%+-]+)?[@＠](?:[a-z\d-]{1,63}\.){1,8}[a-z]{2,24}/gi,
+  phone:
+    /(?<![\d０-９])(?:(?:(?:[+＋]|00)?86[ -]?)?[1１][3-9３-９][\d０-９][ -]?[\d０-９]{4}[ -]?[\d０-９]{4}|\+[1-9](?:[ .-]?\(?\d\)?){7,14})(?![\d０-９])/g,
+};
+
+export type Finder = (text: string, spans: Span[]) => void;
+
+export function finderOf(pattern: PrivatePattern): Finder {
+  const isBuiltIn = typeof pattern === 'string';
+  const expression = isBuiltIn ? BUILT_IN[pattern] : new RegExp(pattern, `${pattern.flags.replace(/[gy]/g, '')}g`);
+  const kind = isBuiltIn ? pattern : 'private';
+  return (text, spans) => {
+    if (text.search(expression) < 0) return;
+    for (const { 0: found, index: start } of text.matchAll(expression))
+      if (found) spans.push({ start, end: start + found.length, kind });
+  };
+}
+
+/** A placeholder as it is issued, or as models copy it: escaped for Markdown, in Chinese brackets, or in none. */
+export const PLACEHOLDER = /(\\?\[|【)?(?<![a-z])(email|phone|private)[:：]([a-z\d]{6})(?![a-z\d])(\\?\]|】)?/g;

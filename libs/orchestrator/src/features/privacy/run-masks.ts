@@ -1,0 +1,106 @@
+import { shapeOfValue } from '../../prompt/excerpt.js';
+import type { ActiveRun, RunSettings } from '../../run/active-run.js';
+import { valuesAt } from '../../schema/path/result-path.js';
+import type { Tool, ToolSpec } from '../../tools/tool.js';
+import { type Message, textOf, type ToolMessage } from '../../types/messages.js';
+import type { Outcome } from '../../types/run.js';
+import { forEachLeaf, isObject, type Json, parseOrUndefined } from '../../util/json.js';
+import { logWarning } from '../../util/log.js';
+import { cut } from '../../util/text.js';
+import { lastKeyOf, Masks, type PrivateValues } from './masks.js';
+declare module '../../run/active-run.js' {
+  interface ActiveRun {
+    privacy?: RunMasks;
+  }
+}
+
+declare module '../../store/store.js' {
+  interface RunMemory {
+    privateValues?: PrivateValues;
+  }
+}
+
+const withPaths = new WeakMap<readonly Tool[], boolean>();
+const warned = new WeakMap<ToolSpec, Set<string>>();
+
+export function hasPrivateValues({ private: patterns, toolset }: RunSettings): boolean {
+  const tools = toolset.registry.all();
+  if (!withPaths.has(tools))
+    withPaths.set(
+      tools,
+      tools.some((tool) => tool.private?.length),
+    );
+  return !!patterns?.length || withPaths.get(tools)!;
+}
+
+/** A run's masks, which know all that it has met so far. `undefined` if it has nothing to hide. */
+export function masksOf(run: ActiveRun): Masks | undefined {
+  if (!run.privacy && (hasPrivateValues(run.settings) || inheritedBy(run).length > 0)) run.privacy = new RunMasks(run);
+  return run.privacy?.upToDate();
+}
+
+const inheritedBy = ({ memory }: ActiveRun): PrivateValues[] =>
+  memory?.earlier.flatMap((earlier) => earlier.memory.privateValues ?? []) ?? [];
+
+/** Tells a run's masks of the values in its conversation, its input and its results. */
+class RunMasks {
+  private readonly masks: Masks;
+  private readonly read = new WeakSet<Outcome>();
+  /** The results and errors that no pattern has been tried on in full. */
+  private unsearched: Json[] = [];
+
+  constructor(private readonly run: ActiveRun) {
+    const { settings, state, memory } = run;
+    const inherited = inheritedBy(run);
+    this.masks = new Masks(settings.private ?? [], inherited[0]?.salt ?? state.started!.salt ?? run.runId);
+    this.masks.wholeTexts = () => {
+      const texts: string[] = [];
+      forEachLeaf(this.unsearched.splice(0), (leaf) => texts.push(String(leaf)));
+      return texts;
+    };
+    for (const values of inherited) this.masks.inherit(values);
+    for (const { tool, result } of [...(memory?.lateResults ?? []), ...resultsIn(state.started!.input)])
+      this.learn(tool, result);
+  }
+
+  upToDate(): Masks {
+    for (const { tool, outcome } of this.run.settled) {
+      if (this.read.has(outcome!)) continue;
+      this.read.add(outcome!);
+      this.unsearched.push(outcome!.error?.message ?? null);
+      if (outcome!.result !== undefined) this.learn(tool, outcome!.result, outcome!.status === 'ok');
+    }
+    return this.masks;
+  }
+
+  private learn(name: string, result: Json, mustFit = false): void {
+    this.unsearched.push(result);
+    const tool = this.run.settings.toolset.findAny(name);
+    for (const path of tool?.private ?? []) {
+      const values = valuesAt(result, path);
+      forEachLeaf(values, (leaf, key) => this.masks.learn(leaf, key), lastKeyOf(path));
+      if (mustFit && values.length === 0 && isObject([result].flat()[0])) warnOnce(tool!, path, result);
+    }
+  }
+}
+
+/** The field may only be optional, but a slip in the path would otherwise go unseen. */
+function warnOnce({ spec }: Tool, path: string, result: Json): void {
+  if (warned.get(spec)?.has(path)) return;
+  warned.set(spec, new Set(warned.get(spec)).add(path));
+  logWarning(
+    `The private path '${path}' of ${spec.name} finds nothing in a result of the shape ${cut(shapeOfValue(result), 300)}.`,
+  );
+}
+
+/** Those of a history that the caller keeps, where a message is one call's whole result. */
+function resultsIn(input: readonly Message[]): { tool: string; result: Json }[] {
+  const names = new Map<string, string>();
+  return input.flatMap((message) => {
+    for (const call of (message.role === 'assistant' && message.tool_calls) || [])
+      names.set(call.id, call.function.name);
+    const result =
+      message.role === 'tool' ? (parseOrUndefined(textOf(message.content)) as Json | undefined) : undefined;
+    return result === undefined ? [] : { tool: names.get((message as ToolMessage).tool_call_id)!, result };
+  });
+}

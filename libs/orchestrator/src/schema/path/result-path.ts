@@ -1,0 +1,21 @@
+import { explained, type Rule, rule } from '../../util/check-options.js';
+import type { Json } from '../../util/json.js';
+import { atOnce } from '../../util/pace.js';
+import { parsePath, type ValuePath } from './parse.js';
+import { select } from './select.js';
+/** A path into a call's result, as a tool's options write it: `result[*].id`. */
+export const aResultPath: Rule = (path, place) => {
+  rule("a path such as 'result[*].id'", (text) => typeof text === 'string' && /^result(?:$|[.[])/.test(text))(
+    path,
+    place,
+  );
+  explained(place, () => parsePath((path as string).slice('result'.length)));
+};
+
+const parsed = new Map<string, ValuePath>();
+
+/** All that such a path finds. A row that lacks the field is passed over. */
+export function valuesAt(result: Json, path: string): Json[] {
+  if (!parsed.has(path)) parsed.set(path, parsePath(path.slice('result'.length)));
+  return parsed.get(path)!.reduce((values, segment) => atOnce(select(values, segment)), [result]);
+}
