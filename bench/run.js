@@ -4,6 +4,7 @@ import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { criticalPath } from './cases/critical-path.js';
 import { ENGINE } from './cases/engine.js';
+import { features } from './cases/features.js';
 import { interfaces } from './cases/interfaces.js';
 import { limits } from './cases/limits.js';
 import { requests } from './cases/requests.js';
@@ -14,7 +15,17 @@ import { chartOf, figure } from './support/chart.js';
 import { startMockModel } from './support/mock-model.js';
 import { OURS } from './support/race.js';
 
-const CASES = { ...SIDE_BY_SIDE, interfaces, requests, ...ENGINE, graphs: criticalPath, workers, soak, limits };
+const CASES = {
+  ...SIDE_BY_SIDE,
+  interfaces,
+  requests,
+  features,
+  ...ENGINE,
+  graphs: criticalPath,
+  workers,
+  soak,
+  limits,
+};
 // These print their own figures, and run only when they are named.
 const SCRIPTS = ['cluster', 'plans', 'routing', 'store'];
 const { values: options, positionals } = parseArgs({ allowPositionals: true, options: { chart: { type: 'string' } } });

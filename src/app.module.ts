@@ -1,5 +1,5 @@
 import { Module } from '@nestjs/common';
-import { OrchestratorModule } from 'nestjs-tool-orchestrator';
+import { type Assistant, OrchestratorModule } from 'nestjs-tool-orchestrator';
 import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { SAMPLE_PLANS } from './sample-plans.js';
@@ -19,6 +19,13 @@ const OFFERED = {
   tools: ['get_weather', 'search_help'],
 };
 
+/** It reads what strangers write, and can refund. */
+const TICKETS: Assistant = {
+  groups: ['tickets', 'orders', 'payments'],
+  injectionGuard: true,
+  private: ['phone', 'email'],
+};
+
 @Module({
   imports: [
     SettingsModule,
@@ -31,7 +38,7 @@ const OFFERED = {
         plans,
         system: SYSTEM,
         workflows: [COMPENSATE, EXCHANGE],
-        assistants: { default: OFFERED },
+        assistants: { default: OFFERED, tickets: TICKETS },
         store: databaseUrl ? postgresStore(databaseUrl) : sqliteStore(runStore),
         tenantOf: branchOf,
         loadUser: (id: string, { tenant }) => staff.find(id, tenant),
@@ -39,6 +46,7 @@ const OFFERED = {
       }),
       http: {
         guards: [SignInGuard],
+        assistants: ['default', 'tickets'],
         expose: true,
         plans: true,
         inspector: { allow: true, operator: (request) => request.user.role === 'supervisor', samples: SAMPLE_PLANS },

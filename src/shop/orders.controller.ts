@@ -34,7 +34,13 @@ export class OrdersController {
     return this.refunds.order(branch, orderId);
   }
 
-  @Tool({ name: 'refund_order', effect: 'idempotent-write', group: 'payments', approval: SUPERVISOR_APPROVAL })
+  @Tool({
+    name: 'refund_order',
+    effect: 'idempotent-write',
+    group: 'payments',
+    approval: SUPERVISOR_APPROVAL,
+    content: ['reason'],
+  })
   @Post(':orderId/refunds')
   @ApiOperation({ summary: 'Refund an order' })
   @UseGuards(MayRefundGuard)

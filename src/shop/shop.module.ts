@@ -11,6 +11,7 @@ import { ParcelsController } from './parcels.controller.js';
 import { QuestionsService } from './questions.service.js';
 import { RefundsService } from './refunds.service.js';
 import { StaffService } from './staff.service.js';
+import { TicketsService } from './tickets.service.js';
 import { WeatherService } from './weather.service.js';
 
 @Module({
@@ -23,6 +24,7 @@ import { WeatherService } from './weather.service.js';
     BankService,
     ExchangesService,
     QuestionsService,
+    TicketsService,
     { provide: APP_PIPE, useValue: new ValidationPipe({ transform: true, whitelist: true }) },
   ],
   exports: [StaffService],

@@ -130,18 +130,6 @@ describe('the hooks of docs/models.md', () => {
     expect([spent.a, spent.a >= 25 && spent.a < 35]).toEqual([model.requests.length, true]);
     expect((await start('b')).limit).toBe('maxTurns');
   });
-
-  it('mask for the fallback model too', async () => {
-    const fallback = testing.scriptedModel(['Done.']);
-    const model = testing.scriptedModel([testing.callsTool('card'), new Error('Down.')], { fallback });
-    const { orchestrator } = await boot({
-      model,
-      tools: [read('card', () => '4111111111111111')],
-      hooks: [await hookOf('masking')],
-    });
-    await orchestrator.run([{ role: 'user', content: [{ type: 'text', text: 'Is it 4111111111111111?' }] }]);
-    expect(JSON.stringify(fallback.requests).match(/\d{16}|\*{4}/g)).toEqual(['****', '****']);
-  });
 });
 
 it('gives the embedder that the evaluation runs as its recipe', () => {

@@ -176,6 +176,13 @@ describe('the commands', () => {
     expect([code, stdout]).toEqual([0, expect.stringMatching(/░.*ok, \d attempts[^]*fallback, 3 attempts/)]);
   });
 
+  it("demo holds the refund that a ticket asks for, and hides the customer's details", async () => {
+    const { stdout } = await command('demo', ['--injection']);
+    expect(stdout).toMatch(
+      /\[private:\w{6}\].*\[phone:\w{6}\][^]*refund_order .* is held .*not_requested.*orderId.*amount/,
+    );
+  });
+
   it('demo sends a coupon only if a late parcel is lost', async () => {
     const plan = readFileSync('src/plans/late-orders.json', 'utf8');
     const outputFor = async (phone) =>

@@ -23,7 +23,7 @@ export class Words {
 
   /** As whole words, whatever their case. Chinese has no spaces, so any part of it counts. */
   has(leaf: string | number): boolean {
-    if (this.numbers.has(asValue(leaf))) return true;
+    if (PLAIN_NUMBER.test(String(leaf))) return this.numbers.has(asValue(leaf));
     // People leave the scheme out of an address.
     const wanted = folded(String(leaf))
       .trim()

@@ -1,7 +1,6 @@
 import type { CallDelta, ReasoningDelta, Reply, TextDelta } from '../../model/model.js';
 import type { ModelExchange, OnEvent } from '../../run/turn/ask-model.js';
-import type { AssistantMessage, ContentPart, Message } from '../../types/messages.js';
-import { parseOrUndefined } from '../../util/json.js';
+import { maskMessage } from './mask-messages.js';
 import type { Masks } from './masks.js';
 import { restoreArguments, TextRestorer, Uncut, unissuedIn } from './restore.js';
 /** The one exit and the one entrance: no request leaves with a private value, and no reply comes in with a placeholder. */
@@ -43,27 +42,4 @@ export async function maskedExchange(
   for (const key of ['reasoning_delta', 'text_delta']) flush(key);
   const calls = reply.calls.map((call) => ({ ...call, arguments: restoreArguments(masks, call.arguments) }));
   return { ...reply, calls, text: new TextRestorer(masks, answersInJson).restore(reply.text) };
-}
-
-export function maskMessage(masks: Masks, message: Message): Message {
-  const mask = (text: string, isArguments = false): string =>
-    /^["[{]/.test(text) && parseOrUndefined(text) !== undefined
-      ? masks.maskJson(text, isArguments)
-      : masks.maskText(text);
-  const maskPart = (part: ContentPart): ContentPart =>
-    part.file?.filename
-      ? { ...part, file: { ...part.file, filename: mask(part.file.filename) } }
-      : { ...part, ...(part.text && { text: mask(part.text) }) };
-  const masked = { ...message } as AssistantMessage;
-  const { content, tool_calls: calls } = masked;
-  if (content) masked.content = Array.isArray(content) ? content.map(maskPart) : mask(content);
-  // Signed reasoning cannot be changed. It is never restored, and so needs no masking.
-  for (const field of ['reasoning', 'reasoning_content'] as const)
-    if (masked[field]) masked[field] = mask(masked[field]);
-  if (calls)
-    masked.tool_calls = calls.map((call) => ({
-      ...call,
-      function: { ...call.function, arguments: mask(call.function.arguments, true) },
-    }));
-  return masked;
 }

@@ -4,7 +4,8 @@ import { historyOf } from '../../run/state/view.js';
 import { CallFailure } from '../../types/errors.js';
 import { textOf } from '../../types/messages.js';
 import { forEachLeaf } from '../../util/json.js';
-import { maskedExchange, maskMessage } from './exchange.js';
+import { maskedExchange } from './exchange.js';
+import { maskMessage } from './mask-messages.js';
 import { Masks } from './masks.js';
 import { unissuedIn } from './restore.js';
 import { hasPrivateValues, masksOf } from './run-masks.js';
@@ -13,7 +14,7 @@ const SECRET = randomUUID();
 export const privacy: RunFeature = {
   // For a search of the tools that no run makes.
   configure({ private: patterns, toolset }) {
-    if (patterns?.length) toolset.mask = (text) => new Masks(patterns, SECRET).maskText(text);
+    if (patterns?.length) toolset.mask = (text) => new Masks(patterns, SECRET).mask(text);
   },
 
   // A caller who keeps the history begins each input alike. Its placeholders then stay, and so does the provider's cache.
@@ -31,7 +32,7 @@ export const privacy: RunFeature = {
   },
 
   beforeTurns(run) {
-    if (masksOf(run)) run.settings.toolset.mask = (text) => masksOf(run)!.maskText(text);
+    if (masksOf(run)) run.settings.toolset.mask = (text) => masksOf(run)!.mask(text);
   },
 
   aroundRequest(run, exchange, next) {
@@ -63,6 +64,6 @@ export const privacy: RunFeature = {
     // Its last results may have been in no request, and a part of a value is known only beside the whole result.
     for (const message of historyOf(run.state)) maskMessage(masks, message);
     // Later runs read no further back than a summary, and not at all in the run that some news is of.
-    memory.privateValues = { salt: masks.salt, ...((memory.summary ?? memory.news) ? masks.all : masks.own) };
+    memory.privateValues = masks.toLeave(!!(memory.summary ?? memory.news));
   },
 };

@@ -24,17 +24,20 @@ export class KnownValues {
   /** The lengths of the forms that start alike, longest first. */
   private readonly lengths = new Map<number, number[]>();
 
+  /** Those whose escaped and encoded forms have not been needed yet. */
+  private readonly plain: string[] = [];
+
   add(value: string): void {
     this.addForm(value, value);
-    const inJson = escaped(value);
-    if (inJson !== value) for (const form of [inJson, escaped(inJson)]) this.addForm(form, value);
-    this.addForm(encodeURIComponent(value.toWellFormed()), value);
+    this.plain.push(value);
   }
 
   find(text: string, spans: Span[]): void {
+    for (const value of text.includes('%') || text.includes('\\') ? this.plain.splice(0) : [])
+      for (const form of [escaped(value), escaped(escaped(value)), encodeURIComponent(value.toWellFormed())])
+        if (!this.forms.has(form)) this.addForm(form, value);
     if (this.forms.size === 0) return;
-    if (this.forms.has(text))
-      return void spans.push({ start: 0, end: text.length, kind: 'private', value: this.forms.get(text) });
+
     for (let start = 0; start < text.length - 1; start++) {
       for (const length of this.lengths.get(startAt(text, start)) ?? NONE) {
         const value = start + length <= text.length ? this.forms.get(text.slice(start, start + length)) : undefined;
@@ -46,7 +49,6 @@ export class KnownValues {
   }
 
   private addForm(form: string, value: string): void {
-    if (this.forms.has(form) && form !== value) return;
     this.forms.set(form, value);
     const lengths = this.lengths.get(startAt(form, 0)) ?? [];
     if (!lengths.includes(form.length))
@@ -60,11 +62,11 @@ export class KnownValues {
 const NONE: readonly number[] = [];
 
 /** The parts that are left of values where a long text was cut: a value's start before a `…`, or its end after one. */
-export function findCutValues(text: string, values: () => Iterable<[string, Kind]>, spans: Span[]): void {
+export function findCutValues(text: string, values: readonly [string, Kind][], spans: Span[]): void {
   for (let at = text.indexOf(CUT); at >= 0; at = text.indexOf(CUT, at + 1)) {
     const [before, after] = [text.slice(Math.max(0, at - LEAST_CHARS), at), text.slice(at + 1, at + 1 + LEAST_CHARS)];
     if (before.length < LEAST_CHARS && after.length < LEAST_CHARS) continue;
-    for (const [value, kind] of values()) {
+    for (const [value, kind] of values) {
       for (const kept of placesOf(before, value).map((place) => place + LEAST_CHARS))
         if (kept < value.length && text.endsWith(value.slice(0, kept), at))
           spans.push({ start: at - kept, end: at + 1, kind, value, isCut: true });

@@ -27,9 +27,12 @@ export function finderOf(pattern: PrivatePattern): Finder {
   const expression = isBuiltIn ? BUILT_IN[pattern] : new RegExp(pattern, `${pattern.flags.replace(/[gy]/g, '')}g`);
   const kind = isBuiltIn ? pattern : 'private';
   return (text, spans) => {
-    if (text.search(expression) < 0) return;
-    for (const { 0: found, index: start } of text.matchAll(expression))
-      if (found) spans.push({ start, end: start + found.length, kind });
+    if (pattern === 'email' && !text.includes('@') && !text.includes('＠')) return;
+    expression.lastIndex = 0;
+    for (let match = expression.exec(text); match; match = expression.exec(text)) {
+      if (match[0]) spans.push({ start: match.index, end: expression.lastIndex, kind });
+      else expression.lastIndex += text.codePointAt(match.index)! > 0xffff ? 2 : 1;
+    }
   };
 }
 

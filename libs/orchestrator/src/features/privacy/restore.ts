@@ -7,7 +7,7 @@ const TOKEN = new RegExp(
   'g',
 );
 /** What follows a placeholder that is the start of a host's name. */
-const REST_OF_HOST = /[\w-]{0,63}\.[a-z]{2}/y;
+const REST_OF_HOST = /[\w.-]{0,63}\.[a-z]{2}/y;
 
 const inJson = (value: string): string => JSON.stringify(value).slice(1, -1);
 

@@ -7,7 +7,8 @@ import type { Outcome } from '../../types/run.js';
 import { forEachLeaf, isObject, type Json, parseOrUndefined } from '../../util/json.js';
 import { logWarning } from '../../util/log.js';
 import { cut } from '../../util/text.js';
-import { lastKeyOf, Masks, type PrivateValues } from './masks.js';
+import { lastKeyOf } from './mask-messages.js';
+import { Masks, type PrivateValues } from './masks.js';
 declare module '../../run/active-run.js' {
   interface ActiveRun {
     privacy?: RunMasks;
