@@ -1,6 +1,6 @@
 import { CallInFlight, type CallScope, type Result } from '../call/call-in-flight.js';
 import { runCall, runStep } from '../call/stages.js';
-import type { ChatModel } from '../model/model.js';
+import type { ChatModel, Reply } from '../model/model.js';
 import type { Budget } from '../model/price.js';
 import type { ReplyGraph } from '../plan/compile/reply-graph.js';
 import type { Step } from '../plan/step.js';
@@ -23,6 +23,7 @@ import type { SafetyOptions } from './settings/options.js';
 import { eventFor, type Listener, type Notice } from './state/events.js';
 import { type Fact, stamp } from './state/facts.js';
 import { apply, type RunState } from './state/state.js';
+import type { ModelExchange, Question } from './turn/ask-model.js';
 import { RunBudget } from './turn/run-budget.js';
 
 const MOST_HEAVY_CALLS = 4;
@@ -162,7 +163,7 @@ export class ActiveRun implements HookedRun {
     this.record({ type: 'call_started', id, tool: toolName, key, token, process, startedAt, ...resolved });
   }
 
-  // Features reach the lists through these four, since the lists import the features.
+  // Features reach the lists through these five, since the lists import the features.
 
   runStep(step: Step, seat?: Seat, scope?: CallScope): Promise<Step[] | void> {
     return runStep(new CallInFlight(step, this, seat, scope));
@@ -181,6 +182,19 @@ export class ActiveRun implements HookedRun {
     for (const part of partsOf(name) as Function[])
       work = work ? work.then((isDone) => isDone !== false && part(this, ...args)) : part(this, ...args);
     return work;
+  }
+
+  /** Passes `subject` through each feature's part, of which the first is outermost, and then to `innermost`. */
+  around<Subject extends Question | ModelExchange>(
+    name: 'aroundAsk' | 'aroundRequest',
+    subject: Subject,
+    innermost: (subject: Subject) => Promise<Reply>,
+  ): Promise<Reply> {
+    const parts = partsOf(name) as Function[];
+    return parts.reduceRight<typeof innermost>(
+      (next, part) => (given: Subject) => part(this, given, next),
+      innermost,
+    )(subject);
   }
 
   ask<Name extends keyof RunQuestions>(

@@ -12,7 +12,6 @@ import { runContext } from '../util/run-context.js';
 import { untilStopped } from '../util/stop-signal.js';
 import type { ActiveRun } from './active-run.js';
 import { failed, limitReached, resultOf, stopped, unfinished } from './endings.js';
-import { partsOf } from './features.js';
 import { wrapIn } from './hooks/wrapper.js';
 import { reasonFor } from './run-stop.js';
 import type { Ending, Replied } from './state/facts.js';
@@ -98,10 +97,7 @@ async function converse(run: ActiveRun): Promise<Ending | undefined> {
 }
 
 function ask(run: ActiveRun, question: Question): Promise<Reply> {
-  return partsOf('aroundAsk').reduceRight(
-    (next, part) => (asked: Question) => part(run, asked, next),
-    (asked: Question) => askModel(run, asked),
-  )(question);
+  return run.around('aroundAsk', question, (asked) => askModel(run, asked));
 }
 
 async function takeTurn(run: ActiveRun): Promise<void> {

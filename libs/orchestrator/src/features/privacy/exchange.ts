@@ -9,7 +9,7 @@ export async function maskedExchange(
   { request, onEvent, answersInJson }: ModelExchange,
   next: (exchange: ModelExchange) => Promise<Reply>,
 ): Promise<Reply> {
-  const streams = new Map<string | number, { uncut: Uncut; pass(text: string): void }>();
+  const streams = new Map<string | number, { uncut: Uncut; pass: (text: string) => void }>();
   const open = (first: TextDelta | ReasoningDelta | CallDelta): ((text: string) => void) => {
     if (first.type !== 'call_delta') {
       const restorer = new TextRestorer(masks, answersInJson && first.type === 'text_delta');

@@ -18,7 +18,6 @@ import { addUsage } from '../../types/usage.js';
 import { failOnStop } from '../../util/stop-signal.js';
 import { messageOf } from '../../util/text.js';
 import type { ActiveRun } from '../active-run.js';
-import { partsOf } from '../features.js';
 import type { AskModel } from '../hooks/wrapper.js';
 import { LimitSpent } from './run-budget.js';
 
@@ -104,13 +103,9 @@ function throughHooks(
   send: (exchange: ModelExchange) => Promise<Reply>,
 ): Promise<Reply> {
   const { limits, hooks } = run.settings;
-  const exit = partsOf('aroundRequest').reduceRight(
-    (next, part) => (exchange: ModelExchange) => part(run, exchange, next),
-    send,
-  );
   const ask = hooks.reduceRight<AskModel>(
     (next, hook) => (request) => hook.aroundModel?.(run, request, next) ?? next(request),
-    (request) => exit({ request, ...listening }),
+    (request) => run.around('aroundRequest', { request, ...listening }, send),
   );
   return ask({ messages, tools, maxReplyBytes: limits.maxValueBytes });
 }
