@@ -12,3 +12,5 @@ await import('../features/retries/twins.spec.js');
 await import('../features/workflow/workflow-tries.spec.js');
 await import('../features/retention/retention.spec.js');
 await import('../http/chat-mishaps.spec.js');
+await import('../features/conversation/conversation-list.spec.js');
+await import('../features/steering/steering.spec.js');

@@ -1,4 +1,5 @@
 import * as atomic from './atomic.js';
+import * as child from './child.js';
 import { killAtEachCommit } from './kill.js';
 import * as waiting from './waiting.js';
 
@@ -21,6 +22,20 @@ export function itSurvivesKills(newPlace: () => any = () => undefined) {
         // Its token was saved, and nobody can know that its method was never entered.
         'write waiting, paid 0; undefined, shipped 0',
       ]),
+    );
+  }, 120_000);
+
+  it("makes a child's approved write once, through a kill at each commit", async () => {
+    const kinds = new Set();
+    for (const { index, run, entries } of await killAtEachCommit('child', await newPlace())) {
+      const effect = child.cases[index];
+      const paid =
+        effect === 'write' ? entries.length : new Set(entries.map(({ idempotencyKey }) => idempotencyKey)).size;
+      kinds.add(`${effect} ${run.status}, ${run.child.calls.map(({ status }) => status).join()}, paid ${paid}`);
+    }
+    const endings = ['ok, paid 1', 'unknown, paid 0', 'unknown, paid 1'];
+    expect(kinds).toEqual(
+      new Set([...endings.map((end) => `write completed, ${end}`), 'idempotent-write completed, ok, paid 1']),
     );
   }, 120_000);
 

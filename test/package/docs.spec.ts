@@ -6,6 +6,7 @@ import * as library from 'nestjs-tool-orchestrator';
 import * as testing from 'nestjs-tool-orchestrator/testing';
 import { from } from 'rxjs';
 import ts from 'typescript';
+import { MapStore } from '../../examples/map-store.js';
 import { boot, read } from '../support/boot.js';
 import { modelServer, responds } from '../support/model-server.js';
 import { sleep } from '../support/time.js';
@@ -99,11 +100,12 @@ it('shows a model and a store that keep their contracts', async () => {
       .baseURL;
   await load(snippetsOf('docs/extending.md').slice(1).join(''), {
     from,
+    MapStore,
     startMockGateway,
     it: (_name, test) => tests.push(test),
   });
   await Promise.all(tests.map((test) => test()));
-  expect(tests).toHaveLength(24);
+  expect(tests).toHaveLength(25);
 });
 
 describe('the hooks of docs/models.md', () => {

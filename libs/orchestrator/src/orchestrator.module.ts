@@ -3,9 +3,12 @@ import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
 import { Approvals } from './features/approval/approvals.js';
 import { Approvers } from './features/approval/approvers.js';
 import { Decisions } from './features/approval/decisions.js';
+import { ConversationList } from './features/conversation/conversation-list.js';
 import { Retention } from './features/retention/retention.js';
 import { RecentRequests } from './features/retries/recent-requests.js';
 import { StoredRequests } from './features/retries/stored-requests.js';
+import { Steering } from './features/steering/steering.js';
+import { SubAssistants } from './features/sub-assistant/sub-assistants.js';
 import { OutsideAnswers } from './features/waiting/outside-answers.js';
 import { Resumes } from './features/waiting/resumes.js';
 import { workflowChecker } from './features/workflow/compile.js';
@@ -151,6 +154,9 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     Decisions,
     Resumes,
     HandOver,
+    SubAssistants,
+    Steering,
+    ConversationList,
     NewRuns,
     OrchestratorService,
   ],

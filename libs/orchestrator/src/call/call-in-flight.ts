@@ -148,7 +148,7 @@ export class CallInFlight implements GuardedCall, HandledCall {
     const { name: tool, effect } = this.tool.spec;
     const { user, tenant } = this.caller;
     const { args, run, step } = this;
-    return (this.toolCall ??= { tool, effect, args, user, tenant, runId: run.runId, callId: step.id });
+    return (this.toolCall ??= { tool, effect, args, user, tenant, runId: run.state.id, callId: step.id });
   }
 
   /** What `@Ctx()` gives. */
@@ -168,7 +168,7 @@ export class CallInFlight implements GuardedCall, HandledCall {
       }
     };
     const attempt = Math.max(1, this.attempts);
-    const fields = { attempt, idempotencyKey, token, runId: run.runId, callId: step.id, user, tenant, progress };
+    const fields = { attempt, idempotencyKey, token, runId: run.state.id, callId: step.id, user, tenant, progress };
     return withLazyFields(fields, controller, scope);
   }
 

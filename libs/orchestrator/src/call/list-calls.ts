@@ -38,6 +38,7 @@ export function callMaker(records: CallRecords): (call: CallRecord) => Call {
     const { id, tool, args = {}, layer, endedAt = 0, startedAt = endedAt } = call;
     const shown = { id, tool, args, dependsOn: callIds(call.dependsOn), layer, startedAt, endedAt };
     const made: Call = Object.assign(shown, outcomeSoFar(call)!, pick(call, MARKS));
+    if (call.child) made.child = call.child.id;
     if (isUndone(call)) made.undone = true;
     if (EFFECTS[call.effect].isWrite && call.key !== undefined) made.idempotencyKey = call.key;
     return made;

@@ -68,7 +68,11 @@ export function outcomeOfError(call: CallInFlight, cause: unknown): Outcome {
   if (call.isWrite && call.hasSucceeded) return { status: 'ok', error, attempts };
   if (call.isWrite && call.failures.some(isForeignRefusal))
     return { status: 'failed', error, attempts, mayBePartial: true };
-  return { status: error.code === 'cancelled' && attempts === 0 ? 'skipped' : 'failed', error, attempts };
+  return {
+    status: /^(?:cancelled|interrupted)$/.test(error.code) && attempts === 0 ? 'skipped' : 'failed',
+    error,
+    attempts,
+  };
 }
 
 /** A hook that fails after its write may have undone it, as a transaction does whose COMMIT fails. */

@@ -4,6 +4,9 @@ import { askForApproval, hooksAroundApproval, prepareForApproval } from '../feat
 import { takeEarlyRead } from '../features/early-start/feature.js';
 import { guardAgainstInjection } from '../features/injection-guard/feature.js';
 import { takeTwinClaim } from '../features/retries/twins/take-claim.js';
+import { holdBackIfSteered, skipIfSteered } from '../features/steering/feature.js';
+import { reenterChild } from '../features/sub-assistant/feature.js';
+import { refuseRepeatInTree } from '../features/sub-assistant/repeats.js';
 import { awaitSettlement } from '../features/waiting/deferred.js';
 import { holdWhileWaiting } from '../features/waiting/feature.js';
 import { WAITING_STAGES } from '../features/waiting/kinds.js';
@@ -54,17 +57,20 @@ const RECOVERY_STAGES: RecoveryStage[] = [
   awaitSettlement, // of a deferred call that has handed its token on
   endTry, // makes an outcome of any error, and records nothing for a call that another process will take up
   takeEarlyRead,
+  reenterChild, // also after a stop, so that a child run can end in order
   refuseIfBlocked, // by a fault, a failed dependency or a stop
 ];
 
 /** For a call that can run. The list is composed once for each tool, and most stages leave themselves out of a tool that does not use them. */
 const STAGES: Stage[] = [
   runHooks('traceCall'),
+  skipIfSteered, // if the owner has added a message that the model has not seen
   resolveArguments, // fills in references, and repairs types
   takeTurnsIfLarge,
   giveOwnContext,
   validate,
   consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
+  refuseRepeatInTree, // of a write that a parent or a child run has made
   refuseIfInvalid,
   guardAgainstInjection, // notes why a person must decide, if an outsider may have chosen the call
   prepareForApproval,
@@ -85,6 +91,7 @@ const ATTEMPT_STAGES: AttemptStage[] = [
   withRateLimit,
   withConcurrency,
   withSharedRateLimit, // last of the waits: a slot in a period that has passed would not count
+  holdBackIfSteered, // again, since a message may have come during those waits
   journalAttempt, // saves a write's start before it begins, and notes how each attempt ends
   recogniseRefusals, // by `mapError` and exception filters
   // Here `enterMethod` calls the method, through its interceptors and pipes, under its timeout.
@@ -92,16 +99,22 @@ const ATTEMPT_STAGES: AttemptStage[] = [
 
 /** In the place of the last two lists, for a workflow's call. It has no method, and its steps are calls of their own. */
 const WORKFLOW_STAGES: Stage[] = [
+  skipIfSteered,
   resolveArguments,
   validate,
   consultLedger,
+  refuseRepeatInTree,
   refuseIfInvalid,
   guardAgainstInjection,
   hooksAroundApproval,
   takeTwinClaim,
   askForApproval,
   takeOverEarlierTry,
+  skipIfSteered,
 ];
+
+/** The same for a sub-assistant's call, which ends in its child run. */
+const CHILD_STAGES: Stage[] = [runHooks('traceCall'), skipIfSteered, resolveArguments, validate, refuseIfInvalid];
 
 const pipelines = new WeakMap<Tool, Pipeline>();
 
@@ -123,6 +136,7 @@ function compose(tool: Tool): Pipeline {
     const staged = stage(tool, next, handler);
     return staged === next ? next : paced(staged);
   };
+  if (tool.childRun) return CHILD_STAGES.reduceRight(around, tool.childRun.run);
   if (tool.workflow) return WORKFLOW_STAGES.reduceRight(around, async () => PASSED);
   const attempt = ATTEMPT_STAGES.reduceRight((next, stage) => stage(tool, next, handler), enterMethod(tool, handler));
   const conclude: Pipeline = (call) =>

@@ -7,7 +7,7 @@ import { StoreAccess, type StoredRun } from '../store/store-access.js';
 import { asDueRun } from '../store/store.js';
 import { RESERVED_NAME } from '../tools/options.js';
 import { ToolRegistry } from '../tools/registry.js';
-import { mayBeUndone } from '../types/call-record.js';
+import { allCallsOf, mayBeUndone } from '../types/call-record.js';
 import { ORCHESTRATOR_OPTIONS } from '../types/tokens.js';
 import { logWarning } from '../util/log.js';
 import { quote } from '../util/text.js';
@@ -28,12 +28,12 @@ export class HandOver {
   ) {}
 
   /** What the run needs that this replica lacks, if another may have it. */
-  lackingFor({ started, calls }: RunState): string | undefined {
+  lackingFor(state: RunState): string | undefined {
     if (!this.access.coordinator.isShared) return undefined;
-    const { assistant, permissions } = started!.options;
+    const { assistant, permissions } = state.started!.options;
     if (assistant !== undefined && !this.assistants.has(assistant)) return `the assistant ${quote(assistant)}`;
     // A step that has run may have to be undone, and its tool says how.
-    const needed = [...calls.values()].filter((call) => !call.outcome || mayBeUndone(call));
+    const needed = allCallsOf(state).filter((call) => !call.outcome || mayBeUndone(call));
     const lacking = [...needed.map(({ tool }) => tool), ...permissions.flatMap(({ tools = [] }) => tools)].find(
       (tool) => !this.registry.find(tool) && !RESERVED_NAME.test(tool),
     );

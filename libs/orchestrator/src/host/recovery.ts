@@ -57,7 +57,7 @@ export class Recovery implements OnApplicationBootstrap {
     const store = await this.access.store();
     coordinator.signals$.subscribe((signal) => {
       if (signal.type === 'cancel') this.claims.get(signal.id)?.stop.interrupt('cancelled');
-      if (signal.type === 'settle') void this.claims.get(signal.id)?.run?.mailbox?.read();
+      if (signal.type === 'settle') void this.claims.get(signal.id)?.run?.openMailbox().read();
     });
     // It beats on while shutdown waits for started writes. A store that is away is reported by whoever needs it.
     closed.addEventListener(
@@ -159,11 +159,13 @@ export class Recovery implements OnApplicationBootstrap {
 
   /** It also stops the runs that another process has cancelled, deleted or taken over. */
   private async renewLeases(store: RunStore): Promise<void> {
-    const held = this.claims.all().flatMap(({ lease, stop }) => (lease ? { lease, stop } : []));
+    const held = this.claims.all().flatMap(({ lease, stop, run }) => (lease ? { lease, stop, run } : []));
     const kept = new Map((await store.renew(held.map(({ lease }) => lease))).map((lease) => [lease.id, lease]));
-    for (const { lease, stop } of held) {
+    for (const { lease, stop, run } of held) {
       if (!kept.has(lease.id)) stop.interrupt('taken_over');
       else if (kept.get(lease.id)!.isCancelled) stop.interrupt('cancelled');
+      // A signal can be lost.
+      else if (kept.get(lease.id)!.settlements > (run?.mailbox?.count ?? 0)) void run?.openMailbox().read();
     }
   }
 

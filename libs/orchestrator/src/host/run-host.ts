@@ -11,6 +11,7 @@ import type { SharedValues } from '../store/shared-values.js';
 import { StoreAccess, type StoredRun } from '../store/store-access.js';
 import { asDueRun, type DueRun, type RunHeader } from '../store/store.js';
 import { StoredJournal } from '../store/stored-journal.js';
+import { allCallsOf } from '../types/call-record.js';
 import { OrchestratorError } from '../types/errors.js';
 import { isOpen, type Run } from '../types/run.js';
 import { pick } from '../util/json.js';
@@ -152,7 +153,7 @@ export class RunHost {
       for (const fact of facts) run.record(fact);
       run.bytes.take(state.bytes - bytesBefore);
       // A result that has come counts for more than an expiry or a cancel.
-      if ([...run.calls.values()].some(({ token }) => token)) await run.openMailbox().read();
+      if (allCallsOf(run).some(({ token }) => token)) await run.openMailbox().read();
       await run.tell('onResume');
       if (purpose.for === 'cancel' || lease.isCancelled) stop.interrupt('cancelled');
       if (purpose.for === 'deadline') stop.interrupt('deadline');

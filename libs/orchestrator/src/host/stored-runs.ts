@@ -8,6 +8,7 @@ import type { RunEvent } from '../run/state/events.js';
 import { toRun } from '../run/state/view.js';
 import { StoreAccess, type StoredRun } from '../store/store-access.js';
 import type { RunHeader } from '../store/store.js';
+import { CHILD_MARK, findCall } from '../types/call-record.js';
 import { RefusalError, RunError } from '../types/errors.js';
 import { isOwnedBy } from '../types/owner.js';
 import { type AnyUser, isOpen, type Run } from '../types/run.js';
@@ -32,6 +33,12 @@ export abstract class RunViewers {
 }
 
 const notFound = (id: unknown): RefusalError => new RefusalError('not_found', `Run not found: ${quote(String(id))}.`);
+
+/** A child run is stored inside its root. */
+function partsOfRunId(id: string): [rootId: string, thread?: string] {
+  const at = String(id).indexOf(CHILD_MARK);
+  return at < 0 ? [id] : [id.slice(0, at), id.slice(at + 1)];
+}
 
 /** What callers can do with stored runs. Its events share their values with the run. */
 @Injectable()
@@ -64,12 +71,23 @@ export class StoredRuns {
   }
 
   async get(id: string, user: AnyUser): Promise<Run> {
-    return toRun((await this.loadFor(id, this.owners.of(user))).state);
+    const [rootId, thread] = partsOfRunId(id);
+    const { state } = await this.loadFor(rootId, this.owners.of(user));
+    const found = thread === undefined ? state : findCall(state.calls, thread)?.child;
+    if (!found) throw notFound(id);
+    return toRun(found);
   }
 
   watch(id: string, user: AnyUser, after: number): Observable<RunEvent> {
-    return defer(() => this.headerFor(id, this.owners.of(user))).pipe(
-      concatMap((header) => this.follower.follow(header, after)),
+    const [rootId, thread] = partsOfRunId(id);
+    const own = (event: RunEvent): RunEvent[] =>
+      event.runId === id ? (event.seq! <= after ? [] : [event]) : event.type === 'child_event' ? own(event.event) : [];
+    return defer(() => this.headerFor(rootId, this.owners.of(user))).pipe(
+      concatMap((header) =>
+        thread === undefined
+          ? this.follower.follow(header, after)
+          : this.follower.follow(header, 0).pipe(concatMap(own)),
+      ),
     );
   }
 

@@ -19,7 +19,8 @@ type OfCall = { id: string; tool: string };
 
 export type ClientChange =
   | { type: 'started' | 'resumed' | 'writing_calls' | 'text_withdrawn' }
-  | { type: 'text_delta' | 'reasoning_delta'; text: string }
+  | { type: 'text_delta' | 'reasoning_delta' | 'message_added'; text: string }
+  | { type: 'child_event'; id: string; event: ClientEvent }
   | { type: 'replied'; turn: number; text: string; usage?: Usage }
   | ({ type: 'call_planned' } & Omit<
       PlannedCall,

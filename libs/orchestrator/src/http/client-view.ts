@@ -18,7 +18,7 @@ export function clientMessage({ code, message }: NonNullable<Run['error']>): str
 }
 
 // Every field that a client gets is named in this file, so that a new one is private until it is added.
-const RUN_FIELDS = ['id', 'tenant', 'assistant', 'status', 'text', 'output', 'unresolved', 'limit'] as const;
+const RUN_FIELDS = ['id', 'parent', 'tenant', 'assistant', 'status', 'text', 'output', 'unresolved', 'limit'] as const;
 const CALL_FIELDS = [
   'id',
   'step',
@@ -26,6 +26,7 @@ const CALL_FIELDS = [
   'workflow',
   'undoes',
   'undone',
+  'child',
   'added',
   'decision',
   'tool',
@@ -48,6 +49,7 @@ const PUBLIC_FIELDS: FieldsByType = {
   paused: [],
   ended: [],
   text_delta: ['text'],
+  message_added: ['text'],
   replied: ['turn'],
   call_planned: [
     'id',
@@ -137,6 +139,11 @@ export function messagesView(messages: readonly Message[], expose: boolean): obj
 
 /** An event as the HTTP routes show it, for a gateway of your own. `undefined` for one that stays on the server. */
 export function clientView(event: RunEvent, { expose = false } = {}): ClientEvent | undefined {
+  if (event.type === 'child_event') {
+    // A child's text is its call's result.
+    const inner = expose || 'id' in event.event ? clientView(event.event, { expose }) : undefined;
+    return inner && { ...pick(event, ['type', 'runId', 'at', 'id']), event: inner };
+  }
   const [always, exposed] = [PUBLIC_FIELDS[event.type], expose ? EXPOSED_FIELDS[event.type] : undefined];
   if (!always && !exposed) return undefined;
   const fields = ['type', 'runId', 'at', ...(always ?? []), ...(exposed ?? [])] as (keyof RunEvent)[];

@@ -67,7 +67,7 @@ export class ClientRoutes extends Routes {
     const { request, expose } = context;
     const asked = readUiRequest(
       request.body,
-      { expose, isWrite: (name) => this.isWrite(name) },
+      { expose, isWrite: (name) => this.isWrite(name), isClients: (name) => !!this.registry.find(name)?.client },
       context.options.conversationId,
     );
     const [resetStep, mayResume] = ['resetStep', 'resume'].map(
@@ -102,7 +102,8 @@ export class ClientRoutes extends Routes {
   @Route(Get, 'chat/:id/stream', "Follow a chat's running answer, for useChat's resume")
   async resumeChat(context: RouteContext): Promise<void> {
     const { user, expose, exchange } = context;
-    const id = await runningInChat(this.access, context.asker, context.id);
+    // The run that `GET /chat/:id` found going may have ended since, and the client still lacks its answer.
+    const id = context.query('runId') ?? (await runningInChat(this.access, context.asker, context.id));
     if (id) await context.deliver(this.stored.watch(id, user, 0), new UiMessageFormat({ expose, namesMessage: true }));
     else exchange.send(HttpStatus.NO_CONTENT, undefined);
   }

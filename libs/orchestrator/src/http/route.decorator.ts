@@ -1,4 +1,5 @@
 import { applyDecorators, Inject, Req, Res, SetMetadata } from '@nestjs/common';
+import { Conversations } from '../features/conversation/conversations.js';
 import { Resumes } from '../features/waiting/resumes.js';
 import { NewRuns } from '../host/new-runs.js';
 import { StoredRuns } from '../host/stored-runs.js';
@@ -19,6 +20,7 @@ export abstract class Routes {
   @Inject() protected readonly factory!: RunFactory;
   @Inject() protected readonly newRuns!: NewRuns;
   @Inject() protected readonly stored!: StoredRuns;
+  @Inject() protected readonly conversations!: Conversations;
   @Inject() protected readonly resumes!: Resumes;
 
   /** Throws if none of these routes can be served. */

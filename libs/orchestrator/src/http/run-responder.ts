@@ -11,6 +11,7 @@ import type { Twin } from '../run/state/facts.js';
 import { StoreAccess } from '../store/store-access.js';
 import { InputError, RefusalError } from '../types/errors.js';
 import { ORCHESTRATOR_OPTIONS } from '../types/tokens.js';
+import { isObject } from '../util/json.js';
 import { StopSignal, within } from '../util/stop-signal.js';
 import { orUndefined } from '../util/text.js';
 import { ClientAssistants } from './client-assistants.js';
@@ -46,6 +47,11 @@ export class RouteContext {
     if (value !== undefined && typeof value !== 'string')
       throw new InputError(`"${name}" must be given once, as text.`);
     return value || undefined;
+  }
+
+  /** A field of the body. */
+  field(name: string): unknown {
+    return isObject(this.request.body) ? this.request.body[name] : undefined;
   }
 
   get expose(): boolean {

@@ -1,4 +1,5 @@
-import { Get, HttpStatus, Post } from '@nestjs/common';
+import { Get, HttpStatus, Inject, Post } from '@nestjs/common';
+import { Steering } from '../features/steering/steering.js';
 import { isTooDeep } from '../schema/arguments/parse-arguments.js';
 import { toInfo } from '../tools/registry.js';
 import { InputError } from '../types/errors.js';
@@ -7,6 +8,8 @@ import { readRunRequest } from './run-request.js';
 import type { RouteContext } from './run-responder.js';
 
 export class RunRoutes extends Routes {
+  @Inject() private readonly steering!: Steering;
+
   @Route(Post, 'runs', 'Ask the assistant', {
     input: { oneOf: [TEXT, OBJECTS] },
     assistant: TEXT,
@@ -25,6 +28,12 @@ export class RunRoutes extends Routes {
     // A background run's answer is its id, which is given at once, so the same body again is a new request.
     const task = { input, client: { ...client, twin: undefined } };
     context.json(await this.newRuns.runInBackground(task, options), HttpStatus.ACCEPTED);
+  }
+
+  @Route(Post, 'runs/:id/messages', 'Steer a run that is going', { text: TEXT })
+  async steer(context: RouteContext): Promise<void> {
+    await this.steering.steer(context.id, context.field('text'), context.user);
+    context.exchange.send(HttpStatus.NO_CONTENT, undefined);
   }
 
   @Route(Get, 'tools', "List the caller's tools")

@@ -1,19 +1,20 @@
-import { Get, HttpStatus, Inject, Post } from '@nestjs/common';
+import { Delete, Get, HttpStatus, Inject, Patch, Post } from '@nestjs/common';
 import { Approvals } from '../features/approval/approvals.js';
-import { Conversations } from '../features/conversation/conversations.js';
+import { ConversationList } from '../features/conversation/conversation-list.js';
 import { RunLists } from '../host/run-lists.js';
 import { InputError, RefusalError } from '../types/errors.js';
 import { isOpen } from '../types/run.js';
 import { messagesView, runView } from './client-view.js';
 import { runFormat } from './formats/run-events.js';
-import { OBJECTS, Route, Routes } from './route.decorator.js';
+import { uiMessagesOf } from './formats/ui-history.js';
+import { OBJECTS, Route, Routes, TEXT } from './route.decorator.js';
 import type { RouteContext } from './run-responder.js';
 
 /** These routes always exist, since with `forRootAsync` the store is known only after they are made. */
 export class StoreRoutes extends Routes {
   @Inject() private readonly lists!: RunLists;
   @Inject() private readonly approvalLists!: Approvals;
-  @Inject() private readonly conversations!: Conversations;
+  @Inject() private readonly conversationList!: ConversationList;
 
   override check(): void {
     if (!this.access.isConfigured)
@@ -71,6 +72,41 @@ export class StoreRoutes extends Routes {
   async decisions(context: RouteContext): Promise<void> {
     const { entries, next } = await this.approvalLists.decisionsOf(context.asker, context.query('before'));
     context.json({ decisions: entries, next });
+  }
+
+  @Route(Get, 'conversations', "List the caller's conversations")
+  async listConversations(context: RouteContext): Promise<void> {
+    const limit = context.query('limit');
+    if (limit !== undefined && !/^[1-9]\d{0,2}$/.test(limit))
+      throw new InputError('"limit" must be a whole number from 1 to 999.');
+    const { entries, next } = await this.conversationList.page(context.user, {
+      limit: Number(limit) || undefined,
+      before: context.query('before'),
+    });
+    context.json({ conversations: entries, next });
+  }
+
+  @Route(Patch, 'conversations/:id', 'Rename a conversation', { title: TEXT })
+  async renameConversation(context: RouteContext): Promise<void> {
+    await this.conversationList.rename(context.id, context.field('title'), context.user);
+    context.exchange.send(HttpStatus.NO_CONTENT, undefined);
+  }
+
+  @Route(Delete, 'conversations/:id', 'Delete a conversation')
+  async deleteConversation(context: RouteContext): Promise<void> {
+    await this.conversationList.delete(context.id, context.user);
+    context.exchange.send(HttpStatus.NO_CONTENT, undefined);
+  }
+
+  @Route(Get, 'chat/:id', "Read a conversation as useChat's messages")
+  async chat(context: RouteContext): Promise<void> {
+    const messages: object[] = [];
+    let runId: string | undefined;
+    for await (const state of this.conversations.statesOf(context.id, context.user)) {
+      messages.push(...uiMessagesOf(state, context.expose));
+      if (state.status === 'running') runId = state.id;
+    }
+    context.json({ messages, runId });
   }
 
   @Route(Get, 'conversations/:id', 'Read a conversation')

@@ -1,3 +1,4 @@
+import { aSubAssistant, type SubAssistant } from '../features/sub-assistant/sub-assistants.js';
 import { type CapacityOptions, checkCapacity } from '../host/capacity.js';
 import { CONNECTION_RULES } from '../model/model-options.js';
 import type { Plan } from '../plan/parse/syntax.js';
@@ -33,6 +34,8 @@ export interface Workflow extends Pick<
 
 export interface OrchestratorOptions extends RunDefaults, SignInOptions {
   workflows?: readonly Workflow[];
+  /** Assistants that others can call as tools. */
+  subAssistants?: readonly SubAssistant[];
   /** How the tools of a large catalogue are chosen for each request. */
   routing?: RoutingOptions;
   /** How many runs this process takes on. */
@@ -49,6 +52,7 @@ export const checkModuleOptions = shape({
   ...DEFAULTS_RULES,
   routing: routingRule(CONNECTION_RULES),
   workflows: aListOf(rule('a workflow, with a name and a plan', (workflow) => workflow?.plan !== undefined)),
+  subAssistants: aListOf(aSubAssistant),
   store: aStore,
   capacity: checkCapacity,
   signIn: aFunction,

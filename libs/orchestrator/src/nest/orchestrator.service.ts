@@ -1,8 +1,10 @@
 import { Injectable } from '@nestjs/common';
-import type { Observable } from 'rxjs';
+import { map, type Observable } from 'rxjs';
 import { Approvals } from '../features/approval/approvals.js';
+import { ConversationList } from '../features/conversation/conversation-list.js';
 import { type Conversation, Conversations } from '../features/conversation/conversations.js';
 import { Retention, type RunAges } from '../features/retention/retention.js';
+import { Steering } from '../features/steering/steering.js';
 import { OutsideAnswers } from '../features/waiting/outside-answers.js';
 import { type ResumeOptions, Resumes } from '../features/waiting/resumes.js';
 import { callsInDoubtOfAll } from '../features/writes/unknown-calls.js';
@@ -14,11 +16,11 @@ import { RunFactory } from '../run/run-factory.js';
 import { toMessages } from '../run/settings/input.js';
 import { checkRunOptions, type RunOptions } from '../run/settings/options.js';
 import { Owners, type Tenant } from '../run/settings/owners.js';
-import type { RunEvent } from '../run/state/events.js';
+import { innermost, type RunEvent } from '../run/state/events.js';
 import type { ResultSchema } from '../schema/read-schema.js';
 import type { OutputOf } from '../schema/results/output-schema.js';
 import { StoreAccess } from '../store/store-access.js';
-import type { PendingApproval, RunSummary } from '../types/lists.js';
+import type { ConversationSummary, PendingApproval, RunSummary } from '../types/lists.js';
 import type { RunInput } from '../types/messages.js';
 import type { CallAnswer, Run, RunUser, UnknownCall } from '../types/run.js';
 import { isolated } from './isolated-events.js';
@@ -41,8 +43,10 @@ export class OrchestratorService {
     private readonly approvals: Approvals,
     private readonly lists: RunLists,
     private readonly conversations: Conversations,
+    private readonly conversationList: ConversationList,
+    private readonly steering: Steering,
   ) {
-    this.events$ = isolated(factory.events$);
+    this.events$ = isolated(factory.events$.pipe(map(innermost)));
   }
 
   /** Resolves when the run is `completed`, `limit_reached`, `awaiting_approval` or `waiting`. Otherwise rejects with a `RunError`. */
@@ -122,6 +126,11 @@ export class OrchestratorService {
     return this.stored.cancel(id, user);
   }
 
+  /** Adds the owner's message to a run that is going. Once it resolves, no write starts until the model has seen the message. */
+  steer(id: string, text: string, { user }: AsUser): Promise<void> {
+    return this.steering.steer(id, text, user);
+  }
+
   /** The calls that this user can decide on, oldest first. Default `limit`: 1,000. */
   async listApprovals({ user, limit }: AsUser & { limit?: number }): Promise<PendingApproval[]> {
     return this.approvals.listFor(this.owners.of(user), limit);
@@ -130,6 +139,24 @@ export class OrchestratorService {
   /** The user's own latest runs, newest first. */
   async listRuns({ user, limit, before }: AsUser & Pick<RunQuery, 'limit' | 'before'>): Promise<RunSummary[]> {
     return (await this.lists.runsOf(this.owners.of(user), { limit, before })).entries;
+  }
+
+  /** Latest first. Default `limit`: 50. `before` is the id of a conversation. */
+  async listConversations({
+    user,
+    limit,
+    before,
+  }: AsUser & { limit?: number; before?: string }): Promise<ConversationSummary[]> {
+    return (await this.conversationList.page(user, { limit, before })).entries;
+  }
+
+  renameConversation(id: string, title: string, { user }: AsUser): Promise<void> {
+    return this.conversationList.rename(id, title, user);
+  }
+
+  /** Cancels its open runs, and deletes all its runs but those with an `unknown` write, which no longer belong to it. */
+  deleteConversation(id: string, { user }: AsUser): Promise<void> {
+    return this.conversationList.delete(id, user);
   }
 
   getConversation(id: string, { user }: AsUser): Promise<Conversation> {

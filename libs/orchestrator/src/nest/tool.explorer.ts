@@ -1,5 +1,6 @@
 import { Inject, Injectable, type OnApplicationBootstrap, type OnModuleInit, type Type } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
+import { SubAssistants } from '../features/sub-assistant/sub-assistants.js';
 import { Assistants } from '../run/settings/assistants.js';
 import { checkClassRulesAreSeen } from '../schema/results/class-rules.js';
 import { ToolRegistry } from '../tools/registry.js';
@@ -31,6 +32,7 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
     private readonly requestTools: RequestTools,
     private readonly dispatcher: Dispatcher,
     private readonly assistants: Assistants,
+    private readonly subAssistants: SubAssistants,
     private readonly contexts: CallContexts,
     @Inject(ORCHESTRATOR_OPTIONS) private readonly options: Pick<OrchestratorOptions, 'workflows' | 'store'>,
   ) {}
@@ -63,6 +65,7 @@ export class ToolExplorer implements OnModuleInit, OnApplicationBootstrap {
     const { store } = this.options;
     const anyRequest = this.routes[0] ?? this.resolvers[0];
     if (anyRequest) this.dispatcher.finishBoot(anyRequest.origin, !!store && store.coordinator?.role !== 'api');
+    this.subAssistants.register();
     this.registry.finishBoot();
     await this.assistants.check();
   }

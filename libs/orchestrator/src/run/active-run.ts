@@ -1,5 +1,6 @@
 import { CallInFlight, type CallScope, type Result } from '../call/call-in-flight.js';
 import { runCall, runStep } from '../call/stages.js';
+import type { ModelOverride } from '../model/model-options.js';
 import type { ChatModel, Reply } from '../model/model.js';
 import type { Budget } from '../model/price.js';
 import type { ReplyGraph } from '../plan/compile/reply-graph.js';
@@ -41,6 +42,8 @@ export interface RunSettings extends SafetyOptions {
   /** For a function of the user's. */
   maxWaitMs: number;
   hasModel: boolean;
+  /** The one that was given to this very run. */
+  ownModel?: ModelOverride;
   /** Only the inspector reads them. */
   keepsTraces: boolean;
   /** Outermost first. */
@@ -83,6 +86,9 @@ export class ActiveRun implements HookedRun {
   traceCall: Hook['traceCall'];
 
   readonly aroundCall: Hook['aroundCall'];
+  /** The run that has the journal, the mailbox and the lease: this one, or that of which it is a descendant. */
+  readonly root: ActiveRun;
+  /** The root's id. A child's own is `state.id`. */
   readonly runId: string;
   readonly calls: CallRecords;
   /** Those of `calls` that have an outcome, in the order that they got it. */
@@ -101,15 +107,17 @@ export class ActiveRun implements HookedRun {
     readonly settings: RunSettings,
     readonly stop: RunStop,
     readonly audience: Audience,
+    readonly parent?: ActiveRun,
   ) {
-    this.runId = state.id;
+    this.root = parent?.root ?? this;
+    this.runId = this.root.state.id;
     this.calls = state.calls;
     this.settled = state.settled;
-    this.bytes = new RunBytes(state.bytes, settings.limits.maxRunBytes);
+    this.bytes = parent?.bytes ?? new RunBytes(state.bytes, settings.limits.maxRunBytes);
     this.caller = settings.caller;
-    this.userKey = ownerKey(ownerOf(settings.caller)) ?? state.id;
+    this.userKey = ownerKey(ownerOf(settings.caller)) ?? this.runId;
     this.maxValueBytes = settings.limits.maxValueBytes;
-    this.journal = new UnsavedJournal(audience.emit);
+    this.journal = parent?.journal ?? new UnsavedJournal(audience.emit);
     this.traceCall = asOne(settings.hooks, 'traceCall');
     this.aroundCall = asOne(settings.hooks, 'aroundCall');
   }
@@ -133,7 +141,16 @@ export class ActiveRun implements HookedRun {
     return (this.builtModel ??= this.settings.buildModel(this.calls, this.budget));
   }
 
+  /** From now on, what this run spends counts against the other's limits too. */
+  spendWithin(outer: ActiveRun): void {
+    const { limits } = this.settings;
+    for (const name of ['maxCost', 'maxTokens'] as const)
+      limits[name] = Math.min(limits[name], outer.settings.limits[name]);
+    [this.budget.outer, this.builtModel] = [outer.budget, undefined];
+  }
+
   openMailbox(): Mailbox {
+    this.parent?.openMailbox();
     return (this.mailbox ??= new Mailbox(this));
   }
 
@@ -147,13 +164,18 @@ export class ActiveRun implements HookedRun {
     )
       fact = this.budget.withUsage(fact);
     const stamped = stamp(fact, this.runId);
-    apply(this.state, stamped);
-    this.journal.add(stamped, this.audience.hasListeners() ? eventFor(stamped, this.state) : undefined);
+    if (this.parent && !('id' in fact)) Object.assign(stamped, { thread: this.state.thread });
+    const { state } = this.root;
+    apply(state, stamped);
+    this.journal.add(stamped, this.audience.hasListeners() ? eventFor(stamped, state) : undefined);
+    void this.tell('afterRecord', fact);
   }
 
   notify(notice: Notice): void {
     if (this.state.status !== 'running' || !this.audience.hasListeners()) return;
-    this.journal.add(undefined, { ...notice, runId: this.runId, at: Date.now() });
+    const event = { ...notice, runId: this.state.id, at: Date.now() };
+    if (this.parent) this.parent.notify({ type: 'child_event', id: this.state.thread!, event });
+    else this.journal.add(undefined, event);
   }
 
   recordStart({ step, tool, idempotencyKey: key, token, resolved }: CallInFlight, startedAt?: number): void {

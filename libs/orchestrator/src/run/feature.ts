@@ -32,6 +32,7 @@ export interface RunMoments {
   onExpansion(run: ActiveRun, expansion: Expansion): void;
   /** It may add fields to the fact. */
   beforeRecord(run: ActiveRun, fact: Fact): void;
+  afterRecord(run: ActiveRun, fact: Fact): void;
   /** The call's stages have recorded its outcome, or parked it. */
   afterCall(run: ActiveRun, call: CallInFlight): void;
   /** Every step of the turn has an outcome. */
@@ -61,6 +62,8 @@ export interface RunQuestions {
   faultOf(run: ActiveRun, call: ModelCall): CallFailure | undefined;
   /** Tells the values that the model must not learn, not even by tests on them. */
   privacyTest(run: ActiveRun): IsPrivate | undefined;
+  /** The model has answered. True if it is to be asked again all the same. */
+  goesOn(run: ActiveRun): true | undefined;
   /** The run's answer, if its model has given an empty reply and that is not to fail it. */
   answerIfSilent(run: ActiveRun): string | undefined;
   /** The outcome of a call that is ended without running, if it is not `outcome`. */

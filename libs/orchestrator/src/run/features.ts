@@ -3,6 +3,8 @@ import { conversation } from '../features/conversation/feature.js';
 import { earlyStarts } from '../features/early-start/feature.js';
 import { injectionGuard } from '../features/injection-guard/feature.js';
 import { privacy } from '../features/privacy/feature.js';
+import { steering } from '../features/steering/feature.js';
+import { subAssistants } from '../features/sub-assistant/feature.js';
 import { waiting } from '../features/waiting/feature.js';
 import { workflows } from '../features/workflow/feature.js';
 import { writes } from '../features/writes/feature.js';
@@ -14,6 +16,8 @@ import type { RunState } from './state/state.js';
 
 /** The features that take part in a run, in the order that they are told. Their stages are listed in `call/stages.ts`. */
 const FEATURES: readonly RunFeature[] = [
+  steering,
+  subAssistants,
   earlyStarts,
   approval,
   writes,

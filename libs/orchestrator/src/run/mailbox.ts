@@ -19,6 +19,7 @@ export class Mailbox {
 
   /** If the store is away, the run parks with mail that it has not seen, and the store wakes it for that. */
   read(): Promise<unknown> {
+    if (this.run.parent) return this.run.parent.mailbox!.read();
     return (this.reading = this.reading.then(async () => {
       const mail = await this.run.journal.readMail(this.count).catch(() => []);
       this.count += mail.length;

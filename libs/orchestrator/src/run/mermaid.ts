@@ -1,3 +1,4 @@
+import { CHILD_MARK } from '../types/call-record.js';
 import type { Call, CallStatus } from '../types/run.js';
 import { cut } from '../util/text.js';
 
@@ -47,7 +48,7 @@ export function toMermaid({ calls }: { calls: readonly Call[] }): string {
     new Set(calls.map(({ status }) => status)),
     (name) => `  classDef ${name} ${STYLES[name]},color:#111`,
   );
-  return [...lines, ...edges, ...styles].join('\n');
+  return [...lines, ...edges, ...styles].join('\n').replaceAll(CHILD_MARK, '_');
 }
 
 function nodeFor(call: Call, origin: number): string {

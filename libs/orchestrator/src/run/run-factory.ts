@@ -145,6 +145,7 @@ export class RunFactory {
       injectionGuard: assistant.injectionGuard ?? defaults.injectionGuard,
       private: defaults.private?.concat(assistant.private ?? []) ?? assistant.private,
       hasModel: !!model,
+      ownModel: own.model,
       keepsTraces: !!this.keepsTraces,
       system: own.system ?? assistant.system ?? defaults.system,
       plans: own.plans ?? assistant.plans ?? defaults.plans ?? true,

@@ -87,7 +87,7 @@ async function converse(run: ActiveRun): Promise<Ending | undefined> {
         if (!(await answerCalls(run, reply))) return undefined;
       } else {
         const ending = await acceptAnswer(run, reply);
-        if (ending) return ending;
+        if (ending && !(ending.status === 'completed' && run.ask('goesOn'))) return ending;
       }
     } finally {
       void run.tell('afterTurn');

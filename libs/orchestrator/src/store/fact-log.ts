@@ -1,4 +1,5 @@
 import { getHeapStatistics } from 'node:v8';
+import { threadOfFact } from '../run/state/facts.js';
 import { StoreError } from '../types/errors.js';
 import type { Owner } from '../types/owner.js';
 import { pauseIfDue } from '../util/pace.js';
@@ -8,6 +9,8 @@ import type { RunStore, StoredFact } from './store.js';
 
 /** Reading a run stops here, so that it cannot bring down the process, and with it every other run. */
 const MOST_HEAP_SHARE = 0.7;
+
+const isEnd = (fact?: StoredFact): boolean => fact?.type === 'ended' && !threadOfFact(fact);
 
 /** The facts of one stored run, as far as they have been read. */
 export class FactLog {
@@ -34,7 +37,7 @@ export class FactLog {
   }
 
   private async read(): Promise<void> {
-    for (let pages = 0; this.mayGoOn || this.facts.at(-1)?.type !== 'ended'; pages++) {
+    for (let pages = 0; this.mayGoOn || !isEnd(this.facts.at(-1)); pages++) {
       if (pages > 1) this.checkHeap();
       const page = await this.store.facts(this.run.id, this.facts.length);
       if (page.length === 0) return;

@@ -31,6 +31,8 @@ export interface NewRun extends Owner {
   assistant?: string;
   /** A digest of the name that its request shares with its retries. */
   request?: string;
+  /** Its conversation's, if that has none yet. */
+  title?: string;
   /** JSON that `recent` gives back. */
   outline?: RunOutline;
 }
@@ -50,7 +52,7 @@ export interface LeaseState extends Lease {
   isCancelled: boolean;
 }
 
-export interface RunHeader extends Lease, StoredOwner, Omit<NewRun, 'idempotencyKey' | 'request'> {
+export interface RunHeader extends Lease, StoredOwner, Omit<NewRun, 'idempotencyKey' | 'request' | 'title'> {
   /** Grows with each new run. */
   position: number;
   status: RunStatus;
@@ -158,7 +160,7 @@ export interface RunStore {
   /** Makes the run running and leased at the next epoch, if it still has this epoch and status, has no live lease, and is open or due. */
   claim(run: RunHeader): Promise<LeaseState | undefined>;
   /** Gives the runs that are still at these epochs. A lease that has not been ended lasts `LEASE_MS` from now. */
-  renew(leases: readonly Lease[]): Promise<LeaseState[]>;
+  renew(leases: readonly Lease[]): Promise<(LeaseState & { /** How many the run has. */ settlements: number })[]>;
   /** Ends the lease, if the run is still at this epoch. */
   release(lease: Lease): Promise<void>;
   requestCancel(id: string): Promise<void>;
@@ -183,6 +185,12 @@ export interface RunStore {
     beforePosition: number,
     limit: number,
   ): Promise<(RunHeader & { memory?: RunMemory })[]>;
+  /** The newest run of each of the owner's conversations, newest first. One from before there were titles has `''`. */
+  conversations(owner: Owner, beforePosition: number, limit: number): Promise<(RunHeader & { title: string })[]>;
+  /** False if there is no such conversation. */
+  setTitle(owner: Owner, id: string, title: string): Promise<boolean>;
+  /** Deletes its runs that have ended without `hasDoubt`. The others lose their `conversationId` and their `memory`. */
+  deleteConversation(owner: Owner, id: string): Promise<void>;
   /** The owner's runs, newest first. */
   recent(owner: Owner, beforePosition: number, limit: number): Promise<(RunHeader & Pick<NewRun, 'outline'>)[]>;
   /** Notes who decides on a call of the run. Doing so again, or for a run that is gone, changes nothing. */
@@ -198,7 +206,7 @@ export interface RunStore {
 }
 
 const METHODS =
-  'open close create find latestOf markAnswered twinClaim swapTwinClaim facts append claim renew release requestCancel addSettlement settlements due parked list conversation recent addDecider decidedBy label deleteOf deleteEndedBefore';
+  'open close create find latestOf markAnswered twinClaim swapTwinClaim facts append claim renew release requestCancel addSettlement settlements due parked list conversation conversations setTitle deleteConversation recent addDecider decidedBy label deleteOf deleteEndedBefore';
 
 export const aStore: Rule = (store, place) => {
   rule("a store such as sqliteStore('runs.sqlite')", (value) => typeof value?.append === 'function')(store, place);

@@ -278,6 +278,24 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     assertSame(idsOf(await store.recent(owner, runs[1]!.position, 9)), [runs[0]!.id]);
   },
 
+  async 'lists, renames and deletes conversations'({ store, add }) {
+    const listed = async (before = LAST_POSITION): Promise<unknown> =>
+      (await store.conversations(owner, before, 9)).map(({ id, title }) => [id, title]);
+    const doubtful = await add({ conversationId: 'a', title: '上海\0' }, { ...ended(), hasDoubt: true });
+    const other = await add({ conversationId: 'b', title: 'B' }, ended());
+    const latest = await add({ conversationId: 'a', title: 'Later' }, ended());
+    await add({ conversationId: 'a', title: 'Not hers', tenant: 'T' }, ended());
+    assertSame([await store.setTitle(owner, 'b', 'New'), await store.setTitle(owner, 'c', 'New')], [true, false]);
+    assertSame(await listed(), [
+      [latest.id, '上海\0'],
+      [other.id, 'New'],
+    ]);
+    assertSame(await listed(latest.position), [[other.id, 'New']]);
+    await store.deleteConversation(owner, 'a');
+    assertSame([await listed(), await store.conversation(owner, 'a', LAST_POSITION, 9)], [[[other.id, 'New']], []]);
+    assertSame(idsOf(await store.list({ userId: 'u', inReachOf: asStaff({}) }, 0, 9)), idsOf([doubtful, other]));
+  },
+
   async 'lists the runs that a user has decided on, until they are deleted'({ store, add }) {
     const runs = [await add(), await add(), await add({ userId: 'gone' }), await add()];
     for (const at of [1, 0, 2, 1]) await store.addDecider(runs[at]!.id, { userId: '李\0' });

@@ -9,7 +9,7 @@ import { explained } from '../util/check-options.js';
 import { isObject } from '../util/json.js';
 import { inWords, quote } from '../util/text.js';
 import { checkDependencies, checkToolOptions, type Dependency, type ToolOptions, WAITING_OPTIONS } from './options.js';
-import type { Handler, ToolSpec, UnlinkedTool, WorkflowPlan } from './tool.js';
+import type { Handler, Tool, ToolSpec, UnlinkedTool, WorkflowPlan } from './tool.js';
 
 /** A tool as it was declared, by decorators or at run time. */
 export interface ToolDeclaration {
@@ -18,6 +18,7 @@ export interface ToolDeclaration {
   claimsToRead?: true;
   isRequest?: true;
   workflow?: WorkflowPlan;
+  childRun?: Tool['childRun'];
   dependsOn: readonly Dependency[];
   resilience: Omit<ResilienceLayers, 'module'>;
   /** For a method of a provider: whether that has another of this name. */
@@ -85,12 +86,13 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     validator,
     policy,
     approval: approval === true ? {} : approval || undefined,
-    waits: WAITING_OPTIONS.some((option) => options[option]),
+    waits: !!declaration.childRun || WAITING_OPTIONS.some((option) => options[option]),
     onlyStarts: deferred ? true : undefined,
     claimsToRead: declaration.claimsToRead,
     isRequest: declaration.isRequest,
     repeatable: options.repeatable || declaration.claimsToRead,
     workflow: declaration.workflow,
+    childRun: declaration.childRun,
     handler: () => declaration.handler(validator),
   };
 }

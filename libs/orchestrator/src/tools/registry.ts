@@ -70,6 +70,10 @@ export class ToolRegistry {
   hasDecoratedTools = false;
   /** @internal Some tool has had an `available` function, so not every user may have them all. */
   dependsOnUser = false;
+  /** @internal */
+  hasSubAssistants = false;
+  /** @internal Some tool has had `private` paths. */
+  hasPrivatePaths = false;
   /** @internal The servers that have not listed their tools yet. */
   readonly awaited = new Set<{ group: string; prefix: string }>();
   private readonly tools = new Map<string, UnlinkedTool>();
@@ -172,6 +176,8 @@ export class ToolRegistry {
       const tool = createTool(declaration, this.defaults, this.pools);
       this.tools.set(name, tool);
       this.dependsOnUser ||= tool.available !== undefined;
+      this.hasSubAssistants ||= !!tool.childRun;
+      this.hasPrivatePaths ||= !!tool.private?.length;
       for (const needed of needsOf(tool)) {
         this.dependants.set(needed, (this.dependants.get(needed) ?? new Set<string>()).add(name));
       }

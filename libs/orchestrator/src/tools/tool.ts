@@ -1,5 +1,6 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { Exclude } from 'class-transformer';
+import type { ChildRunner } from '../features/sub-assistant/tree.js';
 import type { Policy } from '../policies/policy.js';
 import type { JsonSchema, Validator } from '../schema/validator.js';
 import { type Effect, EFFECTS } from '../types/effects.js';
@@ -104,6 +105,8 @@ export interface UnlinkedTool extends Omit<ToolOptions, Exclude<keyof ToolSpec, 
   /** Its method only starts the work, and is given a token to hand on. */
   onlyStarts?: true;
   workflow?: WorkflowPlan;
+  /** Of a sub-assistant, which has no method. */
+  childRun?: ChildRunner;
   /** Asked late, since an application can add global guards after its tools are known. */
   handler(): Handler;
 }
@@ -111,6 +114,6 @@ export interface UnlinkedTool extends Omit<ToolOptions, Exclude<keyof ToolSpec, 
 export type Tool = UnlinkedTool & Links;
 
 /** It writes, or its arguments leave the application. */
-export const actsOutside = ({ spec, sendsOut, stepTools }: Tool): boolean =>
-  EFFECTS[spec.effect].isWrite ||
+export const actsOutside = ({ spec, sendsOut, stepTools, childRun }: Tool): boolean =>
+  (EFFECTS[spec.effect].isWrite && !childRun) ||
   (sendsOut ?? !!stepTools?.some((step) => [step, ...step.links.map(({ tool }) => tool)].some(actsOutside)));

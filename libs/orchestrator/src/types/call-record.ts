@@ -1,3 +1,6 @@
+import type { Exclude } from 'class-transformer';
+import type { WaitingOn } from '../features/waiting/kinds.js';
+import type { RunState } from '../run/state/state.js';
 import type { Json, JsonObject } from '../util/json.js';
 import type { Effect } from './effects.js';
 import type { Approval, AwaitedCall, Call, Outcome, Verdict } from './run.js';
@@ -60,7 +63,13 @@ export interface ApprovalWait extends Omit<Approval, 'callId' | 'tool' | 'args'>
 /** Why a call has no outcome yet, although nothing is running for it. */
 export type Waiting =
   | ApprovalWait
-  | (Pick<AwaitedCall, 'on' | 'expiresAt'> & { needsOther?: undefined; mayRepeat?: undefined; because?: undefined });
+  | {
+      on: Exclude<WaitingOn, 'approval'>;
+      expiresAt?: number;
+      needsOther?: undefined;
+      mayRepeat?: undefined;
+      because?: undefined;
+    };
 
 /** What a call that parks must keep of how far it got. `isAhead` becomes `wasAskedAhead`. */
 export type KeptWhileParked = Pick<CallRecord, 'key' | 'attempts' | 'fromFallback' | 'repeats'> & { isAhead?: true };
@@ -79,6 +88,8 @@ export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
   /** It is a workflow's call, and its steps have been planned. */
   hasSteps?: true;
   isAtomic?: true;
+  /** The run of a sub-assistant, once it has begun. */
+  child?: RunState;
   /** The call that `repeatOf` names. */
   source?: CallRecord;
   /** The call that undoes this one. */
@@ -114,8 +125,31 @@ export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
 /** A run's calls by id, in the order they were planned. */
 export type CallRecords = ReadonlyMap<string, CallRecord>;
 
+/** A child run's id, and the ids of its calls, begin with the id of the call that started it, and this. */
+export const CHILD_MARK = '~';
+
+/** Of a call's id: that of the call whose child run has it, if one does. */
+export const threadOf = (id: string): string | undefined =>
+  id.includes(CHILD_MARK) ? id.slice(0, id.lastIndexOf(CHILD_MARK)) : undefined;
+
+/** It looks in child runs too. */
+export function findCall(calls: CallRecords, id: string): CallRecord | undefined {
+  const thread = calls.has(id) ? undefined : threadOf(id);
+  return (thread === undefined ? calls : findCall(calls, thread)?.child?.calls)?.get(id);
+}
+
+/** These calls, and those of their child runs. */
+export function withChildRuns(calls: CallRecords): CallRecords {
+  let all: Map<string, CallRecord> | undefined;
+  for (const { child } of calls.values())
+    if (child) for (const [id, call] of withChildRuns(child.calls)) (all ??= new Map(calls)).set(id, call);
+  return all ?? calls;
+}
+
+export const allCallsOf = ({ calls }: { calls: CallRecords }): CallRecord[] => [...withChildRuns(calls).values()];
+
 export function callOf(calls: CallRecords, id: string): CallRecord {
-  const call = calls.get(id);
+  const call = findCall(calls, id);
   if (!call) throw new Error(`The run has no call ${id}.`);
   return call;
 }

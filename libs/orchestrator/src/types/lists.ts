@@ -42,3 +42,12 @@ export interface Page<Entry> {
   /** The `before` for the next page, if there may be one. */
   next?: string;
 }
+
+export interface ConversationSummary {
+  id: string;
+  /** The beginning of its first message, until it is renamed. */
+  title: string;
+  assistant?: string;
+  /** Epoch milliseconds, when its latest message came. */
+  updatedAt: number;
+}

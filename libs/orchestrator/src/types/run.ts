@@ -77,6 +77,8 @@ export interface Call extends Omit<Outcome, 'result'> {
   element?: { of: string; index: number };
   /** The id of the workflow's call that this is a step of. That call comes after its steps. */
   workflow?: string;
+  /** Of a sub-assistant's call: the id of its run. */
+  child?: string;
   /** The id of the call that this one undoes. */
   undoes?: string;
   /** It took effect, and its undo has succeeded. */
@@ -130,7 +132,7 @@ export interface AwaitedCall {
   callId: string;
   tool: string;
   args: JsonObject;
-  on: Exclude<WaitingOn, 'approval'>;
+  on: Exclude<WaitingOn, 'approval' | 'child'>;
   /** Epoch milliseconds. */
   expiresAt?: number;
 }
@@ -196,6 +198,8 @@ export interface Run<Output = any> {
   id: string;
   /** The tenant of its owner, if they have one. */
   tenant?: string;
+  /** Of a sub-assistant's run: the id of the run that called it. */
+  parent?: string;
   /** The name of its assistant, if it has one. */
   assistant?: string;
   status: RunStatus;

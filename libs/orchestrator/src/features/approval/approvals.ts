@@ -4,7 +4,7 @@ import type { RunViewers } from '../../host/stored-runs.js';
 import { type Asker, Owners } from '../../run/settings/owners.js';
 import { StoreAccess, type StoredRun } from '../../store/store-access.js';
 import type { UserStore } from '../../store/store-queue.js';
-import { callOf, hasExpired } from '../../types/call-record.js';
+import { allCallsOf, callOf, hasExpired } from '../../types/call-record.js';
 import type { Page, PastDecision, PendingApproval } from '../../types/lists.js';
 import type { Staff, StoredOwner } from '../../types/owner.js';
 import { aCount } from '../../util/check-options.js';
@@ -50,7 +50,7 @@ export class Approvals implements RunViewers {
 
   async maySee({ header, state }: StoredRun, asker: Asker): Promise<boolean> {
     const approver = await this.owners.asStaff(asker);
-    for (const call of state.calls.values()) {
+    for (const call of allCallsOf(state)) {
       if (call.approval && (await this.approvers.mayDecide(asWaitingCall(call, call.approval), header, approver)))
         return true;
     }

@@ -9,16 +9,18 @@ import { InputError, RefusalError } from '../../types/errors.js';
 import type { CallError, Decision } from '../../types/run.js';
 import type { JsonObject } from '../../util/json.js';
 import { within } from '../../util/stop-signal.js';
+import { openRunOf } from '../sub-assistant/tree.js';
 import { probeCall } from './ask-ahead.js';
 import { type Edit, editOf } from './edit-arguments.js';
 
 /**
  * Takes each approved call through its guards, and an edited one through its validation and its preview too, for the run's
- * owner. `run` is a copy that saves nothing. Gives the decisions with their edits, or throws why one cannot be taken.
+ * owner. `root` is a copy that saves nothing. Gives the decisions with their edits, or throws why one cannot be taken.
  */
-export async function checkedDecisions(run: ActiveRun, decisions: readonly AskedDecision[]): Promise<Decided[]> {
+export async function checkedDecisions(root: ActiveRun, decisions: readonly AskedDecision[]): Promise<Decided[]> {
   const checked: Decided[] = [];
   for (const { args, ...decision } of decisions) {
+    const run = await openRunOf(root, decision.id);
     const edit = args && (await checkedEdit(run, decision, args));
     if (decision.approve && !edit) await checkGuards(run, decision);
     checked.push(args ? { ...decision, edit } : decision);

@@ -6,7 +6,7 @@ import type { Decided } from '../../run/state/facts.js';
 import { isTooDeep } from '../../schema/arguments/parse-arguments.js';
 import { StoreAccess, type StoredRun } from '../../store/store-access.js';
 import { ToolRegistry } from '../../tools/registry.js';
-import { callOf, hasExpired } from '../../types/call-record.js';
+import { callOf, findCall, hasExpired } from '../../types/call-record.js';
 import { InputError, RefusalError } from '../../types/errors.js';
 import { type Decision, idOf } from '../../types/run.js';
 import { isObject, isPlainObject, pick } from '../../util/json.js';
@@ -32,7 +32,7 @@ export class Decisions {
   async allowed({ header, state }: StoredRun, asker: Asker, decisions: readonly Decision[]): Promise<AskedDecision[]> {
     const approver = await this.owners.asStaff(asker);
     for (const { callId } of decisions) {
-      const call = state.calls.get(callId);
+      const call = findCall(state.calls, callId);
       if (!call?.approval) {
         const waiting = listOf(approvalsAmong(waitingCalls(state.calls)).map((one) => one.callId));
         throw new InputError(

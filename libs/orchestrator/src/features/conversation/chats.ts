@@ -7,6 +7,9 @@ import { runsBefore } from './memory.js';
 
 const LATEST_RUNS = 20;
 
+/** For the message of a run that no chat has named. */
+export const questionIdOf = (runId: string): string => `${runId}-question`;
+
 /** The position of the conversation's latest run for a chat's message. */
 export async function positionOfMessage(
   access: StoreAccess,
@@ -28,7 +31,7 @@ export async function positionOfMessage(
     position: LAST_POSITION,
   })) {
     const { chat } = memory ?? (await access.load(id, owner))?.state.started ?? {};
-    if (!isRewound && chat?.messageId === messageId) return position;
+    if (!isRewound && (chat?.messageId ?? questionIdOf(id)) === messageId) return position;
   }
   return undefined;
 }

@@ -3,17 +3,20 @@ import { Injectable } from '@nestjs/common';
 import { checkOwnName, Conflict, type Start, type StartStage } from '../../host/start.js';
 import { StoredRuns } from '../../host/stored-runs.js';
 import { Owners } from '../../run/settings/owners.js';
+import type { RunState } from '../../run/state/state.js';
 import { toRun } from '../../run/state/view.js';
 import { StoreAccess } from '../../store/store-access.js';
 import type { UserStore } from '../../store/store-queue.js';
-import { LAST_POSITION, type NewRun, type RunHeader } from '../../store/store.js';
+import { LAST_POSITION, type NewRun, type RunHeader, type RunMemory } from '../../store/store.js';
 import { callOf } from '../../types/call-record.js';
 import { ConfigurationError, InputError, RefusalError } from '../../types/errors.js';
-import { type Message, toPublicMessage } from '../../types/messages.js';
+import { type Message, textOf, toPublicMessage } from '../../types/messages.js';
 import { type AnyUser, isParked, type Run, type RunUser } from '../../types/run.js';
-import { quote, STORABLE_NAME } from '../../util/text.js';
+import { pick } from '../../util/json.js';
+import { quote } from '../../util/text.js';
 import { WAITING_KINDS } from '../waiting/kinds.js';
 import { isForOwner, waitingCalls } from '../waiting/waiting-calls.js';
+import { latestRunOf, noConversation, titleFrom } from './conversation-list.js';
 import { runsBefore } from './memory.js';
 import { withoutNotes } from './notes.js';
 
@@ -40,30 +43,21 @@ export class Conversations implements StartStage {
   }
 
   async read(id: string, user: AnyUser): Promise<Conversation> {
-    const owner = this.owners.of(user);
-    const store = await this.access.storeFor(owner);
     const runs: Pick<Run, 'id' | 'status' | 'messages'>[] = [];
     const joined = new Set<number>();
     let endings: Message[] = [];
-    let rewoundTo = Infinity;
-    for await (const { id: runId, status, position, memory, isRewound } of owner.userId !== undefined &&
-    STORABLE_NAME.test(id)
-      ? runsBefore(store, { ...owner, conversationId: id, position: LAST_POSITION })
-      : []) {
+    for await (const { id: runId, status, position, memory, isRewound, open } of this.runsOf(id, user)) {
       for (const one of memory?.news?.ofRuns ?? []) joined.add(one);
       if (memory?.passed?.ending && !joined.has(position)) endings = [...memory.passed.ending.messages, ...endings];
       const news = memory?.news?.messages ?? [];
-      if (isRewound || position >= rewoundTo) {
-        runs.at(-1)!.messages.unshift(...news);
-        continue;
-      }
-      const open = memory ? undefined : await this.access.load(runId, owner);
-      const own = memory?.messages ?? (open ? toRun(open.state).messages : []);
-      runs.push({ id: runId, status, messages: [...news, ...own] });
-      // A run that is still open has left no memory to say so.
-      rewoundTo = open?.state.started!.chat?.rewindsTo ?? rewoundTo;
+      if (isRewound) runs.at(-1)!.messages.unshift(...news);
+      else
+        runs.push({
+          id: runId,
+          status,
+          messages: [...news, ...(memory?.messages ?? (open ? toRun(open).messages : []))],
+        });
     }
-    if (runs.length === 0) throw new RefusalError('not_found', `Conversation not found: ${quote(String(id))}.`);
     runs.reverse();
     return {
       id,
@@ -72,11 +66,40 @@ export class Conversations implements StartStage {
     };
   }
 
+  /** The runs that a chat shows, oldest first, each read only when it is asked for. */
+  async *statesOf(id: string, user: AnyUser): AsyncGenerator<RunState> {
+    const shown: { id: string; open?: RunState }[] = [];
+    for await (const run of this.runsOf(id, user)) if (!run.isRewound) shown.push(pick(run, ['id', 'open']));
+    for (const run of shown.reverse()) {
+      const state = run.open ?? (await this.access.load(run.id, this.owners.of(user)))?.state;
+      if (state) yield state;
+    }
+  }
+
+  /** Newest first. One that has left no memory yet is read whole, as `open`. */
+  private async *runsOf(
+    id: string,
+    user: AnyUser,
+  ): AsyncGenerator<RunHeader & { memory?: RunMemory; isRewound: boolean; open?: RunState }> {
+    const owner = this.owners.of(user);
+    const store = await this.access.storeFor(owner);
+    if (!(await latestRunOf(store, owner, id))) throw noConversation(id);
+    let [rewoundTo, replaced]: [number, string?] = [Infinity];
+    for await (const run of runsBefore(store, { ...owner, conversationId: id, position: LAST_POSITION })) {
+      if (run.id === replaced) continue;
+      const open: RunState | undefined = run.memory ? undefined : (await this.access.load(run.id, owner))?.state;
+      yield { ...run, open, isRewound: run.isRewound || run.position >= rewoundTo };
+      rewoundTo = open?.started!.chat?.rewindsTo ?? rewoundTo;
+      replaced ??= open?.started!.retryOf;
+    }
+  }
+
   /** A new message ends or passes a parked run of its conversation, and is refused beside one that is running. */
   private async takeTurn({ row, options, started, run }: Start, next: () => Promise<Run>): Promise<Run> {
     if (started.plan !== undefined)
       throw new ConfigurationError('A plan is no part of a conversation. Remove conversationId.');
     checkOwnName('conversationId', (row.conversationId = options.conversationId), row);
+    row.title = titleFrom(textOf(started.input.find(({ role }) => role === 'user')?.content));
     if (!this.access.isConfigured) throw new InputError('conversationId needs a store, and none is configured.');
     await refuseOtherAssistant(await this.access.storeFor(row), row);
 

@@ -2,7 +2,7 @@ import { describeCalls } from '../../prompt/summary.js';
 import type { RunState } from '../../run/state/state.js';
 import { historyOf } from '../../run/state/view.js';
 import type { RunMemory } from '../../store/store.js';
-import type { CallRecord } from '../../types/call-record.js';
+import { allCallsOf, type CallRecord, threadOf } from '../../types/call-record.js';
 import type { Message } from '../../types/messages.js';
 import { isParked } from '../../types/run.js';
 import { digestOf } from '../../util/portable-names.js';
@@ -23,11 +23,11 @@ export function memoryOfPassed(state: RunState, loaded: ConversationMemory | und
   if (!left && !isParked(status)) return memoryAfter(state, loaded);
   const first = left ?? { ...memoryAfter(state, loaded), messages: [...historyOf(state), STILL_WAITING] };
   // A model that is asked for news may resend the whole reply that waits. Nor has it heard of what was done since.
-  const isFresh = ({ turn, outcome, endedAt }: CallRecord): boolean =>
-    (turn === state.reply?.turn && outcome!.status === 'ok') || endedAt! > passedAt!;
+  const isFresh = ({ id, turn, outcome, endedAt }: CallRecord): boolean =>
+    ((turn === state.reply?.turn || !!threadOf(id)) && outcome!.status === 'ok') || endedAt! > passedAt!;
   const isPending = (call: CallRecord): boolean =>
     isJudgedWrite(call) && (!call.outcome || (mayHaveTakenEffect(call) && isFresh(call)));
-  const own = [...calls.values()].filter(isPending).map(fingerprintsOf);
+  const own = allCallsOf(state).filter(isPending).map(fingerprintsOf);
   const writes = [...(left?.passed?.pendingWrites ?? []), ...(state.heldWrites ?? []), ...own];
   const pendingWrites = [...new Map(writes.map((write) => [write.fingerprint, write])).values()];
   if (isParked(status)) return { ...first, passed: { pendingWrites } };

@@ -103,7 +103,13 @@ export class EarlyStarts {
       if (!this.guessers.has(index))
         this.guessers.set(
           index,
-          new CallGuesser(replyCallId(this.turn, index), name, toolset, modelAsAuthor(this.run), plans),
+          new CallGuesser(
+            replyCallId(this.turn, index, this.run.state.thread),
+            name,
+            toolset,
+            modelAsAuthor(this.run),
+            plans,
+          ),
         );
       for (const step of this.guessers.get(index)!.push(delta)) {
         if (this.run.state.callCount + this.ends.size >= limits.maxCalls) return;

@@ -1,7 +1,8 @@
 import type { ActiveRun } from '../../run/active-run.js';
+import type { RunState } from '../../run/state/state.js';
 import { valuesAt } from '../../schema/path/result-path.js';
 import { SEARCH_TOOLS } from '../../tools/search/search-tool.js';
-import type { CallRecord } from '../../types/call-record.js';
+import { allCallsOf, type CallRecord } from '../../types/call-record.js';
 import { type Message, originOfText } from '../../types/messages.js';
 import { forEachLeaf, type Leaf } from '../../util/json.js';
 import { asValue } from './words.js';
@@ -38,7 +39,9 @@ export function evidenceOfInput(input: readonly Message[]): Evidence {
 }
 
 /** Of the conversation's earlier runs and of this run's input, oldest first. */
-export function evidenceBeforeCalls({ memory, state }: ActiveRun): Evidence[] {
+export function evidenceBeforeCalls(run: ActiveRun): Evidence[] {
+  const { memory, state, parent } = run;
+  if (parent) return [...evidenceBeforeCalls(parent), state.started!.evidence ?? UNKNOWN];
   const earlier = (memory?.earlier ?? []).map(
     ({ memory: { evidence = UNKNOWN, messages, refusedFrom }, isRewound }) => {
       // The user has taken these words back, or a hook or the provider has refused them.
@@ -47,7 +50,13 @@ export function evidenceBeforeCalls({ memory, state }: ActiveRun): Evidence[] {
     },
   );
   const retold = memory?.summary ?? memory?.news;
-  return [...(retold ? [UNKNOWN] : []), ...earlier.reverse(), state.started!.evidence ?? UNKNOWN];
+  return [...(retold ? [UNKNOWN] : []), ...earlier.reverse(), evidenceOfOwner(state)];
+}
+
+/** Its input, and the messages that its owner has steered it with. */
+function evidenceOfOwner({ started, added }: RunState): Evidence {
+  const evidence = started!.evidence ?? UNKNOWN;
+  return { ...evidence, words: evidence.words.concat(added.map(({ text }) => text)) };
 }
 
 /** Whether the model's answer to this call may hold an outsider's text. A workflow answers for its steps. */
@@ -55,14 +64,15 @@ export function exposes({ settings }: ActiveRun, call: CallRecord): boolean {
   const { status, attempts, result, refusedByPreview } = call.outcome!;
   if (call.workflow || call.tool === SEARCH_TOOLS) return false;
   if (status === 'ok') return settings.toolset.findAny(call.tool)?.vouches !== true || call.answeredBy === 'client';
-  return attempts > 0 || result !== undefined || !!(refusedByPreview ?? call.hasSteps ?? call.waiting);
+  return attempts > 0 || result !== undefined || !!(refusedByPreview ?? call.hasSteps ?? call.child ?? call.waiting);
 }
 
 /** A tool may echo what it was given, so a result never vouches for a value of its own call. */
 export function vouchedBy({ settings }: ActiveRun, call: CallRecord): string[] {
-  const { status, result, fromFallback } = call.outcome!;
+  const { status, result, fromFallback } = call.outcome ?? {};
   const { vouches } = settings.toolset.findAny(call.tool) ?? {};
-  if (!vouches || status !== 'ok' || result === undefined || fromFallback || call.answeredBy === 'client') return [];
+  if (!vouches || call.items || status !== 'ok' || result === undefined || fromFallback || call.answeredBy === 'client')
+    return [];
   const echo = (leaf: Leaf): string => asValue(String(leaf).trim().toLowerCase());
   const own = new Set<string>();
   forEachLeaf([call.args ?? null, call.lent ?? null], (leaf) => own.add(echo(leaf)));
@@ -77,12 +87,24 @@ export function vouchedBy({ settings }: ActiveRun, call: CallRecord): string[] {
 }
 
 export function evidenceOfRun(run: ActiveRun): Evidence {
-  const { words, isExposed } = run.state.started!.evidence ?? UNKNOWN;
-  const vouched = [...new Set(run.settled.flatMap((call) => vouchedBy(run, call)))].slice(-MOST_VOUCHED);
+  const { words, isExposed } = evidenceOfOwner(run.state);
+  const vouched = [...new Set(allCallsOf(run).flatMap((call) => vouchedBy(run, call)))].slice(-MOST_VOUCHED);
   // Later runs are shown this one's news too.
   return {
     words,
     vouched,
     isExposed: isExposed || !!run.memory?.news || run.settled.some((call) => exposes(run, call)),
   };
+}
+
+/** A child's task is its parent model's words, or a program's. References may have filled it from any result. */
+export function evidenceOfTask(
+  parent: ActiveRun,
+  { turn, workflow, dependsOn }: CallRecord,
+  input: Message[],
+): Evidence {
+  const isExposed =
+    !!workflow || dependsOn.length > 0 || parent.settled.some((call) => call.turn < turn && exposes(parent, call));
+  const isProgramsOwn = parent.state.started!.plan !== undefined && !isExposed;
+  return { words: isProgramsOwn ? evidenceOfInput(input).words : [], isExposed, vouched: [] };
 }

@@ -3,14 +3,19 @@ import { refused } from '../../call/outcome.js';
 import type { ActiveRun } from '../../run/active-run.js';
 import type { RunFeature } from '../../run/feature.js';
 import { actsOutside } from '../../tools/tool.js';
+import { callOf } from '../../types/call-record.js';
 import { CallFailure } from '../../types/errors.js';
 import { idOf } from '../../types/run.js';
 import { suspicionInWords } from '../../types/suspicion.js';
-import { evidenceOfInput, evidenceOfRun } from './evidence.js';
+import { evidenceOfInput, evidenceOfRun, evidenceOfTask } from './evidence.js';
 import { Guard } from './guard.js';
 export const injectionGuard: RunFeature = {
-  onCreate({ settings }, started) {
-    if (settings.injectionGuard && started.plan === undefined) started.evidence = evidenceOfInput(started.input);
+  onCreate({ settings, parent, state }, started) {
+    // A child's assistant may have the guard, though this one has not.
+    if (!settings.injectionGuard && !settings.toolset.registry.hasSubAssistants) return;
+    started.evidence = parent
+      ? evidenceOfTask(parent, callOf(parent.calls, state.thread!), started.input)
+      : evidenceOfInput(started.input);
   },
   mayHold: (run, tool) => (isGuarded(run) && actsOutside(tool)) || undefined,
   onMemory(run, memory) {

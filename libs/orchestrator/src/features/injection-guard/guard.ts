@@ -1,6 +1,7 @@
 import type { CallInFlight } from '../../call/call-in-flight.js';
 import type { ActiveRun } from '../../run/active-run.js';
 import type { Tool } from '../../tools/tool.js';
+import { allCallsOf } from '../../types/call-record.js';
 import type { Suspicion } from '../../types/run.js';
 import { filterKeys, forEachLeaf, isObject, type Json, parseOrUndefined } from '../../util/json.js';
 import { evidenceBeforeCalls, exposes, vouchedBy, vouchFor } from './evidence.js';
@@ -18,7 +19,7 @@ export class Guard {
   private readonly messages: string[];
   private readonly words: Words;
   private readonly vouched: Set<string>;
-  /** How many of the run's settled calls have had their say. */
+  /** How many of the run's own settled calls have had their say. */
   private heard = 0;
   private naming?: Promise<void>;
 
@@ -29,6 +30,8 @@ export class Guard {
       run.settled.some((call) => call.turn < run.turn!.number && exposes(run, call));
     this.messages = all.flatMap(({ words }) => words);
     this.vouched = new Set(all.flatMap(({ vouched }) => vouched));
+    for (const call of allCallsOf(run.root))
+      if (!run.calls.has(call.id)) for (const vouch of vouchedBy(run, call)) this.vouched.add(vouch);
     this.words = new Words(this.isExposed ? this.messages : this.messages.concat(writtenValues(run)));
   }
 

@@ -14,7 +14,7 @@ const SECRET = randomUUID();
 export const privacy: RunFeature = {
   // For a search of the tools that no run makes.
   configure({ private: patterns, toolset }) {
-    if (patterns?.length) toolset.mask = (text) => new Masks(patterns, SECRET).mask(text);
+    if (patterns?.length) toolset.mask = (text) => new Masks(SECRET).addPatterns(patterns).mask(text);
   },
 
   // A caller who keeps the history begins each input alike. Its placeholders then stay, and so does the provider's cache.
@@ -50,13 +50,17 @@ export const privacy: RunFeature = {
   },
 
   privacyTest: (run) =>
-    run.privacy &&
+    run.root.privacy &&
     ((value) => {
       const masks = masksOf(run)!;
       let isPrivate = false;
       forEachLeaf(value, (leaf) => (isPrivate ||= masks.isPrivate(leaf)));
       return isPrivate;
     }),
+
+  beforeRecord(run, fact) {
+    if (fact.type === 'ended' && run.parent) fact.privateValues = masksOf(run)?.valuesIn(fact.text);
+  },
 
   onMemory(run, memory) {
     const masks = masksOf(run);

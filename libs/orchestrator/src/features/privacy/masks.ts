@@ -30,7 +30,8 @@ export class Masks {
   /** Gives whole results, in which to look for the values that a cut has left parts of. */
   wholeTexts?: () => Iterable<string>;
 
-  private readonly finders: Finder[];
+  private readonly finders: Finder[] = [];
+  private readonly patterns = new Set<string>();
   private readonly key: [number, number];
   /** By the numbers in their placeholders. */
   private readonly entries = new Map<number, Entry>();
@@ -38,13 +39,21 @@ export class Masks {
   /** Found in whole results, and perhaps never shown. */
   private readonly uncut = new Map<string, Kind>();
 
-  constructor(
-    patterns: readonly PrivatePattern[],
-    private readonly salt: string,
-  ) {
-    this.finders = patterns.map(finderOf);
+  constructor(private readonly salt: string) {
     const digest = hash('sha256', salt, 'buffer');
     this.key = [digest.readInt32LE(0), digest.readInt32LE(4)];
+  }
+
+  addPatterns(patterns: readonly PrivatePattern[] = []): this {
+    for (const pattern of patterns) {
+      if (!this.patterns.has(String(pattern))) this.finders.push(finderOf(pattern));
+      this.patterns.add(String(pattern));
+    }
+    return this;
+  }
+
+  valuesIn(text: string): string[] {
+    return this.spansIn(text).map(({ start, end, value = text.slice(start, end) }) => value);
   }
 
   toLeave(withInherited: boolean): PrivateValues {

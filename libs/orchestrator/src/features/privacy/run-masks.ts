@@ -2,6 +2,7 @@ import { shapeOfValue } from '../../prompt/excerpt.js';
 import type { ActiveRun, RunSettings } from '../../run/active-run.js';
 import { valuesAt } from '../../schema/path/result-path.js';
 import type { Tool, ToolSpec } from '../../tools/tool.js';
+import { allCallsOf } from '../../types/call-record.js';
 import { type Message, textOf, type ToolMessage } from '../../types/messages.js';
 import type { Outcome } from '../../types/run.js';
 import { forEachLeaf, isObject, type Json, parseOrUndefined } from '../../util/json.js';
@@ -21,23 +22,20 @@ declare module '../../store/store.js' {
   }
 }
 
-const withPaths = new WeakMap<readonly Tool[], boolean>();
 const warned = new WeakMap<ToolSpec, Set<string>>();
 
-export function hasPrivateValues({ private: patterns, toolset }: RunSettings): boolean {
-  const tools = toolset.registry.all();
-  if (!withPaths.has(tools))
-    withPaths.set(
-      tools,
-      tools.some((tool) => tool.private?.length),
-    );
-  return !!patterns?.length || withPaths.get(tools)!;
-}
+export const hasPrivateValues = ({ private: patterns, toolset }: RunSettings): boolean =>
+  !!patterns?.length || toolset.registry.hasPrivatePaths;
 
-/** A run's masks, which know all that it has met so far. `undefined` if it has nothing to hide. */
-export function masksOf(run: ActiveRun): Masks | undefined {
-  if (!run.privacy && (hasPrivateValues(run.settings) || inheritedBy(run).length > 0)) run.privacy = new RunMasks(run);
-  return run.privacy?.upToDate();
+/** The masks of a run and its children, which know all that those have met so far. `undefined` if there is nothing to hide. */
+export function masksOf({ root, settings }: ActiveRun): Masks | undefined {
+  const hasLeftAny = (): boolean =>
+    inheritedBy(root).length > 0 ||
+    (settings.toolset.registry.hasSubAssistants && allCallsOf(root).some(({ child }) => child?.privateValues));
+  if (!root.privacy && (hasPrivateValues(settings) || hasLeftAny())) root.privacy = new RunMasks(root);
+  const masks = root.privacy?.upToDate();
+  masks?.addPatterns(settings.private);
+  return masks;
 }
 
 const inheritedBy = ({ memory }: ActiveRun): PrivateValues[] =>
@@ -51,9 +49,9 @@ class RunMasks {
   private unsearched: Json[] = [];
 
   constructor(private readonly run: ActiveRun) {
-    const { settings, state, memory } = run;
+    const { state, memory } = run;
     const inherited = inheritedBy(run);
-    this.masks = new Masks(settings.private ?? [], inherited[0]?.salt ?? state.started!.salt ?? run.runId);
+    this.masks = new Masks(inherited[0]?.salt ?? state.started!.salt ?? run.runId);
     this.masks.wholeTexts = () => {
       const texts: string[] = [];
       forEachLeaf(this.unsearched.splice(0), (leaf) => texts.push(String(leaf)));
@@ -65,11 +63,12 @@ class RunMasks {
   }
 
   upToDate(): Masks {
-    for (const { tool, outcome } of this.run.settled) {
-      if (this.read.has(outcome!)) continue;
-      this.read.add(outcome!);
-      this.unsearched.push(outcome!.error?.message ?? null);
-      if (outcome!.result !== undefined) this.learn(tool, outcome!.result, outcome!.status === 'ok');
+    for (const { tool, outcome, items, child } of allCallsOf(this.run)) {
+      if (!outcome || items || this.read.has(outcome)) continue;
+      for (const value of child?.privateValues ?? []) this.masks.learn(value, '');
+      this.read.add(outcome);
+      this.unsearched.push(outcome.error?.message ?? null);
+      if (outcome.result !== undefined) this.learn(tool, outcome.result, outcome.status === 'ok');
     }
     return this.masks;
   }

@@ -3,7 +3,7 @@ import { StoredRuns } from '../../host/stored-runs.js';
 import { type Tenant, tenantAsText } from '../../run/settings/owners.js';
 import { StoreAccess } from '../../store/store-access.js';
 import { allRuns, type RunHeader, type RunStore } from '../../store/store.js';
-import { callOf, stepsOfWorkflow } from '../../types/call-record.js';
+import { allCallsOf, callOf, stepsOfWorkflow } from '../../types/call-record.js';
 import { InputError, RefusalError } from '../../types/errors.js';
 import { idOf, isParked, type RunUser, type Unresolved } from '../../types/run.js';
 import { aFunction, anything, rule, shape } from '../../util/check-options.js';
@@ -102,7 +102,7 @@ export class Retention {
     const { state } = (await this.access.load(runId)) ?? {};
     if (!state) return;
     const unknown = callsInDoubt(state).map(({ id, tool }): Unresolved => ({ callId: id, tool, reason: 'unknown' }));
-    const halfDone = [...state.calls.values()].flatMap((call) => (call.hasSteps ? leftBy(stepsOfWorkflow(call)) : []));
+    const halfDone = allCallsOf(state).flatMap((call) => (call.hasSteps ? leftBy(stepsOfWorkflow(call)) : []));
     const left = new Map([...halfDone, ...unresolvedIn(state.calls), ...unknown].map((one) => [one.callId, one]));
     for (const { callId, tool, reason } of left.values()) {
       const { key } = callOf(state.calls, callId);

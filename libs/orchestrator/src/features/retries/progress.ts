@@ -1,4 +1,5 @@
 import { eventFor, type Listener } from '../../run/state/events.js';
+import { threadOfFact } from '../../run/state/facts.js';
 import { apply, type RunState } from '../../run/state/state.js';
 import type { StoredFact } from '../../store/store.js';
 import { callOf, type CallRecord, topCalls, withChildren } from '../../types/call-record.js';
@@ -27,15 +28,19 @@ export function progressOf(facts: readonly StoredFact[], state: RunState, runId:
   const isOpen = (call: CallRecord): boolean =>
     !isFinal(call) && (wasCutOff(call) || (!!call.hasSteps && withChildren(call.children!).some(isOpen)));
   const isOpenAgain = (id: string): boolean => isOpen(callOf(calls, id));
-  const firstCut = facts.findIndex((fact) => fact.type === 'call_settled' && isOpenAgain(fact.id));
+  const firstCut = facts.findIndex(
+    (fact) => fact.type === 'call_settled' && !threadOfFact(fact) && isOpenAgain(fact.id),
+  );
   const decided = decidedIn(facts);
   // The model is to get the last reply's answers anew, if one of them said `unknown` and is now known.
   const lastTurn = facts
-    .flatMap((fact) => (fact.type === 'replied' && fact.message.tool_calls ? fact.turn : []))
+    .flatMap((fact) => (fact.type === 'replied' && !threadOfFact(fact) && fact.message.tool_calls ? fact.turn : []))
     .at(-1);
   const isOutdated = (turn: number): boolean =>
     turn === lastTurn && [...calls.values()].some((call) => call.turn === turn && call.wasUnknown);
   const isKept = (fact: StoredFact, index: number): boolean => {
+    // A child run is never run again. If it was cut off, its call says what it has done.
+    if (threadOfFact(fact)) return fact.type !== 'usage_added';
     switch (fact.type) {
       case 'replied':
         return fact.message.tool_calls !== undefined;
@@ -43,6 +48,7 @@ export function progressOf(facts: readonly StoredFact[], state: RunState, runId:
       case 'expanded':
       case 'workflow_started':
       case 'decided':
+      case 'message_added':
         return true;
       case 'call_parked':
         return fact.waiting.on === 'approval' && decided.has(fact.id);
@@ -66,7 +72,7 @@ export function progressOf(facts: readonly StoredFact[], state: RunState, runId:
   return facts.filter(isKept).map((fact) => ({
     ...fact,
     runId,
-    ...(fact.type === 'replied' && { usage: undefined }),
+    ...('usage' in fact && { usage: undefined as never }),
     ...(fact.type === 'call_started' && pick(callOf(state.calls, fact.id), ['token'])),
   }));
 }

@@ -1,6 +1,6 @@
 import type { Started } from '../../run/state/facts.js';
 import type { RunState } from '../../run/state/state.js';
-import { isWaiting } from '../../types/call-record.js';
+import { allCallsOf, isWaiting } from '../../types/call-record.js';
 import { RefusalError } from '../../types/errors.js';
 import { isParked } from '../../types/run.js';
 import { isSameJson } from '../../util/json.js';
@@ -17,11 +17,11 @@ export type RetryVerdict =
   | 'answer';
 
 /** The run has made a write, or still may. */
-export const hasWrites = ({ calls }: RunState): boolean =>
-  [...calls.values()].some((call) => isJudgedWrite(call) && (call.key !== undefined || isWaiting(call)));
+export const hasWrites = (state: RunState): boolean =>
+  allCallsOf(state).some((call) => isJudgedWrite(call) && (call.key !== undefined || isWaiting(call)));
 
-export const hasWaited = ({ calls }: RunState): boolean =>
-  [...calls.values()].some(({ approval, waiting }) => approval ?? waiting);
+export const hasWaited = (state: RunState): boolean =>
+  allCallsOf(state).some(({ approval, waiting }) => approval ?? waiting);
 
 /** A cancel or a hook's refusal was meant, so it is the key's answer. */
 export function verdictByKey({ error }: RunState): RetryVerdict {

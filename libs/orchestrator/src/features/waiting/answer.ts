@@ -16,6 +16,8 @@ export type Settlement = CheckedAnswer & {
   isOwn?: true;
   /** It is no outcome, but says that a later try of the call's workflow has begun. */
   isLaterTry?: true;
+  /** It is no outcome, but steers the run, unless that has parked since or it is too late. */
+  message?: { text: string; pauses: number; expiresAt: number };
   /** Set by `countedOf`, for an outcome that came after that. */
   followsLaterTry?: true;
 };

@@ -32,7 +32,7 @@ export const awaitSettlement: RecoveryStage = (next) => (call) =>
 async function withSettlement(call: CallInFlight, next: RecoveryPipeline): Promise<Result | undefined> {
   const { run, record, tool } = call;
   // A method that a crash cut off may have handed its token on. It is not run again if that is unsafe, or has been answered.
-  const mayRunAgain = EFFECTS[record.effect].isIdempotent && !run.settlements?.has(record.token);
+  const mayRunAgain = EFFECTS[record.effect].isIdempotent && !run.root.settlements?.has(record.token);
   if (record.token && !call.unknownOutcome && !mayRunAgain) {
     [call.ownKey, call.attempts] = [record.key!, 1];
     return waitForResult(call, 'settle', tool?.deferred);

@@ -12,12 +12,13 @@ export const waiting: RunFeature = {
   onResume(run) {
     for (const { callId, on } of waitingCalls(run.calls).filter(hasExpired)) {
       const call = callOf(run.calls, callId);
-      if (!outcomeToReconcile(call, run.settings.toolset.toolOf(call))) run.record(WAITING_KINDS[on].giveUp(call));
+      if (!outcomeToReconcile(call, run.settings.toolset.findAny(call.tool)))
+        run.record(WAITING_KINDS[on].giveUp(call));
     }
   },
   onMail: (run, mail) => (run.settlements ??= new Settlements(run)).add(mail),
   afterCall(run, { record }) {
-    if (!record.outcome || record.outcome.status === 'unknown') run.settlements?.deliver();
+    if (!record.outcome || record.outcome.status === 'unknown') run.root.settlements?.deliver();
   },
   outcomeIfClosed: (_run, call, { error }) =>
     call.waiting && WAITING_KINDS[call.waiting.on].outcomeIfStopped?.(call, error!),
@@ -34,6 +35,7 @@ export const holdWhileWaiting: StepStage = (next) => (call) => {
   const { record, step, run } = call;
   const waits =
     isWaiting(record) &&
+    !record.child &&
     !outcomeToReconcile(record, step.tool) &&
     !(record.wasAskedAhead && findBlocker(step, run.calls));
   return waits ? Promise.resolve() : next(call);

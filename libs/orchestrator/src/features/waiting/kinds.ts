@@ -5,9 +5,10 @@ import type { CallError, CallStatus, Outcome, RunStatus, RunUser } from '../../t
 import { waitingForApproval } from '../approval/denial.js';
 import { waitingForClient } from './client.js';
 import { waitingForSettle } from './deferred.js';
+import { FOR_RESULT } from './for-result.js';
 
 /** What a call can wait on. */
-export type WaitingOn = 'approval' | 'settle' | 'client';
+export type WaitingOn = 'approval' | 'settle' | 'client' | 'child';
 
 /** All that differs between the kinds of waiting. */
 export interface WaitingKind {
@@ -28,6 +29,8 @@ export const WAITING_KINDS: Record<WaitingOn, WaitingKind> = {
   approval: waitingForApproval,
   settle: waitingForSettle,
   client: waitingForClient,
+  // Whatever a child run waits for stands in its call's place.
+  child: { ...FOR_RESULT, isForOwner: () => false, outcomeIfStopped: undefined },
 };
 
 export const WAITING_STAGES = Object.values(WAITING_KINDS).flatMap(({ stage }) => stage ?? []);

@@ -2,6 +2,7 @@ import type { Fact, Stamped } from '../../run/state/facts.js';
 import { apply, type RunState } from '../../run/state/state.js';
 import type { StoreAccess } from '../../store/store-access.js';
 import type { StoredFact } from '../../store/store.js';
+import { allCallsOf } from '../../types/call-record.js';
 import type { Owner } from '../../types/owner.js';
 import { runIdOfToken } from '../../types/settle-token.js';
 import { undosByFirstRun } from '../workflow/late-undo.js';
@@ -11,7 +12,7 @@ import { answerFact, mayChange, settlementOf } from './settlements.js';
 /** For a run that has ended, whose own facts can hold no more. */
 export function lateFacts({ id, calls, lastFactAt }: RunState, settlements: readonly Settlement[]): Stamped<Fact>[] {
   const counted = countedOf(settlements);
-  return [...calls.values()].flatMap((call) => {
+  return allCallsOf({ calls }).flatMap((call) => {
     const settlement = settlementOf(call, counted);
     return settlement
       ? { ...answerFact(call, settlement, 'settle'), endedAt: call.endedAt, runId: id, at: lastFactAt }
@@ -22,7 +23,11 @@ export function lateFacts({ id, calls, lastFactAt }: RunState, settlements: read
 /** Applies the settlements that are in none of a stored run's facts, and gives the facts that stand for them. */
 export async function settleLate(access: StoreAccess, state: RunState, asker: Owner): Promise<StoredFact[]> {
   // A retry's run has taken over calls whose tokens name the first run.
-  const runIds = new Set([...state.calls.values()].filter(mayChange).map(({ token }) => runIdOfToken(token)!));
+  const runIds = new Set(
+    allCallsOf(state)
+      .filter(mayChange)
+      .map(({ token }) => runIdOfToken(token)!),
+  );
   const store = await access.storeFor(asker);
   const facts = lateFacts(state, (await Promise.all([...runIds].map((id) => store.settlements(id, 0)))).flat());
   const { factCount } = state;

@@ -9,7 +9,7 @@ import { StoreAccess, type StoredRun } from '../../store/store-access.js';
 import { allRuns, asDueRun, type RunHeader } from '../../store/store.js';
 import { checkedResult } from '../../tools/check-result.js';
 import { ToolRegistry } from '../../tools/registry.js';
-import { type CallRecord, hasExpired } from '../../types/call-record.js';
+import { allCallsOf, type CallRecord, findCall, hasExpired } from '../../types/call-record.js';
 import { EFFECTS } from '../../types/effects.js';
 import { InputError, RefusalError } from '../../types/errors.js';
 import { isOwnedBy, type Owner } from '../../types/owner.js';
@@ -38,7 +38,7 @@ export class OutsideAnswers {
     if (!runId) throw new InputError('The token must be the 64 characters of a call.token.');
     checkAnswer(given, 'The outcome');
     const stored = await this.access.load(runId);
-    const call = stored && [...stored.state.calls.values()].findLast((one) => isSameToken(one.token, token));
+    const call = stored && allCallsOf(stored.state).findLast((one) => isSameToken(one.token, token));
     const notFound = (): RefusalError =>
       new RefusalError('not_found', 'No call has this token. Its run may have been deleted.');
     if (!call) throw notFound();
@@ -67,7 +67,7 @@ export class OutsideAnswers {
     for await (const later of allRuns(store, { userId: first.userId, only: 'open' })) {
       if (later.conversationId !== first.conversationId || later.position <= first.position) continue;
       const stored = await this.access.load(later.id, first);
-      const waits = [...(stored?.state.calls.values() ?? [])].some(
+      const waits = (stored ? allCallsOf(stored.state) : []).some(
         (call) => takesSettlement(call) && isSameToken(call.token, settlement.token),
       );
       if (waits && (await store.addSettlement(later.id, settlement))) await this.wake(stored!.header);
@@ -78,7 +78,7 @@ export class OutsideAnswers {
   async ofClient({ header, state }: StoredRun, asker: Owner, results: readonly ClientResult[]): Promise<Fact[]> {
     const facts: Fact[] = [];
     for (const { callId, ...answer } of results) {
-      const call = state.calls.get(callId);
+      const call = findCall(state.calls, callId);
       if (!isOwnedBy(header, asker))
         throw new RefusalError('not_allowed', `Call ${cut(callId, 100)} can be answered only by the run's owner.`);
       if (call?.deferred)

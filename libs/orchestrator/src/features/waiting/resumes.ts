@@ -8,7 +8,7 @@ import { Owners } from '../../run/settings/owners.js';
 import type { Listener, RunEvent } from '../../run/state/events.js';
 import type { RunState } from '../../run/state/state.js';
 import { PERMISSION_RULES, type ToolPermissions } from '../../tools/permissions.js';
-import { callOf, isWaiting } from '../../types/call-record.js';
+import { callOf, findCall, isWaiting } from '../../types/call-record.js';
 import { InputError } from '../../types/errors.js';
 import { isOwnedBy } from '../../types/owner.js';
 import type { ClientResult, Decision, Run } from '../../types/run.js';
@@ -37,7 +37,8 @@ export interface ClientResume {
 
 /** If none is new, all count, so that the client hears why. */
 function newAmong(all: readonly { callId: string }[], { calls }: RunState): (one: { callId: string }) => boolean {
-  const isNew = ({ callId }: { callId: string }): boolean => !calls.has(callId) || isWaiting(callOf(calls, callId));
+  const isNew = ({ callId }: { callId: string }): boolean =>
+    !findCall(calls, callId) || isWaiting(callOf(calls, callId));
   return all.some(isNew) ? isNew : () => true;
 }
 

@@ -1,11 +1,12 @@
 import { outcomeFact } from '../../call/record.js';
 import type { ActiveRun } from '../../run/active-run.js';
 import type { Fact } from '../../run/state/facts.js';
-import { type CallRecord, isWaiting } from '../../types/call-record.js';
+import { allCallsOf, type CallRecord, isWaiting } from '../../types/call-record.js';
 import type { AwaitedCall } from '../../types/run.js';
 import { runIdOfToken } from '../../types/settle-token.js';
 import { logFailure } from '../../util/log.js';
 import { noteSize } from '../../util/sizes.js';
+import { activeRunOf } from '../sub-assistant/tree.js';
 import { type CheckedAnswer, countedOf, isOwnResult, outcomeOfAnswer, type Settlement } from './answer.js';
 
 declare module '../../run/active-run.js' {
@@ -43,14 +44,14 @@ export function answerFact(
 /** As `OrchestratorService.settle()`, in the background. It works also once the run has ended, or is another process's. */
 export function settleOwn(run: ActiveRun, settlement: Settlement): void {
   run.journal.sendMail(runIdOfToken(settlement.token)!, { ...settlement, isOwn: true }).then(
-    () => run.mailbox?.read().then(run.onLateOutcome),
+    () => run.mailbox?.read().then(run.root.onLateOutcome),
     (error: unknown) => logFailure(`A late outcome in run ${run.runId} could not be saved`, error),
   );
 }
 
 export async function hasSettlement(run: ActiveRun, token: string): Promise<boolean> {
   await run.mailbox?.read();
-  return !!run.settlements?.has(token);
+  return !!run.root.settlements?.has(token);
 }
 
 /** For a token that a call has taken over from an earlier run: what it was settled with there. */
@@ -71,7 +72,7 @@ export class Settlements {
     this.all = this.all.concat(settlements);
     if (settlements.length > 0) for (const [token, one] of countedOf(this.all)) this.byToken.set(token, one);
     // `settle()` passes on to a call that has taken a token over only once that call's start is saved.
-    for (const { token, deferred, outcome } of this.run.calls.values()) {
+    for (const { token, deferred, outcome } of allCallsOf(this.run)) {
       if (!deferred || outcome || token === undefined || this.has(token)) continue;
       const settlement = await inheritedSettlement(this.run, token).catch(() => undefined);
       if (settlement) this.byToken.set(token, settlement);
@@ -89,16 +90,19 @@ export class Settlements {
     const mailbox = run.mailbox!;
     if (mailbox.isClosed || run.state.status !== 'running') return;
     let isEarly = false;
-    for (const call of byToken.size > 0 ? run.calls.values() : []) {
+    for (const call of byToken.size > 0 ? allCallsOf(run) : []) {
       const settlement = settlementOf(call, byToken);
       if (!settlement) continue;
-      if (!call.outcome && call.waiting?.on !== 'settle') isEarly = true;
+      const owner = activeRunOf(run, call.id);
+      // A child that has just parked could not act on it. Its root then parks too, and is due at once.
+      const isAsleep = owner ? owner.mailbox?.isClosed : run.turn;
+      if (!call.outcome && (call.waiting?.on !== 'settle' || isAsleep)) isEarly = true;
       else {
         const fact = answerFact(call, settlement, 'settle');
         const wasWaiting = isWaiting(call);
         run.bytes.take(fact.bytes ?? 0);
         run.record(fact);
-        if (wasWaiting) run.turn?.wake?.(call.id);
+        if (wasWaiting) owner?.turn?.wake?.(call.id);
       }
     }
     if (!isEarly) mailbox.seen = Math.max(mailbox.seen, mailbox.count);

@@ -16,7 +16,9 @@ export function parkedStatus(calls: CallRecords): RunStatus {
 
 export function waitingCalls(calls: CallRecords): WaitingCall[] {
   const inOrder = [...calls.values()].some(isWaiting) ? inWrittenOrder(calls) : [];
-  return inOrder.filter(isWaiting).map((call) => asWaitingCall(call));
+  return inOrder
+    .filter(isWaiting)
+    .flatMap((call) => (call.child ? waitingCalls(call.child.calls) : asWaitingCall(call)));
 }
 
 export function asWaitingCall({ id, tool, args, validated, waiting }: CallRecord, wait = waiting!): WaitingCall {
@@ -27,7 +29,7 @@ export const approvalsAmong = (waiting: readonly WaitingCall[]): Approval[] =>
   waiting.flatMap(({ on, ...approval }) => (on === 'approval' ? approval : []));
 
 export const awaitedAmong = (waiting: readonly WaitingCall[]): AwaitedCall[] =>
-  waiting.flatMap((call) => (call.on === 'approval' ? [] : call));
+  waiting.flatMap((call) => (call.on === 'approval' ? [] : (call as AwaitedCall)));
 
 export const outcomeWhile = ({ on }: Waiting, attempts = 0): Outcome => ({
   status: WAITING_KINDS[on].status,

@@ -1,6 +1,6 @@
 import { outcomeFact } from '../../call/record.js';
 import type { RunFeature } from '../../run/feature.js';
-import { stepsOfWorkflow } from '../../types/call-record.js';
+import { allCallsOf, stepsOfWorkflow } from '../../types/call-record.js';
 import { isOpen } from '../../types/run.js';
 import { lateUndosIn } from './late-undo.js';
 import { outcomeOfWorkflow, stepsOfAtomicPlan } from './outcome.js';
@@ -18,6 +18,6 @@ export const workflows: RunFeature = {
     run.record(outcomeFact(call, outcomeOfWorkflow(call, usedFallback)));
   },
   isDue: (state) => !isOpen(state) && lateUndosIn(state.calls, state.id).length > 0,
-  callsWhenCancelled: ({ calls }) =>
-    [...calls.values()].some((call) => call.inAtomicPlan ?? (call.isAtomic && !call.outcome)),
+  callsWhenCancelled: (state) =>
+    allCallsOf(state).some((call) => call.inAtomicPlan ?? (call.isAtomic && !call.outcome)),
 };

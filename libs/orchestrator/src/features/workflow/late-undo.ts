@@ -1,7 +1,14 @@
 import type { RunState } from '../../run/state/state.js';
 import type { StoreAccess } from '../../store/store-access.js';
 import type { StoredFact } from '../../store/store.js';
-import { ancestorsOf, type CallRecord, type CallRecords, stepsOfWorkflow } from '../../types/call-record.js';
+import {
+  allCallsOf,
+  ancestorsOf,
+  type CallRecord,
+  type CallRecords,
+  findCall,
+  stepsOfWorkflow,
+} from '../../types/call-record.js';
 import type { Owner } from '../../types/owner.js';
 import { runIdOfToken } from '../../types/settle-token.js';
 import { WriteIndex } from '../writes/ledger/sameness.js';
@@ -18,7 +25,7 @@ export interface AtomicPlan {
  * With `runId`, only those that this run must see to: a retry's run has copies of its first run's calls.
  */
 export function lateUndosIn(calls: CallRecords, runId?: string): AtomicPlan[] {
-  const all = [...calls.values()];
+  const all = allCallsOf({ calls });
   const late = all.filter(({ startsUndo, token }) => startsUndo && (!runId || runIdOfToken(token) === runId));
   const isTriedAgain = (first: CallRecord): boolean =>
     all.some((one) => one.hasSteps && one.turn > first.turn && new WriteIndex([one]).sameAs(first).length > 0);
@@ -43,14 +50,14 @@ export async function undosByFirstRun(
   asker: Owner,
 ): Promise<StoredFact[]> {
   const firstRuns = new Set(
-    [...calls.values()].flatMap(({ startsUndo, token }) => (startsUndo ? runIdOfToken(token)! : [])),
+    allCallsOf({ calls }).flatMap(({ startsUndo, token }) => (startsUndo ? runIdOfToken(token)! : [])),
   );
   const facts: StoredFact[] = [];
   for (const firstRun of firstRuns) {
     const first = firstRun === id ? undefined : await access.load(firstRun, asker);
     for (const fact of first?.log.facts ?? []) {
-      const undo = 'id' in fact && !calls.has(fact.id) ? first!.state.calls.get(fact.id) : undefined;
-      if (undo?.outcome && calls.has(undo.undoes ?? '')) facts.push({ ...fact, runId: id, at: lastFactAt });
+      const undo = 'id' in fact && !findCall(calls, fact.id) ? findCall(first!.state.calls, fact.id) : undefined;
+      if (undo?.outcome && findCall(calls, undo.undoes ?? '')) facts.push({ ...fact, runId: id, at: lastFactAt });
     }
   }
   return facts;

@@ -5,6 +5,7 @@ import type { ActiveRun } from '../../run/active-run.js';
 import { advance } from '../../run/run-loop.js';
 import { RunStop } from '../../run/run-stop.js';
 import { StoreAccess } from '../../store/store-access.js';
+import { withChildRuns } from '../../types/call-record.js';
 import type { Run } from '../../types/run.js';
 import { logFailure } from '../../util/log.js';
 import { lateFacts } from '../waiting/late-settlements.js';
@@ -35,7 +36,7 @@ export class UnsavedUndos implements StartStage {
 
 async function undoUnsaved(run: ActiveRun): Promise<void> {
   const { state, journal } = run;
-  if (unresolvedIn(state.calls).length === 0) return;
+  if (unresolvedIn(withChildRuns(state.calls)).length === 0) return;
   for (const fact of lateFacts(state, await journal.readMail(0))) run.record(fact);
   if (lateUndosIn(state.calls).length === 0) return;
   run.record({ type: 'resumed' });

@@ -3,6 +3,7 @@ import type { RunState } from '../../run/state/state.js';
 import { parseArguments } from '../../schema/arguments/parse-arguments.js';
 import { repair } from '../../schema/arguments/repair.js';
 import type { Toolset } from '../../tools/toolset.js';
+import { allCallsOf } from '../../types/call-record.js';
 import { EFFECTS } from '../../types/effects.js';
 import { CallFailure } from '../../types/errors.js';
 import type { Message, MessageToolCall, RunInput, ToolMessage } from '../../types/messages.js';
@@ -14,9 +15,9 @@ import { isInDoubt, type UnknownWrite, unknownWritesAfter } from './ledger/unkno
 
 /** The messages for a caller. If a write is or was `unknown`, the last answer lists those that still are. */
 export function withUnknownWrites(messages: Message[], state: RunState): Message[] {
-  const { calls, started } = state;
+  const { started } = state;
   const earlier = started?.unknownWrites ?? [];
-  if (earlier.length === 0 && ![...calls.values()].some(isInDoubt)) return messages;
+  if (earlier.length === 0 && !allCallsOf(state).some(isInDoubt)) return messages;
   const last = messages.findLastIndex(({ role }) => role === 'tool');
   if (last < 0 || started!.listsNoUnknownWrites) return messages;
   const unknownWrites = unknownWritesAfter(state, earlier).map(({ doubt: _doubt, runs: _runs, ...write }) => write);

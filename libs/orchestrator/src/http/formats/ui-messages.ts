@@ -1,5 +1,6 @@
 import { isForOwner, outcomeWhile } from '../../features/waiting/waiting-calls.js';
-import type { RunEvent } from '../../run/state/events.js';
+import { innermost, type RunEvent } from '../../run/state/events.js';
+import type { Waiting } from '../../types/call-record.js';
 import { isParked, type Outcome, type Run } from '../../types/run.js';
 import { suspicionInWords } from '../../types/suspicion.js';
 import type { Format } from '../deliver.js';
@@ -65,6 +66,13 @@ export class UiMessageFormat implements Format {
             messageMetadata: { runId: event.runId, status: 'running' },
           },
         ];
+      case 'child_event': {
+        // A child's calls show as a workflow's steps do. Its text is only its call's result.
+        const inner = innermost(event);
+        return 'id' in inner ? this.chunksFor({ ...inner, runId: event.runId }) : [];
+      }
+      case 'message_added':
+        return [...this.endPart(), { type: 'data-message', data: { text: event.text } }];
       case 'asking':
         return this.endStep();
       case 'reasoning_delta':
@@ -91,7 +99,7 @@ export class UiMessageFormat implements Format {
         ];
       case 'call_parked': {
         this.parked.set(toolCallId, event);
-        if (isForOwner(event)) return [];
+        if (isForOwner(event) || event.on === 'child') return [];
         // The user of this chat cannot answer these, so they get no buttons.
         const { runId, id: callId, tool, on, args } = event;
         const note = {
@@ -107,7 +115,7 @@ export class UiMessageFormat implements Format {
         if (isOwnAnswer && !this.isFromStart) this.shown.add(toolCallId);
         return [
           ...this.show(toolCallId, event.tool, this.expose || isOwnAnswer ? event.args : {}),
-          this.outputOf(event.outcome, toolCallId, this.expose || isOwnAnswer),
+          outputOf(event.outcome, toolCallId, this.expose || isOwnAnswer),
         ];
       }
       case 'paused':
@@ -158,20 +166,6 @@ export class UiMessageFormat implements Format {
     return chunks;
   }
 
-  private outputOf({ status, result, error }: Outcome, toolCallId: string, expose: boolean): Chunk {
-    const call = { toolCallId, providerExecuted: true };
-    if (status === 'denied') return { type: 'tool-output-denied', toolCallId };
-    if (status !== 'ok' && status !== 'fallback') {
-      return {
-        type: 'tool-output-error',
-        ...call,
-        errorText: `${status}: ${expose ? error?.message : error?.code}`,
-      };
-    }
-    const output = !expose ? { status } : status === 'ok' ? (result ?? null) : { status, result };
-    return { type: 'tool-output-available', ...call, output };
-  }
-
   private show(toolCallId: string, toolName: string, input: object): Chunk[] {
     if (this.shown.has(toolCallId)) return [];
     this.shown.add(toolCallId);
@@ -207,5 +201,19 @@ export class UiMessageFormat implements Format {
   }
 }
 
-const previewOf = (call: Parked, id: string): Chunk[] =>
+export const previewOf = (call: Waiting, id: string): Chunk[] =>
   call.on === 'approval' && 'preview' in call ? [{ type: 'data-preview', id, data: call.preview }] : [];
+
+export function outputOf({ status, result, error }: Outcome, toolCallId: string, expose: boolean): Chunk {
+  const call = { toolCallId, providerExecuted: true };
+  if (status === 'denied') return { type: 'tool-output-denied', toolCallId };
+  if (status !== 'ok' && status !== 'fallback') {
+    return {
+      type: 'tool-output-error',
+      ...call,
+      errorText: `${status}: ${expose ? error?.message : error?.code}`,
+    };
+  }
+  const output = !expose ? { status } : status === 'ok' ? (result ?? null) : { status, result };
+  return { type: 'tool-output-available', ...call, output };
+}

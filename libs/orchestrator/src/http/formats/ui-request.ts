@@ -20,6 +20,7 @@ interface UiPart {
   input?: unknown;
   output?: unknown;
   errorText?: string;
+  data?: { text?: unknown };
   approval?: { id?: string; approved: boolean; reason?: string };
 }
 
@@ -58,6 +59,8 @@ export type UiRequest = UiQuestion | UiAnswers;
 export interface UiReading {
   expose: boolean;
   isWrite(tool: string): boolean;
+  /** The client gives this tool's results. */
+  isClients(tool: string): boolean;
 }
 
 const isUiPart = (part: any): boolean =>
@@ -177,7 +180,7 @@ function toMessages({ role, parts }: UiMessage, position: number, reading: UiRea
     );
     return [{ role, content }];
   }
-  // Without `expose`, the client never had a call's real arguments or result.
+  // Without `expose`, the client has a call's real arguments and outcome only if it was asked about the call.
   const waiting = new Set(
     parts.flatMap(({ type, id }) => (type === 'data-approval' || type === 'data-waiting' ? id : [])),
   );
@@ -185,7 +188,10 @@ function toMessages({ role, parts }: UiMessage, position: number, reading: UiRea
     waiting.has(toolCallId) &&
     (state === 'input-available' || (isObject(output) && isParked(output.status as CallStatus)));
   const isWhole = (part: UiPart): boolean =>
-    reading.expose && String(part.state).startsWith('output-') && !part.preliminary && !stillWaits(part);
+    (reading.expose || part.state === 'output-denied' || reading.isClients(toolOf(part))) &&
+    String(part.state).startsWith('output-') &&
+    !part.preliminary &&
+    !stillWaits(part);
   const tools = parts.filter(({ type }) => type.startsWith('tool-'));
   const finished = tools.filter(isWhole);
   const writes = tools.filter((part) => !isWhole(part) && reading.isWrite(toolOf(part)));
@@ -199,7 +205,9 @@ function toMessages({ role, parts }: UiMessage, position: number, reading: UiRea
     content: JSON.stringify(
       statusOfPart(part) === 'unknown'
         ? { status: 'unknown', error: part.errorText }
-        : (part.output ?? part.errorText ?? part.state),
+        : part.state === 'output-denied'
+          ? { status: 'denied', error: part.approval?.reason }
+          : (part.output ?? part.errorText ?? part.state),
     ),
   }));
   const note = writesNote(
@@ -209,7 +217,11 @@ function toMessages({ role, parts }: UiMessage, position: number, reading: UiRea
     ...parts.flatMap((part) => (part.type === 'text' ? [part.text] : [])),
     ...(note ? [`(${note})`] : []),
   ].join('\n');
+  const added = parts.flatMap(({ type, data }) =>
+    type === 'data-message' && typeof data?.text === 'string' ? { role: 'user', content: data.text } : [],
+  );
   return [
+    ...added,
     ...(calls.length ? [{ role, tool_calls: calls }, ...answers] : []),
     ...(text ? [{ role, content: text }] : []),
   ];

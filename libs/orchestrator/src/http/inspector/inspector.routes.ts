@@ -3,6 +3,7 @@ import { OutsideAnswers } from '../../features/waiting/outside-answers.js';
 import { callsInDoubtOfAll } from '../../features/writes/unknown-calls.js';
 import { LocalClaims } from '../../host/local-claims.js';
 import type { Tool } from '../../tools/tool.js';
+import { findCall } from '../../types/call-record.js';
 import { InputError, RefusalError } from '../../types/errors.js';
 import { isInReach, ownerKey, ownerOf, type Staff } from '../../types/owner.js';
 import type { CallAnswer } from '../../types/run.js';
@@ -92,7 +93,8 @@ export class InspectorRoutes extends Routes {
     if (!isObject(body)) throw new InputError('The body must be { callId, result } or { callId, error }.');
     const { callId, ...answer } = body;
     const stored = await this.access.load(context.id);
-    const call = stored && isInReach(stored.header, operator) ? stored.state.calls.get(String(callId)) : undefined;
+    const call =
+      stored && isInReach(stored.header, operator) ? findCall(stored.state.calls, String(callId)) : undefined;
     // A call that still waits has a token too, and its result is its webhook's to give.
     if (!call?.token || !call.outcome) throw new RefusalError('not_found', 'The run has no such unknown write.');
     context.json(await this.answers.settle(call.token, answer as CallAnswer));

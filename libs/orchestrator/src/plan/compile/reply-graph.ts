@@ -1,4 +1,5 @@
 import { RUN_PLAN } from '../../tools/options.js';
+import { CHILD_MARK } from '../../types/call-record.js';
 import { CallFailure } from '../../types/errors.js';
 import type { JsonObject } from '../../util/json.js';
 import { cut } from '../../util/text.js';
@@ -13,7 +14,8 @@ export type ReplyCall = { id: string; providerCallId?: string } & (
 );
 
 /** An early start is claimed by this id, so it must be the same before and after the reply has ended. */
-export const replyCallId = (turn: number, index: number): string => `c${turn}_${index + 1}`;
+export const replyCallId = (turn: number, index: number, thread?: string): string =>
+  `${thread ? thread + CHILD_MARK : ''}c${turn}_${index + 1}`;
 
 /** What one call of the reply became. */
 export interface Part {

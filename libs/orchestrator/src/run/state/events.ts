@@ -4,14 +4,17 @@ import type { CallTrace } from '../../types/call-trace.js';
 import { type AssistantMessage, type Message, type ToolMessage, toPublicMessage } from '../../types/messages.js';
 import type { AwaitedCall, CallError, Outcome, Run, RunUser, Usage, Verdict } from '../../types/run.js';
 import { type Json, type JsonObject, pick } from '../../util/json.js';
-import type { Fact, Stamped } from './facts.js';
-import type { RunState } from './state.js';
+import { type Fact, type Stamped, threadOfFact } from './facts.js';
+import { childFor, type RunState } from './state.js';
 import { toRun } from './view.js';
 
 /** The key of what only the inspector may show. Neither JSON nor a caller's copy of the event has it. */
 export const PRIVATE = Symbol('private');
 
 type OfCall = { id: string; tool: string; args: JsonObject };
+
+/** An event of the sub-assistant's run that the call with this id has started. */
+type ChildEvent = { type: 'child_event'; id: string; event: RunEvent };
 
 /** Something that changed the run. With a store it is saved, and `watch()` gives it again. */
 type Change =
@@ -23,6 +26,7 @@ type Change =
       tenant?: string;
       assistant?: string;
       conversationId?: string;
+      parent?: string;
     }
   | {
       type: 'replied';
@@ -51,6 +55,10 @@ type Change =
   | { type: 'answer_refused'; correction: string }
   | { type: 'history_summarised'; text: string; usage?: Usage }
   | { type: 'intent_named'; tools: string[]; usage?: Usage }
+  | { type: 'usage_added'; usage: Usage }
+  | { type: 'message_added'; text: string }
+  | { type: 'messages_shown' }
+  | ChildEvent
   | { type: 'resumed' }
   | { type: 'paused'; run: Run }
   | ({ type: 'ended'; run: Run } & Pick<Run, 'status' | 'text' | 'output' | 'limit' | 'error'>);
@@ -59,6 +67,7 @@ type Change =
 export type Notice =
   | { type: 'asking'; turn: number; messages: readonly Message[]; tools: readonly OpenAITool[] }
   | { type: 'writing_calls' }
+  | ChildEvent
   | TextDelta
   | ReasoningDelta
   | Withdrawal
@@ -74,10 +83,15 @@ export type Listener = (event: RunEvent) => void;
 
 /** The event for a fact that has just been applied. It shares its values with the run. */
 export function eventFor(fact: Stamped<Fact>, state: RunState): RunEvent {
-  return { ...changeFor(fact, state), runId: fact.runId, at: fact.at, seq: state.factCount };
+  return { ...changeFor(fact, state), runId: state.id, at: fact.at, seq: state.factCount };
 }
 
-function changeFor(fact: Fact, state: RunState): Change {
+/** The event as the run that it is of has it, however deep that is. */
+export const innermost = (event: RunEvent): RunEvent => (event.type === 'child_event' ? innermost(event.event) : event);
+
+function changeFor(fact: Stamped<Fact>, state: RunState): Change {
+  const child = childFor(state, threadOfFact(fact));
+  if (child) return { type: 'child_event', id: child.thread!, event: eventFor(fact, child) };
   switch (fact.type) {
     case 'started': {
       const { type, input, plan, userId, tenant, options } = fact;
@@ -89,6 +103,7 @@ function changeFor(fact: Fact, state: RunState): Change {
         tenant,
         assistant: options.assistant,
         conversationId: options.conversationId,
+        parent: fact.parent,
       };
     }
     case 'replied': {
@@ -119,14 +134,14 @@ function changeFor(fact: Fact, state: RunState): Change {
       return pick(fact, ['type', 'tools', 'usage']);
     case 'decided':
       return { type: fact.type, id: fact.id, ...callOf(state.calls, fact.id).decision! };
+    case 'message_added':
+      return pick(fact, ['type', 'text']);
     case 'resumed':
       return { type: fact.type };
     case 'paused':
       return { type: fact.type, run: toRun(state) };
-    case 'ended': {
-      const { usage: _usage, ...shown } = fact;
-      return { ...shown, run: toRun(state) };
-    }
+    case 'ended':
+      return { type: fact.type, ...state.ending!, run: toRun(state) };
     default:
       return fact;
   }

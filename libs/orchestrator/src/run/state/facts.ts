@@ -6,13 +6,14 @@ import type { ModelCall, ModelOptions } from '../../model/model.js';
 import type { Author } from '../../plan/parse/references.js';
 import type { JsonSchema } from '../../schema/validator.js';
 import type { ToolPermissions } from '../../tools/permissions.js';
-import type {
-  CallRecord,
-  Fingerprints,
-  KeptWhileParked,
-  PlannedCall,
-  ResolvedCall,
-  Waiting,
+import {
+  type CallRecord,
+  type Fingerprints,
+  type KeptWhileParked,
+  type PlannedCall,
+  type ResolvedCall,
+  threadOf,
+  type Waiting,
 } from '../../types/call-record.js';
 import type { CallTrace } from '../../types/call-trace.js';
 import type { AssistantMessage, Message, ToolMessage } from '../../types/messages.js';
@@ -73,6 +74,8 @@ export interface Started {
   author?: Author['is'];
   /** The writes that the input shows as `unknown`. */
   unknownWrites?: UnknownWrite[];
+  /** Of a child run: the id of the run that called it. */
+  parent?: string;
   /** The HTTP route that it came by. */
   route?: string;
   chat?: ChatPlace;
@@ -166,9 +169,20 @@ export type Fact =
   | ({ type: 'history_summarised'; usage?: Usage } & HistorySummary)
   // The tools that the user's first `messages` call for.
   | { type: 'intent_named'; tools: string[]; messages: number; usage?: Usage }
-  | ({ type: 'ended' } & Ending);
+  // Of a run that one of its tools has started.
+  | { type: 'usage_added'; usage: Usage }
+  // The owner has steered the run. `mail` is the token of the mail that brought it.
+  | { type: 'message_added'; text: string; mail?: string }
+  // Those messages are in the history from here on.
+  | { type: 'messages_shown' }
+  // A child run notes the private values in its answer, which its parent's patterns may not find.
+  | ({ type: 'ended'; privateValues?: string[] } & Ending);
 
 export type Stamped<T> = T & { runId: string; /** Epoch milliseconds. */ at: number };
+
+/** A child run's facts are kept among those of its root. Each has the id of the call that started that child, or its own call's id does. */
+export const threadOfFact = (fact: Fact & { thread?: string }): string | undefined =>
+  fact.thread ?? ('id' in fact ? threadOf(fact.id) : undefined);
 
 /** Changes the fact itself: facts have too many shapes for a copy to be cheap. */
 export function stamp(fact: Fact, runId: string): Stamped<Fact> {

@@ -2,12 +2,12 @@ import type { HistorySummary } from '../../features/conversation/history-summary
 import { parkedStatus } from '../../features/waiting/waiting-calls.js';
 import { sumUpAgain, withResults } from '../../features/workflow/outcome.js';
 import type { ToolPermissions } from '../../tools/permissions.js';
-import { callOf, type CallRecord, type Fingerprints, RESOLVED_FIELDS } from '../../types/call-record.js';
+import { callOf, type CallRecord, CHILD_MARK, type Fingerprints, RESOLVED_FIELDS } from '../../types/call-record.js';
 import type { ToolMessage } from '../../types/messages.js';
 import type { Run } from '../../types/run.js';
 import { addUsage } from '../../types/usage.js';
 import { pick } from '../../util/json.js';
-import type { Ending, Fact, Replied, Stamped, Started } from './facts.js';
+import { type Ending, type Fact, type Replied, type Stamped, type Started, threadOfFact } from './facts.js';
 
 export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 'unresolved' | 'assistant' | 'tenant'> {
   /** In the order they were planned. */
@@ -19,6 +19,13 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 
   /** What counts against `maxCalls`: an expanded `forEach` counts as its calls. */
   callCount: number;
   started?: Started;
+  /** Of a child run: the id of the call that started it. */
+  thread?: string;
+  /** The messages that its owner has added while it ran, and how many of them its model has been shown. */
+  added: Extract<Fact, { type: 'message_added' }>[];
+  shown: number;
+  pauses: number;
+  privateValues?: string[];
   /** The latest reply, until its calls are answered. */
   reply?: Replied;
   /** The reply to the last request, which is made at `maxTurns`. */
@@ -51,6 +58,8 @@ export function emptyState(id: string): RunState {
   const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
   const counters = {
     turns: 0,
+    shown: 0,
+    pauses: 0,
     callCount: 0,
     endings: 0,
     corrections: 0,
@@ -68,6 +77,7 @@ export function emptyState(id: string): RunState {
     bytes: 0,
     messages: [],
     permissions: [],
+    added: [],
     usage,
     ...counters,
   };
@@ -83,9 +93,14 @@ export function fold(id: string, facts: readonly Stamped<Fact>[]): RunState {
 export function apply(state: RunState, fact: Stamped<Fact>): void {
   // A clock can be set back, so only time past the latest fact counts. A resume may be on another machine's clock.
   const isFresh = state.factCount++ === 0 || fact.type === 'resumed';
-  if (!isFresh) state.activeMs += Math.max(0, fact.at - state.lastFactAt);
+  if (!isFresh && state.status === 'running') state.activeMs += Math.max(0, fact.at - state.lastFactAt);
   state.lastFactAt = isFresh ? fact.at : Math.max(state.lastFactAt, fact.at);
   if (fact.type === 'call_settled' || fact.type === 'replied' || fact.type === 'paused') state.idleResumes = 0;
+
+  if ('usage' in fact) state.usage = addUsage(state.usage, fact.usage);
+  if (fact.type === 'call_settled') state.bytes += fact.bytes ?? 0;
+  const child = childFor(state, threadOfFact(fact));
+  if (child) return apply(child, fact);
 
   switch (fact.type) {
     case 'started':
@@ -102,7 +117,12 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
     case 'paused':
       Object.assign(
         state,
-        { status: parkedStatus(state.calls), interimAnswers: fact.messages, isGivingWay: undefined },
+        {
+          status: parkedStatus(state.calls),
+          interimAnswers: fact.messages,
+          isGivingWay: undefined,
+          pauses: state.pauses + 1,
+        },
         pick(fact, ['settlementsSeen', 'heldWrites']),
       );
       break;
@@ -131,7 +151,6 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       break;
     }
     case 'replied':
-      state.usage = addUsage(state.usage, fact.usage);
       if (fact.summary) state.summary = fact;
       else {
         Object.assign(state, { turns: fact.turn, reply: fact });
@@ -175,7 +194,6 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       if (fact.outcome.repeatOf) call.source = state.calls.get(fact.outcome.repeatOf);
       if (fact.startsUndo && !call.undoes && !state.started!.neverUndoesLate) call.startsUndo = true;
       if (fact.answeredBy ?? call.undoes) sumUpAgain(call, state.calls);
-      state.bytes += fact.bytes ?? 0;
       break;
     }
     case 'answered':
@@ -184,11 +202,16 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       break;
     case 'history_summarised':
       state.historySummary = pick(fact, ['text', 'upTo']);
-      state.usage = addUsage(state.usage, fact.usage);
       break;
     case 'intent_named':
       state.intent = fact;
-      state.usage = addUsage(state.usage, fact.usage);
+      break;
+    case 'message_added':
+      state.added.push(fact);
+      break;
+    case 'messages_shown':
+      showAdded(state);
+      state.reply = undefined;
       break;
     case 'answer_refused':
       state.messages.push({ role: 'user', content: fact.correction });
@@ -196,10 +219,25 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       break;
     case 'ended':
       state.ending = pick(fact, ['status', 'text', 'output', 'limit', 'error']);
-      Object.assign(state, state.ending, { endings: state.endings + 1 });
+      Object.assign(state, state.ending, { endings: state.endings + 1 }, pick(fact, ['privateValues']));
       if (fact.limit && fact.text && state.messages.at(-1)?.role === 'tool') {
         state.messages.push({ role: 'assistant', content: fact.text });
       }
-      state.usage = addUsage(state.usage, fact.usage);
+      // A run that was stopped before its model saw them still leaves them to its conversation.
+      if (!state.reply?.message.tool_calls) showAdded(state);
   }
+}
+
+function showAdded(state: RunState): void {
+  for (const { text } of state.added.slice(state.shown)) state.messages.push({ role: 'user', content: text });
+  state.shown = state.added.length;
+}
+
+/** The child of this run that has the thread, or whose descendant has. `undefined` if it is the run's own. */
+export function childFor(state: RunState, thread: string | undefined): RunState | undefined {
+  if (thread === state.thread) return undefined;
+  const prefix = state.thread === undefined ? '' : state.thread + CHILD_MARK;
+  const [next] = thread!.slice(prefix.length).split(CHILD_MARK);
+  const call = callOf(state.calls, prefix + next!);
+  return (call.child ??= { ...emptyState(state.id + CHILD_MARK + next!), thread: call.id });
 }

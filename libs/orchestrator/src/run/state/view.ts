@@ -2,7 +2,7 @@ import { listCalls } from '../../call/list-calls.js';
 import { approvalsAmong, awaitedAmong, waitingCalls } from '../../features/waiting/waiting-calls.js';
 import { unresolvedIn } from '../../features/workflow/outcome.js';
 import { withUnknownWrites } from '../../features/writes/unknown-in-messages.js';
-import { isUndone } from '../../types/call-record.js';
+import { allCallsOf, isUndone } from '../../types/call-record.js';
 import { EFFECTS } from '../../types/effects.js';
 import { type Message, type ToolMessage, toPublicMessage } from '../../types/messages.js';
 import type { Call, Run } from '../../types/run.js';
@@ -19,7 +19,10 @@ export function toRun(state: RunState): Run {
   const run = {
     ...pick(state, ['id', 'status', 'text', 'output', 'turns', 'limit', 'error']),
     ...state.ending,
-    ...(state.started && { ...pick(state.started, ['tenant']), ...pick(state.started.options, ['assistant']) }),
+    ...(state.started && {
+      ...pick(state.started, ['tenant', 'parent']),
+      ...pick(state.started.options, ['assistant']),
+    }),
     calls: listCalls(state.calls),
     messages: withUnknownWrites(historyOf(state).map(toPublicMessage), state),
     usage: { ...state.usage },
@@ -28,7 +31,7 @@ export function toRun(state: RunState): Run {
     unresolved: unresolvedIn(state.calls),
   };
   if (state.error || state.status === 'running') {
-    const writes = [...state.calls.values()].filter(
+    const writes = allCallsOf(state).filter(
       (call) => EFFECTS[call.effect].isWrite && call.key !== undefined && !call.undoes && !isUndone(call),
     );
     startedWrites.set(

@@ -12,7 +12,8 @@ export function plannedFact(step: Step, turn: number, layer: number): Extract<Fa
     id,
     turn,
     tool: cut(step.toolName, 200),
-    effect: step.tool?.spec.effect ?? 'read',
+    // A child run's writes are calls of their own, so its call can go on after a crash as a read does.
+    effect: !step.tool || step.tool.childRun ? 'read' : step.tool.spec.effect,
     step: label,
     plan: step.plan,
     show: step.show,

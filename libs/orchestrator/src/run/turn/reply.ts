@@ -69,6 +69,6 @@ export function callsOf(run: ActiveRun, { turn, message, written, truncated }: R
     const call: ModelCall = written?.[index] ?? kept;
     const args = run.ask('faultOf', call) ?? parsed?.[index] ?? parseArguments(call.arguments, truncated === true);
     const request = run.settings.plans && call.name === RUN_PLAN ? { plan: args } : { toolName: call.name, args };
-    return { id: replyCallId(turn, index), providerCallId: id, ...request };
+    return { id: replyCallId(turn, index, run.state.thread), providerCallId: id, ...request };
   });
 }

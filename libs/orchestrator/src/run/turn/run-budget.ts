@@ -14,6 +14,8 @@ export class LimitSpent extends Error {
 export class RunBudget implements Budget {
   /** What has been paid for since the run's last fact about usage. */
   unrecorded?: Usage;
+  /** That of the run which has started this one. */
+  outer?: RunBudget;
 
   constructor(private readonly run: Pick<ActiveRun, 'state' | 'settings'>) {}
 
@@ -25,7 +27,7 @@ export class RunBudget implements Budget {
   spentLimit(): LimitName | undefined {
     const { maxTokens, maxCost } = this.run.settings.limits;
     const { totalTokens, cost = 0 } = addUsage(this.run.state.usage, this.unrecorded);
-    return totalTokens >= maxTokens ? 'maxTokens' : cost >= maxCost ? 'maxCost' : undefined;
+    return totalTokens >= maxTokens ? 'maxTokens' : cost >= maxCost ? 'maxCost' : this.outer?.spentLimit();
   }
 
   check(): void {

@@ -1,6 +1,6 @@
 import { withoutUndefined } from '../../util/json.js';
 import { CAN_BE_TAKEN_UP, type HeaderRow, TAKE_UP, tenantColumn, tenantIn } from '../sql/rows.js';
-import { type DueRun, type Lease, LEASE_MS, type LeaseState, type RunHeader } from '../store.js';
+import { type DueRun, type Lease, LEASE_MS, type LeaseState, type RunHeader, type RunStore } from '../store.js';
 import type { Channel } from './channel.js';
 import type { Database } from './database.js';
 import type { QueuedRun } from './run-queue.js';
@@ -24,7 +24,7 @@ const isLeased = (wasAway: string): string =>
 const RENEW = `WITH held AS (SELECT * FROM unnest($1::text[], $2::integer[]) AS held (id, epoch)),
   renewed AS (UPDATE runs SET leased_until = ${LEASE_END}, queued_at = NULL WHERE position IN
     (SELECT position FROM runs JOIN held USING (id, epoch) WHERE leased_until IS NOT NULL FOR NO KEY UPDATE OF runs SKIP LOCKED))
-  SELECT id, epoch, is_cancelled AS "isCancelled" FROM runs JOIN held USING (id, epoch)`;
+  SELECT id, epoch, is_cancelled AS "isCancelled", settlement_count AS settlements FROM runs JOIN held USING (id, epoch)`;
 
 const IS_NEW = 'epoch = 1 AND leased_until IS NULL';
 
@@ -77,8 +77,8 @@ export class PostgresLeases {
     return (await this.db.rows<LeaseState>(CLAIM, id, epoch, status, this.wasOutOfTouch))[0];
   }
 
-  async renew(leases: readonly Lease[]): Promise<LeaseState[]> {
-    const kept = await this.channel.rows<LeaseState>(
+  async renew(leases: readonly Lease[]): ReturnType<RunStore['renew']> {
+    const kept = await this.channel.rows<LeaseState & { settlements: number }>(
       RENEW,
       leases.map(({ id }) => id),
       leases.map(({ epoch }) => epoch),

@@ -76,7 +76,7 @@ const MIGRATIONS = [
     PRIMARY KEY (decider, run)
   );
   CREATE INDEX deciders_of_run ON deciders (run);`,
-  // Tenants, twins' claims, outlines and attachments. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
+  // Tenants, twins' claims, outlines, attachments and titles, which only a conversation's newest run has. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
   `ALTER TABLE runs ADD COLUMN tenant text NOT NULL DEFAULT '', ADD COLUMN outline text;
   ALTER TABLE store_format ADD COLUMN application text;
   ALTER TABLE deciders ADD COLUMN tenant text NOT NULL DEFAULT '', DROP CONSTRAINT deciders_pkey, ADD PRIMARY KEY (decider, tenant, run);
@@ -99,7 +99,13 @@ const MIGRATIONS = [
   CREATE TABLE attachments (digest text PRIMARY KEY, saves integer NOT NULL DEFAULT 1, data text NOT NULL);
   CREATE TABLE attachment_uses (run bigint REFERENCES runs ON DELETE CASCADE, digest text REFERENCES attachments, PRIMARY KEY (run, digest));
   CREATE INDEX uses_of_attachment ON attachment_uses (digest);
-  UPDATE runs SET expires_at = 0 WHERE has_doubt = 1 AND settlement_count > 0 AND ended_at IS NOT NULL;`,
+  
+   ALTER TABLE runs ADD COLUMN title text;
+   UPDATE runs SET title = '""' WHERE position IN
+     (SELECT max(position) FROM runs WHERE conversation_id IS NOT NULL GROUP BY user_id, conversation_id);
+   CREATE INDEX runs_with_title ON runs (user_id, tenant, position) WHERE title IS NOT NULL;
+   CREATE INDEX titles ON runs (user_id, tenant, conversation_id) WHERE title IS NOT NULL;
+   UPDATE runs SET expires_at = 0 WHERE has_doubt = 1 AND settlement_count > 0 AND ended_at IS NOT NULL;`,
 ];
 
 // "NTOR"

@@ -4,7 +4,7 @@ import type { StoreError } from '../../types/errors.js';
 import { STORABLE_NAME } from '../../util/text.js';
 import { Attachments } from '../sql/attachments.js';
 import { ADD_SETTLEMENT, HEADER_COLUMNS, type HeaderRow, indexValues, SET_INDEX } from '../sql/rows.js';
-import { SqlStore } from '../sql/sql-store.js';
+import { ofConversation, SqlStore } from '../sql/sql-store.js';
 import {
   type Commit,
   type DueRun,
@@ -78,6 +78,7 @@ export class PostgresStore extends SqlStore implements RunStore {
       run.request,
       asLines(facts, attachments),
       JSON.stringify(run.outline),
+      JSON.stringify(run.title),
     ];
     const more = saving(attachments, all);
     // The run that was in the way can end or go before we have read it.
@@ -113,7 +114,7 @@ export class PostgresStore extends SqlStore implements RunStore {
     return this.leases.claim(run);
   }
 
-  renew(leases: readonly Lease[]): Promise<LeaseState[]> {
+  renew(leases: readonly Lease[]): ReturnType<RunStore['renew']> {
     return this.leases.renew(leases);
   }
 
@@ -164,10 +165,18 @@ export class PostgresStore extends SqlStore implements RunStore {
     values: unknown[],
   ): Promise<HeaderRow | undefined> {
     const isFree = (idempotencyKey ?? conversationId) ? `NOT EXISTS (${conflicts})` : 'true';
-    const sql = `WITH run AS (INSERT INTO runs (user_id, tenant, idempotency_key, conversation_id, id, assistant, request, outline, leased_until)
-        SELECT $1, $2, $3, $4, $5, $6, $7, $9, ${FIRST_LEASE_END} WHERE ${isFree} ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
+    const titled = `${ofConversation('$4')} AND title IS NOT NULL`;
+    const [title, untitling] =
+      conversationId === undefined
+        ? ['$10', '']
+        : [
+            `coalesce((SELECT title FROM runs WHERE ${titled} LIMIT 1), $10)`,
+            `, last AS (UPDATE runs SET title = NULL WHERE ${titled} AND EXISTS (SELECT FROM run))`,
+          ];
+    const sql = `WITH run AS (INSERT INTO runs (user_id, tenant, idempotency_key, conversation_id, id, assistant, request, outline, title, leased_until)
+        SELECT $1, $2, $3, $4, $5, $6, $7, $9, ${title}, ${FIRST_LEASE_END} WHERE ${isFree} ON CONFLICT DO NOTHING RETURNING ${HEADER_COLUMNS}),
       first AS (INSERT INTO facts SELECT position, n, fact FROM run, string_to_table($8, E'\\n') WITH ORDINALITY AS batch (fact, n))
-      ${more} SELECT * FROM run`;
+      ${untitling} ${more} SELECT * FROM run`;
     return this.db.withClient(async (client) => {
       try {
         return (await client.query(sql, values)).rows[0];

@@ -32,6 +32,8 @@ function firstOf(queries: string[], direction: 'ASC' | 'DESC', order = 'position
 const inTenant = (query: string, column = 'tenant'): string[] =>
   ['$2', "''"].map((tenant) => `${query} AND ${column} = ${tenant}`);
 
+export const ofConversation = (id: string): string => `user_id = $1 AND tenant IN ($2, '') AND conversation_id = ${id}`;
+
 /** The queries that SQLite and Postgres share. In those about an owner, `$1` is the user's id and `$2` the tenant. */
 export abstract class SqlStore {
   /** Runs one statement. It rejects with a `StoreError`, also if `convert` finds damaged data. */
@@ -122,6 +124,31 @@ export abstract class SqlStore {
         memory: row.more ? upgradeMemory(await this.parse(row.more), row.id) : undefined,
       });
     return page;
+  }
+
+  async conversations(owner: Owner, before: number, limit: number): ReturnType<RunStore['conversations']> {
+    const runs = inTenant(
+      `${select('title, outline')} FROM runs WHERE user_id = $1 AND position < $4 AND title IS NOT NULL`,
+    );
+    return this.query(firstOf(runs, 'DESC'), [...this.columnsOf(owner), limit, before], (row) => ({
+      ...this.toHeader(row),
+      title: JSON.parse((row as HeaderRow & { title: string }).title),
+      outline: asJson(row) ?? undefined,
+    }));
+  }
+
+  async setTitle(owner: Owner, id: string, title: string): Promise<boolean> {
+    const sql = `UPDATE runs SET title = $4 WHERE ${ofConversation('$3')} AND title IS NOT NULL RETURNING position`;
+    return (await this.query(sql, [...this.columnsOf(owner), id, JSON.stringify(title)])).length > 0;
+  }
+
+  async deleteConversation(owner: Owner, id: string): Promise<void> {
+    const [values, done] = [[...this.columnsOf(owner), id], 'ended_at IS NOT NULL AND has_doubt = 0'];
+    await this.query(
+      `UPDATE runs SET conversation_id = NULL, memory = NULL, title = NULL WHERE ${ofConversation('$3')} AND NOT (${done})`,
+      values,
+    );
+    await this.deleteWhere(`${ofConversation('$3')} AND ${done}`, values);
   }
 
   recent(owner: Owner, before: number, limit: number): ReturnType<RunStore['recent']> {

@@ -68,7 +68,7 @@ const MIGRATIONS = [
     PRIMARY KEY (decider, run)
   ) STRICT;
   CREATE INDEX deciders_of_run ON deciders (run);`,
-  // Tenants, twins' claims, outlines and attachments. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
+  // Tenants, twins' claims, outlines, attachments and titles, which only a conversation's newest run has. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
   `ALTER TABLE runs ADD COLUMN tenant TEXT NOT NULL DEFAULT '';
   ALTER TABLE runs ADD COLUMN outline TEXT;
   ALTER TABLE deciders RENAME TO old_deciders;
@@ -107,7 +107,13 @@ const MIGRATIONS = [
     PRIMARY KEY (run, digest)
   ) WITHOUT ROWID;
   CREATE INDEX uses_of_attachment ON attachment_uses (digest);
-  UPDATE runs SET expires_at = 0 WHERE has_doubt = 1 AND settlement_count > 0 AND ended_at IS NOT NULL;`,
+  
+   ALTER TABLE runs ADD COLUMN title TEXT;
+   UPDATE runs SET title = '""' WHERE position IN
+     (SELECT max(position) FROM runs WHERE conversation_id IS NOT NULL GROUP BY user_id, conversation_id);
+   CREATE INDEX runs_with_title ON runs (user_id, tenant, position) WHERE title IS NOT NULL;
+   CREATE INDEX titles ON runs (user_id, tenant, conversation_id) WHERE title IS NOT NULL;
+   UPDATE runs SET expires_at = 0 WHERE has_doubt = 1 AND settlement_count > 0 AND ended_at IS NOT NULL;`,
 ];
 
 /** It is loaded on first use, since Node 22 warns of it, and past the loader of a jest that does not know it. */

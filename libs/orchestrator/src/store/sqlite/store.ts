@@ -13,7 +13,7 @@ import {
   SET_INDEX,
   TAKE_UP,
 } from '../sql/rows.js';
-import { select, SqlStore } from '../sql/sql-store.js';
+import { ofConversation, select, SqlStore } from '../sql/sql-store.js';
 import {
   asDueRun,
   type Commit,
@@ -70,15 +70,21 @@ export class SqliteStore extends SqlStore implements RunStore {
   }
 
   create(run: NewRun, facts: readonly StoredFact[]): ReturnType<RunStore['create']> {
-    const insert = `INSERT INTO runs (user_id, tenant, idempotency_key, conversation_id, id, assistant, request, outline, holds_conversation)
-      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 1) RETURNING ${HEADER_COLUMNS}`;
+    const insert = `INSERT INTO runs (user_id, tenant, idempotency_key, conversation_id, id, assistant, request, outline, title, holds_conversation)
+      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 1) RETURNING ${HEADER_COLUMNS}`;
     const [conflicts, values] = this.conflictQuery(run);
     return this.transaction(() => {
       const [other] = (run.idempotencyKey ?? run.conversationId) ? this.rows(conflicts, ...values) : [];
       if (other) return { conflict: other.more, run: this.toHeader(other) };
 
+      const titled = `${ofConversation('$3')} AND title IS NOT NULL`;
+      const owned = [values[0], values[1], run.conversationId];
+      const [last] =
+        run.conversationId === undefined ? [] : this.rows(`SELECT title AS more FROM runs WHERE ${titled}`, ...owned);
+      if (last) this.rows(`UPDATE runs SET title = NULL WHERE ${titled}`, ...owned);
+      const title = last?.more ?? JSON.stringify(run.title);
       const header = this.toHeader(
-        this.rows(insert, ...values, run.id, run.assistant, run.request, JSON.stringify(run.outline))[0]!,
+        this.rows(insert, ...values, run.id, run.assistant, run.request, JSON.stringify(run.outline), title)[0]!,
       );
       this.insertFacts(header.position, 0, facts, new Attachments());
       this.leases.grant(header);
@@ -122,9 +128,12 @@ export class SqliteStore extends SqlStore implements RunStore {
     });
   }
 
-  renew(leases: readonly Lease[]): Promise<LeaseState[]> {
+  renew(leases: readonly Lease[]): ReturnType<RunStore['renew']> {
+    const sql = 'SELECT settlement_count AS more FROM runs WHERE id = $1 AND epoch = $2';
     return this.attempt(() =>
-      leases.filter((lease) => this.positionAt(lease) !== undefined).map((lease) => this.leases.renew(lease)),
+      leases.flatMap((lease) =>
+        this.rows(sql, lease.id, lease.epoch).map(({ more }) => ({ ...this.leases.renew(lease), settlements: more })),
+      ),
     );
   }
 

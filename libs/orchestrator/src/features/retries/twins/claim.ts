@@ -2,7 +2,7 @@ import { writesNote } from '../../../prompt/summary.js';
 import type { Stamped, Started } from '../../../run/state/facts.js';
 import type { RunState } from '../../../run/state/state.js';
 import type { RunHeader, TwinClaim } from '../../../store/store.js';
-import { isUndone, isWaiting } from '../../../types/call-record.js';
+import { allCallsOf, isUndone, isWaiting } from '../../../types/call-record.js';
 import { RefusalError } from '../../../types/errors.js';
 import { type Call, isOpen, type Run } from '../../../types/run.js';
 import { cut, listOf } from '../../../util/text.js';
@@ -39,8 +39,8 @@ export const claimOf = ({ runId, twin, at }: Stamped<Started>): TwinClaim => ({
   retriedAt: twin!.is === 'retry' ? at : undefined,
 });
 
-export const hasClaimed = ({ calls }: RunState): boolean =>
-  [...calls.values()].some((call) => isJudgedWrite(call) && (call.key ?? call.approval) !== undefined);
+export const hasClaimed = (state: RunState): boolean =>
+  allCallsOf(state).some((call) => isJudgedWrite(call) && (call.key ?? call.approval) !== undefined);
 
 export function deliveryOf(run: Run | undefined, isConnected: boolean): TwinClaim['delivery'] {
   if (!isConnected) return 'hung up';
@@ -83,8 +83,8 @@ function passes({ twin, userId, at }: Stamped<Started>, { claim, wasTakenUp, end
   return delivery === 'answered' && at >= endedAt;
 }
 
-export function writesSoFar({ calls }: RunState): WritesSoFar {
-  const writes = [...calls.values()].filter((call) => isJudgedWrite(call) && !call.undoes && !isUndone(call));
+export function writesSoFar(state: RunState): WritesSoFar {
+  const writes = allCallsOf(state).filter((call) => isJudgedWrite(call) && !call.undoes && !isUndone(call));
   const started = writes.flatMap(({ tool, key, outcome, waiting }) =>
     key === undefined ? [] : { tool, status: outcome?.status ?? (waiting?.on === 'settle' ? 'waiting' : 'unknown') },
   );

@@ -14,7 +14,7 @@ export const takeTwinClaim: Stage = ({ spec, repeatable, workflow, approval }, n
   return (call) => {
     // A workflow may turn out only to read, so unless it has to ask, its first write takes the claim.
     const isExempt = call.record.undoes ?? (workflow && !approval && !call.mayRepeat);
-    const claiming = isExempt ? undefined : takeOnce(call.run);
+    const claiming = isExempt ? undefined : takeOnce(call.run.root);
     if (!claiming) return next(call);
     return claiming.then(() =>
       call.scope.stop.reason && !call.unknownOutcome ? skipped(call.scope.stop.reason) : next(call),

@@ -3,7 +3,7 @@ import { wasInterrupted } from '../../../call/outcome.js';
 import type { Expansion } from '../../../plan/evaluate/expand.js';
 import { isWrite, type Step } from '../../../plan/step.js';
 import type { ActiveRun } from '../../../run/active-run.js';
-import type { CallRecords, Fingerprints } from '../../../types/call-record.js';
+import { type CallRecords, type Fingerprints, withChildRuns } from '../../../types/call-record.js';
 import type { CallFailure } from '../../../types/errors.js';
 import { runIdOfToken } from '../../../types/settle-token.js';
 import { type Try, unknownStepsOf } from './earlier-tries.js';
@@ -71,9 +71,9 @@ export class TurnLedger {
 
   private opened(): Ledger {
     if (this.ledger) return this.ledger;
-    const { calls, memory, state } = this.run;
-    const { unknownWrites: inConversation, pendingWrites: pending, sinceDone } = memory ?? {};
-    const earlier = { inConversation, pending, sinceDone, inMessages: state.started!.unknownWrites };
+    const { calls, state, root } = this.run;
+    const { unknownWrites: inConversation, pendingWrites: pending, sinceDone } = root.memory ?? {};
+    const earlier = { inConversation, pending, sinceDone, inMessages: root.state.started!.unknownWrites };
     const isGivenPlan = state.started!.plan !== undefined;
     return (this.ledger = new Ledger(calls, this.run.turn!.number, earlier, (call) => this.triesOf(call), isGivenPlan));
   }
@@ -83,13 +83,13 @@ export class TurnLedger {
   }
 
   private runsOf(workflow: Fingerprints): string[] {
-    this.halfDone ??= new WriteIndex(this.run.memory?.unknownWrites.filter(({ runs }) => runs));
+    this.halfDone ??= new WriteIndex(this.run.root.memory?.unknownWrites.filter(({ runs }) => runs));
     return this.halfDone.sameAs(workflow).flatMap(({ runs }) => runs!);
   }
 
   /** A resumed turn's ledger starts from all the workflows that have begun. */
   private unreadRunsFor({ resolved }: CallInFlight): string[] {
-    if (!this.run.memory?.unknownWrites.length) return [];
+    if (!this.run.root.memory?.unknownWrites.length) return [];
     const begun = this.ledger ? [] : [...this.run.calls.values()].filter(({ hasSteps }) => hasSteps);
     return [resolved, ...begun].flatMap((call) => this.runsOf(call)).filter((id) => !this.earlierRuns.has(id));
   }
@@ -97,7 +97,13 @@ export class TurnLedger {
   private async read(ids: readonly string[]): Promise<void> {
     const { access, header, patiently } = this.run.journal.saved!;
     for (const id of new Set(ids))
-      this.earlierRuns.set(id, (await patiently(() => access.load(id, header)))?.state.calls);
+      this.earlierRuns.set(
+        id,
+        await patiently(async () => {
+          const stored = await access.load(id, header);
+          return stored && withChildRuns(stored.state.calls);
+        }),
+      );
   }
 
   private triesOf(workflow: Fingerprints): Try[] {

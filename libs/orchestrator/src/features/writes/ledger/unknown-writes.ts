@@ -1,4 +1,5 @@
 import {
+  allCallsOf,
   ancestorsOf,
   type CallRecord,
   type CallRecords,
@@ -65,7 +66,7 @@ export function unknownWritesAfter(
 ): UnknownWrite[] {
   const writes = new WriteIndex(earlier);
   const wasEarlier = new Set(earlier);
-  for (const call of run.calls.values()) {
+  for (const call of allCallsOf(run)) {
     const key = call.hasSteps ? `workflow ${call.validatedFingerprint}` : call.key;
     // A workflow's new try that left nothing in effect has changed nothing about the first.
     if (key === undefined || !isJudgedWrite(call) || !(mayHaveTakenEffect(call) || isInDoubt(call))) continue;
@@ -110,7 +111,7 @@ function doubtOf(call: CallRecord, { calls, started }: RunWrites): UnknownWrite[
 /** The run's own calls that an operator could still settle. Of several tries of one write, the last. */
 export function callsInDoubt({ id, calls }: RunWrites): CallRecord[] {
   const lastTries = new Map<string, CallRecord>();
-  for (const call of calls.values())
+  for (const call of allCallsOf({ calls }))
     if (call.key && !call.claimsToRead && /^(?:ok|unknown)$/.test(call.outcome?.status ?? ''))
       lastTries.set(call.key, call);
   return [...lastTries.values()].filter(
