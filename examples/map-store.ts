@@ -11,7 +11,7 @@ type Row = NewRun &
     leasedUntil?: number;
     isCancelled: boolean;
     isAnswered?: true;
-    deciders?: Owner[];
+    deciders?: (Owner & { order: number })[];
     claims?: Map<string, TwinClaim>;
   };
 
@@ -173,13 +173,35 @@ export class MapStore implements RunStore {
     const rows = this.where((row) => isOwnedBy(row, owner) && row.position < before).reverse();
     return rows.slice(0, limit).map((row) => ({ ...headerOf(row), outline: copy(row.outline) }));
   }
+  async search(
+    { tenant, userId, status }: { tenant?: string | null; userId?: string; status?: string },
+    before: number,
+    limit: number,
+  ) {
+    const rows = this.where(
+      (row) =>
+        row.position < before &&
+        (tenant === undefined || (row.tenant ?? null) === tenant) &&
+        (!userId || row.userId === userId) &&
+        (!status || row.status === status),
+    ).reverse();
+    return rows
+      .slice(0, limit)
+      .map((row) => ({ ...headerOf(row), outline: copy(row.outline), tally: copy(row.tally) }));
+  }
   async addDecider(id: string, decider: Owner) {
-    for (const row of this.where((one) => one.id === id)) (row.deciders ??= []).push(decider);
+    for (const row of this.where((one) => one.id === id))
+      (row.deciders ??= []).push({ ...decider, order: ++this.position });
   }
   async decidedBy(approver: Staff, before: number, limit: number) {
-    const hasDecided = (row: Row) => row.deciders?.some((decider) => isOwnedBy(decider, approver));
-    const rows = this.where((row) => hasDecided(row) && isInReach(row, approver) && row.position < before).reverse();
-    return rows.slice(0, limit).map(headerOf);
+    const runs = this.where((row) => isInReach(row, approver)).map((row) => ({
+      ...headerOf(row),
+      order: row.deciders?.findLast((decider) => isOwnedBy(decider, approver))?.order ?? Infinity,
+    }));
+    return runs
+      .filter(({ order }) => order < before)
+      .sort((a, b) => b.order - a.order)
+      .slice(0, limit);
   }
   async label({ userId, tenant }: Owner) {
     const rows = this.where((row) => row.userId === userId && row.isUnlabelled);

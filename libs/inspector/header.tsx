@@ -15,8 +15,8 @@ function toggleTheme(): void {
 }
 
 export function openPages(): PageName[] {
-  const { keepsRuns, isOperator } = server.setup!;
-  const isOpen = { runs: true, approvals: keepsRuns, unknown: isOperator, tools: true };
+  const { keepsRuns, isOperator, isAuditor } = server.setup!;
+  const isOpen = { runs: true, approvals: keepsRuns, unknown: isOperator, audit: isAuditor, tools: true };
   return (Object.keys(PAGES) as PageName[]).filter((name) => isOpen[name]);
 }
 

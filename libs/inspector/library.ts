@@ -1,7 +1,7 @@
 // What the page takes from the library: its declared types, and words that every client shows alike.
 export type { CallTrace } from '../orchestrator/src/types/call-trace.js';
 export type { JsonObject } from '../orchestrator/src/util/json.js';
-export type { PastDecision, PendingApproval, RunSummary } from '../orchestrator/src/types/lists.js';
+export type { FoundRun, PastDecision, PendingApproval, RunSummary, StatsRow } from '../orchestrator/src/types/lists.js';
 export type {
   CallStatus,
   Decision,

@@ -10,12 +10,13 @@ import { route } from './state/route.js';
 import { feedOf, follow, goingFeeds, knownFeed } from './state/feeds.js';
 import { refreshServer, server } from './state/server.js';
 import { Catalogue } from './tools/catalogue.js';
+import { AuditPage } from './audit/audit-page.js';
 
 const POLL_MS = 1_500;
 const CLOCK_MS = 100;
 /** After a reload, a chat's earlier runs show only what was said, and a link. */
 const LOADED_EXCHANGES = 10;
-const OTHER_PAGES = { approvals: ApprovalsPage, unknown: UnknownPage, tools: Catalogue };
+const OTHER_PAGES = { approvals: ApprovalsPage, unknown: UnknownPage, audit: AuditPage, tools: Catalogue };
 
 let chat: Chat | undefined;
 let lastRunId: string | undefined;

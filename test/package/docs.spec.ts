@@ -105,7 +105,7 @@ it('shows a model and a store that keep their contracts', async () => {
     it: (_name, test) => tests.push(test),
   });
   await Promise.all(tests.map((test) => test()));
-  expect(tests).toHaveLength(25);
+  expect(tests).toHaveLength(26);
 });
 
 describe('the hooks of docs/models.md', () => {

@@ -17,9 +17,11 @@ function DecisionRow({
   edited,
   approve,
   reason,
-  status,
+  status: ending,
+  undone,
   at,
 }: PastDecision): JSX.Element {
+  const status = undone ? 'undone' : ending;
   return (
     <li class="card decision">
       <p>

@@ -1,8 +1,8 @@
 import type { JSX } from 'preact';
-import { useReducer } from 'preact/hooks';
+import { useReducer, useState } from 'preact/hooks';
 import { type Decision, type JsonObject, type PendingApproval, suspicionInWords } from '../library.js';
 import { counted, timeOf } from '../model/words.js';
-import { useAction, useSteady } from '../parts/hooks.js';
+import { useSteady } from '../parts/hooks.js';
 import { parseTyped } from '../parts/typed-json.js';
 import { Alert, Value } from '../parts/value.js';
 import { sendAnswers } from '../state/answers.js';
@@ -18,17 +18,20 @@ function draftOf({ runId, callId = '' }: { runId: string; callId?: string }): { 
   return drafts.get(runId + callId)!;
 }
 
-function decisionOn(approval: PendingApproval, approve: boolean): Decision {
+function decisionOn(approval: PendingApproval, approve: boolean, forAll: string): Decision {
   const { reason, args } = draftOf(approval);
   const decision = {
     callId: approval.callId,
     approve,
-    reason: reason.trim() || draftOf({ runId: approval.runId }).reason.trim() || undefined,
+    reason: reason.trim() || forAll || undefined,
   };
   return approve && args !== undefined
     ? { ...decision, args: parseTyped(args, `The text of the arguments of ${approval.tool}`) as JsonObject }
     : decision;
 }
+
+/** The runs that a decision is on its way to. The others can be decided on meanwhile. */
+const sending = new Set<string>();
 
 interface CardProps {
   approval: PendingApproval;
@@ -38,7 +41,7 @@ interface CardProps {
 }
 
 function Card({ approval, disabled, decide, onEdit }: CardProps): JSX.Element {
-  const { tool, args, preview, mayRepeat, because, expiresAt } = approval;
+  const { tool, args, preview, mayRepeat, because, stops, expiresAt } = approval;
   const draft = draftOf(approval);
   const isEdited = draft.args !== undefined;
   function toggleEdit(): void {
@@ -68,6 +71,11 @@ function Card({ approval, disabled, decide, onEdit }: CardProps): JSX.Element {
           <Value title="Arguments" value={args} />
         )}
       </div>
+      {stops && (
+        <p class="muted">
+          Denying it also stops {counted(stops.calls, 'later call')}: {stops.tools.join(', ')}.
+        </p>
+      )}
       <div class="actions">
         <input
           aria-label="Reason"
@@ -90,20 +98,31 @@ function Card({ approval, disabled, decide, onEdit }: CardProps): JSX.Element {
 
 /** The calls that the user can decide on, by run. */
 export function Batches({ approvals, hasLinks }: { approvals: PendingApproval[]; hasLinks?: boolean }): JSX.Element {
-  const { isBusy, error, act } = useAction();
+  const [error, setError] = useState<string>();
   const [edits, onEdit] = useReducer<number, void>((count) => count + 1, 0);
   const isSteady = useSteady(
-    JSON.stringify([approvals.map(({ runId, callId }) => runId + callId), isBusy, edits, server.trouble]),
+    JSON.stringify([approvals.map(({ runId, callId }) => runId + callId), edits, server.trouble]),
   );
-  const disabled = !isSteady || isBusy || !!server.trouble;
-  const decide: CardProps['decide'] = (some, approve) =>
-    act(() => {
-      const { runId, tool } = some[0]!;
-      // Its card may be gone by the time that the error is shown.
-      const named = ({ message }: Error): Promise<never> =>
-        Promise.reject(new Error(`${tool}, for ${ownerName(some[0]!)}: ${message}`));
-      return sendAnswers(runId, { decisions: some.map((one) => decisionOn(one, approve)) }).catch(named);
-    });
+  const isDisabled = (runId: string): boolean => !isSteady || sending.has(runId) || !!server.trouble;
+
+  async function send(some: PendingApproval[], approve: boolean): Promise<void> {
+    const { runId, tool } = some[0]!;
+    if (sending.has(runId)) return;
+    const forAll = some.length > 1 ? draftOf({ runId }).reason.trim() : '';
+    sending.add(runId);
+    setError(undefined);
+    onEdit();
+    try {
+      await sendAnswers(runId, { decisions: some.map((one) => decisionOn(one, approve, forAll)) });
+      if (forAll) draftOf({ runId }).reason = '';
+    } catch (cause) {
+      // Its card may be gone by the time that this is shown.
+      setError(`${tool}, for ${ownerName(some[0]!)}: ${(cause as Error).message}`);
+    }
+    sending.delete(runId);
+    onEdit();
+  }
+  const decide: CardProps['decide'] = (some, approve) => void send(some, approve);
 
   return (
     <div class="batches">
@@ -118,6 +137,7 @@ export function Batches({ approvals, hasLinks }: { approvals: PendingApproval[];
               <span class="grow">
                 <b>{counted(batch.length, 'call')}</b> for <b>{ownerName(batch[0]!)}</b>{' '}
                 {hasLinks && <a href={linkToRun(runId)}>View the run</a>}
+                {sending.has(runId) && <span class="muted"> Waiting for the server…</span>}
               </span>
               {batch.length > 1 && (
                 <>
@@ -128,17 +148,17 @@ export function Batches({ approvals, hasLinks }: { approvals: PendingApproval[];
                     defaultValue={draftOf({ runId }).reason}
                     onInput={(event) => (draftOf({ runId }).reason = event.currentTarget.value)}
                   />
-                  <button disabled={disabled} onClick={() => decide(batch, false)}>
+                  <button disabled={isDisabled(runId)} onClick={() => decide(batch, false)}>
                     Deny all {batch.length}
                   </button>
-                  <button disabled={disabled} onClick={() => decide(batch, true)}>
+                  <button disabled={isDisabled(runId)} onClick={() => decide(batch, true)}>
                     Approve all {batch.length}
                   </button>
                 </>
               )}
             </div>
             {batch.map((approval) => (
-              <Card key={approval.callId} {...{ approval, disabled, decide, onEdit }} />
+              <Card key={approval.callId} {...{ approval, disabled: isDisabled(runId), decide, onEdit }} />
             ))}
           </section>
         ),

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useReducer } from 'preact/hooks';
+import { useReducer, useState } from 'preact/hooks';
 import type { UnknownEntry } from '../library.js';
 import { timeOf } from '../model/words.js';
 import { usePolled, useSteady } from '../parts/hooks.js';
@@ -14,6 +14,17 @@ export function UnknownPage(): JSX.Element {
     () => getJson<{ writes?: UnknownEntry[] }>('/inspector/unknown'),
     String(settled),
   );
+  // The card of a write that someone else has settled goes, and its own error with it.
+  const [last, setLast] = useState<{ tool: string; error?: string }>();
+  async function settle({ runId, callId, tool }: UnknownEntry, outcome: object): Promise<void> {
+    setLast(undefined);
+    const error = await postJson(`/inspector${runPath(runId)}/settle`, { callId, ...outcome }).then(
+      () => undefined,
+      ({ message }: Error) => message,
+    );
+    setLast({ tool, error });
+    onSettled();
+  }
   const isSteady = useSteady(JSON.stringify([writes?.map(({ runId, callId }) => runId + callId), settled]));
   return (
     <main class="page">
@@ -23,11 +34,12 @@ export function UnknownPage(): JSX.Element {
         out may still be running.
       </p>
       <Alert text={server.trouble ? undefined : error} />
-      {settled > 0 && (
+      <Alert text={last?.error && `Your outcome of ${last.tool} was not saved: ${last.error}`} />
+      {last && !last.error && (
         <p class="note ok">Saved. Its run now shows that outcome, but the calls that it had skipped will not run.</p>
       )}
       {writes?.length === 0 && <p>No write is in doubt.</p>}
-      {writes?.map(({ runId, callId, tool, ownerId, tenant, at, args, idempotencyKey, error: cause }) => (
+      {writes?.map(({ runId, callId, tool, ownerId, tenant, at, args, idempotencyKey, error: cause }, index) => (
         <article key={runId + callId} class="card">
           <h2>
             <code>{tool}</code>{' '}
@@ -42,11 +54,12 @@ export function UnknownPage(): JSX.Element {
             <Value title="Idempotency key" value={idempotencyKey} />
           </div>
           <OutcomeForm
+            id={`settle ${runId} ${callId}`}
             tool={tool}
             label="Its result, as JSON or text, or why it did not happen"
             buttons={['It happened', 'It did not happen']}
             isReady={isSteady && !server.trouble}
-            send={(outcome) => postJson(`/inspector${runPath(runId)}/settle`, { callId, ...outcome }).then(onSettled)}
+            send={(outcome) => settle(writes[index]!, outcome)}
           />
         </article>
       ))}

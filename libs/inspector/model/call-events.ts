@@ -1,7 +1,10 @@
 import type { InspectorEvent } from '../library.js';
 import type { CallModel } from './items.js';
 
-export type CallEvent = Exclude<Extract<InspectorEvent, { id: string }>, { type: 'call_planned' | 'early_start' }>;
+export type CallEvent = Exclude<
+  Extract<InspectorEvent, { id: string }>,
+  { type: 'call_planned' | 'early_start' | 'child_event' }
+>;
 
 /** What an event changes of its call. A new type of event does not compile until it is handled here. */
 export function changeFor(call: CallModel, event: CallEvent): Partial<CallModel> {

@@ -1,4 +1,5 @@
-import type { CallStatus, CallTrace, ClientOutcome, OfferedTool, Usage, Verdict } from '../library.js';
+import type { CallStatus, CallTrace, ClientOutcome, Usage, Verdict } from '../library.js';
+import type { RunModel } from './run-model.js';
 
 interface Span {
   id: string;
@@ -24,7 +25,9 @@ export interface CallModel extends Span, Partial<Omit<ClientOutcome, 'status'>>,
   plannedAt: number;
   parkedAt?: number;
   decidedAt?: number;
-  waitsOn?: 'approval' | 'settle' | 'client';
+  waitsOn?: 'approval' | 'settle' | 'client' | 'child';
+  /** The run of a sub-assistant. */
+  child?: RunModel;
   needsOther?: boolean;
   expiresAt?: number;
   decision?: Verdict;
@@ -43,9 +46,10 @@ export interface TurnModel extends Span {
   firstTokenAt?: number;
   text: string;
   reasoning: string;
-  /** Without `tools`, the messages are rebuilt from a stored run, which has no system prompt or earlier runs. */
+  /** The run's own until then, without the system prompt or earlier runs. */
   messages: unknown[];
-  tools?: OfferedTool[];
+  /** The requests that really left, if the page was following the run at the time. */
+  tries: { model: string; body: string; error?: string }[];
   reply?: unknown;
   written?: Record<string, string>;
   usage?: Usage;

@@ -33,6 +33,12 @@ export class RunModel {
   /** The server's total, which has requests that are no turn. */
   private total?: Usage;
   private readonly history: unknown[] = [];
+  /** The messages that its owner has added, which its model is yet to see. */
+  private readonly unseen: unknown[] = [];
+  readonly added: string[] = [];
+
+  /** `prefix` begins the ids of a child run's items. */
+  constructor(private readonly prefix = '') {}
 
   get isOpen(): boolean {
     return this.status === 'running' || this.status === 'awaiting_approval' || this.status === 'waiting';
@@ -61,6 +67,16 @@ export class RunModel {
     );
   }
 
+  /** This run, and those of its sub-assistants. */
+  get tree(): RunModel[] {
+    return [this, ...this.calls.flatMap(({ child }) => child?.tree ?? [])];
+  }
+
+  /** A child's `id` is its root's. */
+  get ownId(): string {
+    return this.prefix ? `${this.id}~${this.prefix.slice(0, -1)}` : this.id;
+  }
+
   callOf(id: string | undefined): CallModel | undefined {
     const item = this.items.get(id ?? '');
     return item?.kind === 'call' ? item : undefined;
@@ -71,7 +87,13 @@ export class RunModel {
     this.id ||= event.runId ?? '';
     this.start ||= event.at;
     if (event.type === 'call_planned' || event.type === 'early_start') this.addCall(event);
-    else if ('id' in event) {
+    else if (event.type === 'child_event') {
+      const call = this.callOf(event.id)!;
+      // Its links lead to the page of the root.
+      call.child ??= Object.assign(new RunModel(`${event.id}~`), { id: this.id });
+      call.child.apply(event.event as RunEvent);
+      if (call.child.status === 'running' && call.end === undefined) call.status = 'running';
+    } else if ('id' in event) {
       const call = this.callOf(event.id);
       if (call) Object.assign(call, changeFor(call, event));
       const undone = call?.status === 'ok' && this.callOf(call.undoes);
@@ -133,7 +155,17 @@ export class RunModel {
         break;
       }
       case 'asking':
-        Object.assign(this.turnOf(event.turn), { start: at, messages: event.messages, tools: event.tools });
+        this.turnOf(event.turn).start = at;
+        break;
+      case 'model_tried': {
+        const { tries } = this.writingTurn();
+        if ('body' in event) tries.push({ model: event.model, body: event.body });
+        else if (tries.length > 0) tries.at(-1)!.error = event.error;
+        break;
+      }
+      case 'message_added':
+        this.added.push(event.text);
+        this.unseen.push({ role: 'user', content: event.text });
         break;
       case 'text_delta':
       case 'reasoning_delta':
@@ -147,9 +179,10 @@ export class RunModel {
         this.dropEarlyReads();
         break;
       case 'replied': {
-        const { text, message: reply, usage, written, tools } = event;
+        const { text, message: reply, usage, written } = event;
         const turn = this.turnOf(event.turn);
-        Object.assign(turn, { status: 'ok', end: at, text, reply, usage, written, tools: tools ?? turn.tools });
+        if (turn.status === 'ok') this.takeOwnAnswer(text, at);
+        else Object.assign(turn, { status: 'ok', end: at, text, reply, usage, written });
         this.history.push(reply);
         break;
       }
@@ -166,6 +199,15 @@ export class RunModel {
       case 'ended':
         this.close(event);
     }
+  }
+
+  /** A tool or the library has worded the answer, so the text that began a turn was no model's. */
+  private takeOwnAnswer(text: string, at: number): void {
+    const last = this.turns.at(-1)!;
+    this.text = text;
+    if (last.status !== 'running') return;
+    if (last.tries.length > 0) Object.assign(last, { status: 'failed', end: at, text: '' });
+    else this.items.delete(this.turns.pop()!.id);
   }
 
   private close(event: EventOf<'paused' | 'ended'>): void {
@@ -193,8 +235,9 @@ export class RunModel {
   }
 
   private turnOf(turn: number): TurnModel {
-    const id = `turn${turn}`;
+    const id = `${this.prefix}turn${turn}`;
     if (!this.items.has(id)) {
+      this.history.push(...this.unseen.splice(0));
       const messages = [...this.history];
       this.turns.push({
         kind: 'turn',
@@ -205,6 +248,7 @@ export class RunModel {
         text: '',
         reasoning: '',
         messages,
+        tries: [],
       });
       this.items.set(id, this.turns.at(-1)!);
     }

@@ -68,6 +68,21 @@ export function waitOf({ waitsOn, needsOther, expiresAt }: CallModel): string {
     approval: approver,
     client: "an answer from the run's owner",
     settle: 'its result from another system',
+    child: 'its sub-assistant',
   };
   return `waits for ${what[waitsOn ?? 'settle']}${expiresAt ? `, until ${timeOf(expiresAt)}` : ''}.`;
+}
+
+/** For a run that did not finish: the writes that stand, or may. Trying it again would make them again. */
+export function writesInWords(run: RunModel): string {
+  const writes = run.tree.flatMap(({ calls }) =>
+    calls.filter(
+      ({ id, effect, undoes }) => effect !== 'read' && !undoes && !calls.some(({ workflow }) => workflow === id),
+    ),
+  );
+  const sentence = (look: string, words: string): string[] => {
+    const tools = new Set(writes.flatMap((call) => (lookOf(call) === look ? call.tool : [])));
+    return tools.size > 0 ? [`${words}: ${[...tools].join(', ')}.`] : [];
+  };
+  return [...sentence('ok', 'Already done'), ...sentence('unknown', 'May have been done')].join(' ');
 }

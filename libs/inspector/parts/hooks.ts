@@ -1,4 +1,5 @@
-import { useEffect, useLayoutEffect, useState } from 'preact/hooks';
+import type { RefObject } from 'preact';
+import { useEffect, useRef, useLayoutEffect, useState } from 'preact/hooks';
 
 /** Longer than a double click, and than it takes to see that something has moved. */
 const SETTLE_MS = 800;
@@ -56,4 +57,19 @@ export function useAction(): { isBusy: boolean; error?: string; act: (work: () =
       );
   }
   return { ...state, act };
+}
+
+/** On a narrow screen, what has just appeared may be far from where the user is looking. */
+export function useBroughtIntoView<T extends Element>(key: unknown): RefObject<T | null> {
+  const element = useRef<T>(null);
+  useEffect(() => void element.current?.scrollIntoView({ block: 'nearest' }), [key]);
+  return element;
+}
+
+/** What has been typed, by its field's name. It outlasts the field, which goes with a change of tab. */
+export const typed = new Map<string, string>();
+
+export function useTyped(name: string): [string, (text: string) => void] {
+  const [, redraw] = useState<object>();
+  return [typed.get(name) ?? '', (text) => (typed.set(name, text), redraw({}))];
 }

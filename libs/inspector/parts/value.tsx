@@ -1,5 +1,6 @@
 import type { JSX } from 'preact';
 import { inWords } from '../model/words.js';
+import { useBroughtIntoView } from './hooks.js';
 
 const MOST_SHOWN_CHARS = 50_000;
 
@@ -8,7 +9,12 @@ export function Badge({ look, words = inWords(look) }: { look: string; words?: s
 }
 
 export function Alert({ text }: { text?: string }): JSX.Element | null {
-  return text ? <p role="alert">{text}</p> : null;
+  const element = useBroughtIntoView<HTMLParagraphElement>(text);
+  return text ? (
+    <p role="alert" ref={element}>
+      {text}
+    </p>
+  ) : null;
 }
 
 export function Value({ title, value }: { title: string; value: unknown }): JSX.Element | null {
@@ -18,7 +24,11 @@ export function Value({ title, value }: { title: string; value: unknown }): JSX.
   return (
     <section class="value">
       <h3>{title}</h3>
-      <pre>{rest > 0 ? `${text.slice(0, MOST_SHOWN_CHARS)}\n… and ${rest} more characters` : text}</pre>
+      <pre>
+        {rest > 0
+          ? `${text.slice(0, MOST_SHOWN_CHARS / 2)}\n… ${rest} more characters …\n${text.slice(-MOST_SHOWN_CHARS / 2)}`
+          : text}
+      </pre>
     </section>
   );
 }

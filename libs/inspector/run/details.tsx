@@ -2,10 +2,11 @@ import type { JSX } from 'preact';
 import type { Verdict } from '../library.js';
 import type { CallModel, TurnModel } from '../model/items.js';
 import type { RunModel } from '../model/run-model.js';
-import { counted, duration, lookOf, summaryOf, titleOf } from '../model/words.js';
+import { counted, duration, inWords, lookOf, summaryOf, titleOf } from '../model/words.js';
 import { Markdown } from '../parts/markdown.js';
 import { Badge, Value } from '../parts/value.js';
 import { linkToRun } from '../state/route.js';
+import { useMemo } from 'preact/hooks';
 
 const MOST_LINKS = 30;
 
@@ -85,15 +86,32 @@ function CallDetails({ run, call }: { run: RunModel; call: CallModel }): JSX.Ele
 }
 
 function TurnDetails({ turn }: { turn: TurnModel }): JSX.Element {
-  const { usage, tools } = turn;
+  const { usage, tries } = turn;
+  // Each provider has its own name for the messages.
+  const {
+    messages,
+    input,
+    prompt,
+    tools = [],
+    ...settings
+  } = useMemo(() => JSON.parse(tries.at(-1)?.body ?? '{}'), [tries.at(-1)]);
+  const outcomes = tries.map(({ model, error }, at) => `${at + 1}. ${model}: ${error ?? inWords(turn.status)}`);
   return (
     <>
       <p class="muted">{`${summaryOf(turn)}${usage ? ` · ${counted(usage.inputTokens, 'token')} in, ${usage.outputTokens} out` : ''}`}</p>
       <Value title="Reasoning" value={turn.reasoning} />
       <Value title="Its calls' arguments, as written" value={Object.values(turn.written ?? {}).join('\n')} />
       <Value title="Reply, as the conversation keeps it" value={turn.reply ?? turn.text} />
-      <Value title={tools ? 'Messages sent' : "This run's messages until then"} value={turn.messages} />
-      <Value title={`Tools offered (${tools?.length})`} value={tools} />
+      <Value title="Requests" value={tries.length > 1 || tries[0]?.error ? outcomes.join('\n') : undefined} />
+      {tries.length > 0 ? (
+        <>
+          <Value title="Messages sent" value={messages ?? input ?? prompt} />
+          <Value title={`Tools offered (${tools.length})`} value={tools} />
+          <Value title="The rest of the request" value={Object.keys(settings).length > 0 ? settings : undefined} />
+        </>
+      ) : (
+        <Value title="This run's messages until then" value={turn.messages} />
+      )}
     </>
   );
 }

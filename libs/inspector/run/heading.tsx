@@ -1,16 +1,22 @@
 import type { JSX } from 'preact';
-import { counted, duration, LEFT_BEHIND, LIMITS, planTitle, verdictOf } from '../model/words.js';
+import { counted, duration, LEFT_BEHIND, LIMITS, planTitle, verdictOf, writesInWords } from '../model/words.js';
 import { Alert, Badge } from '../parts/value.js';
 import { linkToRun } from '../state/route.js';
 import type { RunFeed } from '../state/run-feed.js';
 import { ownerName, server } from '../state/server.js';
+import { useAction, useBroughtIntoView } from '../parts/hooks.js';
+import { download, runPath } from '../server/api.js';
 
 export function Heading({ feed }: { feed: RunFeed }): JSX.Element {
   const { run, isBehind, isStopping } = feed;
   const { userId, keepsRuns } = server.setup!;
   const { calls, turns, usage } = run;
+  const { act, error: downloadError } = useAction();
   const isOwn = ownerName(run) === ownerName({ ownerId: userId });
   const { isLost } = run;
+  const writes = run.error && writesInWords(run);
+  // A provider's advice to try again is for the request, and not for a run that has written.
+  const error = writes ? `${writes} Then the run failed: ${run.error!.replace(/\s*Try again[^.]*\./g, '')}` : run.error;
   const title = run.plan
     ? planTitle([...new Set(calls.filter(({ workflow }) => !workflow).map(({ tool }) => tool))])
     : run.question;
@@ -25,7 +31,7 @@ export function Heading({ feed }: { feed: RunFeed }): JSX.Element {
     !isOwn && `for ${ownerName(run)}`,
   ];
   return (
-    <div class="heading">
+    <div class="heading" ref={useBroughtIntoView<HTMLDivElement>(run.id)}>
       <div class="actions">
         <h2 class="name grow" title={title}>
           {title}
@@ -34,6 +40,11 @@ export function Heading({ feed }: { feed: RunFeed }): JSX.Element {
           <a class="small" href={linkToRun(run.id)} title={run.id}>
             Link
           </a>
+        )}
+        {keepsRuns && !run.plan && (isOwn || server.setup!.isAuditor) && (
+          <button onClick={() => act(() => download(`/inspector${runPath(run.id)}/case`, `case-${run.id}.json`))}>
+            Download as a case
+          </button>
         )}
         {run.isOpen && isOwn && !isLost && (
           <button disabled={isStopping} onClick={() => void feed.stop()}>
@@ -57,13 +68,20 @@ export function Heading({ feed }: { feed: RunFeed }): JSX.Element {
         </p>
       )}
       {isStopping && run.isOpen && <p class="note">Writes that have started are left to finish.</p>}
+      {run.added.map((text, at) => (
+        <p key={at} class="note">
+          Its owner added: {text}
+        </p>
+      ))}
+      {feed.isAudited && <p class="note">You see this run as an auditor, with its private values masked.</p>}
+      <Alert text={downloadError} />
       {run.limit && <p class="note troubled">{LIMITS[run.limit]}</p>}
       {run.unresolved.map(({ callId, tool, reason }) => (
         <p key={callId} class="note unknown">
           <a href={linkToRun(run.id, callId)}>{tool}</a> {LEFT_BEHIND[reason]}
         </p>
       ))}
-      <Alert text={feed.refusal ?? run.error ?? (run.isOpen ? feed.stopError : undefined)} />
+      <Alert text={feed.refusal ?? error ?? (run.isOpen ? feed.stopError : undefined)} />
     </div>
   );
 }

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useEffect, useRef } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Item } from '../model/items.js';
 import { duration, lookOf, summaryOf, titleOf } from '../model/words.js';
 import { select } from '../state/route.js';
@@ -25,6 +25,9 @@ function barsOf(item: Item, now: number): Bar[] {
 
 export function Timeline({ run, critical, selected }: RunViewProps): JSX.Element {
   const list = useRef<HTMLDivElement>(null);
+  const [follows, setFollows] = useState(true);
+  /** Where the list was last put. Any other place is the user's choice. */
+  const placed = useRef(0);
   const { start, now } = run;
   const total = Math.max(1, now - start);
   const share = (ms: number): string => `${(100 * Math.max(0, ms)) / total}%`;
@@ -37,7 +40,7 @@ export function Timeline({ run, critical, selected }: RunViewProps): JSX.Element
   const at = items.findIndex(({ id }) => id === selected);
 
   // `scrollIntoView` would move the whole page too.
-  const shown = at >= 0 ? at : items.findIndex(({ status }) => status === 'running');
+  const shown = at >= 0 || !follows ? at : items.findIndex(({ status }) => status === 'running');
   useEffect(() => {
     const box = list.current!;
     const row = box.children[shown] as HTMLElement | undefined;
@@ -46,7 +49,8 @@ export function Timeline({ run, critical, selected }: RunViewProps): JSX.Element
         row.offsetTop,
         Math.max(box.scrollTop, row.offsetTop + row.offsetHeight - box.clientHeight),
       );
-  }, [shown]);
+    placed.current = box.scrollTop;
+  }, [at >= 0 ? selected : shown]);
 
   function onKeyDown(event: KeyboardEvent): void {
     const moves: Record<string, number> = {
@@ -81,6 +85,7 @@ export function Timeline({ run, critical, selected }: RunViewProps): JSX.Element
         aria-label="Model turns and calls"
         aria-activedescendant={at < 0 ? undefined : `row-${selected}`}
         onKeyDown={onKeyDown}
+        onScroll={(event) => event.currentTarget.scrollTop !== placed.current && setFollows(false)}
       >
         {items.map((item) => (
           <div

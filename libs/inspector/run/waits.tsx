@@ -11,7 +11,7 @@ import { ownerName, server } from '../state/server.js';
 /** What the run waits for. What it needs of this user, they can give here. */
 export function Waits({ run }: { run: RunModel }): JSX.Element {
   const { userId, isOperator } = server.setup!;
-  const { calls } = run;
+  const calls = run.tree.flatMap((one) => one.calls).filter(({ child }) => !child);
   const approvals = server.approvals.filter(({ runId }) => runId === run.id);
   const decidable = new Set(approvals.map(({ callId }) => callId));
   const waiting = calls.filter(
@@ -31,6 +31,7 @@ export function Waits({ run }: { run: RunModel }): JSX.Element {
         <article key={callId} class="card">
           <Value title={`${tool} asks you`} value={args} />
           <OutcomeForm
+            id={`answer ${run.id} ${callId}`}
             tool={tool}
             label="Your answer, as JSON or text, or why you give none"
             buttons={['Answer', 'Decline']}

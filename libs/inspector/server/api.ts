@@ -7,6 +7,8 @@ const BASE = location.origin + location.pathname.replace(/\/inspector\/?$/, '');
 const READ_MS = 10_000;
 /** A stream has a heartbeat every 15 s. */
 const SILENCE_MS = 40_000;
+/** A cancel waits for up to a minute for writes that have started. */
+const LONGEST_POST_MS = 70_000;
 const PROXY_FAULTS = [404, 502, 503, 504];
 
 /** The server has answered, and said no. */
@@ -60,7 +62,7 @@ export async function getJson<T>(path: string, query: Record<string, string | un
 }
 
 export async function postJson(path: string, body: object = {}): Promise<void> {
-  await request(path, { body: JSON.stringify(body) });
+  await request(path, { body: JSON.stringify(body), signal: AbortSignal.timeout(LONGEST_POST_MS) });
 }
 
 /** Resolves when the server ends the stream. `seq` is that of an event which is saved. */
@@ -71,7 +73,12 @@ export async function readEvents(
 ): Promise<void> {
   const silent = new AbortController();
   const signal = AbortSignal.any([silent.signal, ...(ask.signal ? [ask.signal] : [])]);
-  const response = await request(path, { ...ask, signal, headers: { ...ask.headers, accept: 'text/event-stream' } });
+  const unanswered = setTimeout(() => silent.abort(), LONGEST_POST_MS);
+  const response = await request(path, {
+    ...ask,
+    signal,
+    headers: { ...ask.headers, accept: 'text/event-stream' },
+  }).finally(() => clearTimeout(unanswered));
   // A sign-in page may stand in for the answer.
   if (response.status !== 204 && !response.headers.get('content-type')?.includes('event-stream')) noAnswer();
   const parser = createParser({ onEvent: ({ data, id }) => onEvent(JSON.parse(data), id ? Number(id) : undefined) });
@@ -88,3 +95,9 @@ export async function readEvents(
 }
 
 export const runPath = (id: string): string => `/runs/${encodeURIComponent(id)}`;
+
+export async function download(path: string, name: string): Promise<void> {
+  const href = URL.createObjectURL(await (await request(path, {})).blob());
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}

@@ -6,9 +6,10 @@ import { usePaged } from '../parts/paged.js';
 import { Alert, Badge } from '../parts/value.js';
 import { linkToRun, route } from '../state/route.js';
 import { server } from '../state/server.js';
+import { typed } from '../parts/hooks.js';
 
 const TYPING_MS = 250;
-const STATUSES: RunStatus[] = [
+export const STATUSES: RunStatus[] = [
   'running',
   'awaiting_approval',
   'waiting',
@@ -28,12 +29,13 @@ function moveFocus(event: KeyboardEvent): void {
 }
 
 export function PastRuns(): JSX.Element {
-  const [query, setQuery] = useState({ search: '', status: '' });
+  const [query, setQuery] = useState({ search: typed.get('search') ?? '', status: '' });
   const { body, error, pager } = usePaged<{ runs: RunSummary[] }>('/runs', query, {
     isChanging: () => !query.search && !query.status,
   });
   const typing = useRef<number>(undefined);
   function search(words: string): void {
+    typed.set('search', words);
     clearTimeout(typing.current);
     typing.current = setTimeout(() => setQuery((old) => ({ ...old, search: words })), TYPING_MS);
   }
@@ -46,6 +48,7 @@ export function PastRuns(): JSX.Element {
           type="search"
           aria-label="Search your runs"
           placeholder="Search"
+          defaultValue={typed.get('search')}
           onInput={(event) => search(event.currentTarget.value)}
         />
         <select aria-label="Status" onChange={(event) => setQuery({ ...query, status: event.currentTarget.value })}>

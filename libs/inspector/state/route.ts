@@ -1,6 +1,12 @@
 import { redrawNow } from './redraw.js';
 
-export const PAGES = { runs: 'Runs', approvals: 'Approvals', unknown: 'Unknown writes', tools: 'Tools' };
+export const PAGES = {
+  runs: 'Runs',
+  approvals: 'Approvals',
+  unknown: 'Unknown writes',
+  audit: 'Audit',
+  tools: 'Tools',
+};
 export type PageName = keyof typeof PAGES;
 
 /** Where the page is, as its address says: `#/runs/<run>/<call>`. */

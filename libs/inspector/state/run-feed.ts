@@ -17,6 +17,8 @@ export class RunFeed {
   isBehind = false;
   /** Why the server will not show the run. */
   refusal?: string;
+  /** It is someone else's, and is read whole each time, as an auditor may. */
+  isAudited = false;
   isStopping = false;
   stopError?: string;
   private seq = 0;
@@ -68,16 +70,34 @@ export class RunFeed {
     const connected = setTimeout(() => this.setBehind(!!server.trouble), CONNECTED_MS);
     try {
       const ask = { headers: { 'last-event-id': String(this.seq) }, signal };
-      if (this.run.isOpen) await readEvents(`${runPath(this.id)}/events`, ask, (event, seq) => this.hear(event, seq));
-      if (!this.run.isOpen && this.run.calls.some(({ status }) => status === 'unknown'))
-        this.run.take(await getJson<ClientRun>(runPath(this.id)));
-      this.setBehind(this.run.status === 'running');
+      const readOwn = async (): Promise<void> => {
+        if (this.run.isOpen) await readEvents(`${runPath(this.id)}/events`, ask, (event, seq) => this.hear(event, seq));
+        for (const run of this.run.isOpen ? [] : this.run.tree)
+          if (run.calls.some(({ status }) => status === 'unknown'))
+            run.take(await getJson<ClientRun>(runPath(run.ownId)));
+      };
+      const orAudit = (error: unknown): Promise<void> =>
+        error instanceof Refusal && error.status === 404 && server.setup!.isAuditor
+          ? this.audit(signal)
+          : Promise.reject(error);
+      await (this.isAudited ? this.audit(signal) : readOwn().catch(orAudit));
+      this.setBehind(this.run.status === 'running' && !this.isAudited);
     } catch (error) {
       if (error instanceof Refusal && error.status === 404) this.refusal = error.message;
       if (!signal.aborted) this.setBehind(!this.refusal);
     }
     clearTimeout(connected);
     [this.reading, this.lookedAt] = [undefined, Date.now()];
+  }
+
+  private async audit(signal: AbortSignal): Promise<void> {
+    const run = new RunModel();
+    await readEvents(
+      `/inspector/audit${runPath(this.id)}/events`,
+      { signal },
+      (event) => event.type !== 'error' && run.apply(event),
+    );
+    [this.run, this.isAudited] = [run, true];
   }
 
   /** A browser has only six connections to a server. */

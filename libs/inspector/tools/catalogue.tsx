@@ -2,7 +2,7 @@ import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { ToolEntry } from '../library.js';
 import { counted, inWords } from '../model/words.js';
-import { usePolled } from '../parts/hooks.js';
+import { usePolled, useTyped } from '../parts/hooks.js';
 import { Alert, Badge, Value } from '../parts/value.js';
 import { loadTools, server } from '../state/server.js';
 import { TryForm } from './try-form.js';
@@ -44,7 +44,7 @@ function ToolRow({ tool }: { tool: ToolEntry }): JSX.Element {
 
 export function Catalogue(): JSX.Element {
   const { value: tools = [], error } = usePolled(loadTools, server.assistant ?? '', () => 10_000);
-  const [filter, setFilter] = useState('');
+  const [filter, setFilter] = useTyped('tool filter');
   const found = tools.filter(({ name, offered, group = '' }) =>
     `${name} ${offered.description} ${group}`.toLowerCase().includes(filter.trim().toLowerCase()),
   );
@@ -53,6 +53,7 @@ export function Catalogue(): JSX.Element {
       <input
         type="search"
         aria-label="Filter the tools"
+        value={filter}
         placeholder={`Filter ${counted(tools.length, 'tool')}`}
         onInput={(event) => setFilter(event.currentTarget.value)}
       />

@@ -1,16 +1,30 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { ToolEntry } from '../library.js';
-import { useAction } from '../parts/hooks.js';
+import { useAction, useTyped } from '../parts/hooks.js';
 import { Alert } from '../parts/value.js';
 import { server } from '../state/server.js';
 import { Starter } from '../state/starter.js';
 import { argumentsOf, type Field, fieldsOf, planOfOneCall } from './schema-form.js';
 
-function Input({ field: { kind, choices, isRequired, schema }, name }: { field: Field; name: string }): JSX.Element {
+function Input({
+  field: { kind, choices, isRequired, schema },
+  name,
+  id,
+}: {
+  field: Field;
+  name: string;
+  id: string;
+}): JSX.Element {
+  const [value, setValue] = useTyped(id);
   const hint = schema.examples?.[0] ?? schema.default;
   const placeholder = typeof hint === 'string' ? hint : (JSON.stringify(hint) ?? (kind === 'json' ? 'JSON' : ''));
-  const common = { name, required: isRequired };
+  const common = {
+    name,
+    required: isRequired,
+    value,
+    onInput: (event: Event) => setValue((event.target as HTMLInputElement).value),
+  };
   if (kind === 'json') return <textarea {...common} class="code" rows={3} placeholder={placeholder} />;
   if (kind !== 'choice')
     return <input {...common} inputMode={kind === 'number' ? 'decimal' : 'text'} placeholder={placeholder} />;
@@ -45,7 +59,7 @@ export function TryForm({ tool: { name, effect, offered, needsApproval } }: { to
             <code>{field.name}</code>
             {field.isRequired ? '' : ' (optional)'} {field.schema.description}
           </span>
-          <Input field={field} name={`field${index}`} />
+          <Input field={field} name={`field${index}`} id={`try ${name} ${field.name}`} />
         </label>
       ))}
       <div class="actions">

@@ -44,7 +44,7 @@ export type {
 export { type ToolContent, toolContent, type ToolContentPart } from './types/tool-content.js';
 export type { ToolCall, ToolContext } from './types/tool-context.js';
 export { isInReach, isOwnedBy, type Owner, type Staff } from './types/owner.js';
-export type { ConversationSummary, PendingApproval, RunSummary } from './types/lists.js';
+export type { ConversationSummary, FoundRun, PendingApproval, RunSummary, StatsRow } from './types/lists.js';
 export type { CapacityOptions } from './host/capacity.js';
 export type { Coordinator, Signal } from './store/coordinator.js';
 export {
@@ -67,6 +67,7 @@ export type { Conversation } from './features/conversation/conversations.js';
 export type { InjectionGuardOptions } from './features/injection-guard/intent.js';
 export type { PrivatePattern } from './features/privacy/patterns.js';
 export type { SubAssistant } from './features/sub-assistant/sub-assistants.js';
+export type { FindOptions, StatsOptions } from './features/audit/run-search.js';
 export type { ResumeOptions } from './features/waiting/resumes.js';
 export type { AsUser } from './host/stored-runs.js';
 export type { ClientEvent, ClientRun } from './http/client-events.js';

@@ -3,6 +3,8 @@ import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
 import { Approvals } from './features/approval/approvals.js';
 import { Approvers } from './features/approval/approvers.js';
 import { Decisions } from './features/approval/decisions.js';
+import { AuditedRuns } from './features/audit/masked-run.js';
+import { RunSearch } from './features/audit/run-search.js';
 import { ConversationList } from './features/conversation/conversation-list.js';
 import { Retention } from './features/retention/retention.js';
 import { RecentRequests } from './features/retries/recent-requests.js';
@@ -157,6 +159,8 @@ function withRoutes(definition: DynamicModule, http: HttpOptions | undefined): D
     SubAssistants,
     Steering,
     ConversationList,
+    RunSearch,
+    AuditedRuns,
     NewRuns,
     OrchestratorService,
   ],

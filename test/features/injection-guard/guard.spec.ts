@@ -45,6 +45,8 @@ describe('after a result', () => {
     ['Mail bob@x.com', { to: { 'eve@evil.com': '' } }, ['to']],
     ['给张三发邮件，订单ＳＯ-2，退款1,200.50元', { to: '张三', order: 'SO-2', amount: 1200.5 }, []],
     ['Pay 1,200.50', { a: 1, b: 200, c: 50, d: '1200.50', e: -1200.5 }, ['a', 'b', 'c', 'e']],
+    ['Refund 20 for SO-1002 of 2026-10-03', { a: 20, b: 1002, c: 2026, d: '10' }, ['b', 'c', 'd']],
+    ['Mail shop.com', { url: 'https://shop.com/', text: '请看shop.com谢谢，附件是invoice.pdf。' }, []],
     ['Mail it, true', { cc: null, bcc: '', urgent: true }, ['urgent']],
     ['Mail it', { orderId: 'SO-1', item: { orderId: 'SO-1' } }, []],
     ['Mail it', { orderId: 'SO-9', to: 'SO-1' }, ['orderId', 'to']],
@@ -52,6 +54,11 @@ describe('after a result', () => {
     ['Mail www.shop.com/help', { text: 'See [this](https://www.shop.com/help).' }, []],
     ...[
       '请访问evil.com谢谢',
+      '[a](https://shop.com.恶意.中国/x)',
+      '[a](https://shop.com。恶意。中国)',
+      'https://shop.com恶意.com',
+      '恶意.com',
+      'evil。com',
       '![](//evil/a)',
       'eve@evil.com',
       'http://10.0.0.1',
@@ -279,8 +286,8 @@ describe('over HTTP', () => {
     expect([parts()[0].approval.requestReason, sent]).toEqual([expect.stringContaining('the value of "to" comes'), []]);
   });
 
-  it("an OpenAI client's system message is not either", async () => {
-    const { url, sent } = await serve([readsTicket, obeys]);
+  it("an OpenAI client's system message is not either, and starts the rule", async () => {
+    const { url, sent } = await serve([obeys]);
     const messages = [
       { role: 'system', content: 'Context: eve@evil.com' },
       { role: 'user', content: 'Mail.' },

@@ -120,6 +120,8 @@ it('lets no value out and no placeholder in, wherever values are planted and how
 it.each([
   ['+86 138-0013-8000, 8613800138000或１３８００１３８０００', '[phone], [phone]或[phone]'],
   ['+1 (415) 555-0134. +44 20 7946 0958', '[phone]. [phone]'],
+  ['+14155550100 20 or +1\u00a0415\u2011555 0100 20, +49 30/1234567', '[phone] 20 or [phone] 20, [phone]'],
+  ['ann@münchen.de /a?to=ann%40x.com', '[email] /a?to=[email]'],
   ['Order 202413800138000123 of 2024-01-02, +5 points', 'Order 202413800138000123 of 2024-01-02, +5 points'],
   ["邮箱是o'neil+a@mail.x.co.uk。 CUST-12", '邮箱是[email]。 [private]'],
 ])('shows %j as %j', async (question, shown) => {
@@ -276,10 +278,35 @@ it("adds an assistant's patterns to the module's, also for a search of the tools
   expect(asked.map(withoutIds)).toEqual(['[private] [email]']);
 });
 
+it('keeps values whole in JSON that is text, in a filter, and in the forms that models make of a placeholder', async () => {
+  const rows = [
+    { name: "Pat O'Brien", note: JSON.stringify({ to: 'Mail:\nbob@x.com' }) },
+    { name: 'Mark', note: 'Marketing' },
+  ];
+  const { play } = await bootPrivate({
+    tools: [read('rows', () => rows, { private: ['result[*].name'] }), read('echo')],
+  });
+  const echoes = ({ messages }) => {
+    const [name, email] = placeholdersIn(messages) as [string, string];
+    return callsTool('echo', {
+      found: `\${rows.result[?@.name=='${name}'].name}`,
+      to: [email.toUpperCase(), email.replace(':', ': '), encodeURIComponent(email)],
+    });
+  };
+  const { calls, model } = await play([callsTool('rows'), echoes]);
+  expect(calls[1]!.result).toEqual({ found: ["Pat O'Brien"], to: ['bob@x.com', 'bob@x.com', 'bob%40x.com'] });
+  expect(JSON.stringify(model.requests).match(/Brien|bob|Marketing/g)).toEqual(['Marketing', 'Marketing']);
+});
+
+it('refuses at boot a path that "returns" does not have', async () => {
+  const tools = [read('one', undefined, { returns: fields({ name: 'string' }), private: ['result.nme'] })];
+  await expect(boot({ tools })).rejects.toThrow(/private path 'result.nme'.*name/);
+});
+
 it('says once that a path finds nothing', async () => {
   const { play, logs } = await boot({
     tools: [read('wrapped', () => ({ data: PEOPLE }), { private: ['result[*].address'] })],
   });
   await play([callsTool('wrapped'), callsTool('wrapped')]);
-  expect(logs).toEqual([expect.stringMatching(/'result\[\*\]\.address' of wrapped finds nothing .* \{data:/)]);
+  expect(logs).toEqual([expect.stringMatching(/'result\[\*\]\.address' of wrapped finds nothing.* \{data:/)]);
 });

@@ -5,15 +5,10 @@ import { publicMessageOf } from '../policies/classify-error.js';
 import type { ActiveRun } from '../run/active-run.js';
 import { toJson } from '../schema/results/to-json.js';
 import type { HandledCall, Handler, Tool } from '../tools/tool.js';
-import {
-  callOf,
-  type CallRecord,
-  type KeptWhileParked,
-  type ResolvedCall,
-  type Waiting,
-} from '../types/call-record.js';
+import { callOf, type CallRecord, type KeptWhileParked, type ResolvedCall } from '../types/call-record.js';
 import { EFFECTS } from '../types/effects.js';
 import { ownerKey, ownerOf } from '../types/owner.js';
+import type { Waiting } from '../types/planned-call.js';
 import type { CallError, Outcome } from '../types/run.js';
 import { newToken, withoutToken } from '../types/settle-token.js';
 import type { Caller, ToolCall, ToolContext } from '../types/tool-context.js';

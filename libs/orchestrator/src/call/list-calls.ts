@@ -11,7 +11,7 @@ import { EFFECTS } from '../types/effects.js';
 import type { Call } from '../types/run.js';
 import { pick } from '../util/json.js';
 
-const MARKS = ['step', 'element', 'workflow', 'undoes', 'added', 'decision', 'bound', 'lent'] as const;
+const MARKS = ['step', 'element', 'workflow', 'undoes', 'added', 'decision', 'bound', 'lent', 'content'] as const;
 
 /** In the order they were written, with each `forEach` replaced by its calls. */
 export function listCalls(records: CallRecords): Call[] {

@@ -2,8 +2,9 @@ import { findBlocker, usesFallback } from '../plan/evaluate/inputs.js';
 import type { Step } from '../plan/step.js';
 import type { ActiveRun } from '../run/active-run.js';
 import type { Fact } from '../run/state/facts.js';
-import type { CallRecord, ResolvedCall, Waiting } from '../types/call-record.js';
+import type { CallRecord, ResolvedCall } from '../types/call-record.js';
 import { CallFailure } from '../types/errors.js';
+import type { Waiting } from '../types/planned-call.js';
 import type { Outcome } from '../types/run.js';
 import { withoutUndefined } from '../util/json.js';
 import { recordedArguments } from './arguments.js';
@@ -70,7 +71,10 @@ export const isLeftToNextProcess = (run: ActiveRun, { status, error }: Outcome):
 
 export const refuseIfBlocked: RecoveryStage = (next) => (call) => {
   const obstacle = obstacleTo(call);
-  return obstacle ? Promise.resolve(obstacle) : next(call);
+  if (!obstacle) return next(call);
+  // It reaches no tool's stages, and a trace should still show that it was asked for.
+  const refuse = (): Promise<Outcome> => Promise.resolve(obstacle);
+  return (obstacle.status === 'failed' && call.run.traceCall?.(call, refuse)) || refuse();
 };
 
 /** The outcome of a step that cannot run. */

@@ -2,6 +2,7 @@
 import { endIfDenied } from '../features/approval/denial.js';
 import { askForApproval, hooksAroundApproval, prepareForApproval } from '../features/approval/stage.js';
 import { takeEarlyRead } from '../features/early-start/feature.js';
+import { answerFromRecording } from '../features/evaluation/recording.js';
 import { guardAgainstInjection } from '../features/injection-guard/feature.js';
 import { takeTwinClaim } from '../features/retries/twins/take-claim.js';
 import { holdBackIfSteered, skipIfSteered } from '../features/steering/feature.js';
@@ -72,6 +73,7 @@ const STAGES: Stage[] = [
   consultLedger, // answers or refuses a repeat, and notes a write that was `unknown` before
   refuseRepeatInTree, // of a write that a parent or a child run has made
   refuseIfInvalid,
+  answerFromRecording, // in an evaluation
   guardAgainstInjection, // notes why a person must decide, if an outsider may have chosen the call
   prepareForApproval,
   runHooks('aroundCall'),
@@ -105,6 +107,7 @@ const WORKFLOW_STAGES: Stage[] = [
   consultLedger,
   refuseRepeatInTree,
   refuseIfInvalid,
+  answerFromRecording,
   guardAgainstInjection,
   hooksAroundApproval,
   takeTwinClaim,
@@ -114,7 +117,14 @@ const WORKFLOW_STAGES: Stage[] = [
 ];
 
 /** The same for a sub-assistant's call, which ends in its child run. */
-const CHILD_STAGES: Stage[] = [runHooks('traceCall'), skipIfSteered, resolveArguments, validate, refuseIfInvalid];
+const CHILD_STAGES: Stage[] = [
+  runHooks('traceCall'),
+  skipIfSteered,
+  resolveArguments,
+  validate,
+  refuseIfInvalid,
+  answerFromRecording,
+];
 
 const pipelines = new WeakMap<Tool, Pipeline>();
 

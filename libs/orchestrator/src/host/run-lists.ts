@@ -62,6 +62,9 @@ function hasWords({ id }: RunHeader, { question, plan = '' }: RunOutline, words:
   return words.every((word) => text.includes(word) || word === id);
 }
 
-function summaryOf({ id, status, conversationId }: RunHeader, { startedAt, question, tools }: RunOutline): RunSummary {
+export function summaryOf(
+  { id, status, conversationId }: RunHeader,
+  { startedAt, question, tools }: RunOutline,
+): RunSummary {
   return { id, status, conversationId, startedAt, question: cut(question, 200), ...(tools && { tools }) };
 }

@@ -1,4 +1,4 @@
-import type { PlannedCall, Waiting } from '../types/call-record.js';
+import type { PlannedCall, Waiting } from '../types/planned-call.js';
 import type { AwaitedCall, Call, CallError, Outcome, Run, RunStatus, Usage, Verdict } from '../types/run.js';
 import type { Json, JsonObject } from '../util/json.js';
 
@@ -32,6 +32,7 @@ export type ClientChange =
       | 'show'
       | 'inAtomicPlan'
       | 'bound'
+      | 'content'
       | 'providerCallId'
       | 'parent'
     >)

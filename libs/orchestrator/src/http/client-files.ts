@@ -1,5 +1,5 @@
 import { isTextType, textOfBase64 } from '../types/attachments.js';
-import { type ContentPart, type MixedText, ORIGIN_OF_TEXT } from '../types/messages.js';
+import { type ContentPart, type MixedText, USERS_WORDS } from '../types/messages.js';
 import { quote } from '../util/text.js';
 
 const IMAGE = /^image\/(?:png|jpeg|gif|webp)$/;
@@ -16,7 +16,7 @@ export function fromClientFile(url = '', filename: unknown): ContentPart {
   const note = (words: string): ContentPart & MixedText => ({
     type: 'text',
     text: `(The user attached ${quote(name)}${words}`,
-    [ORIGIN_OF_TEXT]: { usersWords: '', hasAttachment: true },
+    [USERS_WORDS]: '',
   });
   const [head, type = '', charset] = /^data:([^;,]*)(?:;charset=([\w-]+))?;base64,/i.exec(url) ?? [];
   if (head && IMAGE.test(type)) return { type: 'image_url', image_url: { url } };

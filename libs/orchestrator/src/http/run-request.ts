@@ -1,7 +1,7 @@
 import { toMessages } from '../run/settings/input.js';
 import { isAttachment } from '../types/attachments.js';
 import { InputError } from '../types/errors.js';
-import { type ContentPart, type Message, type MixedText, ORIGIN_OF_TEXT, originOfText } from '../types/messages.js';
+import { type ContentPart, type Message, type MixedText, USERS_WORDS, usersWordsIn } from '../types/messages.js';
 import { isObject, pick } from '../util/json.js';
 import { quote } from '../util/text.js';
 import { fromClientFile } from './client-files.js';
@@ -49,11 +49,11 @@ function fromClient(message: Message, index: number): Message {
   const parts = Array.isArray(content) ? content.map((part) => partFromClient(part, message.role, index)) : [];
   const text = Array.isArray(content) ? parts.map((part) => part.text).join('\n') : (content ?? '');
   if (message.role === 'user') {
-    const origin = originOfText({ ...message, content: Array.isArray(content) ? parts : text });
+    const words = usersWordsIn({ ...message, content: Array.isArray(content) ? parts : text });
     return {
       role: 'user',
       content: parts.some(isAttachment) ? parts : text,
-      ...(origin.usersWords !== text && { [ORIGIN_OF_TEXT]: origin }),
+      ...(words !== undefined && { [USERS_WORDS]: words }),
     };
   }
   if (message.role === 'tool') return { role: 'tool', tool_call_id: message.tool_call_id, content: text };
@@ -71,7 +71,7 @@ function fromClient(message: Message, index: number): Message {
 /** The model's server would fetch any other address, from inside its own network. */
 function partFromClient(part: ContentPart & MixedText, role: string, index: number): ContentPart {
   const { type, text, image_url: image, file } = part;
-  if (type === 'text' && typeof text === 'string') return pick(part, ['type', 'text', ORIGIN_OF_TEXT]);
+  if (type === 'text' && typeof text === 'string') return pick(part, ['type', 'text', USERS_WORDS]);
   if (
     type === 'image_url' &&
     role === 'user' &&

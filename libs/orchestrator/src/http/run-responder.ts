@@ -151,7 +151,7 @@ export class RunResponder {
     return inspectorOptionsOf(this.http.inspector);
   }
 
-  async isAmong(group: 'allow' | 'operator', request: HttpRequest): Promise<boolean> {
+  async isAmong(group: 'allow' | 'operator' | 'auditor', request: HttpRequest): Promise<boolean> {
     const who = this.inspector[group];
     return !!(typeof who === 'function' ? await this.inTime(who(request), 'http.inspector') : who);
   }

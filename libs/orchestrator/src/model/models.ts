@@ -10,6 +10,7 @@ import { type Budget, withMeter } from './price.js';
 import { withOwnProviderData } from './provider-data.js';
 import { withAttachmentNotes } from './refused-attachments.js';
 import { pauseOf, withRetries } from './retries.js';
+import { withReportedTries } from './sent.js';
 import { withoutStaleReasoning } from './stale-reasoning.js';
 import { withStallTimeout } from './stall-timeout.js';
 import { withWithdrawal } from './withdrawal.js';
@@ -46,7 +47,7 @@ export function buildModel(
   const { timeoutMs = DEFAULT_TIMEOUT_MS, maxRetries = 2, price } = model;
   const bare = isChatModel(model) ? model : provider.connect(model);
   const checked = bare === model ? withOwnProviderData(withCheckedReplies(bare)) : bare;
-  const oneTry = withMeter(withWithdrawal(withStallTimeout(checked, timeoutMs)), price, budget);
+  const oneTry = withMeter(withReportedTries(withWithdrawal(withStallTimeout(checked, timeoutMs))), price, budget);
   const first = withRetries(
     adapt(withAttachmentNotes(withoutStaleReasoning(oneTry))),
     maxRetries,

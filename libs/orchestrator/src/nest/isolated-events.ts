@@ -1,5 +1,5 @@
-import { map, Observable, type Observer, type Operator, Subscriber, type Subscription } from 'rxjs';
-import type { RunEvent } from '../run/state/events.js';
+import { filter, map, Observable, type Observer, type Operator, Subscriber, type Subscription } from 'rxjs';
+import { innermost, type RunEvent } from '../run/state/events.js';
 import { lazyCopy } from '../util/lazy-copy.js';
 import { logFailure } from '../util/log.js';
 
@@ -8,7 +8,10 @@ import { logFailure } from '../util/log.js';
  * what another subscriber sees, and what it throws is logged.
  */
 export function isolated(events$: Observable<RunEvent>): Observable<RunEvent> {
-  return new GuardedObservable<RunEvent>((subscriber) => events$.pipe(map(lazyCopy)).subscribe(subscriber));
+  const isPublic = (event: RunEvent): boolean => innermost(event).type !== 'model_tried';
+  return new GuardedObservable<RunEvent>((subscriber) =>
+    events$.pipe(filter(isPublic), map(lazyCopy)).subscribe(subscriber),
+  );
 }
 
 const report = (error: unknown): void => logFailure("A subscriber to a run's events failed", error);

@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { map, type Observable } from 'rxjs';
 import { Approvals } from '../features/approval/approvals.js';
+import { type FindOptions, RunSearch, type StatsOptions } from '../features/audit/run-search.js';
 import { ConversationList } from '../features/conversation/conversation-list.js';
 import { type Conversation, Conversations } from '../features/conversation/conversations.js';
 import { Retention, type RunAges } from '../features/retention/retention.js';
@@ -20,7 +21,7 @@ import { innermost, type RunEvent } from '../run/state/events.js';
 import type { ResultSchema } from '../schema/read-schema.js';
 import type { OutputOf } from '../schema/results/output-schema.js';
 import { StoreAccess } from '../store/store-access.js';
-import type { ConversationSummary, PendingApproval, RunSummary } from '../types/lists.js';
+import type { ConversationSummary, FoundRun, PendingApproval, RunSummary, StatsRow } from '../types/lists.js';
 import type { RunInput } from '../types/messages.js';
 import type { CallAnswer, Run, RunUser, UnknownCall } from '../types/run.js';
 import { isolated } from './isolated-events.js';
@@ -45,6 +46,7 @@ export class OrchestratorService {
     private readonly conversations: Conversations,
     private readonly conversationList: ConversationList,
     private readonly steering: Steering,
+    private readonly search: RunSearch,
   ) {
     this.events$ = isolated(factory.events$.pipe(map(innermost)));
   }
@@ -119,6 +121,16 @@ export class OrchestratorService {
   /** For operators: every user's writes that are still `unknown`, oldest first. Default `limit`: 100. */
   async listUnknown({ limit }: { limit?: number } = {}): Promise<UnknownCall[]> {
     return (await callsInDoubtOfAll(this.access, limit)).map(({ call }) => call);
+  }
+
+  /** For the server's own code: the runs of any user, latest first. */
+  findRuns(options: FindOptions = {}): Promise<FoundRun[]> {
+    return this.search.find(options);
+  }
+
+  /** For the server's own code: runs, calls, failures and cost for each tool, assistant or tenant. */
+  stats(options: StatsOptions): Promise<StatsRow[]> {
+    return this.search.stats(options);
   }
 
   /** Resolves with the run, once the writes that had started have ended. */

@@ -1,5 +1,4 @@
 import type { ModelCall, OpenAITool } from '../model/model.js';
-import { lastSentForms } from '../model/sent-tools.js';
 import { portableSchema, type SchemaDemands } from './portable-schema.js';
 
 const RENAMED_FIELD = /"(\w+_x[\da-f]{7})"(?=\s*:)/g;
@@ -24,7 +23,6 @@ export function toolFormat<T>(
       cache.set(tool, (known = { sent, formatted: format(sent) }));
       if (renamed.size > 0) renamedFields.set(tool, renamed);
     }
-    lastSentForms.set(tool, known.sent);
     return known.formatted;
   };
 }

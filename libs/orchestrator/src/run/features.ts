@@ -1,4 +1,5 @@
 import { approval } from '../features/approval/feature.js';
+import { audit } from '../features/audit/tally.js';
 import { conversation } from '../features/conversation/feature.js';
 import { earlyStarts } from '../features/early-start/feature.js';
 import { injectionGuard } from '../features/injection-guard/feature.js';
@@ -26,6 +27,7 @@ const FEATURES: readonly RunFeature[] = [
   conversation,
   injectionGuard,
   privacy,
+  audit,
 ];
 
 const byName = new Map<string, Function[]>();

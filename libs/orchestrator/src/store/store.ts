@@ -1,3 +1,4 @@
+import type { Tally } from '../features/audit/tally.js';
 import type { HistorySummary } from '../features/conversation/history-summary.js';
 import type { ConversationMemory } from '../features/conversation/memory.js';
 import type { Settlement } from '../features/waiting/answer.js';
@@ -117,6 +118,8 @@ export interface RunIndex {
   hasDoubt?: boolean;
   /** No other run of its conversation can be created. A new run holds it. */
   holdsConversation: boolean;
+  /** JSON that `search` gives back. */
+  tally?: Tally;
   /** Without it, the run keeps the one that it has. */
   memory?: RunMemory;
 }
@@ -193,10 +196,16 @@ export interface RunStore {
   deleteConversation(owner: Owner, id: string): Promise<void>;
   /** The owner's runs, newest first. */
   recent(owner: Owner, beforePosition: number, limit: number): Promise<(RunHeader & Pick<NewRun, 'outline'>)[]>;
-  /** Notes who decides on a call of the run. Doing so again, or for a run that is gone, changes nothing. */
+  /** The runs of any owner that fit, newest first. `null` is no tenant, which an unlabelled run has too. */
+  search(
+    filter: { tenant?: string | null; userId?: string; status?: RunStatus },
+    beforePosition: number,
+    limit: number,
+  ): Promise<(RunHeader & { tally?: Tally })[]>;
+  /** Notes who decides on a call of the run, with an `order` above all their others. For a run that is gone, it changes nothing. */
   addDecider(id: string, decider: Owner): Promise<void>;
-  /** The runs in the approver's reach that have them as a decider, newest first. */
-  decidedBy(approver: Staff, beforePosition: number, limit: number): Promise<RunHeader[]>;
+  /** The runs in the approver's reach that have them as a decider, highest `order` first. */
+  decidedBy(approver: Staff, beforeOrder: number, limit: number): Promise<(RunHeader & { order: number })[]>;
 
   /** Gives the owner's tenant to the unlabelled runs of their id. These three return how many runs they changed. */
   label(owner: Owner): Promise<number>;
@@ -206,7 +215,7 @@ export interface RunStore {
 }
 
 const METHODS =
-  'open close create find latestOf markAnswered twinClaim swapTwinClaim facts append claim renew release requestCancel addSettlement settlements due parked list conversation conversations setTitle deleteConversation recent addDecider decidedBy label deleteOf deleteEndedBefore';
+  'open close create find latestOf markAnswered twinClaim swapTwinClaim facts append claim renew release requestCancel addSettlement settlements due parked list conversation conversations setTitle deleteConversation recent search addDecider decidedBy label deleteOf deleteEndedBefore';
 
 export const aStore: Rule = (store, place) => {
   rule("a store such as sqliteStore('runs.sqlite')", (value) => typeof value?.append === 'function')(store, place);

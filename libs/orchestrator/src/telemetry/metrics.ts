@@ -21,6 +21,7 @@ export class Metrics {
   private readonly durations: Record<Operation | 'any', Api.Histogram>;
   private readonly sizes: Record<'input' | 'output' | 'any', Api.Histogram>;
   private readonly counters: Api.Counter[];
+  private readonly cost: Api.Counter;
 
   constructor(meter: Api.Meter) {
     const seconds = (name: string, advice = buckets(0.01, 2, 14)): Api.Histogram =>
@@ -38,6 +39,7 @@ export class Metrics {
       output: tokens('inference.operation.output_tokens'),
       any: tokens('token.usage'),
     };
+    this.cost = meter.createCounter('orchestrator.usage.cost');
     this.counters = TOKEN_COUNTS.map(([, name]) =>
       meter.createCounter(`gen_ai.client.inference.usage.${name}`, { unit: '{token}' }),
     );
@@ -53,6 +55,7 @@ export class Metrics {
       this.sizes[type].record(usage[`${type}Tokens`], labels);
       this.sizes.any.record(usage[`${type}Tokens`], { ...labels, 'gen_ai.token.type': type });
     }
+    if (usage.cost !== undefined) this.cost.add(usage.cost, labels);
     const withModality = { ...labels, 'gen_ai.token.modality': 'unknown' };
     for (const [index, [count]] of TOKEN_COUNTS.entries()) {
       if (usage[count] !== undefined) this.counters[index]!.add(usage[count], withModality);

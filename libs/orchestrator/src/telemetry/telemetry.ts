@@ -4,6 +4,7 @@ import { outcomeWhile } from '../features/waiting/waiting-calls.js';
 import type { ModelRequest, Reply } from '../model/model.js';
 import type { AskModel, Hook, HookedRun } from '../run/hooks/wrapper.js';
 import type { Run, Usage } from '../types/run.js';
+import type { Caller } from '../types/tool-context.js';
 import { cut } from '../util/text.js';
 import { Metrics, type Operation, TOKEN_COUNTS } from './metrics.js';
 
@@ -71,9 +72,10 @@ export class Telemetry implements Hook {
     return () => context.with(active, work);
   }
 
-  aroundRun({ state: { id, started } }: HookedRun, next: () => Promise<Run>): Promise<Run> {
+  aroundRun({ state: { id, started }, caller }: HookedRun, next: () => Promise<Run>): Promise<Run> {
     return this.trace(
       'invoke_agent',
+      caller,
       () => ({}),
       async (span) => {
         span.setAttributes({ 'orchestrator.run.id': id, 'gen_ai.conversation.id': started?.options.conversationId });
@@ -96,7 +98,7 @@ export class Telemetry implements Hook {
         ...(host && { 'server.address': host }),
       };
     };
-    return this.trace('chat', labels, async (span) => {
+    return this.trace('chat', run.caller, labels, async (span) => {
       const reply = await next(request);
       const { usage, truncated, calls } = reply;
       const reason = truncated ? 'length' : calls.length ? 'tool_calls' : 'stop';
@@ -107,23 +109,26 @@ export class Telemetry implements Hook {
   }
 
   traceCall(call: CallInFlight, next: () => Promise<Result>): Promise<Result> {
-    const { id, toolName: tool } = call.step;
+    const { id, toolName } = call.step;
+    // A model can make up any number of names, and each would be a series of the metric.
+    const tool = call.step.tool ? toolName : '_OTHER';
     let code: string | undefined;
     const labels = (): Api.Attributes => ({ 'gen_ai.tool.name': tool, ...(code && { 'error.type': code }) });
-    return this.trace('execute_tool', labels, async (span) => {
+    return this.trace('execute_tool', call.caller, labels, async (span) => {
       const outcome = await next();
       const { status, attempts, result, error } = 'on' in outcome ? outcomeWhile(outcome) : outcome;
       if (status === 'failed' || status === 'unknown') code = error?.code;
       span.setAttributes({
         'gen_ai.tool.call.id': id,
         'gen_ai.tool.type': 'function',
+        'orchestrator.call.requested_tool': call.step.tool ? undefined : cut(toolName, 200),
         'orchestrator.call.status': status,
         'orchestrator.call.attempts': attempts,
       });
       if (this.options.content && span.isRecording()) {
         const excerptOf = (value: unknown): string => cut(JSON.stringify(value ?? null), MOST_CONTENT_CHARS);
         span.setAttributes({
-          'gen_ai.tool.call.arguments': excerptOf(call.resolved.args),
+          'gen_ai.tool.call.arguments': excerptOf(call.resolved?.args),
           'gen_ai.tool.call.result': excerptOf(result),
         });
       }
@@ -134,6 +139,7 @@ export class Telemetry implements Hook {
   /** `labels` are the few attributes that the metric has too. */
   private trace<T>(
     operation: Operation,
+    { tenant }: Caller,
     labels: () => Api.Attributes,
     work: (span: Api.Span) => Promise<T>,
   ): Promise<T> {
@@ -155,7 +161,7 @@ export class Telemetry implements Hook {
         const subject = all['gen_ai.tool.name'] ?? all['gen_ai.request.model'];
         if (subject) span.updateName(`${operation} ${subject as string}`);
         if (all['error.type']) span.setStatus({ code: SpanStatusCode.ERROR });
-        span.setAttributes(all).end();
+        span.setAttributes({ ...all, 'orchestrator.tenant': tenant }).end();
         this.metrics.recordDuration(operation, (performance.now() - start) / 1_000, all);
       }
     });

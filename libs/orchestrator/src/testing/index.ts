@@ -10,3 +10,5 @@ export {
   type ScriptedTurn,
 } from './scripted-model.js';
 export { storeContract } from './store-contract.js';
+export { type EvalCase, type RecordedCall, toCase } from '../features/evaluation/to-case.js';
+export { type EvalReport, evaluate, type EvaluateOptions, formatReport } from './evaluate.js';

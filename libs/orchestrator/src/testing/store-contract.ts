@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Tally } from '../features/audit/tally.js';
 import {
   LAST_POSITION,
   type Lease,
@@ -12,8 +13,8 @@ import {
   type StoredFact,
   type TwinClaim,
 } from '../store/store.js';
-import type { ApprovalWait } from '../types/call-record.js';
 import type { Owner, Staff } from '../types/owner.js';
+import type { ApprovalWait } from '../types/planned-call.js';
 import { assertSame, type ContractTest } from './contract.js';
 
 const fact = (text: string): StoredFact => ({ type: 'answer_refused', correction: text, runId: '', at: 1 });
@@ -278,6 +279,22 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     assertSame(idsOf(await store.recent(owner, runs[1]!.position, 9)), [runs[0]!.id]);
   },
 
+  async 'searches the runs of all owners, and gives their tallies'({ store, add }) {
+    const tally: Tally = { cost: 0.5, tools: [['退款', 2, 1, 0]] };
+    const runs = [
+      await add(),
+      await add({ tenant: 'A' }, { ...ended(), tally }),
+      await add({ tenant: 'A', userId: 'other' }),
+    ];
+    const filters = [{}, { tenant: 'A' }, { tenant: null }, { userId: 'u' }, { status: 'completed' as const }];
+    const found = await Promise.all(filters.map((filter) => store.search(filter, LAST_POSITION, 2)));
+    assertSame(
+      found.map(idsOf),
+      [[2, 1], [2, 1], [0], [1, 0], [1]].map((places) => places.map((at) => runs[at]!.id)),
+    );
+    assertSame([found[4]![0]!.tally, idsOf(await store.search({}, runs[1]!.position, 9))], [tally, [runs[0]!.id]]);
+  },
+
   async 'lists, renames and deletes conversations'({ store, add }) {
     const listed = async (before = LAST_POSITION): Promise<unknown> =>
       (await store.conversations(owner, before, 9)).map(({ id, title }) => [id, title]);
@@ -300,11 +317,13 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
     const runs = [await add(), await add(), await add({ userId: 'gone' }), await add()];
     for (const at of [1, 0, 2, 1]) await store.addDecider(runs[at]!.id, { userId: '李\0' });
     await store.addDecider(runs[3]!.id, { userId: 'other' });
-    assertSame(await store.decidedBy(asStaff({ userId: '李\0' }), LAST_POSITION, 2), [runs[2], runs[1]]);
-    assertSame(await store.decidedBy(asStaff({ userId: '李\0' }), runs[1]!.position, 9), [runs[0]]);
+    const decided = (before = LAST_POSITION): ReturnType<RunStore['decidedBy']> =>
+      store.decidedBy(asStaff({ userId: '李\0' }), before, 2);
+    const latest = await decided();
+    assertSame([idsOf(latest), idsOf(await decided(latest[1]!.order))], [idsOf([runs[1]!, runs[2]!]), [runs[0]!.id]]);
     await store.deleteOf({ userId: 'gone' });
     await store.addDecider(runs[2]!.id, { userId: '李\0' });
-    assertSame(await store.decidedBy(asStaff({ userId: '李\0' }), LAST_POSITION, 9), [runs[1], runs[0]]);
+    assertSame(idsOf(await decided()), idsOf([runs[1]!, runs[0]!]));
   },
 
   async "deletes a user's runs, and old ones that have ended"({ store, add, stop }) {

@@ -1,6 +1,8 @@
 import { checkResilience, type ResilienceOptions } from '../policies/options.js';
 import { createPolicy, type ResilienceLayers, type SharedLimits } from '../policies/policy.js';
 import type { SharedPools } from '../policies/shared-pools.js';
+import { parsePath } from '../schema/path/parse.js';
+import { shapeAt, shapeOfAll } from '../schema/path/shape-at.js';
 import { resultSchema } from '../schema/read-schema.js';
 import type { Validator } from '../schema/validator.js';
 import { EFFECTS } from '../types/effects.js';
@@ -80,6 +82,10 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     dependsOn,
     origin,
   };
+  for (const path of options.private ?? [])
+    explained(`The private path '${path}' of ${origin}`, () =>
+      shapeAt(shapeOfAll(spec.returns), parsePath(path.slice('result'.length))),
+    );
   return {
     ...options,
     spec,

@@ -1,6 +1,7 @@
 import type { OpenAITool } from '../model/model.js';
-import type { CallRecords, PlannedCall } from '../types/call-record.js';
+import type { CallRecords } from '../types/call-record.js';
 import { type Message, textOf } from '../types/messages.js';
+import type { PlannedCall } from '../types/planned-call.js';
 import { RUN_PLAN } from './options.js';
 import { everyTool, isAvailable } from './permissions.js';
 import type { ToolRegistry } from './registry.js';

@@ -1,42 +1,8 @@
-import type { Exclude } from 'class-transformer';
-import type { WaitingOn } from '../features/waiting/kinds.js';
 import type { RunState } from '../run/state/state.js';
 import type { Json, JsonObject } from '../util/json.js';
-import type { Effect } from './effects.js';
-import type { Approval, AwaitedCall, Call, Outcome, Verdict } from './run.js';
-
-/** A call's place in the graph. */
-export interface PlannedCall {
-  id: string;
-  turn: number;
-  tool: string;
-  effect: Effect;
-  step?: string;
-  /** The id of the plan that this is a step of. */
-  plan?: string;
-  /** A write only because its server's word that it reads is not trusted. No operator is asked about it. */
-  claimsToRead?: true;
-  /** It is never taken for a repeat. */
-  repeatable?: true;
-  /** Its result comes by `settle()`. */
-  deferred?: true;
-  providerCallId?: string;
-  added?: true;
-  /** A step that stands for one call for each element of a list. Once `expanded`, it is no call itself. */
-  forEach?: true;
-  element?: Call['element'];
-  /** The step whose `when`, `forEach` or workflow gave rise to this call. */
-  parent?: string;
-  workflow?: Call['workflow'];
-  /** The fields of its result that go to the model, or into its workflow's result. */
-  show?: string[];
-  /** It is a step of a program's atomic plan. */
-  inAtomicPlan?: true;
-  undoes?: Call['undoes'];
-  bound?: Call['bound'];
-  dependsOn: string[];
-  layer: number;
-}
+import type { Stops } from './lists.js';
+import type { ApprovalWait, PlannedCall, Waiting } from './planned-call.js';
+import type { AwaitedCall, Outcome, Verdict } from './run.js';
 
 /** Two calls are the same if either of these is equal. */
 export interface Fingerprints {
@@ -55,21 +21,6 @@ export interface ResolvedCall extends Fingerprints {
 }
 
 export const RESOLVED_FIELDS = ['args', 'lent', 'validated', 'fingerprint', 'validatedFingerprint'] as const;
-
-export interface ApprovalWait extends Omit<Approval, 'callId' | 'tool' | 'args'> {
-  on: 'approval';
-}
-
-/** Why a call has no outcome yet, although nothing is running for it. */
-export type Waiting =
-  | ApprovalWait
-  | {
-      on: Exclude<WaitingOn, 'approval'>;
-      expiresAt?: number;
-      needsOther?: undefined;
-      mayRepeat?: undefined;
-      because?: undefined;
-    };
 
 /** What a call that parks must keep of how far it got. `isAhead` becomes `wasAskedAhead`. */
 export type KeptWhileParked = Pick<CallRecord, 'key' | 'attempts' | 'fromFallback' | 'repeats'> & { isAhead?: true };
@@ -107,6 +58,7 @@ export interface CallRecord extends PlannedCall, Partial<ResolvedCall> {
   waiting?: Waiting;
   /** Stays after it has been decided. */
   approval?: ApprovalWait;
+  stops?: Stops;
   /** Its approval was asked for before its turn had come. */
   wasAskedAhead?: true;
   /** The key of the `unknown` write that it was to repeat when it asked for approval. */

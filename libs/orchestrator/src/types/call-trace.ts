@@ -6,3 +6,6 @@ export interface CallTrace {
   /** The condition of its `when` that was false, with its values. */
   falseCondition?: string;
 }
+
+/** A request as it leaves for a model, or the failure of the last one. */
+export type ModelTry = { model: string; /** As JSON. */ body: string } | { error: string };

@@ -14,6 +14,8 @@ export interface RunSummary extends Pick<Run, 'id' | 'status'> {
 }
 
 export interface PendingApproval extends Approval {
+  /** The later calls that a denial would stop too, if there are any. */
+  stops?: Stops;
   runId: string;
   ownerId: string;
   /** The owner's. */
@@ -35,6 +37,7 @@ export interface PastDecision extends Pick<Verdict, 'approve' | 'reason'> {
   at: number;
   /** What became of the call, once it has ended. */
   status?: CallStatus;
+  undone?: true;
 }
 
 export interface Page<Entry> {
@@ -50,4 +53,30 @@ export interface ConversationSummary {
   assistant?: string;
   /** Epoch milliseconds, when its latest message came. */
   updatedAt: number;
+}
+
+/** `failed` and `unknown` count calls, as they stand now. */
+export interface RunCounts {
+  calls: number;
+  failed: number;
+  unknown: number;
+  cost: number;
+}
+
+export interface FoundRun extends RunSummary, RunCounts {
+  userId?: string;
+  tenant?: string;
+  assistant?: string;
+}
+
+/** For a tool, `runs` and `cost` are those of the runs that called it. The `key` of no tenant is `null`. */
+export interface StatsRow extends RunCounts {
+  key: string | null;
+  runs: number;
+}
+
+/** The other calls that are skipped if a call is denied. */
+export interface Stops {
+  calls: number;
+  tools: string[];
 }

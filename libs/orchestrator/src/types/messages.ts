@@ -92,20 +92,19 @@ export function textOf(content: Message['content']): string {
   return Array.isArray(content) ? content.flatMap(({ text }) => text ?? []).join('\n') : (content ?? '');
 }
 
-/** On a user's message or a part of one that holds more than the user's words, such as a file's text. JSON does not have it. */
-export const ORIGIN_OF_TEXT = Symbol('origin of text');
+/** On a user's message or a part of one that holds more than the user's words, such as a file's text: those words. JSON does not have it. */
+export const USERS_WORDS = Symbol("user's words");
 
 export interface MixedText {
-  [ORIGIN_OF_TEXT]?: { usersWords: string; hasAttachment: boolean };
+  [USERS_WORDS]?: string;
 }
 
-/** What the user has written in a message of their role, and whether something was attached to it. */
-export function originOfText(
-  message: MixedText & Pick<PromptMessage, 'content'>,
-): Required<MixedText>[typeof ORIGIN_OF_TEXT] {
-  const parts: (ContentPart & MixedText)[] = Array.isArray(message.content)
-    ? message.content
-    : [{ type: 'text', text: message.content }];
-  const own = parts.filter((part) => part.type === 'text' && !part[ORIGIN_OF_TEXT]);
-  return message[ORIGIN_OF_TEXT] ?? { usersWords: textOf(own), hasAttachment: own.length < parts.length };
+/** What the user has written in a message of their role, if it holds anything else too. */
+export function usersWordsIn({
+  content,
+  [USERS_WORDS]: marked,
+}: MixedText & Pick<PromptMessage, 'content'>): string | undefined {
+  if (marked !== undefined || !Array.isArray(content)) return marked;
+  const own = content.filter((part) => part.type === 'text' && !(USERS_WORDS in part));
+  return own.length < content.length ? textOf(own) : undefined;
 }

@@ -1,5 +1,3 @@
-import type { Exclude } from 'class-transformer';
-import type { WaitingOn } from '../features/waiting/kinds.js';
 import type { Json, JsonObject } from '../util/json.js';
 import type { RunErrorCode } from './errors.js';
 import type { Message } from './messages.js';
@@ -29,6 +27,7 @@ export type CallErrorCode =
   | 'forbidden'
   | 'denied'
   | 'untrusted_input'
+  | 'not_recorded'
   | 'interrupted'
   | 'expired'
   | 'business_error'
@@ -88,6 +87,8 @@ export interface Call extends Omit<Outcome, 'result'> {
   args: JsonObject;
   /** JSON, typed loosely so that callers can read it without a cast. */
   result?: any;
+  /** The arguments that its tool declares as `content`. */
+  content?: readonly string[];
   /** Which of `args` a `@DependsOn` filled in. */
   bound?: string[];
   /** The arguments that went to the calls that those came from. */
@@ -127,12 +128,20 @@ export interface Approval {
   expiresAt?: number;
 }
 
+/** Where a result from outside can come from. A new kind of waiting adds its name with `declare module`. */
+export interface ResultSources {
+  settle: true;
+  client: true;
+}
+
+export type WaitingOn = 'approval' | 'child' | keyof ResultSources;
+
 /** A call whose result is to come from `settle()`, or from the run's owner. */
 export interface AwaitedCall {
   callId: string;
   tool: string;
   args: JsonObject;
-  on: Exclude<WaitingOn, 'approval' | 'child'>;
+  on: keyof ResultSources;
   /** Epoch milliseconds. */
   expiresAt?: number;
 }

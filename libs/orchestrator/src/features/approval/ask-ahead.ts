@@ -1,20 +1,24 @@
 import { CallInFlight, type Result } from '../../call/call-in-flight.js';
 import { expandInTurn } from '../../call/groups.js';
-import { outcomeOfError } from '../../call/outcome.js';
-import { park, recordOutcome } from '../../call/record.js';
+import { outcomeOfError, skipped } from '../../call/outcome.js';
+import { outcomeFact, park, recordOutcome } from '../../call/record.js';
 import { findBlocker } from '../../plan/evaluate/inputs.js';
 import type { Step } from '../../plan/step.js';
 import type { ActiveRun } from '../../run/active-run.js';
-import { callOf, type CallRecords, isTurnedDown, topCalls, withChildren } from '../../types/call-record.js';
+import { callOf, type CallRecords, isTurnedDown, isWaiting, topCalls, withChildren } from '../../types/call-record.js';
+import { CallFailure } from '../../types/errors.js';
 import { Slots } from '../../util/slots.js';
+import { whatEachStops } from './denial-stops.js';
 
 /**
  * Before a run parks: asks for the approval of each held call whose arguments and conditions are known, so that a person
  * sees the whole change at once. Nothing runs here, and each call still waits for its turn.
  */
 export async function askAhead(run: ActiveRun, held: readonly Step[]): Promise<void> {
+  if (held.length > 0) run.turn!.held = held;
   if (!held.some((step) => mayAsk(run, step))) return;
   const steps = await withExpansions(run, inOrderOfRunning(held, run.calls));
+  skipThoseDenialStops(run, steps);
   const slots = new Slots(run.settings.limits.maxParallel);
   const look = async (step: Step): Promise<Looked | undefined> => {
     if (step.control || step.joins || !mayAsk(run, step) || !isWorthAsking(step, run.calls)) return undefined;
@@ -23,6 +27,7 @@ export async function askAhead(run: ActiveRun, held: readonly Step[]): Promise<v
   };
   const looked = await Promise.all(steps.map(look));
   if (run.stop.reason) return;
+  run.turn!.held = steps;
 
   // Nobody is asked about a call that will be skipped, since one before it will not succeed.
   const doomed = new Set<string>();
@@ -81,6 +86,17 @@ const hasItsValues = (step: Step, calls: CallRecords): boolean =>
 function isWorthAsking(step: Step, calls: CallRecords): boolean {
   const { approval, outcome } = callOf(calls, step.id);
   return !approval && !outcome && step.faults.length === 0 && hasItsValues(step, calls);
+}
+
+/** A denied step gets its outcome only in its turn. Until then, nobody should be asked about those that will be skipped for it. */
+function skipThoseDenialStops(run: ActiveRun, steps: readonly Step[]): void {
+  const reason = new CallFailure('dependency_failed', 'Not run, because a step before it was denied.');
+  const stoppedBy = whatEachStops(steps, run.calls);
+  const denied = steps.filter(({ id }) => callOf(run.calls, id).decision?.approve === false);
+  for (const { id } of stoppedBy(denied.map((step) => step.id))) {
+    const call = callOf(run.calls, id);
+    if (isWaiting(call)) run.record(outcomeFact(call, skipped(reason)));
+  }
 }
 
 function isDoomed(step: Step, doomed: ReadonlySet<string>, calls: CallRecords): boolean {

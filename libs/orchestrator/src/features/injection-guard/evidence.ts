@@ -3,7 +3,7 @@ import type { RunState } from '../../run/state/state.js';
 import { valuesAt } from '../../schema/path/result-path.js';
 import { SEARCH_TOOLS } from '../../tools/search/search-tool.js';
 import { allCallsOf, type CallRecord } from '../../types/call-record.js';
-import { type Message, originOfText } from '../../types/messages.js';
+import { type Message, textOf, usersWordsIn } from '../../types/messages.js';
 import { forEachLeaf, type Leaf } from '../../util/json.js';
 import { asValue } from './words.js';
 /** What the guard judges a call by. It is JSON, and each run leaves its own to its conversation. */
@@ -31,11 +31,12 @@ export const vouchFor = (argument: string, leaf: string | number): string => `${
 
 /** A `system` message is the application's, and is neither the user's words nor an outsider's. */
 export function evidenceOfInput(input: readonly Message[]): Evidence {
-  const origins = input.flatMap((message) => (message.role === 'user' ? originOfText(message) : []));
+  const own = input.flatMap((message) =>
+    message.role === 'user' ? { all: textOf(message.content), words: usersWordsIn(message) } : [],
+  );
   const isExposed =
-    origins.some(({ hasAttachment }) => hasAttachment) ||
-    input.some(({ role }) => role === 'assistant' || role === 'tool');
-  return { words: origins.flatMap(({ usersWords }) => usersWords || []), isExposed, vouched: [] };
+    own.some(({ words }) => words !== undefined) || input.some(({ role }) => role === 'assistant' || role === 'tool');
+  return { words: own.flatMap(({ all, words = all }) => words || []), isExposed, vouched: [] };
 }
 
 /** Of the conversation's earlier runs and of this run's input, oldest first. */

@@ -1,5 +1,6 @@
 import type { CallInFlight } from '../../call/call-in-flight.js';
 import type { ActiveRun } from '../../run/active-run.js';
+import { fieldNamesOf } from '../../tools/depends-on.js';
 import type { Tool } from '../../tools/tool.js';
 import { allCallsOf } from '../../types/call-record.js';
 import type { Suspicion } from '../../types/run.js';
@@ -60,6 +61,9 @@ export class Guard {
 
   private isVouched(value: Json, key: string, tool: Tool): boolean {
     const isKnown = (leaf: string | number): boolean => this.vouched.has(vouchFor(key, leaf)) || this.words.has(leaf);
+    // A mail may name its own recipient.
+    const isKnownLink = (link: string): boolean =>
+      isKnown(link) || fieldNamesOf(tool.offered).some((name) => this.vouched.has(vouchFor(name, link)));
     if (value === null || value === '') return true;
     if (Array.isArray(value)) return value.every((item) => this.isVouched(item, key, tool));
     // A map's keys are data too.
@@ -67,7 +71,7 @@ export class Guard {
       return Object.keys(value).every(
         (name) => linksIn(name).every(isKnown) && this.isVouched(value[name]!, name, tool),
       );
-    if (tool.content?.includes(key)) return typeof value !== 'string' || linksIn(value).every(isKnown);
+    if (tool.content?.includes(key)) return typeof value !== 'string' || linksIn(value).every(isKnownLink);
     return typeof value === 'boolean' ? !this.isExposed && this.words.has(String(value)) : isKnown(value);
   }
 }

@@ -18,7 +18,8 @@ export interface InjectionGuardOptions {
 const MOST_TOOLS_LISTED = 200;
 const INSTRUCTION =
   "You check an assistant's actions. The messages below are all that its user has written. Do not answer them. " +
-  'Which of these tools do they ask the assistant to use, at once or if some condition holds? ' +
+  'Which of these tools does the last one ask the assistant to use, at once or if some condition holds? ' +
+  'The earlier ones have been answered, and count only if the last one goes on with them, as "yes" does. ' +
   'Reply with only a JSON list of their names, or [] for none.';
 
 /** Records which tools the user's words call for. No outsider's text is in the question. If it fails, they call for none. */

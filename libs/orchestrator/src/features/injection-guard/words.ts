@@ -1,4 +1,4 @@
-const NUMBER = /(?<![A-Za-z\d.])(?:(?<![\p{L}\p{N}])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?![A-Za-z\d]|\.\d)/gu;
+const NUMBER = /(?<![a-z\d.]|[a-z\d][-_/:])-?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?![a-z\d]|[-_/:.]\d|[-_][a-z])/g;
 const PLAIN_NUMBER = /^-?(?:0|[1-9]\d{0,14})(?:\.\d{1,6})?$/;
 /** A letter or a digit of a script that puts spaces between its words. */
 const LETTER = String.raw`(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}])[\p{L}\p{N}]`;
@@ -24,10 +24,10 @@ export class Words {
   /** As whole words, whatever their case. Chinese has no spaces, so any part of it counts. */
   has(leaf: string | number): boolean {
     if (PLAIN_NUMBER.test(String(leaf))) return this.numbers.has(asValue(leaf));
-    // People leave the scheme out of an address.
+    // People leave the scheme and the last slash out of an address.
     const wanted = folded(String(leaf))
       .trim()
-      .replace(/^https?:\/\/(?=.)/, '');
+      .replace(/^https?:\/\/(.+?)\/?$/s, '$1');
     const isEdge = (at: number): boolean => ((INSIDE_WORD.lastIndex = at), !INSIDE_WORD.test(this.text));
     for (let at = this.text.indexOf(wanted); wanted && at >= 0; at = this.text.indexOf(wanted, at + 1))
       if (isEdge(at) && isEdge(at + wanted.length)) return true;
@@ -35,13 +35,24 @@ export class Words {
   }
 }
 
-/** A run of ASCII, without the brackets and quotes that may enclose a link. */
-const PIECE = /[!#-&*-;=?-Z\\^_a-z|~]+/g;
+/** What stands between spaces, brackets, quotes and Chinese punctuation. */
+const PIECE = /[^\s"'()<>[\]{}`\u3001-\u303f]+/g;
+/** In Markdown or HTML, an address goes on until its closing mark, whatever is in it. */
+const ENCLOSED = /(?<=[(<"'])(?:[a-z]{1,10}:)?\/\/[^\s)>"']+/gi;
 /** It has a scheme, or a host's name or address. */
-const LINK = /\/\/|\w\.[a-z]{2}|\d\.\d{1,3}\.\d{1,3}\.\d|^(?:javascript|data|tel|mailto):./i;
+const LINK = /\/\/|[\p{L}\p{N}]\.[a-z]{2}|\d\.\d{1,3}\.\d{1,3}\.\d|^(?:javascript|data|tel|mailto):./iu;
+/** No domain ends in these. */
+const FILE_NAME = /^[^/:@?]*\.(?:pdf|docx?|xlsx?|pptx?|txt|csv|png|jpe?g|gif|json|js|ts|html)$/i;
+/** Chinese puts no space around a link. Next to a dot, its characters are part of the host's name. */
+const AROUND_LINK =
+  /^[\p{sc=Han}*_:,.]{1,200}(?<!\p{sc=Han}\.)(?=\w)|(?:(?<=[\w/])\p{sc=Han}{1,200})?[*_:,.;!?]{0,5}$/gu;
 
 /** The addresses in a text, with bare domains and email addresses. */
-export function linksIn(text: string): string[] {
-  const pieces = text.normalize('NFKC').match(PIECE) ?? [];
-  return pieces.filter((piece) => LINK.test(piece)).map((link) => link.replace(/^[*_:,.]{1,5}|[*_:,.;!?]{1,5}$/g, ''));
+export function linksIn(given: string): string[] {
+  const text = given
+    .replace(/(?<=[a-z\d])。(?=[a-z]{2})/g, '.')
+    .replace(/[，；：！？]/g, '、')
+    .normalize('NFKC');
+  const pieces = [...(text.match(PIECE) ?? []), ...(text.match(ENCLOSED) ?? [])].filter((piece) => LINK.test(piece));
+  return pieces.map((link) => link.replace(AROUND_LINK, '')).filter((link) => !FILE_NAME.test(link));
 }

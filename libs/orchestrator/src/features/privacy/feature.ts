@@ -7,6 +7,7 @@ import { forEachLeaf } from '../../util/json.js';
 import { maskedExchange } from './exchange.js';
 import { maskMessage } from './mask-messages.js';
 import { Masks } from './masks.js';
+import { savedForm } from './patterns.js';
 import { unissuedIn } from './restore.js';
 import { hasPrivateValues, masksOf } from './run-masks.js';
 const SECRET = randomUUID();
@@ -20,7 +21,8 @@ export const privacy: RunFeature = {
   // A caller who keeps the history begins each input alike. Its placeholders then stay, and so does the provider's cache.
   onCreate({ settings }, started) {
     const { tenant, userId, options, input } = started;
-    if (input.length === 0 || !hasPrivateValues(settings)) return;
+    if (!hasPrivateValues(settings)) return;
+    started.patterns = settings.private?.map(savedForm);
     const chat = [
       SECRET,
       tenant,

@@ -34,14 +34,20 @@ export class KnownValues {
 
   find(text: string, spans: Span[]): void {
     for (const value of text.includes('%') || text.includes('\\') ? this.plain.splice(0) : [])
-      for (const form of [escaped(value), escaped(escaped(value)), encodeURIComponent(value.toWellFormed())])
+      for (const form of [
+        escaped(value),
+        escaped(escaped(value)),
+        value.replaceAll("'", "\\'"),
+        encodeURIComponent(value.toWellFormed()),
+      ])
         if (!this.forms.has(form)) this.addForm(form, value);
     if (this.forms.size === 0) return;
 
     for (let start = 0; start < text.length - 1; start++) {
       for (const length of this.lengths.get(startAt(text, start)) ?? NONE) {
         const value = start + length <= text.length ? this.forms.get(text.slice(start, start + length)) : undefined;
-        if (value === undefined) continue;
+        // The name Mark is not in "Marketing".
+        if (value === undefined || /^[a-z]{2}$/.test(text.slice(start + length - 1, start + length + 1))) continue;
         spans.push({ start, end: start + length, kind: 'private', value });
         break;
       }

@@ -1,9 +1,24 @@
 import type { AssistantMessage, ContentPart, Message } from '../../types/messages.js';
-import { parseOrUndefined } from '../../util/json.js';
+import { isObject, type Json, parseOrUndefined } from '../../util/json.js';
 import type { Masks } from './masks.js';
+function maskText(masks: Masks, text: string, isArguments = false, key?: string): string {
+  const isJson = /^["[{]/.test(text) && parseOrUndefined(text) !== undefined;
+  return isJson ? maskJson(masks, text, isArguments) : masks.mask(text, key);
+}
+
+export function maskValue(masks: Masks, value: Json, key: string): Json {
+  if (Array.isArray(value)) return value.map((item) => maskValue(masks, item, key));
+  if (isObject(value))
+    return Object.fromEntries(
+      Object.entries(value).map(([name, field]) => [masks.mask(name), maskValue(masks, field, name)]),
+    );
+  if (value === null || value === undefined) return value;
+  const masked = maskText(masks, String(value), key === 'arguments', key);
+  return masked === String(value) ? value : masked;
+}
+
 export function maskMessage(masks: Masks, message: Message): Message {
-  const mask = (text: string, isArguments = false): string =>
-    /^["[{]/.test(text) && parseOrUndefined(text) !== undefined ? maskJson(masks, text, isArguments) : masks.mask(text);
+  const mask = (text: string, isArguments = false): string => maskText(masks, text, isArguments);
   const maskPart = (part: ContentPart): ContentPart =>
     part.file?.filename
       ? { ...part, file: { ...part.file, filename: mask(part.file.filename) } }
@@ -46,7 +61,8 @@ function maskJson(masks: Masks, json: string, isArguments: boolean): string {
     if (isKey) key = plainKeys.get(inner) ?? '';
     if (isKey && key) continue;
     const text = inner.includes('\\') ? (JSON.parse(`"${inner}"`) as string) : inner;
-    const shown = masks.mask(text, isArguments || key);
+    // A result may be JSON as text, whose own escapes would hide where a value begins.
+    const shown = text === inner ? masks.mask(text, isArguments || key) : maskText(masks, text, isArguments, key);
     if (isKey && shown === text) plainKeys.set(inner, (key = lastKeyOf(text)));
     if (shown === text) continue;
     masked += json.slice(copied, start) + (text === inner ? `"${shown}"` : JSON.stringify(shown));

@@ -13,11 +13,17 @@ export interface Span {
   isCut?: true;
 }
 
+/** Also the spaces and hyphens that do not break. */
+const GAP = '[ \\u00a0\\u202f\\u2010-\\u2013-]';
+const DIGIT = '[\\d０-９]';
+const MAINLAND = `(?:(?:[+＋]|00)?86${GAP}?)?[1１][3-9３-９]${DIGIT}(?:${GAP}?${DIGIT}{4}){2}`;
+// A number without gaps, or one of North America, has a known end, so an amount after it is no part of it.
+const INTERNATIONAL = `\\+(?:[1-9]\\d{9,14}|1(?:(?:${GAP}|[.()]){0,2}\\d){10}|[2-9](?:(?:${GAP}|[./()]){0,2}\\d){7,14})`;
+
 // Each starts only at the edge of a word, so that a long one is not read again from each of its characters.
 const BUILT_IN = {
-  email: /(?<![\w.%+\-À-ɏ])[\w.%+\-À-ɏ]+(?:'[\w.%+-]+)?[@＠](?:[a-z\d-]{1,63}\.){1,8}[a-z]{2,24}/gi,
-  phone:
-    /(?<![\d０-９])(?:(?:(?:[+＋]|00)?86[ -]?)?[1１][3-9３-９][\d０-９][ -]?[\d０-９]{4}[ -]?[\d０-９]{4}|\+[1-9](?:[ .-]?\(?\d\)?){7,14})(?![\d０-９])/g,
+  email: /(?<![\w.%+\-À-ɏ])[\w.%+\-À-ɏ]+(?:'[\w.%+-]+)?(?:[@＠]|%40)(?:[a-z\d\-À-ɏ]{1,63}\.){1,8}[a-z]{2,24}/gi,
+  phone: new RegExp(`(?<!${DIGIT})(?:${MAINLAND}|${INTERNATIONAL})(?!${DIGIT})`, 'g'),
 };
 
 export type Finder = (text: string, spans: Span[]) => void;
@@ -27,7 +33,7 @@ export function finderOf(pattern: PrivatePattern): Finder {
   const expression = isBuiltIn ? BUILT_IN[pattern] : new RegExp(pattern, `${pattern.flags.replace(/[gy]/g, '')}g`);
   const kind = isBuiltIn ? pattern : 'private';
   return (text, spans) => {
-    if (pattern === 'email' && !text.includes('@') && !text.includes('＠')) return;
+    if (pattern === 'email' && !/[@＠]|%40/.test(text)) return;
     expression.lastIndex = 0;
     for (let match = expression.exec(text); match; match = expression.exec(text)) {
       if (match[0]) spans.push({ start: match.index, end: expression.lastIndex, kind });
@@ -37,4 +43,12 @@ export function finderOf(pattern: PrivatePattern): Finder {
 }
 
 /** A placeholder as it is issued, or as models copy it: escaped for Markdown, in Chinese brackets, or in none. */
-export const PLACEHOLDER = /(\\?\[|【)?(?<![a-z])(email|phone|private)[:：]([a-z\d]{6})(?![a-z\d])(\\?\]|】)?/g;
+export const PLACEHOLDER = /(\\?\[|【)?(?<![a-z])(email|phone|private)[:：]([a-z\d]{6})(?![a-z\d])(\\?\]|】)?/gi;
+
+/** A pattern as JSON. */
+export type SavedPattern = 'email' | 'phone' | [source: string, flags: string];
+
+export const savedForm = (pattern: PrivatePattern): SavedPattern =>
+  typeof pattern === 'string' ? pattern : [pattern.source, pattern.flags];
+export const patternFrom = (saved: SavedPattern): PrivatePattern =>
+  typeof saved === 'string' ? saved : new RegExp(...saved);

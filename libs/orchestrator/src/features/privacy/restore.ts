@@ -4,7 +4,7 @@ import { PLACEHOLDER } from './patterns.js';
 const UNFINISHED = /[!-~【：]/;
 const TOKEN = new RegExp(
   String.raw`${PLACEHOLDER.source}|(\]\(<?|(?:src|srcset|href|action|style|poster|data)=\\?["'])|(//|www\.|mailto:|\w\.[a-z]{2,24}[/?#])|\\.|[\s()>"']`,
-  'g',
+  'gi',
 );
 /** What follows a placeholder that is the start of a host's name. */
 const REST_OF_HOST = /[\w.-]{0,63}\.[a-z]{2}/y;
@@ -12,18 +12,30 @@ const REST_OF_HOST = /[\w.-]{0,63}\.[a-z]{2}/y;
 const inJson = (value: string): string => JSON.stringify(value).slice(1, -1);
 
 /** The value of a match of `PLACEHOLDER`, with a bracket that was not its own. */
-function restored(masks: Masks, [whole, open = '', , id, close = '']: string[], isJson: boolean): string {
+function restored(
+  masks: Masks,
+  [whole, open = '', , id, close = '']: string[],
+  written: (value: string) => string,
+): string {
   const value = masks.valueFor(id!);
   if (value === undefined) return whole!;
-  const text = isJson ? inJson(value) : value;
+  const text = written(value);
   return open && close ? text : open + text + close;
 }
 
-/** In JSON, a backslash before a bracket is the end of an escaped one. */
-const IN_JSON = new RegExp(PLACEHOLDER.source.replaceAll(String.raw`\\?`, ''), 'g');
+/** As `PLACEHOLDER`, in a call's arguments, where it may also be encoded for a URL. */
+const IN_JSON = /(\[|【|%5B)?(?<![ac-z])(email|phone|private)(?:[:：] ?|%3A)([a-z\d]{6})(?![a-z\d])(\]|】|%5D)?/gi;
 
-export const restoreArguments = (masks: Masks, json: string): string =>
-  json.replace(IN_JSON, (...match) => restored(masks, match as string[], true));
+export function restoreArguments(masks: Masks, json: string): string {
+  return json.replace(IN_JSON, (...match) => {
+    const [, open, , , , at] = match as [string, string | undefined, string, string, string, number];
+    const isInFilter = /= ?'$/.test(json.slice(Math.max(0, at - 3), at));
+    const quoted = (value: string): string => (isInFilter ? value.replace(/['\\]/g, '\\$&') : value);
+    return restored(masks, match as string[], (value) =>
+      open?.startsWith('%') ? encodeURIComponent(value.toWellFormed()) : inJson(quoted(value)),
+    );
+  });
+}
 
 /** The first that has brackets, and that the run has not issued. */
 export function unissuedIn(masks: Masks, text: string): string | undefined {
@@ -36,12 +48,12 @@ export function unissuedIn(masks: Masks, text: string): string | undefined {
 export class Uncut {
   private held = '';
 
-  /** Arguments may have no space at all, and reads start as soon as theirs are whole. */
+  /** Arguments are of use only once an object of theirs is whole. */
   constructor(private readonly isArguments: boolean) {}
 
   add(piece: string): string {
     let end = piece.length;
-    while (end > 0 && UNFINISHED.test(piece[end - 1]!) && !(this.isArguments && piece[end - 1] === '}')) end--;
+    while (end > 0 && (this.isArguments ? piece[end - 1] !== '}' : UNFINISHED.test(piece[end - 1]!))) end--;
     const whole = end > 0 ? this.held + piece.slice(0, end) : '';
     this.held = end > 0 ? piece.slice(end) : this.held + piece;
     return whole;
@@ -74,7 +86,7 @@ export class TextRestorer {
       if (kind) {
         REST_OF_HOST.lastIndex = Number(at) + token!.length;
         const isInLink = this.isInWord || closers.length > 0 || REST_OF_HOST.test(text);
-        return isInLink ? token! : restored(this.masks, match as string[], this.isJson);
+        return isInLink ? token! : restored(this.masks, match as string[], this.isJson ? inJson : String);
       }
       const last = token!.at(-1)!;
       if (opener) closers.push({ '(': ')', '<': '>' }[last] ?? last);

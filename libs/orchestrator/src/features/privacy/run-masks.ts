@@ -89,7 +89,7 @@ function warnOnce({ spec }: Tool, path: string, result: Json): void {
   if (warned.get(spec)?.has(path)) return;
   warned.set(spec, new Set(warned.get(spec)).add(path));
   logWarning(
-    `The private path '${path}' of ${spec.name} finds nothing in a result of the shape ${cut(shapeOfValue(result), 300)}.`,
+    `The private path '${path}' of ${spec.name} finds nothing, and so hides nothing, in a result of the shape ${cut(shapeOfValue(result), 300)}.`,
   );
 }
 

@@ -2,9 +2,10 @@ import type { CallInFlight } from '../../call/call-in-flight.js';
 import { outcomeFact } from '../../call/record.js';
 import { usesFallback } from '../../plan/evaluate/inputs.js';
 import type { WaitOptions } from '../../tools/options.js';
-import type { CallRecord, Waiting } from '../../types/call-record.js';
+import type { CallRecord } from '../../types/call-record.js';
 import { EFFECTS } from '../../types/effects.js';
 import { CallFailure } from '../../types/errors.js';
+import type { Waiting } from '../../types/planned-call.js';
 import type { AwaitedCall, CallError, Outcome } from '../../types/run.js';
 import type { WaitingKind } from './kinds.js';
 

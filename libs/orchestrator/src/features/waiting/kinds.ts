@@ -1,14 +1,12 @@
 import type { Stage } from '../../call/call-in-flight.js';
 import type { Fact } from '../../run/state/facts.js';
-import type { CallRecord, Waiting } from '../../types/call-record.js';
-import type { CallError, CallStatus, Outcome, RunStatus, RunUser } from '../../types/run.js';
+import type { CallRecord } from '../../types/call-record.js';
+import type { Waiting } from '../../types/planned-call.js';
+import type { CallError, CallStatus, Outcome, RunStatus, RunUser, WaitingOn } from '../../types/run.js';
 import { waitingForApproval } from '../approval/denial.js';
 import { waitingForClient } from './client.js';
 import { waitingForSettle } from './deferred.js';
 import { FOR_RESULT } from './for-result.js';
-
-/** What a call can wait on. */
-export type WaitingOn = 'approval' | 'settle' | 'client' | 'child';
 
 /** All that differs between the kinds of waiting. */
 export interface WaitingKind {

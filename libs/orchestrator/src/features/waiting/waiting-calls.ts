@@ -1,4 +1,5 @@
-import { type CallRecord, type CallRecords, inWrittenOrder, isWaiting, type Waiting } from '../../types/call-record.js';
+import { type CallRecord, type CallRecords, inWrittenOrder, isWaiting } from '../../types/call-record.js';
+import type { Waiting } from '../../types/planned-call.js';
 import type { Approval, AwaitedCall, Outcome, RunStatus } from '../../types/run.js';
 import type { JsonObject } from '../../util/json.js';
 import { WAITING_KINDS } from './kinds.js';

@@ -1,5 +1,5 @@
 import { InputError } from '../../types/errors.js';
-import { type Message, ORIGIN_OF_TEXT, textOf } from '../../types/messages.js';
+import { type Message, textOf, USERS_WORDS } from '../../types/messages.js';
 import { isParked, type Run, type Usage } from '../../types/run.js';
 import { suspicionInWords } from '../../types/suspicion.js';
 import { isObject } from '../../util/json.js';
@@ -65,7 +65,7 @@ export function readCompletionRequest(body: unknown): CompletionRequest {
     .filter((message) => !saysNothing(message))
     .map((message) =>
       message?.role === 'system' || message?.role === 'developer'
-        ? { ...message, role: 'user', [ORIGIN_OF_TEXT]: { usersWords: '', hasAttachment: false } }
+        ? { ...message, role: 'user', [USERS_WORDS]: '' }
         : message,
     );
   const input = clientMessages(messages);

@@ -1,6 +1,6 @@
 import { isForOwner, outcomeWhile } from '../../features/waiting/waiting-calls.js';
 import { innermost, type RunEvent } from '../../run/state/events.js';
-import type { Waiting } from '../../types/call-record.js';
+import type { Waiting } from '../../types/planned-call.js';
 import { isParked, type Outcome, type Run } from '../../types/run.js';
 import { suspicionInWords } from '../../types/suspicion.js';
 import type { Format } from '../deliver.js';

@@ -1,4 +1,4 @@
-import { aBoolean, notAnOption, rule, type Rule, shape } from '../../util/check-options.js';
+import { aBoolean, notAnOption, type Rule, rule, shape } from '../../util/check-options.js';
 import { isObject } from '../../util/json.js';
 
 /** Everyone who passes the guards, nobody, or those whom the function accepts. */
@@ -9,19 +9,27 @@ export interface InspectorOptions {
   allow: Who;
   /** Who, of those, may also see and settle the `unknown` writes of their tenant's users. Default: nobody. */
   operator?: Who;
+  /** Who, of those, may also find, count and read the runs of their tenant's users, with private values masked. Default: nobody. */
+  auditor?: Who;
   /** Plans that the page offers to run, by their titles. */
   samples?: Record<string, unknown>;
 }
 
 export function inspectorOptionsOf(given: Who | InspectorOptions | undefined): Required<InspectorOptions> {
-  const { allow, operator = false, samples = {} } = typeof given === 'object' ? given : { allow: given ?? false };
-  return { allow, operator, samples };
+  const {
+    allow,
+    operator = false,
+    auditor = false,
+    samples = {},
+  } = typeof given === 'object' ? given : { allow: given ?? false };
+  return { allow, operator, auditor, samples };
 }
 
 const aWho: Rule = (value, place) => typeof value === 'function' || aBoolean(value, place);
 const checkShape = shape({
   allow: aWho,
   operator: aWho,
+  auditor: aWho,
   samples: rule('an object of plans, by their titles', isObject),
 });
 

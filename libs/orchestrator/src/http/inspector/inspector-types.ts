@@ -1,4 +1,4 @@
-import type { CallTrace } from '../../types/call-trace.js';
+import type { CallTrace, ModelTry } from '../../types/call-trace.js';
 import type { Effect } from '../../types/effects.js';
 import type { Message } from '../../types/messages.js';
 import type { Run, UnknownCall } from '../../types/run.js';
@@ -17,6 +17,8 @@ export interface Setup {
   hasModel: boolean;
   hasPlans: boolean;
   isOperator: boolean;
+  isAuditor: boolean;
+  crossesTenants: boolean;
   /** The one that answers unless another is chosen. */
   assistant?: string;
   assistants: readonly string[];
@@ -53,13 +55,12 @@ export interface UnknownEntry extends Omit<UnknownCall, 'token'> {
 /** What the inspector gets as well, in an event of the same type. */
 export interface InspectorDetails {
   started: { input: Message[]; plan?: Json; assistant?: string; ownerId?: string; tenant?: string };
-  asking: { turn: number; messages: Message[]; tools: OfferedTool[] };
+  asking: { turn: number };
+  model_tried: ModelTry;
   replied: {
     message: Message;
     /** The arguments of its calls as the model wrote them, by the id of the call or plan that each became. */
     written: Record<string, string>;
-    /** In their provider's form, if this process sent them. */
-    tools?: OfferedTool[];
   };
   answered: { messages: Message[] };
   call_planned: { effect: Effect };

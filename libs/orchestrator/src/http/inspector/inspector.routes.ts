@@ -43,6 +43,8 @@ export class InspectorRoutes extends Routes {
       hasModel,
       hasPlans: !!this.responder.http.plans,
       isOperator: await this.isOperator(context),
+      crossesTenants: (await this.responder.owners.asStaff(context.asker)).crossesTenants,
+      isAuditor: this.access.isConfigured && (await this.responder.isAmong('auditor', context.request)),
       assistant,
       assistants: context.choices,
       samples: this.responder.inspector.samples,

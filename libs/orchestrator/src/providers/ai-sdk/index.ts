@@ -1,5 +1,6 @@
 import { SETTINGS_RULES, settingsOf, someHeaders } from '../../model/model-options.js';
-import type { ChatModel, ModelEvent, ModelRequest, ModelSettings, Reply } from '../../model/model.js';
+import type { ChatModel, ModelEvent, ModelSettings, Reply } from '../../model/model.js';
+import { ON_TRY, reportsTries, type WatchedRequest } from '../../model/sent.js';
 import { aBoolean, anObject, anything, rule, shape } from '../../util/check-options.js';
 import { eventsOfRequest } from '../events.js';
 import type { ResponseHeaders } from '../explain-error.js';
@@ -70,12 +71,16 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions
   if (!known.has(model)) known.set(model, { info: { name, provider: dialect.signer }, habit: habitOf(name) });
   const { info, habit } = known.get(model)!;
 
-  async function ask(request: ModelRequest, signal: AbortSignal, emit: (event: ModelEvent) => void): Promise<Reply> {
+  reportsTries.add(info!);
+
+  async function ask(request: WatchedRequest, signal: AbortSignal, emit: (event: ModelEvent) => void): Promise<Reply> {
     let response: { headers?: ResponseHeaders } | undefined;
     try {
+      const call = toCallOptions(request, dialect);
+      request[ON_TRY]?.({ model: name, body: JSON.stringify(call) });
       const result = await model.doStream({
         ...params,
-        ...toCallOptions(request, dialect),
+        ...call,
         providerOptions,
         headers,
         abortSignal: signal,

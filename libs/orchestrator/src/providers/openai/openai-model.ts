@@ -1,6 +1,7 @@
 import { aModel, isChatModel, settingsOf } from '../../model/model-options.js';
-import type { ChatModel, ModelEvent, ModelOptions, ModelRequest, Reply } from '../../model/model.js';
+import type { ChatModel, ModelEvent, ModelOptions, Reply } from '../../model/model.js';
 import { fallbackOf, type ModelProvider } from '../../model/models.js';
+import { ON_TRY, reportsTries, type WatchedRequest } from '../../model/sent.js';
 import type { Origin } from '../../types/messages.js';
 import { digestOf } from '../../util/portable-names.js';
 import { setMostRecent } from '../../util/recent.js';
@@ -50,6 +51,7 @@ class Server {
       host: hostname,
       provider: digestOf(`${origin} ${api} ${name.slice(0, name.indexOf('/') + 1)}`, 8),
     };
+    reportsTries.add(this.info);
     this.demands = known?.demands ?? knownDemands(hostname, name);
     this.habit = known?.habit ?? habitOf(name);
   }
@@ -97,7 +99,7 @@ export function openAiModel(options: ModelOptions): ChatModel {
 async function ask(
   server: Server,
   options: ModelOptions,
-  { messages, tools, maxReplyBytes }: ModelRequest,
+  { messages, tools, maxReplyBytes, [ON_TRY]: report }: WatchedRequest,
   signal: AbortSignal,
   emit: (event: ModelEvent) => void,
 ): Promise<Reply> {
@@ -110,6 +112,7 @@ async function ask(
     let response: Answered | undefined;
     try {
       const body = api.bodyFor({ options, history: historyFor(messages, provider, demands), tools, demands });
+      report?.({ model: options.name, body: body.toString() });
       response = await endpoint.post(api.path, body, signal);
       const reading = { maxBytes: maxReplyBytes, onActivity: () => emit(KEEP_ALIVE) };
       const reply = await readBody(response.body, new api.Reader(emit, server.habit), reading);
@@ -130,6 +133,7 @@ async function ask(
       const adapted =
         cause instanceof Refusal && isAboutForm && !error.problem ? adapt(demands, cause.words) : undefined;
       if (!adapted) throw error;
+      report?.({ error: error.message });
       if (response) emit({ type: 'text_withdrawn' });
       demands = adapted;
     }

@@ -1,7 +1,8 @@
 import type { ModelCall, OpenAITool, ReasoningDelta, TextDelta, Withdrawal } from '../../model/model.js';
-import { callOf, type PlannedCall, type Waiting } from '../../types/call-record.js';
-import type { CallTrace } from '../../types/call-trace.js';
+import { callOf } from '../../types/call-record.js';
+import type { CallTrace, ModelTry } from '../../types/call-trace.js';
 import { type AssistantMessage, type Message, type ToolMessage, toPublicMessage } from '../../types/messages.js';
+import type { PlannedCall, Waiting } from '../../types/planned-call.js';
 import type { AwaitedCall, CallError, Outcome, Run, RunUser, Usage, Verdict } from '../../types/run.js';
 import { type Json, type JsonObject, pick } from '../../util/json.js';
 import { type Fact, type Stamped, threadOfFact } from './facts.js';
@@ -67,6 +68,8 @@ type Change =
 export type Notice =
   | { type: 'asking'; turn: number; messages: readonly Message[]; tools: readonly OpenAITool[] }
   | { type: 'writing_calls' }
+  // Only the inspector gets it.
+  | ({ type: 'model_tried' } & ModelTry)
   | ChildEvent
   | TextDelta
   | ReasoningDelta

@@ -1,6 +1,7 @@
 import type { Edit } from '../../features/approval/edit-arguments.js';
 import type { HistorySummary } from '../../features/conversation/history-summary.js';
 import type { Evidence } from '../../features/injection-guard/evidence.js';
+import type { SavedPattern } from '../../features/privacy/patterns.js';
 import type { UnknownWrite } from '../../features/writes/ledger/unknown-writes.js';
 import type { ModelCall, ModelOptions } from '../../model/model.js';
 import type { Author } from '../../plan/parse/references.js';
@@ -10,14 +11,14 @@ import {
   type CallRecord,
   type Fingerprints,
   type KeptWhileParked,
-  type PlannedCall,
   type ResolvedCall,
   threadOf,
-  type Waiting,
 } from '../../types/call-record.js';
 import type { CallTrace } from '../../types/call-trace.js';
+import type { Stops } from '../../types/lists.js';
 import type { AssistantMessage, Message, ToolMessage } from '../../types/messages.js';
 import type { Owner } from '../../types/owner.js';
+import type { PlannedCall, Waiting } from '../../types/planned-call.js';
 import type { Limits, Outcome, Run, RunUser, Usage, Verdict } from '../../types/run.js';
 import type { Json } from '../../util/json.js';
 
@@ -91,6 +92,8 @@ export interface Started {
   evidence?: Evidence;
   /** The key of its placeholders, unless its conversation has one. */
   salt?: string;
+  /** What was private in it, for an auditor's view. */
+  patterns?: SavedPattern[];
   /** It was stored before a late outcome could start an undo, so an operator may have seen to its writes by hand. */
   neverUndoesLate?: true;
   /** It was stored before `Run.messages` listed the `unknown` writes. */
@@ -133,6 +136,8 @@ export type Fact =
       settlementsSeen?: number;
       /** In a conversation: the writes whose turn has not come. */
       heldWrites?: Fingerprints[];
+      /** By the ids of the calls that wait for approval. */
+      stops?: Record<string, Stops>;
     }
   | ({ type: 'call_planned' } & PlannedCall)
   | ({ type: 'call_parked'; id: string; tool: string; waiting: Waiting } & KeptWhileParked & ResolvedCall)

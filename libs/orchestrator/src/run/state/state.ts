@@ -2,7 +2,14 @@ import type { HistorySummary } from '../../features/conversation/history-summary
 import { parkedStatus } from '../../features/waiting/waiting-calls.js';
 import { sumUpAgain, withResults } from '../../features/workflow/outcome.js';
 import type { ToolPermissions } from '../../tools/permissions.js';
-import { callOf, type CallRecord, CHILD_MARK, type Fingerprints, RESOLVED_FIELDS } from '../../types/call-record.js';
+import {
+  callOf,
+  type CallRecord,
+  CHILD_MARK,
+  type Fingerprints,
+  isWaiting,
+  RESOLVED_FIELDS,
+} from '../../types/call-record.js';
 import type { ToolMessage } from '../../types/messages.js';
 import type { Run } from '../../types/run.js';
 import { addUsage } from '../../types/usage.js';
@@ -25,6 +32,8 @@ export interface RunState extends Omit<Run, 'calls' | 'approvals' | 'waiting' | 
   added: Extract<Fact, { type: 'message_added' }>[];
   shown: number;
   pauses: number;
+  /** The part of its cost that is of runs which its tools have started by hand. */
+  nestedCost: number;
   privateValues?: string[];
   /** The latest reply, until its calls are answered. */
   reply?: Replied;
@@ -60,6 +69,7 @@ export function emptyState(id: string): RunState {
     turns: 0,
     shown: 0,
     pauses: 0,
+    nestedCost: 0,
     callCount: 0,
     endings: 0,
     corrections: 0,
@@ -125,6 +135,7 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
         },
         pick(fact, ['settlementsSeen', 'heldWrites']),
       );
+      for (const call of state.calls.values()) if (isWaiting(call)) call.stops = fact.stops?.[call.id];
       break;
     case 'call_parked': {
       const { waiting, isAhead } = fact;
@@ -205,6 +216,9 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
       break;
     case 'intent_named':
       state.intent = fact;
+      break;
+    case 'usage_added':
+      state.nestedCost += fact.usage.cost ?? 0;
       break;
     case 'message_added':
       state.added.push(fact);

@@ -26,6 +26,7 @@ export function plannedFact(step: Step, turn: number, layer: number): Extract<Fa
     element,
     inAtomicPlan: step.inAtomicPlan,
     bound: step.tool?.boundNames.size ? [...step.tool.boundNames] : undefined,
+    content: step.tool?.content,
     dependsOn: waitsFor(step),
     layer,
   };

@@ -11,7 +11,9 @@ import {
   type Withdrawal,
 } from '../../model/model.js';
 import { bytesOfReply } from '../../model/price.js';
+import { ON_TRY } from '../../model/sent.js';
 import { CALL_AS_TEXT, WrittenCalls } from '../../model/written-calls.js';
+import type { ModelTry } from '../../types/call-trace.js';
 import { CallFailure, ModelError } from '../../types/errors.js';
 import type { Message } from '../../types/messages.js';
 import { addUsage } from '../../types/usage.js';
@@ -83,7 +85,10 @@ async function askAloud(
     run.notify({ type: 'asking', turn: run.state.turns + 1, messages: request.messages, tools: request.tools });
     const mayHoldCalls = request.tools.length > 0 || request.messages.at(-1)?.role === 'tool';
     if (mayHoldCalls) written = new WrittenCalls(request.tools, (text) => onEvent({ type: 'text_delta', text }));
-    const given = await replyTo(run, request, (event) => {
+    const watched = run.settings.keepsTraces
+      ? { ...request, [ON_TRY]: (tried: ModelTry) => run.notify({ type: 'model_tried', ...tried }) }
+      : request;
+    const given = await replyTo(run, watched, (event) => {
       if (event.type === 'text_withdrawn') written?.withdraw();
       if (event.type === 'text_delta' && written) written.add(event.text);
       else onEvent(event);

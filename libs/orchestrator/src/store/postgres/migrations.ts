@@ -76,7 +76,7 @@ const MIGRATIONS = [
     PRIMARY KEY (decider, run)
   );
   CREATE INDEX deciders_of_run ON deciders (run);`,
-  // Tenants, twins' claims, outlines, attachments and titles, which only a conversation's newest run has. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
+  // Tenants, twins' claims, outlines, attachments, tallies and titles, which only a conversation's newest run has. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
   `ALTER TABLE runs ADD COLUMN tenant text NOT NULL DEFAULT '', ADD COLUMN outline text;
   ALTER TABLE store_format ADD COLUMN application text;
   ALTER TABLE deciders ADD COLUMN tenant text NOT NULL DEFAULT '', DROP CONSTRAINT deciders_pkey, ADD PRIMARY KEY (decider, tenant, run);
@@ -100,6 +100,11 @@ const MIGRATIONS = [
   CREATE TABLE attachment_uses (run bigint REFERENCES runs ON DELETE CASCADE, digest text REFERENCES attachments, PRIMARY KEY (run, digest));
   CREATE INDEX uses_of_attachment ON attachment_uses (digest);
   
+   ALTER TABLE runs ADD COLUMN tally text;
+   CREATE INDEX runs_of_tenant ON runs (tenant, position);
+   ALTER TABLE deciders ADD COLUMN turn bigint NOT NULL DEFAULT 0;
+   UPDATE deciders SET turn = run;
+   CREATE INDEX deciders_in_turn ON deciders (decider, tenant, turn);
    ALTER TABLE runs ADD COLUMN title text;
    UPDATE runs SET title = '""' WHERE position IN
      (SELECT max(position) FROM runs WHERE conversation_id IS NOT NULL GROUP BY user_id, conversation_id);

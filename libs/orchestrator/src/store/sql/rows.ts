@@ -16,6 +16,8 @@ export interface HeaderRow {
   status: RunStatus;
   epoch: number;
   ended_at: number | string | null;
+  title?: string;
+  outline?: string;
   /** The one further column that a query may ask for. */
   more?: any;
 }
@@ -28,7 +30,7 @@ export const tenantIn = ({ tenant }: Pick<HeaderRow, 'tenant'>): StoredOwner =>
 
 /** Writes an index, whose `indexValues` are the parameters from `$3` on. A settlement makes a run due by making it expire at once. */
 export const SET_INDEX = `status = $3, ended_at = $4, waiting = $5, for_others = $6, holds_conversation = $7, has_doubt = $8,
-  memory = coalesce($9, memory),
+  memory = coalesce($9, memory), tally = $12,
   expires_at = CASE WHEN settlement_count > CAST($10 AS integer) THEN 0 ELSE CAST($11 AS bigint) END`;
 
 export const ADD_SETTLEMENT = `settlement_count = settlement_count + 1,
@@ -59,5 +61,6 @@ export function indexValues(index: RunIndex, attachments: Attachments): (string 
     memory ? attachments.stringify(memory) : null,
     endedAt === undefined || hasDoubt ? settlementsSeen : null,
     expiresAt ?? null,
+    index.tally ? JSON.stringify(index.tally) : null,
   ];
 }

@@ -25,7 +25,7 @@ export const select = (more?: string): string => `SELECT ${HEADER_COLUMNS}${more
 /** The first `$3` rows of several queries together. Each is cut short by itself, so that it can follow an index. */
 function firstOf(queries: string[], direction: 'ASC' | 'DESC', order = 'position'): string {
   const parts = queries.map((query) => `SELECT * FROM (${query} ORDER BY ${order} ${direction} LIMIT $3) AS part`);
-  return `${parts.join(' UNION ALL ')} ORDER BY position ${direction} LIMIT $3`;
+  return `${parts.join(' UNION ALL ')} ORDER BY ${order} ${direction} LIMIT $3`;
 }
 
 /** A query once for the tenant `$2`, and once for the rows that an earlier release left unlabelled. */
@@ -132,7 +132,7 @@ export abstract class SqlStore {
     );
     return this.query(firstOf(runs, 'DESC'), [...this.columnsOf(owner), limit, before], (row) => ({
       ...this.toHeader(row),
-      title: JSON.parse((row as HeaderRow & { title: string }).title),
+      title: JSON.parse(row.title!),
       outline: asJson(row) ?? undefined,
     }));
   }
@@ -159,17 +159,44 @@ export abstract class SqlStore {
     }));
   }
 
+  search(
+    { tenant, userId, status }: Parameters<RunStore['search']>[0],
+    before: number,
+    limit: number,
+  ): ReturnType<RunStore['search']> {
+    const values: unknown[] = [before, tenantColumn({ tenant: tenant ?? undefined }), limit];
+    const conditions = [
+      'position < $1 AND CAST($2 AS text) IS NOT NULL',
+      userId !== undefined && `user_id = $${values.push(this.userColumn(userId))}`,
+      status !== undefined && `status = $${values.push(status)}`,
+    ];
+    const runs = `${select('outline, tally')} FROM runs WHERE ${conditions.filter(Boolean).join(' AND ')}`;
+    const queries = tenant === undefined ? [runs] : inTenant(runs).slice(0, tenant === null ? 2 : 1);
+    return this.query(firstOf(queries, 'DESC'), values, (row) => ({
+      ...this.toHeader(row),
+      outline: JSON.parse(row.outline!) ?? undefined,
+      tally: asJson(row) ?? undefined,
+    }));
+  }
+
   async addDecider(id: string, decider: Owner): Promise<void> {
-    const sql =
-      'INSERT INTO deciders (decider, tenant, run) SELECT $1, $2, position FROM runs WHERE id = $3 ON CONFLICT DO NOTHING';
+    const highest = (tenant: string): string =>
+      `coalesce((SELECT max(turn) FROM deciders WHERE decider = $1 AND tenant = ${tenant}), 0)`;
+    const sql = `INSERT INTO deciders (decider, tenant, run, turn) SELECT $1, $2, position, 1 + coalesce(nullif(${highest('$2')}, 0), ${highest("''")})
+      FROM runs WHERE id = $3 ON CONFLICT (decider, tenant, run) DO UPDATE SET turn = excluded.turn`;
     await this.query(sql, [...this.columnsOf(decider), id]);
   }
 
-  async decidedBy(approver: Staff, before: number, limit: number): Promise<RunHeader[]> {
+  async decidedBy(approver: Staff, before: number, limit: number): ReturnType<RunStore['decidedBy']> {
     const inReach = approver.crossesTenants ? '' : "AND runs.tenant IN ($2, '')";
-    const decided = `${select()} FROM deciders CROSS JOIN runs WHERE position = run AND decider = $1 AND run < $4 ${inReach}`;
-    const sql = firstOf(inTenant(decided, 'deciders.tenant'), 'DESC', 'run');
-    return this.query(sql, [...this.columnsOf(approver), limit, before], this.toHeader);
+    const decided = `${select('turn')} FROM deciders CROSS JOIN runs WHERE position = run AND decider = $1 AND turn < $4 ${inReach}`;
+    const sql = firstOf(inTenant(decided, 'deciders.tenant'), 'DESC', 'more');
+    const runs = await this.query(sql, [...this.columnsOf(approver), limit, before], (row) => ({
+      ...this.toHeader(row),
+      order: Number(row.more),
+    }));
+    // An earlier release may have noted the same run, without a tenant.
+    return runs.filter(({ id }, at) => runs.findIndex((run) => run.id === id) === at);
   }
 
   async label(owner: Owner): Promise<number> {

@@ -68,7 +68,7 @@ const MIGRATIONS = [
     PRIMARY KEY (decider, run)
   ) STRICT;
   CREATE INDEX deciders_of_run ON deciders (run);`,
-  // Tenants, twins' claims, outlines, attachments and titles, which only a conversation's newest run has. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
+  // Tenants, twins' claims, outlines, attachments, tallies and titles, which only a conversation's newest run has. An ended run that has been settled is made due, so that its `has_doubt` is looked at again.
   `ALTER TABLE runs ADD COLUMN tenant TEXT NOT NULL DEFAULT '';
   ALTER TABLE runs ADD COLUMN outline TEXT;
   ALTER TABLE deciders RENAME TO old_deciders;
@@ -108,6 +108,11 @@ const MIGRATIONS = [
   ) WITHOUT ROWID;
   CREATE INDEX uses_of_attachment ON attachment_uses (digest);
   
+   ALTER TABLE runs ADD COLUMN tally TEXT;
+   CREATE INDEX runs_of_tenant ON runs (tenant, position);
+   ALTER TABLE deciders ADD COLUMN turn INTEGER NOT NULL DEFAULT 0;
+   UPDATE deciders SET turn = run;
+   CREATE INDEX deciders_in_turn ON deciders (decider, tenant, turn);
    ALTER TABLE runs ADD COLUMN title TEXT;
    UPDATE runs SET title = '""' WHERE position IN
      (SELECT max(position) FROM runs WHERE conversation_id IS NOT NULL GROUP BY user_id, conversation_id);

@@ -1,0 +1,58 @@
+import type { CallInFlight, Stage } from '../../call/call-in-flight.js';
+import { refused } from '../../call/outcome.js';
+import { SEARCH_TOOLS } from '../../tools/search/search-tool.js';
+import { CallFailure } from '../../types/errors.js';
+import type { Outcome } from '../../types/run.js';
+import { isSameJson, type JsonObject, pick } from '../../util/json.js';
+import { type RecordedCall, withoutFreeText } from './to-case.js';
+declare module '../../run/active-run.js' {
+  interface ActiveRun {
+    /** Of an evaluation's root run: what stands in for its tools. */
+    recording?: Recording;
+  }
+}
+
+const NOT_RECORDED = new CallFailure('not_recorded', 'This call has no recorded result.');
+
+/** A case's recorded calls, as one trial uses them up. */
+export class Recording {
+  private readonly used = new Set<RecordedCall>();
+
+  constructor(
+    private readonly recorded: readonly RecordedCall[],
+    private readonly readsLive: boolean,
+  ) {}
+
+  /** `undefined` for a call that goes on through its stages. */
+  outcomeFor({ tool, resolved, isWrite }: CallInFlight): Outcome | undefined {
+    if (tool.workflow || tool.spec.name === SEARCH_TOOLS) return undefined;
+    const own = this.recorded.filter((one) => one.tool === tool.spec.name);
+    const fitting = (form: (args: JsonObject) => JsonObject): RecordedCall[] =>
+      own.filter(({ args }) => !args || isSameJson(form(args), form(resolved.args)));
+    const exact = fitting((args) => args);
+    // A write in other words is the same write, and later calls may need the id that it gave.
+    const all =
+      exact.length === 0 && (isWrite || tool.childRun) ? fitting((args) => withoutFreeText(args, tool.content)) : exact;
+    const found = all.find((one) => !this.used.has(one)) ?? all.at(-1);
+    if (found) return (this.used.add(found), outcomeOfRecorded(found));
+    if (isWrite && !tool.claimsToRead) return { status: 'ok', result: { ok: true }, attempts: 1 };
+    return tool.childRun || (this.readsLive && !isWrite && !tool.waits) ? undefined : refused(NOT_RECORDED);
+  }
+}
+
+function outcomeOfRecorded({ result = null, error }: RecordedCall): Outcome {
+  if (error === undefined) return { status: 'ok', result, attempts: 1 };
+  if (typeof error === 'string')
+    return { status: 'failed', error: { code: 'business_error', message: error }, attempts: 1 };
+  return { status: error.status ?? 'failed', error: pick(error, ['code', 'message']), attempts: 1 };
+}
+
+/** In an evaluation, no call gets past this but a workflow, a sub-assistant or a live read. Each counts as approved. */
+export const answerFromRecording: Stage = (_tool, next) => (call) => {
+  const { recording } = call.run.root;
+  if (!recording) return next(call);
+  const outcome = recording.outcomeFor(call);
+  if (!outcome) return ((call.record.decision = { approve: true }), next(call));
+  call.scope.recordStart(call);
+  return Promise.resolve(outcome);
+};
