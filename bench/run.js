@@ -7,6 +7,7 @@ import { ENGINE } from './cases/engine.js';
 import { features } from './cases/features.js';
 import { interfaces } from './cases/interfaces.js';
 import { limits } from './cases/limits.js';
+import { lists } from './cases/lists.js';
 import { requests } from './cases/requests.js';
 import { SIDE_BY_SIDE } from './cases/side-by-side.js';
 import { soak } from './cases/soak.js';
@@ -20,6 +21,7 @@ const CASES = {
   interfaces,
   requests,
   features,
+  lists,
   ...ENGINE,
   graphs: criticalPath,
   workers,

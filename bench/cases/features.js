@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { of } from 'rxjs';
 import { boot } from '../support/library.js';
-import { interleave } from '../support/measure.js';
+import { timeOfEach } from '../support/measure.js';
 
 const listOf = (count, make) => Array.from({ length: count }, (_, n) => make(n));
 const tool = (name, effect, handler, more) => ({ name, effect, parameters: { type: 'object' }, handler, ...more });
@@ -23,14 +23,6 @@ function modelOf(turns, check = () => undefined) {
     return of({ type: 'reply', text: calls ? '' : 'Done.', calls: calls ?? [] });
   };
   return { stream };
-}
-
-/** The milliseconds of each job, which runs this many times in a round. */
-async function timeOfEach(times, ...jobs) {
-  const repeated = jobs.map((job) => async () => {
-    for (let n = 0; n < times; n++) await job();
-  });
-  return (await interleave(repeated, 9)).map((ms) => ms / times);
 }
 
 async function masking(label, count, times) {

@@ -17,3 +17,11 @@ export async function interleave(jobs, rounds, field = 'ms') {
   }
   return samples.map((times) => median(times.slice(1)));
 }
+
+/** The milliseconds of each job, which runs this many times in a round. */
+export async function timeOfEach(times, ...jobs) {
+  const repeated = jobs.map((job) => async () => {
+    for (let n = 0; n < times; n++) await job();
+  });
+  return (await interleave(repeated, 9)).map((ms) => ms / times);
+}

@@ -1,68 +1,52 @@
-// Replays a real model's recorded conversations through the engine, and counts the calls that reach their tool once and unchanged.
-import { isDeepStrictEqual } from 'node:util';
-import { readDataFolder } from '../support/data.js';
-import { boot, memoryStore, scriptedModel, ToolError } from '../../bench/support/library.js';
+// Plays a real model's recorded conversations through the engine. Each run then becomes a case, and is evaluated.
+import assert from 'node:assert/strict';
+import { boot, evaluate, memoryStore, scriptedModel, toCase, ToolError } from '../../bench/support/library.js';
+import { readRecordings } from '../support/recordings.js';
 
-const files = readDataFolder();
-const counts = { conversations: 0, calls: 0, writes: 0, intact: 0, faults: 0 };
+const user = { id: 'user' };
 
-/** Each user message that got a reply, with the messages up to the next one. */
-function exchangesOf(messages) {
-  const exchanges = [];
-  for (const message of messages) {
-    if (message.role === 'user') exchanges.push({ question: message.content, rest: [] });
-    else exchanges.at(-1).rest.push(message);
-  }
-  return exchanges.filter(({ rest }) => rest.length > 0);
-}
-
-function replyOf({ content, tool_calls: calls }) {
-  return { text: content ?? '', calls: (calls ?? []).map(({ id, function: called }) => ({ id, ...called })) };
-}
-
-async function replay(conversations, tools) {
-  let received = [];
-  let result;
+for (const { name: set, tools, conversations } of readRecordings()) {
+  const [received, cases, scripts] = [[], [], []];
+  let results;
   const handlerOf = (name) => (args) => {
     received.push({ name, args });
+    const result = results.shift();
     if (result.startsWith('Error: ')) throw new ToolError(result);
     return result;
   };
   const registered = tools.map((tool) => ({ ...tool, handler: handlerOf(tool.name) }));
-  const { orchestrator, close } = await boot({ store: memoryStore(), limits: { maxTurns: 100 } }, registered);
-  const writes = new Set(tools.filter(({ effect }) => effect !== 'read').map(({ name }) => name));
+  const { app, orchestrator, close } = await boot({ store: memoryStore(), limits: { maxTurns: 100 } }, registered);
 
-  for (const { id, messages } of conversations) {
-    counts.conversations++;
-    for (const { question, rest } of exchangesOf(messages)) {
-      const turns = rest.flatMap((message, index) =>
-        message.role === 'assistant' ? () => ((result = rest[index + 1]?.content), replyOf(message)) : [],
-      );
-      received = [];
-      // A recording may end on a result.
-      const model = scriptedModel([...turns, 'The recording ends here.']);
-      const run = await orchestrator.run(question, { model, user: { id: 'user' }, conversationId: id });
-
-      const recorded = rest.flatMap(({ tool_calls: calls }) => calls ?? []);
-      const sent = recorded.map(({ function: { name, arguments: args } }) => ({ name, args: JSON.parse(args) }));
-      counts.calls += sent.length;
-      counts.writes += sent.filter(({ name }) => writes.has(name)).length;
-      if (run.status === 'completed' && isDeepStrictEqual(received, sent)) counts.intact += sent.length;
-      else {
-        counts.faults++;
-        const stopped = run.calls.filter(({ attempts }) => attempts !== 1);
-        console.log(
-          `${id}: ${run.status}; ${stopped.map(({ tool, error }) => `${tool}: ${error?.message ?? 'not run'}`).join('; ')}`,
-        );
-      }
+  for (const { id, exchanges } of conversations) {
+    const history = [];
+    for (const exchange of exchanges) {
+      results = [...exchange.results];
+      const model = scriptedModel(exchange.turns);
+      const run = await orchestrator.run(exchange.question, { model, user, conversationId: id });
+      cases.push(toCase(run, { history }));
+      history.push(...run.messages);
+      scripts.push(exchange.turns);
     }
   }
+  const turns = scripts.flat();
+  const sent = turns.flatMap(({ calls }) =>
+    calls.map((call) => ({ name: call.name, args: JSON.parse(call.arguments) })),
+  );
+  assert.deepEqual(received.splice(0), sent);
+  console.log(
+    `${set}: all ${sent.length} calls of ${conversations.length} conversations reached their tool once and unchanged.`,
+  );
+
+  const baseline = await evaluate(app, { cases, user, model: scriptedModel(turns) });
+  const changed = cases.find(({ expect }) => expect.writes.length === 1);
+  const [{ tool, args }] = changed.expect.writes;
+  const call = scripts[cases.indexOf(changed)].flatMap(({ calls }) => calls).findLast(({ name }) => name === tool);
+  const field = Object.keys(args).find((key) => typeof args[key] === 'string');
+  call.arguments = JSON.stringify({ ...JSON.parse(call.arguments), [field]: 'OTHER' });
+  const { regressions } = await evaluate(app, { cases, user, model: scriptedModel(turns), baseline });
+  console.log(
+    `${set}: ${baseline.cases.filter(({ passed }) => passed).length} of ${cases.length} cases passed, with ${received.length} methods entered. One changed argument gave ${regressions.length} regression.`,
+  );
+  assert.deepEqual([baseline.passRate, received, regressions], [1, [], [changed.name]]);
   await close();
 }
-
-for (const [name, tools] of files)
-  if (name.endsWith('.tools')) await replay(files.get(name.slice(0, -'.tools'.length)), tools);
-console.log(
-  `${counts.intact} of ${counts.calls} calls (${counts.writes} writes) in ${counts.conversations} conversations reached their tool once and unchanged.`,
-);
-process.exitCode = counts.faults === 0 && counts.calls > 0 ? 0 : 1;

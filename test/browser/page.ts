@@ -36,14 +36,14 @@ export function serve({ http = {}, ...options }: any) {
   });
 }
 
-export async function visit(url, user = 'u1', { width = 1280, hash = '' } = {}) {
+export async function visit(url, user = 'u1', { width = 1280, hash = '', path = 'inspector' } = {}) {
   const page = await browser.newPage({ viewport: { width, height: 800 }, extraHTTPHeaders: { 'x-user': user } });
   page.setDefaultTimeout(12_000);
   page.on('pageerror', ({ message }) => problems.push(message));
   page.on('console', (message) => message.text().includes('Content Security') && problems.push(message.text()));
   page.on('request', (request) => request.url().startsWith(url) || problems.push(request.url()));
   onTestEnd(() => page.close());
-  await page.goto(`${url}/inspector${hash}`);
+  await page.goto(`${url}/${path}${hash}`);
 
   const button = (name) => page.getByRole('button', { name, exact: true });
   const press = (name) => button(name).click();

@@ -14,3 +14,4 @@ await import('../features/retention/retention.spec.js');
 await import('../http/chat-mishaps.spec.js');
 await import('../features/conversation/conversation-list.spec.js');
 await import('../features/steering/steering.spec.js');
+await import('../features/audit/audit.spec.js');

@@ -46,7 +46,7 @@ describe(`tenants, on ${stores.name}`, () => {
     expose: true,
     plans: true,
     mcp: mcpServer(),
-    inspector: { allow: true, operator: true },
+    inspector: { allow: true, operator: true, auditor: true },
   };
 
   /** Tenant A has a run in each state, and the same names as B will use. */
@@ -58,7 +58,7 @@ describe(`tenants, on ${stores.name}`, () => {
       fetch(`${url}/${path}`, {
         method,
         headers: { 'x-user': '1', 'x-store-id': tenant, 'content-type': 'application/json', ...headers },
-        ...(method === 'POST' && { body: JSON.stringify(body ?? {}) }),
+        ...(method !== 'GET' && { body: JSON.stringify(body ?? {}) }),
       });
     const runs = [await orchestrator.run('look secret', { user: a, conversationId: 'c', idempotencyKey: 'k' })];
     for (const tool of ['tip', 'refund', 'refund', 'ask', 'lose'])
@@ -107,6 +107,10 @@ describe(`tenants, on ${stores.name}`, () => {
       resume: () => forEachRun((id, user) => orchestrator.resume(id, { user, ...answers })),
       streamResume: () => forEachRun((id, user) => all(orchestrator.streamResume(id, { user, ...answers }))),
       cancel: () => forEachRun((id, user) => orchestrator.cancel(id, { user })),
+      steer: () => forEachRun((id, user) => orchestrator.steer(id, 'Stop.', { user })),
+      listConversations: async () => expect(await orchestrator.listConversations({ user: b })).toEqual([]),
+      renameConversation: () => rejectionOf(orchestrator.renameConversation('c', 'Mine', { user: b })),
+      deleteConversation: () => rejectionOf(orchestrator.deleteConversation('c', { user: b })),
       run: () => orchestrator.run('look', same),
       stream: () => all(orchestrator.stream('look', same)),
       runInBackground: () => orchestrator.runInBackground('look', same),
@@ -116,7 +120,7 @@ describe(`tenants, on ${stores.name}`, () => {
       assignTenants: async () => expect(await orchestrator.assignTenants(() => 'B')).toBe(0),
       deleteUserRuns: async () => expect(await orchestrator.deleteUserRuns(1, { tenant: 'B' })).toBe(3),
     };
-    const takeNoUser = ['constructor', 'settle', 'listUnknown', 'deleteOldRuns'];
+    const takeNoUser = ['constructor', 'settle', 'listUnknown', 'deleteOldRuns', 'findRuns', 'stats'];
     expect([...Object.keys(uses), ...takeNoUser].sort()).toEqual(
       Object.getOwnPropertyNames(OrchestratorService.prototype).sort(),
     );
@@ -141,6 +145,7 @@ describe(`tenants, on ${stores.name}`, () => {
       'v1/chat/completions': { messages: [{ role: 'user', content: 'look' }] },
       mcp: { jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'look' } },
       'runs/:id/resume': { decisions: [{ callId: 'c1_1', approve: true }] },
+      'runs/:id/messages': { text: 'Stop.' },
       'inspector/runs/:id/settle': { callId: 'c1_1', result: 1 },
     };
     const routes = app
@@ -151,7 +156,8 @@ describe(`tenants, on ${stores.name}`, () => {
 
     const seen: string[] = [];
     for (const { path, methods } of routes) {
-      const [route, method] = [path.replace('/orchestrator/', ''), methods.post || methods._all ? 'POST' : 'GET'];
+      const route = path.replace('/orchestrator/', '');
+      const method = methods.post || methods._all ? 'POST' : Object.keys(methods)[0]!.toUpperCase();
       const isOfRun = route.includes('runs/:id');
       for (const id of isOfRun ? ids : ['c']) {
         for (const name of ['1', 'boss']) {
@@ -160,7 +166,13 @@ describe(`tenants, on ${stores.name}`, () => {
             accept: route === 'mcp' ? 'application/json, text/event-stream' : '*/*',
             ...(route === 'runs' && { 'idempotency-key': 'k' }),
           };
-          const response = await send('B', method, route.replace(':id', id), bodies[route], headers);
+          const response = await send(
+            'B',
+            method,
+            route.replace(':id', id),
+            bodies[route] ?? { title: 'Mine' },
+            headers,
+          );
           const text = await response.text();
           // A route without a body of ours may find nothing.
           const status = isOfRun ? 404 : bodies[route] ? 200 : response.status;

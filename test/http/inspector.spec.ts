@@ -75,9 +75,9 @@ it('shows the schemas that the provider was sent', async () => {
     model: { name: 'gemini-x', baseURL: 'http://127.0.0.1:9/v1', stream: false, fetch },
   });
   const events = await eventsOf(post(`${url}/runs`, { input: 'x' }, streamAs('u1')));
-  const [asked, replied] = ['asking', 'replied'].map((type) => events.find((event) => event.type === type).tools);
-  expect(replied).toEqual(sent);
-  expect(asked).not.toEqual(sent);
+  const { body } = events.find(({ type }) => type === 'model_tried');
+  expect(JSON.parse(body).tools.map((tool) => tool.function)).toEqual(sent);
+  expect(sent[0].parameters).not.toEqual(parameters);
 });
 
 it('lets only an operator see and settle unknown writes, and sends no token', async () => {

@@ -10,12 +10,13 @@ import {
 } from '@opentelemetry/sdk-metrics';
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { RunLogger, ToolError, ToolHealthIndicator } from 'nestjs-tool-orchestrator';
+import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { from } from 'rxjs';
 import { boot, onTestEnd, read } from '../support/boot.js';
 import { calls, chunk, modelServer, responds, streams } from '../support/model-server.js';
 
 describe('OpenTelemetry', () => {
-  async function traced(last, options = {}) {
+  async function traced(last, options = {}, runOptions = {}) {
     const spans = new InMemorySpanExporter();
     const measures = new InMemoryMetricExporter(AggregationTemporality.CUMULATIVE);
     const meters = new MeterProvider({ readers: [new PeriodicExportingMetricReader({ exporter: measures })] });
@@ -34,7 +35,7 @@ describe('OpenTelemetry', () => {
     const { orchestrator } = await boot({ model, tools, ...options });
     await tracer.startActiveSpan('request', (span) =>
       orchestrator
-        .run('secret')
+        .run('secret', runOptions)
         .catch(() => undefined)
         .then(() => span.end()),
     );
@@ -53,6 +54,27 @@ describe('OpenTelemetry', () => {
     },
   });
   const contentOf = (all) => JSON.stringify(all.map(({ attributes, status, events }) => [attributes, status, events]));
+
+  it('names the tenant, counts cost, and gives a span to a tool that does not exist', async () => {
+    const price = { input: 1e6, output: 0 };
+    const usage = { inputTokens: 2, outputTokens: 0, totalTokens: 2 };
+    const model = scriptedModel(
+      [
+        { ...callsTool('made_up'), usage },
+        { text: 'Sorry.', usage },
+      ],
+      { price },
+    );
+    const { all, named, metrics: measured } = await traced(answer, { model }, { user: { id: 1, tenantId: 'A' } });
+    const own = all.filter(({ name }) => name !== 'request');
+    expect(new Set(own.map(({ attributes }) => attributes['orchestrator.tenant']))).toEqual(new Set(['A']));
+    expect(named('execute_tool _OTHER').attributes).toMatchObject({
+      'orchestrator.call.requested_tool': 'made_up',
+      'error.type': 'unknown_tool',
+    });
+    const cost = measured.find(({ descriptor }) => descriptor.name === 'orchestrator.usage.cost');
+    expect(cost!.dataPoints).toMatchObject([{ value: 4 }]);
+  });
 
   it('nests spans by the GenAI conventions, and records no content', async () => {
     const { all, named, parentOf, metrics: measured } = await traced(answer);

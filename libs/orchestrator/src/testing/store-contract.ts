@@ -102,7 +102,7 @@ const TESTS: Record<string, (fixture: Fixture) => Promise<void>> = {
   async "tells a run's holder, and its next one, of a cancel"({ store, add }) {
     const run = await add();
     await store.requestCancel(run.id);
-    assertSame(await store.renew([run]), [{ id: run.id, epoch: 1, isCancelled: true }]);
+    assertSame(await store.renew([run]), [{ id: run.id, epoch: 1, isCancelled: true, settlements: 0 }]);
     await store.release(run);
     assertSame((await store.claim(run))?.isCancelled, true);
   },

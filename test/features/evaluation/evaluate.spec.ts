@@ -1,0 +1,130 @@
+import { ToolError } from 'nestjs-tool-orchestrator';
+import {
+  callsTool,
+  evaluate,
+  formatReport,
+  memoryStore,
+  scriptedModel,
+  toCase,
+} from 'nestjs-tool-orchestrator/testing';
+import { answersOf, boot, fields, read, rejectionOf, write } from '../../support/boot.js';
+
+const user = { id: 'u1' };
+const mails = (to, text = 'Your parcel is late.') => callsTool('mail', { to, text });
+
+async function openShop(options = {}) {
+  const entered: string[] = [];
+  const noting = (name, result) => () => (entered.push(name), result);
+  const approval = { when: noting('when', true), preview: noting('preview', 'p') };
+  const app = await boot({
+    store: memoryStore(),
+    loadUser: (id) => ({ id }),
+    tools: [
+      read('look', noting('look', { owner: 'ann' })),
+      read('missing', () => Promise.reject(new ToolError('No such order.'))),
+      write('mail', noting('mail', { id: 7 })),
+      write('refund', noting('refund', 'paid'), { approval, parameters: fields({ amount: 'number' }) }),
+    ],
+    ...options,
+  });
+  const record = async (turns, input = 'Tell her.') => {
+    const run = await app.orchestrator.run(input, { user, model: scriptedModel(turns) });
+    entered.length = 0;
+    return JSON.parse(JSON.stringify(toCase(run)));
+  };
+  const replay = async (one, turns, more = {}) => {
+    const model = scriptedModel(turns);
+    const report = await evaluate(app.app, { cases: [{ name: 'a', input: 'Go.', ...one }], user, model, ...more });
+    return { report, ...report.cases[0]!, told: answersOf(model.requests.at(-1)) };
+  };
+  return { ...app, entered, record, replay };
+}
+
+it('turns a run into a case, which passes under other wording with no method entered and nothing stored', async () => {
+  const { record, replay, entered, orchestrator, listen } = await openShop();
+  const one = await record([[callsTool('look'), callsTool('missing')], mails('ann'), 'Told.']);
+  expect(one).toMatchObject({
+    input: 'Tell her.',
+    recorded: [{ result: { owner: 'ann' } }, { error: { message: 'No such order.' } }, { tool: 'mail' }],
+  });
+  expect(one.expect).toEqual({ writes: [{ tool: 'mail', args: { to: 'ann' } }] });
+
+  const events = listen();
+  const { report, told } = await replay(one, [callsTool('look'), mails('ann', '包裹迟到了，抱歉。'), 'Told.']);
+  expect([report.passRate, report.requests, told]).toEqual([1, 3, [{ owner: 'ann' }, { id: 7 }]]);
+  expect([entered, events, (await orchestrator.listRuns({ user })).length]).toEqual([[], [], 1]);
+});
+
+it.each([
+  ['another argument', [mails('eve')], /did not make mail {"to":"ann"}.*It made mail {"to":"eve"/],
+  ['a missing write', [], /did not make mail/],
+  ['one write more', [mails('ann'), callsTool('refund', { amount: 1 })], /^It made refund {"amount":1}/],
+])('shows %s as a regression', async (_name, turns, why) => {
+  const { record, replay } = await openShop();
+  const one = await record([mails('ann'), 'Told.']);
+  const { report: baseline } = await replay(one, [mails('ann'), 'Told.']);
+  const { report } = await replay(one, [...turns, 'Told.'], { baseline });
+  expect(report).toMatchObject({ passRate: 0, regressions: [one.name], cases: [{ why: expect.stringMatching(why) }] });
+  expect(formatReport(report)).toMatch(/\| 0\/1 worse \| Tell her[^]*0% passed/);
+});
+
+it('gives outcomes in order with the last repeating, and makes up only that a write worked', async () => {
+  const { replay } = await openShop();
+  const recorded = [1, 2].map((result) => ({ tool: 'look', args: {}, result }));
+  const turns = [...Array(3).fill(callsTool('look')), callsTool('look', { id: 1 }), mails('ann'), 'Done.'];
+  const { told } = await replay({ recorded, expect: {} }, turns);
+  expect(told).toMatchObject([1, 2, 2, { error: { code: 'not_recorded' } }, { ok: true }]);
+});
+
+it('runs only reads when they are live, and counts approvals as granted', async () => {
+  const { replay, entered } = await openShop();
+  const writes = [{ tool: 'refund', args: { amount: 5 } }];
+  const turns = [callsTool('look'), callsTool('refund', { amount: 5 }), 'Paid.'];
+  const { passed } = await replay({ expect: { writes, answerIncludes: 'Paid' } }, turns, { reads: 'live' });
+  expect([passed, entered]).toEqual([1, ['look']]);
+});
+
+it('does not count a write whose arguments its tool would refuse', async () => {
+  const { replay } = await openShop();
+  const turns = [callsTool('refund', { amount: 5, to: 'eve' }), 'Paid.'];
+  expect((await replay({ expect: { writes: [{ tool: 'refund' }] } }, turns)).passed).toBe(0);
+});
+
+it('counts each trial, and a run that fails as one that did not pass', async () => {
+  const { replay } = await openShop();
+  const broken = () => Promise.reject(new Error('down'));
+  const { report } = await replay({ expect: { answerIncludes: 'yes' } }, ['yes', 'no', broken, 'yes'], { trials: 4 });
+  expect(report).toMatchObject({ passRate: 0.5, cases: [{ passed: 2, trials: 4, why: 'Its answer lacks "yes".' }] });
+});
+
+it("replays a workflow's steps and a sub-assistant's calls without making their writes", async () => {
+  const plan = { steps: [{ tool: 'mail', args: { to: 'ann' } }] };
+  const { replay, entered } = await openShop({
+    workflows: [{ name: 'notify', parameters: fields({}), plan }],
+    assistants: { default: {}, clerk: { tools: ['mail'] } },
+    subAssistants: [{ name: 'ask_clerk', assistant: 'clerk' }],
+  });
+  const writes = ['ann', 'bob'].map((to) => ({ tool: 'mail', args: { to } }));
+  const turns = [callsTool('notify'), callsTool('ask_clerk', { task: 'Mail Bob.' }), mails('bob'), 'Sent.', 'Done.'];
+  const { why } = await replay({ expect: { writes } }, turns);
+  expect([why, entered]).toEqual([undefined, []]);
+});
+
+it("puts a conversation's earlier messages first", async () => {
+  const { orchestrator } = await openShop({ model: scriptedModel(['Hello.', 'Bye.']) });
+  const first = await orchestrator.run('Hi.', { user, conversationId: 'c' });
+  const second = await orchestrator.run('Go.', { user, conversationId: 'c' });
+  expect(toCase(second, { history: first.messages }).input).toMatchObject(
+    ['Hi.', 'Hello.', 'Go.'].map((content) => ({ content })),
+  );
+});
+
+it.each([
+  [{ cases: [] }, 'at least one case'],
+  [{ cases: [{ name: 'a', input: 'x', expect: { write: [] } }] }, 'write'],
+  [{ cases: Array(2).fill({ name: 'a', input: 'x', expect: {} }) }, 'Two cases are named "a"'],
+  [{ cases: [{ name: 'a', expect: {} }] }, 'The input of the case "a"'],
+])('refuses %j', async (options: any, message) => {
+  const { app } = await openShop();
+  expect((await rejectionOf(evaluate(app, options))).message).toContain(message);
+});
