@@ -62,7 +62,9 @@ export function useAction(): { isBusy: boolean; error?: string; act: (work: () =
 /** On a narrow screen, what has just appeared may be far from where the user is looking. */
 export function useBroughtIntoView<T extends Element>(key: unknown): RefObject<T | null> {
   const element = useRef<T>(null);
-  useEffect(() => void element.current?.scrollIntoView({ block: 'nearest' }), [key]);
+  useEffect(() => {
+    element.current?.scrollIntoView({ block: 'nearest' });
+  }, [key]);
   return element;
 }
 

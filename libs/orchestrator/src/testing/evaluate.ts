@@ -84,7 +84,9 @@ export async function evaluate(
 
   const factory = app.get(RunFactory, { strict: false });
   const report: EvalReport = { passRate: 0, requests: 0, usage: emptyState('').usage, cases: [], regressions: [] };
-  const countRequest: Listener = (event) => void (innermost(event).type === 'asking' && report.requests++);
+  const countRequest: Listener = (event) => {
+    if (innermost(event).type === 'asking') report.requests++;
+  };
   async function play({ input, recorded = [], expect }: EvalCase, row: EvalReport['cases'][number]): Promise<void> {
     const { run, started } = await factory.create(
       randomUUID(),
