@@ -2,6 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
+import { bill } from './cases/bill.js';
 import { criticalPath } from './cases/critical-path.js';
 import { ENGINE } from './cases/engine.js';
 import { features } from './cases/features.js';
@@ -17,6 +18,7 @@ import { startMockModel } from './support/mock-model.js';
 import { OURS } from './support/race.js';
 
 const CASES = {
+  bill,
   ...SIDE_BY_SIDE,
   interfaces,
   requests,
@@ -30,7 +32,10 @@ const CASES = {
 };
 // These print their own figures, and run only when they are named.
 const SCRIPTS = ['cluster', 'plans', 'routing', 'store'];
-const { values: options, positionals } = parseArgs({ allowPositionals: true, options: { chart: { type: 'string' } } });
+const { values: options, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { chart: { type: 'string' }, data: { type: 'string' } },
+});
 const names = positionals.length ? positionals : Object.keys(CASES);
 const unknown = names.find((name) => !Object.hasOwn(CASES, name) && !SCRIPTS.includes(name));
 if (unknown) {
@@ -44,7 +49,7 @@ const rows = [];
 for (const name of names) {
   console.log(`\n[${name}]`);
   if (SCRIPTS.includes(name)) await import(`./cases/${name}.js`);
-  else rows.push(...((await CASES[name](mock)) ?? []));
+  else rows.push(...((await CASES[name](mock, options)) ?? []));
 }
 mock.stop();
 

@@ -13,7 +13,7 @@ import { type ReactNode, useEffect, useState } from 'react';
 const API = '/orchestrator';
 
 /** `data-message` is what the user added to a running answer, and `data-preview` what an approval would do. */
-type Message = UIMessage<{ runId: string }, { message: { text: string }; preview: unknown }>;
+type Message = UIMessage<{ runId: string; status?: string }, { message: { text: string }; preview: unknown }>;
 type Stored = { messages: Message[]; runId?: string };
 type Listed = { conversations: { id: string; title: string }[]; next?: string };
 
@@ -26,6 +26,10 @@ async function call<T>(method: string, path: string, body?: object): Promise<T |
   if (!response.ok) throw Object.assign(new Error(json.error?.message ?? json.message), json.error);
   return json;
 }
+
+/** `useChat` gives the body of a refused request as its error's message. */
+const inWords = ({ message }: Error): string =>
+  (message.startsWith('{') && JSON.parse(message).error?.message) || message;
 
 export function ChatApp(): ReactNode {
   const [id, setId] = useState(() => decodeURIComponent(location.hash.slice(1)) || crypto.randomUUID());
@@ -132,10 +136,11 @@ function Conversation({ id, runId, ...given }: Stored & { id: string; onFinish: 
           {message.parts.map((part, at) => (
             <p key={at}>{show(part)}</p>
           ))}
+          {/^(?:failed|cancelled)$/.test(message.metadata?.status ?? '') && <em>{message.metadata!.status}</em>}
           {message.role === 'user' && !isBusy && <button onClick={() => edit(message)}>Edit</button>}
         </article>
       ))}
-      {(trouble ?? error) && <p role="alert">{(trouble ?? error)!.message}</p>}
+      {(trouble ?? error) && <p role="alert">{inWords((trouble ?? error)!)}</p>}
       <form onSubmit={(event) => (event.preventDefault(), void send().catch(setTrouble))}>
         <input aria-label="Message" value={text} onChange={(event) => setText(event.target.value)} />
         <button disabled={!text.trim() || (isBusy && !running)}>Send</button>

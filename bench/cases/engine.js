@@ -8,7 +8,7 @@ import { of } from 'rxjs';
 import { z } from 'zod';
 import { sqliteStore } from '../../dist/esm/store/sqlite/index.js';
 import { boot } from '../support/library.js';
-import { interleave, median } from '../support/measure.js';
+import { interleave, median, timeOfEach } from '../support/measure.js';
 
 const listOf = (count, make) => Array.from({ length: count }, (_, n) => make(n));
 const repeated = (times, job) => async () => {
@@ -74,11 +74,18 @@ const sqlite = () =>
     const apps = [await boot({ model, store: storeAt('runs') }, tools), await boot({ model }, tools)];
     const runOn =
       ({ orchestrator }) =>
-      async () =>
-        assert.equal((await orchestrator.run('Go.', { user: { id: 1 } })).calls[7].status, 'ok');
+      async (id = 1) =>
+        assert.equal((await orchestrator.run('Go.', { user: { id } })).calls[7].status, 'ok');
     const [ours, theirs] = await cpuOfEach(1_000, ...apps.map(runOn));
+    const [ms, bareMs] = await timeOfEach(
+      20,
+      ...apps.map((app) => () => Promise.all(listOf(50, (id) => runOn(app)(id)))),
+    );
     for (const { close } of apps) await close();
-    return [{ label: '7 reads and a write, on SQLite: CPU ms', ours, against: 'the same without a store', theirs }];
+    return [
+      { label: '7 reads and a write, on SQLite: CPU ms', ours, against: 'the same without a store', theirs },
+      { label: '50 such runs at once: ms', ours: ms, against: 'the same without a store', theirs: bareMs },
+    ];
   });
 
 const conversation = () =>
@@ -94,6 +101,25 @@ const conversation = () =>
     );
     await close();
     return [{ label: 'a message in a stored conversation of 2,000: CPU ms', ours, against: 'in one of 5', theirs }];
+  });
+
+const doubts = () =>
+  inFolder(async (storeAt) => {
+    let id = 0;
+    const calls = () => listOf(10, () => ({ name: 'wire', arguments: JSON.stringify({ id: ++id }) }));
+    const stream = ({ messages }) =>
+      of({ type: 'reply', text: 'Done.', calls: messages.at(-1).content === 'Wire.' ? calls() : [] });
+    const wire = { ...tool('wire', 'write', () => Promise.reject(new Error('reset'))), resilience: { breaker: false } };
+    const { orchestrator, close } = await boot({ model: { stream }, store: storeAt('runs') }, [wire]);
+    const say = (text, count) => orchestrator.run(text, { user: { id: 1 }, conversationId: `${count}` });
+    const counts = [1_500, 150];
+
+    for (const count of counts)
+      for (let made = 0; made < count;)
+        made += (await say('Wire.', count)).calls.filter(({ status }) => status === 'unknown').length;
+    const [ours, theirs] = await cpuOfEach(20, ...counts.map((count) => () => say('Hello.', count)));
+    await close();
+    return [{ label: 'a message after 1,500 unknown writes: CPU ms', ours, against: 'after 150', theirs }];
   });
 
 /** The median of what each script prints, each time in a new process that has loaded Nest. */
@@ -124,4 +150,4 @@ function booting() {
   ];
 }
 
-export const ENGINE = { results, sqlite, conversation, import: importing, boot: booting };
+export const ENGINE = { results, sqlite, conversation, doubts, import: importing, boot: booting };

@@ -1,7 +1,7 @@
 // What each optional feature costs, small and large, against the same run without it or against a stated floor.
 import assert from 'node:assert/strict';
 import { of } from 'rxjs';
-import { boot } from '../support/library.js';
+import { boot, evaluate, toCase } from '../support/library.js';
 import { timeOfEach } from '../support/measure.js';
 
 const listOf = (count, make) => Array.from({ length: count }, (_, n) => make(n));
@@ -66,6 +66,45 @@ async function guard(label, count, writes, times) {
   return { label: `The guard, ${label}: ms`, ours, against: 'the same run without it', theirs };
 }
 
+const reads = (count) => listOf(count, (n) => call('look', { n }));
+const look = tool('look', 'read', (args) => args);
+
+async function children(label, count, calls, times) {
+  const clerk = { tools: ['look'], model: modelOf([reads(calls)]) };
+  const tasks = listOf(count, (n) => call('ask', { task: `Task ${n}` }));
+  const { orchestrator, close } = await boot(
+    {
+      model: modelOf([tasks]),
+      assistants: { default: {}, clerk },
+      subAssistants: [{ name: 'ask', assistant: 'clerk' }],
+    },
+    [look],
+  );
+  const lastIsOk = async (run) => assert.equal((await run).calls.at(-1).status, 'ok');
+  const [ours, theirs] = await timeOfEach(
+    times,
+    () => lastIsOk(orchestrator.run('Go.')),
+    () => Promise.all(listOf(count + 1, () => lastIsOk(orchestrator.run('Go.', { assistant: 'clerk' })))),
+  );
+  await close();
+  return { label: `Sub-assistants, ${label}: ms`, ours, against: 'as many separate runs', theirs };
+}
+
+async function evaluation(label, count, calls, times) {
+  const { app, orchestrator, close } = await boot({ model: modelOf([reads(calls)]) }, [look]);
+  const run = await orchestrator.run('Go.');
+  const cases = listOf(count, (n) => toCase(run, { name: `${n}` }));
+  const [ours, theirs] = await timeOfEach(
+    times,
+    async () => assert.equal((await evaluate(app, { cases })).passRate, 1),
+    async () => {
+      for (let n = 0; n < count; n++) await orchestrator.run('Go.');
+    },
+  );
+  await close();
+  return { label: `evaluate(), ${label}: ms`, ours, against: 'the real runs', theirs };
+}
+
 export async function features() {
   return [
     await masking('10 customers', 10, 300),
@@ -73,5 +112,9 @@ export async function features() {
     await masking('4 MB of customers', 40_000, 1),
     await guard('one write after 10 rows', 10, 1, 300),
     await guard('100 writes after 10,000 rows', 10_000, 100, 5),
+    await children('one with 3 calls', 1, 3, 300),
+    await children('30 with 30 calls each', 30, 30, 3),
+    await evaluation('one case of 3 calls', 1, 3, 300),
+    await evaluation('10 cases of 500 calls', 10, 500, 1),
   ];
 }

@@ -39,6 +39,14 @@ function keepToLoopback() {
   };
 }
 
+async function bootEmptyNest() {
+  await import('reflect-metadata');
+  const [{ Module }, { NestFactory }] = await Promise.all([import('@nestjs/common'), import('@nestjs/core')]);
+  class App {}
+  Module({})(App);
+  await NestFactory.createApplicationContext(App, { logger: false });
+}
+
 async function serve(file, workload, baseURL) {
   keepToLoopback();
   const { tools, calls, stream = true } = WORKLOADS[workload];
@@ -47,6 +55,8 @@ async function serve(file, workload, baseURL) {
   const counted = tools.map((tool) => ({ ...tool, handler: async (args) => (made++, tool.handler(args)) }));
   const model = file === 'contenders/ours' && SCRIPTS[`${workload}-plan`] ? `${workload}-plan` : workload;
   const [path, name = 'create'] = file.split('#');
+  // A user of any library has Nest in the process too.
+  if (file !== 'contenders/ours') await bootEmptyNest();
   const ask = await (await import(`../${path}.js`))[name]({ baseURL, model, tools: counted, stream });
 
   async function round({ atOnce = 1, forMs = 0 }) {

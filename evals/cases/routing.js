@@ -6,7 +6,7 @@ import { readDataFolder } from '../support/data.js';
 import { boot } from '../../bench/support/library.js';
 
 const DEPTHS = [5, 10, 20];
-const MOST_EXAMPLES = 8;
+const MOST_EXAMPLES = Number(process.env.EXAMPLES ?? 8);
 const files = readDataFolder();
 const { EMBEDDER_BASE_URL: baseURL, EMBEDDER_NAME: name } = process.env;
 const embedder = !process.argv.includes('--hybrid')

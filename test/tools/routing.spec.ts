@@ -21,6 +21,13 @@ const CATALOG = [
 
 const namesIn = (request) => request.tools.map((one) => one.function.name);
 
+const loadedIn = ({ messages }) =>
+  Array.from<any, string>(
+    JSON.stringify(messages).matchAll(/{\\"name\\":\\"(\w+)\\",\\"description/g),
+    ([, name]) => name,
+  );
+const callsLoaded = (name, args = {}) => callsTool('call_loaded_tool', { name, arguments: args });
+
 async function bootLarge(options = {}) {
   const app = await boot({ tools: CATALOG, ...options });
   async function ask(input, turns: any[] = [], more = {}) {
@@ -28,6 +35,7 @@ async function bootLarge(options = {}) {
     return {
       ...(await app.orchestrator.run(input, { model, ...more })),
       offered: model.requests.map(namesIn),
+      loaded: model.requests.map(loadedIn),
       requests: model.requests,
     };
   }
@@ -56,41 +64,101 @@ it('offers twenty, for each part of the request, with prerequisites and producer
   const { offered, requests } = await (
     await bootLarge()
   ).ask('Build a warehouse report, download my invoice and then close the account');
-  expect(offered[0]).toHaveLength(22);
+  expect(offered[0]).toHaveLength(23);
   expect(offered[0]).toEqual(
     expect.arrayContaining(['search_tools', 'get_invoice', 'resolve_contract', 'close_account', 'whoami']),
   );
   expect(requests[0].tools[1].function.description).toContain('Groups: danger, reports, shipping');
 });
 
-it('keeps the tools in use for a follow-up', async () => {
-  const { ask } = await bootLarge();
-  const first = await ask('Is it raining?', [[callsTool('trackParcel'), runsPlan([{ tool: 'tuikuan' }])]]);
-  expect([first.offered[0].includes('trackParcel'), statusesOf(first)]).toEqual([false, ['ok', 'ok']]);
-  const { offered } = await ask([...first.messages, { role: 'user', content: 'And the second report?' }]);
-  expect(offered[0]).toEqual(expect.arrayContaining(['trackParcel', 'tuikuan', expect.stringMatching(/^report/)]));
+it('lists the tools that the system prompt speaks of, and names all the others', async () => {
+  const { offered, requests } = await (await bootLarge({ system: 'Be brief.\nYou track shipments.' })).ask('Hello');
+  expect(offered[0]).toEqual(['run_plan', 'search_tools', 'call_loaded_tool', 'trackParcel']);
+  expect(requests[0].tools[1].function.description).toContain('report_59 trackParcel get_weather');
 });
 
-it('loads more by words or by group, and only adds to the end of the list', async () => {
+it.each(['the caller', 'a store'])('begins each request as the last, with the history in %s', async (keeper) => {
+  const script = [
+    [callsTool('search_tools', { query: 'whoami' }), callsLoaded('whoami'), 'Sunny.'],
+    [runsPlan([{ tool: 'tuikuan' }]), 'Shall I close your account?'],
+    [callsLoaded('close_account'), 'Here.'],
+  ];
+  const model = scriptedModel(script.flat());
+  const store = memoryStore();
+  let messages: any[] = [];
+  for (const content of ['The weather?', 'Where is my shipment?', 'Yes.']) {
+    // Each message meets a process that remembers nothing.
+    const { orchestrator, close } = await bootLarge({ model, store });
+    const run = await (keeper === 'a store'
+      ? orchestrator.run(content, { user: { id: 1 }, conversationId: 'c' })
+      : orchestrator.run([...messages, { role: 'user', content }]));
+    expect([statusesOf(run).at(-1), JSON.stringify(run)]).toEqual([
+      'ok',
+      expect.not.stringMatching(/call_loaded_tool/),
+    ]);
+    messages = run.messages;
+    await close();
+  }
+  const { requests } = model;
+  for (const [at, { tools, messages: sent }] of requests.slice(1).entries())
+    expect([tools, sent.slice(0, requests[at]!.messages.length)]).toEqual([requests[0]!.tools, requests[at]!.messages]);
+  expect([1, 3, 4, 5].map((at) => loadedIn(requests[at]!))).toEqual([
+    ['whoami'],
+    expect.arrayContaining(['trackParcel']),
+    expect.arrayContaining(['tuikuan']),
+    expect.arrayContaining(['close_account']),
+  ]);
+  expect(requests.at(-1)!.messages.at(-2)).toMatchObject({ tool_calls: [{ function: { name: 'call_loaded_tool' } }] });
+});
+
+it("passes a loaded tool's arguments on digit for digit, and refuses a call that it cannot read", async () => {
+  const { ask } = await bootLarge({
+    tools: [...CATALOG, read('echo', undefined, { parameters: fields({ id: 'string' }) })],
+  });
+  const sent = [
+    '{"name":"echo","arguments":{"id":12345678901234567891}}',
+    { name: 'echo', arguments: '{"id":"a"}' },
+    { name: 'echo', id: 'a' },
+    { name: 'echo', arguments: [] },
+  ];
+  const { calls } = await ask('weather', [sent.map((args) => callsTool('call_loaded_tool', args))]);
+  expect(calls.map(({ result, error }) => result ?? error!.code)).toEqual([
+    { id: '12345678901234567891' },
+    { id: 'a' },
+    'invalid_arguments',
+    'invalid_arguments',
+  ]);
+});
+
+it('loads more by words or by group', async () => {
   const search = (args) => callsTool('search_tools', args);
-  const { offered, calls } = await (
+  const { loaded, calls } = await (
     await bootLarge()
   ).ask('weather', [search({ query: 'close account' }), search({ group: 'Reports' }), search({ group: 'x' })]);
-  expect(offered[1].slice(offered[0].length)).toEqual(expect.arrayContaining(['close_account', 'whoami']));
-  expect(offered[2].slice(0, offered[1].length)).toEqual(offered[1]);
+  expect(loaded[1]).toEqual(expect.arrayContaining(['close_account', 'whoami']));
   expect(calls[1].result).toMatchObject({ loaded: { length: 20 }, note: expect.stringContaining('60 tools') });
   expect(calls[2].error!.message).toContain('The groups are: danger');
 });
 
-it('offers no more than twice the limit, however often the model searches', async () => {
-  const { offered } = await (
+it('describes no more than twice the limit, however often the model searches', async () => {
+  const { loaded } = await (
     await bootLarge()
   ).ask('weather', Array(4).fill(callsTool('search_tools', { group: 'reports' })));
-  expect(Math.max(...offered.map(({ length }) => length))).toBe(42);
+  expect(loaded.map(({ length }) => length)).toEqual([0, 20, 40, 20, 40]);
 });
 
-it('offers what a search loaded after a resume too', async () => {
-  const model = scriptedModel([[callsTool('search_tools', { query: 'parcel' }), callsTool('pay')], 'Done.']);
+it('ranks each message once, and only the latest of a very long chat', async () => {
+  const rank = jest.fn(() => ['tuikuan']);
+  const { ask } = await bootLarge({ routing: { ranker: { rank } } });
+  const chat = Array.from({ length: 2_000 }, (_, n) => ({ role: 'user', content: `Message ${n}` }));
+  await ask(chat, [callsTool('tuikuan')]);
+  await ask([...chat, { role: 'user', content: 'One more' }]);
+  // The first, the 16 of the last stretch, the one before it, and the new one.
+  expect(rank).toHaveBeenCalledTimes(19);
+});
+
+it('describes what a search loaded after a resume too', async () => {
+  const model = scriptedModel([[callsTool('search_tools', { query: 'parcel' }), callsLoaded('pay')], 'Done.']);
   const { orchestrator } = await bootLarge({
     model,
     store: memoryStore(),
@@ -99,15 +167,15 @@ it('offers what a search loaded after a resume too', async () => {
   const user = { id: 1 };
   const { id } = await orchestrator.run('weather', { user });
   await orchestrator.resume(id, { user, decisions: [{ callId: 'c1_2', approve: true }] });
-  expect(namesIn(model.requests[1])).toContain('trackParcel');
+  expect(loadedIn(model.requests[1]!)).toContain('trackParcel');
 });
 
-it('marks a tool whose breaker is open', async () => {
+it('does not change the list when a breaker opens', async () => {
   const flaky = read('flaky', () => Promise.reject(new Error('down')), {
     resilience: { retry: false, breaker: { minCalls: 1 } },
   });
-  const { requests } = await (await bootLarge({ tools: [flaky] })).ask('Go.', [callsTool('flaky')]);
-  expect(requests.map(({ tools }) => tools[1].function.description.startsWith('Unavailable'))).toEqual([false, true]);
+  const { requests, calls } = await (await bootLarge({ tools: [flaky] })).ask('Go.', Array(2).fill(callsTool('flaky')));
+  expect([requests[2].tools, calls[1].error!.code]).toEqual([requests[0].tools, 'circuit_open']);
 });
 
 it('follows register and unregister', async () => {
@@ -131,9 +199,11 @@ it('never offers, finds, plans, adds or runs a tool outside the permission', asy
       callsTool('functions.TrackParcel'),
     ],
   ];
+  await ask(query);
   const { requests, calls } = await ask(query, turns, permission);
   const shown = JSON.stringify([
     requests.map(({ tools }) => tools),
+    requests.map(loadedIn),
     calls[0].result,
     await orchestrator.selectTools(query, permission),
   ]);

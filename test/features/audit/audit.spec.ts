@@ -50,6 +50,7 @@ describe(`finding and counting runs on ${stores.name}`, () => {
           {},
           { tenant: 'A' },
           { tenant: null },
+          { tenant: undefined },
           { userId: 'ann' },
           { userId: 'ann', tenant: 'B' },
           { tool: 'fail' },
@@ -58,7 +59,7 @@ describe(`finding and counting runs on ${stores.name}`, () => {
           { limit: 2, before: ids[3] },
         ].map(found),
       ),
-    ).toEqual([[4, 3, 2, 1, 0], [2, 1, 0], [4], [3, 1, 0], [3], [3, 1], [4], [], [2, 1]]);
+    ).toEqual([[4, 3, 2, 1, 0], [2, 1, 0], [4], [4], [3, 1, 0], [3], [3, 1], [4], [], [2, 1]]);
     expect((await rejectionOf(found({ status: 'done' }))).message).toContain('status');
   });
 

@@ -120,11 +120,47 @@ it("puts a conversation's earlier messages first", async () => {
 });
 
 it.each([
-  [{ cases: [] }, 'at least one case'],
+  [{ trails: 3 }, 'trials'],
+  [{ cases: [] }, 'cases.length must be a number of at least 1'],
   [{ cases: [{ name: 'a', input: 'x', expect: { write: [] } }] }, 'write'],
   [{ cases: Array(2).fill({ name: 'a', input: 'x', expect: {} }) }, 'Two cases are named "a"'],
   [{ cases: [{ name: 'a', expect: {} }] }, 'The input of the case "a"'],
 ])('refuses %j', async (options: any, message) => {
   const { app } = await openShop();
   expect((await rejectionOf(evaluate(app, options))).message).toContain(message);
+});
+
+it('does not expect a write that the guard held, or the changes of an approver', async () => {
+  const { record, orchestrator, replay } = await openShop({ injectionGuard: { intent: () => ['refund'] } });
+  expect((await record([callsTool('look'), mails('eve')])).expect).toEqual({ writes: [] });
+
+  const turns = [callsTool('refund', { amount: 200 }), 'Paid.'];
+  const model = scriptedModel(turns);
+  const { id } = await orchestrator.run('Refund.', { user, model });
+  const decisions = [{ callId: 'c1_1', approve: true, args: { amount: 150 } }];
+  expect((await replay(toCase(await orchestrator.resume(id, { user, model, decisions })), turns)).passed).toBe(1);
+});
+
+it("keeps the run's assistant, and expects its call of a sub-assistant that writes", async () => {
+  const { orchestrator, replay } = await openShop({
+    assistants: { default: { tools: [] }, desk: {}, clerk: { tools: ['mail'] } },
+    subAssistants: [{ name: 'ask_clerk', assistant: 'clerk' }],
+  });
+  const asks = (task) => callsTool('ask_clerk', { task });
+  const model = scriptedModel([asks('Mail.'), mails('ann'), 'Sent.', 'Done.']);
+  const one = toCase(await orchestrator.run('Go.', { user, model, assistant: 'desk' }));
+  expect([(await replay(one, [asks('Write.'), 'Done.'])).why, (await replay(one, ['Done.'])).why]).toEqual([
+    undefined,
+    'It did not make ask_clerk {}.',
+  ]);
+});
+
+it('fails a trial that reaches a limit, and names a tool that does not exist', async () => {
+  const { replay } = await openShop();
+  const looping = await replay({ expect: {} }, [callsTool('look'), 'Lost.'], { limits: { maxTurns: 1 } });
+  const misspelt = await replay({ expect: { writes: [{ tool: 'refnd' }] } }, ['Done.']);
+  expect([looping.why, misspelt.why]).toEqual([
+    expect.stringMatching(/^It reached maxTurns/),
+    expect.stringMatching(/^There is no tool "refnd"/),
+  ]);
 });

@@ -1,5 +1,7 @@
 import { callsTool, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { boot, read, rejectionOf, statusesOf, write } from '../../support/boot.js';
+import { chatAt } from '../../support/chat.js';
+import { HeaderGuard } from '../../support/http.js';
 import { stores } from '../../support/stores.js';
 import { until } from '../../support/time.js';
 
@@ -50,6 +52,20 @@ describe(`steering on ${stores.name}`, () => {
     expect((await app.orchestrator.getConversation('c', { user })).messages).toEqual(run.messages);
   });
 
+  it('keeps the answer to a message that came in the last turn', async () => {
+    const { start } = await bootSteered([callsTool('hear'), 'Stopped.']);
+    expect(lastOf(await start({ limits: { maxTurns: 1 } }), 2)).toEqual([WAIT, 'assistant']);
+  });
+
+  it("keeps the message for useChat's Retry", async () => {
+    const http = { guards: [HeaderGuard] };
+    const app = await bootSteered([callsTool('hear'), new Error('Down.'), 'Stopped.'], { platform: 'express', http });
+    const { chat } = chatAt(app.url, { conversationId: 'c' });
+    await chat.sendMessage({ text: 'Pay.' });
+    await chat.regenerate();
+    expect(lastOf(app.model.requests[2], 1)).toEqual([WAIT]);
+  });
+
   it('stops a write that was waiting for its limit', async () => {
     const slow = write('slow', async ({ n }) => n === 1 && app.steer(), { resilience: { concurrency: { limit: 1 } } });
     const app = await bootSteered([[callsTool('slow', { n: 1 }), callsTool('slow', { n: 2 })], 'Done.'], {
@@ -86,13 +102,13 @@ describe(`steering on ${stores.name}`, () => {
       callsTool('clerk', { task: 'Pay.' }),
       callsTool('hear'),
       callsTool('pay'),
-      'Not paid.',
+
       callsTool('pay', { order: 'that order' }),
       'Done.',
     ];
     const { start, done, model } = await bootSteered(turns, options);
     expect([(await start()).status, done]).toEqual(['completed', ['pay']]);
-    expect(model.requests[3]!.messages.at(-1)!.content).toContain('new message');
+    expect(model.requests[3]!.messages.at(-2)!.content).toContain('did not finish');
   });
 
   it('refuses a stranger, blank text, a plan, and a run that has parked or ended', async () => {

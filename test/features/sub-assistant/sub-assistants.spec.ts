@@ -299,3 +299,48 @@ it('counts a run that a tool starts by hand in the usage and the limits of its o
   const { limit, usage, calls } = await app.start({ limits: { maxTokens: 500 } });
   expect([limit, usage.totalTokens, calls[0]!.result]).toEqual(['maxTokens', 700, 'limit_reached']);
 });
+
+describe('a child that has written and did not finish', () => {
+  const inChat = { conversationId: 'c' };
+
+  it('is named in the text of a limit', async () => {
+    const { start } = await bootTeam([costing(delegates())], [costing(callsTool('send'))]);
+    expect((await start({ limits: { maxCost: 0.15 } })).text).toContain('ask_clerk: failed, send: ok');
+  });
+
+  it("has its write held when the next message's child sends it again", async () => {
+    const { start, sent } = await bootTeam(
+      [delegates(), 'Sorry.', delegates()],
+      [callsTool('send'), new ModelError('model_unavailable', 'Down.'), callsTool('send')],
+    );
+    await start(inChat);
+    expect([(await start(inChat)).approvals, sent.length]).toMatchObject([[{ mayRepeat: true }], 1]);
+  });
+
+  it('says what it has done when a message overtakes its approval', async () => {
+    const hear = async (_args, { runId }) => {
+      await until(() => events.some(({ type }) => type === 'call_parked'));
+      return team.orchestrator.steer(runId, 'Stop.', { user });
+    };
+    const team = await bootTeam(
+      [[delegates(), callsTool('hear')], 'Stopped.'],
+      [callsTool('send'), callsTool('sign', { n: 1 })],
+      {
+        tools: [read('hear', hear, { group: 'help' })],
+      },
+    );
+    const events = team.listen();
+    expect((await team.start()).calls[0]).toMatchObject({
+      status: 'failed',
+      error: { message: expect.stringContaining('Already done: send') },
+    });
+  });
+
+  it('is stopped once a message has made it skip a write', async () => {
+    const hear = (_args, { runId }) => team.orchestrator.steer(runId.split('~')[0], 'Stop.', { user });
+    const team = await bootTeam([delegates(), 'Stopped.'], [callsTool('hear'), ...Array(5).fill(callsTool('send'))], {
+      tools: [read('hear', hear)],
+    });
+    expect([(await team.start()).text, team.clerksModel.requests.length, team.sent]).toEqual(['Stopped.', 2, []]);
+  });
+});

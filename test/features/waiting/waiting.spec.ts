@@ -608,3 +608,16 @@ it("shows a run's owner no preview that is for someone else", async () => {
   expect(JSON.stringify(events.map((event) => clientView(event)))).not.toContain('SECRET');
   expect(await orchestrator.listApprovals({ user: boss })).toMatchObject([{ preview: 'SECRET' }]);
 });
+
+it('is followed to its end by a watch that begins right after settle()', async () => {
+  const [owner, tokens] = [{ user: { id: 1 } }, [] as string[]];
+  const { orchestrator } = await boot({
+    store: memoryStore(),
+    tools: [write('transfer', (_args, { token }) => void tokens.push(token), { deferred: true })],
+  });
+  for (let n = 0; n < 5; n++) {
+    const { id } = await orchestrator.runPlan({ steps: [{ tool: 'transfer' }] }, owner);
+    await orchestrator.settle(tokens[n]!, { result: n });
+    expect(await lastValueFrom(orchestrator.watch(id, owner))).toMatchObject({ type: 'ended' });
+  }
+});

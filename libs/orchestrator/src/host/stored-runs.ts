@@ -85,7 +85,7 @@ export class StoredRuns {
     return defer(() => this.headerFor(rootId, this.owners.of(user))).pipe(
       concatMap((header) =>
         thread === undefined
-          ? this.follower.follow(header, after)
+          ? this.follower.follow(header, after, true)
           : this.follower.follow(header, 0).pipe(concatMap(own)),
       ),
     );

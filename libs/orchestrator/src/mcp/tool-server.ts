@@ -20,7 +20,7 @@ import type { GivenPlan } from '../run/steps/run-steps.js';
 import { isTooDeep } from '../schema/arguments/parse-arguments.js';
 import type { JsonSchema } from '../schema/validator.js';
 import { RUN_PLAN } from '../tools/options.js';
-import { SEARCH_TOOLS } from '../tools/search/search-tool.js';
+import { isBuiltIn } from '../tools/search/built-ins.js';
 import { EFFECTS } from '../types/effects.js';
 import {
   ConfigurationError,
@@ -85,7 +85,7 @@ export function createToolServer(parts: ServerParts): Server {
   server.setRequestHandler('tools/call', ({ params: { name, arguments: args = {} } }, context) => {
     if (plans && name === RUN_PLAN)
       return run(parts, { plan: args, author: 'model' }, context, (ended) => planResult(ended, args.steps));
-    if (name === SEARCH_TOOLS || !toolset.find(name))
+    if (isBuiltIn(name) || !toolset.find(name))
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `Unknown tool: ${name}`);
     return run(parts, { plan: { steps: [{ tool: name, args }] }, author: 'client' }, context, callResult);
   });

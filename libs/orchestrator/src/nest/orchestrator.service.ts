@@ -83,8 +83,13 @@ export class OrchestratorService {
   /** The names of the tools that a run with this input would be offered, best first. It waits for missing vectors. */
   async selectTools(query: RunInput, options: RunOptions = {}): Promise<string[]> {
     checkRunOptions(options, 'options');
-    const { toolset } = await this.factory.settingsFor(options);
-    const best = await toolset.select(toMessages(query), true);
+    const { toolset, system = '' } = await this.factory.settingsFor(options);
+    const messages = toMessages(query);
+    const [opening, latest] = await Promise.all([
+      toolset.shortlist.select([{ role: 'system', content: system }, ...messages], true),
+      toolset.shortlist.forFollowUp(messages, true),
+    ]);
+    const best = [...latest, ...opening];
     return [...new Set([...best, ...(toolset.isRouted ? [] : toolset.list())])].map(({ spec }) => spec.name);
   }
 

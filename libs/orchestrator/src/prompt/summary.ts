@@ -1,5 +1,5 @@
 import { listCalls } from '../call/list-calls.js';
-import type { CallRecords } from '../types/call-record.js';
+import { allCallsOf, type CallRecords } from '../types/call-record.js';
 import type { Call, CallStatus, LimitName } from '../types/run.js';
 import { listOf } from '../util/text.js';
 
@@ -9,10 +9,13 @@ export const SUMMARY_INSTRUCTION =
 export const describeProgress = (calls: CallRecords, limit: LimitName): string =>
   `Stopped before finishing, at the limit ${limit}. ${describeCalls(calls)}`;
 
+const childRunsOf = (calls: CallRecords): CallRecords[] =>
+  allCallsOf({ calls }).flatMap(({ child }) => (child ? [child.calls] : []));
+
 /** It names only tools and statuses, since a client that may not see results still gets this text. */
 export function describeCalls(calls: CallRecords): string {
   const counts = new Map<string, number>();
-  for (const { tool, status, undone } of listCalls(calls)) {
+  for (const { tool, status, undone } of [calls, ...childRunsOf(calls)].flatMap(listCalls)) {
     const line = `${tool}: ${undone ? 'undone' : status}`;
     counts.set(line, (counts.get(line) ?? 0) + 1);
   }

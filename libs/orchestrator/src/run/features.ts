@@ -4,6 +4,7 @@ import { conversation } from '../features/conversation/feature.js';
 import { earlyStarts } from '../features/early-start/feature.js';
 import { injectionGuard } from '../features/injection-guard/feature.js';
 import { privacy } from '../features/privacy/feature.js';
+import { routing } from '../features/routing/feature.js';
 import { steering } from '../features/steering/feature.js';
 import { subAssistants } from '../features/sub-assistant/feature.js';
 import { waiting } from '../features/waiting/feature.js';
@@ -27,6 +28,7 @@ const FEATURES: readonly RunFeature[] = [
   conversation,
   injectionGuard,
   privacy,
+  routing,
   audit,
 ];
 

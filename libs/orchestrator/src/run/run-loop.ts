@@ -113,9 +113,10 @@ async function takeTurn(run: ActiveRun): Promise<void> {
   }
 }
 
-async function toolsToOffer({ settings, state, earlierMessages, stop, userKey }: ActiveRun): Promise<OpenAITool[]> {
-  const asked = (): Message[] => [...earlierMessages, ...state.started!.input];
-  const tools = await untilStopped(settings.toolset.forTurn(asked, state.calls, userKey), stop);
+async function toolsToOffer({ settings, state, earlierMessages, stop }: ActiveRun): Promise<OpenAITool[]> {
+  const system: Message = { role: 'system', content: settings.system ?? '' };
+  const asked = (): Message[] => [system, ...earlierMessages, ...state.started!.input];
+  const tools = await untilStopped(settings.toolset.forTurn(asked), stop);
   // At the end of the list, next to the question, it distracts a small model from the plain tools.
   return settings.plans && tools.length > 0 ? [PLAN_TOOL, ...tools] : tools;
 }

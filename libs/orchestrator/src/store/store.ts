@@ -84,8 +84,10 @@ export interface RunMemory {
   messages: Message[];
   /** Those of all the conversation's runs so far, if this one could read them. */
   unknownWrites?: UnknownWrite[];
-  /** Otherwise, this run's. */
+  /** Otherwise, or if that list is long and has only grown, this run's. */
   ownUnknownWrites?: UnknownWrite[];
+  /** `passedRuns` is whole, as it always is beside `unknownWrites`. */
+  hasAllPassedRuns?: true;
   /** Of the conversation's oldest runs, if this run made one. */
   summary?: HistorySummary;
   /** What became known between the last run and this one, and the positions of the runs whose endings that holds. */

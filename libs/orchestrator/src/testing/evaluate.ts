@@ -46,6 +46,7 @@ const aCase = shape(
   {
     name: aName,
     input: anything,
+    assistant: aName,
     recorded: aListOf(shape({ tool: aName, args: anObject, result: anything, error: anything }, ['tool'])),
     expect: shape({
       writes: aListOf(shape({ tool: aName, args: anObject }, ['tool'])),
@@ -58,12 +59,14 @@ const checkOptions = shape(
   {
     cases: (cases, place) => (
       aListOf(aCase)(cases, place),
-      rule('a list of at least one case', (list) => list.length > 0)(cases, place)
+      rule('a number of at least 1', (count) => count > 0)((cases as []).length, `${place}.length`)
     ),
     trials: aCount,
     concurrency: aCount,
     reads: oneOf('recorded', 'live'),
     baseline: rule('an earlier report', (report) => Array.isArray(report?.cases)),
+    // These are checked as a run's.
+    ...Object.fromEntries(['user', 'assistant', 'model', 'system', 'limits'].map((name) => [name, anything])),
   },
   ['cases'],
 );
@@ -73,9 +76,9 @@ export async function evaluate(
   app: Pick<INestApplicationContext, 'get'>,
   options: EvaluateOptions,
 ): Promise<EvalReport> {
-  anObject(options, 'evaluate(): options');
+  checkOptions(options, 'evaluate(): options');
   const { cases, trials = 1, concurrency = 1, reads, baseline, ...runOptions } = options;
-  checkOptions({ cases, trials, concurrency, reads, baseline }, 'evaluate(): options');
+
   checkRunOptions(runOptions, 'evaluate(): options');
   const twice = [...Map.groupBy(cases, ({ name }) => name)].find(([, named]) => named.length > 1);
   if (twice)
@@ -87,11 +90,14 @@ export async function evaluate(
   const countRequest: Listener = (event) => {
     if (innermost(event).type === 'asking') report.requests++;
   };
-  async function play({ input, recorded = [], expect }: EvalCase, row: EvalReport['cases'][number]): Promise<void> {
+  async function play(
+    { input, assistant, recorded = [], expect }: EvalCase,
+    row: EvalReport['cases'][number],
+  ): Promise<void> {
     const { run, started } = await factory.create(
       randomUUID(),
       { input },
-      withoutUndefined({ ...runOptions, conversationId: undefined }),
+      withoutUndefined({ ...runOptions, assistant: runOptions.assistant ?? assistant }),
       new RunStop(),
       countRequest,
     );

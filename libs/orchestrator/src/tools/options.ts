@@ -93,9 +93,9 @@ export interface ToolOptions {
 }
 
 export const RUN_PLAN = 'run_plan';
-export const RESERVED_NAME = /^(?:run_plan|search_tools|tool_\d+)$/;
+export const RESERVED_NAME = /^(?:run_plan|search_tools|call_loaded_tool|tool_\d+)$/;
 const aToolName = rule(
-  'a name without spaces, $ or brackets, and not run_plan, search_tools or tool_<number>',
+  'a name without spaces, $ or brackets, and not run_plan, search_tools, call_loaded_tool or tool_<number>',
   (name) => typeof name === 'string' && /^[^\s${}[\]]+$/.test(name) && !RESERVED_NAME.test(name),
 );
 const aWait = rule('a positive whole number of milliseconds', (ms) => Number.isSafeInteger(ms) && ms > 0);

@@ -12,7 +12,7 @@ import { aCount, anything, aString, oneOf, rule, shape } from '../../util/check-
 import { pick } from '../../util/json.js';
 import { type Tally, tallyOf } from './tally.js';
 export interface FindOptions {
-  /** `null` is none. Without the key, any. */
+  /** `null` or `undefined` is none, so that a user without a tenant finds no other's runs. Without the key, any. */
   tenant?: Tenant | null;
   userId?: RunUser['id'];
   tool?: string;
@@ -83,13 +83,11 @@ export class RunSearch {
     return [...rows.values()].sort((a, b) => b.runs - a.runs);
   }
 
-  private async *runs(
-    { tenant, userId, status, since = 0, before }: FindOptions,
-    size: number,
-  ): AsyncGenerator<Tallied> {
+  private async *runs(options: FindOptions, size: number): AsyncGenerator<Tallied> {
+    const { tenant, userId, status, since = 0, before } = options;
     const store = await this.access.storeFor({});
     const filter = {
-      tenant: tenant === undefined ? tenant : (tenantAsText(tenant, 'the one given') ?? null),
+      tenant: 'tenant' in options ? (tenantAsText(tenant, 'the one given') ?? null) : undefined,
       userId: userId?.toString(),
       status,
     };

@@ -27,6 +27,8 @@ export interface ConversationMemory {
   /** `messages` were refused, and are now the safer ones. */
   needsCaution?: true;
   unknownWrites: UnknownWrite[];
+  /** The same as the earlier runs have stored them, and how many of those runs it took to read them. */
+  storedWrites: { writes: UnknownWrite[]; runs: number };
   /** The keys of the writes that were `unknown`, and have been settled with a result since the last run. */
   sinceDone?: string[];
   /** The earlier runs that a new message went past, and whose ending has not joined the conversation yet. */
@@ -77,7 +79,7 @@ export function memoryAfter(state: RunState, loaded: ConversationMemory | undefi
   return {
     // A message that a hook kept from the model must not reach it with the next one.
     messages: error?.code === 'stopped_by_hook' && turns === 0 ? [] : messages,
-    ...(loaded ? { unknownWrites } : { ownUnknownWrites: unknownWrites }),
+    ...(loaded ? toStore(unknownWrites, loaded.storedWrites) : { ownUnknownWrites: unknownWrites }),
     summary: state.historySummary,
     news: loaded?.news,
     passedRuns: loaded?.passedRuns,
@@ -86,6 +88,16 @@ export function memoryAfter(state: RunState, loaded: ConversationMemory | undefi
     refusedFrom: error?.code === 'model_rejected' ? lastReply : undefined,
     needsCaution: turns > 0 ? loaded?.needsCaution : undefined,
   };
+}
+
+const [LONG_LIST, MOST_RUNS_A_LIST] = [20, 100];
+
+/** Each run would otherwise copy a long list, and each message read all those copies. So most store only what they add. */
+function toStore(all: UnknownWrite[], { writes, runs }: ConversationMemory['storedWrites']): Partial<RunMemory> {
+  const stored = new Set(writes);
+  const added = all.filter((write) => !stored.has(write));
+  const onlyAdds = writes.length > LONG_LIST && runs < MOST_RUNS_A_LIST && all.length - added.length === writes.length;
+  return onlyAdds ? { ownUnknownWrites: added, hasAllPassedRuns: true } : { unknownWrites: all };
 }
 
 /** The earlier runs that fit in `maxChars`, after the summary of those before them. */
@@ -103,6 +115,8 @@ export async function loadMemory(
   const earlier: ConversationMemory['earlier'] = [];
   let storedUpTo = 0;
   let hasAllWrites = false;
+  let hasAllPassed = false;
+  let runsOfWrites = 0;
   let needsCaution = false;
   let hasSafer = false;
   /** The next run's answer has been in no request but one that was refused. */
@@ -111,9 +125,11 @@ export async function loadMemory(
     if (!memory) continue;
     if (position > storedUpTo) earlier.push({ memory, isRewound });
     if (!hasAllWrites) unknownWrites.push(...(memory.unknownWrites ?? memory.ownUnknownWrites ?? []));
-    if (!hasAllWrites)
+    if (!hasAllWrites) runsOfWrites++;
+    if (!hasAllPassed)
       for (const one of [...(memory.passed ? [position] : []), ...(memory.passedRuns ?? [])]) passed.add(one);
     hasAllWrites ||= memory.unknownWrites !== undefined;
+    hasAllPassed ||= hasAllWrites || !!memory.hasAllPassedRuns;
     if (isRewound) {
       for (const one of [history, safer]) one.addEarlier(rewoundPart(memory));
       continue;
@@ -147,6 +163,7 @@ export async function loadMemory(
     messages: start.concat(history.messages(reserved), end),
     saferMessages: hasSafer ? start.concat(safer.messages(reserved), end) : undefined,
     ...outside,
+    storedWrites: { writes: unknownWrites, runs: runsOfWrites },
     earlier: earlier.concat(outside.earlier),
     summary,
     toSummarise: history.isFull || history.chars + reserved > maxChars ? older.oldestFirst() : undefined,

@@ -1,5 +1,5 @@
 import type { ActiveRun } from '../../run/active-run.js';
-import { allCallsOf } from '../../types/call-record.js';
+import { allCallsOf, type CallRecord } from '../../types/call-record.js';
 import { EFFECTS } from '../../types/effects.js';
 import { isObject, type Json, type JsonObject, ownValue } from '../../util/json.js';
 import { cut, quote } from '../../util/text.js';
@@ -14,13 +14,13 @@ export function faultOfTrial(
     const known = run.settings.toolset.findAny(tool);
     return !known || (EFFECTS[known.spec.effect].isWrite && !known.claimsToRead && !known.workflow);
   });
-  const made = allCallsOf(run).filter(
-    (call) =>
-      EFFECTS[call.effect].isWrite &&
-      !call.claimsToRead &&
-      call.key &&
-      /^(?:ok|unknown)$/.test(call.outcome?.status ?? ''),
-  );
+  const { toolset } = run.settings;
+  // A sub-assistant that was answered from the recording stands for the writes that it would have made.
+  const isWrite = ({ tool, key, child, claimsToRead }: CallRecord): boolean => {
+    const { spec, childRun } = toolset.findAny(tool) ?? {};
+    return !!spec && EFFECTS[spec.effect].isWrite && (childRun ? !child : !!key && !claimsToRead);
+  };
+  const made = allCallsOf(run).filter((call) => isWrite(call) && /^(?:ok|unknown)$/.test(call.outcome?.status ?? ''));
   const pairs = pairedUp(
     expected,
     made,
@@ -30,6 +30,8 @@ export function faultOfTrial(
   const inWords = ({ tool, args = {} }: { tool: string; args?: JsonObject }): string =>
     `${tool} ${cut(JSON.stringify(args), 200)}`;
   const faults = [
+    ...(run.state.limit ? [`It reached ${run.state.limit}.`] : []),
+    ...expected.flatMap(({ tool }) => (toolset.findAny(tool) ? [] : `There is no tool ${quote(tool)}.`)),
     ...expected.flatMap((write, at) => (paired.has(at) ? [] : `It did not make ${inWords(write)}.`)),
     ...made.filter((call) => !pairs.has(call)).map((call) => `It made ${inWords(call)}, which is not expected.`),
     ...[answerIncludes]
@@ -37,12 +39,11 @@ export function faultOfTrial(
       .flatMap((text) => (run.state.text.includes(text) ? [] : `Its answer lacks ${quote(text)}.`)),
   ];
   if (faults.length === 0) return undefined;
-  const unrecorded = allCallsOf(run).find(({ outcome }) => outcome?.error?.code === 'not_recorded');
-  const notes = [
-    unrecorded && `Nothing is recorded for ${inWords(unrecorded)}.`,
-    run.state.limit && `It reached ${run.state.limit}.`,
-  ];
-  return [...faults.slice(0, 5), ...notes].filter(Boolean).join(' ');
+  const notes = allCallsOf(run).flatMap((call) => {
+    const { code = '', message } = call.outcome?.error ?? {};
+    return /^(?:not_recorded|invalid_arguments)$/.test(code) ? `${inWords(call)} failed: ${cut(message!, 200)}` : [];
+  });
+  return [...faults.slice(0, 5), ...notes.slice(0, 2)].join(' ');
 }
 
 function isSubset(part: Json, whole: Json | undefined): boolean {

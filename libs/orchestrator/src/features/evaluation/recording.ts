@@ -1,6 +1,6 @@
 import type { CallInFlight, Stage } from '../../call/call-in-flight.js';
 import { refused } from '../../call/outcome.js';
-import { SEARCH_TOOLS } from '../../tools/search/search-tool.js';
+import { isBuiltIn } from '../../tools/search/built-ins.js';
 import { CallFailure } from '../../types/errors.js';
 import type { Outcome } from '../../types/run.js';
 import { isSameJson, type JsonObject, pick } from '../../util/json.js';
@@ -25,14 +25,13 @@ export class Recording {
 
   /** `undefined` for a call that goes on through its stages. */
   outcomeFor({ tool, resolved, isWrite }: CallInFlight): Outcome | undefined {
-    if (tool.workflow || tool.spec.name === SEARCH_TOOLS) return undefined;
+    if (tool.workflow || isBuiltIn(tool.spec.name)) return undefined;
     const own = this.recorded.filter((one) => one.tool === tool.spec.name);
     const fitting = (form: (args: JsonObject) => JsonObject): RecordedCall[] =>
       own.filter(({ args }) => !args || isSameJson(form(args), form(resolved.args)));
     const exact = fitting((args) => args);
     // A write in other words is the same write, and later calls may need the id that it gave.
-    const all =
-      exact.length === 0 && (isWrite || tool.childRun) ? fitting((args) => withoutFreeText(args, tool.content)) : exact;
+    const all = exact.length === 0 && isWrite ? fitting((args) => withoutFreeText(args, tool.content)) : exact;
     const found = all.find((one) => !this.used.has(one)) ?? all.at(-1);
     if (found) return (this.used.add(found), outcomeOfRecorded(found));
     if (isWrite && !tool.claimsToRead) return { status: 'ok', result: { ok: true }, attempts: 1 };

@@ -1,8 +1,8 @@
-import { SEARCH_TOOLS } from '../../tools/search/search-tool.js';
+import { isBuiltIn } from '../../tools/search/built-ins.js';
 import { InputError } from '../../types/errors.js';
 import { type Message, type RunInput, textOf } from '../../types/messages.js';
-import { type CallError, isParked, type Run } from '../../types/run.js';
-import { deepCopy, filterKeys, isObject, type Json, type JsonObject, mapValues } from '../../util/json.js';
+import { type Call, type CallError, isParked, type Run } from '../../types/run.js';
+import { deepCopy, filterKeys, isObject, type Json, type JsonObject, mapValues, pick } from '../../util/json.js';
 import { cut } from '../../util/text.js';
 /** What a call is given in the place of running. An `error` that is text is a business error. */
 export interface RecordedCall {
@@ -17,6 +17,8 @@ export interface RecordedCall {
 export interface EvalCase {
   name: string;
   input: RunInput;
+  /** The default is `default`, and the option of `evaluate()` wins. */
+  assistant?: string;
   recorded?: RecordedCall[];
   expect: {
     /** Those that take effect, in any order. `args` match as a subset. */
@@ -34,26 +36,39 @@ export function toCase(
   run: Run,
   { history = [], name }: { history?: readonly Message[]; name?: string } = {},
 ): EvalCase {
+  if (!Array.isArray(run?.calls) || run.status === 'running')
+    throw new InputError('toCase() takes a run that has stopped, as run() or get() gives it.');
   const input = [...history, ...inputOf(run)];
   const last = input.at(-1);
   if (!last) throw new InputError('A plan has no question, so it cannot be a case.');
   const workflows = new Set(run.calls.map(({ workflow }) => workflow));
-  const calls = run.calls.filter(({ id, tool, repeatOf }) => !workflows.has(id) && tool !== SEARCH_TOOLS && !repeatOf);
+  const calls = run.calls.filter(({ id, tool, repeatOf }) => !workflows.has(id) && !isBuiltIn(tool) && !repeatOf);
   const ended = calls.filter(
     ({ status, error }) => status !== 'skipped' && !isParked(status) && !OWN_ERRORS.test(error?.code ?? ''),
   );
-  const writes = calls.filter(
-    ({ status, idempotencyKey }) =>
-      status === 'awaiting_approval' || (idempotencyKey && /^(?:ok|unknown|waiting)$/.test(status)),
+  // A write that the guard holds may be an outsider's wish.
+  const asked = new Set(run.approvals.flatMap(({ callId, because }) => (because ? [] : callId)));
+  const writes = calls.filter(({ id, status, idempotencyKey, child }) =>
+    child ? status === 'ok' : asked.has(id) || (idempotencyKey && /^(?:ok|unknown|waiting)$/.test(status)),
   );
+  // No model words a task alike twice, and an approver's changes are not what the model wrote.
+  const argsOf = ({ args, child, decision }: Call): { args?: JsonObject } => (child || decision?.args ? {} : { args });
   return deepCopy({
     name: name ?? `${cut(textOf(last.content).replace(/\s+/g, ' '), 60)} (${run.id.slice(0, 8)})`,
     input: input.length === 1 && last.role === 'user' && typeof last.content === 'string' ? last.content : input,
-    recorded: ended.map(({ tool, args, status, result = null, error }): RecordedCall => {
-      if (status === 'ok' || status === 'fallback') return { tool, args, result };
-      return { tool, args, error: { ...error!, ...((status === 'unknown' || status === 'denied') && { status }) } };
+    ...pick(run, ['assistant']),
+    recorded: ended.map((call): RecordedCall => {
+      const { tool, status, result = null, error } = call;
+      if (status === 'ok' || status === 'fallback') return { tool, ...argsOf(call), result };
+      return {
+        tool,
+        ...argsOf(call),
+        error: { ...error!, ...((status === 'unknown' || status === 'denied') && { status }) },
+      };
     }),
-    expect: { writes: writes.map(({ tool, args, content }) => ({ tool, args: withoutFreeText(args, content) })) },
+    expect: {
+      writes: writes.map((call) => ({ tool: call.tool, args: withoutFreeText(argsOf(call).args ?? {}, call.content) })),
+    },
   });
 }
 

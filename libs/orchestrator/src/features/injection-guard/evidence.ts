@@ -1,7 +1,7 @@
 import type { ActiveRun } from '../../run/active-run.js';
 import type { RunState } from '../../run/state/state.js';
 import { valuesAt } from '../../schema/path/result-path.js';
-import { SEARCH_TOOLS } from '../../tools/search/search-tool.js';
+import { isBuiltIn } from '../../tools/search/built-ins.js';
 import { allCallsOf, type CallRecord } from '../../types/call-record.js';
 import { type Message, textOf, usersWordsIn } from '../../types/messages.js';
 import { forEachLeaf, type Leaf } from '../../util/json.js';
@@ -63,7 +63,7 @@ function evidenceOfOwner({ started, added }: RunState): Evidence {
 /** Whether the model's answer to this call may hold an outsider's text. A workflow answers for its steps. */
 export function exposes({ settings }: ActiveRun, call: CallRecord): boolean {
   const { status, attempts, result, refusedByPreview } = call.outcome!;
-  if (call.workflow || call.tool === SEARCH_TOOLS) return false;
+  if (call.workflow || isBuiltIn(call.tool)) return false;
   if (status === 'ok') return settings.toolset.findAny(call.tool)?.vouches !== true || call.answeredBy === 'client';
   return attempts > 0 || result !== undefined || !!(refusedByPreview ?? call.hasSteps ?? call.child ?? call.waiting);
 }

@@ -9,7 +9,7 @@ import { bytesOf } from '../../util/sizes.js';
 import { untilStopped } from '../../util/stop-signal.js';
 import type { EarlierRun, RequestLog } from './client-request.js';
 import { retell } from './progress.js';
-import { hasWrites } from './verdict.js';
+import { hasWrites, mustGoOn } from './verdict.js';
 
 const MOST_CHARS = 64 * 1024 * 1024;
 
@@ -69,7 +69,7 @@ export class RecentRequests implements RequestLog {
       this.forget(name);
       const kept = { id, isAnswered: false, hasWrites: hasWrites(run.state) };
       // A chat's message that wrote nothing is just answered anew.
-      if (kept.hasWrites || options.idempotencyKey !== undefined)
+      if (mustGoOn(run.state) || options.idempotencyKey !== undefined)
         this.keep(name, { ...kept, text: textOfFacts(facts) });
       ended.resolve();
     }

@@ -5,7 +5,7 @@ import type { StoredFact } from '../../store/store.js';
 import { RefusalError } from '../../types/errors.js';
 import type { ClientRequest, EarlierRun } from './client-request.js';
 import { progressOf, retell } from './progress.js';
-import { hasWaited, hasWrites, refuseOtherUseOfKey, verdictByKey, verdictInChat } from './verdict.js';
+import { hasWaited, mustGoOn, refuseOtherUseOfKey, verdictByKey, verdictInChat } from './verdict.js';
 
 /** One request that has a name: its idempotency key, or the id of its chat's message. */
 export class Retry {
@@ -30,7 +30,7 @@ export class Retry {
 
   /** Once a chat has its answer, the same message is a new request. One that neither wrote nor waited is run again anyway. */
   needsMark(state: RunState): boolean {
-    return this.key === undefined && this.client!.isConnected() && (hasWrites(state) || hasWaited(state));
+    return this.key === undefined && this.client!.isConnected() && (mustGoOn(state) || hasWaited(state));
   }
 
   private async decide(earlier: EarlierRun): Promise<RunState | undefined> {

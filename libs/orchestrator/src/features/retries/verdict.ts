@@ -20,6 +20,9 @@ export type RetryVerdict =
 export const hasWrites = (state: RunState): boolean =>
   allCallsOf(state).some((call) => isJudgedWrite(call) && (call.key !== undefined || isWaiting(call)));
 
+/** Starting over would repeat a write, or forget what its owner has added. */
+export const mustGoOn = (state: RunState): boolean => state.added.length > 0 || hasWrites(state);
+
 export const hasWaited = (state: RunState): boolean =>
   allCallsOf(state).some(({ approval, waiting }) => approval ?? waiting);
 
@@ -36,7 +39,7 @@ export function verdictInChat(
 ): RetryVerdict {
   if (!regenerates && state.lastFactAt < Date.now() - RETRY_WINDOW_MS) return 'new';
   const wantsOther = !!state.error || (regenerates && isAnswered && !isParked(state.status));
-  if (hasWrites(state)) return wantsOther ? 'go on' : 'answer';
+  if (mustGoOn(state)) return wantsOther ? 'go on' : 'answer';
   if (hasJoined && !wantsOther) return 'answer';
   return regenerates || state.error ? 'start over' : 'new';
 }

@@ -1,12 +1,15 @@
 import type { AttemptStage, Stage } from '../../call/call-in-flight.js';
 import { skipped } from '../../call/outcome.js';
 import { outcomeFact } from '../../call/record.js';
+import { writesNote } from '../../prompt/summary.js';
 import type { ActiveRun } from '../../run/active-run.js';
 import type { RunFeature } from '../../run/feature.js';
 import { callOf, type CallRecord, hasExpired, isWaiting } from '../../types/call-record.js';
 import { EFFECTS } from '../../types/effects.js';
 import { CallFailure } from '../../types/errors.js';
+import { pick } from '../../util/json.js';
 import { waitingCalls } from '../waiting/waiting-calls.js';
+import { writesOf } from '../writes/ledger/unknown-writes.js';
 declare module '../../run/active-run.js' {
   interface ActiveRun {
     /** It is about to park or end, so its model could not be shown another message. */
@@ -40,7 +43,14 @@ function dropIfAsking(run: ActiveRun, call: CallRecord): void {
   if (!isWaiting(call) || run.root.threads?.has(call.id) || !hasUnseen(run)) return;
   const waits = call.child ? waitingCalls(call.child.calls).map(({ callId }) => callOf(run.calls, callId)) : [call];
   if (call.workflow || waits.some(({ workflow, waiting }) => workflow ?? waiting!.on === 'settle')) return;
-  run.record(outcomeFact(call, skipped(STEERED)));
+  const done = call.child && writesNote(writesOf(call.child));
+  const stopped = done && new CallFailure('interrupted', `Stopped, since the user has sent a new message. ${done}`);
+  run.record(
+    outcomeFact(
+      call,
+      stopped ? { status: 'failed', error: pick(stopped, ['code', 'message']), attempts: 1 } : skipped(STEERED),
+    ),
+  );
   run.turn?.wake?.(call.id);
 }
 
@@ -53,7 +63,10 @@ export const steering: RunFeature = {
   },
   afterCall: (run, { record }) => dropIfAsking(run, record),
   aroundAsk(run, question, next) {
-    if (!run.parent && hasUnseen(run)) run.record({ type: 'messages_shown' });
+    if (hasUnseen(run) && !run.parent) run.record({ type: 'messages_shown' });
+    // A child is never shown the message, so it could only send its skipped write again and again.
+    else if (hasUnseen(run) && run.settled.some(({ outcome }) => outcome!.error?.message === STEERED.message))
+      run.stop.interrupt('cancelled');
     // This request is for the summary, after which there is no other.
     run.takesNoMessages = run.state.turns >= run.settings.limits.maxTurns;
     return next(question);

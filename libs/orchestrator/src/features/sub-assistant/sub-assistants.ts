@@ -24,7 +24,7 @@ import { ORCHESTRATOR_OPTIONS } from '../../types/tokens.js';
 import { aName, anything, shape } from '../../util/check-options.js';
 import { logFailure } from '../../util/log.js';
 import { StopSignal } from '../../util/stop-signal.js';
-import { mayHaveTakenEffect } from '../writes/ledger/unknown-writes.js';
+import { writesOf } from '../writes/ledger/unknown-writes.js';
 import type { ChildRunner } from './tree.js';
 /** An assistant that another can call as a tool, with a `task`. */
 export interface SubAssistant extends Pick<ToolOptions, 'description' | 'group' | 'examples' | 'available'> {
@@ -123,13 +123,11 @@ async function runChild(call: CallInFlight, open: ChildRunner['open']): Promise<
   }
   if (!record.child || isOpen(record.child)) await advanceChild(await open(parent, record), call);
 
-  const { status, text, output, error, limit, calls } = record.child!;
+  const { status, text, output, error, limit } = record.child!;
   if (isParked(status)) return { on: 'child' };
   // It was suspended, and the next process goes on with it.
   if (status === 'running') return skipped(parent.stop.reason ?? reasonFor('cancelled'));
-  const writes = allCallsOf({ calls })
-    .filter(mayHaveTakenEffect)
-    .map(({ tool, outcome }) => ({ tool, status: outcome!.status }));
+  const writes = writesOf(record.child!);
   if (status === 'completed') {
     const doubts = writesNote(writes.filter((write) => write.status === 'unknown'));
     call.attempts = 1;

@@ -27,8 +27,8 @@ export class RunFollower {
     private readonly live: LiveEvents,
   ) {}
 
-  /** The events with a `seq` over `after`. It completes once the run has ended or is parked. */
-  follow(run: Owner & { id: string }, after: number): Observable<RunEvent> {
+  /** The events with a `seq` over `after`. It completes once the run has ended or is parked. With `awaitsMail`, a run that a settlement is about to wake is not. */
+  follow(run: Owner & { id: string }, after: number, awaitsMail = false): Observable<RunEvent> {
     const { id } = run;
     return new Observable<RunEvent>((subscriber) => {
       const shared = this.borrowLog(run);
@@ -52,7 +52,9 @@ export class RunFollower {
           apply(state, fact);
           if (state.factCount > after) subscriber.next(eventFor(fact, state));
         }
-        if (state.status !== 'running') return subscriber.complete();
+        const last = log.facts[state.factCount - 1];
+        const isWaking = awaitsMail && last?.type === 'paused' && (await this.hasMail(run, last.settlementsSeen));
+        if (state.status !== 'running' && !isWaking) return subscriber.complete();
         if (this.claims.closing.cause) throw this.claims.closing.asError();
         if (facts.length === 0 && !(await this.access.find(id, run)))
           throw new RefusalError('not_found', 'The run was deleted.');
@@ -84,6 +86,10 @@ export class RunFollower {
     } finally {
       giveBack();
     }
+  }
+
+  private async hasMail(run: Owner & { id: string }, seen = 0): Promise<boolean> {
+    return (await (await this.access.storeFor(run)).settlements(run.id, seen)).length > 0;
   }
 
   private borrowLog(run: Owner & { id: string }): { log: Promise<FactLog>; giveBack: () => void } {

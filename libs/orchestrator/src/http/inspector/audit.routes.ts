@@ -10,6 +10,7 @@ import { outlineOf } from '../../store/outline.js';
 import { ConfigurationError, InputError, RefusalError } from '../../types/errors.js';
 import { isInReach, isOwnedBy, type Staff } from '../../types/owner.js';
 import type { RunStatus } from '../../types/run.js';
+import { withoutUndefined } from '../../util/json.js';
 import { cut, quote } from '../../util/text.js';
 import { runFormat } from '../formats/run-events.js';
 import { Route, Routes } from '../route.decorator.js';
@@ -80,7 +81,10 @@ export class AuditRoutes extends Routes {
 
   private async filterOf(context: RouteContext): Promise<Pick<FindOptions, 'tenant' | 'since'>> {
     const { tenant = null, crossesTenants } = await this.admit(context);
-    return { tenant: crossesTenants ? context.query('tenant') : tenant, since: Number(context.query('since') ?? 0) };
+    return withoutUndefined({
+      tenant: crossesTenants ? context.query('tenant') : tenant,
+      since: Number(context.query('since') ?? 0),
+    });
   }
 
   private async admit({ request, asker }: RouteContext, isOwn = false): Promise<Staff> {

@@ -234,7 +234,7 @@ export function apply(state: RunState, fact: Stamped<Fact>): void {
     case 'ended':
       state.ending = pick(fact, ['status', 'text', 'output', 'limit', 'error']);
       Object.assign(state, state.ending, { endings: state.endings + 1 }, pick(fact, ['privateValues']));
-      if (fact.limit && fact.text && state.messages.at(-1)?.role === 'tool') {
+      if (fact.limit && fact.text && (state.summary || state.messages.at(-1)?.role === 'tool')) {
         state.messages.push({ role: 'assistant', content: fact.text });
       }
       // A run that was stopped before its model saw them still leaves them to its conversation.

@@ -1,5 +1,5 @@
 import { CallFailure } from '../../types/errors.js';
-import { isObject, type JsonObject } from '../../util/json.js';
+import { isObject, type JsonObject, rawJSON } from '../../util/json.js';
 import { cut, messageOf } from '../../util/text.js';
 
 export const MAX_DEPTH = 64;
@@ -33,6 +33,13 @@ export function parseJson(text: string): unknown {
   if (isTooDeep(value)) throw new Error(`it is nested more than ${MAX_DEPTH} levels deep`);
   const losesDigits = MAY_LOSE_DIGITS.test(text) && text.match(NUMBERS)?.some((written) => !survives(written));
   return losesDigits ? JSON.parse(text, keepDigits) : value;
+}
+
+/** The reverse of `parseJson`. */
+export function writeJson(value: unknown): string {
+  return JSON.stringify(value, function (this: Record<string, unknown>, key, shown: unknown) {
+    return this[key] instanceof WrittenNumber ? rawJSON(this[key].digits) : shown;
+  });
 }
 
 export function isTooDeep(value: unknown, levelsLeft = MAX_DEPTH): boolean {

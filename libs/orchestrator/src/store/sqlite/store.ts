@@ -28,6 +28,7 @@ import {
 } from '../store.js';
 import { explainSqliteError, lockFile, openDatabase } from './file.js';
 import { LocalLeases } from './local-leases.js';
+import { SharedCommits } from './shared-commits.js';
 
 const LOCK_WAIT_MS = 2_000;
 const UPDATE_INDEX = `UPDATE runs SET ${SET_INDEX} WHERE id = $1 AND epoch = $2`;
@@ -39,11 +40,12 @@ export function sqliteStore(path: string): RunStore {
 }
 
 export class SqliteStore extends SqlStore implements RunStore {
-  /** It does one thing at a time anyway, so more would only stand in a quiet user's way. */
-  readonly concurrency = 4;
+  /** As many as this share a commit. More would only stand in a quiet user's way. */
+  readonly concurrency = 64;
   protected db?: DatabaseSync;
   private lock?: DatabaseSync;
   private leases = new LocalLeases();
+  private readonly commits = new SharedCommits((work) => this.transaction(work));
   private readonly statements = new Map<string, StatementSync>();
 
   constructor(private readonly path: string) {
@@ -62,6 +64,7 @@ export class SqliteStore extends SqlStore implements RunStore {
   }
 
   async close(): Promise<void> {
+    await this.commits.committing;
     this.statements.clear();
     this.leases = new LocalLeases();
     this.db?.close();
@@ -73,7 +76,7 @@ export class SqliteStore extends SqlStore implements RunStore {
     const insert = `INSERT INTO runs (user_id, tenant, idempotency_key, conversation_id, id, assistant, request, outline, title, holds_conversation)
       VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 1) RETURNING ${HEADER_COLUMNS}`;
     const [conflicts, values] = this.conflictQuery(run);
-    return this.transaction(() => {
+    return this.commits.add(() => {
       const [other] = (run.idempotencyKey ?? run.conversationId) ? this.rows(conflicts, ...values) : [];
       if (other) return { conflict: other.more, run: this.toHeader(other) };
 
@@ -107,7 +110,7 @@ export class SqliteStore extends SqlStore implements RunStore {
   }
 
   async append({ id, epoch, from, facts, index }: Commit): Promise<boolean> {
-    const isOurs = await this.transaction(() => {
+    const isOurs = await this.commits.add(() => {
       const position = this.positionAt({ id, epoch });
       if (position === undefined) return false;
       const attachments = new Attachments();
@@ -146,7 +149,7 @@ export class SqliteStore extends SqlStore implements RunStore {
   }
 
   addSettlement(id: string, settlement: Settlement): Promise<boolean> {
-    return this.transaction(() => {
+    return this.commits.add(() => {
       const sql = `UPDATE runs SET ${ADD_SETTLEMENT} WHERE id = $1 RETURNING position, settlement_count AS seq`;
       const [run] = this.rows<{ position: number; seq: number }>(sql, id);
       if (run)

@@ -28,7 +28,7 @@ export interface RoutingOptions {
   ranker?: ToolRanker;
 }
 
-/** Providers take 128, and two of those are `run_plan` and `search_tools`. */
+/** Providers take 128, and two of those are `run_plan` and `search_tools`. A shortlist leaves room for a third. */
 export const MOST_TOOLS = 126;
 
 export function routingRule(connection: Record<string, Rule>): Rule {

@@ -19,6 +19,13 @@ export interface Query {
   waitsForVectors?: boolean;
 }
 
+export interface Ranking {
+  /** Best first. */
+  tools: Tool[];
+  /** The embedder or the ranker could not be used, so asking later may give a better one. */
+  isMakeshift: boolean;
+}
+
 const MOST_QUERY_CHARS = 2_000;
 const EMBEDDER_WAIT_MS = 2_000;
 const EMBEDDER_REST_MS = 30_000;
@@ -57,8 +64,8 @@ export class ToolIndex {
     void this.withEmbedder(() => this.fill());
   }
 
-  /** Best first. Without an embedder, a tool that nothing links to the request is left out. */
-  async rank({ text: full, limit, allows, waitsForVectors }: Query): Promise<Tool[]> {
+  /** Without an embedder, a tool that nothing links to the request is left out. */
+  async rank({ text: full, limit, allows, waitsForVectors }: Query): Promise<Ranking> {
     // The request in a long text is at its start or its end.
     const text =
       full.length > MOST_QUERY_CHARS
@@ -77,9 +84,8 @@ export class ToolIndex {
     const { tools: scores, examples: ofExamples } = fuse(words, meaning, text);
     examples.lift(scores, ofExamples, meaning ? 'byMeaning' : 'byWords');
     if (!meaning) this.lexical.addSiblings(scores, this.best(scores, LEADERS, allows));
-    return this.withProducers(this.best(scores, limit, allows), scores, allows)
-      .slice(0, limit)
-      .map((slot) => this.tools[slot]!);
+    const slots = this.withProducers(this.best(scores, limit, allows), scores, allows).slice(0, limit);
+    return { tools: slots.map((slot) => this.tools[slot]!), isMakeshift: !!this.semantic && !meaning };
   }
 
   private async meaningOf(

@@ -2,13 +2,15 @@ import { Inject, Injectable, type OnApplicationBootstrap, type OnModuleDestroy }
 import { CallFailure } from '../../types/errors.js';
 import { ORCHESTRATOR_OPTIONS } from '../../types/tokens.js';
 import { logFailure } from '../../util/log.js';
+import { digestOf } from '../../util/portable-names.js';
 import { StopSignal, within } from '../../util/stop-signal.js';
 import { ToolRegistry } from '../registry.js';
 import type { Tool } from '../tool.js';
 import type { Embedder, RoutingOptions, ToolRanker } from './options.js';
-import { type Query, ToolIndex } from './tool-index.js';
+import { type Query, type Ranking, ToolIndex } from './tool-index.js';
 
 const RANKER_WAIT_MS = 10_000;
+const MOST_REMEMBERED = 20_000;
 
 export const EMBEDDER = Symbol('EMBEDDER');
 
@@ -19,6 +21,7 @@ export class ToolSearch implements OnApplicationBootstrap, OnModuleDestroy {
   private readonly ranker?: ToolRanker;
   private readonly index: ToolIndex;
   private readonly closed = new StopSignal();
+  private rankings?: { of: readonly Tool[]; byDigest: Map<string, string[]> };
 
   constructor(
     @Inject(ORCHESTRATOR_OPTIONS) { routing = {} }: { routing?: RoutingOptions },
@@ -39,7 +42,21 @@ export class ToolSearch implements OnApplicationBootstrap, OnModuleDestroy {
     this.closed.stop(new CallFailure('cancelled', 'The application is shutting down.'));
   }
 
-  async rank(query: Query): Promise<Tool[]> {
+  /** Each request ranks its whole conversation again, so the names are kept. `permission` stands for `query.allows`. */
+  async remembered(query: Query, permission: string): Promise<string[]> {
+    if (!query.text.trim()) return [];
+    const all = this.registry.all();
+    if (this.rankings?.of !== all) this.rankings = { of: all, byDigest: new Map() };
+    const [{ byDigest }, key] = [this.rankings, digestOf(permission + query.text, 32)];
+    if (byDigest.has(key)) return byDigest.get(key)!;
+    const { tools, isMakeshift } = await this.rank(query);
+    const names = tools.map(({ spec }) => spec.name);
+    if (!isMakeshift) byDigest.set(key, names);
+    if (byDigest.size > MOST_REMEMBERED) byDigest.delete(byDigest.keys().next().value!);
+    return names;
+  }
+
+  async rank(query: Query): Promise<Ranking> {
     try {
       if (this.ranker) {
         const tools = new Map(
@@ -50,13 +67,14 @@ export class ToolSearch implements OnApplicationBootstrap, OnModuleDestroy {
         );
         const specs = Array.from(tools.values(), ({ spec }) => spec);
         const names = await within(this.ranker.rank(query.text, specs), this.closed, RANKER_WAIT_MS, 'It');
-        return names.flatMap((name) => tools.get(name) ?? []).slice(0, query.limit);
+        return { tools: names.flatMap((name) => tools.get(name) ?? []).slice(0, query.limit), isMakeshift: false };
       }
     } catch (error) {
-      if (this.closed.reason) return [];
+      if (this.closed.reason) return { tools: [], isMakeshift: true };
       logFailure('routing.ranker failed, so the built-in ranking is used', error);
     }
     this.index.follow(this.registry.all());
-    return this.index.rank(query);
+    const ranking = await this.index.rank(query);
+    return this.ranker ? { ...ranking, isMakeshift: true } : ranking;
   }
 }

@@ -37,14 +37,17 @@ export function termsOf(text: string): string[] {
   return terms;
 }
 
-/** The parts of a request that may each ask for something. A long request gets longer parts, not more. */
-export function clausesOf(request: string): string[] {
-  const clauses = request.split(CLAUSE_END).filter((clause) => clause.trim());
-  const size = Math.ceil(clauses.length / MOST_CLAUSES);
-  return Array.from({ length: Math.ceil(clauses.length / (size || 1)) }, (_, n) =>
-    clauses.slice(n * size, (n + 1) * size).join(', '),
+/** A long text gets longer parts, not more. */
+export function inParts(text: string, end: RegExp, most: number): string[] {
+  const pieces = text.split(end).filter((piece) => piece.trim());
+  const size = Math.ceil(pieces.length / most);
+  return Array.from({ length: Math.ceil(pieces.length / (size || 1)) }, (_, n) =>
+    pieces.slice(n * size, (n + 1) * size).join(', '),
   );
 }
+
+/** The parts of a request that may each ask for something. */
+export const clausesOf = (request: string): string[] => inParts(request, CLAUSE_END, MOST_CLAUSES);
 
 /** A pair of characters repeats what the words say, so it counts less. */
 export const weightOf = (term: string): number => (term.startsWith('~') ? 0.5 : 1);

@@ -9,6 +9,7 @@ import {
   stepsOfWorkflow,
 } from '../../../types/call-record.js';
 import { EFFECTS } from '../../../types/effects.js';
+import type { Call } from '../../../types/run.js';
 import { runIdOfToken } from '../../../types/settle-token.js';
 import { withoutUndefined } from '../../../util/json.js';
 import { hasFailed, leftBy } from '../../workflow/outcome.js';
@@ -54,6 +55,11 @@ export function mayHaveTakenEffect(call: CallRecord): boolean {
   return (status === 'ok' || status === 'unknown') && !isUndone(call);
 }
 
+export const writesOf = (run: Pick<RunWrites, 'calls'>): Pick<Call, 'tool' | 'status'>[] =>
+  allCallsOf(run)
+    .filter(mayHaveTakenEffect)
+    .map(({ tool, outcome }) => ({ tool, status: outcome!.status }));
+
 /** An `unknown` write, or a workflow that has ended unfinished, with writes left behind. */
 export const isInDoubt = (call: CallRecord): boolean =>
   call.hasSteps ? !!call.outcome && leftBy(stepsOfWorkflow(call)).length > 0 : call.outcome?.status === 'unknown';
@@ -66,7 +72,12 @@ export function unknownWritesAfter(
 ): UnknownWrite[] {
   const writes = new WriteIndex(earlier);
   const wasEarlier = new Set(earlier);
-  for (const call of allCallsOf(run)) {
+  const calls = allCallsOf(run);
+  // A new child is told nothing of what an unfinished one has done.
+  const unfinished = new Set(
+    calls.flatMap(({ child }) => (child?.ending && child.status !== 'completed' ? allCallsOf(child) : [])),
+  );
+  for (const call of calls) {
     const key = call.hasSteps ? `workflow ${call.validatedFingerprint}` : call.key;
     // A workflow's new try that left nothing in effect has changed nothing about the first.
     if (key === undefined || !isJudgedWrite(call) || !(mayHaveTakenEffect(call) || isInDoubt(call))) continue;
@@ -80,7 +91,8 @@ export function unknownWritesAfter(
     if (isInDoubt(call)) {
       const more = call.hasSteps ? ofWorkflow(call, run, settled) : { doubt: doubtOf(call, run) };
       writes.add(withoutUndefined({ ...fingerprintsOf(call), key, ...more, isOfFailedRun: runFailed || undefined }));
-    } else if (runFailed && !call.undoes && writes.sameAs(call).length === 0) writes.add(fingerprintsOf(call));
+    } else if ((runFailed || unfinished.has(call)) && !call.undoes && writes.sameAs(call).length === 0)
+      writes.add(fingerprintsOf(call));
   }
   return writes.all();
 }
