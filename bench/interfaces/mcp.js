@@ -2,17 +2,18 @@
 import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createMcpHandler, McpServer } from '@modelcontextprotocol/server';
+import { All, Controller, Req, Res } from '@nestjs/common';
 import { McpClientModule, mcpServer } from '../../dist/esm/mcp/index.js';
 import { definitionsOf } from '../contenders/ours.js';
 import { create as runTools } from '../contenders/run-tools.js';
 import { serveOnLoopback } from '../support/loopback.js';
 import { SCRIPTS } from '../support/scripts.js';
-import { listen, orchestratorFor } from './app.js';
+import { decorate, listen, orchestratorFor } from './app.js';
 
 const info = { name: 'bench', version: '1.0.0' };
 
 /** The SDK's own server without sessions, which it builds for each request. */
-function sdkServer(tools) {
+function sdkHandler(tools) {
   const handler = createMcpHandler(() => {
     const server = new McpServer(info);
     for (const { name, description, schema, handler: run } of tools) {
@@ -26,8 +27,10 @@ function sdkServer(tools) {
     }
     return server;
   });
-  return serveOnLoopback(toNodeHandler(handler));
+  return toNodeHandler(handler);
 }
+
+const sdkServer = (tools) => serveOnLoopback(sdkHandler(tools));
 
 async function callerOf(url) {
   const client = new Client(info, { versionNegotiation: { mode: 'auto' } });
@@ -56,4 +59,16 @@ export async function server(job) {
   return replay(`${(await listen({ imports }, { tools: definitionsOf(job.tools) })).url}/orchestrator/mcp`, job);
 }
 
-export const serverPeer = async (job) => replay(await sdkServer(job.tools), job);
+/** In a controller, as a Nest application would have it. */
+export async function serverPeer(job) {
+  const handle = sdkHandler(job.tools);
+  class McpController {
+    serve(request, response) {
+      return handle(request, response, request.body);
+    }
+  }
+  for (const [index, parameter] of [Req(), Res()].entries()) parameter(McpController.prototype, 'serve', index);
+  decorate(McpController, 'serve', [], All());
+  Controller('mcp')(McpController);
+  return replay(`${(await listen({ controllers: [McpController] })).url}/mcp`, job);
+}

@@ -3,6 +3,7 @@ import { refused } from '../../call/outcome.js';
 import { isBuiltIn } from '../../tools/search/built-ins.js';
 import { CallFailure } from '../../types/errors.js';
 import type { Outcome } from '../../types/run.js';
+import { canonicalJson } from '../../util/canonical-json.js';
 import { isSameJson, type JsonObject, pick } from '../../util/json.js';
 import { type RecordedCall, withoutFreeText } from './to-case.js';
 declare module '../../run/active-run.js' {
@@ -14,24 +15,34 @@ declare module '../../run/active-run.js' {
 
 const NOT_RECORDED = new CallFailure('not_recorded', 'This call has no recorded result.');
 
+const keyOf = (tool: string, args?: JsonObject): string => canonicalJson([tool, args ?? null]);
+
 /** A case's recorded calls, as one trial uses them up. */
 export class Recording {
   private readonly used = new Set<RecordedCall>();
 
+  private readonly byTool: Map<string, RecordedCall[]>;
+  private readonly byArgs: Map<string, RecordedCall[]>;
+
   constructor(
-    private readonly recorded: readonly RecordedCall[],
+    recorded: readonly RecordedCall[],
     private readonly readsLive: boolean,
-  ) {}
+  ) {
+    this.byTool = Map.groupBy(recorded, ({ tool }) => tool);
+    this.byArgs = Map.groupBy(recorded, ({ tool, args }) => keyOf(tool, args));
+  }
 
   /** `undefined` for a call that goes on through its stages. */
   outcomeFor({ tool, resolved, isWrite }: CallInFlight): Outcome | undefined {
     if (tool.workflow || isBuiltIn(tool.spec.name)) return undefined;
-    const own = this.recorded.filter((one) => one.tool === tool.spec.name);
-    const fitting = (form: (args: JsonObject) => JsonObject): RecordedCall[] =>
-      own.filter(({ args }) => !args || isSameJson(form(args), form(resolved.args)));
-    const exact = fitting((args) => args);
+    const { name } = tool.spec;
     // A write in other words is the same write, and later calls may need the id that it gave.
-    const all = exact.length === 0 && isWrite ? fitting((args) => withoutFreeText(args, tool.content)) : exact;
+    const inOtherWords = ({ args }: RecordedCall): boolean =>
+      !!args && isSameJson(withoutFreeText(args, tool.content), withoutFreeText(resolved.args, tool.content));
+    const all =
+      this.byArgs.get(keyOf(name, resolved.args)) ??
+      this.byArgs.get(keyOf(name)) ??
+      ((isWrite && this.byTool.get(name)?.filter(inOtherWords)) || []);
     const found = all.find((one) => !this.used.has(one)) ?? all.at(-1);
     if (found) return (this.used.add(found), outcomeOfRecorded(found));
     if (isWrite && !tool.claimsToRead) return { status: 'ok', result: { ok: true }, attempts: 1 };

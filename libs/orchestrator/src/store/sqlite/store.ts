@@ -76,7 +76,7 @@ export class SqliteStore extends SqlStore implements RunStore {
     const insert = `INSERT INTO runs (user_id, tenant, idempotency_key, conversation_id, id, assistant, request, outline, title, holds_conversation)
       VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 1) RETURNING ${HEADER_COLUMNS}`;
     const [conflicts, values] = this.conflictQuery(run);
-    return this.commits.add(() => {
+    return this.commit(() => {
       const [other] = (run.idempotencyKey ?? run.conversationId) ? this.rows(conflicts, ...values) : [];
       if (other) return { conflict: other.more, run: this.toHeader(other) };
 
@@ -110,7 +110,7 @@ export class SqliteStore extends SqlStore implements RunStore {
   }
 
   async append({ id, epoch, from, facts, index }: Commit): Promise<boolean> {
-    const isOurs = await this.commits.add(() => {
+    const isOurs = await this.commit(() => {
       const position = this.positionAt({ id, epoch });
       if (position === undefined) return false;
       const attachments = new Attachments();
@@ -149,7 +149,7 @@ export class SqliteStore extends SqlStore implements RunStore {
   }
 
   addSettlement(id: string, settlement: Settlement): Promise<boolean> {
-    return this.commits.add(() => {
+    return this.commit(() => {
       const sql = `UPDATE runs SET ${ADD_SETTLEMENT} WHERE id = $1 RETURNING position, settlement_count AS seq`;
       const [run] = this.rows<{ position: number; seq: number }>(sql, id);
       if (run)
@@ -211,6 +211,11 @@ export class SqliteStore extends SqlStore implements RunStore {
     if (!this.db) throw new Error('it is closed');
     if (!this.statements.has(sql)) this.statements.set(sql, this.db.prepare(sql));
     return this.statements.get(sql)!;
+  }
+
+  /** In memory there is no disk to wait for, and a test's fake timers must not hold the work up. */
+  private commit<T>(work: () => T): Promise<T> {
+    return this.path === ':memory:' ? this.transaction(work) : this.commits.add(work);
   }
 
   private transaction<T>(work: () => T): Promise<T> {
