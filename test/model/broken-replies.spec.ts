@@ -82,11 +82,15 @@ describe('cost', () => {
     expect((await rejectionOf(orchestrator.run('Hi', { signal: stop.signal }))).run.usage.cost).toBeCloseTo(0.3);
   });
 
-  it('counts a reply that is stopped', async () => {
-    const { orchestrator } = await boot({ model: { ...(await modelServer([begins])).model, price } });
+  it('counts a reply that is stopped, and tells every hook of it', async () => {
+    const heard: number[] = [];
+    const meter = { afterModel: async ({ usage }) => void heard.push(await Promise.resolve(usage.cost)) };
+    const model = { ...(await modelServer([begins])).model, price };
+    const { orchestrator } = await boot({ model, hooks: [meter, { ...meter }] });
     const stop = new AbortController();
     orchestrator.events$.subscribe(({ type }) => type === 'text_delta' && stop.abort());
     expect((await rejectionOf(orchestrator.run('Hi', { signal: stop.signal }))).run.usage.cost).toBeCloseTo(0.3);
+    expect(heard).toEqual([expect.closeTo(0.3), expect.closeTo(0.3)]);
   });
 
   it.each([

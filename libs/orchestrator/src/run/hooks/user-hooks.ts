@@ -9,7 +9,7 @@ import type { ToolCall } from '../../types/tool-context.js';
 import { overlay } from '../../util/check-options.js';
 import { deepCopy, isObject } from '../../util/json.js';
 import { logFailure } from '../../util/log.js';
-import { within } from '../../util/stop-signal.js';
+import { within, withinGrace } from '../../util/stop-signal.js';
 import { quote } from '../../util/text.js';
 import { toMessages } from '../settings/input.js';
 import type { AskModel, Hook, HookedRun } from './wrapper.js';
@@ -77,9 +77,13 @@ async function aroundModel(
     assistant: started!.options.assistant,
     turn: turns + 1,
   });
-  const guarded = async <T>(name: string, work: () => Promise<T>): Promise<T> => {
+  const guarded = async <T>(
+    name: string,
+    work: () => Promise<T>,
+    limited: typeof withinGrace<T> = within,
+  ): Promise<T> => {
     try {
-      return await within(work(), run.stop, maxWaitMs, `The hook ${name}`);
+      return await limited(work(), run.stop, maxWaitMs, `The hook ${name}`);
     } catch (error) {
       if (error === run.stop.reason) throw error;
       if (error instanceof CallFailure || publicMessageOf(error) === undefined)
@@ -102,14 +106,15 @@ async function aroundModel(
         const returned = await hooks.afterModel!(copy, info);
         return mayChange ? changedReply(reply, returned) : reply;
       };
-      reply = await guarded('afterModel', ask);
+      reply = await guarded('afterModel', ask, mayChange ? within : withinGrace);
     }
     return reply;
   };
+  run.budget.wasted = undefined;
   const reply = await next(request).catch(async (error: unknown) => {
-    // A budget must hear of replies that were paid for and could not be used.
-    if (error instanceof ModelError && error.usage)
-      await after({ type: 'reply', text: '', calls: [], usage: error.usage }, false);
+    // A budget must hear of all that was paid for, or a user could stop each answer just before its end.
+    const usage = (error instanceof ModelError && error.usage) || run.budget.wasted;
+    if (usage) await after({ type: 'reply', text: '', calls: [], usage }, false).catch(() => undefined);
     throw error;
   });
   return after(reply, true);

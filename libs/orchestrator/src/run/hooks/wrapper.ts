@@ -1,6 +1,6 @@
 import type { CallInFlight, Result } from '../../call/call-in-flight.js';
 import type { ChatModel, ModelRequest, Reply } from '../../model/model.js';
-import type { Run } from '../../types/run.js';
+import type { Run, Usage } from '../../types/run.js';
 import type { Caller } from '../../types/tool-context.js';
 import type { StopSignal } from '../../util/stop-signal.js';
 import type { RunState } from '../state/state.js';
@@ -22,6 +22,7 @@ export interface HookedRun {
   readonly state: RunState;
   readonly stop: StopSignal;
   readonly caller: Caller;
+  readonly budget: { wasted?: Usage };
   model(): ChatModel;
 }
 

@@ -14,6 +14,8 @@ export class LimitSpent extends Error {
 export class RunBudget implements Budget {
   /** What has been paid for since the run's last fact about usage. */
   unrecorded?: Usage;
+  /** What the tries that gave no reply have cost, since a hook last cleared this. */
+  wasted?: Usage;
   /** That of the run which has started this one. */
   outer?: RunBudget;
 
@@ -44,5 +46,6 @@ export class RunBudget implements Budget {
 
   noteWasted(usage: Usage): void {
     this.unrecorded = addUsage(this.unrecorded, usage);
+    this.wasted = addUsage(this.wasted, usage);
   }
 }
