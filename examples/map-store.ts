@@ -169,7 +169,8 @@ export class MapStore implements RunStore {
     return rows.slice(0, limit).map((row) => ({ ...headerOf(row), memory: copy(row.memory) }));
   }
   async conversations(owner: Owner, before: number, limit: number): Gives<'conversations'> {
-    const isNewest = (row: Row): boolean => !!row.conversationId && this.runsOf(owner, row.conversationId).at(-1) === row;
+    const isNewest = (row: Row): boolean =>
+      !!row.conversationId && this.runsOf(owner, row.conversationId).at(-1) === row;
     const rows = this.where((row) => isNewest(row) && row.position < before).reverse();
     return rows
       .slice(0, limit)

@@ -100,7 +100,7 @@ export async function bill(_mock, { data }) {
   const system = readFileSync(resolve(process.env.INIT_CWD ?? '', data, 'recorded', `${name}.system.txt`), 'utf8');
   const others = readDataFolder(join(data, 'routing'))
     .get('callnavi.tools')
-    .map(({ returns: _, ...one }) => one);
+    .map(({ returns: _returns, ...one }) => one);
   console.log('| Conversations | Tools | History | Repeated | Bill ÷ AI SDK | Called tool shown |');
   // The rules were chosen on the first set.
   for (const from of [0, CONVERSATIONS])

@@ -1,7 +1,7 @@
 // Installs the packed library into applications outside the checkout, and runs their tests.
 // An argument replaces the tarball with another source, such as a git URL.
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { startPostgres } from '../cluster/support/postgres-server.js';
@@ -25,10 +25,6 @@ function pack() {
   return join(folder, readdirSync(folder)[0]);
 }
 
-const manual = readFileSync('docs/existing-app.md', 'utf8')
-  .match(/(?<=^```ts\n)[^]*?(?=^```)/gm)
-  .join('\n');
-
 const postgres = await startPostgres();
 try {
   process.env.DATABASE_URL = await postgres.newDatabase();
@@ -38,7 +34,7 @@ try {
     const app = join(folder, name);
     cpSync(join(import.meta.dirname, name), app, { recursive: true });
     cpSync(join(import.meta.dirname, sources), join(app, 'src'), { recursive: true });
-    if (sources === 'existing-src') writeFileSync(join(app, 'src', 'manual.ts'), manual);
+    if (sources === 'existing-src') cpSync('examples/existing-app.ts', join(app, 'src', 'manual.ts'));
     npm(app, 'install', '--no-audit', '--no-fund', '--loglevel=error', source);
     npm(app, 'test');
   }

@@ -3,7 +3,7 @@ import type { CanActivate, INestApplication } from '@nestjs/common';
 import type { ChatModel, ModelOptions, OrchestratorService, RunStore, ToolRegistry } from 'nestjs-tool-orchestrator';
 
 export * from 'nestjs-tool-orchestrator';
-export { type RunHooks, type ToolContext } from 'nestjs-tool-orchestrator';
+export { type RunHooks, type ToolContext, type Workflow } from 'nestjs-tool-orchestrator';
 export {
   type CanActivate,
   BadRequestException,
@@ -20,6 +20,7 @@ export {
   UseGuards,
 } from '@nestjs/common';
 export { ConfigService } from '@nestjs/config';
+export { Args, Mutation, Query, Resolver } from '@nestjs/graphql';
 export { Test } from '@nestjs/testing';
 export { IsPositive, IsString } from 'class-validator';
 export { z } from 'zod';
@@ -35,6 +36,7 @@ export declare const app: INestApplication;
 export declare const socket: WebSocket;
 export declare const db: any;
 export declare const payments: any;
+export declare const jwt: any;
 export declare const JwtGuard: new () => CanActivate;
 export declare const GqlAuthGuard: new () => CanActivate;
 export declare const Article: new () => object;

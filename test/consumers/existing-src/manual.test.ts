@@ -1,4 +1,4 @@
-// `manual.ts` is made of the snippets of docs/existing-app.md.
+// `manual.ts` is a copy of examples/existing-app.ts.
 import assert from 'node:assert/strict';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';

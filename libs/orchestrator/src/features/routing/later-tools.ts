@@ -29,7 +29,10 @@ async function laterTools(shortlist: Shortlist, messages: readonly Message[]): P
     if (fresh.length === 0) continue;
     // Dropping all the older ones at once costs the cache one miss, where dropping a few would cost one each time.
     const isFull = described.size + fresh.length > shortlist.mostDescribed;
-    if (isFull) (later.clear(), (described = new Set()));
+    if (isFull) {
+      later.clear();
+      described = new Set();
+    }
     later.set(from + index, isFull ? needed : fresh);
     for (const tool of needed) described.add(tool);
   }
