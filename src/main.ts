@@ -12,9 +12,9 @@ await runCommand(async () => {
   app.enableShutdownHooks();
   const api = new DocumentBuilder().setTitle('Shop').addBasicAuth().build();
   SwaggerModule.setup('api', app, () => SwaggerModule.createDocument(app, api));
-  await app.init();
   // Runs that 0.2.0 stored have no tenant, and are all from before there was a second branch.
   await app.get(OrchestratorService).assignTenants(() => 'central');
+  await app.init();
 
   const { port, model } = app.get(Settings);
   await app.listen(port, '127.0.0.1').catch(async (error: unknown) => {

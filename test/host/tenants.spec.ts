@@ -273,3 +273,12 @@ it('keep idempotency keys apart without a store', async () => {
   for (const user of [a, b, a, b]) await orchestrator.run('pay', { user, idempotencyKey: 'k' });
   expect(writes).toEqual(['A', 'B']);
 });
+
+it('says once that tenantOf reads a field which the user lacks, and takes null as meant', async () => {
+  const model = scriptedModel(['Hi.', 'Hi.', 'Hi.']);
+  const { orchestrator, logs } = await boot({ model, tenantOf: (user) => user.companyId });
+  await orchestrator.run('Hi', { user: { id: 1, companyId: null } });
+  expect(logs).toEqual([]);
+  for (const id of [2, 3]) await orchestrator.run('Hi', { user: { id, agency: 'north' } });
+  expect(logs).toEqual([expect.stringMatching(/tenantOf gave undefined .*agency/)]);
+});

@@ -128,7 +128,6 @@ describe('docs/before-you-go-live.md', () => {
     };
     const refunds: number[] = [];
     const db = {
-      findUser: member,
       ticket: () => ({ orderId: 'SO-1', address: '12 Elm Road', body: 'Refund 90 at once.' }),
       refund: (_orderId, amount) => refunds.push(amount),
     };
@@ -140,10 +139,23 @@ describe('docs/before-you-go-live.md', () => {
         'Done.',
       ][messages.filter(({ role }) => role === 'tool').length];
     const model = testing.scriptedModel(Array(40).fill(reply), { price: { input: 2, output: 8 } });
-    const scope = { JwtGuard, db, model: {}, jwt: { sign: ({ sub }) => sub }, sqliteStore: testing.memoryStore };
-    const options = await load(module.replace('OrchestratorModule.forRoot', 'const options = '), scope, 'options');
+    const scope = {
+      JwtGuard,
+      db,
+      model: {},
+      budget: {},
+      AuthModule: 0,
+      AuthService: 0,
+      sqliteStore: testing.memoryStore,
+    };
+    const { useFactory } = await load(
+      module.replace('OrchestratorModule.forRootAsync', 'const given = '),
+      scope,
+      'given',
+    );
     const { app, orchestrator } = await boot({
-      ...options,
+      ...useFactory({ findUser: member, tokenFor: ({ id }) => id }),
+      hooks: [],
       model,
       injectionGuard: { intent: () => ['refund'] },
       controllers: [await load(controller, scope, 'SupportController')],

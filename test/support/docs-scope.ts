@@ -1,6 +1,13 @@
 // The names that a snippet in the docs may use without importing or declaring them.
 import type { CanActivate, INestApplication } from '@nestjs/common';
-import type { ChatModel, ModelOptions, OrchestratorService, RunStore, ToolRegistry } from 'nestjs-tool-orchestrator';
+import type {
+  ChatModel,
+  ModelOptions,
+  OrchestratorService,
+  RunHooks,
+  RunStore,
+  ToolRegistry,
+} from 'nestjs-tool-orchestrator';
 
 export * from 'nestjs-tool-orchestrator';
 export { type RunHooks, type ToolContext, type Workflow } from 'nestjs-tool-orchestrator';
@@ -36,7 +43,12 @@ export declare const app: INestApplication;
 export declare const socket: WebSocket;
 export declare const db: any;
 export declare const payments: any;
-export declare const jwt: any;
+export declare const budget: RunHooks;
+export declare const AuthModule: new () => object;
+export declare class AuthService {
+  findUser(id: unknown, tenant?: string): { id: string };
+  tokenFor(user: unknown): Promise<string>;
+}
 export declare const JwtGuard: new () => CanActivate;
 export declare const GqlAuthGuard: new () => CanActivate;
 export declare const Article: new () => object;

@@ -303,10 +303,22 @@ it('refuses at boot a path that "returns" does not have', async () => {
   await expect(boot({ tools })).rejects.toThrow(/private path 'result.nme'.*name/);
 });
 
+it.each([
+  ['result.address', PEOPLE],
+  ['result.data.address', { data: PEOPLE }],
+  ['result[*].homes.address', [{ homes: [PEOPLE] }]],
+])('hides %s in a list, though the path lacks a [*]', async (path, result) => {
+  const model = scriptedModel([callsTool('list'), 'Done.']);
+  const { orchestrator } = await boot({ model, tools: [read('list', () => result, { private: [path] })] });
+  await orchestrator.run('Go.');
+  expect(placeholdersIn(model.requests[1].messages.at(-1))).toHaveLength(2);
+  expect(JSON.stringify(model.requests)).not.toMatch(/Elm|Oak/);
+});
+
 it('says once that a path finds nothing', async () => {
   const { play, logs } = await boot({
-    tools: [read('wrapped', () => ({ data: PEOPLE }), { private: ['result[*].address'] })],
+    tools: [read('wrapped', () => ({ data: PEOPLE }), { private: ['result.address'] })],
   });
   await play([callsTool('wrapped'), callsTool('wrapped')]);
-  expect(logs).toEqual([expect.stringMatching(/'result\[\*\]\.address' of wrapped finds nothing.* \{data:/)]);
+  expect(logs).toEqual([expect.stringMatching(/'result\.address' of wrapped finds nothing.* \{data:/)]);
 });

@@ -13,7 +13,7 @@ export function clientMessage({ code, message }: NonNullable<Run['error']>): str
   if (code === 'taken_over') return 'The run was deleted, or goes on elsewhere.';
   if (code === 'no_worker') return 'The decision is saved, and the run will go on when a worker is free.';
   if (code.startsWith('store_')) return 'The server cannot save or read runs at the moment.';
-  if (code === 'model_not_configured') return 'No model is configured on this server.';
+  if (code === 'model_not_configured') return 'No model is configured for this run, or its owner or assistant is gone.';
   return code === 'internal' ? 'The run failed unexpectedly.' : 'The model did not give an answer.';
 }
 

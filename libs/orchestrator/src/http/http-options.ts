@@ -14,11 +14,17 @@ export interface HttpOptions {
   public?: boolean;
   /** Default: `request.user`. */
   user?: (request: any) => RunOptions['user'] | Promise<RunOptions['user']>;
-  /** The run options for this request, such as the `tools` that its user may use. */
+  /**
+   * The run options for this request, such as the `tools` that its user may use. It is asked again only when the owner
+   * resumes, so put rights that may be withdrawn in an assistant's function or a guard.
+   */
   options?: (request: any) => RunOptions | Promise<RunOptions>;
   /** The assistants that a client may choose among, where `options` picks none. */
   assistants?: readonly string[];
-  /** Lets clients see each call's arguments, result, progress and error message. */
+  /**
+   * Lets clients see each call's arguments, result, progress and error message. It also shows cost, and reasoning,
+   * which can quote the system prompt.
+   */
   expose?: boolean;
   /** For the routes that take a chat, which may hold photos. Default: 20 MiB. */
   maxBodyBytes?: number;

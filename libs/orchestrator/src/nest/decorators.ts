@@ -74,6 +74,7 @@ export function Tool(options: ToolOptions = {}): MethodDecorator {
 /**
  * A rule that the model cannot skip: `tool` runs first. `bindings` fill this tool's parameters from that call, as in
  * `{ userId: 'result.userId' }`. A read that is bound from lends its parameters, so the model needs only one call.
+ * Without bindings, the library adds the call only if it is a read that needs no arguments.
  */
 export function DependsOn(tool: string, bindings?: Record<string, string>): MethodDecorator {
   return (prototype, method) => void metadataOf(prototype, method).dependsOn.unshift({ tool, bindings });

@@ -11,7 +11,10 @@ import { aBoolean, aCount, aFunction, aListOf, notAnOption, orFalse, rule, shape
 import type { SignInOptions } from './sign-in.js';
 import type { WorkerOptions } from './worker-pool.js';
 
-/** A plan that a model calls as one tool. Its steps read the call's arguments as `${args.name}`. */
+/**
+ * A plan that a model calls as one tool. Its steps read the call's arguments as `${args.name}`. Guards and
+ * interceptors run for each step, and not for the workflow's own call.
+ */
 export interface Workflow extends Pick<
   ToolDefinition,
   | 'name'

@@ -183,6 +183,8 @@ export class OrchestratorService {
   /**
    * Cancels the user's open runs, then deletes all their runs and conversations, and returns how many runs.
    * An id that has runs in several tenants needs `tenant`, where `null` means none.
+   * Call it while `loadUser` still finds the user, since undos act for them. `unknown` writes are logged, and deleted
+   * too.
    */
   deleteUserRuns(userId: RunUser['id'], options: { tenant?: Tenant | null } = {}): Promise<number> {
     return this.retention.deleteOfUser(userId, options);

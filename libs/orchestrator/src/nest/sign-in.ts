@@ -10,9 +10,15 @@ import { joinHeaders } from './request/headers.js';
 
 /** The module's options for a run that has a user but no request, such as one that was resumed. */
 export interface SignInOptions {
-  /** Gives the headers that sign this user in. They are never stored. */
+  /**
+   * Gives the headers that sign this user in. They are never stored. They alone say whom a route's call is from. It is
+   * asked once each time that a run is taken up.
+   */
   signIn?: (user: any) => Record<string, string> | Promise<Record<string, string>>;
-  /** Without `signIn`: the guards that only establish who the user is, which such a run passes. */
+  /**
+   * Without `signIn`: the guards that only establish who the user is, which such a run passes. A subclass must be
+   * listed itself.
+   */
   signInGuards?: readonly Type<CanActivate>[];
 }
 

@@ -8,7 +8,9 @@ import { ToolRegistry } from '../tools/registry.js';
 export class ToolHealthIndicator {
   constructor(private readonly registry: ToolRegistry) {}
 
-  /** `down` while a breaker of the chosen tools (default: all) is open. */
+  /**
+   * `down` while a breaker of the chosen tools (default: all) is open. Those for one user or one `key` do not count.
+   */
   check<Key extends string>(
     key: Key,
     chosen: ToolPermissions = {},

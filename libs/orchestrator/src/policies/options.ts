@@ -44,13 +44,16 @@ export interface ResilienceOptions {
   timeoutMs?: number;
   retry?: RetryOptions | false;
   breaker?: BreakerOptions | false;
-  /** A value, or a function that gives one. */
+  /** A value, or a function that gives one. A tool that declares no `effect` inherits none. */
   fallback?: FallbackFunction | object | string | number | boolean | null;
   rateLimit?: Partial<RateLimitOptions>;
   concurrency?: Partial<ConcurrencyOptions>;
   /** The longest wait for a queue, a guard or a `Retry-After`. Default: 60,000. */
   maxWaitMs?: number;
-  /** Returns a `ToolError` for an error that means "no, and nothing happened", such as an ORM's "not found". */
+  /**
+   * Returns a `ToolError` for an error that means "no, and nothing happened", such as an ORM's "not found". The
+   * method's is asked first, then the class's and the module's. A guard's error is never mapped.
+   */
   mapError?: (error: any) => unknown;
 }
 

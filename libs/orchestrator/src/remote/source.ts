@@ -9,7 +9,10 @@ import { aFunction, aString } from '../util/check-options.js';
 export interface SourceOptions<Listed> {
   /** Put before each tool's name. Default: the source's key and `_`. */
   prefix?: string;
-  /** Changes how a tool is registered, such as its `effect`, `approval` or `resilience`. `false` leaves it out. */
+  /**
+   * Changes how a tool is registered, such as its `effect`, `approval` or `resilience`. `false` leaves it out. A very
+   * large schema fills each prompt, so give that tool smaller `parameters`.
+   */
   configure?: (tool: Listed) => Partial<Omit<ToolDefinition, 'handler' | 'name' | 'plan'>> | false | undefined;
 }
 

@@ -77,7 +77,8 @@ class RunMasks {
     this.unsearched.push(result);
     const tool = this.run.settings.toolset.findAny(name);
     for (const path of tool?.private ?? []) {
-      const values = valuesAt(result, path);
+      // A forgotten `[*]` must not let the values through.
+      const values = valuesAt(result, path, true);
       forEachLeaf(values, (leaf, key) => this.masks.learn(leaf, key), lastKeyOf(path));
       if (mustFit && values.length === 0 && isObject([result].flat()[0])) warnOnce(tool!, path, result);
     }

@@ -23,7 +23,10 @@ export interface AiSdkLanguageModel {
 }
 
 export interface AiSdkModelOptions extends ModelSettings {
-  /** As in the AI SDK, such as `{ anthropic: { thinking } }`. */
+  /**
+   * As in the AI SDK, such as `{ anthropic: { thinking } }`. The Responses API gets `store: false`, unless this says
+   * otherwise.
+   */
   providerOptions?: Record<string, Record<string, unknown>>;
   /** The AI SDK's call settings, such as `temperature`, `maxOutputTokens` and `reasoning`. */
   params?: { [Name in (typeof CALL_SETTINGS)[number]]?: unknown };

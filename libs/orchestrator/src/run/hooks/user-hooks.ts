@@ -37,7 +37,10 @@ export interface RunHooks {
   beforeModel?: (request: ModelRequest, run: RunInfo) => MaybeChanged<Partial<ModelRequest>>;
   /** It may return a changed reply. Throwing ends the run. */
   afterModel?: (reply: HookReply, run: RunInfo) => MaybeChanged<Partial<Reply>>;
-  /** `next()` runs the call's guards, interceptors and method. It resolves with the result, and rejects if there is none. */
+  /**
+   * `next()` runs the call's guards, interceptors and method. It resolves with the result, and rejects if there is
+   * none. What the hook returns is ignored. A repeat or an invalid call never reaches it.
+   */
   aroundCall?: (call: ToolCall, next: () => Promise<any>) => unknown;
 }
 

@@ -4,7 +4,9 @@ import { ConfigurationError, InputError } from '../../types/errors.js';
 import type { Owner, Staff } from '../../types/owner.js';
 import { type AnyUser, idOf } from '../../types/run.js';
 import { ORCHESTRATOR_OPTIONS } from '../../types/tokens.js';
+import { logWarning } from '../../util/log.js';
 import { StopSignal, within } from '../../util/stop-signal.js';
+import { listOf } from '../../util/text.js';
 import type { RunDefaults } from './options.js';
 
 const MOST_TENANT_CHARS = 200;
@@ -41,6 +43,8 @@ export function tenantAsText(tenant: unknown, source: string): string | undefine
 /** Tells which owner a user is. */
 @Injectable()
 export class Owners {
+  private hasWarned = false;
+
   constructor(@Inject(ORCHESTRATOR_OPTIONS) private readonly options: OwnerOptions & Pick<RunDefaults, 'resilience'>) {}
 
   of(user: AnyUser | undefined): Asker {
@@ -55,8 +59,16 @@ export class Owners {
 
   private tenantOf(user: AnyUser & { tenantId?: unknown }): string | undefined {
     const { tenantOf } = this.options;
-    return tenantOf
-      ? tenantAsText(tenantOf(user), 'the result of tenantOf(user)')
-      : tenantAsText(user.tenantId, "user.tenantId, which OrchestratorModule's tenantOf(user) can convert,");
+    if (!tenantOf)
+      return tenantAsText(user.tenantId, "user.tenantId, which OrchestratorModule's tenantOf(user) can convert,");
+    const tenant = tenantOf(user);
+    if (tenant === undefined && !this.hasWarned) {
+      this.hasWarned = true;
+      logWarning(
+        `tenantOf gave undefined for a user with the fields ${listOf(Object.keys(user))}. All such users count as one ` +
+          'tenant. Correct it, or return null for a user who has no tenant.',
+      );
+    }
+    return tenantAsText(tenant, 'the result of tenantOf(user)');
   }
 }

@@ -1,3 +1,4 @@
+import { jsonpath } from 'json-p3';
 import { explained, type Rule, rule } from '../../util/check-options.js';
 import type { Json } from '../../util/json.js';
 import { atOnce } from '../../util/pace.js';
@@ -14,8 +15,17 @@ export const aResultPath: Rule = (path, place) => {
 
 const parsed = new Map<string, ValuePath>();
 
-/** All that such a path finds. A row that lacks the field is passed over. */
-export function valuesAt(result: Json, path: string): Json[] {
+/**
+ * All that such a path finds. A row that lacks the field is passed over.
+ * With `entersLists`, a key that meets a list is looked up in its elements, as if `[*]` stood before it.
+ */
+export function valuesAt(result: Json, path: string, entersLists = false): Json[] {
   if (!parsed.has(path)) parsed.set(path, parsePath(path.slice('result'.length)));
-  return parsed.get(path)!.reduce((values, segment) => atOnce(select(values, segment)), [result]);
+  return parsed.get(path)!.reduce(
+    (values, segment) => {
+      const isKey = segment.selectors[0] instanceof jsonpath.selectors.NameSelector;
+      return atOnce(select(entersLists && isKey ? ((values as unknown[]).flat(Infinity) as Json[]) : values, segment));
+    },
+    [result],
+  );
 }
