@@ -25,8 +25,10 @@ function toolsOf(count) {
 }
 const requestAt = (n) =>
   `Please ${VERBS[n % 10]} the ${AREAS[n % 20]} ${NOUNS[n % 25]} for me, and then ${VERBS[n % 7]} its ${NOUNS[n % 23]}.`;
+let asked = 0;
+// Each request is new, since rankings are cached.
 const times = (job) => async () => {
-  for (let n = 0; n < BATCH; n++) await job(requestAt(n));
+  for (let n = 0; n < BATCH; n++) await job(`${requestAt(n)} No. ${asked++}`);
 };
 
 const mock = await startMockModel();

@@ -42,7 +42,12 @@ export function* readPath(root: Json, path: ValuePath, filtered: Filtered = {}, 
 }
 
 function* selectChecked(values: Json[], segment: Segment): Pausable<Json[]> {
-  for (const selector of segment.selectors)
-    if (selector instanceof selectors.FilterSelector) yield* (yield* Rows.of(values)).check(selector.expression);
+  for (const selector of segment.selectors) {
+    if (!(selector instanceof selectors.FilterSelector)) continue;
+    const rows = yield* Rows.of(values);
+    yield* rows.check(selector.expression);
+    const matches = segment.selectors.length === 1 && (yield* rows.lookUp(selector.expression));
+    if (matches) return matches;
+  }
   return yield* select(values, segment);
 }

@@ -24,6 +24,8 @@ interface Column {
 export class Rows {
   private static readonly known = new WeakMap<object, Rows>();
   private readonly columns = new Map<string, Column>();
+  /** For each place, the first `count` rows by their value there. Several filters may be adding to it at once. */
+  private readonly indexes = new Map<string, { rows: Map<unknown, Json[]>; count: number }>();
 
   private constructor(private readonly rows: Json[]) {}
 
@@ -51,6 +53,23 @@ export class Rows {
     const [left, right] = [yield* this.typesOf(expression.left), yield* this.typesOf(expression.right)];
     if (left.length && right.length && !left.some((type) => right.includes(type)))
       throw pathFailure(`${expression.toString()} compares a ${left[0]} with a ${right[0]}, which never match`);
+  }
+
+  /** The matches of a filter such as `@.id==7`, from an index, so that a step for each row does not search them all. */
+  *lookUp({ expression }: jsonpath.expressions.LogicalExpression): Pausable<Json[] | undefined> {
+    if (!(expression instanceof expressions.InfixExpression) || expression.operator !== '==') return undefined;
+    const { left, right } = expression;
+    if (!(left instanceof expressions.RelativeQuery) || !('value' in right)) return undefined;
+    const name = left.toString();
+    const index = this.indexes.get(name) ?? { rows: new Map<unknown, Json[]>(), count: 0 };
+    this.indexes.set(name, index);
+    while (index.count < this.rows.length) {
+      const row = this.rows[index.count++]!;
+      const value = left.path.match(row)?.value;
+      if (!index.rows.get(value)?.push(row)) index.rows.set(value, [row]);
+      if (index.count % 1_000 === 0) yield;
+    }
+    return [...(index.rows.get(right.value) ?? [])];
   }
 
   /** Some of the different values at each place that a filter looks at. */
