@@ -157,3 +157,24 @@ describe('the SQLite store', () => {
     },
   );
 });
+
+it("goes through a tenant's runs only to search them, and never to list its approvals", async () => {
+  // oxlint-disable-next-line unbound-method
+  const { prepare } = DatabaseSync.prototype;
+  const plans = new Map<string, string>();
+  DatabaseSync.prototype.prepare = function (sql) {
+    plans.set(sql, JSON.stringify(prepare.call(this, `EXPLAIN QUERY PLAN ${sql}`).all()));
+    return prepare.call(this, sql);
+  };
+  try {
+    const { orchestrator } = await boot({ store: memoryStore() });
+    await orchestrator.listApprovals({ user });
+    await orchestrator.assignTenants(() => 'a');
+    const using = (index) => [...plans.values()].filter((plan) => plan.includes(`INDEX ${index} `)).length;
+    expect(['runs_of_tenant', 'runs_for_others_in_tenant', 'runs_unlabelled'].map(using)).toEqual([0, 1, 1]);
+    await orchestrator.findRuns({ tenant: 'a' });
+    expect(using('runs_of_tenant')).toBe(1);
+  } finally {
+    DatabaseSync.prototype.prepare = prepare;
+  }
+});

@@ -167,6 +167,8 @@ export abstract class SqlStore {
     const values: unknown[] = [before, tenantColumn({ tenant: tenant ?? undefined }), limit];
     const conditions = [
       'position < $1 AND CAST($2 AS text) IS NOT NULL',
+      // Always true. SQLite's index of a tenant's runs demands it, or other queries would prefer that to their smaller ones.
+      "status <> ''",
       userId !== undefined && `user_id = $${values.push(this.userColumn(userId))}`,
       status !== undefined && `status = $${values.push(status)}`,
     ];

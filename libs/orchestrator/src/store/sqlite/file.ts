@@ -109,7 +109,7 @@ const MIGRATIONS = [
   CREATE INDEX uses_of_attachment ON attachment_uses (digest);
   
    ALTER TABLE runs ADD COLUMN tally TEXT;
-   CREATE INDEX runs_of_tenant ON runs (tenant, position);
+   CREATE INDEX runs_of_tenant ON runs (tenant, position) WHERE status <> '';
    ALTER TABLE deciders ADD COLUMN turn INTEGER NOT NULL DEFAULT 0;
    UPDATE deciders SET turn = run;
    CREATE INDEX deciders_in_turn ON deciders (decider, tenant, turn);
