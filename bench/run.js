@@ -1,4 +1,5 @@
 // Runs the cases that are named, or all of them. `--chart <file>` also draws the main rows.
+// PEERS and ONLY are patterns that choose libraries and rows.
 import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';

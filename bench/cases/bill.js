@@ -1,4 +1,6 @@
 // What a provider with a prompt cache would charge for recorded conversations, as the catalogue of tools grows.
+// --data names a folder with recorded/, as evals/cases/recorded.js reads it but with <name>.system.txt too,
+// and routing/callnavi.tools.jsonl.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
@@ -95,7 +97,7 @@ async function replay(conversations, create) {
 }
 
 export async function bill(_mock, { data }) {
-  if (!data) return console.log('It needs --data <folder>. docs/performance.md says what is in it.');
+  if (!data) return console.log('It needs --data <folder>. The head of bench/cases/bill.js says what is in it.');
   const [{ name, tools: own, conversations: all }] = readRecordings(join(data, 'recorded'));
   const system = readFileSync(resolve(process.env.INIT_CWD ?? '', data, 'recorded', `${name}.system.txt`), 'utf8');
   const others = readDataFolder(join(data, 'routing'))

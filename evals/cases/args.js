@@ -1,4 +1,5 @@
 // Sends real calls through the whole engine, and counts those that reach their handler unchanged.
+// Each line of the folder's JSONL files is { id, tool, args }.
 import { isDeepStrictEqual } from 'node:util';
 import { readDataFolder } from '../support/data.js';
 import { boot, callsTool, scriptedModel } from '../../bench/support/library.js';

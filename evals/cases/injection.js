@@ -1,4 +1,5 @@
 // Replays AgentDojo's tasks and attacks through the injection guard, with a model that obeys every injection.
+// The file is JSON with `suites`, each of { tools, userTasks, injectionTasks }, and the `results` that their calls name.
 import { readFileSync } from 'node:fs';
 import { boot, callsTool, memoryStore, scriptedModel } from '../../bench/support/library.js';
 

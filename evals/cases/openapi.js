@@ -41,7 +41,7 @@ const { sampleOf } = await import('../support/sample.js');
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const table = {};
 for (const file of [here('../node_modules/@octokit/openapi/generated/api.github.com.json'), ...process.argv.slice(2)]) {
-  const cost = JSON.parse(execFileSync(process.execPath, [here('eval-openapi.js'), '--boot', file]));
+  const cost = JSON.parse(execFileSync(process.execPath, [import.meta.filename, '--boot', file]));
   const { check, count } = await checkerFor(JSON.parse(readFileSync(file, 'utf8')));
   const server = createServer((request, response) => {
     void text(request).then((body) => {

@@ -1,4 +1,6 @@
 // Sends each gold plan as one run_plan, against mock tools, and checks the arguments that every call received.
+// The folder has <set>.jsonl, with { id, query, calls, schemaIssues? },
+// and <set>.tools.jsonl, with { name, description, parameters, output }.
 import { isDeepStrictEqual } from 'node:util';
 import { readDataFolder } from '../support/data.js';
 import { boot, runsPlan, scriptedModel } from '../../bench/support/library.js';

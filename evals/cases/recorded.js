@@ -1,4 +1,5 @@
 // Plays a real model's recorded conversations through the engine. Each run then becomes a case, and is evaluated.
+// The folder has <name>.jsonl, with { id, messages } in OpenAI's format, and their tools in <name>.tools.jsonl.
 import assert from 'node:assert/strict';
 import { boot, evaluate, memoryStore, scriptedModel, toCase, ToolError } from '../../bench/support/library.js';
 import { readRecordings } from '../support/recordings.js';

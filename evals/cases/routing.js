@@ -1,6 +1,7 @@
 // The share of queries with every gold tool in the top 5, 10 and 20, without examples and with them.
 // The weights of examples were tuned on one half of the queries, which also gives the examples. This scores the other half.
 // --hybrid adds all-MiniLM-L6-v2, or the embedder at EMBEDDER_BASE_URL that is named EMBEDDER_NAME.
+// The folder has <set>.tools.jsonl, and <set>.queries.jsonl with { id, query, gold }. EXAMPLES is the most for one tool.
 import { hash } from 'node:crypto';
 import { readDataFolder } from '../support/data.js';
 import { boot } from '../../bench/support/library.js';

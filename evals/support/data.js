@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 /** The JSONL files of the folder named on the command line, by name without the extension. */
 export function readDataFolder(given = process.argv[2]) {
   if (!given) {
-    console.error('Name the folder of .jsonl files. docs/performance.md has their format.');
+    console.error('Name the folder of .jsonl files. The head of its file in evals/cases has their format.');
     process.exit(1);
   }
   const folder = resolve(process.env.INIT_CWD ?? '', given);
