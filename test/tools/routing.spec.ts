@@ -118,6 +118,9 @@ it("passes a loaded tool's arguments on digit for digit, and refuses a call that
   const sent = [
     '{"name":"echo","arguments":{"id":12345678901234567891}}',
     { name: 'echo', arguments: '{"id":"a"}' },
+    "{'name': 'echo', 'arguments': {'id': 'b',}}",
+    '{"name"："echo"，"arguments"：{"id"："c"}}',
+    { name: 'whoami', arguments: null },
     { name: 'echo', id: 'a' },
     { name: 'echo', arguments: [] },
   ];
@@ -125,6 +128,9 @@ it("passes a loaded tool's arguments on digit for digit, and refuses a call that
   expect(calls.map(({ result, error }) => result ?? error!.code)).toEqual([
     { id: '12345678901234567891' },
     { id: 'a' },
+    { id: 'b' },
+    { id: 'c' },
+    'whoami',
     'invalid_arguments',
     'invalid_arguments',
   ]);

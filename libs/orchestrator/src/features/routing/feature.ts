@@ -1,5 +1,6 @@
 import type { ModelCall } from '../../model/model.js';
 import type { RunFeature } from '../../run/feature.js';
+import { readableJson } from '../../schema/arguments/loose-json.js';
 import { isJsonObject, parseArguments, writeJson } from '../../schema/arguments/parse-arguments.js';
 import { CALL_LOADED } from '../../tools/search/built-ins.js';
 import { CallFailure } from '../../types/errors.js';
@@ -10,9 +11,11 @@ import { withLaterTools } from './later-tools.js';
 
 /** The call of the tool itself. One that cannot be read stays as it is, and is refused with the right form. */
 function unwrapped(call: ModelCall): ModelCall {
-  const given = bareToolName(call.name) === CALL_LOADED && parseArguments(call.arguments, false);
-  if (!given || given instanceof CallFailure) return call;
-  const { name, arguments: args = {}, ...stray } = given;
+  if (bareToolName(call.name) !== CALL_LOADED) return call;
+  const given = parseArguments(readableJson(call.arguments) ?? call.arguments, false);
+  if (given instanceof CallFailure) return call;
+  const { name, arguments: written, ...stray } = given;
+  const args = written ?? {};
   if (typeof name !== 'string' || Object.keys(stray).length > 0) return call;
   if (typeof args === 'string') return { ...call, name, arguments: args };
   return isJsonObject(args) ? { ...call, name, arguments: writeJson(args) } : call;

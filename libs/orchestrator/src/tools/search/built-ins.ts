@@ -95,7 +95,10 @@ export const callLoadedTool = (): Tool =>
       required: ['name', 'arguments'],
     },
     () => {
-      throw new CallFailure('invalid_arguments', 'Give only the "name" of a tool, and its "arguments" as an object.');
+      throw new CallFailure(
+        'invalid_arguments',
+        'Send exactly {"name": "<tool>", "arguments": {<its arguments>}}. In a plan, a step names the loaded tool itself.',
+      );
     },
   );
 
