@@ -21,6 +21,7 @@ it(
       onTestEnd(() => child.kill('SIGKILL'));
       return { child, exited: once(child, 'exit') };
     };
+    let kills = 0;
     // Recovery begins half a second after the boot, so the later kills hit runs that are being resumed.
     for (const ms of fc.sample(
       fc.noBias(fc.oneof(fc.integer({ min: 20, max: 150 }), fc.integer({ min: 490, max: 600 }))),
@@ -31,6 +32,8 @@ it(
       await sleep(ms);
       child.kill('SIGKILL');
       expect(await exited).toEqual([null, 'SIGKILL']);
+      // Unfinished runs would otherwise pile up, until some had crashed 20 times in a row and were given up.
+      if (++kills % 40 === 0) expect(await start('finish').exited).toEqual([0, null]);
     }
     expect(await start('finish').exited).toEqual([0, null]);
 
