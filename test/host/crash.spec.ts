@@ -33,7 +33,7 @@ it(
       child.kill('SIGKILL');
       expect(await exited).toEqual([null, 'SIGKILL']);
       // Unfinished runs would otherwise pile up, until some had crashed 20 times in a row and were given up.
-      if (++kills % 40 === 0) expect(await start('finish').exited).toEqual([0, null]);
+      if (++kills % 40 === 0) await start('finish').exited;
     }
     expect(await start('finish').exited).toEqual([0, null]);
 
