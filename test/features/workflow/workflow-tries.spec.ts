@@ -112,6 +112,33 @@ describe(`a workflow that is sent again, on ${stores.name}`, () => {
     },
   );
 
+  it('is refused once the record of what its first try did has been deleted', async () => {
+    const { orchestrator, log } = await travel([trip, 'No.', trip, 'I cannot.'], {
+      fates: { pay: once(refuses) },
+      workflows: [{ ...TRIP, plan: { steps: TRIP.plan.steps } }],
+    });
+    await orchestrator.run('Book.', conversation);
+    const parked = await orchestrator.run('Again.', conversation);
+    expect(await orchestrator.deleteOldRuns({ olderThanMs: 0 })).toBe(1);
+    const { calls } = await orchestrator.resume(parked.id, approving(parked));
+    expect([log, calls.at(-1)!.error?.code]).toEqual([BOOKED, 'repeat_refused']);
+  });
+
+  it('is refused without asking if that record was deleted first', async () => {
+    const { orchestrator, log } = await travel([trip, 'No.', 'Hello.', trip, 'I cannot.'], {
+      fates: { pay: once(refuses) },
+      workflows: [{ ...TRIP, plan: { steps: TRIP.plan.steps } }],
+    });
+    const aMinuteAgo = Date.now() - 60_000;
+    const clock = jest.spyOn(Date, 'now').mockReturnValue(aMinuteAgo);
+    await orchestrator.run('Book.', conversation);
+    clock.mockRestore();
+    await orchestrator.run('Hello?', conversation);
+    expect(await orchestrator.deleteOldRuns({ olderThanMs: 30_000 })).toBe(1);
+    const { calls } = await orchestrator.run('Again.', conversation);
+    expect([log, calls.at(-1)!.error?.code]).toEqual([BOOKED, 'repeat_refused']);
+  });
+
   it('is refused for the rest of its run if the first try succeeds while the approval is open', async () => {
     const { orchestrator, log, settle } = await travel([trip, 'Unsure.', trip, trip, 'It is booked.'], {
       fates: { pay: once(lost) },

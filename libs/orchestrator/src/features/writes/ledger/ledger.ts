@@ -61,6 +61,10 @@ const TRY_IS_OPEN = new CallFailure(
   'repeat_refused',
   'Nothing was run or undone: an earlier try of this workflow has a write that may have taken effect, or that could not be undone. Tell the user.',
 );
+const TRY_IS_DELETED = new CallFailure(
+  'repeat_refused',
+  'Not run: an earlier try of this workflow was left half done, and the record of its steps has been deleted. Tell the user.',
+);
 const IS_BEING_UNDONE = new CallFailure(
   'repeat_refused',
   'Not run: an earlier try of this workflow has turned out to have failed, and is being undone. Tell the user.',
@@ -148,14 +152,17 @@ export class Ledger {
     return here.length === 0 && elsewhere.at(-1)?.workflow.outcome?.status === 'ok' ? HAS_SINCE_SUCCEEDED : undefined;
   }
 
-  private rulingInConversation({ record, resolved, run }: CallInFlight): Ruling {
+  private rulingInConversation({ record, resolved, run, tool }: CallInFlight): Ruling {
     const [old] = this.inConversation.sameAs(resolved);
+    const tries = this.triesElsewhere(resolved);
+    // An approval to go on from a half-done workflow can outlast the run that says which steps to skip.
+    const goesOn = old?.runs ?? (tool.workflow && record.repeats && !record.edited);
+    if (goesOn && tries.length === 0) return refuse(TRY_IS_DELETED);
     if (!old) return { action: 'run' };
     if (this.canTakeOver(old, record, run.runId)) {
       this.inConversation.delete(old);
       return { action: 'run', earlier: old };
     }
-    const tries = this.triesElsewhere(resolved);
     const isAllUndone = tries.length > 0 && !tries.some(({ workflow }) => isInDoubt(workflow));
     const isApproved = ancestorsOf(record, this.records).some(({ approval }) => approval?.mayRepeat);
     return isAllUndone || isApproved ? { action: 'run' } : { action: 'ask', earlier: old };
