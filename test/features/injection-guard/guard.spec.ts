@@ -300,6 +300,14 @@ describe('over HTTP', () => {
 it.each([
   [{ injectionGuard: 'on' }, 'options.injectionGuard must be an object'],
   [{ tools: [read('r', undefined, { vouches: { id: 'id' } })] }, "vouches.id must be a path such as 'result[*].id'"],
+  [
+    {
+      tools: [
+        read('r', undefined, { returns: { type: 'object', properties: { id: {} } }, vouches: { id: 'result.di' } }),
+      ],
+    },
+    "vouches path 'result.di'",
+  ],
 ])('refuses %j at boot', async (options, message) => {
   expect((await rejectionOf(boot(options))).message).toContain(message);
 });

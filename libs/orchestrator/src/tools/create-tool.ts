@@ -82,10 +82,15 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     dependsOn,
     origin,
   };
-  for (const path of options.private ?? [])
-    explained(`The private path '${path}' of ${origin}`, () =>
-      shapeAt(shapeOfAll(spec.returns), parsePath(path.slice('result'.length))),
-    );
+  const paths = {
+    private: options.private ?? [],
+    vouches: Object.values(isObject(options.vouches) ? options.vouches : {}),
+  };
+  for (const [option, all] of Object.entries(paths))
+    for (const path of all)
+      explained(`The ${option} path '${path}' of ${origin}`, () =>
+        shapeAt(shapeOfAll(spec.returns), parsePath(path.slice('result'.length))),
+      );
   return {
     ...options,
     spec,
