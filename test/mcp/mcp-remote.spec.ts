@@ -119,6 +119,8 @@ describe('the client', () => {
     ],
     [{ content: [text('paid')], structuredContent: null, annotations: null }, { result: 'paid' }],
     [{ isError: true, content: [text('bad Bearer sk-12345678')] }, { error: { message: 'bad Bearer [credential]' } }],
+    [{ content: [text('as Bearer sk-12345678')] }, { result: 'as Bearer [credential]' }],
+    [{ content: [], structuredContent: { token: 'sk-12345678' } }, { result: { token: '[credential]' } }],
   ])('sends a write once that is answered with %j', async (answer, wanted) => {
     const { call, server } = await remote([tool('pay')], () => answer, {
       headers: { authorization: 'Bearer sk-12345678' },

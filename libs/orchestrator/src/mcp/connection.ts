@@ -70,17 +70,17 @@ export class Connection {
   async call(tool: Tool, args: Record<string, unknown>, context: ToolContext, isRetry = false): Promise<unknown> {
     const headers = await this.headersFor(context);
     const session = this.sessionFor(headers);
+    const credentials = new Credentials(headers, 'url' in this.source ? new URL(this.source.url) : undefined);
     let isSent = false;
     try {
       return await session.use(async (ready) => {
         const client = await ready;
         isSent = true;
-        return callTool(client, tool, args, context);
+        return credentials.outOfValue(await callTool(client, tool, args, context));
       });
     } catch (error) {
       if (context.signal.aborted) throw error;
-      const address = 'url' in this.source ? new URL(this.source.url) : undefined;
-      const message = new Credentials(headers, address).outOfError(messageOf(error));
+      const message = credentials.outOfError(messageOf(error));
       if (error instanceof ToolError) throw new ToolError(message);
       if (error instanceof InsufficientScopeError || error instanceof UnauthorizedError)
         throw new ToolError(cut(`The server of this tool refused the credentials. ${message}`, MOST_ERROR_CHARS));

@@ -44,6 +44,14 @@ export class Credentials {
     );
   }
 
+  /** The same for a result that has been parsed. */
+  outOfValue(value: unknown): unknown {
+    if (this.sent.length === 0) return value;
+    const text = JSON.stringify(value ?? null);
+    const shown = this.outOfResult(text);
+    return shown === text ? value : JSON.parse(shown);
+  }
+
   private outOf(text: string, secrets: [string, string][]): string {
     // A short value would hide ordinary words, so it is known only beside its name.
     const values = secrets.flatMap(([, value]) => (value.length >= 8 ? [[value, HIDDEN] as const] : []));
