@@ -9,6 +9,8 @@ const SMALL_BYTES = 100 * 1024;
 /** A chat is held several times over: as it came, parsed, and as it goes to the model and the store. */
 const HEAP_SHARE = 1 / 16;
 const LONGEST_WAIT_MS = 60_000;
+/** A body has room before any guard has seen it, so one that is still arriving after this long gives way to those who wait. */
+const LONGEST_UPLOAD_MS = 20_000;
 
 /** A chunked or compressed body's length is not known until it has been read. */
 const statedBytes = ({ headers }: IncomingMessage): number | undefined =>
@@ -29,12 +31,14 @@ export class Admission {
   admit(request: IncomingMessage, response: ServerResponse, read: () => void): void {
     // Its client left while the application's own middleware ran, so `close` will not come again.
     if (response.closed) return;
-    const timer = setTimeout(() => (this.waiting.delete(request), refuse(response)), LONGEST_WAIT_MS);
+    let timer = setTimeout(() => (this.waiting.delete(request), refuse(response)), LONGEST_WAIT_MS);
+    const start = (): void => {
+      clearTimeout(timer);
+      timer = setInterval(() => request.complete || this.waiting.size === 0 || request.destroy(), LONGEST_UPLOAD_MS);
+      read();
+    };
     // It goes on in the context of its own request, and not of the one that made room.
-    this.waiting.set(
-      request,
-      AsyncResource.bind(() => (clearTimeout(timer), read())),
-    );
+    this.waiting.set(request, AsyncResource.bind(start));
     response.once('close', () => {
       clearTimeout(timer);
       this.waiting.delete(request);
