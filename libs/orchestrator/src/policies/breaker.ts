@@ -171,7 +171,7 @@ export class Breaker {
   /** A key may be a user's data, and of any length. */
   private sharedName(key: string): string {
     const digest = (): string => digestOf(JSON.stringify([this.tool, key]), 32);
-    // Every model request asks for the state of every tool that it offers.
+    // Every call asks, and most breakers have no key.
     return key === '' ? (this.keylessName ??= digest()) : digest();
   }
 }
