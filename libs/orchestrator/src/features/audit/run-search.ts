@@ -91,10 +91,8 @@ export class RunSearch {
       userId: userId?.toString(),
       status,
     };
-    for (
-      let from: number | undefined = await this.lists.positionOf(before, { crossesTenants: true });
-      from !== undefined;
-    ) {
+    const reach = { tenant: filter.tenant ?? undefined, crossesTenants: filter.tenant === undefined };
+    for (let from: number | undefined = await this.lists.positionOf(before, reach); from !== undefined;) {
       const page = await store.search(filter, from, size);
       for (const run of page) {
         const outline = run.outline ?? (await readOutline(store, run));
