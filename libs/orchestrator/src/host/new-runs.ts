@@ -19,9 +19,9 @@ import type { RunHeader } from '../store/store.js';
 import { ConfigurationError, InputError } from '../types/errors.js';
 import type { Run } from '../types/run.js';
 import type { Caller } from '../types/tool-context.js';
+import { eventsOf } from '../util/events-of.js';
 import { pick } from '../util/json.js';
 import { Capacity } from './capacity.js';
-import { eventsOf } from './follow/event-streams.js';
 import { type LocalClaim, LocalClaims } from './local-claims.js';
 import { Recovery } from './recovery.js';
 import { RunHost } from './run-host.js';
@@ -71,7 +71,7 @@ export class NewRuns {
   stream(task: Task, options: RunOptions): Observable<RunEvent> {
     return defer(() => {
       const stop = new RunStop();
-      return eventsOf((listener) => this.run(task, options, listener, stop)).pipe(
+      return eventsOf<RunEvent>((listener) => this.run(task, options, listener, stop)).pipe(
         finalize(() => options?.idempotencyKey === undefined && !task.outlivesCaller && stop.interrupt('cancelled')),
       );
     });

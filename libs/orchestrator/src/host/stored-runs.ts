@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
-import { concatMap, defer, type Observable, timeout } from 'rxjs';
+import { concatMap, defer, lastValueFrom, type Observable, tap, timeout } from 'rxjs';
+import { resultOf } from '../run/endings.js';
 import { callsWhenCancelled, isDue } from '../run/features.js';
 import type { RunOptions } from '../run/settings/options.js';
 import { type Asker, Owners } from '../run/settings/owners.js';
@@ -14,7 +15,6 @@ import { isOwnedBy } from '../types/owner.js';
 import { type AnyUser, isOpen, type Run } from '../types/run.js';
 import { quote } from '../util/text.js';
 import { Capacity } from './capacity.js';
-import { resultAfter } from './follow/event-streams.js';
 import { RunFollower } from './follow/run-follower.js';
 import { HandOver } from './hand-over.js';
 import { LocalClaims } from './local-claims.js';
@@ -164,8 +164,9 @@ export class StoredRuns {
     const events$ = this.follower
       .follow(lease, stored.state.factCount)
       .pipe(timeout({ first: LONGEST_WAIT_MS, with: noWorker }));
-    const [run] = await Promise.all([resultAfter(events$, resumption.listener), this.host.handOn(lease, 'first')]);
-    return run;
+    const heard$ = events$.pipe(tap((event) => resumption.listener?.(event)));
+    const [last] = await Promise.all([lastValueFrom(heard$), this.host.handOn(lease, 'first')]);
+    return resultOf((last as { run: Run }).run);
   }
 
   /** Tries again, on a fresh reading of the run, each time that `attempt` finds it taken. */

@@ -68,6 +68,8 @@ export interface KeepAlive {
   type: 'keep_alive';
 }
 
+export const KEEP_ALIVE: KeepAlive = { type: 'keep_alive' };
+
 export type ModelEvent = TextDelta | ReasoningDelta | CallDelta | Withdrawal | KeepAlive | Reply;
 
 /** For a million tokens, in any one currency. */

@@ -6,14 +6,13 @@ import { withCheckedReplies } from './checked-replies.js';
 import { FallbackModel } from './fallback-model.js';
 import { isChatModel, type ModelOverride, SETTINGS_RULES, settingsOf } from './model-options.js';
 import type { ChatModel, ModelOptions } from './model.js';
+import { asOneTry } from './one-try.js';
 import { type Budget, withMeter } from './price.js';
 import { withOwnProviderData } from './provider-data.js';
 import { withAttachmentNotes } from './refused-attachments.js';
 import { pauseOf, withRetries } from './retries.js';
 import { withReportedTries } from './sent.js';
 import { withoutStaleReasoning } from './stale-reasoning.js';
-import { withStallTimeout } from './stall-timeout.js';
-import { withWithdrawal } from './withdrawal.js';
 
 // A model on a CPU can take minutes to its first token.
 const DEFAULT_TIMEOUT_MS = 180_000;
@@ -47,7 +46,7 @@ export function buildModel(
   const { timeoutMs = DEFAULT_TIMEOUT_MS, maxRetries = 2, price } = model;
   const bare = isChatModel(model) ? model : provider.connect(model);
   const checked = bare === model ? withOwnProviderData(withCheckedReplies(bare)) : bare;
-  const oneTry = withMeter(withReportedTries(withWithdrawal(withStallTimeout(checked, timeoutMs))), price, budget);
+  const oneTry = withMeter(withReportedTries(asOneTry(checked, timeoutMs)), price, budget);
   const first = withRetries(
     adapt(withAttachmentNotes(withoutStaleReasoning(oneTry))),
     maxRetries,

@@ -1,6 +1,5 @@
 import { Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
-import { eventsOf } from '../../host/follow/event-streams.js';
 import { type AsUser, StoredRuns } from '../../host/stored-runs.js';
 import { aModelOverride } from '../../model/model-options.js';
 import type { RunOptions } from '../../run/settings/options.js';
@@ -13,6 +12,7 @@ import { InputError } from '../../types/errors.js';
 import { isOwnedBy } from '../../types/owner.js';
 import type { ClientResult, Decision, Run } from '../../types/run.js';
 import { shape } from '../../util/check-options.js';
+import { eventsOf } from '../../util/events-of.js';
 import { checkDecisions, Decisions } from '../approval/decisions.js';
 import { Twins } from '../retries/twins/twins.js';
 import { checkClientResults, OutsideAnswers } from './outside-answers.js';

@@ -2,7 +2,7 @@ import { SETTINGS_RULES, settingsOf, someHeaders } from '../../model/model-optio
 import type { ChatModel, ModelEvent, ModelSettings, Reply } from '../../model/model.js';
 import { ON_TRY, reportsTries, type WatchedRequest } from '../../model/sent.js';
 import { aBoolean, anObject, anything, rule, shape } from '../../util/check-options.js';
-import { eventsOfRequest } from '../events.js';
+import { eventsOf } from '../../util/events-of.js';
 import type { ResponseHeaders } from '../explain-error.js';
 import { withOwnFields } from '../offered-tools.js';
 import { habitOf, type ThinkingHabit } from '../thinking.js';
@@ -103,6 +103,6 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions
     ...settingsOf(options),
     info,
     stream: (request, signal) =>
-      eventsOfRequest((emit) => ask({ ...request, tools: withinToolBudget(request.tools) }, signal, emit)),
+      eventsOf((emit) => ask({ ...request, tools: withinToolBudget(request.tools) }, signal, emit).then(emit)),
   };
 }

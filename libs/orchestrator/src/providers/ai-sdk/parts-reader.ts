@@ -1,9 +1,8 @@
-import { type ModelCall, type ModelEvent, type Reply, replyTooLarge } from '../../model/model.js';
+import { KEEP_ALIVE, type ModelCall, type ModelEvent, type Reply, replyTooLarge } from '../../model/model.js';
 import { ModelError } from '../../types/errors.js';
 import type { Usage } from '../../types/run.js';
 import { isObject, withoutUndefined } from '../../util/json.js';
 import { argumentText } from '../argument-text.js';
-import { KEEP_ALIVE } from '../events.js';
 import { checkFinish, isTruncated } from '../finish-reason.js';
 import { ThinkingFilter, type ThinkingHabit } from '../thinking.js';
 import type { ProviderOptions } from './dialect.js';

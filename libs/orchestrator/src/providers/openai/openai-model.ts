@@ -1,11 +1,11 @@
 import { aModel, isChatModel, settingsOf } from '../../model/model-options.js';
-import type { ChatModel, ModelEvent, ModelOptions, Reply } from '../../model/model.js';
+import { type ChatModel, KEEP_ALIVE, type ModelEvent, type ModelOptions, type Reply } from '../../model/model.js';
 import { fallbackOf, type ModelProvider } from '../../model/models.js';
 import { ON_TRY, reportsTries, type WatchedRequest } from '../../model/sent.js';
 import type { Origin } from '../../types/messages.js';
+import { eventsOf } from '../../util/events-of.js';
 import { digestOf } from '../../util/portable-names.js';
 import { setMostRecent } from '../../util/recent.js';
-import { eventsOfRequest, KEEP_ALIVE } from '../events.js';
 import { explainError, Refusal } from '../explain-error.js';
 import { withOwnFields } from '../offered-tools.js';
 import { habitOf, type ThinkingHabit } from '../thinking.js';
@@ -66,8 +66,8 @@ export class OpenAiProvider implements ModelProvider {
     return {
       info: server.info,
       stream: (request, signal) =>
-        eventsOfRequest((emit) =>
-          ask(server, options, { ...request, tools: withinToolBudget(request.tools) }, signal, emit),
+        eventsOf((emit) =>
+          ask(server, options, { ...request, tools: withinToolBudget(request.tools) }, signal, emit).then(emit),
         ),
     };
   }
