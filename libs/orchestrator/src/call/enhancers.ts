@@ -1,5 +1,7 @@
+import { aroundCall } from '../run/hooks/user-hooks.js';
 import { CallFailure } from '../types/errors.js';
 import { within } from '../util/stop-signal.js';
+import { wrapIn } from '../util/wrap-in.js';
 import type { Stage } from './call-in-flight.js';
 import { outcomeOfError } from './outcome.js';
 import { asGuardsRefusal, asRefusal } from './refusals.js';
@@ -9,11 +11,17 @@ const UNKNOWN_OWNER = {
   unverified: "The owner's current rights are not known, since the server has no loadUser option.",
 };
 
-export const runHooks =
-  (part: 'traceCall' | 'aroundCall'): Stage =>
-  (_tool, next) =>
-  (call) =>
-    call.run[part]?.(call, () => next(call)) ?? next(call);
+export const trace: Stage = (_tool, next) => (call) =>
+  call.run.settings.tracer?.traceCall(call, () => next(call)) ?? next(call);
+
+export const runHooks: Stage = (_tool, next) => (call) => {
+  const all = call.run.settings.hooks.filter((hooks) => hooks.aroundCall);
+  return wrapIn(
+    all,
+    () => next(call),
+    (hooks, inner) => aroundCall(hooks, call, inner),
+  );
+};
 
 export const giveOwnContext: Stage = (_tool, next, { inOwnContext }) =>
   inOwnContext ? (call) => inOwnContext(() => next(call)) : next;

@@ -74,7 +74,7 @@ export const refuseIfBlocked: RecoveryStage = (next) => (call) => {
   if (!obstacle) return next(call);
   // It reaches no tool's stages, and a trace should still show that it was asked for.
   const refuse = (): Promise<Outcome> => Promise.resolve(obstacle);
-  return (obstacle.status === 'failed' && call.run.traceCall?.(call, refuse)) || refuse();
+  return (obstacle.status === 'failed' && call.run.settings.tracer?.traceCall(call, refuse)) || refuse();
 };
 
 /** The outcome of a step that cannot run. */

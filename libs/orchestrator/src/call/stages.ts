@@ -35,7 +35,7 @@ import type {
   StepPipeline,
   StepStage,
 } from './call-in-flight.js';
-import { giveOwnContext, runGuards, runHooks } from './enhancers.js';
+import { giveOwnContext, runGuards, runHooks, trace } from './enhancers.js';
 import { expandControl, sumUpGroup } from './groups.js';
 import { enterMethod, journalAttempt } from './method.js';
 import { outcomeOfValue, outcomeOfWrapperError, PASSED } from './outcome.js';
@@ -64,7 +64,7 @@ const RECOVERY_STAGES: RecoveryStage[] = [
 
 /** For a call that can run. The list is composed once for each tool, and most stages leave themselves out of a tool that does not use them. */
 const STAGES: Stage[] = [
-  runHooks('traceCall'),
+  trace,
   skipIfSteered, // if the owner has added a message that the model has not seen
   resolveArguments, // fills in references, and repairs types
   takeTurnsIfLarge,
@@ -76,7 +76,7 @@ const STAGES: Stage[] = [
   answerFromRecording, // in an evaluation
   guardAgainstInjection, // notes why a person must decide, if an outsider may have chosen the call
   prepareForApproval,
-  runHooks('aroundCall'),
+  runHooks,
   runGuards,
   takeTwinClaim, // stops a request that another, equal one has got ahead of
   askForApproval,
@@ -117,14 +117,7 @@ const WORKFLOW_STAGES: Stage[] = [
 ];
 
 /** The same for a sub-assistant's call, which ends in its child run. */
-const CHILD_STAGES: Stage[] = [
-  runHooks('traceCall'),
-  skipIfSteered,
-  resolveArguments,
-  validate,
-  refuseIfInvalid,
-  answerFromRecording,
-];
+const CHILD_STAGES: Stage[] = [trace, skipIfSteered, resolveArguments, validate, refuseIfInvalid, answerFromRecording];
 
 const pipelines = new WeakMap<Tool, Pipeline>();
 

@@ -98,7 +98,7 @@ export class RunHost {
       const { settingsOf } = await this.restorer.restore(stored, purpose, stop);
       const nobody = { hasListeners: () => false, emit: () => undefined };
       const copy = new ActiveRun(fold(header.id, log.facts), settingsOf(state), stop, nobody);
-      copy.traceCall = undefined;
+      copy.settings.tracer = undefined;
       return runContext.run(header.id, () => use(copy));
     });
   }

@@ -1,11 +1,11 @@
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
-import { wrapIn } from '../run/hooks/wrapper.js';
 import { TELEMETRY } from '../run/run-factory.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import { isObject } from '../util/json.js';
 import { currentRunId, runContext } from '../util/run-context.js';
+import { wrapIn } from '../util/wrap-in.js';
 
 type Within = <T>(work: () => Promise<T>) => Promise<T>;
 

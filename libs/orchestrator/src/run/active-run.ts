@@ -1,7 +1,7 @@
 import { CallInFlight, type CallScope, type Result } from '../call/call-in-flight.js';
 import { runCall, runStep } from '../call/stages.js';
 import type { ModelOverride } from '../model/model-options.js';
-import type { ChatModel, Reply } from '../model/model.js';
+import type { ChatModel, ModelRequest, Reply } from '../model/model.js';
 import type { Budget } from '../model/price.js';
 import type { ReplyGraph } from '../plan/compile/reply-graph.js';
 import type { Step } from '../plan/step.js';
@@ -10,13 +10,13 @@ import type { Toolset } from '../tools/toolset.js';
 import type { CallRecord, CallRecords } from '../types/call-record.js';
 import type { Message } from '../types/messages.js';
 import { ownerKey, ownerOf } from '../types/owner.js';
-import type { Limits } from '../types/run.js';
+import type { Limits, Run } from '../types/run.js';
 import type { Caller } from '../types/tool-context.js';
 import { RunBytes } from '../util/run-bytes.js';
 import { type Seat, Slots } from '../util/slots.js';
 import type { RunMoments, RunQuestions } from './feature.js';
 import { partsOf } from './features.js';
-import { asOne, type Hook, type HookedRun } from './hooks/wrapper.js';
+import type { RunHooks } from './hooks/user-hooks.js';
 import { type Journal, UnsavedJournal } from './journal.js';
 import { Mailbox } from './mailbox.js';
 import type { RunStop } from './run-stop.js';
@@ -47,9 +47,19 @@ export interface RunSettings extends SafetyOptions {
   /** Only the inspector reads them. */
   keepsTraces: boolean;
   /** Outermost first. */
-  hooks: readonly Hook[];
+  hooks: readonly RunHooks[];
+  /** Set if the application has an OpenTelemetry SDK. */
+  tracer?: Tracer;
   /** Throws a `ModelError` if there is none. A plan never asks. */
   buildModel(calls: CallRecords, budget?: Budget): ChatModel;
+}
+
+/** Makes a span of each part of a run. It is outside the application's hooks. */
+export interface Tracer {
+  /** From a run's start or resume, until it ends or parks. */
+  aroundRun(run: ActiveRun, next: () => Promise<Run>): Promise<Run>;
+  aroundModel(run: ActiveRun, request: ModelRequest, next: () => Promise<Reply>): Promise<Reply>;
+  traceCall(call: CallInFlight, next: () => Promise<Result>): Promise<Result>;
 }
 
 /** Those who hear a run's events. */
@@ -72,7 +82,7 @@ export interface Turn {
 type ArgumentsOf<Part> = Part extends (run: ActiveRun, ...rest: infer Rest) => unknown ? Rest : never;
 
 /** A run in progress in this process. A feature declares the fields that only it uses in its own folder. */
-export class ActiveRun implements HookedRun {
+export class ActiveRun {
   journal: Journal;
   /** Set once something may come for the run. */
   mailbox?: Mailbox;
@@ -83,9 +93,7 @@ export class ActiveRun implements HookedRun {
   plan?: ReplyGraph;
   /** The answer as its schema made it, such as a DTO's instance. The facts hold it as JSON. */
   output?: unknown;
-  traceCall: Hook['traceCall'];
 
-  readonly aroundCall: Hook['aroundCall'];
   /** The run that has the journal, the mailbox and the lease: this one, or that of which it is a descendant. */
   readonly root: ActiveRun;
   /** The root's id. A child's own is `state.id`. */
@@ -118,8 +126,6 @@ export class ActiveRun implements HookedRun {
     this.userKey = ownerKey(ownerOf(settings.caller)) ?? this.runId;
     this.maxValueBytes = settings.limits.maxValueBytes;
     this.journal = parent?.journal ?? new UnsavedJournal(audience.emit);
-    this.traceCall = asOne(settings.hooks, 'traceCall');
-    this.aroundCall = asOne(settings.hooks, 'aroundCall');
   }
 
   get callCount(): number {

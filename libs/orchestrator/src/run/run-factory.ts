@@ -18,10 +18,8 @@ import { ORCHESTRATOR_OPTIONS } from '../types/tokens.js';
 import type { Caller } from '../types/tool-context.js';
 import { explained, overlay } from '../util/check-options.js';
 import { StopSignal } from '../util/stop-signal.js';
-import { ActiveRun, type RunSettings } from './active-run.js';
+import { ActiveRun, type RunSettings, type Tracer } from './active-run.js';
 import { partsOf } from './features.js';
-import { asHooks } from './hooks/user-hooks.js';
-import type { Hook } from './hooks/wrapper.js';
 import { type RunStop, STOP_MESSAGES } from './run-stop.js';
 import { Assistants, type ResolvedAssistant } from './settings/assistants.js';
 import { toMessages } from './settings/input.js';
@@ -58,7 +56,7 @@ export class RunFactory {
 
   constructor(
     @Inject(ORCHESTRATOR_OPTIONS) private readonly defaults: RunDefaults,
-    @Inject(TELEMETRY) private readonly telemetry: (Hook & { hasSdk: boolean }) | null,
+    @Inject(TELEMETRY) private readonly telemetry: (Tracer & { hasSdk: boolean }) | null,
     private readonly owners: Owners,
     private readonly assistants: Assistants,
     private readonly registry: ToolRegistry,
@@ -133,15 +131,14 @@ export class RunFactory {
     const model = mergeModels(defaults.model, assistant.model, own.model);
     const forced = isChatModel(model) ? undefined : forcedToolOf(model?.params);
     const output = own.output ?? assistant.output;
-    const maxWaitMs = maxWaitOf(defaults);
-    const hooks = asHooks(assistant.hooks, maxWaitMs);
+
     const limits = overlay(DEFAULT_LIMITS, defaults.limits, assistant.limits, own.limits);
     const settings: RunSettings = {
       assistant: assistant.name,
       caller,
       toolset: new Toolset(registry, this.search, permits(assistant, ...own.permissions), caller.user, forced),
       limits,
-      maxWaitMs,
+      maxWaitMs: maxWaitOf(defaults),
       injectionGuard: assistant.injectionGuard ?? defaults.injectionGuard,
       private: defaults.private?.concat(assistant.private ?? []) ?? assistant.private,
       hasModel: !!model,
@@ -150,7 +147,8 @@ export class RunFactory {
       system: own.system ?? assistant.system ?? defaults.system,
       plans: own.plans ?? assistant.plans ?? defaults.plans ?? true,
       output: output && explained('options.output', () => outputValidator(output)),
-      hooks: telemetry?.hasSdk ? [telemetry, ...hooks] : hooks,
+      hooks: assistant.hooks,
+      tracer: telemetry?.hasSdk ? telemetry : undefined,
       buildModel: (calls, budget) => {
         requirePrice(model, limits.maxCost);
         return buildModel(model, this.provider, (one) => withShorterPrompts(one, calls), budget);

@@ -12,7 +12,6 @@ import { runContext } from '../util/run-context.js';
 import { untilStopped } from '../util/stop-signal.js';
 import type { ActiveRun } from './active-run.js';
 import { failed, limitReached, resultOf, stopped, unfinished } from './endings.js';
-import { wrapIn } from './hooks/wrapper.js';
 import { reasonFor } from './run-stop.js';
 import type { Ending, Replied } from './state/facts.js';
 import { toRun } from './state/view.js';
@@ -28,13 +27,8 @@ import { LimitSpent } from './turn/run-budget.js';
  * Rejects with a `RunError` unless it is `completed`, `limit_reached` or parked.
  */
 export function advance(run: ActiveRun): Promise<Run> {
-  return runContext.run(run.runId, () =>
-    wrapIn(
-      run.settings.hooks,
-      () => runUntilDeadline(run),
-      (hook, next) => hook.aroundRun?.(run, next) ?? next(),
-    ),
-  );
+  const go = (): Promise<Run> => runUntilDeadline(run);
+  return runContext.run(run.runId, () => run.settings.tracer?.aroundRun(run, go) ?? go());
 }
 
 async function runUntilDeadline(run: ActiveRun): Promise<Run> {

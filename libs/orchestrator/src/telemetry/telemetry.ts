@@ -2,7 +2,7 @@ import type * as Api from '@opentelemetry/api';
 import type { CallInFlight, Result } from '../call/call-in-flight.js';
 import { outcomeWhile } from '../features/waiting/waiting-calls.js';
 import type { ModelRequest, Reply } from '../model/model.js';
-import type { AskModel, Hook, HookedRun } from '../run/hooks/wrapper.js';
+import type { ActiveRun, Tracer } from '../run/active-run.js';
 import type { Run, Usage } from '../types/run.js';
 import type { Caller } from '../types/tool-context.js';
 import { cut } from '../util/text.js';
@@ -42,7 +42,7 @@ function usageAttributes(usage: Usage | undefined): Api.Attributes {
 }
 
 /** Spans and metrics by the GenAI conventions. An error gives only its code, since its message can quote content. */
-export class Telemetry implements Hook {
+export class Telemetry implements Tracer {
   private metrics!: Metrics;
   private hasMeter = false;
 
@@ -72,7 +72,7 @@ export class Telemetry implements Hook {
     return () => context.with(active, work);
   }
 
-  aroundRun({ state: { id, started }, caller }: HookedRun, next: () => Promise<Run>): Promise<Run> {
+  aroundRun({ state: { id, started }, caller }: ActiveRun, next: () => Promise<Run>): Promise<Run> {
     return this.trace(
       'invoke_agent',
       caller,
@@ -86,7 +86,7 @@ export class Telemetry implements Hook {
     );
   }
 
-  aroundModel(run: HookedRun, request: ModelRequest, next: AskModel): Promise<Reply> {
+  aroundModel(run: ActiveRun, request: ModelRequest, next: () => Promise<Reply>): Promise<Reply> {
     // Read at the end, when it is known whether the fallback answered.
     const labels = (): Api.Attributes => {
       const { name, host, provider: given = 'custom' } = run.model().info ?? {};
@@ -99,7 +99,7 @@ export class Telemetry implements Hook {
       };
     };
     return this.trace('chat', run.caller, labels, async (span) => {
-      const reply = await next(request);
+      const reply = await next();
       const { usage, truncated, calls } = reply;
       const reason = truncated ? 'length' : calls.length ? 'tool_calls' : 'stop';
       span.setAttributes({ 'gen_ai.response.finish_reasons': [reason], ...usageAttributes(usage) });

@@ -46,7 +46,7 @@ export const prepareForApproval: Stage = ({ approval, isRequest }, next) => {
 
 /** A workflow's `approval.when` and `preview` need the context that a hook sets, as a tool's do. */
 export const hooksAroundApproval: Stage = (tool, next, handler) =>
-  tool.approval ? runHooks('aroundCall')(tool, next, handler) : next;
+  tool.approval ? runHooks(tool, next, handler) : next;
 
 /** A tool without `approval` has this stage too if the ledger or the injection guard may want to ask. */
 export const askForApproval: Stage = (tool, next, handler) => {

@@ -11,8 +11,8 @@ import { deepCopy, isObject } from '../../util/json.js';
 import { logFailure } from '../../util/log.js';
 import { within, withinGrace } from '../../util/stop-signal.js';
 import { quote } from '../../util/text.js';
+import type { ActiveRun } from '../active-run.js';
 import { toMessages } from '../settings/input.js';
-import type { AskModel, Hook, HookedRun } from './wrapper.js';
 
 /** The run that a model hook is called for. */
 export interface RunInfo<User = any> {
@@ -55,23 +55,14 @@ export class HookError extends OrchestratorError<'stopped_by_hook'> {
   }
 }
 
-/** The application's hooks as the engine's, each limited to `maxWaitMs` and kept from the run's own data. */
-export function asHooks(all: readonly RunHooks[], maxWaitMs: number): Hook[] {
-  const aroundCalls = all
-    .filter((hooks) => hooks.aroundCall)
-    .map((hooks): Hook => ({ aroundCall: (call, next) => aroundCall(hooks, call, next) }));
-  if (!all.some((hooks) => hooks.beforeModel || hooks.afterModel)) return aroundCalls;
-  // One hook for them all, since `afterModel` too goes in the order listed, and nested ones would go in reverse.
-  return [{ aroundModel: (run, request, next) => aroundModel(all, maxWaitMs, run, request, next) }, ...aroundCalls];
-}
-
-async function aroundModel(
-  all: readonly RunHooks[],
-  maxWaitMs: number,
-  run: HookedRun,
+/** One request between the `beforeModel` and `afterModel` hooks, which both go in the order listed. */
+export async function withModelHooks(
+  run: ActiveRun,
   request: ModelRequest,
-  next: AskModel,
+  next: (request: ModelRequest) => Promise<Reply>,
 ): Promise<Reply> {
+  const { hooks: all, maxWaitMs } = run.settings;
+  if (all.length === 0) return next(request);
   const { id, turns, started } = run.state;
   const info: RunInfo = Object.freeze({
     id,
@@ -154,7 +145,7 @@ function changedReply(reply: Reply, returned: unknown): Reply {
 }
 
 /** The call's result is what came from further in, whatever the hook returns. A hook can only make it worse, by throwing. */
-async function aroundCall(hooks: RunHooks, call: CallInFlight, next: () => Promise<Result>): Promise<Result> {
+export async function aroundCall(hooks: RunHooks, call: CallInFlight, next: () => Promise<Result>): Promise<Result> {
   let result: Result | undefined;
   const hasFailed = (): boolean => !!result && !('on' in result) && !gaveResult({ outcome: result });
   const rest = async (): Promise<unknown> => {

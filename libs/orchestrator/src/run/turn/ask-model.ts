@@ -20,7 +20,7 @@ import { addUsage } from '../../types/usage.js';
 import { failOnStop } from '../../util/stop-signal.js';
 import { messageOf } from '../../util/text.js';
 import type { ActiveRun } from '../active-run.js';
-import type { AskModel } from '../hooks/wrapper.js';
+import { withModelHooks } from '../hooks/user-hooks.js';
 import { LimitSpent } from './run-budget.js';
 
 export interface Question {
@@ -107,12 +107,11 @@ function throughHooks(
   listening: Omit<ModelExchange, 'request'>,
   send: (exchange: ModelExchange) => Promise<Reply>,
 ): Promise<Reply> {
-  const { limits, hooks } = run.settings;
-  const ask = hooks.reduceRight<AskModel>(
-    (next, hook) => (request) => hook.aroundModel?.(run, request, next) ?? next(request),
-    (request) => run.around('aroundRequest', { request, ...listening }, send),
-  );
-  return ask({ messages, tools, maxReplyBytes: limits.maxValueBytes });
+  const { limits, tracer } = run.settings;
+  const request = { messages, tools, maxReplyBytes: limits.maxValueBytes };
+  const ask = (): Promise<Reply> =>
+    withModelHooks(run, request, (hooked) => run.around('aroundRequest', { request: hooked, ...listening }, send));
+  return tracer?.aroundModel(run, request, ask) ?? ask();
 }
 
 async function replyTo(run: ActiveRun, request: ModelRequest, onEvent: OnEvent): Promise<Reply> {
