@@ -31,3 +31,14 @@ export async function until(condition: () => unknown): Promise<any> {
   }
   throw new Error(`This never became true: ${condition.toString()}`);
 }
+
+/** Does the work with the clock a minute behind, so that its run is older than those after it. */
+export async function aMinuteAgo(work) {
+  const { now } = Date;
+  Date.now = () => now() - 60_000;
+  try {
+    return await work();
+  } finally {
+    Date.now = now;
+  }
+}

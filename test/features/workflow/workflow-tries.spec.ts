@@ -5,7 +5,7 @@ import { callsTool, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/tes
 import { filter, firstValueFrom } from 'rxjs';
 import { boot, fields, idempotent, read, rejectionOf, write } from '../../support/boot.js';
 import { stores } from '../../support/stores.js';
-import { until } from '../../support/time.js';
+import { aMinuteAgo, until } from '../../support/time.js';
 import { bootTravel, linesOf, refuses, TRIP, user } from '../../support/travel.js';
 
 const lost = () => Promise.reject(new Error('reset'));
@@ -124,15 +124,35 @@ describe(`a workflow that is sent again, on ${stores.name}`, () => {
     expect([log, calls.at(-1)!.error?.code]).toEqual([BOOKED, 'repeat_refused']);
   });
 
+  it('is told that it is half done, if another write has come between', async () => {
+    const { orchestrator, log } = await travel([trip, callsTool('cancel_hotel', { code: 'H' }), trip, 'No.'], {
+      fates: { pay: once(refuses) },
+      workflows: [{ ...TRIP, plan: { steps: TRIP.plan.steps } }],
+    });
+    const { calls } = await orchestrator.run('Book.', { user });
+    expect([log, calls.at(-1)!.error]).toEqual([
+      [...BOOKED, 'cancel_hotel'],
+      { code: 'ambiguous_repeat', message: expect.stringContaining('half done') },
+    ]);
+  });
+
+  it('asks again for a step that has since been done by itself', async () => {
+    const { orchestrator, log } = await travel([trip, 'No.', callsTool('pay'), 'Paid.', trip], {
+      fates: { pay: once(refuses) },
+      workflows: [{ ...TRIP, plan: { steps: [flight, hotel, { tool: 'pay' }] } }],
+    });
+    for (const text of ['Book.', 'Pay.']) await orchestrator.run(text, conversation);
+    const parked = await orchestrator.run('Finish it.', conversation);
+    const { approvals } = await orchestrator.resume(parked.id, approving(parked));
+    expect([approvals, log]).toMatchObject([[{ tool: 'pay', mayRepeat: true }], [...BOOKED, 'pay']]);
+  });
+
   it('is refused without asking if that record was deleted first', async () => {
     const { orchestrator, log } = await travel([trip, 'No.', 'Hello.', trip, 'I cannot.'], {
       fates: { pay: once(refuses) },
       workflows: [{ ...TRIP, plan: { steps: TRIP.plan.steps } }],
     });
-    const aMinuteAgo = Date.now() - 60_000;
-    const clock = jest.spyOn(Date, 'now').mockReturnValue(aMinuteAgo);
-    await orchestrator.run('Book.', conversation);
-    clock.mockRestore();
+    await aMinuteAgo(() => orchestrator.run('Book.', conversation));
     await orchestrator.run('Hello?', conversation);
     expect(await orchestrator.deleteOldRuns({ olderThanMs: 30_000 })).toBe(1);
     const { calls } = await orchestrator.run('Again.', conversation);

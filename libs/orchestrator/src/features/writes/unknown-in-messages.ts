@@ -20,7 +20,9 @@ export function withUnknownWrites(messages: Message[], state: RunState): Message
   if (earlier.length === 0 && !allCallsOf(state).some(isInDoubt)) return messages;
   const last = messages.findLastIndex(({ role }) => role === 'tool');
   if (last < 0 || started!.listsNoUnknownWrites) return messages;
-  const unknownWrites = unknownWritesAfter(state, earlier).map(({ doubt: _doubt, runs: _runs, ...write }) => write);
+  const unknownWrites = unknownWritesAfter(state, earlier)
+    .filter(({ mayBeItsStep }) => !mayBeItsStep)
+    .map(({ doubt: _doubt, runs: _runs, lacks: _lacks, ...write }) => write);
   return messages.with(last, { ...(messages[last] as ToolMessage), unknownWrites });
 }
 

@@ -164,7 +164,8 @@ export class Ledger {
       return { action: 'run', earlier: old };
     }
     const isAllUndone = tries.length > 0 && !tries.some(({ workflow }) => isInDoubt(workflow));
-    const isApproved = ancestorsOf(record, this.records).some(({ approval }) => approval?.mayRepeat);
+    const isApproved =
+      !old.mayBeItsStep && ancestorsOf(record, this.records).some(({ approval }) => approval?.mayRepeat);
     return isAllUndone || isApproved ? { action: 'run' } : { action: 'ask', earlier: old };
   }
 

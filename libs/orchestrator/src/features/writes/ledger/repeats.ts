@@ -21,6 +21,9 @@ const ambiguous = (why: string): CallFailure => new CallFailure('ambiguous_repea
 const WAS_DONE = ambiguous(
   'the same call was done before, and there have been other writes since or beside it. Go on without it.',
 );
+const WAS_HALF_DONE = ambiguous(
+  'this workflow was left half done, and other writes since may have changed what it did. Make only the calls that it still lacks, or tell the user.',
+);
 const IS_IN_REPLY = ambiguous('the same call is before it in this reply, and a write is done only once.');
 const LEAVES_SOME_OUT = ambiguous(
   'this plan repeats only some of the writes that were done before. Send only the steps that are new.',
@@ -71,7 +74,7 @@ export class Repeats {
     if (earlier.length === 0) return this.last.isLeftEarly(step, resolved) ? LEAVES_SOME_OUT : undefined;
 
     const resent = this.last.resentBy(step, resolved, reply);
-    if (!resent) return WAS_DONE;
+    if (!resent) return earlier.some(didItsJob) ? WAS_DONE : WAS_HALF_DONE;
     // A workflow that was left half done goes on.
     if (!didItsJob(resent)) return undefined;
     this.last.note(step, resolved, 'answered');

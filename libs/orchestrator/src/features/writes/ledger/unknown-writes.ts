@@ -34,6 +34,10 @@ export interface UnknownWrite extends Fingerprints {
   runs?: string[];
   /** Of a workflow: the key of its `unknown` step, if that is the only write that it still lacks. */
   finishedBy?: string;
+  /** Of a workflow: the tools of the writes that it has not made. */
+  lacks?: string[];
+  /** It is done, by a tool that a half-done workflow lacks. An approval of that workflow must not make it again. */
+  mayBeItsStep?: true;
 }
 
 /** What of a run's state bears on its writes. */
@@ -73,6 +77,7 @@ export function unknownWritesAfter(
   const writes = new WriteIndex(earlier);
   const wasEarlier = new Set(earlier);
   const calls = allCallsOf(run);
+  const lacked = new Set(earlier.flatMap(({ lacks = [] }) => lacks));
   // A new child is told nothing of what an unfinished one has done.
   const unfinished = new Set(
     calls.flatMap(({ child }) => (child?.ending && child.status !== 'completed' ? allCallsOf(child) : [])),
@@ -89,9 +94,11 @@ export function unknownWritesAfter(
     for (const write of settled) writes.delete(write);
 
     if (isInDoubt(call)) {
-      const more = call.hasSteps ? ofWorkflow(call, run, settled) : { doubt: doubtOf(call, run) };
+      const more: UnknownWrite = call.hasSteps ? ofWorkflow(call, run, settled) : { doubt: doubtOf(call, run) };
       writes.add(withoutUndefined({ ...fingerprintsOf(call), key, ...more, isOfFailedRun: runFailed || undefined }));
-    } else if ((runFailed || unfinished.has(call)) && !call.undoes && writes.sameAs(call).length === 0)
+      for (const tool of more.lacks ?? []) lacked.add(tool);
+    } else if (!call.workflow && lacked.has(call.tool)) writes.add({ ...fingerprintsOf(call), mayBeItsStep: true });
+    else if ((runFailed || unfinished.has(call)) && !call.undoes && writes.sameAs(call).length === 0)
       writes.add(fingerprintsOf(call));
   }
   return writes.all();
@@ -101,6 +108,7 @@ function ofWorkflow(workflow: CallRecord, { id }: RunWrites, earlier: UnknownWri
   const open = openWritesOf(workflow);
   return {
     runs: [...new Set([...earlier.flatMap(({ runs = [] }) => runs), id])],
+    lacks: [...new Set(open.map(({ tool }) => tool))],
     finishedBy: open.length === 1 && isInDoubt(open[0]!) ? open[0]!.key : undefined,
   };
 }
