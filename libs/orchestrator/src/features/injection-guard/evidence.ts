@@ -88,14 +88,11 @@ export function vouchedBy({ settings }: ActiveRun, call: CallRecord): string[] {
 }
 
 export function evidenceOfRun(run: ActiveRun): Evidence {
-  const { words, isExposed } = evidenceOfOwner(run.state);
   const vouched = [...new Set(allCallsOf(run).flatMap((call) => vouchedBy(run, call)))].slice(-MOST_VOUCHED);
-  // Later runs are shown this one's news too.
-  return {
-    words,
-    vouched,
-    isExposed: isExposed || !!run.memory?.news || run.settled.some((call) => exposes(run, call)),
-  };
+  // Its answer may quote what an earlier run read, and that run may be deleted before this one.
+  const wasExposed = evidenceBeforeCalls(run).some(({ isExposed }) => isExposed);
+  const isExposed = wasExposed || run.settled.some((call) => exposes(run, call));
+  return { words: evidenceOfOwner(run.state).words, vouched, isExposed };
 }
 
 /** A child's task is its parent model's words, or a program's. References may have filled it from any result. */

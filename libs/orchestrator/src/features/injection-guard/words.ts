@@ -18,7 +18,9 @@ export class Words {
 
   constructor(texts: readonly string[]) {
     this.text = folded(texts.join('\n'));
-    this.numbers = new Set(this.text.match(NUMBER)?.map((number) => asValue(number.replaceAll(',', ''))));
+    // A Chinese comma parts two numbers, and folding would make it the comma of 7,500.
+    const parted = folded(texts.join('\n').replaceAll('，', ' '));
+    this.numbers = new Set(parted.match(NUMBER)?.map((number) => asValue(number.replaceAll(',', ''))));
   }
 
   /** As whole words, whatever their case. Chinese has no spaces, so any part of it counts. */
@@ -28,8 +30,10 @@ export class Words {
     const wanted = folded(String(leaf))
       .trim()
       .replace(/^https?:\/\/(.+?)\/?$/s, '$1');
+    // A value such as `/` or `*` has no word to be whole, so it must stand alone.
+    if (!/[\p{L}\p{N}]/u.test(wanted)) return wanted !== '' && this.text.split(/\s+/).includes(wanted);
     const isEdge = (at: number): boolean => ((INSIDE_WORD.lastIndex = at), !INSIDE_WORD.test(this.text));
-    for (let at = this.text.indexOf(wanted); wanted && at >= 0; at = this.text.indexOf(wanted, at + 1))
+    for (let at = this.text.indexOf(wanted); at >= 0; at = this.text.indexOf(wanted, at + 1))
       if (isEdge(at) && isEdge(at + wanted.length)) return true;
     return false;
   }
