@@ -164,3 +164,14 @@ it('fails a trial that reaches a limit, and names a tool that does not exist', a
     expect.stringMatching(/^There is no tool "refnd"/),
   ]);
 });
+
+it('puts the messages that steered a run in its case', async () => {
+  let steer;
+  const tools = [read('look', (_args, { runId }) => steer(runId))];
+  const { orchestrator } = await boot({ tools, model: scriptedModel([callsTool('look'), 'Paris it is.']) });
+  steer = (id) => orchestrator.steer(id, 'No, Paris.', { user });
+  expect(toCase(await orchestrator.run('Fly to Rome.', { user })).input).toEqual([
+    { role: 'user', content: 'Fly to Rome.' },
+    { role: 'user', content: 'No, Paris.' },
+  ]);
+});

@@ -2,11 +2,11 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { ModelError, ToolError } from 'nestjs-tool-orchestrator';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
-import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { callsTool, evaluate, memoryStore, runsPlan, scriptedModel, toCase } from 'nestjs-tool-orchestrator/testing';
 import { from, lastValueFrom, Observable, throwError, toArray } from 'rxjs';
 import { z } from 'zod';
 import { boot, fields, read, tempFolder, write } from '../../support/boot.js';
-import { until } from '../../support/time.js';
+import { aMinuteAgo, until } from '../../support/time.js';
 
 const user = { id: 'u1' };
 const PLACEHOLDER = /\[(?:email|phone|private):\w{6}\]/g;
@@ -163,8 +163,11 @@ describe('the answer', () => {
       '[a](https://e.com)[email:ID] https://e.com [[email:ID]](/a)',
       '[a](https://e.com)a@x.com https://e.com [a@x.com](/a)',
     ],
+    ['详见https://e.com/a，邮箱是[email:ID]。', '详见https://e.com/a，邮箱是 a@x.com。'],
     ...[
       'https://e.com/中?q=[email:ID]',
+      '好，https://e.com/[email:ID]',
+      '![](//e.com/，[email:ID])',
       '![](<//e.com/ a) [email:ID]>)',
       '![](/a(b)[email:ID])',
       '<img src="//e/ [email:ID]">',
@@ -321,4 +324,30 @@ it('says once that a path finds nothing', async () => {
   });
   await play([callsTool('wrapped'), callsTool('wrapped')]);
   expect(logs).toEqual([expect.stringMatching(/'result\.address' of wrapped finds nothing.* \{data:/)]);
+});
+
+it('still masks a value in an answer, once the run that read it has been deleted', async () => {
+  const { orchestrator } = await bootPrivate({ store: memoryStore() });
+  const ask = async (...turns) => {
+    const model = scriptedModel(turns);
+    await orchestrator.run('Go on.', { user, conversationId: 'c', model });
+    return JSON.stringify(model.requests);
+  };
+  await aMinuteAgo(() => ask(callsTool('people'), 'Found.'));
+  await ask(`It goes to ${PEOPLE[0]!.address}.`);
+  expect(await orchestrator.deleteOldRuns({ olderThanMs: 30_000 })).toBe(1);
+  expect(withoutIds(await ask('Yes.'))).toContain('It goes to [private].');
+});
+
+it("masks a sub-assistant's recorded answer in an evaluation", async () => {
+  const { orchestrator, app } = await bootPrivate({
+    assistants: {
+      clerk: { tools: ['people'], model: scriptedModel([callsTool('people'), `At ${PEOPLE[0]!.address}.`]) },
+    },
+    subAssistants: [{ name: 'ask_clerk', assistant: 'clerk' }],
+  });
+  const [live, replay] = [0, 1].map(() => scriptedModel([callsTool('ask_clerk', { task: 'Where?' }), 'Done.']));
+  const cases = JSON.parse(JSON.stringify([toCase(await orchestrator.run('Where?', { user, model: live }))]));
+  await evaluate(app, { cases, user, model: replay });
+  expect(withoutIds(JSON.stringify(replay!.requests))).toContain('At [private].');
 });

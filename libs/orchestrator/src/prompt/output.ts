@@ -7,6 +7,8 @@ import type { JsonObject } from '../util/json.js';
 import { cut, messageOf } from '../util/text.js';
 
 export const MOST_CORRECTIONS = 2;
+/** How the message begins that asks for one. */
+export const CORRECTION = 'That answer cannot be used:';
 
 /** The schema goes in the prompt, since many providers ignore `response_format`, or refuse it beside tools. */
 export function outputInstruction({ schema }: OutputValidator): string {

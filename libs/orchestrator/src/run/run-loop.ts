@@ -1,6 +1,6 @@
 import type { OpenAITool, Reply } from '../model/model.js';
 import { answersFor } from '../prompt/answers.js';
-import { MOST_CORRECTIONS, outputInstruction, readOutput } from '../prompt/output.js';
+import { CORRECTION, MOST_CORRECTIONS, outputInstruction, readOutput } from '../prompt/output.js';
 import { PLAN_TOOL } from '../prompt/plan-tool.js';
 import { SUMMARY_INSTRUCTION } from '../prompt/summary.js';
 import { toJson } from '../schema/results/to-json.js';
@@ -151,7 +151,7 @@ async function acceptAnswer(run: ActiveRun, { message, truncated }: Replied): Pr
   run.notify({ type: 'text_withdrawn' });
   run.record({
     type: 'answer_refused',
-    correction: `That answer cannot be used: ${read.fault}. Send it again, corrected, as JSON only.`,
+    correction: `${CORRECTION} ${read.fault}. Send it again, corrected, as JSON only.`,
   });
   return undefined;
 }

@@ -47,7 +47,11 @@ const aCase = shape(
     name: aName,
     input: anything,
     assistant: aName,
-    recorded: aListOf(shape({ tool: aName, args: anObject, result: anything, error: anything }, ['tool'])),
+    recorded: aListOf(
+      shape({ tool: aName, args: anObject, result: anything, privateValues: aListOf(aString), error: anything }, [
+        'tool',
+      ]),
+    ),
     expect: shape({
       writes: aListOf(shape({ tool: aName, args: anObject }, ['tool'])),
       answerIncludes: (value, place) => aListOf(aString)([value].flat(), place),

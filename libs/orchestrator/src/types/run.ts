@@ -78,6 +78,8 @@ export interface Call extends Omit<Outcome, 'result'> {
   workflow?: string;
   /** Of a sub-assistant's call: the id of its run. */
   child?: string;
+  /** Of such a call: the values in its answer that the child's tools call `private`. `toCase()` keeps them masked. */
+  privateValues?: string[];
   /** The id of the call that this one undoes. */
   undoes?: string;
   /** It took effect, and its undo has succeeded. */

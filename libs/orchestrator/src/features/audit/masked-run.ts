@@ -12,7 +12,7 @@ import { masksOf } from '../privacy/run-masks.js';
 import { settleLate } from '../waiting/late-settlements.js';
 /** The fields of facts that hold what users, models and tools have said. The others hold ids, names and times. */
 const SAID = new Set(
-  'input plan message messages written args lent validated edit result error preview trace items text output reason correction'.split(
+  'input plan message messages written args lent validated edit result error preview trace items text output reason correction privateValues'.split(
     ' ',
   ),
 );

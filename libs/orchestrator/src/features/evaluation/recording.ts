@@ -5,6 +5,7 @@ import { CallFailure } from '../../types/errors.js';
 import type { Outcome } from '../../types/run.js';
 import { canonicalJson } from '../../util/canonical-json.js';
 import { isSameJson, type JsonObject, pick } from '../../util/json.js';
+import { masksOf } from '../privacy/run-masks.js';
 import { type RecordedCall, withoutFreeText } from './to-case.js';
 declare module '../../run/active-run.js' {
   interface ActiveRun {
@@ -33,7 +34,7 @@ export class Recording {
   }
 
   /** `undefined` for a call that goes on through its stages. */
-  outcomeFor({ tool, resolved, isWrite }: CallInFlight): Outcome | undefined {
+  outcomeFor({ tool, resolved, isWrite, run }: CallInFlight): Outcome | undefined {
     if (tool.workflow || isBuiltIn(tool.spec.name)) return undefined;
     const { name } = tool.spec;
     // A write in other words is the same write, and later calls may need the id that it gave.
@@ -44,6 +45,7 @@ export class Recording {
       this.byArgs.get(keyOf(name)) ??
       ((isWrite && this.byTool.get(name)?.filter(inOtherWords)) || []);
     const found = all.find((one) => !this.used.has(one)) ?? all.at(-1);
+    for (const value of found?.privateValues ?? []) masksOf(run)?.learn(value, '');
     if (found) return (this.used.add(found), outcomeOfRecorded(found));
     if (isWrite && !tool.claimsToRead) return { status: 'ok', result: { ok: true }, attempts: 1 };
     return tool.childRun || (this.readsLive && !isWrite && !tool.waits) ? undefined : refused(NOT_RECORDED);

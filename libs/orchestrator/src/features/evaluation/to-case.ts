@@ -1,3 +1,4 @@
+import { CORRECTION } from '../../prompt/output.js';
 import { isBuiltIn } from '../../tools/search/built-ins.js';
 import { InputError } from '../../types/errors.js';
 import { type Message, type RunInput, textOf } from '../../types/messages.js';
@@ -10,6 +11,8 @@ export interface RecordedCall {
   /** Without them, any. */
   args?: JsonObject;
   result?: Json;
+  /** Of a sub-assistant: the values in its answer that its own tools call `private`. */
+  privateValues?: string[];
   error?: string | (CallError & { status?: 'unknown' | 'denied' });
 }
 
@@ -59,7 +62,8 @@ export function toCase(
     ...pick(run, ['assistant']),
     recorded: ended.map((call): RecordedCall => {
       const { tool, status, result = null, error } = call;
-      if (status === 'ok' || status === 'fallback') return { tool, ...argsOf(call), result };
+      if (status === 'ok' || status === 'fallback')
+        return { tool, ...argsOf(call), result, ...pick(call, ['privateValues']) };
       return {
         tool,
         ...argsOf(call),
@@ -72,11 +76,14 @@ export function toCase(
   });
 }
 
-/** Its messages up to the last of the user's before its first reply. */
+/** Its messages up to the last of the user's before its first reply, and then those that steered it. */
 function inputOf({ messages, turns }: Run): Message[] {
   const replies = messages.flatMap(({ role }, at) => (role === 'assistant' ? at : []));
   const before = turns === 0 ? messages : messages.slice(0, replies.at(-turns));
-  return before.slice(0, before.findLastIndex(({ role }) => role === 'user') + 1);
+  const added = messages
+    .slice(before.length)
+    .filter(({ role, content }) => role === 'user' && !textOf(content).startsWith(CORRECTION));
+  return [...before.slice(0, before.findLastIndex(({ role }) => role === 'user') + 1), ...added];
 }
 
 /** Chinese has no spaces, and its names are short. */

@@ -68,7 +68,10 @@ export const privacy: RunFeature = {
     const masks = masksOf(run);
     if (!masks) return;
     // Its last results may have been in no request, and a part of a value is known only beside the whole result.
+    // It keeps every value in its own messages, since the run that first met one may be deleted before it.
+    masks.isAdopting = true;
     for (const message of historyOf(run.state)) maskMessage(masks, message);
+    masks.isAdopting = false;
     // Later runs read no further back than a summary, and not at all in the run that some news is of.
     memory.privateValues = masks.toLeave(!!(memory.summary ?? memory.news));
   },

@@ -27,6 +27,8 @@ const placeholderOf = ({ kind, id }: Entry): string => `[${kind}:${id.toString(3
 
 /** The private values that a run has met, and the placeholders that stand for them. */
 export class Masks {
+  /** While this is set, a value that is masked counts as the run's own, though an earlier run has left it. */
+  isAdopting = false;
   /** Gives whole results, in which to look for the values that a cut has left parts of. */
   wholeTexts?: () => Iterable<string>;
 
@@ -87,12 +89,12 @@ export class Masks {
     const id = this.idOf(text);
     const whole = this.entries.get(id);
     const isMasked = whole && (!whole.keys || key === true || whole.keys.has(key!));
-    if (isMasked) return placeholderOf(whole);
+    if (isMasked) return this.issue(whole);
     let masked = '';
     let at = 0;
     for (const { start, end, kind, isCut, value = text.slice(start, end) } of this.spansIn(text)) {
       const entry = this.note(value, kind, false, value === text ? id : undefined);
-      masked += text.slice(at, start) + (isCut ? CUT : placeholderOf(entry));
+      masked += text.slice(at, start) + (isCut ? CUT : this.issue(entry));
       at = end;
     }
     return masked + text.slice(at);
@@ -101,6 +103,11 @@ export class Masks {
   /** `undefined` if neither the run nor its conversation has issued a placeholder with this id. */
   valueFor(id: string): string | undefined {
     return this.entries.get(Number.parseInt(id, 36))?.value;
+  }
+
+  private issue(entry: Entry): string {
+    if (this.isAdopting) entry.isInherited = false;
+    return placeholderOf(entry);
   }
 
   private note(value: string, kind: Kind, isFromPath: boolean, id = this.idOf(value)): Entry {

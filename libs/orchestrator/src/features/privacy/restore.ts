@@ -3,7 +3,7 @@ import { PLACEHOLDER } from './patterns.js';
 /** A piece of text can be cut after any character but these, of which placeholders and the starts of links are made. */
 const UNFINISHED = /[!-~【：]/;
 const TOKEN = new RegExp(
-  String.raw`${PLACEHOLDER.source}|(\]\(<?|(?:src|srcset|href|action|style|poster|data)=\\?["'])|(//|www\.|mailto:|\w\.[a-z]{2,24}[/?#])|\\.|[\s()>"']`,
+  String.raw`${PLACEHOLDER.source}|(\]\(<?|(?:src|srcset|href|action|style|poster|data)=\\?["'])|(//|www\.|mailto:|\w\.[a-z]{2,24}[/?#])|\\.|[\s()>"'，。；！？、]`,
   'gi',
 );
 /** What follows a placeholder that is the start of a host's name. */
@@ -70,6 +70,8 @@ export class Uncut {
 export class TextRestorer {
   /** The word so far is a link. */
   private isInWord = false;
+  /** Chinese punctuation has followed that link, with no space after it. */
+  private isPastLink = false;
   /** What closes the Markdown or HTML link that is open, innermost last. */
   private readonly closers: string[] = [];
 
@@ -85,12 +87,16 @@ export class TextRestorer {
       const [token, , kind, , , opener, linkStart, at] = match as string[];
       if (kind) {
         REST_OF_HOST.lastIndex = Number(at) + token!.length;
-        const isInLink = this.isInWord || closers.length > 0 || REST_OF_HOST.test(text);
-        return isInLink ? token! : restored(this.masks, match as string[], this.isJson ? inJson : String);
+        if ((this.isInWord && !this.isPastLink) || closers.length > 0 || REST_OF_HOST.test(text)) return token!;
+        // Markdown lets a link run on until a space, so it is given one.
+        const gap = this.isInWord ? ' ' : '';
+        this.isInWord = false;
+        return gap + restored(this.masks, match as string[], this.isJson ? inJson : String);
       }
       const last = token!.at(-1)!;
       if (opener) closers.push({ '(': ')', '<': '>' }[last] ?? last);
-      else if (linkStart) this.isInWord ||= closers.length === 0;
+      else if (linkStart) [this.isInWord, this.isPastLink] = [this.isInWord || closers.length === 0, false];
+      else if (/^[，。；！？、]$/.test(token!)) this.isPastLink = true;
       else if (token === '(' && closers.at(-1) === ')') closers.push(')');
       else if (token === closers.at(-1) || (this.isJson && token === `\\${closers.at(-1)}`)) closers.pop();
       else if (/^\s/.test(token!) || (this.isJson && (token === '"' || token === '\\n'))) {
