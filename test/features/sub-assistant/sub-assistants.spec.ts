@@ -5,6 +5,7 @@ import { answersOf, boot, read, rejectionOf, statusesOf, write } from '../../sup
 import { chatAt } from '../../support/chat.js';
 import { get, HeaderGuard, jsonOf } from '../../support/http.js';
 import { never, until } from '../../support/time.js';
+import { bootTravel, refuses } from '../../support/travel.js';
 
 const user = { id: 'u1' };
 const delegates = (task = 'Do it.') => callsTool('ask_clerk', { task });
@@ -343,4 +344,20 @@ describe('a child that has written and did not finish', () => {
     });
     expect([(await team.start()).text, team.clerksModel.requests.length, team.sent]).toEqual(['Stopped.', 2, []]);
   });
+});
+
+it("lists on the root what a child's workflow has left, and tells the root's model", async () => {
+  const { orchestrator } = await bootTravel({
+    fates: { pay: refuses, cancel_hotel: refuses },
+    model: scriptedModel([delegates(), 'Sorry.']),
+    assistants: {
+      clerk: { tools: ['book_trip'], model: scriptedModel([callsTool('book_trip', { city: 'Xi' }), 'It failed.']) },
+    },
+    subAssistants: [{ name: 'ask_clerk', assistant: 'clerk' }],
+  });
+  const { unresolved, calls } = await orchestrator.run('Book.', { user });
+  expect([unresolved, calls[0].result]).toMatchObject([
+    [{ tool: 'hotel', reason: 'undo_failed' }],
+    expect.stringContaining('failed: hotel'),
+  ]);
 });

@@ -24,6 +24,8 @@ import { ORCHESTRATOR_OPTIONS } from '../../types/tokens.js';
 import { aName, anything, shape } from '../../util/check-options.js';
 import { logFailure } from '../../util/log.js';
 import { StopSignal } from '../../util/stop-signal.js';
+import { listOf } from '../../util/text.js';
+import { unresolvedIn } from '../workflow/outcome.js';
 import { writesOf } from '../writes/ledger/unknown-writes.js';
 import type { ChildRunner } from './tree.js';
 /** An assistant that another can call as a tool, with a `task`. */
@@ -129,7 +131,15 @@ async function runChild(call: CallInFlight, open: ChildRunner['open']): Promise<
   if (status === 'running') return skipped(parent.stop.reason ?? reasonFor('cancelled'));
   const writes = writesOf(record.child!);
   if (status === 'completed') {
-    const doubts = writesNote(writes.filter((write) => write.status === 'unknown'));
+    const left = unresolvedIn(withChildRuns(record.child!.calls)).flatMap(({ tool, reason }) =>
+      reason === 'unknown' ? [] : tool,
+    );
+    const doubts = [
+      writesNote(writes.filter((write) => write.status === 'unknown')),
+      left.length > 0 ? `Left by a workflow that failed: ${listOf(new Set(left))}.` : '',
+    ]
+      .join(' ')
+      .trim();
     call.attempts = 1;
     return outcomeOfValue(call, output ?? (doubts ? `${text}\n(${doubts})` : text));
   }

@@ -2,7 +2,7 @@ import { listCalls } from '../../call/list-calls.js';
 import { approvalsAmong, awaitedAmong, waitingCalls } from '../../features/waiting/waiting-calls.js';
 import { unresolvedIn } from '../../features/workflow/outcome.js';
 import { withUnknownWrites } from '../../features/writes/unknown-in-messages.js';
-import { allCallsOf, isUndone } from '../../types/call-record.js';
+import { allCallsOf, isUndone, withChildRuns } from '../../types/call-record.js';
 import { EFFECTS } from '../../types/effects.js';
 import { type Message, type ToolMessage, toPublicMessage } from '../../types/messages.js';
 import type { Call, Run } from '../../types/run.js';
@@ -28,7 +28,7 @@ export function toRun(state: RunState): Run {
     usage: { ...state.usage },
     approvals: approvalsAmong(waiting),
     waiting: awaitedAmong(waiting),
-    unresolved: unresolvedIn(state.calls),
+    unresolved: unresolvedIn(withChildRuns(state.calls)),
   };
   if (state.error || state.status === 'running') {
     const writes = allCallsOf(state).filter(
