@@ -15,6 +15,8 @@ import { cut, quote, STORABLE_NAME } from '../../util/text.js';
 import { runsBefore } from './memory.js';
 const MOST_TITLE_CHARS = 200;
 const FIRST_TITLE_CHARS = 60;
+/** A page's `next`. Unlike a conversation's id, it stays where it is if that conversation goes on or is deleted. */
+const PLACE = /^~(\d{1,15})$/;
 
 export const titleFrom = (question: string): string =>
   cut(question.slice(0, 1_000).replace(/\s+/g, ' ').trim(), FIRST_TITLE_CHARS) || '…';
@@ -39,8 +41,13 @@ export class ConversationList {
     const owner = this.owners.of(user);
     const store = await this.access.storeFor(owner);
     if (owner.userId === undefined) return { entries: [] };
-    const from = before === undefined ? LAST_POSITION : (await latestRunOf(store, owner, before))?.position;
-    if (from === undefined) throw new InputError('"before" must be the id of a conversation that is still stored.');
+    const place = PLACE.exec(before ?? '')?.[1];
+    const from =
+      before === undefined
+        ? LAST_POSITION
+        : ((await latestRunOf(store, owner, before))?.position ?? (place ? Number(place) : undefined));
+    if (from === undefined)
+      throw new InputError('"before" must be the "next" of a page, or the id of a conversation that is still stored.');
     const runs = await store.conversations(owner, from, limit + 1);
     const entries: ConversationSummary[] = [];
     for (const run of runs.slice(0, limit)) {
@@ -48,7 +55,7 @@ export class ConversationList {
       const title = run.title || (await giveFirstTitle(store, owner, id));
       entries.push({ id, title, assistant: run.assistant, updatedAt: (await readOutline(store, run))?.startedAt ?? 0 });
     }
-    return { entries, next: runs.length > limit ? entries.at(-1)!.id : undefined };
+    return { entries, next: runs.length > limit ? `~${runs[limit - 1]!.position}` : undefined };
   }
 
   async rename(id: string, title: unknown, user: AnyUser): Promise<void> {
