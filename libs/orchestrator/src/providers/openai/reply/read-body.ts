@@ -4,7 +4,7 @@ import { type Reply, replyTooLarge } from '../../../model/model.js';
 import { ModelError } from '../../../types/errors.js';
 import { Refusal } from '../../explain-error.js';
 import { release } from '../transport.js';
-import { badReply, parseChunk } from './parse-chunk.js';
+import { badReply, chunkParser, parseChunk } from './parse-chunks.js';
 
 /** Builds one reply from the JSON objects of a body. */
 export interface ReplyReader {
@@ -28,7 +28,7 @@ export interface ReadOptions {
 export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActivity }: ReadOptions): Promise<Reply> {
   return new Promise((resolve, reject) => {
     const decoder = new TextDecoder();
-
+    const parseNext = chunkParser();
     let isJson: boolean | undefined;
     let beforeFirstEvent: string | undefined = '';
     let unparsedChars = 0;
@@ -48,7 +48,7 @@ export function readBody(body: Readable, reader: ReplyReader, { maxBytes, onActi
         if (isOver || text === '' || event === 'ping') return;
         hasEvents = true;
         if (event === 'error') throw new Refusal(text.startsWith('{') ? parseChunk(text) : text);
-        if (text !== '[DONE]') reader.add(parseChunk(text));
+        if (text !== '[DONE]') reader.add(parseNext(text));
         if (text === '[DONE]' || reader.isComplete) finish();
       },
       // llama.cpp reports a failure in a field of its own.
