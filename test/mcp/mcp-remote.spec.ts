@@ -103,6 +103,23 @@ describe('the client', () => {
     expect(sessions.size).toBe(0);
   });
 
+  it("passes a reference's null to a field that is nullable, and names no type", async () => {
+    const inputSchema = {
+      type: 'object',
+      properties: { owner: { nullable: true, properties: { id: { type: 'string' } } } },
+    };
+    const { orchestrator } = await remote([{ name: 'get', inputSchema }], () => ({
+      content: [text('{"owner":null}')],
+    }));
+    const { calls } = await orchestrator.runPlan({
+      steps: [
+        { id: 'a', tool: 's_get' },
+        { tool: 's_get', args: { owner: '${a.result.owner}' } },
+      ],
+    });
+    expect(calls[1]).toMatchObject({ status: 'ok', args: { owner: null } });
+  });
+
   it.each([429, 404])("lets one call's %i end no other's write", async (status) => {
     const onCall = ({ name }) => (name === 'slow' ? sleep(150).then(() => ({ content: [text('paid')] })) : [status]);
     const { call } = await remote([tool('slow'), tool('busy')], onCall);

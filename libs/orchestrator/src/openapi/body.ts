@@ -1,6 +1,6 @@
-import { isTrue } from '../schema/foreign/keywords.js';
+import { isTrue, orNull } from '../schema/foreign/keywords.js';
 import type { Located, SchemaReader } from '../schema/foreign/reader.js';
-import { orNull, typesOf } from '../schema/inspect.js';
+import { typesOf } from '../schema/inspect.js';
 import type { JsonSchema } from '../schema/validator.js';
 import { isObject, setOwn, withoutUndefined } from '../util/json.js';
 import { listOf, quote } from '../util/text.js';

@@ -1,4 +1,4 @@
-import { isObject, ownValue, withoutUndefined } from '../util/json.js';
+import { isObject, ownValue } from '../util/json.js';
 import { orUndefined } from '../util/text.js';
 import type { JsonSchema } from './validator.js';
 
@@ -50,17 +50,6 @@ export function constantsOf(schema: JsonSchema): readonly unknown[] | undefined 
 export function typesOf(schema: JsonSchema): readonly string[] | undefined {
   const types = typeof schema.type === 'string' ? [schema.type] : (schema.type ?? constantsOf(schema)?.map(jsonTypeOf));
   return types && schema.nullable === true ? [...types, 'null'] : types;
-}
-
-/** The same schema, which also takes `null`. One that names no type takes it already. */
-export function orNull(schema: JsonSchema): JsonSchema {
-  const { description, ...rest } = schema;
-  if (rest.$ref ?? rest.allOf ?? rest.anyOf ?? 'const' in rest) {
-    const branches = rest.anyOf && Object.keys(withoutUndefined(rest)).length === 1 ? rest.anyOf : [rest];
-    return { ...(description && { description }), anyOf: [...branches, { type: 'null' }] };
-  }
-  const type = rest.type && { type: [...new Set([rest.type, 'null'].flat())] };
-  return { ...schema, ...type, ...(rest.enum && { enum: [...new Set([...rest.enum, null])] }) };
 }
 
 export function itemSchema({ prefixItems, items }: JsonSchema, index: number): unknown {

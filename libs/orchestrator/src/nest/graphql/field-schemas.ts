@@ -11,7 +11,6 @@ import type {
   GraphQLType,
   SelectionSetNode,
 } from 'graphql';
-import { orNull } from '../../schema/inspect.js';
 import type { JsonSchema } from '../../schema/validator.js';
 import { ownValue, withoutUndefined } from '../../util/json.js';
 import { orUndefined } from '../../util/text.js';
@@ -48,6 +47,12 @@ function schemaOfWrapped(
     ? { type: 'array', items: schemaOfWrapped(graphql, inner.ofType, ofNamed, ifNullable) }
     : ofNamed(inner as GraphQLNamedType);
   return inner === type ? ifNullable(schema) : schema;
+}
+
+function orNull(schema: JsonSchema): JsonSchema {
+  if (schema.$ref) return { anyOf: [schema, { type: 'null' }] };
+  if (!schema.type) return schema;
+  return { ...schema, type: [schema.type as string, 'null'], ...(schema.enum && { enum: [...schema.enum, null] }) };
 }
 
 export const isRequired = (graphql: Graphql, input: Input): boolean =>

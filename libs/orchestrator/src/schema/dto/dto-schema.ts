@@ -1,7 +1,6 @@
 import { TransformationType } from 'class-transformer';
 import onDemand from '../../util/on-demand.cjs';
 import { transformations } from '../../util/package-internals.js';
-import { orNull } from '../inspect.js';
 import type { DtoClass, JsonSchema } from '../validator.js';
 import { descriptionOf } from './describe.decorator.js';
 import { CORRECTED_CONVERTERS, enumOf, schemaOfPrimitive } from './dto-converters.js';
@@ -142,4 +141,10 @@ function nestedPart(field: DtoField, outer: DtoReading, visit: Visit): JsonSchem
 /** Such as an entity that a transform makes from an id. */
 function isBuiltFromScalar({ transforms, target, swagger = {} }: DtoField): boolean {
   return transforms.length > 0 && !isDto(target) && !isDto(swaggerTypeOf(swagger).type);
+}
+
+function orNull({ description, ...schema }: JsonSchema): JsonSchema {
+  if (schema.$ref ?? schema.anyOf) return { description, anyOf: [...(schema.anyOf ?? [schema]), { type: 'null' }] };
+  const type = schema.type && [...new Set([schema.type, 'null'].flat())];
+  return { ...schema, description, type, enum: schema.enum && [...new Set([...schema.enum, null])] };
 }

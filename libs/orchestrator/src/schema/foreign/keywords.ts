@@ -72,6 +72,15 @@ function enumOf(values: unknown[], types: string[] | undefined): unknown[] {
   return [...new Set(values.map(typed))];
 }
 
+export function orNull(schema: JsonSchema): JsonSchema {
+  if (!schema.type || schema.allOf || schema.anyOf || schema.$ref || 'const' in schema) {
+    const { description, ...rest } = schema;
+    return { ...(description && { description }), anyOf: [rest, { type: 'null' }] };
+  }
+  const values = schema.enum && { enum: [...new Set([...schema.enum, null])] };
+  return { ...schema, type: [...new Set([schema.type, 'null'].flat())], ...values };
+}
+
 /** Written so that it is no document's own pattern, since it marks the text that stands for a number. */
 export const DIGITS = '^(?:-?\\d+)$';
 

@@ -1,7 +1,7 @@
 import { isObject, isPlainObject, setOwn } from '../../util/json.js';
-import { pointAt, orNull } from '../inspect.js';
+import { pointAt } from '../inspect.js';
 import type { JsonSchema } from '../validator.js';
-import { isTrue, orDigits, plainKeywords } from './keywords.js';
+import { isTrue, orDigits, orNull, plainKeywords } from './keywords.js';
 import { cutLoops } from './loops.js';
 
 /** A part of a document, with the file that its references start from. */
