@@ -6,6 +6,7 @@ import type { Tool } from '../../tools/tool.js';
 import type { CallRecord } from '../../types/call-record.js';
 import type { CallFailure } from '../../types/errors.js';
 import { formatPath, isObject, type Json, ownValue, type Path } from '../../util/json.js';
+import { notedSizeOf } from '../../util/sizes.js';
 import { cut } from '../../util/text.js';
 import { type Reference, referenceFailure } from '../parse/references.js';
 import type { HiddenValues } from './hidden-values.js';
@@ -17,6 +18,9 @@ const MOST_LISTED = 20;
 
 /** For each step with a filter or a list that had nothing: what the model is told. It is a hint, and is not stored. */
 export const notesOnNothing = new WeakMap<CallRecord, string>();
+
+/** So that a large value that goes to many calls is looked through once. */
+const soundFor = new WeakMap<object, JsonSchema>();
 
 function formsAt(forms: JsonSchema[], key: string | number, root: JsonSchema): JsonSchema[] {
   return forms.flatMap((schema) => {
@@ -51,13 +55,14 @@ export function checkArgument(
   if (typeof value !== 'object') return;
   const root = ownValue(tool.offered.properties, String(path[0])) ? tool.offered : tool.spec.parameters;
   const forms = path.reduce((outer, key) => formsAt(outer, key, root), alternativesOf(root, root));
-  const stray = strayNullIn(value, forms, root);
+  const [only] = forms.length === 1 && notedSizeOf(value) !== undefined ? forms : [];
+  const stray = !(only && soundFor.get(value!) === only) && strayNullIn(value, forms, root);
   if (stray)
     throw referenceFailure(
       text,
       `it gives null for ${cut(formatPath([...path, ...stray]), 100)}, which is not declared nullable`,
     );
-
+  if (only) soundFor.set(value!, only);
   if (isWrite && isModels && Array.isArray(value) && value.length === 0)
     throw referenceFailure(
       text,
