@@ -5,7 +5,7 @@ import { answersOf, boot, read, rejectionOf, statusesOf, write } from '../../sup
 import { chatAt } from '../../support/chat.js';
 import { get, HeaderGuard, jsonOf } from '../../support/http.js';
 import { never, until } from '../../support/time.js';
-import { bootTravel, refuses } from '../../support/travel.js';
+import { bootTravel, refuses, TRIP } from '../../support/travel.js';
 
 const user = { id: 'u1' };
 const delegates = (task = 'Do it.') => callsTool('ask_clerk', { task });
@@ -360,4 +360,20 @@ it("lists on the root what a child's workflow has left, and tells the root's mod
     [{ tool: 'hotel', reason: 'undo_failed' }],
     expect.stringContaining('failed: hotel'),
   ]);
+});
+
+it("tells the next run of an unfinished child's write, also if a half-done workflow lacks it", async () => {
+  const pays = callsTool('pay');
+  const down = new ModelError('model_unavailable', 'Down.', { isRetryable: false });
+  let payments = 0;
+  const { orchestrator, log } = await bootTravel({
+    fates: { pay: () => (payments++ === 0 ? refuses() : undefined) },
+    workflows: [{ ...TRIP, plan: { steps: TRIP.plan.steps } }],
+    model: scriptedModel([callsTool('book_trip', { city: 'Xi' }), delegates(), 'Sorry.', pays, 'I cannot.']),
+    assistants: { clerk: { tools: ['pay'], model: scriptedModel([pays, down]) } },
+    subAssistants: [{ name: 'ask_clerk', assistant: 'clerk' }],
+  });
+  const { messages } = await orchestrator.run('Book.', { user });
+  const { calls } = await orchestrator.run([...messages, { role: 'user', content: 'Pay.' }], { user });
+  expect([calls[0].error?.code, log]).toEqual(['repeat_refused', ['flight', 'hotel', 'pay', 'pay']]);
 });

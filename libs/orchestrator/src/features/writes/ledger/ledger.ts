@@ -154,7 +154,7 @@ export class Ledger {
 
   private rulingInConversation({ record, resolved, run, tool }: CallInFlight): Ruling {
     const [old] = this.inConversation.sameAs(resolved);
-    const tries = this.triesElsewhere(resolved);
+    const tries = tool.workflow ? this.triesElsewhere(resolved) : [];
     // An approval to go on from a half-done workflow can outlast the run that says which steps to skip.
     const goesOn = old?.runs ?? (tool.workflow && record.repeats && !record.edited);
     if (goesOn && tries.length === 0) return refuse(TRY_IS_DELETED);

@@ -97,9 +97,11 @@ export function unknownWritesAfter(
       const more: UnknownWrite = call.hasSteps ? ofWorkflow(call, run, settled) : { doubt: doubtOf(call, run) };
       writes.add(withoutUndefined({ ...fingerprintsOf(call), key, ...more, isOfFailedRun: runFailed || undefined }));
       for (const tool of more.lacks ?? []) lacked.add(tool);
-    } else if (!call.workflow && lacked.has(call.tool)) writes.add({ ...fingerprintsOf(call), mayBeItsStep: true });
-    else if ((runFailed || unfinished.has(call)) && !call.undoes && writes.sameAs(call).length === 0)
-      writes.add(fingerprintsOf(call));
+      continue;
+    }
+    const isUnheardOf = (runFailed || unfinished.has(call)) && !call.undoes && writes.sameAs(call).length === 0;
+    if (!call.workflow && lacked.has(call.tool)) writes.add({ ...fingerprintsOf(call), mayBeItsStep: true });
+    if (isUnheardOf) writes.add(fingerprintsOf(call));
   }
   return writes.all();
 }
