@@ -21,6 +21,7 @@ it(
       onTestEnd(() => child.kill('SIGKILL'));
       return { child, exited: once(child, 'exit') };
     };
+    const finish = async () => expect(await start('finish').exited).toEqual([0, null]);
     let kills = 0;
     // Recovery begins half a second after the boot, so the later kills hit runs that are being resumed.
     for (const ms of fc.sample(
@@ -33,9 +34,9 @@ it(
       child.kill('SIGKILL');
       expect(await exited).toEqual([null, 'SIGKILL']);
       // Unfinished runs would otherwise pile up, until some had crashed 20 times in a row and were given up.
-      if (++kills % 40 === 0) await start('finish').exited;
+      if (++kills % 40 === 0) await finish();
     }
-    expect(await start('finish').exited).toEqual([0, null]);
+    await finish();
 
     const linesOf = (file) =>
       readFileSync(join(folder, file), 'utf8')
