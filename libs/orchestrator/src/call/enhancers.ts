@@ -15,11 +15,12 @@ export const trace: Stage = (_tool, next) => (call) =>
   call.run.settings.tracer?.traceCall(call, () => next(call)) ?? next(call);
 
 export const runHooks: Stage = (_tool, next) => (call) => {
-  const all = call.run.settings.hooks.filter((hooks) => hooks.aroundCall);
+  const { hooks: all } = call.run.settings;
+  if (all.length === 0) return next(call);
   return wrapIn(
     all,
     () => next(call),
-    (hooks, inner) => aroundCall(hooks, call, inner),
+    (hooks, inner) => (hooks.aroundCall ? aroundCall(hooks, call, inner) : inner()),
   );
 };
 

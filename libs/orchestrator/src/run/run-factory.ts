@@ -131,7 +131,6 @@ export class RunFactory {
     const model = mergeModels(defaults.model, assistant.model, own.model);
     const forced = isChatModel(model) ? undefined : forcedToolOf(model?.params);
     const output = own.output ?? assistant.output;
-
     const limits = overlay(DEFAULT_LIMITS, defaults.limits, assistant.limits, own.limits);
     const settings: RunSettings = {
       assistant: assistant.name,
