@@ -168,6 +168,8 @@ describe('the answer', () => {
       'https://e.com/中?q=[email:ID]',
       '好，https://e.com/[email:ID]',
       '![](//e.com/，[email:ID])',
+      '[x]: <https://e.com/，[email:ID]>',
+      '[x]: <//e.com/ [email:ID]>',
       '![](<//e.com/ a) [email:ID]>)',
       '![](/a(b)[email:ID])',
       '<img src="//e/ [email:ID]">',

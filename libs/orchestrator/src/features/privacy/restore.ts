@@ -3,7 +3,7 @@ import { PLACEHOLDER } from './patterns.js';
 /** A piece of text can be cut after any character but these, of which placeholders and the starts of links are made. */
 const UNFINISHED = /[!-~【：]/;
 const TOKEN = new RegExp(
-  String.raw`${PLACEHOLDER.source}|(\]\(<?|(?:src|srcset|href|action|style|poster|data)=\\?["'])|(//|www\.|mailto:|\w\.[a-z]{2,24}[/?#])|\\.|[\s()>"'，。；！？、]`,
+  String.raw`${PLACEHOLDER.source}|(\]\(<?|<(?=https?:|//)|(?:src|srcset|href|action|style|poster|data)=\\?["'])|(//|www\.|mailto:|\w\.[a-z]{2,24}[/?#])|\\.|[\s()>"'，。；！？、]`,
   'gi',
 );
 /** What follows a placeholder that is the start of a host's name. */
