@@ -5,8 +5,12 @@ import { join } from 'node:path';
 import { jest } from '@jest/globals';
 import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { NEVER } from 'rxjs';
+import { LocalClaims } from '../../libs/orchestrator/src/host/local-claims.js';
 import { onTestEnd, read, tempFolder, write } from '../support/boot.js';
+import { until } from '../support/time.js';
 import { gate, serve, visit } from './page.js';
+
+const PAST_DOUBLE_CLICK_MS = 5_000;
 
 const STORES = [
   ['a store', {}],
@@ -50,9 +54,10 @@ it.each(STORES)('runs a plan once for a double click, and again when asked to, w
   const { url } = await serve({ tools: [write('pay', pay)], ...options });
   const { page, typePlan, button, status } = await visit(url);
   await typePlan([{ tool: 'pay' }]);
+  await page.clock.setFixedTime(Date.now());
   await button('Run plan').dblclick({ delay: 120 });
   await status('completed');
-  await page.waitForTimeout(1_100);
+  await page.clock.setSystemTime(Date.now() + PAST_DOUBLE_CLICK_MS);
   expect(pay).toHaveBeenCalledTimes(1);
 
   const link = page.url();
@@ -78,12 +83,17 @@ it('sends a request whose answer was lost again under its key, also after a relo
 describe.each(STORES)('Stop, with %s,', (_name, options) => {
   it('shows the write that went through, and the call that was skipped', async () => {
     const { opened, open } = gate();
-    const { url } = await serve({ tools: [write('pay', () => opened), write('tell')], ...options });
+    const { app, url } = await serve({ tools: [write('pay', () => opened), write('tell')], ...options });
     const { page, runPlan, press, status, outcomes } = await visit(url);
     await runPlan([{ tool: 'pay' }, { tool: 'tell' }]);
     await page.locator('.node.running').waitFor();
     await press('Stop');
-    await page.waitForTimeout(300);
+    await until(() =>
+      app
+        .get(LocalClaims)
+        .all()
+        .some(({ stop }) => stop.cause),
+    );
     await status('running');
     open();
     await status('cancelled · 1 skipped');
@@ -202,7 +212,7 @@ it('asks before it repeats a plan whose write is unknown', async () => {
   const { page, runPlan, press, status } = await visit(url);
   await runPlan([{ tool: 'pay' }]);
   await status('completed · 1 unknown');
-  await page.waitForTimeout(1_100);
+  await page.clock.setSystemTime(Date.now() + PAST_DOUBLE_CLICK_MS);
   const asked = page.waitForEvent('dialog').then((dialog) => dialog.dismiss().then(() => dialog.message()));
   await press('Run plan');
   expect([await asked, pay.mock.calls.length]).toEqual([expect.stringContaining('pay may have taken effect'), 1]);

@@ -189,7 +189,7 @@ it.each([390, 1280])('keeps a chain of 40 within %i px, and follows the call tha
     { width, height: 800 },
   ]) {
     await page.setViewportSize(size);
-    await page.evaluate('new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn, 100)))');
+    await page.evaluate('new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))');
     await isInFrame('.node.running');
   }
   await press('Fit');

@@ -8,7 +8,7 @@ import { OpenAI } from 'openai';
 import { onTestEnd, tempFolder } from '../support/boot.js';
 import { chatAt } from '../support/chat.js';
 import { calls, modelServer, responds, says } from '../support/model-server.js';
-import { sleep, until } from '../support/time.js';
+import { until } from '../support/time.js';
 import { readLedger } from './support/instance.js';
 import { postgres } from './support/setup.js';
 
@@ -19,10 +19,12 @@ const doneIn = (message) =>
 /** Each client asks for one payment. Called again, it does what its user would after an error. */
 const CLIENTS = {
   async openai(url, timeout) {
-    const openai = new OpenAI({ baseURL: `${url}/v1`, apiKey: 'unused' });
-    return async (isFirst) => {
+    // The SDK takes an aborted fetch for a timeout, and tries again by itself.
+    const timingOut = (to, init) => fetch(to, timeout.aborted ? init : { ...init, signal: timeout });
+    const openai = new OpenAI({ baseURL: `${url}/v1`, apiKey: 'unused', fetch: timingOut });
+    return async () => {
       const body = { model: 'm', messages: [{ role: 'user' as const, content: 'openai' }] };
-      const answer = openai.chat.completions.create(body, isFirst && timeout ? { timeout } : {});
+      const answer = openai.chat.completions.create(body);
       // An error names what was done, and the same words after that would be a new request.
       return answer.then(
         ({ choices }) => choices[0].message.content,
@@ -33,19 +35,19 @@ const CLIENTS = {
   async useChat(url, timeout) {
     const { chat } = chatAt(url);
     return async (isFirst) => {
-      if (isFirst && timeout) setTimeout(() => void chat.stop(), timeout);
+      if (isFirst) timeout.addEventListener('abort', () => void chat.stop());
       await (isFirst ? chat.sendMessage({ text: 'useChat' }) : chat.regenerate());
       if (chat.lastMessage.metadata?.status !== 'completed') throw new Error('No answer.');
       return chat.lastMessage.parts.at(-1).text;
     };
   },
-  async mcp(url, timeout) {
+  async mcp(url, timeout, lost) {
     const client = new Client({ name: 'test', version: '1' });
     await client.connect(new StreamableHTTPClientTransport(new URL(`${url}/mcp`)));
     onTestEnd(() => client.close());
     return async (isFirst) => {
       // This client does not notice a stream that breaks, and waits for its timeout.
-      const options = { timeout: isFirst ? (timeout ?? 3_000) : 30_000 };
+      const options = isFirst ? { signal: AbortSignal.any([timeout, lost]) } : {};
       const { isError, content }: any = await client.callTool({ name: 'pay', arguments: { to: 'mcp' } }, options);
       return isError ? (doneIn(content[0].text) ?? Promise.reject(new Error(content[0].text))) : content[0].text;
     };
@@ -70,7 +72,7 @@ async function openShop(url) {
     const exited = once(child, 'exit');
     const end = (signal) => (child.kill(signal), exited);
     onTestEnd(() => end('SIGKILL'));
-    Object.assign(server, { end, port: (await once(child, 'message'))[0] });
+    Object.assign(server, { child, end, port: (await once(child, 'message'))[0] });
   };
   await start();
 
@@ -98,13 +100,14 @@ async function openShop(url) {
 
 /** Each happens while all three payments have taken effect, and have not answered yet. */
 const MISHAPS = {
-  async 'a timeout'({ finishPayments }) {
-    await sleep(1_200);
+  async 'a timeout'({ finishPayments }, { timeOut, tries }) {
+    timeOut();
+    await Promise.allSettled(tries);
     finishPayments();
   },
-  async 'a dropped connection'({ dropConnections, finishPayments }) {
+  async 'a dropped connection'({ dropConnections, finishPayments }, { tries }) {
     dropConnections();
-    await sleep(200);
+    await Promise.race(tries).catch(() => undefined);
     finishPayments();
   },
   async 'a failure of the model'({ provider, finishPayments }) {
@@ -113,7 +116,7 @@ const MISHAPS = {
   },
   async SIGTERM({ server, start, finishPayments }) {
     const ended = server.end('SIGTERM');
-    await sleep(200);
+    await once(server.child, 'message');
     finishPayments();
     await ended;
     await start();
@@ -128,11 +131,15 @@ const MISHAPS = {
 describe.each(['SQLite', 'Postgres'])('on %s', (store) => {
   it.each(Object.keys(MISHAPS))('every client pays once and learns what was done, through %s', async (mishap) => {
     const shop = await openShop(store === 'Postgres' ? await postgres.newDatabase() : undefined);
-    const timeout = mishap === 'a timeout' ? 1_000 : undefined;
-    const clients = await Promise.all(Object.values(CLIENTS).map((open) => open(shop.url, timeout)));
-    const firstTries = Promise.allSettled(clients.map((ask) => ask(true)));
+    const [timeout, lost] = [new AbortController(), new AbortController()];
+    const clients = await Promise.all(
+      Object.values(CLIENTS).map((open) => open(shop.url, timeout.signal, lost.signal)),
+    );
+    const asked = clients.map((ask) => ask(true));
+    const firstTries = Promise.allSettled(asked);
     await until(() => shop.ledger().length === 3);
-    await MISHAPS[mishap](shop);
+    await MISHAPS[mishap](shop, { timeOut: () => timeout.abort(), tries: asked });
+    if (mishap !== 'a failure of the model') lost.abort();
     const tries = await firstTries;
     shop.provider.isDown = false;
 

@@ -1,9 +1,9 @@
 import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { boot, read, rejectionOf, statusesOf, write } from '../support/boot.js';
-import { sleep, until } from '../support/time.js';
+import { gate, sleep, until } from '../support/time.js';
 import { query } from './support/postgres-server.js';
 import { faultyNetwork } from './support/proxy.js';
-import { after, BOTH, gate, model, ran, restOf, user } from './support/runs.js';
+import { after, BOTH, model, ran, restOf, user } from './support/runs.js';
 import { postgres, replicas } from './support/setup.js';
 
 describe('while Postgres is away', () => {

@@ -1,42 +1,50 @@
 import fc from 'fast-check';
 import { onTestEnd } from '../support/boot.js';
 import { never, sleep, until } from '../support/time.js';
+import { query } from './support/postgres-server.js';
 import { postgres, processes } from './support/setup.js';
 
 const RUNS = Number(process.env.CLUSTER_RUNS ?? 500);
 const ask = (...calls) => JSON.stringify(calls);
 
+/** Gives the run's id once its first payment's result is saved. Before that, a takeover would send it again with its key. */
+async function afterFirstPayment(ledger, { call }) {
+  const { runId } = await until(() => ledger()[0]);
+  await until(async () => (await call('get', runId)).calls.some(({ status }) => status === 'ok'));
+  return runId;
+}
+
 it('holds a named limit of 5 a second across three processes and two tools', async () => {
   const { instances, ledger } = await processes(3);
   const steps = Array.from({ length: 10 }, (_, n) => ({ tool: n % 2 ? 'book' : 'track', args: { n } }));
+  const startedAt = Date.now();
   await Promise.all(instances.map(({ call }) => call('runPlan', { steps })));
   const times = ledger()
     .map(({ at }) => at)
     .sort((a, b) => a - b);
   expect(times).toHaveLength(30);
-  expect(times[29] - times[0]).toBeGreaterThanOrEqual(4_000);
-  // A fixed window would let ten calls through in a moment. The slack is for the ledger's own timer.
-  expect(Math.min(...times.slice(5).map((at, index) => at - times[index]))).toBeGreaterThan(700);
+  // A slow machine can only make a call later. A fixed window would let the sixth through before a second has passed.
+  expect(times.filter((at, index) => at - startedAt < Math.floor(index / 5) * 1_000)).toEqual([]);
 });
 
 it.each([
   ['run', 'SIGKILL'],
   ['runInBackground', 'SIGSTOP'],
 ])('takes over a payment of %s() after %s, and does not repeat it', async (method, signal) => {
-  const { instances, another, ledger } = await processes(1);
+  const { instances, another, ledger, release } = await processes(1);
   const [first] = instances as any;
-  first.call(method, ask(['pay_with_key', {}], ['pay', { ms: 6_000 }])).catch(() => undefined);
+  first.call(method, ask(['pay_with_key', {}], ['pay', { heldAt: 'end' }])).catch(() => undefined);
   const second = await another();
   await until(() => ledger().length === 2);
+  const runId = await afterFirstPayment(ledger, second);
   first.signal(signal);
 
-  const { runId } = ledger()[0];
   await until(async () => (await second.call('get', runId)).status === 'completed');
   const taken = await second.call('get', runId);
   expect(taken.calls.map(({ status }) => status)).toEqual(['ok', 'unknown']);
   // The stale process wakes with a result in its hands.
+  release();
   first.signal('SIGCONT');
-  await sleep(1_000);
   await first.end('SIGTERM');
   expect([await second.call('get', runId), ledger().length]).toEqual([taken, 2]);
 });
@@ -47,31 +55,33 @@ it.each([
 ])(
   'believes that a payment was not made only once its process has ended: after %s it is %s',
   async (signal, status, paid) => {
-    const { instances, another, ledger } = await processes(1);
+    const { instances, another, ledger, reached, release } = await processes(1);
     const [first, second] = [instances[0]!, await another()];
-    first.call('run', ask(['pay_with_key', {}], ['pay_reconciled', { ms: 2_000 }])).catch(() => undefined);
-    await until(() => ledger().length);
-    await sleep(200);
+    first.call('run', ask(['pay_with_key', {}], ['pay_reconciled', { heldAt: 'start' }])).catch(() => undefined);
+    await reached('held');
+    const runId = await afterFirstPayment(ledger, second);
     first.signal(signal);
     // The other instance takes the run over, and finds nothing in the ledger.
-    await sleep(10_000);
+    await reached('reconciled');
+    release();
     first.signal('SIGCONT');
-    const { runId } = ledger()[0];
     await until(async () => (await second.call('get', runId)).status === 'completed');
     expect([(await second.call('get', runId)).calls[1].status, ledger().length - 1]).toEqual([status, paid]);
   },
 );
 
 it("keeps a conversation's unknown write when its worker dies, and then the replica that took a cancel", async () => {
-  const { instances, another, ledger } = await processes(1);
+  const { instances, another, ledger, url } = await processes(1);
   const [worker] = instances as any;
-  const [question, conversation] = [ask(['pay', { ms: 4_000 }]), { conversationId: 'c' }];
+  const [question, conversation] = [ask(['pay', { heldAt: 'end' }]), { conversationId: 'c' }];
   const { id } = await worker.call('runInBackground', question, conversation);
   const canceller = await another();
   await until(() => ledger().length);
   await worker.end();
   canceller.call('cancel', id).catch(() => undefined);
-  await sleep(500);
+  await until(
+    async () => (await query(url, `SELECT FROM orchestrator.runs WHERE is_cancelled OR status = 'cancelled'`)).length,
+  );
   await canceller.end();
 
   const last = await another();

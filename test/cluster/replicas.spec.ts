@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { lastValueFrom, Subject, tap, toArray } from 'rxjs';
 import { read, rejectionOf, statusesOf, write } from '../support/boot.js';
 import { get, HeaderGuard, jsonOf, post } from '../support/http.js';
-import { never, sleep, until } from '../support/time.js';
+import { gate, never, sleep, until } from '../support/time.js';
 import { query } from './support/postgres-server.js';
-import { after, API, approve, BOTH, gate, idOfRunOn, model, ran, restOf, user, WORKER } from './support/runs.js';
+import { after, API, approve, BOTH, idOfRunOn, model, ran, restOf, user, WORKER } from './support/runs.js';
 import { replicas } from './support/setup.js';
 
 describe('approvals', () => {
@@ -147,10 +147,7 @@ it('finishes a started write at shutdown, and hands the run on', async () => {
   const { id } = await apps[0].orchestrator.runInBackground('pay notify', { user });
   await until(() => ran(apps[0]).length);
   const next = await apps.another();
-  const closed = apps[0].close();
-  await sleep(50);
-  paid.open();
-  await closed;
+  await apps[0].closeThen(paid.open);
   expect(statusesOf(await restOf(next, id))).toEqual(['ok', 'ok']);
   expect([ran(apps[0]), ran(next), apps[0].logs, next.logs]).toEqual([['pay'], ['notify'], [], []]);
 });
@@ -185,10 +182,13 @@ describe('limits', () => {
     const resilience = { breaker: { window: 1, openMs: 1_000 }, retry: false };
     const look = read('look', () => (service.isDown ? Promise.reject(new Error('down')) : 'fine'), { resilience });
     const apps = await replicas({ tools: [look] }, BOTH, BOTH);
-    await apps[0].call('look');
-    await apps[0].call('look');
-    service.isDown = false;
-    await until(async () => (await apps[1].call('look')).error?.code === 'circuit_open');
+    // Only the first instance ever sees it fail. It does so again if the breaker closes before the second has looked.
+    await until(async () => {
+      service.isDown = true;
+      for (const _ of [1, 2]) await apps[0].call('look');
+      service.isDown = false;
+      return (await apps[1].call('look')).error?.code === 'circuit_open';
+    });
     for (const { call } of apps) await until(async () => (await call('look')).status === 'ok');
     expect((await apps[1].call('look')).status).toBe('ok');
   });

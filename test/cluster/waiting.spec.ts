@@ -1,6 +1,6 @@
 import { read, statusesOf, write } from '../support/boot.js';
-import { sleep, until } from '../support/time.js';
-import { API, BOTH, gate, ran, user, WORKER } from './support/runs.js';
+import { gate, sleep, until } from '../support/time.js';
+import { API, BOTH, ran, user, WORKER } from './support/runs.js';
 import { replicas } from './support/setup.js';
 
 const PAID = { result: 'R-1' };

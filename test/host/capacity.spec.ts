@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { jest } from '@jest/globals';
 import { StoreError } from 'nestjs-tool-orchestrator';
@@ -62,7 +63,7 @@ describe('capacity', () => {
     const { start, started } = await bootBusy({ runs: 7, runsPerUser: 2 });
     start('a1 a2 a3 b1 -1 -2 -3 -4 -5');
     await until(() => started.length >= 7);
-    await sleep(30);
+    await nextTurn();
     expect(started.join(' ')).toBe('a1 a2 b1 -1 -2 -3 -4');
   });
 
@@ -73,7 +74,7 @@ describe('capacity', () => {
     const others = start(times(19, (n) => `-${n}`).join(' '));
     expect([await own[3], await others[18]]).toEqual(['overloaded', 'overloaded']);
     await until(() => events.length);
-    expect(await Promise.race([own[2], others[17], sleep(30)])).toBeUndefined();
+    expect(await Promise.race([own[2], others[17], nextTurn()])).toBeUndefined();
     expect(await orchestrator.listRuns({ user: { id: 'a' } })).toHaveLength(1);
   });
 
@@ -241,7 +242,7 @@ describe('large values', () => {
     const { orchestrator } = await bootWith(rows, { store });
     const { id } = await orchestrator.runPlan({ steps: passing(1, 1) }, { user });
     const [find, readFacts] = [jest.spyOn(store, 'find'), store.facts.bind(store)];
-    const allAreWatching = () => until(() => find.mock.calls.length >= 20).then(() => sleep(10));
+    const allAreWatching = () => until(() => find.mock.calls.length >= 20).then(() => nextTurn());
     const facts = jest
       .spyOn(store, 'facts')
       .mockImplementation((...args) => allAreWatching().then(() => readFacts(...args)));
@@ -268,9 +269,10 @@ describe('a run that is taken up again', () => {
     const loadUser = jest.fn(() => Promise.reject(new Error('The database is away.')));
     const assistants = { long: () => ({ limits: { deadlineMs: 600_000 }, model: scriptedModel(['Done.']) }) };
     const { orchestrator } = await boot({ store: memoryStore(), limits: { deadlineMs: 20 }, assistants, loadUser });
+    freezeTime(Date.now());
     const { id } = await orchestrator.runInBackground('Go.', { user, assistant: 'long' });
-    await until(() => loadUser.mock.calls.length);
-    await sleep(200);
+    await advance(200);
+    expect(loadUser).toHaveBeenCalled();
     expect((await orchestrator.get(id, { user })).status).toBe('running');
   });
 
@@ -282,8 +284,9 @@ describe('a run that is taken up again', () => {
       .spyOn(store, 'create')
       .mockImplementation((...args) => sleep(5).then(() => create(...args)))
       .mockImplementationOnce(() => sleep(1).then(() => Promise.reject(new StoreError('store_unavailable', 'Reset.'))));
-    const runs = await Promise.allSettled(
-      times(20, (id) => orchestrator.runPlan({ steps: steps(1, 'get') }, { user: { id } })),
+    freezeTime(Date.now());
+    const runs = await elapse(
+      Promise.allSettled(times(20, (id) => orchestrator.runPlan({ steps: steps(1, 'get') }, { user: { id } }))),
     );
     expect(runs.filter(({ status }) => status === 'rejected')).toHaveLength(1);
   });
@@ -320,8 +323,9 @@ describe('a pool shared by runs', () => {
     const { orchestrator, letGo } = await bootPooled([read('get', () => rows), read('plain', () => null)]);
     const large = (count, tool) => times(count, (n) => ({ tool, args: { n, rows: '${v.result}' } }));
     const plan = { steps: [{ id: 'v', tool: 'get' }, ...large(4, 'pooled'), ...large(12, 'plain')] };
+    freezeTime(Date.now());
     const run = orchestrator.runPlan(plan, { user, limits: { maxParallel: 6 } });
-    await sleep(100);
+    await advance(100);
     await letGo();
     expect(statusesOf(await run)).toEqual(Array(17).fill('ok'));
   });
@@ -546,7 +550,7 @@ describe("the application's own code", () => {
     });
     const { call, logs } = await boot({
       tools: [
-        read('report', (_args, { progress }) => (setImmediate(() => progress(circular)), sleep(10))),
+        read('report', (_args, { progress }) => (setImmediate(() => progress(circular)), nextTurn())),
         write('pay', () => Promise.reject(unreadable)),
       ],
     });
@@ -577,7 +581,8 @@ describe("the application's own code", () => {
       const run = await orchestrator.runInBackground('Go.', { user: { id } });
       return ((await lastValueFrom(orchestrator.watch(run.id, { user: { id } }))) as any).run.status;
     };
-    expect(await Promise.all(['broken', 'fine'].map(statusOf))).toEqual(['limit_reached', 'completed']);
+    freezeTime(Date.now());
+    expect(await elapse(Promise.all(['broken', 'fine'].map(statusOf)))).toEqual(['limit_reached', 'completed']);
   });
 
   it("lists approvals past a by that hangs, and asks about a long list's end only once", async () => {

@@ -124,8 +124,7 @@ it('suspends at shutdown, finishes its write, and goes on at the next boot', asy
   const before = await boot({ store, model: scriptedModel([reply]), tools: toolsWith(never) });
   const failure = rejectionOf(before.orchestrator.run('Go.', { user }));
   await until(() => entered.length);
-  setTimeout(resolve, 20, 'receipt');
-  await before.close();
+  await before.closeThen(() => resolve('receipt'));
   const { code, run } = await failure;
   expect([code, run.status, statusesOf(run)]).toEqual(['shutting_down', 'running', ['ok']]);
 

@@ -1,15 +1,16 @@
+import { once } from 'node:events';
 import { ModelError } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import OpenAI from 'openai';
 import { boot, rejectionOf, write } from '../support/boot.js';
 import { chatAt } from '../support/chat.js';
-import { HeaderGuard, PLATFORMS, post } from '../support/http.js';
-import { sleep, until } from '../support/time.js';
+import { HeaderGuard, nextHangUp, PLATFORMS, post } from '../support/http.js';
+import { gate, until } from '../support/time.js';
 
-async function serve(turns, { platform = 'express', ms = 0, ...options } = {}) {
+async function serve(turns, { platform = 'express', paying = undefined as unknown, ...options } = {}) {
   const paid: unknown[] = [];
   const model = scriptedModel(turns);
-  const tools = [write('pay', (args) => (paid.push(args), sleep(ms)))];
+  const tools = [write('pay', (args) => (paid.push(args), paying))];
   const app = await boot({ platform, model, tools, store: memoryStore(), http: { guards: [HeaderGuard] }, ...options });
   const openai = new OpenAI({
     baseURL: `${app.url}/v1`,
@@ -126,17 +127,21 @@ describe('useChat', () => {
   });
 
   it('takes the next message after stop() in the middle of a write', async () => {
-    const { url, paid, heard } = await serve([callsTool('pay'), 'It was paid.'], { ms: 200 });
+    const paying = gate();
+    const { app, url, paid, heard } = await serve([callsTool('pay'), 'It was paid.'], { paying });
+    const hasLeft = nextHangUp(app);
     const { chat } = chatAt(url, { conversationId: 'c' });
     const first = chat.sendMessage({ text: 'Pay.' });
     await until(() => paid.length);
-    await Promise.all([chat.stop(), first]);
+    await Promise.all([chat.stop(), first, hasLeft]);
+    void once(app.getHttpServer(), 'request').then(() => paying.open());
     await chat.sendMessage({ text: 'Stop!' });
     expect([chat.error, heard()]).toEqual([undefined, ['Pay.', null, 'null', 'Stop!']]);
   });
 
   it('resumes an answer that is still going, for its owner only, and otherwise nothing', async () => {
-    const { url, paid } = await serve([callsTool('pay'), 'Paid.'], { ms: 300 });
+    const paying = gate();
+    const { url, paid } = await serve([callsTool('pay'), 'Paid.'], { paying });
     const open = (headers) => chatAt(url, { resume: true }, { headers }, { id: 'chat-1' });
     const first = open({ 'x-user': 'u1' });
     await first.chat.resumeStream();
@@ -144,7 +149,10 @@ describe('useChat', () => {
     await until(() => paid.length);
     await first.chat.stop();
     const [reloaded, stranger] = [open({ 'x-user': 'u1' }), open({ 'x-user': 'u2' })];
-    await Promise.all([reloaded.chat.resumeStream(), stranger.chat.resumeStream()]);
+    const resumed = reloaded.chat.resumeStream();
+    await Promise.all([until(() => reloaded.chat.messages.length), stranger.chat.resumeStream()]);
+    paying.open();
+    await resumed;
     expect([first.chat.error, reloaded.parts(), stranger.chat.messages]).toMatchObject([
       undefined,
       [{ type: 'tool-pay' }, { text: 'Paid.' }],

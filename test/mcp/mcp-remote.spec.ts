@@ -6,11 +6,13 @@ import { createMcpHandler, Server } from '@modelcontextprotocol/server';
 import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createServer } from 'node:http';
 import { once } from 'node:events';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { filter, firstValueFrom } from 'rxjs';
 import { apiServer } from '../support/api-server.js';
 import { boot, fields, onTestEnd, read, rejectionOf } from '../support/boot.js';
 import { HeaderGuard, PLATFORMS } from '../support/http.js';
 import { mcpClientAt } from '../support/shop.js';
-import { never, sleep, until } from '../support/time.js';
+import { advance, freezeTime, gate, never, sleep, until } from '../support/time.js';
 
 const text = (words) => ({ type: 'text', text: words });
 const tool = (name, more = {}) => ({ name, inputSchema: { type: 'object' }, ...more });
@@ -121,9 +123,11 @@ describe('the client', () => {
   });
 
   it.each([429, 404])("lets one call's %i end no other's write", async (status) => {
-    const onCall = ({ name }) => (name === 'slow' ? sleep(150).then(() => ({ content: [text('paid')] })) : [status]);
+    const [entered, paid] = [gate(), gate()];
+    const onCall = ({ name }) => (name === 'slow' ? (entered.open(), paid) : [status]);
     const { call } = await remote([tool('slow'), tool('busy')], onCall);
-    expect(await Promise.all([call('s_slow'), sleep(30).then(() => call('s_busy'))])).toMatchObject([
+    const busy = entered.then(() => call('s_busy')).finally(() => paid.open({ content: [text('paid')] }));
+    expect(await Promise.all([call('s_slow'), busy])).toMatchObject([
       { result: 'paid' },
       { status: 'failed', error: { code: 'unavailable' } },
     ]);
@@ -161,18 +165,22 @@ describe('the client', () => {
   });
 
   it('talks to a server of only the newest protocol, and waits for as long as that reports progress', async () => {
+    const isQuiet = gate();
     const handler = createMcpHandler(
       () => {
         const server = new Server({ name: 'new', version: '1' }, { capabilities: { tools: {} } });
         server.setRequestHandler('tools/list', () => ({ tools: [tool('work')] as any }));
         server.setRequestHandler('tools/call', async ({ params }, { mcpReq }) => {
+          if (!params.arguments!.tells) return (isQuiet.open(), never());
+          await isQuiet;
           for (let progress = 1; progress <= 8; progress++) {
-            await sleep(100);
-            if (params.arguments!.tells)
-              await mcpReq.notify({
-                method: 'notifications/progress',
-                params: { progressToken: mcpReq._meta!.progressToken!, progress },
-              });
+            await advance(100);
+            const heard = firstValueFrom(orchestrator.events$.pipe(filter(({ type }) => type === 'progress')));
+            await mcpReq.notify({
+              method: 'notifications/progress',
+              params: { progressToken: mcpReq._meta!.progressToken!, progress },
+            });
+            await heard;
           }
           return { content: [text('done')] as any };
         });
@@ -187,7 +195,11 @@ describe('the client', () => {
     await once(server, 'listening');
     onTestEnd(() => server.close().closeAllConnections());
     const servers = { s: { url: `http://127.0.0.1:${(server.address() as any).port}` } };
-    const { call } = await boot({ imports: [McpClientModule.forRoot({ servers })], resilience: { timeoutMs: 500 } });
+    const { call, orchestrator } = await boot({
+      imports: [McpClientModule.forRoot({ servers })],
+      resilience: { timeoutMs: 500 },
+    });
+    freezeTime(Date.now());
     expect(await Promise.all([call('s_work', { tells: true }), call('s_work')])).toMatchObject([
       { result: 'done' },
       { error: { code: 'timeout' } },
@@ -261,7 +273,7 @@ describe.each(PLATFORMS)('the server on %s', (platform) => {
     await until(() => ofType('call_started').length === 2);
     leaving.abort();
     await until(() => ofType('ended').length);
-    await sleep(50);
+    await nextTurn();
     expect(ofType('ended').map(({ run }) => [run.status, run.calls[0].args])).toEqual([['cancelled', { n: 1 }]]);
   });
 });

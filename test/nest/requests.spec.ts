@@ -31,7 +31,7 @@ import { memoryStore } from 'nestjs-tool-orchestrator/testing';
 import { catchError, concatMap, finalize, map, of, retry, tap, throwError } from 'rxjs';
 import { boot, fields, onTestEnd, statusesOf } from '../support/boot.js';
 import { get, jsonOf, PLATFORMS, post } from '../support/http.js';
-import { until } from '../support/time.js';
+import { advance, freezeTime, gate, until } from '../support/time.js';
 
 const user = { id: 'u1' };
 const requestOf = (context) => context.switchToHttp().getRequest();
@@ -313,10 +313,19 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     });
 
     it('settle a write that returns after its timeout, with what its interceptors make of it', async () => {
-      const done = Promise.withResolvers();
+      const [entered, done] = [gate(), Promise.withResolvers()];
       const options = { resilience: { timeoutMs: 100 }, module: { store: memoryStore() } };
-      const { park, orchestrator } = await routesWith(piping(map((data) => ({ data }))), () => done.promise, options);
-      const run = await park('act');
+      const { park, orchestrator } = await routesWith(
+        piping(map((data) => ({ data }))),
+        () => (entered.open(), done.promise),
+        options,
+      );
+      freezeTime(Date.now());
+      const parked = park('act');
+      await entered;
+      await advance(100);
+      const run = await parked;
+      jest.useRealTimers();
       done.resolve('R-1');
       await until(async () => (await orchestrator.listUnknown()).length === 0);
       expect([statusesOf(run), (await orchestrator.get(run.id, { user })).calls[0]]).toMatchObject([

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { modelContract } from 'nestjs-tool-orchestrator/testing';
-import { of } from 'rxjs';
+import { first, of } from 'rxjs';
 import { buildModel } from '../../libs/orchestrator/src/model/models.js';
 import { OpenAiProvider } from '../../libs/orchestrator/src/providers/openai/openai-model.js';
 import { boot, itKeeps, onTestEnd, read, rejectionOf, write } from '../support/boot.js';
 import { calls, chunk, frame, modelServer, responds, says, streams } from '../support/model-server.js';
-import { until } from '../support/time.js';
+import { advance, freezeTime, until } from '../support/time.js';
 
 describe('the model contract, on the built-in model', () => {
   itKeeps(
@@ -37,6 +37,14 @@ async function bootWith(replies, model: any = {}) {
 }
 
 const stalls = (response) => response.writeHead(200).write(frame(chunk({ content: 'Hel' })));
+
+const TIMEOUT_MS = 20_000;
+
+/** Once a reply has begun, moves the clock past its timeout and the pause before a retry, but not to the next timeout. */
+function outwaitStall({ events$ }) {
+  freezeTime(Date.now());
+  events$.pipe(first(({ type }) => type === 'text_delta')).subscribe(() => void advance(1.5 * TIMEOUT_MS));
+}
 
 it('joins streamed calls and text', async () => {
   const piece = (call) => chunk({ tool_calls: [{ index: 0, ...call }] });
@@ -92,7 +100,11 @@ it.each([
   ],
   ['a stalled stream', stalls, 'model_timeout', /model\.timeoutMs/],
 ])('names the cause of %s, and keeps the finished calls', async (_name, reply, code, message) => {
-  const { ask } = await bootWith([calls(['echo', {}]), reply], { apiKey: 'sk-secret-key', timeoutMs: 1_000 });
+  const { ask, orchestrator } = await bootWith([calls(['echo', {}]), reply], {
+    apiKey: 'sk-secret-key',
+    timeoutMs: TIMEOUT_MS,
+  });
+  if (reply === stalls) outwaitStall(orchestrator);
   const error = await rejectionOf(ask());
   expect(error).toMatchObject({ code, message: expect.stringMatching(message) });
   expect(error.run.calls).toMatchObject([{ status: 'ok' }]);
@@ -127,10 +139,11 @@ describe('a failing model', () => {
     ['a reset', (response) => response.destroy()],
     ['a stall', stalls],
   ])('is asked again after %s, and no write runs again', async (_name, failure) => {
-    const { ask, requests, registry } = await bootWith([calls(['pay', {}]), failure, says('Paid.')], {
+    const { ask, requests, registry, orchestrator } = await bootWith([calls(['pay', {}]), failure, says('Paid.')], {
       maxRetries: 1,
-      timeoutMs: 1_000,
+      timeoutMs: TIMEOUT_MS,
     });
+    if (failure === stalls) outwaitStall(orchestrator);
     let payments = 0;
     registry.register(write('pay', () => ++payments));
     expect([(await ask()).text, payments, requests[2].body]).toEqual(['Paid.', 1, requests[1].body]);

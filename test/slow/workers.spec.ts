@@ -44,9 +44,9 @@ test.each([
   ['write', write, 'unknown'],
 ])('a timeout ends the busy loop of a %s, and the pool goes on', async (_effect, declare, status) => {
   const spinning = { resilience: { timeoutMs: 2_000, retry: false } };
-  const { call, counter, untilStill } = await bootWorkers(spinning, declare);
+  const { call, counter, untilSpinning, untilStill } = await bootWorkers(spinning, declare);
   await call('shout', { text: 'The thread has started.' });
-  const [spun, queued] = await Promise.all([call('spin'), sleep(100).then(() => call('shout', { text: 'a' }))]);
+  const [spun, queued] = await Promise.all([call('spin'), untilSpinning().then(() => call('shout', { text: 'a' }))]);
   expect(spun).toMatchObject({ status, error: { code: 'timeout' } });
   expect(queued.result.text).toBe('A');
   expect(Atomics.load(counter, 0)).not.toBe(0);

@@ -8,9 +8,11 @@ import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Test } from '@nestjs/testing';
 import { OrchestratorModule, OrchestratorService, type RunEvent, ToolRegistry } from 'nestjs-tool-orchestrator';
 import { ScriptedModel, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { LocalClaims } from '../../libs/orchestrator/src/host/local-claims.js';
 import { chatBody } from '../../libs/orchestrator/src/providers/openai/request/chat-body.js';
 import { historyFor } from '../../libs/orchestrator/src/providers/openai/request/history.js';
 import { faultsOfChatRequest } from './provider-rules.js';
+import { until } from './time.js';
 
 const cleanups: (() => unknown)[] = [];
 
@@ -103,6 +105,13 @@ export async function boot(setup: any = {}) {
   let closing;
   const close = () => (closing ??= app.close());
   onTestEnd(close);
+  /** Shuts down, and calls `release` once the shutdown is waiting for the writes that have started. */
+  async function closeThen(release) {
+    const closed = close();
+    await until(() => app.get(LocalClaims).closing.cause);
+    release();
+    await closed;
+  }
   if (platform) await app.listen(0, '127.0.0.1');
 
   const registry = app.get(ToolRegistry);
@@ -120,7 +129,7 @@ export async function boot(setup: any = {}) {
   }
 
   const url = platform ? `${await app.getUrl()}/${options.http?.path ?? 'orchestrator'}` : '';
-  return { app, orchestrator, registry, listen, logs, url, play, call, close };
+  return { app, orchestrator, registry, listen, logs, url, play, call, close, closeThen };
 }
 
 export function answersOf(run): any[] {

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { UnauthorizedException } from '@nestjs/common';
 
 /** Takes the user's id from the `x-user` header. */
@@ -27,4 +29,11 @@ export const jsonOf = async (response): Promise<any> => (await response).json();
 export async function eventsOf(response): Promise<any[]> {
   const text = await (await response).text();
   return Array.from<any, any>(text.matchAll(/^data: (.*)$/gm), ([, data]) => JSON.parse(data));
+}
+
+/** Resolves once the server has seen the client of its next request leave, and has had its turn to act on that. */
+export async function nextHangUp(app) {
+  const [, response] = await once(app.getHttpServer(), 'request');
+  await once(response, 'close');
+  await nextTurn();
 }

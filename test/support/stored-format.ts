@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
+import { jest } from '@jest/globals';
 import { callsTool, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { lastValueFrom } from 'rxjs';
 import { boot, fields, idempotent, read, rejectionOf, statusesOf, write } from './boot.js';
-import { until } from './time.js';
+import { freezeTime, until } from './time.js';
 
 const user = { id: 'u1' };
 
@@ -66,7 +67,9 @@ export async function recoverKilledFixture(store, runsFile) {
     ['book', `${recovered.id}:c1_2`],
   ]);
 
-  const resumed = await approve(saved.parked);
+  // That run was stored with a deadline of 1.5 s.
+  freezeTime(Date.now());
+  const resumed = await approve(saved.parked).finally(() => jest.useRealTimers());
   expect([resumed.status, resumed.calls[8]!.status, resumed.calls[9]!.error?.code]).toEqual([
     'completed',
     'ok',

@@ -1,11 +1,17 @@
-import { jest } from '@jest/globals';
+import { afterEach, jest } from '@jest/globals';
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 export const never = () => new Promise(() => undefined);
 
-/** Stops the clock at 0. It then moves only inside `elapse` and `advance`. */
-export function freezeTime() {
-  jest.useFakeTimers({ now: 0, doNotFake: ['nextTick', 'queueMicrotask', 'setImmediate'] });
+/** A promise that the test resolves with `open`, to hold a tool until something else has happened. */
+export function gate() {
+  const { promise, resolve } = Promise.withResolvers<any>();
+  return Object.assign(promise, { open: (value?) => resolve(value) });
+}
+
+/** Stops the clock at `now`. It then moves only inside `elapse` and `advance`. */
+export function freezeTime(now = 0) {
+  jest.useFakeTimers({ now, doNotFake: ['nextTick', 'queueMicrotask', 'setImmediate'] });
 }
 
 export const advance = (ms) => jest.advanceTimersByTimeAsync(ms);
@@ -31,6 +37,20 @@ export async function until(condition: () => unknown): Promise<any> {
   }
   throw new Error(`This never became true: ${condition.toString()}`);
 }
+
+/** Sets the clock forward for the rest of the test. No timer fires sooner for it. */
+export function skipAhead(ms) {
+  const { now } = Date;
+  Date.now = () => now() + ms;
+  restores.push(() => (Date.now = now));
+}
+const restores: (() => unknown)[] = [];
+afterEach(() =>
+  restores
+    .splice(0)
+    .reverse()
+    .forEach((restore) => restore()),
+);
 
 /** Does the work with the clock a minute behind, so that its run is older than those after it. */
 export async function aMinuteAgo(work) {

@@ -1,4 +1,4 @@
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, existsSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { of } from 'rxjs';
 import { boot } from '../../../bench/support/library.js';
@@ -10,15 +10,23 @@ const { url, ledger, ...options } = JSON.parse(process.argv[2]);
 const note = (tool, { runId, idempotencyKey: key }) =>
   appendFileSync(ledger, `${JSON.stringify({ tool, runId, key, pid: process.pid, at: Date.now() })}\n`);
 
-/** It takes effect halfway through its `ms`. */
+/** Tells the test, by a file, how far this process has come. */
+const mark = (name) => writeFileSync(`${ledger}.${name}`, '');
+
+async function held() {
+  mark('held');
+  while (!existsSync(`${ledger}.released`)) await sleep(10);
+}
+
+/** It takes effect halfway through its `ms`. It is `heldAt` the `start` or the `end` until the test releases it. */
 const noting = (name, effect, more) => ({
   name,
   effect,
   parameters: { type: 'object' },
-  async handler({ ms = 0 }, call) {
-    await sleep(ms / 2);
+  async handler({ ms = 0, heldAt }, call) {
+    await (heldAt === 'start' ? held() : sleep(ms / 2));
     note(name, call);
-    await sleep(ms / 2);
+    await (heldAt === 'end' ? held() : sleep(ms / 2));
   },
   ...more,
 });
@@ -27,8 +35,11 @@ const tools = [
   noting('pay', 'write'),
   noting('pay_with_key', 'idempotent-write'),
   noting('pay_reconciled', 'write', {
-    reconcile: (_args, { idempotencyKey }) =>
-      readLedger(ledger).some(({ key }) => key === idempotencyKey) ? { result: true } : { error: 'Not paid.' },
+    reconcile(_args, { idempotencyKey }) {
+      const isPaid = readLedger(ledger).some(({ key }) => key === idempotencyKey);
+      mark('reconciled');
+      return isPaid ? { result: true } : { error: 'Not paid.' };
+    },
   }),
   noting('refund', 'write', { approval: true }),
   noting('track', 'read', limited),

@@ -18,8 +18,3 @@ export const idOfRunOn = async ({ events }) => (await until(() => events.length)
 export const restOf = async ({ orchestrator }, id) =>
   ((await lastValueFrom(orchestrator.watch(id, { user }))) as any).run;
 export const approve = ({ approvals }) => ({ user, decisions: [{ callId: approvals[0].callId, approve: true }] });
-
-export function gate() {
-  const { promise, resolve } = Promise.withResolvers<void>();
-  return Object.assign(promise, { open: resolve });
-}

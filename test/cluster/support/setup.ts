@@ -1,7 +1,9 @@
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll } from '@jest/globals';
 import { postgresStore } from 'nestjs-tool-orchestrator/postgres';
 import { boot, onTestEnd, tempFolder } from '../../support/boot.js';
+import { until } from '../../support/time.js';
 import { readLedger, startInstance } from './instance.js';
 import { startPostgres } from './postgres-server.js';
 
@@ -30,5 +32,12 @@ export async function processes(count, options = {}) {
     return instance;
   };
   const instances = await Promise.all(Array.from({ length: count }, another));
-  return { instances, another, url: settings.url, ledger: () => readLedger(settings.ledger) };
+  return {
+    instances,
+    another,
+    url: settings.url,
+    ledger: () => readLedger(settings.ledger),
+    reached: (mark) => until(() => existsSync(`${settings.ledger}.${mark}`)),
+    release: () => writeFileSync(`${settings.ledger}.released`, ''),
+  };
 }

@@ -36,5 +36,6 @@ Module({ imports: [orchestrator], providers: [{ provide: 'tools', inject: [ToolR
 const app = await NestFactory.create(ShopModule, { logger: false });
 app.enableShutdownHooks();
 await app.listen(0, '127.0.0.1');
+process.once('SIGTERM', () => process.send('closing'));
 process.on('disconnect', () => process.exit());
 process.send(app.getHttpServer().address().port);

@@ -1,10 +1,11 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { jest } from '@jest/globals';
 import { APP_GUARD, APP_INTERCEPTOR } from '@nestjs/core';
 import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { catchError, of } from 'rxjs';
 import { answersOf, boot, fields, read, statusesOf, write } from '../../support/boot.js';
-import { advance, elapse, freezeTime, sleep, until } from '../../support/time.js';
+import { advance, elapse, freezeTime, gate, until } from '../../support/time.js';
 
 const user = { id: 'u1', role: 'agent' };
 const boss = { id: 'b1', role: 'boss' };
@@ -94,17 +95,18 @@ it('runs a call once for twenty approvals at the same time', async () => {
 });
 
 it('takes decisions on different calls at the same time, also while a branch still runs', async () => {
+  const looked = gate();
   const desk = await bootDesk([[refund(1), refund(2), callsTool('slow')], 'Done.'], true, {
-    tools: [read('slow', () => sleep(100))],
+    tools: [read('slow', () => looked)],
   });
   const events = desk.listen();
   const started = desk.start();
   const parkedEvents = () => events.filter((event) => event.type === 'call_parked');
   await until(() => parkedEvents().length === 2);
-  await Promise.all([
-    started,
-    ...parkedEvents().map(({ runId, id }) => desk.decide({ id: runId, approvals: [{ callId: id }] })),
-  ]);
+  const decided = parkedEvents().map(({ runId, id }) => desk.decide({ id: runId, approvals: [{ callId: id }] }));
+  await nextTurn();
+  looked.open();
+  await Promise.all([started, ...decided]);
   expect(statusesOf(await desk.orchestrator.get((await started).id, { user }))).toEqual(['ok', 'ok', 'ok']);
 });
 
@@ -223,7 +225,7 @@ it.each([{ userId: 7 }, { sub: '7' }])('knows the owner %j', async (owner) => {
 it('expires by itself, and refuses a late decision', async () => {
   const desk = await bootDesk([refund(5), 'Nobody came.'], { expiresMs: 1 });
   const parked = await desk.start();
-  await sleep(5);
+  await until(() => Date.now() > parked.approvals[0]!.expiresAt);
   expect(await desk.orchestrator.listApprovals({ user })).toEqual([]);
   await expect(desk.decide(parked)).rejects.toMatchObject({ code: 'approval_expired' });
   await until(async () => (await desk.orchestrator.get(parked.id, { user })).text === 'Nobody came.');

@@ -5,9 +5,10 @@ import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { Retry } from '../../../libs/orchestrator/src/features/retries/retry.js';
 import { onTestEnd, write } from '../../support/boot.js';
 import { chatAt } from '../../support/chat.js';
+import { LocalClaims } from '../../../libs/orchestrator/src/host/local-claims.js';
 import { eventsOf, get, jsonOf, post } from '../../support/http.js';
 import { openShop, textOf, TRANSFER } from '../../support/shop.js';
-import { sleep, until } from '../../support/time.js';
+import { until } from '../../support/time.js';
 
 const user = { id: 'u1' };
 const key = { 'idempotency-key': 'k' };
@@ -170,12 +171,12 @@ describe('with an idempotency key and a store', () => {
   });
 
   it("a cancel by the run's owner stands", async () => {
-    const { ask, hold, ledger, orchestrator, events } = await stored();
+    const { app, ask, hold, ledger, orchestrator, events } = await stored();
     const release = hold();
     const first = ask('Transfer', key);
     await until(() => ledger.length);
     const cancelled = orchestrator.cancel(events[0].runId, { user });
-    await sleep(30);
+    await until(() => app.get(LocalClaims).get(events[0].runId)!.stop.cause);
     release();
     await Promise.all([first, cancelled]);
     expect([(await jsonOf(ask('Transfer', key))).status, ledger]).toEqual(['cancelled', ['debit']]);

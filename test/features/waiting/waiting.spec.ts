@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { jest } from '@jest/globals';
 import { clientView, ToolError } from 'nestjs-tool-orchestrator';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
@@ -7,7 +8,7 @@ import { lastValueFrom, toArray } from 'rxjs';
 import { z } from 'zod';
 import { answersOf, boot, fields, read, rejectionOf, statusesOf, tempFolder, write } from '../../support/boot.js';
 import { HeaderGuard, jsonOf, post } from '../../support/http.js';
-import { never, sleep, until } from '../../support/time.js';
+import { never, skipAhead, sleep, until } from '../../support/time.js';
 
 const user = { id: 'u1' };
 const boss = { id: 'boss' };
@@ -253,10 +254,10 @@ describe('a deferred call', () => {
 
   it('can need approval first, and does not use up the deadline while it waits', async () => {
     const { orchestrator, plan, settle, ended, tokens } = await bootShop({ pay: { approval: { by: () => true } } });
-    const { id } = await plan(PAY_AND_SHIP, { limits: { deadlineMs: 1_000 } });
+    const { id } = await plan(PAY_AND_SHIP, { limits: { deadlineMs: 30_000 } });
     expect(tokens).toEqual([]);
     const parked = await orchestrator.resume(id, { user: boss, decisions: [{ callId: 'c1_1', approve: true }] });
-    await sleep(1_100);
+    skipAhead(60_000);
     await settle();
     expect([
       parked.status,
@@ -553,7 +554,7 @@ describe('a write that is sent again', () => {
     const shop = await bootShop({
       start: jest.fn().mockImplementationOnce(never),
       pay: flaky,
-      tools: [write('slow', () => shop.settle().then(() => sleep(20)))],
+      tools: [write('slow', () => shop.settle().then(() => nextTurn()))],
       turns: [pay, runsPlan([{ tool: 'slow' }, { tool: 'pay', args: { n: 1 } }]), 'Paid.'],
     });
     expect(statusesOf(await shop.orchestrator.run('Go.', { user }))).toEqual(['ok', 'ok', 'ok']);

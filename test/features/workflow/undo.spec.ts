@@ -5,8 +5,8 @@ import { jest } from '@jest/globals';
 import { Arg, getToolCall, Tool, toMermaid, Undo } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { boot, fields, read, rejectionOf, write } from '../../support/boot.js';
-import { HeaderGuard, post } from '../../support/http.js';
-import { never, sleep, until } from '../../support/time.js';
+import { HeaderGuard, nextHangUp, post } from '../../support/http.js';
+import { advance, elapse, freezeTime, gate, never, sleep, until } from '../../support/time.js';
 import { bootTravel, linesOf, refuses, TRIP, user } from '../../support/travel.js';
 
 const trip = callsTool('book_trip', { city: 'Xi' });
@@ -92,11 +92,11 @@ it('undoes after a timeout whose method then gives up', async () => {
         .then(() => Promise.reject(new Error('Aborted.'))),
   };
   const { book, log } = await bootTravel({
-    resilience: { timeoutMs: 200 },
     options: { pay: { reconcile: () => ({ error: 'Not paid.' }) } },
     fates,
   });
-  expect([(await book()).unresolved, log]).toEqual([[], UNDONE]);
+  freezeTime();
+  expect([(await elapse(book())).unresolved, log]).toEqual([[], UNDONE]);
 });
 
 it('does not answer a later write from an undo', async () => {
@@ -113,14 +113,14 @@ describe('a run that stops', () => {
   });
 
   it.each([
-    ['a cancel', () => ({ signal: AbortSignal.timeout(30) })],
-    ['its deadline', () => ({ limits: { deadlineMs: 30 } })],
-  ])('is undone after %s, also without a store', async (_name, stopping) => {
-    const { book, log } = await bootTravel({
-      store: undefined,
-      fates: { hotel: () => sleep(150).then(() => ({ code: 'h' })) },
-    });
-    const run = await book(stopping()).catch((error) => error.run);
+    ['a cancel', (controller) => controller.abort()],
+    ['its deadline', () => advance(1_000)],
+  ])('is undone after %s, also without a store', async (_name, stop) => {
+    const controller = new AbortController();
+    const hotel = async () => (await stop(controller), { code: 'h' });
+    const { book, log } = await bootTravel({ store: undefined, fates: { hotel } });
+    freezeTime();
+    const run = await book({ signal: controller.signal, limits: { deadlineMs: 1_000 } }).catch((error) => error.run);
     expect([log, run.unresolved]).toEqual([BEFORE_PAY, []]);
   });
 
@@ -161,11 +161,12 @@ describe('a run that stops', () => {
   });
 
   it('leaves the rest of its undos to the next process at a shutdown', async () => {
-    const setup = { store: memoryStore(), log: [] as string[], fates: { pay: refuses, cancel_hotel: () => sleep(50) } };
+    const undone = gate();
+    const setup = { store: memoryStore(), log: [] as string[], fates: { pay: refuses, cancel_hotel: () => undone } };
     const first = await bootTravel(setup);
     const stopped = rejectionOf(first.book());
     await until(() => setup.log.includes('cancel_hotel'));
-    await first.close();
+    await first.closeThen(undone.open);
     expect(setup.log).toEqual(UNDONE.slice(0, 4));
     const [{ orchestrator }, { run }] = [await bootTravel(setup), await stopped];
     await until(async () => (await orchestrator.get(run.id, { user })).status === 'completed');
@@ -173,14 +174,14 @@ describe('a run that stops', () => {
   });
 
   it("is not taken on from its undone writes by a client's retry", async () => {
-    const fates = { hotel: () => sleep(100).then(() => ({ code: 'h' })) };
-    const { url, log } = await bootTravel({
+    const booked = gate();
+    const { app, url, log } = await bootTravel({
       platform: 'express',
       http: { guards: [HeaderGuard] },
-      fates,
+      fates: { hotel: () => booked },
       model: scriptedModel([trip, 'It failed.']),
     });
-    const leaving = new AbortController();
+    const [leaving, hasLeft] = [new AbortController(), nextHangUp(app)];
     const left = fetch(`${url}/runs`, {
       method: 'POST',
       headers: { 'content-type': 'application/json', 'x-user': 'u1' },
@@ -189,7 +190,8 @@ describe('a run that stops', () => {
     });
     await until(() => log.includes('hotel'));
     leaving.abort();
-    await rejectionOf(left);
+    await Promise.all([rejectionOf(left), hasLeft]);
+    booked.open({ code: 'h' });
     await until(() => log.includes('cancel_flight'));
     expect([((await (await post(`${url}/runs`, { input: 'Book.' })).json()) as any).text, log]).toEqual([
       'It failed.',

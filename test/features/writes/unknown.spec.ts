@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { join } from 'node:path';
 import { Body, Controller, Injectable, Param, ParseIntPipe, Post, UseInterceptors } from '@nestjs/common';
 import { jest } from '@jest/globals';
@@ -7,7 +8,7 @@ import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { concat, map, NEVER, of } from 'rxjs';
 import { boot, idempotent, read, rejectionOf, statusesOf, tempFolder, write } from '../../support/boot.js';
-import { never, sleep, until } from '../../support/time.js';
+import { advance, elapse, freezeTime, gate, never, sleep, until } from '../../support/time.js';
 
 const user = { id: 'u1' };
 const conversation = { user, conversationId: 'c' };
@@ -96,7 +97,8 @@ describe('listUnknown', () => {
     const counts: number[] = [];
     for (let n = 0; n < runs; n++) {
       await orchestrator.run('Pay.', conversation);
-      counts.push((await sleep(5).then(() => orchestrator.listUnknown())).length);
+      await nextTurn();
+      counts.push((await orchestrator.listUnknown()).length);
     }
     expect(counts).toEqual([...Array(runs - 1).fill(1), 0]);
   });
@@ -106,8 +108,10 @@ describe('a method that returns after its timeout', () => {
   const late = (value) => () => sleep(60).then(() => value);
 
   it('settles its call', async () => {
-    const { plan, settled, orchestrator } = await bootBank(late('R-1'));
+    const paid = gate();
+    const { plan, settled, orchestrator } = await bootBank(() => paid);
     const run = await plan();
+    paid.open('R-1');
     expect([statusesOf(run), (await settled(run)).calls, await orchestrator.listUnknown()]).toMatchObject([
       ['unknown', 'skipped'],
       [{ status: 'ok', result: 'R-1' }, { status: 'skipped' }],
@@ -116,17 +120,22 @@ describe('a method that returns after its timeout', () => {
   });
 
   it('outranks an operator who said too early that it did not happen', async () => {
-    const { plan, now, orchestrator } = await bootBank(() => sleep(200).then(() => 'R-1'));
+    const paid = gate();
+    const { plan, now, orchestrator } = await bootBank(() => paid);
     const run = await plan();
     await orchestrator.settle((await orchestrator.listUnknown())[0]!.token, { error: 'Not found.' });
+    paid.open('R-1');
     await until(async () => (await now(run)).calls[0]!.status === 'ok');
     expect((await now(run)).calls[0]!.result).toBe('R-1');
   });
 
   it('is known to a retry', async () => {
-    const { orchestrator, settled } = await bootBank(late('R-1'));
+    const paid = gate();
+    const { orchestrator, settled } = await bootBank(() => paid);
     const send = () => orchestrator.runPlan({ steps: [{ tool: 'pay' }] }, { user, idempotencyKey: 'k' });
-    await settled(await send());
+    const run = await send();
+    paid.open('R-1');
+    await settled(run);
     expect(statusesOf(await send())).toEqual(['ok']);
   });
 
@@ -134,7 +143,8 @@ describe('a method that returns after its timeout', () => {
     const handler = jest.fn(late('R-1'));
     const tools = [read('wait', () => sleep(100), { resilience: { timeoutMs: 1_000 } })];
     const { play } = await bootBank(handler, {}, { store: undefined, tools });
-    expect([(await play([pay, callsTool('wait'), pay])).answers[2].result, handler.mock.calls.length]).toEqual([
+    freezeTime();
+    expect([(await elapse(play([pay, callsTool('wait'), pay]))).answers[2].result, handler.mock.calls.length]).toEqual([
       'R-1',
       1,
     ]);
@@ -145,7 +155,8 @@ describe('a method that returns after its timeout', () => {
     const handler = (_args, { idempotencyKey }) => (keys.add(idempotencyKey), sleep(60));
     const tools = [idempotent('other', () => sleep(100), { resilience: { timeoutMs: 1_000 } })];
     const { play } = await bootBank(handler, { effect: 'idempotent-write' }, { tools });
-    await play([pay, callsTool('other'), pay]);
+    freezeTime();
+    await elapse(play([pay, callsTool('other'), pay]));
     expect(keys.size).toBe(1);
   });
 
@@ -156,22 +167,25 @@ describe('a method that returns after its timeout', () => {
     ['is rolled back by a hook', late('R-1'), { hooks: [{ aroundCall: (_call, next) => next().then(breaks) }] }],
   ])('stays unknown if it %s', async (...[, handler, options]) => {
     const { plan, now } = await bootBank(handler, {}, { ...options });
-    const run = await plan();
-    await sleep(150);
+    freezeTime(Date.now());
+    const run = await elapse(plan());
+    await advance(1_000);
     expect(statusesOf(await now(run))[0]).toBe('unknown');
   });
 
   it('passes its interceptors first', async () => {
+    const charged = gate();
     @Injectable()
     class Cards {
       @Tool()
       @UseInterceptors({ intercept: (_context, next) => next.handle().pipe(map(({ id }) => ({ id }))) })
       charge() {
-        return sleep(60).then(() => ({ id: 1, number: '4111' }));
+        return charged;
       }
     }
     const { orchestrator, settled } = await bootBank(never, {}, { providers: [Cards] });
     const run = await orchestrator.runPlan({ steps: [{ tool: 'charge' }] }, { user });
+    charged.open({ id: 1, number: '4111' });
     expect((await settled(run)).calls[0]!.result).toEqual({ id: 1 });
   });
 });
@@ -205,8 +219,10 @@ describe('reconcile', () => {
 
   it('is not believed that nothing happened until the method has ended', async () => {
     const reconcile = jest.fn(() => ({ error: 'Not there.' }));
-    const { plan, settled } = await bootBank(() => sleep(80).then(breaks), { reconcile });
+    const ended = gate();
+    const { plan, settled } = await bootBank(() => ended.then(breaks), { reconcile });
     const run = await plan();
+    ended.open();
     expect([statusesOf(run)[0], statusesOf(await settled(run))[0], reconcile.mock.calls.length]).toEqual([
       'unknown',
       'failed',
@@ -229,7 +245,7 @@ describe('reconcile', () => {
     @Controller()
     class Orders {
       @Tool({ reconcile: 'find' })
-      @Resilient({ timeoutMs: 1_000 })
+      @Resilient({ timeoutMs: 60_000 })
       @Post(':id')
       place(@Param('id', ParseIntPipe) _id: number, @Body('note') _note: string) {
         return breaks();
