@@ -353,3 +353,33 @@ it("masks a sub-assistant's recorded answer in an evaluation", async () => {
   await evaluate(app, { cases, user, model: replay });
   expect(withoutIds(JSON.stringify(replay!.requests))).toContain('At [private].');
 });
+
+it.each([
+  ['an object', '{"street":"5 Elm Road","flat":7}', /Elm|flat\\*":7/],
+  ['a list', '["5 Elm Road"]', /Elm/],
+  ['a quotation', '"5 Elm Road"', /Elm/],
+])("masks a path's value that is %s as JSON text, also where a tool has parsed it", async (_name, address, leak) => {
+  const tools = [
+    read('find', () => ({ address }), { private: ['result.address'] }),
+    read('parse', () => JSON.parse(address)),
+    read('echo'),
+  ];
+  const { play } = await bootPrivate({ tools });
+  const passesItOn = ({ messages }) => callsTool('echo', JSON.parse(messages.at(-1).content));
+  const { model, calls } = await play([callsTool('find'), passesItOn, callsTool('parse')]);
+  expect(calls[1]!.result).toEqual({ address });
+  expect(JSON.stringify(model.requests)).not.toMatch(leak);
+});
+
+it.each([
+  ['{ "to" : "ann\\u0040x.com",\n  "n": 1.0 }', '{ "to" : "[email]",\n  "n": 1.0 }'],
+  ['{"to":"ann@x.com","to":null}', '{"to":"[email]","to":null}'],
+  ['[13800138000,110101199003074518]', '["[phone]",110101199003074518]'],
+  ['{"2":"ann@x.com","1":{"bo@x.com":true}}', '{"2":"[email]","1":{"[email]":true}}'],
+  ['{"__proto__":{"bo@x.com":1}}', '{"__proto__":{"[email]":1}}'],
+  [`${'['.repeat(20_000)}"ann@x.com"${']'.repeat(20_000)}`, `${'['.repeat(20_000)}"[email]"${']'.repeat(20_000)}`],
+])("changes nothing but the private values in a user's JSON (%#)", async (json, masked) => {
+  const model = scriptedModel(['Done.']);
+  await (await bootPrivate({ model })).orchestrator.run(json);
+  expect(withoutIds(model.requests[0]!.messages.at(-1)!.content)).toBe(masked);
+});

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { Leaf } from '../../util/json.js';
+import { forEachLeaf, type Json, type Leaf, parseOrUndefined } from '../../util/json.js';
 import { keyedHash } from './keyed-hash.js';
 import { CUT, findCutValues, isDistinctive, KnownValues } from './known-values.js';
 import { type Finder, finderOf, type Kind, PLACEHOLDER, type PrivatePattern, type Span } from './patterns.js';
@@ -22,6 +22,10 @@ interface Entry {
   /** If it is short: the keys under which it is private. */
   keys?: Set<string>;
 }
+
+/** The object, list or string of which this is the JSON. */
+export const jsonIn = (text: string): Json | undefined =>
+  /^["[{]/.test(text) ? (parseOrUndefined(text) as Json | undefined) : undefined;
 
 const placeholderOf = ({ kind, id }: Entry): string => `[${kind}:${id.toString(36).padStart(6, '0')}]`;
 
@@ -78,10 +82,17 @@ export class Masks {
     if (!value.trim()) return;
     if (typeof leaf !== 'boolean' && isDistinctive(value)) this.note(value, 'private', true);
     else this.noteShort(value, key);
+    // Another tool may give the parts of JSON text by themselves.
+    const parts = jsonIn(value);
+    if (parts !== undefined) forEachLeaf(parts, (part, ownKey) => this.learn(part, ownKey), key);
+  }
+
+  knows(value: string): boolean {
+    return this.entries.has(this.idOf(value));
   }
 
   isPrivate(leaf: Leaf): boolean {
-    return this.entries.has(this.idOf(String(leaf))) || this.spansIn(String(leaf)).length > 0;
+    return this.knows(String(leaf)) || this.spansIn(String(leaf)).length > 0;
   }
 
   /** `key` is the one that the text stands under, or `true` in a call's arguments, where a short value may be a restored one. */
