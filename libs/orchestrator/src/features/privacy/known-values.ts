@@ -24,15 +24,20 @@ export class KnownValues {
   /** The lengths of the forms that start alike, longest first. */
   private readonly lengths = new Map<number, number[]>();
 
-  /** Those whose escaped and encoded forms have not been needed yet. */
+  /** Those that have not been looked for yet, and those whose escaped and encoded forms have not. */
+  private readonly unindexed: string[] = [];
   private readonly plain: string[] = [];
+  private shortest = Infinity;
 
   add(value: string): void {
-    this.addForm(value, value);
+    this.unindexed.push(value);
     this.plain.push(value);
+    this.shortest = Math.min(this.shortest, value.length);
   }
 
   find(text: string, spans: Span[]): void {
+    if (text.length < this.shortest) return;
+    for (const value of this.unindexed.splice(0)) this.addForm(value, value);
     for (const value of text.includes('%') || text.includes('\\') ? this.plain.splice(0) : [])
       for (const form of [
         escaped(value),
@@ -41,9 +46,8 @@ export class KnownValues {
         encodeURIComponent(value.toWellFormed()),
       ])
         if (!this.forms.has(form)) this.addForm(form, value);
-    if (this.forms.size === 0) return;
 
-    for (let start = 0; start < text.length - 1; start++) {
+    for (let start = 0; start <= text.length - this.shortest; start++) {
       for (const length of this.lengths.get(startAt(text, start)) ?? NONE) {
         const value = start + length <= text.length ? this.forms.get(text.slice(start, start + length)) : undefined;
         // The name Mark is not in "Marketing".

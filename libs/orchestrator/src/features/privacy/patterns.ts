@@ -38,6 +38,7 @@ export function finderOf(pattern: PrivatePattern): Finder {
     for (let match = expression.exec(text); match; match = expression.exec(text)) {
       if (match[0]) spans.push({ start: match.index, end: expression.lastIndex, kind });
       else expression.lastIndex += text.codePointAt(match.index)! > 0xffff ? 2 : 1;
+      if (expression.lastIndex >= text.length) return;
     }
   };
 }
