@@ -77,7 +77,9 @@ export function parametersOf(graphql: Graphql, { field }: ServedField): JsonSche
     if (!Object.hasOwn($defs, type.name)) Object.assign(($defs[type.name] = {}), objectOf(fieldsOf(type)));
     return { $ref: `#/$defs/${type.name}` };
   };
-  const ofInput = ({ type, description, defaultValue }: Input): JsonSchema => {
+  const ofInput = ({ type, description, defaultValue: given, astNode }: Input): JsonSchema => {
+    // graphql 17 leaves a default that is written in the schema's text as a literal.
+    const defaultValue = given ?? graphql.valueFromAST(astNode?.defaultValue, type);
     const leaf = graphql.getNullableType(type);
     const hasDefault = graphql.isLeafType(leaf) && defaultValue !== undefined && defaultValue !== null;
     return {
