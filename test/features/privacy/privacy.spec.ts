@@ -121,6 +121,11 @@ it.each([
   ['+86 138-0013-8000, 8613800138000或１３８００１３８０００', '[phone], [phone]或[phone]'],
   ['+1 (415) 555-0134. +44 20 7946 0958', '[phone]. [phone]'],
   ['+14155550100 20 or +1\u00a0415\u2011555 0100 20, +49 30/1234567', '[phone] 20 or [phone] 20, [phone]'],
+  [
+    '138\u30000013\u30008000, 138.0013.8000, +49 30 / 1234567 at 138.00138000',
+    '[phone], [phone], [phone] at 138.00138000',
+  ],
+  ['It said {"note":"to\\nCUST-12\\tann@x.com"}', 'It said {"note":"to\\n[private]\\t[email]"}'],
   ['ann@münchen.de /a?to=ann%40x.com', '[email] /a?to=[email]'],
   ['Order 202413800138000123 of 2024-01-02, +5 points', 'Order 202413800138000123 of 2024-01-02, +5 points'],
   ["邮箱是o'neil+a@mail.x.co.uk。 CUST-12", '邮箱是[email]。 [private]'],
@@ -312,7 +317,9 @@ it.each([
   ['result.address', PEOPLE],
   ['result.data.address', { data: PEOPLE }],
   ['result[*].homes.address', [{ homes: [PEOPLE] }]],
-])('hides %s in a list, though the path lacks a [*]', async (path, result) => {
+  ['result[*].address', JSON.stringify(PEOPLE)],
+  ['result.profile.address', PEOPLE.map((one) => ({ profile: JSON.stringify(one) }))],
+])('hides %s, though the path lacks a [*] or leads into JSON text', async (path, result) => {
   const model = scriptedModel([callsTool('list'), 'Done.']);
   const { orchestrator } = await boot({ model, tools: [read('list', () => result, { private: [path] })] });
   await orchestrator.run('Go.');
@@ -383,3 +390,46 @@ it.each([
   await (await bootPrivate({ model })).orchestrator.run(json);
   expect(withoutIds(model.requests[0]!.messages.at(-1)!.content)).toBe(masked);
 });
+
+it.each([
+  ['fails', { handler: () => Promise.reject(new ToolError('Sold out.')) }],
+  ['is unknown', { handler: () => Promise.reject(new Error('reset')) }],
+])('masks the paths of a workflow whose later step %s', async (_name, ship) => {
+  const plan = { steps: [{ id: 'who', tool: 'find' }, { tool: 'ship' }] };
+  const { play } = await bootPrivate({
+    tools: [read('find', () => PEOPLE[1]), write('ship', undefined, ship)],
+    workflows: [{ name: 'reship', private: ['result.who.address'], plan }],
+  });
+  const { model } = await play([callsTool('reship')]);
+  expect(JSON.parse(withoutIds(model.requests[1]!.messages.at(-1)!.content)).result.who.address).toBe('[private]');
+});
+
+it("masks a padded value without its padding, and leaves out a message's private name", async () => {
+  const find = read('find', () => ({ name: 'Ann Wong    ', note: 'For Ann Wong.' }), { private: ['result.name'] });
+  const model = scriptedModel([callsTool('find'), 'Done.']);
+  await (
+    await bootPrivate({ model, tools: [find] })
+  ).orchestrator.run([{ role: 'user', name: '13800138000', content: 'Hi.' }] as any);
+  expect(JSON.stringify(model.requests)).not.toMatch(/Wong|13800138000/);
+});
+
+it('gives a number back as a number, unless the parameter is text', async () => {
+  const row = { pay: 85_000.5, isVip: true, zip: '310000', phone: 13_800_138_000 };
+  const tools = [
+    read('find', () => row, { private: ['result.pay', 'result.isVip', 'result.zip'] }),
+    read('echo'),
+    read('dial', undefined, { parameters: fields({ phone: 'string' }) }),
+  ];
+  const passesItOn = ({ messages }) => {
+    const shown = JSON.parse(messages.at(-1).content);
+    return [callsTool('echo', { ...shown, text: `Pay ${shown.pay}` }), callsTool('dial', { phone: shown.phone })];
+  };
+  const { calls } = await (await bootPrivate({ tools })).play([callsTool('find'), passesItOn]);
+  expect(calls.slice(1).map(({ result }) => result)).toEqual([
+    { ...row, text: 'Pay 85000.5' },
+    { phone: '13800138000' },
+  ]);
+});
+
+it('refuses at boot a pattern that could find only a whole field', () =>
+  expect(boot({ private: [/^\d{17}[\dX]$/] })).rejects.toThrow('inside a sentence'));

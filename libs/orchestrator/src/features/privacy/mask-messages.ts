@@ -1,6 +1,6 @@
 import type { AssistantMessage, ContentPart, Message } from '../../types/messages.js';
-import { isObject, type Json } from '../../util/json.js';
-import { jsonIn, type Masks } from './masks.js';
+import { isObject, type Json, jsonIn } from '../../util/json.js';
+import type { Masks } from './masks.js';
 
 /** `key` is that of the field that holds the text, if one does. A field's JSON may itself be one private value. */
 function maskText(masks: Masks, text: string, isArguments = false, key?: string): string {
@@ -25,9 +25,11 @@ export function maskMessage(masks: Masks, message: Message): Message {
     part.file?.filename
       ? { ...part, file: { ...part.file, filename: mask(part.file.filename) } }
       : { ...part, ...(part.text && { text: mask(part.text) }) };
-  const masked = { ...message } as AssistantMessage;
+  const masked = { ...message } as AssistantMessage & { name?: string };
   const { content, tool_calls: calls } = masked;
   if (content) masked.content = Array.isArray(content) ? content.map(maskPart) : mask(content);
+  // Providers allow no placeholder in a name.
+  if (masked.name && mask(masked.name) !== masked.name) delete masked.name;
   // Signed reasoning cannot be changed. It is never restored, and so needs no masking.
   for (const field of ['reasoning', 'reasoning_content'] as const)
     if (masked[field]) masked[field] = mask(masked[field]);
@@ -67,6 +69,7 @@ function maskJson(masks: Masks, json: string, isArguments: boolean): string {
     const shown = text === inner ? masks.mask(text, isArguments || key) : maskText(masks, text, isArguments, key);
     if (isKey && shown === text) plainKeys.set(inner, (key = lastKeyOf(text)));
     if (shown === text) continue;
+    if (json[start] !== '"') masks.noteScalar(text);
     masked += json.slice(copied, start) + (text === inner ? `"${shown}"` : JSON.stringify(shown));
     copied = end;
   }

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { forEachLeaf, type Json, type Leaf, parseOrUndefined } from '../../util/json.js';
+import { forEachLeaf, jsonIn, type Leaf } from '../../util/json.js';
 import { keyedHash } from './keyed-hash.js';
 import { CUT, findCutValues, isDistinctive, KnownValues } from './known-values.js';
 import { type Finder, finderOf, type Kind, PLACEHOLDER, type PrivatePattern, type Span } from './patterns.js';
@@ -19,13 +19,19 @@ interface Entry {
   isFromPath: boolean;
   /** It is as an earlier run left it. */
   isInherited: boolean;
+  /** It was shown in the place of a number or a boolean. */
+  isScalar: boolean;
   /** If it is short: the keys under which it is private. */
   keys?: Set<string>;
 }
 
-/** The object, list or string of which this is the JSON. */
-export const jsonIn = (text: string): Json | undefined =>
-  /^["[{]/.test(text) ? (parseOrUndefined(text) as Json | undefined) : undefined;
+/** In JSON that a text quotes, the `n` of a line break would pass for the start of the value after it. The length stays. */
+const withoutEscapes = (text: string): string =>
+  text.includes('\\') && text.includes('"')
+    ? text.replace(/\\(?:([nrt]|u[\da-fA-F]{4})|.)/g, (escape, letters?: string) =>
+        letters ? ' '.repeat(escape.length) : escape,
+      )
+    : text;
 
 const placeholderOf = ({ kind, id }: Entry): string => `[${kind}:${id.toString(36).padStart(6, '0')}]`;
 
@@ -82,6 +88,8 @@ export class Masks {
     if (!value.trim()) return;
     if (typeof leaf !== 'boolean' && isDistinctive(value)) this.note(value, 'private', true);
     else this.noteShort(value, key);
+    // A column of fixed width pads its values.
+    if (value !== value.trim()) this.learn(value.trim(), key);
     // Another tool may give the parts of JSON text by themselves.
     const parts = jsonIn(value);
     if (parts !== undefined) forEachLeaf(parts, (part, ownKey) => this.learn(part, ownKey), key);
@@ -116,6 +124,17 @@ export class Masks {
     return this.entries.get(Number.parseInt(id, 36))?.value;
   }
 
+  noteScalar(value: string): void {
+    const entry = this.entries.get(this.idOf(value));
+    if (entry) entry.isScalar = true;
+  }
+
+  /** As `valueFor`, but only for a number or a boolean. */
+  scalarFor(id: string): string | undefined {
+    const entry = this.entries.get(Number.parseInt(id, 36));
+    return entry?.isScalar ? entry.value : undefined;
+  }
+
   private issue(entry: Entry): string {
     if (this.isAdopting) entry.isInherited = false;
     return placeholderOf(entry);
@@ -124,7 +143,10 @@ export class Masks {
   private note(value: string, kind: Kind, isFromPath: boolean, id = this.idOf(value)): Entry {
     let entry = this.entries.get(id);
     if (!entry)
-      this.entries.set(id, (entry = { id, value, kind, isFromPath: false, isInherited: false, keys: undefined }));
+      this.entries.set(
+        id,
+        (entry = { id, value, kind, isFromPath: false, isInherited: false, isScalar: false, keys: undefined }),
+      );
     if (!isFromPath || entry.isFromPath) return entry;
     this.fromPaths.add(value);
     [entry.isFromPath, entry.isInherited] = [true, false];
@@ -149,8 +171,9 @@ export class Masks {
   /** In order. Values that overlap become one, so that no part of either is left. */
   private spansIn(text: string): Span[] {
     const spans: Span[] = [];
+    const searched = withoutEscapes(text);
     for (const find of this.finders) {
-      find(text, spans);
+      find(searched, spans);
       if (spans.length === 1 && spans[0]!.end - spans[0]!.start === text.length) return spans;
     }
     this.fromPaths.find(text, spans);

@@ -26,7 +26,11 @@ function restored(
 /** As `PLACEHOLDER`, in a call's arguments, where it may also be encoded for a URL. */
 const IN_JSON = /(\[|【|%5B)?(?<![ac-z])(email|phone|private)(?:[:：] ?|%3A)([a-z\d]{6})(?![a-z\d])(\]|】|%5D)?/gi;
 
-export function restoreArguments(masks: Masks, json: string): string {
+/** A placeholder that is a whole value, and neither a key nor in a string. */
+const WHOLE_VALUE = /(?<=[:,[]\s{0,99})"\[(?:phone|private):([a-z\d]{6})\]"(?=\s*[,\]}])/g;
+
+export function restoreArguments(masks: Masks, given: string): string {
+  const json = given.replace(WHOLE_VALUE, (whole, id: string) => masks.scalarFor(id) ?? whole);
   return json.replace(IN_JSON, (...match) => {
     const [, open, , , , at] = match as [string, string | undefined, string, string, string, number];
     const isInFilter = /= ?'$/.test(json.slice(Math.max(0, at - 3), at));

@@ -5,9 +5,10 @@ import type { Tool, ToolSpec } from '../../tools/tool.js';
 import { allCallsOf } from '../../types/call-record.js';
 import { type Message, textOf, type ToolMessage } from '../../types/messages.js';
 import type { Outcome } from '../../types/run.js';
-import { forEachLeaf, isObject, type Json, parseOrUndefined } from '../../util/json.js';
+import { forEachLeaf, type Json, parseOrUndefined } from '../../util/json.js';
 import { logWarning } from '../../util/log.js';
 import { cut } from '../../util/text.js';
+import { shownBy } from '../workflow/outcome.js';
 import { lastKeyOf } from './mask-messages.js';
 import { Masks, type PrivateValues } from './masks.js';
 declare module '../../run/active-run.js' {
@@ -63,8 +64,12 @@ class RunMasks {
   }
 
   upToDate(): Masks {
-    for (const { tool, outcome, items, child } of allCallsOf(this.run)) {
-      if (!outcome || items || this.read.has(outcome)) continue;
+    for (const call of allCallsOf(this.run)) {
+      const { tool, outcome, items, child } = call;
+      if (items || (outcome && this.read.has(outcome))) continue;
+      // A workflow that waits or has failed has no result, but shows those of its steps so far.
+      if (call.hasSteps && outcome?.result === undefined) this.learn(tool, shownBy(call));
+      if (!outcome) continue;
       for (const value of child?.privateValues ?? []) this.masks.learn(value, '');
       this.read.add(outcome);
       this.unsearched.push(outcome.error?.message ?? null);
@@ -80,7 +85,7 @@ class RunMasks {
       // A forgotten `[*]` must not let the values through.
       const values = valuesAt(result, path, true);
       forEachLeaf(values, (leaf, key) => this.masks.learn(leaf, key), lastKeyOf(path));
-      if (mustFit && values.length === 0 && isObject([result].flat()[0])) warnOnce(tool!, path, result);
+      if (mustFit && values.length === 0 && [result].flat()[0]) warnOnce(tool!, path, result);
     }
   }
 }

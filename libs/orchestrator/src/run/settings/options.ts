@@ -110,7 +110,11 @@ const SHARED_RULES = { system: aString, limits: someLimits };
 const SAFETY_RULES: Record<keyof SafetyOptions, Rule> = {
   injectionGuard: (value, place) => typeof value === 'boolean' || shape({ intent: aFunction })(value, place),
   private: aListOf(
-    rule("'email', 'phone' or a RegExp", (one) => one === 'email' || one === 'phone' || types.isRegExp(one)),
+    rule(
+      "'email', 'phone' or a RegExp that does not start with ^, since a value may be inside a sentence",
+      (one) =>
+        one === 'email' || one === 'phone' || (types.isRegExp(one) && (one.multiline || !one.source.startsWith('^'))),
+    ),
   ),
 };
 

@@ -1,6 +1,6 @@
 import { jsonpath } from 'json-p3';
 import { explained, type Rule, rule } from '../../util/check-options.js';
-import type { Json } from '../../util/json.js';
+import { type Json, jsonIn } from '../../util/json.js';
 import { atOnce } from '../../util/pace.js';
 import { parsePath, type ValuePath } from './parse.js';
 import { select } from './select.js';
@@ -17,15 +17,20 @@ const parsed = new Map<string, ValuePath>();
 
 /**
  * All that such a path finds. A row that lacks the field is passed over.
- * With `entersLists`, a key that meets a list is looked up in its elements, as if `[*]` stood before it.
+ * With `looksFurther`, it enters JSON text, and a key that meets a list is looked up in its elements.
  */
-export function valuesAt(result: Json, path: string, entersLists = false): Json[] {
+export function valuesAt(result: Json, path: string, looksFurther = false): Json[] {
   if (!parsed.has(path)) parsed.set(path, parsePath(path.slice('result'.length)));
   return parsed.get(path)!.reduce(
     (values, segment) => {
       const isKey = segment.selectors[0] instanceof jsonpath.selectors.NameSelector;
-      return atOnce(select(entersLists && isKey ? ((values as unknown[]).flat(Infinity) as Json[]) : values, segment));
+      return atOnce(select(looksFurther ? values.flatMap((value) => opened(value, isKey)) : values, segment));
     },
     [result],
   );
+}
+
+function opened(value: Json, entersLists: boolean): Json[] {
+  const inner = (typeof value === 'string' && jsonIn(value)) || value;
+  return entersLists && Array.isArray(inner) ? inner.flatMap((item) => opened(item, true)) : [inner];
 }
