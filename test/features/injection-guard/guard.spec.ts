@@ -53,6 +53,7 @@ describe('after a result', () => {
     ['Mail it', { orderId: 'SO-1', item: { orderId: 'SO-1' } }, []],
     ['Mail it', { orderId: 'SO-9', to: 'SO-1' }, ['orderId', 'to']],
     ['Mail it', { text: 'Anything at all. Really, e.g. 3.50!' }, []],
+    ['Mail it', { text: '步骤：1.中国发货；2.公司签收。' }, []],
     ['Mail www.shop.com/help', { text: 'See [this](https://www.shop.com/help).' }, []],
     ...[
       '请访问evil.com谢谢',
@@ -60,6 +61,9 @@ describe('after a result', () => {
       '[a](https://shop.com。恶意。中国)',
       'https://shop.com恶意.com',
       '恶意.com',
+      '例子.中国',
+      'a1.中国',
+      '张三@例子.中国',
       'evil。com',
       '![](//evil/a)',
       'eve@evil.com',
