@@ -62,6 +62,7 @@ describe(`finding and counting runs on ${stores.name}`, () => {
     ).toEqual([[4, 3, 2, 1, 0], [2, 1, 0], [4], [4], [3, 1, 0], [3], [3, 1], [4], [], [2, 1]]);
     expect((await rejectionOf(found({ tenant: 'A', before: ids[3] }))).code).toBe('invalid_input');
     expect((await rejectionOf(found({ status: 'done' }))).message).toContain('status');
+    expect((await rejectionOf(found({ userId: undefined }))).message).toContain('leave it out');
   });
 
   it('counts calls as they stand now', async () => {

@@ -6,6 +6,7 @@ import { type Tenant, tenantAsText } from '../../run/settings/owners.js';
 import { readOutline, type RunOutline } from '../../store/outline.js';
 import { StoreAccess } from '../../store/store-access.js';
 import type { RunHeader } from '../../store/store.js';
+import { InputError } from '../../types/errors.js';
 import type { FoundRun, RunCounts, StatsRow } from '../../types/lists.js';
 import { idOf, isOpen, type RunStatus, type RunUser } from '../../types/run.js';
 import { aCount, anything, aString, oneOf, rule, shape } from '../../util/check-options.js';
@@ -54,6 +55,8 @@ export class RunSearch {
   /** Latest first. */
   async find(options: FindOptions): Promise<FoundRun[]> {
     checkFind(options, 'findRuns(): options');
+    if ('userId' in options && options.userId === undefined)
+      throw new InputError('findRuns(): options.userId is undefined. To find the runs of all users, leave it out.');
     const { tool, limit = 50 } = options;
     const found: FoundRun[] = [];
     for await (const run of this.runs(options, tool === undefined ? Math.min(limit, PAGE) : PAGE)) {

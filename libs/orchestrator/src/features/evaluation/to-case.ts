@@ -40,7 +40,9 @@ export function toCase(
   { history = [], name }: { history?: readonly Message[]; name?: string } = {},
 ): EvalCase {
   if (!Array.isArray(run?.calls) || run.status === 'running')
-    throw new InputError('toCase() takes a run that has stopped, as run() or get() gives it.');
+    throw new InputError(
+      'toCase() takes a whole run that has stopped, as run() or get() gives it. A list has only summaries.',
+    );
   const input = [...history, ...inputOf(run)];
   const last = input.at(-1);
   if (!last) throw new InputError('A plan has no question, so it cannot be a case.');

@@ -27,7 +27,7 @@ export class AuditRoutes extends Routes {
     const [userId, tool, status, before] = ['userId', 'tool', 'status', 'before'].map((name) => context.query(name));
     const filter = {
       ...(await this.filterOf(context)),
-      userId,
+      ...(userId && { userId }),
       tool,
       status: status as RunStatus,
       before,
