@@ -4,8 +4,8 @@ import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/
 import OpenAI from 'openai';
 import { boot, rejectionOf, write } from '../support/boot.js';
 import { chatAt } from '../support/chat.js';
-import { HeaderGuard, nextHangUp, PLATFORMS, post } from '../support/http.js';
-import { gate, until } from '../support/time.js';
+import { HeaderGuard, nextHangUp, PLATFORMS, post, get, jsonOf } from '../support/http.js';
+import { gate, never, until } from '../support/time.js';
 
 async function serve(turns, { platform = 'express', paying = undefined as unknown, ...options } = {}) {
   const paid: unknown[] = [];
@@ -159,6 +159,85 @@ describe('useChat', () => {
       [],
     ]);
   });
+});
+
+describe('useChat, after a reload,', () => {
+  const user = { id: 'u1' };
+  const pays = [callsTool('pay'), 'Paid.'];
+  /** Calls `pay` unless it sees that it has. */
+  const paysAgain = ({ messages }) => (messages.at(-1).role === 'user' ? callsTool('pay') : 'It is paid.');
+  async function reloaded(url) {
+    const { chat } = chatAt(url, { conversationId: 'c' });
+    chat.messages.push(...(await jsonOf(get(`${url}/chat/c`))).messages);
+    return chat;
+  }
+  const sent = (url, message) => chatAt(url, { conversationId: 'c' }).chat.sendMessage(message);
+
+  it.each<[string, any[], any]>([
+    [
+      'came from another tab than the one before',
+      ['Hello.'],
+      ({ url }) => sent(url, { text: 'Hi.' }).then(() => sent(url, { text: 'Pay.' })),
+    ],
+    ['has a text file', [], ({ url }) => sent(url, { text: 'Pay.', files: [file('text/csv', 'a.csv', 'a,b')] })],
+    ['has an image', [], ({ url }) => sent(url, { text: 'Pay.', files: [file('image/png', 'a.png', 'x')] })],
+    ['came from a program', [], ({ orchestrator }) => orchestrator.run('Pay.', { user, conversationId: 'c' })],
+  ])('regenerates without paying again, for a message that %s', async (_name, before, send) => {
+    const app = await serve([...before, ...pays, ...Array(6).fill(paysAgain)]);
+    await send(app);
+    const chat = await reloaded(app.url);
+    await chat.regenerate();
+    await chat.regenerate();
+    await (await reloaded(app.url)).regenerate();
+    expect([app.paid.length, chat.lastMessage.parts.at(-1).text]).toEqual([1, 'It is paid.']);
+    expect(await app.orchestrator.stats({ by: 'tool' })).toMatchObject([{ key: 'pay', runs: 1, calls: 1 }]);
+  });
+
+  it('pays again only for other words under the same id', async () => {
+    const { url, paid } = await serve([...pays, ...Array(6).fill(paysAgain)]);
+    await sent(url, { text: 'Pay.' });
+    const chat = await reloaded(url);
+    await chat.sendMessage({ text: 'Pay.', messageId: chat.messages[0].id });
+    expect(paid).toHaveLength(1);
+    chat.messages[0].parts = [{ type: 'text', text: 'Pay Bo.' }];
+    await chat.regenerate();
+    expect(paid).toHaveLength(2);
+  });
+
+  it('shows a message that was stopped at once as cancelled, and tells the model so', async () => {
+    const { url, orchestrator, model, heard } = await serve([never, 'It is noon.']);
+    const { id } = await orchestrator.runInBackground('Pay.', { user, conversationId: 'c' });
+    await until(() => model.requests.length);
+    await orchestrator.cancel(id, { user });
+    const chat = await reloaded(url);
+    expect(chat.lastMessage.metadata).toEqual({ runId: id, status: 'cancelled' });
+    await chat.sendMessage({ text: 'The time?' });
+    expect(heard()).toEqual(['Pay.', expect.stringContaining('was stopped'), 'The time?']);
+  });
+
+  it.each([0, 1])(
+    'shows a call that goes on waiting, though its message is edited %i messages later',
+    async (later) => {
+      const tools = [write('refund', undefined, { approval: { by: ({ id }) => id === 'boss' } })];
+      const { url, orchestrator } = await serve([callsTool('refund'), 'Fine.', 'Fine.', 'Fine.'], { tools });
+      await sent(url, { text: 'Refund.' });
+      if (later) await sent(url, { text: 'Hello?' });
+      const chat = await reloaded(url);
+      await chat.sendMessage({ text: 'Never mind.', messageId: chat.messages[0].id });
+      const [{ runId, callId }] = (await orchestrator.listApprovals({ user: { id: 'boss' } })) as any;
+      const shown = (status, state) => [
+        {
+          metadata: { runId, status },
+          parts: expect.arrayContaining([expect.objectContaining({ type: 'tool-refund', state })]),
+        },
+        { parts: [{ text: 'Never mind.' }] },
+        { role: 'assistant' },
+      ];
+      expect((await reloaded(url)).messages).toMatchObject(shown('awaiting_approval', 'input-available'));
+      await orchestrator.resume(runId, { user: { id: 'boss' }, decisions: [{ callId, approve: true }] });
+      expect((await reloaded(url)).messages).toMatchObject(shown('completed', 'output-available'));
+    },
+  );
 });
 
 describe('in a conversation that the server names', () => {

@@ -1,6 +1,6 @@
 import { Get, HttpStatus, Inject, Post } from '@nestjs/common';
 import { throwError } from 'rxjs';
-import { positionOfMessage, runningInChat } from '../features/conversation/chats.js';
+import { runOfMessage, runningInChat } from '../features/conversation/chats.js';
 import type { ClientRequest } from '../features/retries/client-request.js';
 import type { RunOptions } from '../run/settings/options.js';
 import type { Twin } from '../run/state/facts.js';
@@ -78,13 +78,13 @@ export class ClientRoutes extends Routes {
         conversationId: asked.conversationId,
         ...context.forNewRun((request.body as { assistant?: unknown }).assistant),
       };
-      const rewindsTo = asked.mayRewind
-        ? await positionOfMessage(this.access, context.asker, options.conversationId, asked.chat.messageId)
+      const earlier = asked.mayRewind
+        ? await runOfMessage(this.access, context.asker, options.conversationId, asked.chat.messageId, asked.input)
         : undefined;
-      const chat = { ...asked.chat, rewindsTo };
       const client = {
         ...asChatClient(context, asked, options),
-        chat,
+        ...(earlier?.isAskedAgain && { regenerates: true, knownRun: earlier.header }),
+        chat: { ...asked.chat, rewindsTo: earlier?.header.position },
       };
       const outlivesCaller = mayResume && this.access.isConfigured;
       return context.deliver(

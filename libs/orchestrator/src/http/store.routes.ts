@@ -102,8 +102,8 @@ export class StoreRoutes extends Routes {
   async chat(context: RouteContext): Promise<void> {
     const messages: object[] = [];
     let runId: string | undefined;
-    for await (const state of this.conversations.statesOf(context.id, context.user)) {
-      messages.push(...uiMessagesOf(state, context.expose));
+    for await (const { state, isRewound } of this.conversations.statesOf(context.id, context.user)) {
+      messages.push(...uiMessagesOf(state, context.expose).filter(({ role }) => !isRewound || role !== 'user'));
       if (state.status === 'running') runId = state.id;
     }
     context.json({ messages, runId });

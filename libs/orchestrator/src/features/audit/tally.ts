@@ -1,4 +1,5 @@
 import type { RunFeature } from '../../run/feature.js';
+import type { Stamped, Started } from '../../run/state/facts.js';
 import type { RunState } from '../../run/state/state.js';
 import { allCallsOf } from '../../types/call-record.js';
 /** What a store keeps of a run's calls and cost, so that a search need not read the run. */
@@ -10,8 +11,10 @@ export interface Tally {
 /** With its child runs. A run that one of its tools has started by hand has a tally of its own. */
 export function tallyOf(state: RunState): Tally {
   const byTool = new Map<string, Tally['tools'][number]>();
-  for (const { tool, outcome, items } of allCallsOf(state)) {
-    if (items) continue;
+  const { retryOf, at } = state.started as Stamped<Started>;
+  for (const { tool, outcome, items, endedAt = Infinity } of allCallsOf(state)) {
+    // A retry shows the calls of the run that it goes on from, but has not made them.
+    if (items || (retryOf && endedAt < at)) continue;
     if (!byTool.has(tool)) byTool.set(tool, [tool, 0, 0, 0]);
     const counts = byTool.get(tool)!;
     counts[1]++;

@@ -1,7 +1,10 @@
+import type { Started } from '../../run/state/facts.js';
 import { readOutline } from '../../store/outline.js';
 import type { StoreAccess } from '../../store/store-access.js';
-import { LAST_POSITION } from '../../store/store.js';
+import { LAST_POSITION, type RunHeader } from '../../store/store.js';
+import { type Message, textOf } from '../../types/messages.js';
 import type { Owner } from '../../types/owner.js';
+import { isSameJson } from '../../util/json.js';
 import { STORABLE_NAME } from '../../util/text.js';
 import { runsBefore } from './memory.js';
 
@@ -10,13 +13,23 @@ const LATEST_RUNS = 20;
 /** For the message of a run that no chat has named. */
 export const questionIdOf = (runId: string): string => `${runId}-question`;
 
-/** The position of the conversation's latest run for a chat's message. */
-export async function positionOfMessage(
+/** The same for a message as it was first sent, and as a chat has it after a reload. */
+function questionIn(input: readonly Message[]): unknown[] {
+  const { content } = input.findLast(({ role }) => role === 'user') ?? {};
+  const files = Array.isArray(content)
+    ? content.flatMap((part) => part.image_url?.url ?? part.file?.file_data ?? [])
+    : [];
+  return [textOf(content), ...files];
+}
+
+/** The conversation's latest run for a chat's message. `isAskedAgain` unless the message has been changed since. */
+export async function runOfMessage(
   access: StoreAccess,
   owner: Owner,
   conversationId: unknown,
   messageId: string | undefined,
-): Promise<number | undefined> {
+  input: readonly Message[],
+): Promise<{ header: RunHeader; isAskedAgain: boolean } | undefined> {
   if (
     !access.isConfigured ||
     !owner.userId ||
@@ -25,13 +38,16 @@ export async function positionOfMessage(
     !STORABLE_NAME.test(conversationId)
   )
     return undefined;
-  for await (const { id, position, memory, isRewound } of runsBefore(await access.storeFor(owner), {
+  for await (const header of runsBefore(await access.storeFor(owner), {
     ...owner,
     conversationId,
     position: LAST_POSITION,
   })) {
-    const { chat } = memory ?? (await access.load(id, owner))?.state.started ?? {};
-    if (!isRewound && (chat?.messageId ?? questionIdOf(id)) === messageId) return position;
+    const { id, memory, isRewound } = header;
+    const readStart = async (): Promise<Started | undefined> => (await access.load(id, owner))?.state.started;
+    const { chat } = memory ?? (await readStart()) ?? {};
+    if (isRewound || (chat?.messageId ?? questionIdOf(id)) !== messageId) continue;
+    return { header, isAskedAgain: isSameJson(questionIn((await readStart())?.input ?? []), questionIn(input)) };
   }
   return undefined;
 }

@@ -66,13 +66,17 @@ export class Conversations implements StartStage {
     };
   }
 
-  /** The runs that a chat shows, oldest first, each read only when it is asked for. */
-  async *statesOf(id: string, user: AnyUser): AsyncGenerator<RunState> {
-    const shown: { id: string; open?: RunState }[] = [];
-    for await (const run of this.runsOf(id, user)) if (!run.isRewound) shown.push(pick(run, ['id', 'open']));
-    for (const run of shown.reverse()) {
-      const state = run.open ?? (await this.access.load(run.id, this.owners.of(user)))?.state;
-      if (state) yield state;
+  /**
+   * The runs that a chat shows, oldest first, each read only when it is asked for. One that went on waiting is shown even
+   * if an edit has replaced its message, since its user could otherwise neither see nor stop what it does.
+   */
+  async *statesOf(id: string, user: AnyUser): AsyncGenerator<{ state: RunState; isRewound: boolean }> {
+    const shown: { id: string; open?: RunState; isRewound: boolean }[] = [];
+    for await (const run of this.runsOf(id, user))
+      if (!run.isRewound || run.memory?.passed) shown.push(pick(run, ['id', 'open', 'isRewound']));
+    for (const { id: runId, open, isRewound } of shown.reverse()) {
+      const state = open ?? (await this.access.load(runId, this.owners.of(user)))?.state;
+      if (state) yield { state, isRewound };
     }
   }
 

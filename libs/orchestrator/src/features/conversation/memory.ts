@@ -13,6 +13,7 @@ import { type UnknownWrite, unknownWritesAfter } from '../writes/ledger/unknown-
 import { forSummary, type HistorySummary, summaryMessages } from './history-summary.js';
 import { History, historyChars, withoutEnd } from './history.js';
 import { readOutside } from './news.js';
+import { noteToSelf } from './notes.js';
 
 export interface PastRun {
   position: number;
@@ -204,6 +205,7 @@ function rewoundPart({ messages, news, passed }: RunMemory): Message[] {
     return message.role === 'tool' ? [message] : [];
   });
   const question: Message = { role: 'user', content: '(A message that was later changed or removed.)' };
+
   const waits = passed ? ' Those that waited were not cancelled.' : '';
   const end: Message = { role: 'assistant', content: `(What these calls did is still in effect.${waits})` };
   return [...(news?.messages ?? []), ...(calls.length > 0 ? [question, ...calls, end] : [])];
@@ -213,7 +215,11 @@ function rewoundPart({ messages, news, passed }: RunMemory): Message[] {
 function usualPart({ messages, refusedFrom, passed }: RunMemory, status: RunStatus): Message[] {
   if (passed) return messages;
   if (refusedFrom !== undefined) return withoutEnd(messages, refusedFrom);
-  return status === 'failed' && messages.every(({ role }) => role === 'user') ? withoutImages(messages) : messages;
+  if (messages.length === 0 || messages.some(({ role }) => role !== 'user')) return messages;
+  // It would otherwise be read as a part of the next message, and be carried out after all.
+  if (status === 'cancelled')
+    return [...messages, noteToSelf('This was stopped before I began. I must not do it unless I am asked again.')];
+  return status === 'failed' ? withoutImages(messages) : messages;
 }
 
 const withoutAnswer = (messages: Message[]): Message[] =>

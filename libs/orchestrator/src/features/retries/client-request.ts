@@ -15,6 +15,8 @@ export interface ClientRequest {
   name?: string;
   /** The chat asks for another answer to that message. */
   regenerates?: boolean;
+  /** Its conversation's run for that message. A name cannot find it if the chat has been reloaded with other earlier messages. */
+  knownRun?: RunHeader;
   twin?: Twin;
   chat?: ChatPlace;
   /** False once the client has hung up. */
@@ -35,7 +37,7 @@ export interface EarlierRun {
 
 /** Where runs are found by the names of their requests: a store, or this process's memory. */
 export interface RequestLog {
-  latest(run: NewRun): Promise<EarlierRun | undefined>;
+  latest(run: NewRun, known?: RunHeader): Promise<EarlierRun | undefined>;
   /** Starts the run that follows `earlier`. It rejects with a `Conflict` if another request has got there first. */
   track(start: Start, earlier: EarlierRun | undefined, execute: () => Promise<Run>): Promise<Run>;
   /** The run that such a `Conflict` names. */

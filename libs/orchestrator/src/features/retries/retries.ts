@@ -30,9 +30,10 @@ export class Retries implements StartStage {
   }
 
   private async serve(retry: Retry, next: () => Promise<Run>): Promise<Run> {
-    const { row, run, caller } = retry.start;
+    const { row, run, caller, task, options } = retry.start;
+    const known = options.idempotencyKey === undefined ? task.client?.knownRun : undefined;
     const log: RequestLog = this.access.isConfigured ? this.stored : this.recent;
-    for (let earlier = await log.latest(row); ;) {
+    for (let earlier = await log.latest(row, known); ;) {
       const answer = await retry.prepareAfter(earlier);
       if (answer && !caller) return toRun(answer);
       try {

@@ -65,7 +65,7 @@ export class Retry {
     const { run, caller, started } = this.start;
     const { input, unknownWrites } = earlier.started!;
     const facts = progressOf(all, earlier, run.runId);
-    Object.assign(started, { input, unknownWrites });
+    Object.assign(started, { input, unknownWrites, at: Date.now() });
     // These are told only to its caller, since `events$` has had them already.
     this.start.inherited = { facts, apply: () => run.bytes.take(retell(run.state, facts, caller?.listener).bytes) };
   }

@@ -19,8 +19,9 @@ export class StoredRequests implements RequestLog {
     private readonly follower: RunFollower,
   ) {}
 
-  async latest(run: NewRun): Promise<EarlierRun | undefined> {
-    const header = await (await this.access.storeFor(run)).latestOf(run, run.request!);
+  async latest(run: NewRun, known?: RunHeader): Promise<EarlierRun | undefined> {
+    const named = await (await this.access.storeFor(run)).latestOf(run, run.request!);
+    const header = known && known.position > (named?.position ?? -1) ? { ...known, isAnswered: true } : named;
     // The answer that a run gave when it parked no longer stands once it has gone on and not finished.
     return (
       header && this.earlierRun(header, header.isAnswered && !/^(?:running|failed|cancelled)$/.test(header.status))

@@ -8,8 +8,10 @@ import { suspicionInWords } from '../../types/suspicion.js';
 import { outputOf, previewOf } from './ui-messages.js';
 type Part = { type: string } & Record<string, unknown>;
 
+type UiMessage = { id: string; role: string; metadata?: object; parts: Part[] };
+
 /** A stored run as the messages that `useChat` made of its stream. The answer of one that is going comes by that stream. */
-export function uiMessagesOf(state: RunState, expose: boolean): object[] {
+export function uiMessagesOf(state: RunState, expose: boolean): UiMessage[] {
   const { id, status, started } = state;
   const questions = started!.input
     .filter(({ role }) => role === 'user')
@@ -18,10 +20,8 @@ export function uiMessagesOf(state: RunState, expose: boolean): object[] {
       role: 'user',
       parts: typeof content === 'string' ? [{ type: 'text', text: content }] : content!.map(questionPart),
     }));
-  const parts = status === 'running' ? [] : answerParts(state, expose);
-  return parts.length > 0
-    ? [...questions, { id, role: 'assistant', metadata: { runId: id, status }, parts }]
-    : questions;
+  if (status === 'running') return questions;
+  return [...questions, { id, role: 'assistant', metadata: { runId: id, status }, parts: answerParts(state, expose) }];
 }
 
 function questionPart({ text, image_url: image, file }: ContentPart): Part {
