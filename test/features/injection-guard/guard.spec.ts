@@ -325,3 +325,12 @@ it.each([
 ])('refuses %j at boot', async (options, message) => {
   expect((await rejectionOf(boot(options))).message).toContain(message);
 });
+
+it('says at boot that "content" names no parameter', async () => {
+  const parameters = fields({ note: 'string', meta: fields({ reason: 'string' }) });
+  const tools = [write('save', undefined, { parameters, content: ['note', 'reason', 'notes', 'meta.reason'] })];
+  expect((await boot({ tools })).logs).toEqual([
+    expect.stringContaining('"notes"'),
+    expect.stringContaining('"meta.reason"'),
+  ]);
+});

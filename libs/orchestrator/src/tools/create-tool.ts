@@ -9,6 +9,7 @@ import { EFFECTS } from '../types/effects.js';
 import { ConfigurationError } from '../types/errors.js';
 import { explained } from '../util/check-options.js';
 import { isObject } from '../util/json.js';
+import { logWarning } from '../util/log.js';
 import { inWords, quote } from '../util/text.js';
 import { checkDependencies, checkToolOptions, type Dependency, type ToolOptions, WAITING_OPTIONS } from './options.js';
 import type { Handler, Tool, ToolSpec, UnlinkedTool, WorkflowPlan } from './tool.js';
@@ -91,6 +92,7 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
       explained(`The ${option} path '${path}' of ${origin}`, () =>
         shapeAt(shapeOfAll(spec.returns), parsePath(path.slice('result'.length))),
       );
+  warnOfUnknownContent(spec, options.content);
   return {
     ...options,
     spec,
@@ -106,6 +108,16 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
     childRun: declaration.childRun,
     handler: () => declaration.handler(validator),
   };
+}
+
+/** Only a warning, since an open object or a prerequisite may have a field that the schema does not name. */
+function warnOfUnknownContent({ parameters, origin }: ToolSpec, content: readonly string[] | undefined): void {
+  if (!content || !parameters.properties) return;
+  const schema = JSON.stringify(parameters);
+  for (const name of content.filter((one) => !schema.includes(`${JSON.stringify(one)}:{`)))
+    logWarning(
+      `${origin}: content has ${quote(name)}, which is none of its parameters. Name a nested field by its own key.`,
+    );
 }
 
 function asSentence(name: string): string {
