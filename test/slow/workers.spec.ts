@@ -1,8 +1,10 @@
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
+import { jest } from '@jest/globals';
 import { WorkerPool } from 'nestjs-tool-orchestrator';
 import { boot, read, rejectionOf, statusesOf, write } from '../support/boot.js';
+import { advance, freezeTime } from '../support/time.js';
 
 const FILE = resolve('test/fixtures/worker-tasks.js');
 const ONCE = { resilience: { retry: false } };
@@ -13,7 +15,7 @@ async function bootWorkers(spinning = {}, declare = read) {
   const booted = await boot({
     workers: { maxThreads: 1 },
     tools: [
-      read('shout', inWorker('default')),
+      read('shout', inWorker('default'), ONCE),
       read('fail', inWorker('fail'), ONCE),
       read('crash', inWorker('crash'), ONCE),
       read('missing', inWorker('missing'), ONCE),
@@ -44,9 +46,15 @@ test.each([
   ['write', write, 'unknown'],
 ])('a timeout ends the busy loop of a %s, and the pool goes on', async (_effect, declare, status) => {
   const spinning = { resilience: { timeoutMs: 2_000, retry: false } };
-  const { call, counter, untilSpinning, untilStill } = await bootWorkers(spinning, declare);
+  const { call, counter, untilStill } = await bootWorkers(spinning, declare);
   await call('shout', { text: 'The thread has started.' });
-  const [spun, queued] = await Promise.all([call('spin'), untilSpinning().then(() => call('shout', { text: 'a' }))]);
+  freezeTime(Date.now());
+  const spin = call('spin');
+  while (Atomics.load(counter, 0) === 0) await advance(0);
+  const waiting = call('shout', { text: 'a' });
+  await advance(2_000);
+  jest.useRealTimers();
+  const [spun, queued] = await Promise.all([spin, waiting]);
   expect(spun).toMatchObject({ status, error: { code: 'timeout' } });
   expect(queued.result.text).toBe('A');
   expect(Atomics.load(counter, 0)).not.toBe(0);

@@ -45,6 +45,7 @@ export class WorkerPool implements OnApplicationShutdown {
   private async start(): Promise<Piscina> {
     const { Piscina } = await import('piscina');
     const { maxThreads = Math.max(1, availableParallelism() - 1) } = this.options.workers ?? {};
-    return new Piscina({ minThreads: 0, maxThreads, idleTimeout: IDLE_MS, recordTiming: false });
+    // With no minimum, a thread that is ended is not replaced, and the tasks that wait for it never start.
+    return new Piscina({ minThreads: 1, maxThreads, idleTimeout: IDLE_MS, recordTiming: false });
   }
 }
