@@ -302,6 +302,43 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       );
     });
 
+    it('retry an idempotent write whose COMMIT fails', async () => {
+      const commit = jest.fn().mockImplementationOnce(() => {
+        throw new Error('could not serialize access');
+      });
+      const { call } = await routesWith(piping(tap(commit)), works, {
+        effect: 'idempotent-write',
+        resilience: { retry: { delayMs: 1 } },
+      });
+      expect(await call('act')).toMatchObject({ status: 'ok', attempts: 2 });
+    });
+
+    const secret = () => Promise.reject(new ConflictException('It belongs to Acme.'));
+    it("give a write its interceptor's words for the method's refusal", async () => {
+      const { call } = await routesWith(piping(catchError(failing(new NotFoundException('No.')))), secret);
+      expect(await call('act')).toMatchObject({ status: 'failed', error: { code: 'business_error', message: 'No.' } });
+    });
+
+    it.each([404, 200, 500])('give the words of a filter that hides a refusal behind a %i', async (status) => {
+      @Catch()
+      class Hide {
+        catch(_error, host) {
+          host.switchToHttp().getResponse().status(status).send({ message: 'No.' });
+        }
+      }
+      @Controller()
+      @UseFilters(Hide)
+      class Routes {
+        @Tool() @Post() act() {
+          return secret();
+        }
+      }
+      expect(await (await bootRoutes(Routes)).call('act')).toMatchObject({
+        status: 'failed',
+        error: { code: 'business_error', message: 'No.' },
+      });
+    });
+
     it('cannot start a write after its timeout', async () => {
       const [opened, passed, act] = [Promise.withResolvers<void>(), Promise.withResolvers<void>(), jest.fn()];
       const intercept = (_context, next) => opened.promise.then(() => next.handle().pipe(finalize(passed.resolve)));
@@ -446,6 +483,43 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       expect((await park('grant', { role: 'clerk' })).calls).toMatchObject([{ result: 'clerk' }]);
       expect((await park('grant', { role: 'Admin' })).calls).toMatchObject([{ status: 'failed', attempts: 0 }]);
       expect(logs.join()).toContain('An interceptor has changed the arguments of grant');
+    });
+
+    it('refuses a parameter that an interceptor has filled in since it was judged', async () => {
+      const pay = jest.fn();
+      @Controller()
+      @UseInterceptors({ intercept: (context, next) => ((requestOf(context).body.yuan ??= 900), next.handle()) })
+      class Routes {
+        @Tool({
+          approval: { when: ({ yuan }) => yuan > 100 },
+          parameters: fields({ yuan: 'number' }, { required: [] }),
+        })
+        @Post()
+        pay(@Body() body: object) {
+          pay(body);
+        }
+      }
+      const { park } = await bootRoutes(Routes, { store: memoryStore() });
+      expect([statusesOf(await park('pay')), pay.mock.calls]).toEqual([['failed'], []]);
+    });
+
+    it.each([
+      [300, { status: 'ok', result: 300 }],
+      [10, { status: 'failed', attempts: 0, error: { code: 'forbidden', message: expect.stringContaining('yuan') } }],
+    ])('runs only what was approved, if a guard now caps it at %i', async (laterLimit, outcome) => {
+      let limit = 300;
+      const cap = (body) => (body.yuan = Math.min(body.yuan, limit));
+      @Controller()
+      @UseGuards({ canActivate: (context) => !!cap(requestOf(context).body) })
+      class Routes {
+        @Tool({ approval: true }) @Post() pay(@Body('yuan') yuan: number) {
+          return yuan;
+        }
+      }
+      const { park, approve } = await bootRoutes(Routes, { store: memoryStore(), loadUser: (id) => ({ id }) });
+      const parked = await park('pay', { yuan: 400 });
+      limit = laterLimit;
+      expect((await approve(parked)).calls).toMatchObject([outcome]);
     });
 
     it('costs a call that does not need it one request', async () => {

@@ -4,6 +4,7 @@ import type { Attempt, GuardedCall } from '../policies/attempt.js';
 import { publicMessageOf } from '../policies/classify-error.js';
 import type { ActiveRun } from '../run/active-run.js';
 import { toJson } from '../schema/results/to-json.js';
+import type { JsonSchema } from '../schema/validator.js';
 import type { HandledCall, Handler, Tool } from '../tools/tool.js';
 import { callOf, type CallRecord, type KeptWhileParked, type ResolvedCall } from '../types/call-record.js';
 import { EFFECTS } from '../types/effects.js';
@@ -107,6 +108,10 @@ export class CallInFlight implements GuardedCall, HandledCall {
 
   get caller(): Caller {
     return this.run.caller;
+  }
+
+  get parameters(): JsonSchema {
+    return this.tool.spec.parameters;
   }
 
   get sent(): JsonObject {

@@ -1,7 +1,8 @@
-import { toCallError } from '../policies/classify-error.js';
+import { isBusinessError, isForeignRefusal, isOutage, toCallError } from '../policies/classify-error.js';
 import { lastValueOf } from '../policies/timeout.js';
 import { requireData } from '../schema/results/no-data.js';
 import type { Intercept, MethodEntry } from '../tools/tool.js';
+import { EFFECTS } from '../types/effects.js';
 import { CallFailure } from '../types/errors.js';
 import type { ToolContext } from '../types/tool-context.js';
 import type { CallInFlight } from './call-in-flight.js';
@@ -36,10 +37,18 @@ export class InterceptedAttempt implements MethodEntry {
     this.hasEnded = true;
     const isWritten = call.isWrite && this.hasEntered;
     // An interceptor may answer while a write still runs, or make a value of its error.
-    if (isWritten) await this.result;
+    if (isWritten)
+      await this.result!.catch((error: unknown) => {
+        // It may only put the method's own refusal in other words.
+        const isReworded =
+          answer.status === 'rejected' &&
+          [error, answer.reason].every((one) => isBusinessError(one) && !isForeignRefusal(one));
+        throw isReworded ? answer.reason : error;
+      });
     if (this.isTriedAgain) throw failedAfterWrite(call, triedAgain('An interceptor'));
     if (answer.status === 'fulfilled') return answer.value;
-    throw isWritten ? failedAfterWrite(call, answer.reason) : answer.reason;
+    if (!isWritten) throw answer.reason;
+    throw failedAfterWrite(call, answer.reason, EFFECTS[call.record.effect].isIdempotent && isOutage(answer.reason));
   }
 
   enter(method: () => unknown): Promise<unknown> {
@@ -86,8 +95,8 @@ export const triedAgain = (who: string): Error =>
   );
 
 /** Such as a COMMIT that fails. Even a 4xx then does not say that nothing was written, so it must not pass for one. */
-function failedAfterWrite(call: CallInFlight, error: unknown): CallFailure {
+function failedAfterWrite(call: CallInFlight, error: unknown, mayRetry = false): CallFailure {
   call.logUnexpected(error);
   const { code, message } = toCallError(error);
-  return Object.assign(new CallFailure(code, message), { cause: error });
+  return Object.assign(new CallFailure(mayRetry ? 'unavailable' : code, message), { cause: error });
 }

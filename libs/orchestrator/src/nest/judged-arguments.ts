@@ -1,3 +1,5 @@
+import type { JsonSchema } from '../schema/validator.js';
+import { namesField } from '../tools/depends-on.js';
 import type { HandledCall } from '../tools/tool.js';
 import { deepCopy, isObject, isSameJson } from '../util/json.js';
 
@@ -9,7 +11,7 @@ export function watchArguments(call: HandledCall, sources: () => unknown[]): (()
   if (!call.mustKeepArguments) return undefined;
   const judged = deepCopy(sources());
   return () => {
-    if (sources().every((now, index) => keeps(now, judged[index]))) return;
+    if (sources().every((now, index) => keeps(now, judged[index], call.parameters))) return;
     throw new Error(
       `An interceptor has changed the arguments of ${call.view.tool} after its approval had judged them, so it was not run. ` +
         'Make that change in middleware, a guard or a pipe.',
@@ -17,8 +19,12 @@ export function watchArguments(call: HandledCall, sources: () => unknown[]): (()
   };
 }
 
-/** A field that is only added, such as the user's id, is the application's own. */
-const keeps = (now: unknown, judged: unknown): boolean =>
+/** An added field that is no parameter, such as the user's id, is the application's own. */
+const keeps = (now: unknown, judged: unknown, parameters: JsonSchema): boolean =>
   isObject(now) && isObject(judged)
-    ? Object.keys(judged).every((name) => keeps(now[name], judged[name]))
+    ? Object.keys({ ...judged, ...now }).every((name) =>
+        judged[name] === undefined
+          ? now[name] === undefined || !namesField(parameters, name)
+          : keeps(now[name], judged[name], parameters),
+      )
     : isSameJson(now, judged);

@@ -23,7 +23,7 @@ interface NestException {
   message: string;
 }
 
-function isNestException(error: unknown): error is NestException {
+export function isNestException(error: unknown): error is NestException {
   const { getStatus, getResponse } =
     orUndefined(() => pick(error as NestException, ['getStatus', 'getResponse'])) ?? {};
   return typeof getStatus === 'function' && typeof getResponse === 'function';

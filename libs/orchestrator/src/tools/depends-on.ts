@@ -42,6 +42,10 @@ export interface Links {
   stepTools?: Tool[];
 }
 
+/** At any depth. */
+export const namesField = (schema: JsonSchema, name: string): boolean =>
+  JSON.stringify(schema).includes(`${JSON.stringify(name)}:{`);
+
 export const fieldNamesOf = (schema: JsonSchema): string[] => Object.keys(schema.properties ?? {});
 
 /** `alias` is the name that the model is given. `find` gives the tools that this one depends on, already linked. */

@@ -41,6 +41,7 @@ export type Method = (args: unknown, call: ToolContext) => unknown;
 export interface HandledCall {
   readonly view: ToolCall;
   readonly caller: Caller;
+  readonly parameters: JsonSchema;
   /** The arguments before any transform. */
   readonly sent: JsonObject;
   /** Values that must reach the method, whatever a default or a pipe gives now. */

@@ -1,7 +1,9 @@
 import type { PipeTransform } from '@nestjs/common';
 import type { ContextId, ExternalContextCreator } from '@nestjs/core';
-import { deepCopy, type JsonObject, ownValue, setOwn } from '../../util/json.js';
+import { CallFailure } from '../../types/errors.js';
+import { deepCopy, isSameJson, type JsonObject, ownValue, setOwn } from '../../util/json.js';
 import { REQUEST_CONTEXT_ID } from '../../util/package-internals.js';
+import { listOf } from '../../util/text.js';
 import { through, withPinned } from '../pipes.js';
 import { isSource, type NestParameter } from '../tool-host.js';
 import { type Exchange, isGraphql } from './exchange.js';
@@ -16,24 +18,46 @@ export const contextIdOf = ({ context }: Exchange): ContextId | undefined =>
 /** What the method would be given. Only its pipes are run, on copies, for a request that has passed its guards. */
 export async function pipedArguments(exchange: Exchange, creator: ExternalContextCreator): Promise<unknown> {
   const { wrapper, type, methodName, parameters } = exchange.dispatch.target;
-  const [request, args] = exchange.context!.getArgs();
-  // Nest takes a resolver's arguments for a body.
-  const sources = isGraphql(exchange.context!) ? { body: args } : request;
+
   const { pipesContextCreator: pipes } = creator as any;
   const scope = [contextIdOf(exchange), wrapper.id];
   const shared = pipes.create(type.prototype, type.prototype[methodName], wrapper.host!.token, ...scope);
 
   const values: unknown[] = [];
-  const pipe = async ({ index, kind, key, type: metatype, pipes: own, schema }: NestParameter): Promise<void> => {
+  const pipe = async (parameter: NestParameter): Promise<void> => {
+    const { index, kind, key, type: metatype, pipes: own, schema } = parameter;
     if (!isSource(kind)) return;
     const all: PipeTransform[] = [...shared, ...pipes.createConcreteContext(own, ...scope)];
-    const part = sources[kind === 'param' ? 'params' : kind];
+
     const metadata = { type: kind, metatype, data: key, schema: schema as never };
-    values[index] = await through(all, deepCopy(key === undefined ? part : ownValue(part, key)), metadata);
+    values[index] = await through(all, deepCopy(beforePipes(exchange, parameter)), metadata);
   };
   await Promise.all(parameters.map(pipe));
   exchange.composed.mend?.(values);
   return flatArguments(parameters, exchange.dispatch.call.sent, values);
+}
+
+function beforePipes({ context }: Exchange, { kind, key }: NestParameter): unknown {
+  const [request, args] = context!.getArgs();
+  // Nest takes a resolver's arguments for a body.
+  const part = (isGraphql(context!) ? { body: args } : request)[kind === 'param' ? 'params' : kind!];
+  return key === undefined ? part : ownValue(part, key);
+}
+
+/** An approved value outranks a pipe's new default, but not a guard's word, such as a limit that has been lowered. */
+export function refuseIfOverruled(exchange: Exchange): void {
+  const { call, target } = exchange.dispatch;
+  if (!call.pinned || !exchange.context) return;
+  const values: unknown[] = [];
+  for (const parameter of target.parameters)
+    if (isSource(parameter.kind)) values[parameter.index] = beforePipes(exchange, parameter);
+  const now = flatArguments(target.parameters, call.sent, values);
+  const names = Object.keys(call.pinned).filter((name) => !isSameJson(ownValue(now, name), ownValue(call.sent, name)));
+  if (names.length > 0)
+    throw new CallFailure(
+      'forbidden',
+      `Not run: middleware or a guard now sets ${listOf(names)} to another value than was approved.`,
+    );
 }
 
 /** The last changes to the method's parameters, after its pipes. */

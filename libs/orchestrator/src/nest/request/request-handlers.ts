@@ -1,7 +1,8 @@
-import { AsyncResource } from 'node:async_hooks';
-import type { IncomingHttpHeaders } from 'node:http';
 import { Injectable } from '@nestjs/common';
 import { ApplicationConfig, ExternalContextCreator } from '@nestjs/core';
+import { AsyncResource } from 'node:async_hooks';
+import type { IncomingHttpHeaders } from 'node:http';
+import { clientStatusOf, isBusinessError, isNestException } from '../../policies/classify-error.js';
 import type { HandledCall, Handler, MethodEntry } from '../../tools/tool.js';
 import { EFFECTS } from '../../types/effects.js';
 import { NEST_KEYS } from '../../util/package-internals.js';
@@ -11,7 +12,7 @@ import { SignIn } from '../sign-in.js';
 import { enhancersOf, instanceIn, isSingleton } from '../tool-host.js';
 import { Dispatcher, type Send } from './dispatcher.js';
 import type { Exchange } from './exchange.js';
-import { contextIdOf, pipedArguments } from './piped-arguments.js';
+import { contextIdOf, pipedArguments, refuseIfOverruled } from './piped-arguments.js';
 import type { Target } from './target.js';
 import { exceptionOf, isSuccess, refusalOf, valueOf, warnIfUnreached } from './verdict.js';
 
@@ -54,8 +55,12 @@ export class RequestHandlers {
           : await instanceIn(target.wrapper, contextIdOf(this.requests.get(call)!.first)),
       }),
       intercept: (call, entry) => this.attempt(call, entry, (error) => caughtTypes(error) !== undefined),
-      filter: async (call, error) =>
-        (isNamedBy(caughtTypes(error), error) && (await this.filtered(call, error))) || target.asException?.(error),
+      filter: async (call, error) => {
+        const types = caughtTypes(error);
+        // A refusal's words go to the model, so a filter that hides them from HTTP must do so here too.
+        const isAsked = isNamedBy(types, error) || (types && isNestException(error) && isBusinessError(error));
+        return (isAsked && (await this.filtered(call, error))) || target.asException?.(error);
+      },
     };
   }
 
@@ -92,6 +97,7 @@ export class RequestHandlers {
   ): Promise<unknown> {
     const requests = this.requests.get(call)!;
     const { first, isProbe } = requests;
+    if (!first.entry) refuseIfOverruled(first);
     const isUnused = !isProbe && !first.entry && (first.isHeld || !first.hasArrived);
     if (!isUnused) first.close();
     const exchange = (requests.latest = isUnused ? first : requests.send(false));
@@ -105,7 +111,9 @@ export class RequestHandlers {
     if (!exchange || !(exchange.isHeld || exchange.thrown?.error === error)) return undefined;
     exchange.refuse(error);
     const answer = await exchange.answer;
-    return answer.status >= 400 ? exceptionOf(answer, error) : undefined;
+    const isRefusal = answer.status >= 400 && answer.status < 500;
+    const status = isRefusal || !isNestException(error) ? answer.status : (clientStatusOf(error) ?? answer.status);
+    return status >= 400 ? exceptionOf({ ...answer, status }, error) : undefined;
   }
 
   private release(call: HandledCall): void {
