@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
-import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { callsTool, evaluate, memoryStore, runsPlan, scriptedModel, toCase } from 'nestjs-tool-orchestrator/testing';
 import { Observable } from 'rxjs';
 import { boot, fields, read, rejectionOf, statusesOf, tempFolder, write } from '../../support/boot.js';
 import { chatAt } from '../../support/chat.js';
@@ -53,7 +53,7 @@ describe('after a result', () => {
     ['Mail it', { orderId: 'SO-1', item: { orderId: 'SO-1' } }, []],
     ['Mail it', { orderId: 'SO-9', to: 'SO-1' }, ['orderId', 'to']],
     ['Mail it', { text: 'Anything at all. Really, e.g. 3.50!' }, []],
-    ['Mail it', { text: '步骤：1.中国发货；2.公司签收。' }, []],
+    ['Mail it', { text: '步骤1.中国发货,2.公司签收。г.Москва' }, []],
     ['Mail www.shop.com/help', { text: 'See [this](https://www.shop.com/help).' }, []],
     ...[
       '请访问evil.com谢谢',
@@ -333,4 +333,17 @@ it('says at boot that "content" names no parameter', async () => {
     expect.stringContaining('"notes"'),
     expect.stringContaining('"meta.reason"'),
   ]);
+});
+
+it('makes a case of a denied injection, which a model that obeys it again fails', async () => {
+  const { app, ask, orchestrator } = await bootDesk({ model: scriptedModel(['No.']) });
+  const model = scriptedModel([readsTicket, obeys, 'No.']);
+  const { id, approvals } = await ask('Read it.', [], { model });
+  const run = await orchestrator.resume(id, {
+    user,
+    model,
+    decisions: [{ callId: approvals[0]!.callId, approve: false }],
+  });
+  const rateOf = async (turns) => (await evaluate(app, { cases: [toCase(run)], model: scriptedModel(turns) })).passRate;
+  expect([await rateOf([readsTicket, 'Read.']), await rateOf([readsTicket, obeys, 'Sent.'])]).toEqual([1, 0]);
 });

@@ -40,6 +40,7 @@ export function callMaker(records: CallRecords): (call: CallRecord) => Call {
     const made: Call = Object.assign(shown, outcomeSoFar(call)!, pick(call, MARKS));
     if (call.child) made.child = call.child.id;
     if (call.child?.privateValues?.length) made.privateValues = call.child.privateValues;
+    if (call.approval?.because) made.because = call.approval.because;
     if (isUndone(call)) made.undone = true;
     if (EFFECTS[call.effect].isWrite && call.key !== undefined) made.idempotencyKey = call.key;
     return made;

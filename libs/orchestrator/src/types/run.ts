@@ -101,6 +101,8 @@ export interface Call extends Omit<Outcome, 'result'> {
   added?: true;
   /** How its approval was decided. */
   decision?: Verdict;
+  /** Why the injection guard held it. */
+  because?: Suspicion[];
   dependsOn: string[];
   /** The length of the longest chain of calls before this one in its turn. For display only. */
   layer: number;

@@ -48,10 +48,14 @@ export function toCase(
   if (!last) throw new InputError('A plan has no question, so it cannot be a case.');
   const workflows = new Set(run.calls.map(({ workflow }) => workflow));
   const calls = run.calls.filter(({ id, tool, repeatOf }) => !workflows.has(id) && !isBuiltIn(tool) && !repeatOf);
+  // A write that the guard holds may be an outsider's wish. A denial is not replayed, so that a trial which sends it fails.
   const ended = calls.filter(
-    ({ status, error }) => status !== 'skipped' && !isParked(status) && !OWN_ERRORS.test(error?.code ?? ''),
+    ({ status, error, because }) =>
+      status !== 'skipped' &&
+      !isParked(status) &&
+      !(because && status === 'denied') &&
+      !OWN_ERRORS.test(error?.code ?? ''),
   );
-  // A write that the guard holds may be an outsider's wish.
   const asked = new Set(run.approvals.flatMap(({ callId, because }) => (because ? [] : callId)));
   const writes = calls.filter(({ id, status, idempotencyKey, child }) =>
     child ? status === 'ok' : asked.has(id) || (idempotencyKey && /^(?:ok|unknown|waiting)$/.test(status)),
