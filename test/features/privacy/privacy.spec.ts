@@ -121,11 +121,13 @@ it.each([
   ['+86 138-0013-8000, 8613800138000或１３８００１３８０００', '[phone], [phone]或[phone]'],
   ['+1 (415) 555-0134. +44 20 7946 0958', '[phone]. [phone]'],
   ['+14155550100 20 or +1\u00a0415\u2011555 0100 20, +49 30/1234567', '[phone] 20 or [phone] 20, [phone]'],
+  ['138\u30000013\u30008000, 138.0013.8000 at 138.00138000', '[phone], [phone] at 138.00138000'],
+  ['It said {"note":"to\\nCUST-12\\tann@x.com"}', 'It said {"note":"to\\n[private]\\…"}'],
   [
-    '138\u30000013\u30008000, 138.0013.8000, +49 30 / 1234567 at 138.00138000',
-    '[phone], [phone], [phone] at 138.00138000',
+    'Call "+44 20 7946 0958\\n12 High St" or +44 20 7946 0958 - 24 hours',
+    'Call "[phone]\\n12 High St" or [phone] - 24 hours',
   ],
-  ['It said {"note":"to\\nCUST-12\\tann@x.com"}', 'It said {"note":"to\\n[private]\\t[email]"}'],
+  ['It said {"to":"ren\\u00e9@x.com"}', 'It said {"to":"ren\\…"}'],
   ['ann@münchen.de /a?to=ann%40x.com', '[email] /a?to=[email]'],
   ['Order 202413800138000123 of 2024-01-02, +5 points', 'Order 202413800138000123 of 2024-01-02, +5 points'],
   ["邮箱是o'neil+a@mail.x.co.uk。 CUST-12", '邮箱是[email]。 [private]'],
@@ -414,7 +416,7 @@ it("masks a padded value without its padding, and leaves out a message's private
 });
 
 it('gives a number back as a number, unless the parameter is text', async () => {
-  const row = { pay: 85_000.5, isVip: true, zip: '310000', phone: 13_800_138_000 };
+  const row = { pay: 85_000.5, isVip: true, zip: '310000', total: 310_000, phone: 13_800_138_000 };
   const tools = [
     read('find', () => row, { private: ['result.pay', 'result.isVip', 'result.zip'] }),
     read('echo'),
@@ -426,10 +428,42 @@ it('gives a number back as a number, unless the parameter is text', async () => 
   };
   const { calls } = await (await bootPrivate({ tools })).play([callsTool('find'), passesItOn]);
   expect(calls.slice(1).map(({ result }) => result)).toEqual([
-    { ...row, text: 'Pay 85000.5' },
+    { ...row, total: '310000', text: 'Pay 85000.5' },
     { phone: '13800138000' },
   ]);
 });
 
 it('refuses at boot a pattern that could find only a whole field', () =>
   expect(boot({ private: [/^\d{17}[\dX]$/] })).rejects.toThrow('inside a sentence'));
+
+it('masks the numbers in JSON text as they are written, and takes any depth or padding', async () => {
+  const padded = Array.from({ length: 9 }).reduce<string>((inner) => `${JSON.stringify([inner])} `, 'Elm Road');
+  const row = {
+    card: '{"id":110101199003074518,"pay":12.50}',
+    deep: `${'['.repeat(20_000)}${']'.repeat(20_000)}`,
+    padded,
+  };
+  const paths = ['result.card.id', 'result.card.pay', 'result.deep', 'result.deep.street', 'result.padded'];
+  const { model } = await (
+    await bootPrivate({ tools: [read('find', () => row, { private: paths })], limits: { maxResultChars: 99_000 } })
+  ).play([callsTool('find')]);
+  expect(JSON.parse(withoutIds(model.requests[1]!.messages.at(-1)!.content))).toEqual({
+    card: '{"id":"[private]","pay":"[private]"}',
+    deep: '[private]',
+    padded: '[private]',
+  });
+});
+
+it.each([undefined, ['[*].address']])(
+  "masks a plan's answer in a history that the caller keeps, with show %j",
+  async (show) => {
+    const { play, orchestrator } = await bootPrivate();
+    const { messages } = await play([runsPlan([{ id: 'all', tool: 'people', show }])]);
+    const model = scriptedModel(['Done.']);
+    await orchestrator.run([...messages, { role: 'user', content: 'Thanks.' }], { model });
+    expect([JSON.stringify(messages), JSON.stringify(model.requests)]).toEqual([
+      expect.stringContaining('Oak'),
+      expect.not.stringMatching(/Elm|Oak|张三/),
+    ]);
+  },
+);

@@ -16,10 +16,6 @@ export function parseOrUndefined(text: string): unknown {
   }
 }
 
-/** The object, list or string of which this text is the JSON. */
-export const jsonIn = (text: string): Json | undefined =>
-  /^["[{]/.test(text) ? (parseOrUndefined(text) as Json | undefined) : undefined;
-
 export function ownValue<T>(object: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return object && Object.hasOwn(object, key) ? object[key] : undefined;
 }

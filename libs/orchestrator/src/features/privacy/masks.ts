@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
-import { forEachLeaf, jsonIn, type Leaf } from '../../util/json.js';
+import { partsOfJsonText } from '../../schema/path/result-path.js';
+import { forEachLeaf, type Leaf } from '../../util/json.js';
 import { keyedHash } from './keyed-hash.js';
 import { CUT, findCutValues, isDistinctive, KnownValues } from './known-values.js';
 import { type Finder, finderOf, type Kind, PLACEHOLDER, type PrivatePattern, type Span } from './patterns.js';
@@ -19,17 +20,17 @@ interface Entry {
   isFromPath: boolean;
   /** It is as an earlier run left it. */
   isInherited: boolean;
-  /** It was shown in the place of a number or a boolean. */
-  isScalar: boolean;
+  /** It was shown in the place of a number or a boolean, and no `private` path has it as text. */
+  isScalar?: boolean;
   /** If it is short: the keys under which it is private. */
   keys?: Set<string>;
 }
 
-/** In JSON that a text quotes, the `n` of a line break would pass for the start of the value after it. The length stays. */
+/** If a text quotes JSON, the `n` of a line break passes for the start of the value after it. The length stays. */
 const withoutEscapes = (text: string): string =>
   text.includes('\\') && text.includes('"')
     ? text.replace(/\\(?:([nrt]|u[\da-fA-F]{4})|.)/g, (escape, letters?: string) =>
-        letters ? ' '.repeat(escape.length) : escape,
+        letters ? '\n'.repeat(escape.length) : escape,
       )
     : text;
 
@@ -86,12 +87,13 @@ export class Masks {
   learn(leaf: Leaf, key: string): void {
     const value = String(leaf);
     if (!value.trim()) return;
-    if (typeof leaf !== 'boolean' && isDistinctive(value)) this.note(value, 'private', true);
-    else this.noteShort(value, key);
-    // A column of fixed width pads its values.
-    if (value !== value.trim()) this.learn(value.trim(), key);
-    // Another tool may give the parts of JSON text by themselves.
-    const parts = jsonIn(value);
+    const entry =
+      typeof leaf !== 'boolean' && isDistinctive(value)
+        ? this.note(value, 'private', true)
+        : this.noteShort(value, key);
+    if (typeof leaf === 'string') entry.isScalar = false;
+    // A column of fixed width pads its values, and another tool may give the parts of JSON text by themselves.
+    const parts = value === value.trim() ? partsOfJsonText(value) : value.trim();
     if (parts !== undefined) forEachLeaf(parts, (part, ownKey) => this.learn(part, ownKey), key);
   }
 
@@ -126,7 +128,8 @@ export class Masks {
 
   noteScalar(value: string): void {
     const entry = this.entries.get(this.idOf(value));
-    if (entry) entry.isScalar = true;
+    // A longer number would lose digits.
+    if (entry) entry.isScalar ??= value.length <= 15;
   }
 
   /** As `valueFor`, but only for a number or a boolean. */
@@ -145,7 +148,7 @@ export class Masks {
     if (!entry)
       this.entries.set(
         id,
-        (entry = { id, value, kind, isFromPath: false, isInherited: false, isScalar: false, keys: undefined }),
+        (entry = { id, value, kind, isFromPath: false, isInherited: false, isScalar: undefined, keys: undefined }),
       );
     if (!isFromPath || entry.isFromPath) return entry;
     this.fromPaths.add(value);
@@ -171,10 +174,15 @@ export class Masks {
   /** In order. Values that overlap become one, so that no part of either is left. */
   private spansIn(text: string): Span[] {
     const spans: Span[] = [];
-    const searched = withoutEscapes(text);
     for (const find of this.finders) {
-      find(searched, spans);
+      find(text, spans);
       if (spans.length === 1 && spans[0]!.end - spans[0]!.start === text.length) return spans;
+    }
+    const unescaped = withoutEscapes(text);
+    if (unescaped !== text) {
+      // Where such a value starts would be a guess, so it is hidden, and gets no placeholder to pass on.
+      for (const span of spans) if (unescaped[span.start] !== text[span.start]) span.isCut = true;
+      for (const find of this.finders) find(unescaped, spans);
     }
     this.fromPaths.find(text, spans);
     if (text.includes(CUT)) findCutValues(text, this.valuesBeforeCuts(), spans);

@@ -1,11 +1,13 @@
+import { parsePlan } from '../../plan/parse/syntax.js';
 import { shapeOfValue } from '../../prompt/excerpt.js';
 import type { ActiveRun, RunSettings } from '../../run/active-run.js';
 import { valuesAt } from '../../schema/path/result-path.js';
+import { RUN_PLAN } from '../../tools/options.js';
 import type { Tool, ToolSpec } from '../../tools/tool.js';
-import { allCallsOf } from '../../types/call-record.js';
-import { type Message, textOf, type ToolMessage } from '../../types/messages.js';
+import { allCallsOf, type CallRecord, stepsOfWorkflow } from '../../types/call-record.js';
+import { type Message, type MessageToolCall, textOf } from '../../types/messages.js';
 import type { Outcome } from '../../types/run.js';
-import { forEachLeaf, type Json, parseOrUndefined } from '../../util/json.js';
+import { forEachLeaf, isObject, type Json, parseOrUndefined } from '../../util/json.js';
 import { logWarning } from '../../util/log.js';
 import { cut } from '../../util/text.js';
 import { shownBy } from '../workflow/outcome.js';
@@ -46,6 +48,7 @@ const inheritedBy = ({ memory }: ActiveRun): PrivateValues[] =>
 class RunMasks {
   private readonly masks: Masks;
   private readonly read = new WeakSet<Outcome>();
+  private readonly stepsRead = new Map<CallRecord, number>();
   /** The results and errors that no pattern has been tried on in full. */
   private unsearched: Json[] = [];
 
@@ -59,16 +62,17 @@ class RunMasks {
       return texts;
     };
     for (const values of inherited) this.masks.inherit(values);
-    for (const { tool, result } of [...(memory?.lateResults ?? []), ...resultsIn(state.started!.input)])
-      this.learn(tool, result);
+    for (const { tool, result } of memory?.lateResults ?? []) this.learn(tool, result);
+    for (const { call, result } of resultsIn(state.started!.input))
+      if (call.name === RUN_PLAN) this.learnFromPlan(call.arguments, result);
+      else this.learn(call.name, result);
   }
 
   upToDate(): Masks {
     for (const call of allCallsOf(this.run)) {
       const { tool, outcome, items, child } = call;
       if (items || (outcome && this.read.has(outcome))) continue;
-      // A workflow that waits or has failed has no result, but shows those of its steps so far.
-      if (call.hasSteps && outcome?.result === undefined) this.learn(tool, shownBy(call));
+      if (call.hasSteps && outcome?.result === undefined) this.learnSoFar(call);
       if (!outcome) continue;
       for (const value of child?.privateValues ?? []) this.masks.learn(value, '');
       this.read.add(outcome);
@@ -76,6 +80,27 @@ class RunMasks {
       if (outcome.result !== undefined) this.learn(tool, outcome.result, outcome.status === 'ok');
     }
     return this.masks;
+  }
+
+  /** A workflow that waits or has failed has no result, but shows those of its steps. */
+  private learnSoFar(workflow: CallRecord): void {
+    const count = stepsOfWorkflow(workflow).filter(({ outcome }) => outcome?.result !== undefined).length;
+    if (this.stepsRead.get(workflow) !== count) this.learn(workflow.tool, shownBy(workflow));
+    this.stepsRead.set(workflow, count);
+  }
+
+  /** A plan's answer may show only parts of its results, so all that stands under the last key of a path counts. */
+  private learnFromPlan(plan: string, answer: Json): void {
+    const { requests } = parsePlan(parseOrUndefined(plan), '', Infinity);
+    const paths = requests.flatMap(({ toolName }) => this.run.settings.toolset.findAny(toolName)?.private ?? []);
+    const keys = new Set(paths.map(lastKeyOf));
+    const visit = (value: Json, key: string): void => {
+      if (keys.has(key)) forEachLeaf(value, (leaf, ownKey) => this.masks.learn(leaf, ownKey), key);
+      else if (Array.isArray(value)) for (const item of value) visit(item, key);
+      else if (isObject(value)) for (const name of Object.keys(value)) visit(value[name]!, lastKeyOf(name));
+    };
+    this.unsearched.push(answer);
+    if (keys.size > 0) visit(answer, '');
   }
 
   private learn(name: string, result: Json, mustFit = false): void {
@@ -100,13 +125,12 @@ function warnOnce({ spec }: Tool, path: string, result: Json): void {
 }
 
 /** Those of a history that the caller keeps, where a message is one call's whole result. */
-function resultsIn(input: readonly Message[]): { tool: string; result: Json }[] {
-  const names = new Map<string, string>();
+function resultsIn(input: readonly Message[]): { call: MessageToolCall['function']; result: Json }[] {
+  const calls = new Map<string, MessageToolCall['function']>();
   return input.flatMap((message) => {
-    for (const call of (message.role === 'assistant' && message.tool_calls) || [])
-      names.set(call.id, call.function.name);
-    const result =
-      message.role === 'tool' ? (parseOrUndefined(textOf(message.content)) as Json | undefined) : undefined;
-    return result === undefined ? [] : { tool: names.get((message as ToolMessage).tool_call_id)!, result };
+    for (const call of (message.role === 'assistant' && message.tool_calls) || []) calls.set(call.id, call.function);
+    const call = message.role === 'tool' && calls.get(message.tool_call_id);
+    const result = call ? (parseOrUndefined(textOf(message.content)) as Json | undefined) : undefined;
+    return call && result !== undefined ? { call, result } : [];
   });
 }

@@ -1,7 +1,8 @@
 import { jsonpath } from 'json-p3';
 import { explained, type Rule, rule } from '../../util/check-options.js';
-import { type Json, jsonIn } from '../../util/json.js';
+import { type Json, parseOrUndefined } from '../../util/json.js';
 import { atOnce } from '../../util/pace.js';
+import { isTooDeep } from '../arguments/parse-arguments.js';
 import { parsePath, type ValuePath } from './parse.js';
 import { select } from './select.js';
 /** A path into a call's result, as a tool's options write it: `result[*].id`. */
@@ -31,6 +32,15 @@ export function valuesAt(result: Json, path: string, looksFurther = false): Json
 }
 
 function opened(value: Json, entersLists: boolean): Json[] {
-  const inner = (typeof value === 'string' && jsonIn(value)) || value;
+  const inner = (typeof value === 'string' && partsOfJsonText(value)) || value;
   return entersLists && Array.isArray(inner) ? inner.flatMap((item) => opened(item, true)) : [inner];
+}
+
+/** `undefined` for other text. A number that would be written in another way, such as `12.50`, stays text. */
+export function partsOfJsonText(text: string): Json | undefined {
+  const value = /^["[{]/.test(text) ? parseOrUndefined(text) : undefined;
+  if (value === undefined || isTooDeep(value)) return undefined;
+  return JSON.parse(text, (_key, part, context?: { source: string }) =>
+    typeof part === 'number' && String(part) !== context!.source ? context!.source : part,
+  );
 }
