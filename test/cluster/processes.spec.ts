@@ -61,8 +61,8 @@ it.each([
     await reached('held');
     const runId = await afterFirstPayment(ledger, second);
     first.signal(signal);
-    // The other instance takes the run over, and finds nothing in the ledger.
-    await reached('reconciled');
+    // The other instance takes the run over, and finds nothing in the ledger. It keeps asking while the first may wake.
+    await reached(signal === 'SIGSTOP' ? 'reconciled-5' : 'reconciled-1');
     release();
     first.signal('SIGCONT');
     await until(async () => (await second.call('get', runId)).status === 'completed');

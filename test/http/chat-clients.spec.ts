@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { ModelError } from 'nestjs-tool-orchestrator';
 import { callsTool, memoryStore, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import OpenAI from 'openai';
@@ -128,13 +127,17 @@ describe('useChat', () => {
 
   it('takes the next message after stop() in the middle of a write', async () => {
     const paying = gate();
-    const { app, url, paid, heard } = await serve([callsTool('pay'), 'It was paid.'], { paying });
+    const store = memoryStore();
+    const create = store.create.bind(store);
+    // The write ends only once the next message has found it in the way.
+    store.create = (...args) => create(...args).finally(() => paid.length > 0 && paying.open());
+    const { app, url, paid, heard } = await serve([callsTool('pay'), 'It was paid.'], { paying, store });
     const hasLeft = nextHangUp(app);
     const { chat } = chatAt(url, { conversationId: 'c' });
     const first = chat.sendMessage({ text: 'Pay.' });
     await until(() => paid.length);
     await Promise.all([chat.stop(), first, hasLeft]);
-    void once(app.getHttpServer(), 'request').then(() => paying.open());
+
     await chat.sendMessage({ text: 'Stop!' });
     expect([chat.error, heard()]).toEqual([undefined, ['Pay.', null, 'null', 'Stop!']]);
   });
@@ -193,15 +196,21 @@ describe('useChat, after a reload,', () => {
     expect(await app.orchestrator.stats({ by: 'tool' })).toMatchObject([{ key: 'pay', runs: 1, calls: 1 }]);
   });
 
-  it('pays again only for other words under the same id', async () => {
+  it('takes other words under the same id for a new request', async () => {
     const { url, paid } = await serve([...pays, ...Array(6).fill(paysAgain)]);
     await sent(url, { text: 'Pay.' });
     const chat = await reloaded(url);
-    await chat.sendMessage({ text: 'Pay.', messageId: chat.messages[0].id });
-    expect(paid).toHaveLength(1);
     chat.messages[0].parts = [{ type: 'text', text: 'Pay Bo.' }];
     await chat.regenerate();
     expect(paid).toHaveLength(2);
+  });
+
+  it('sends a message again that failed at once', async () => {
+    const { url, paid } = await serve([new ModelError('model_unavailable', 'Down.'), ...pays]);
+    await sent(url, { text: 'Pay.' });
+    const chat = await reloaded(url);
+    await chat.sendMessage();
+    expect([chat.error, paid.length]).toEqual([undefined, 1]);
   });
 
   it('shows a message that was stopped at once as cancelled, and tells the model so', async () => {

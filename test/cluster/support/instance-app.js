@@ -30,6 +30,7 @@ const noting = (name, effect, more) => ({
   },
   ...more,
 });
+let timesAsked = 0;
 const limited = { resilience: { rateLimit: { name: 'carrier', calls: 5, perMs: 1_000 } } };
 const tools = [
   noting('pay', 'write'),
@@ -37,7 +38,7 @@ const tools = [
   noting('pay_reconciled', 'write', {
     reconcile(_args, { idempotencyKey }) {
       const isPaid = readLedger(ledger).some(({ key }) => key === idempotencyKey);
-      mark('reconciled');
+      mark(`reconciled-${++timesAsked}`);
       return isPaid ? { result: true } : { error: 'Not paid.' };
     },
   }),

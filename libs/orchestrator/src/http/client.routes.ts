@@ -83,7 +83,7 @@ export class ClientRoutes extends Routes {
         : undefined;
       const client = {
         ...asChatClient(context, asked, options),
-        ...(earlier?.isAskedAgain && { regenerates: true, knownRun: earlier.header }),
+        knownRun: asked.regenerates && earlier?.isAskedAgain ? earlier.header : undefined,
         chat: { ...asked.chat, rewindsTo: earlier?.header.position },
       };
       const outlivesCaller = mayResume && this.access.isConfigured;

@@ -116,8 +116,9 @@ export function readUiRequest(body: unknown, reading: UiReading, serversConversa
 
 const shortId = (id: unknown): string | undefined => (typeof id === 'string' && id.length <= 200 ? id : undefined);
 
-/** An answer that was started and never finished. */
-const isBrokenOff = ({ role, metadata }: UiMessage): boolean => role === 'assistant' && metadata?.status === 'running';
+/** An answer that was started and never finished. After a reload, one that failed at once has no parts. */
+const isBrokenOff = ({ role, metadata, parts }: UiMessage): boolean =>
+  role === 'assistant' && (metadata?.status === 'running' || (metadata?.status === 'failed' && parts.length === 0));
 
 const saidIn = ({ parts }: UiMessage): string[] =>
   parts.flatMap(({ text, url }) => [text, url].filter((said) => typeof said === 'string'));
