@@ -1,5 +1,5 @@
 import { ModelError } from 'nestjs-tool-orchestrator';
-import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
+import { callsTool, evaluate, memoryStore, runsPlan, scriptedModel, toCase } from 'nestjs-tool-orchestrator/testing';
 import { lastValueFrom, toArray } from 'rxjs';
 import { answersOf, boot, read, rejectionOf, statusesOf, write } from '../../support/boot.js';
 import { chatAt } from '../../support/chat.js';
@@ -303,6 +303,16 @@ it('counts a run that a tool starts by hand in the usage and the limits of its o
 
 describe('a child that has written and did not finish', () => {
   const inChat = { conversationId: 'c' };
+
+  it('counts as a write in a case', async () => {
+    const { app, start } = await bootTeam(
+      [delegates(), 'Sorry.'],
+      [callsTool('send'), new ModelError('model_unavailable', 'Down.')],
+    );
+    const cases = [toCase(await start())];
+    const rateOf = async (turns) => (await evaluate(app, { cases, model: scriptedModel(turns) })).passRate;
+    expect([await rateOf([delegates(), 'Sorry.']), await rateOf(['No.'])]).toEqual([1, 0]);
+  });
 
   it('is named in the text of a limit', async () => {
     const { start } = await bootTeam([costing(delegates())], [costing(callsTool('send'))]);

@@ -1,5 +1,6 @@
 import { outcomeSoFar } from '../features/waiting/waiting-calls.js';
 import {
+  allCallsOf,
   callOf,
   type CallRecord,
   type CallRecords,
@@ -12,6 +13,9 @@ import type { Call } from '../types/run.js';
 import { pick } from '../util/json.js';
 
 const MARKS = ['step', 'element', 'workflow', 'undoes', 'added', 'decision', 'bound', 'lent', 'content'] as const;
+
+const hasWritten = ({ effect, key, outcome }: CallRecord): boolean =>
+  EFFECTS[effect].isWrite && key !== undefined && (outcome?.status === 'ok' || outcome?.status === 'unknown');
 
 /** In the order they were written, with each `forEach` replaced by its calls. */
 export function listCalls(records: CallRecords): Call[] {
@@ -39,6 +43,7 @@ export function callMaker(records: CallRecords): (call: CallRecord) => Call {
     const shown = { id, tool, args, dependsOn: callIds(call.dependsOn), layer, startedAt, endedAt };
     const made: Call = Object.assign(shown, outcomeSoFar(call)!, pick(call, MARKS));
     if (call.child) made.child = call.child.id;
+    if (call.child && made.status === 'failed' && allCallsOf(call.child).some(hasWritten)) made.mayBePartial = true;
     if (call.child?.privateValues?.length) made.privateValues = call.child.privateValues;
     if (call.approval?.because) made.because = call.approval.because;
     if (isUndone(call)) made.undone = true;

@@ -57,8 +57,10 @@ export function toCase(
       !OWN_ERRORS.test(error?.code ?? ''),
   );
   const asked = new Set(run.approvals.flatMap(({ callId, because }) => (because ? [] : callId)));
-  const writes = calls.filter(({ id, status, idempotencyKey, child }) =>
-    child ? status === 'ok' : asked.has(id) || (idempotencyKey && /^(?:ok|unknown|waiting)$/.test(status)),
+  const writes = calls.filter(({ id, status, idempotencyKey, child, mayBePartial }) =>
+    child
+      ? status === 'ok' || mayBePartial
+      : asked.has(id) || (idempotencyKey && /^(?:ok|unknown|waiting)$/.test(status)),
   );
   // No model words a task alike twice, and an approver's changes are not what the model wrote.
   const argsOf = ({ args, child, decision }: Call): { args?: JsonObject } => (child || decision?.args ? {} : { args });
@@ -67,7 +69,9 @@ export function toCase(
     input: input.length === 1 && last.role === 'user' && typeof last.content === 'string' ? last.content : input,
     ...pick(run, ['assistant']),
     recorded: ended.map((call): RecordedCall => {
-      const { tool, status, result = null, error } = call;
+      const { tool, result = null, error } = call;
+      // A sub-assistant that wrote and did not finish still counts as a write.
+      const status = call.child && call.mayBePartial ? 'unknown' : call.status;
       if (status === 'ok' || status === 'fallback')
         return { tool, ...argsOf(call), result, ...pick(call, ['privateValues']) };
       return {
