@@ -17,7 +17,7 @@ import {
 import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, Reflector, REQUEST } from '@nestjs/core';
 import { Arg, Ctx, getToolCall, Resilient, Tool, ToolError } from 'nestjs-tool-orchestrator';
 import { callsTool } from 'nestjs-tool-orchestrator/testing';
-import { catchError, finalize, map, of, retry, tap } from 'rxjs';
+import { catchError, concatMap, finalize, map, of, retry, tap } from 'rxjs';
 import { boot, read, write } from '../support/boot.js';
 import { advance, elapse, freezeTime, never, sleep } from '../support/time.js';
 
@@ -157,6 +157,15 @@ describe('interceptors', () => {
     }
     const { call } = await boot({ providers: [Flaky] });
     expect([(await call('save')).result, ends]).toEqual([{ data: 2 }, ['rollback', 'commit']]);
+  });
+
+  it('has an idempotent write retried after a failed COMMIT, whose own error retry.when sees', async () => {
+    const commit = jest.fn().mockRejectedValueOnce(Object.assign(new Error('Conflict.'), { code: '40001' }) as never);
+    const intercept = (_context, next) => next.handle().pipe(concatMap(async (value) => (await commit(), value)));
+    const resilience = { retry: { delayMs: 1, when: ({ code }) => code === '40001' } };
+    const tools = [write('pay', undefined, { effect: 'idempotent-write', resilience })];
+    const { call } = await boot({ providers: [globally(APP_INTERCEPTOR, { intercept })], tools });
+    expect(await call('pay')).toMatchObject({ status: 'ok', attempts: 2 });
   });
 
   it('cannot start a write after its timeout, which then counts as not made', async () => {

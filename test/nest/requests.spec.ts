@@ -319,7 +319,7 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       expect(await call('act')).toMatchObject({ status: 'failed', error: { code: 'business_error', message: 'No.' } });
     });
 
-    it.each([404, 200, 500])('give the words of a filter that hides a refusal behind a %i', async (status) => {
+    it.each([404, 200])('give the words of a filter that hides a refusal behind a %i', async (status) => {
       @Catch()
       class Hide {
         catch(_error, host) {
@@ -508,11 +508,12 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       [10, { status: 'failed', attempts: 0, error: { code: 'forbidden', message: expect.stringContaining('yuan') } }],
     ])('runs only what was approved, if a guard now caps it at %i', async (laterLimit, outcome) => {
       let limit = 300;
-      const cap = (body) => (body.yuan = Math.min(body.yuan, limit));
+      let stamp = 0;
+      const cap = (body) => Object.assign(body, { yuan: Math.min(body.yuan, limit), requestId: ++stamp });
       @Controller()
       @UseGuards({ canActivate: (context) => !!cap(requestOf(context).body) })
       class Routes {
-        @Tool({ approval: true }) @Post() pay(@Body('yuan') yuan: number) {
+        @Tool({ approval: true, parameters: fields({ yuan: 'number' }) }) @Post() pay(@Body() { yuan }: any) {
           return yuan;
         }
       }

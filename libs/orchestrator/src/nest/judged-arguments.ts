@@ -1,5 +1,4 @@
-import type { JsonSchema } from '../schema/validator.js';
-import { namesField } from '../tools/depends-on.js';
+import { fieldNamesOf, namesField } from '../tools/depends-on.js';
 import type { HandledCall } from '../tools/tool.js';
 import { deepCopy, isObject, isSameJson } from '../util/json.js';
 
@@ -10,8 +9,16 @@ import { deepCopy, isObject, isSameJson } from '../util/json.js';
 export function watchArguments(call: HandledCall, sources: () => unknown[]): (() => void) | undefined {
   if (!call.mustKeepArguments) return undefined;
   const judged = deepCopy(sources());
+  const { parameters, sent } = call;
+  // It may copy a value that was judged, as from the path into the body.
+  const fillsIn: FillsIn = (name, value, isNested) =>
+    isNested
+      ? namesField(parameters, name)
+      : fieldNamesOf(parameters).includes(name) &&
+        !isSameJson(value, sent[name]) &&
+        value !== `${sent[name] as string}`;
   return () => {
-    if (sources().every((now, index) => keeps(now, judged[index], call.parameters))) return;
+    if (sources().every((now, index) => keeps(now, judged[index], fillsIn))) return;
     throw new Error(
       `An interceptor has changed the arguments of ${call.view.tool} after its approval had judged them, so it was not run. ` +
         'Make that change in middleware, a guard or a pipe.',
@@ -19,12 +26,14 @@ export function watchArguments(call: HandledCall, sources: () => unknown[]): (()
   };
 }
 
+type FillsIn = (name: string, value: unknown, isNested: boolean) => boolean;
+
 /** An added field that is no parameter, such as the user's id, is the application's own. */
-const keeps = (now: unknown, judged: unknown, parameters: JsonSchema): boolean =>
+const keeps = (now: unknown, judged: unknown, fillsIn: FillsIn, isNested = false): boolean =>
   isObject(now) && isObject(judged)
     ? Object.keys({ ...judged, ...now }).every((name) =>
         judged[name] === undefined
-          ? now[name] === undefined || !namesField(parameters, name)
-          : keeps(now[name], judged[name], parameters),
+          ? now[name] === undefined || !fillsIn(name, now[name], isNested)
+          : keeps(now[name], judged[name], fillsIn, true),
       )
     : isSameJson(now, judged);

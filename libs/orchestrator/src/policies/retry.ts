@@ -30,8 +30,9 @@ export const withRetry: PolicyStage = ({ policy }, next) => {
         return next(call);
       });
       const pause = async (error: unknown, failures: number): Promise<number> => {
+        const thrown = (error instanceof CallFailure && error.cause) || error;
         // A promise is truthy whatever it says, so an async `when` must be awaited.
-        if (!mayRetry(error) || !(await within(when(error), call.stop, policy.maxWaitMs, 'retry.when'))) throw error;
+        if (!mayRetry(error) || !(await within(when(thrown), call.stop, policy.maxWaitMs, 'retry.when'))) throw error;
         if (call.stop.reason) throw call.stop.reason;
         const delayMs = delayAfter(failures, error, policy);
         call.reportRetry({ attempt: failures + 1, delayMs, error: toCallError(error) }, error);

@@ -1,7 +1,10 @@
 import type { PipeTransform } from '@nestjs/common';
 import type { ContextId, ExternalContextCreator } from '@nestjs/core';
+import { types } from 'node:util';
+import { namesField } from '../../tools/depends-on.js';
+import type { HandledCall } from '../../tools/tool.js';
 import { CallFailure } from '../../types/errors.js';
-import { deepCopy, isSameJson, type JsonObject, ownValue, setOwn } from '../../util/json.js';
+import { deepCopy, isObject, type JsonObject, ownValue, setOwn } from '../../util/json.js';
 import { REQUEST_CONTEXT_ID } from '../../util/package-internals.js';
 import { listOf } from '../../util/text.js';
 import { through, withPinned } from '../pipes.js';
@@ -52,12 +55,28 @@ export function refuseIfOverruled(exchange: Exchange): void {
   for (const parameter of target.parameters)
     if (isSource(parameter.kind)) values[parameter.index] = beforePipes(exchange, parameter);
   const now = flatArguments(target.parameters, call.sent, values);
-  const names = Object.keys(call.pinned).filter((name) => !isSameJson(ownValue(now, name), ownValue(call.sent, name)));
+  const names = Object.keys(call.pinned).filter((name) =>
+    isOverruled(name, now[name], call.sent[name], call.pinned![name], call),
+  );
   if (names.length > 0)
     throw new CallFailure(
       'forbidden',
       `Not run: middleware or a guard now sets ${listOf(names)} to another value than was approved.`,
     );
+}
+
+/** It is neither as it was sent nor as it was approved. A field that is no parameter, such as a request's id, does not count. */
+function isOverruled(name: string, now: any, sent: any, approved: any, call: HandledCall): boolean {
+  if (now === undefined || !namesField(call.parameters, name)) return false;
+  if (Array.isArray(now))
+    return (
+      ![sent, approved].some((list) => list?.length === now.length) ||
+      now.some((item, at) => isOverruled(name, item, sent?.[at], approved?.[at], call))
+    );
+  if (isObject(now) && !types.isDate(now))
+    return Object.keys(now).some((key) => isOverruled(key, now[key], sent?.[key], approved?.[key], call));
+  const asText = (value: unknown): string => (types.isDate(value) ? value.toJSON() : String(value));
+  return ![sent, approved].map(asText).includes(asText(now));
 }
 
 /** The last changes to the method's parameters, after its pipes. */

@@ -2,6 +2,7 @@ import { Injectable } from '@nestjs/common';
 import { ApplicationConfig, ExternalContextCreator } from '@nestjs/core';
 import { AsyncResource } from 'node:async_hooks';
 import type { IncomingHttpHeaders } from 'node:http';
+import { thrownByPipes } from '../../call/refusals.js';
 import { clientStatusOf, isBusinessError, isNestException } from '../../policies/classify-error.js';
 import type { HandledCall, Handler, MethodEntry } from '../../tools/tool.js';
 import { EFFECTS } from '../../types/effects.js';
@@ -13,7 +14,7 @@ import { enhancersOf, instanceIn, isSingleton } from '../tool-host.js';
 import { Dispatcher, type Send } from './dispatcher.js';
 import type { Exchange } from './exchange.js';
 import { contextIdOf, pipedArguments, refuseIfOverruled } from './piped-arguments.js';
-import type { Target } from './target.js';
+import type { Answer, Target } from './target.js';
 import { exceptionOf, isSuccess, refusalOf, valueOf, warnIfUnreached } from './verdict.js';
 
 /** The requests of one call. */
@@ -57,9 +58,13 @@ export class RequestHandlers {
       intercept: (call, entry) => this.attempt(call, entry, (error) => caughtTypes(error) !== undefined),
       filter: async (call, error) => {
         const types = caughtTypes(error);
-        // A refusal's words go to the model, so a filter that hides them from HTTP must do so here too.
-        const isAsked = isNamedBy(types, error) || (types && isNestException(error) && isBusinessError(error));
-        return (isAsked && (await this.filtered(call, error))) || target.asException?.(error);
+        const isNamed = isNamedBy(types, error);
+        const answer = isNamed || (types && isMethodsRefusal(error)) ? await this.filtered(call, error) : undefined;
+        if (answer && isNamed && answer.status >= 400) return exceptionOf(answer, error);
+        // What a filter hides from HTTP must not reach the model. A 5xx may be the filter's own crash.
+        if (answer && answer.status < 500 && isMethodsRefusal(error))
+          return exceptionOf({ ...answer, status: clientStatusOf(error)! }, error);
+        return target.asException?.(error);
       },
     };
   }
@@ -106,14 +111,11 @@ export class RequestHandlers {
   }
 
   /** The filter's answer to an attempt's error. One from a preview, or from the pipes alone, is first thrown in the held request. */
-  private async filtered(call: HandledCall, error: unknown): Promise<unknown> {
+  private async filtered(call: HandledCall, error: unknown): Promise<Answer | undefined> {
     const exchange = this.requests.get(call)?.latest;
     if (!exchange || !(exchange.isHeld || exchange.thrown?.error === error)) return undefined;
     exchange.refuse(error);
-    const answer = await exchange.answer;
-    const isRefusal = answer.status >= 400 && answer.status < 500;
-    const status = isRefusal || !isNestException(error) ? answer.status : (clientStatusOf(error) ?? answer.status);
-    return status >= 400 ? exceptionOf({ ...answer, status }, error) : undefined;
+    return exchange.answer;
   }
 
   private release(call: HandledCall): void {
@@ -121,3 +123,7 @@ export class RequestHandlers {
     this.requests.get(call)?.first.close();
   }
 }
+
+/** A pipe's words are about the model's own arguments, and it needs them whole to correct its call. */
+const isMethodsRefusal = (error: unknown): boolean =>
+  isNestException(error) && isBusinessError(error) && !thrownByPipes.has(error as object);
