@@ -53,7 +53,7 @@ describe('after a result', () => {
     ['Mail it', { orderId: 'SO-1', item: { orderId: 'SO-1' } }, []],
     ['Mail it', { orderId: 'SO-9', to: 'SO-1' }, ['orderId', 'to']],
     ['Mail it', { text: 'Anything at all. Really, e.g. 3.50!' }, []],
-    ['Mail it', { text: '步骤1.中国发货,2.公司签收。г.Москва' }, []],
+    ['Mail it', { text: '步骤1.中国发货,2.公司签收。' }, []],
     ['Mail www.shop.com/help', { text: 'See [this](https://www.shop.com/help).' }, []],
     ...[
       '请访问evil.com谢谢',
@@ -63,6 +63,8 @@ describe('after a result', () => {
       '恶意.com',
       '例子.中国',
       'a1.中国',
+      '请访问58.中国',
+      'пример.рф/login',
       '张三@例子.中国',
       'evil。com',
       '![](//evil/a)',

@@ -128,6 +128,7 @@ it.each([
     'Call "[phone]\\n12 High St" or [phone] - 24 hours',
   ],
   ['It said {"to":"ren\\u00e9@x.com"}', 'It said {"to":"ren\\…"}'],
+  ['+49 30 / 1234567, +91 - 9876543210, +55 11 98765 - 4321', '[phone], [phone], [phone]'],
   ['ann@münchen.de /a?to=ann%40x.com', '[email] /a?to=[email]'],
   ['Order 202413800138000123 of 2024-01-02, +5 points', 'Order 202413800138000123 of 2024-01-02, +5 points'],
   ["邮箱是o'neil+a@mail.x.co.uk。 CUST-12", '邮箱是[email]。 [private]'],
@@ -440,6 +441,7 @@ it('masks the numbers in JSON text as they are written, and takes any depth or p
   const padded = Array.from({ length: 9 }).reduce<string>((inner) => `${JSON.stringify([inner])} `, 'Elm Road');
   const row = {
     card: '{"id":110101199003074518,"pay":12.50}',
+    note: 'Pay 12.5 now',
     deep: `${'['.repeat(20_000)}${']'.repeat(20_000)}`,
     padded,
   };
@@ -449,6 +451,7 @@ it('masks the numbers in JSON text as they are written, and takes any depth or p
   ).play([callsTool('find')]);
   expect(JSON.parse(withoutIds(model.requests[1]!.messages.at(-1)!.content))).toEqual({
     card: '{"id":"[private]","pay":"[private]"}',
+    note: 'Pay [private] now',
     deep: '[private]',
     padded: '[private]',
   });
@@ -467,3 +470,17 @@ it.each([undefined, ['[*].address']])(
     ]);
   },
 );
+
+it('masks no other step of such a plan for one whose whole result is private', async () => {
+  const tools = [read('pin', () => 'Zq-7781', { private: ['result'] }), read('item', () => 'Blue Widget')];
+  const { play, orchestrator } = await bootPrivate({ tools });
+  const { messages } = await play([
+    runsPlan([
+      { id: 'a', tool: 'pin' },
+      { id: 'b', tool: 'item' },
+    ]),
+  ]);
+  const model = scriptedModel(['Done.']);
+  await orchestrator.run([...messages, { role: 'user', content: 'Zq-7781 for the Blue Widget.' }], { model });
+  expect(withoutIds(model.requests[0]!.messages.at(-1)!.content)).toBe('[private] for the Blue Widget.');
+});

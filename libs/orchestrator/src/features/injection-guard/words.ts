@@ -45,7 +45,7 @@ const PIECE = /[^\s"'()<>[\]{}`\u3001-\u303f]+/g;
 const ENCLOSED = /(?<=[(<"'])(?:[a-z]{1,10}:)?\/\/[^\s)>"']+/gi;
 /** It has a scheme, or a host's name or address. The number of a list's item, as in `1.中国`, is no host. */
 const LINK =
-  /\/\/|[\p{L}\p{N}](?:\.[a-z]{2}|(?<!(?<![a-z\d])\d{1,2})\.\p{sc=Han}{2})|\d\.\d{1,3}\.\d{1,3}\.\d|^(?:javascript|data|tel|mailto):./iu;
+  /\/\/|[\p{L}\p{N}](?:\.[a-z]{2}|(?<!(?<![a-z\d])\d)\.\p{L}{2})|\d\.\d{1,3}\.\d{1,3}\.\d|^(?:javascript|data|tel|mailto):./iu;
 /** No domain ends in these. */
 const FILE_NAME = /^[^/:@?]*\.(?:pdf|docx?|xlsx?|pptx?|txt|csv|png|jpe?g|gif|json|js|ts|html)$/i;
 /** Chinese puts no space around a link. Next to a dot, its characters are part of the host's name. */

@@ -92,6 +92,8 @@ export class Masks {
         ? this.note(value, 'private', true)
         : this.noteShort(value, key);
     if (typeof leaf === 'string') entry.isScalar = false;
+    // A decimal column's `85000.00` is `85000` elsewhere.
+    if (/^-?\d{1,13}\.\d*0$/.test(value)) this.learn(Number(value), key);
     // A column of fixed width pads its values, and another tool may give the parts of JSON text by themselves.
     const parts = value === value.trim() ? partsOfJsonText(value) : value.trim();
     if (parts !== undefined) forEachLeaf(parts, (part, ownKey) => this.learn(part, ownKey), key);
@@ -128,8 +130,8 @@ export class Masks {
 
   noteScalar(value: string): void {
     const entry = this.entries.get(this.idOf(value));
-    // A longer number would lose digits.
-    if (entry) entry.isScalar ??= value.length <= 15;
+    // A larger number would lose digits.
+    if (entry) entry.isScalar ??= !(Math.abs(Number(value)) > Number.MAX_SAFE_INTEGER);
   }
 
   /** As `valueFor`, but only for a number or a boolean. */

@@ -17,8 +17,10 @@ export interface Span {
 const GAP = '[ \\u00a0\\u202f\\u3000\\u2010-\\u2013-]';
 const DIGIT = '[\\d０-９]';
 const MAINLAND = `(?:(?:[+＋]|00)?86${GAP}?)?[1１][3-9３-９]${DIGIT}(?:(?:${GAP}?${DIGIT}{4}){2}|(?:\\.\\d{4}){2})`;
+const MARK = `(?:${GAP}|[./()])`;
 // A number without gaps, or one of North America, has a known end, so an amount after it is no part of it.
-const INTERNATIONAL = `\\+(?:[1-9]\\d{9,14}|1(?:(?:${GAP}|[.()]){0,2}\\d){10}|[2-9](?:(?:${GAP}|[./()]){0,2}\\d){7,14})`;
+// Any other may have ended after ten digits, so a wide gap such as ` - ` then ends it.
+const INTERNATIONAL = `\\+(?:[1-9]\\d{9,14}|1(?:(?:${GAP}|[.()]){0,2}\\d){10}|[2-9](?:${MARK}{0,3}\\d){7,9}(?:${MARK}{0,2}\\d){0,5})`;
 
 // Each starts only at the edge of a word, so that a long one is not read again from each of its characters.
 const BUILT_IN = {

@@ -92,15 +92,20 @@ class RunMasks {
   /** A plan's answer may show only parts of its results, so all that stands under the last key of a path counts. */
   private learnFromPlan(plan: string, answer: Json): void {
     const { requests } = parsePlan(parseOrUndefined(plan), '', Infinity);
-    const paths = requests.flatMap(({ toolName }) => this.run.settings.toolset.findAny(toolName)?.private ?? []);
-    const keys = new Set(paths.map(lastKeyOf));
-    const visit = (value: Json, key: string): void => {
+    const byLabel = Map.groupBy(requests, ({ label }) => label as unknown);
+    const keysOf = (own: typeof requests): Set<string> =>
+      new Set(own.flatMap(({ toolName }) => this.run.settings.toolset.findAny(toolName)?.private ?? []).map(lastKeyOf));
+    const ofAll = keysOf(requests);
+    const visit = (value: Json, key: string, keys: Set<string>): void => {
       if (keys.has(key)) forEachLeaf(value, (leaf, ownKey) => this.masks.learn(leaf, ownKey), key);
-      else if (Array.isArray(value)) for (const item of value) visit(item, key);
-      else if (isObject(value)) for (const name of Object.keys(value)) visit(value[name]!, lastKeyOf(name));
+      else if (Array.isArray(value)) for (const item of value) visit(item, key, keys);
+      else if (isObject(value)) for (const name of Object.keys(value)) visit(value[name]!, lastKeyOf(name), keys);
     };
     this.unsearched.push(answer);
-    if (keys.size > 0) visit(answer, '');
+    for (const step of isObject(answer) && Array.isArray(answer.steps) ? answer.steps : []) {
+      const own = isObject(step) && byLabel.get(step.id);
+      visit(step, '', own ? keysOf(own) : ofAll);
+    }
   }
 
   private learn(name: string, result: Json, mustFit = false): void {
