@@ -205,6 +205,15 @@ describe('useChat, after a reload,', () => {
     expect(paid).toHaveLength(2);
   });
 
+  it('pays once if the message is sent again without its answer', async () => {
+    const { url, paid } = await serve([...pays, ...Array(6).fill(paysAgain)]);
+    await sent(url, { text: 'Pay.' });
+    const chat = await reloaded(url);
+    chat.messages.pop();
+    await chat.sendMessage();
+    expect([chat.error, paid.length]).toEqual([undefined, 1]);
+  });
+
   it('sends a message again that failed at once', async () => {
     const { url, paid } = await serve([new ModelError('model_unavailable', 'Down.'), ...pays]);
     await sent(url, { text: 'Pay.' });

@@ -83,7 +83,8 @@ export class ClientRoutes extends Routes {
         : undefined;
       const client = {
         ...asChatClient(context, asked, options),
-        knownRun: asked.regenerates && earlier?.isAskedAgain ? earlier.header : undefined,
+        // An edit that changes nothing looks just like a resend, which must not write again.
+        ...(earlier?.isAskedAgain && { regenerates: true, knownRun: earlier.header }),
         chat: { ...asked.chat, rewindsTo: earlier?.header.position },
       };
       const outlivesCaller = mayResume && this.access.isConfigured;
