@@ -65,14 +65,16 @@ async function openShop(url) {
       return (provider.isDown ? responds(503, 'Down.') : says(JSON.parse(content).status ?? 'paid'))(response);
     },
   ]);
-  const server: any = {};
+  const heard = new Set();
+  const server: any = { says: (...words) => until(() => words.every((word) => heard.has(word))) };
   const start = async () => {
     const settings = JSON.stringify({ folder, url, model: { ...model, maxRetries: 0 } });
     const child = fork('test/cluster/support/shop-app.js', [settings], { execArgv: [] });
     const exited = once(child, 'exit');
+    child.on('message', (word) => heard.add(word));
     const end = (signal) => (child.kill(signal), exited);
     onTestEnd(() => end('SIGKILL'));
-    Object.assign(server, { child, end, port: (await once(child, 'message'))[0] });
+    Object.assign(server, { end, port: (await once(child, 'message'))[0] });
   };
   await start();
 
@@ -98,16 +100,19 @@ async function openShop(url) {
   };
 }
 
+/** Until the server has seen a client go, its answer counts as delivered, and the same request after that as a new one. */
+const ROUTES = ['completions', 'chat', 'mcp'];
+
 /** Each happens while all three payments have taken effect, and have not answered yet. */
 const MISHAPS = {
-  async 'a timeout'({ finishPayments }, { timeOut, tries }) {
+  async 'a timeout'({ server, finishPayments }, timeOut) {
     timeOut();
-    await Promise.allSettled(tries);
+    await server.says(...ROUTES);
     finishPayments();
   },
-  async 'a dropped connection'({ dropConnections, finishPayments }, { tries }) {
+  async 'a dropped connection'({ server, dropConnections, finishPayments }) {
     dropConnections();
-    await Promise.race(tries).catch(() => undefined);
+    await server.says(...ROUTES);
     finishPayments();
   },
   async 'a failure of the model'({ provider, finishPayments }) {
@@ -116,7 +121,7 @@ const MISHAPS = {
   },
   async SIGTERM({ server, start, finishPayments }) {
     const ended = server.end('SIGTERM');
-    await once(server.child, 'message');
+    await server.says('closing');
     finishPayments();
     await ended;
     await start();
@@ -135,10 +140,9 @@ describe.each(['SQLite', 'Postgres'])('on %s', (store) => {
     const clients = await Promise.all(
       Object.values(CLIENTS).map((open) => open(shop.url, timeout.signal, lost.signal)),
     );
-    const asked = clients.map((ask) => ask(true));
-    const firstTries = Promise.allSettled(asked);
+    const firstTries = Promise.allSettled(clients.map((ask) => ask(true)));
     await until(() => shop.ledger().length === 3);
-    await MISHAPS[mishap](shop, { timeOut: () => timeout.abort(), tries: asked });
+    await MISHAPS[mishap](shop, () => timeout.abort());
     if (mishap !== 'a failure of the model') lost.abort();
     const tries = await firstTries;
     shop.provider.isDown = false;

@@ -36,6 +36,16 @@ Module({ imports: [orchestrator], providers: [{ provide: 'tools', inject: [ToolR
 const app = await NestFactory.create(ShopModule, { logger: false });
 app.enableShutdownHooks();
 await app.listen(0, '127.0.0.1');
+// Tells the test of each route whose client it has seen give up. An MCP client may say so in a request of its own.
+app.getHttpServer().on('request', (request, response) => {
+  const route = request.url.split('/').at(-1);
+  response.on('close', () => {
+    const { method } = request.body ?? {};
+    const hasGivenUp =
+      request.method === 'POST' && (!response.writableFinished || method === 'notifications/cancelled');
+    if (hasGivenUp) setImmediate(() => process.send(route));
+  });
+});
 process.once('SIGTERM', () => process.send('closing'));
 process.on('disconnect', () => process.exit());
 process.send(app.getHttpServer().address().port);
