@@ -105,7 +105,7 @@ const ROUTES = ['completions', 'chat', 'mcp'];
 
 /** Each happens while all three payments have taken effect, and have not answered yet. */
 const MISHAPS = {
-  async 'a timeout'({ server, finishPayments }, timeOut) {
+  async 'a timeout'({ server, finishPayments }, { timeOut }) {
     timeOut();
     await server.says(...ROUTES);
     finishPayments();
@@ -131,6 +131,15 @@ const MISHAPS = {
     finishPayments();
     await start();
   },
+  async 'SIGKILL, and a restart that outlasts the retries of the openai client'(
+    { server, start, finishPayments },
+    { openaiTry },
+  ) {
+    await server.end('SIGKILL');
+    finishPayments();
+    await openaiTry.catch(() => undefined);
+    await start();
+  },
 };
 
 describe.each(['SQLite', 'Postgres'])('on %s', (store) => {
@@ -140,9 +149,10 @@ describe.each(['SQLite', 'Postgres'])('on %s', (store) => {
     const clients = await Promise.all(
       Object.values(CLIENTS).map((open) => open(shop.url, timeout.signal, lost.signal)),
     );
-    const firstTries = Promise.allSettled(clients.map((ask) => ask(true)));
+    const asked = clients.map((ask) => ask(true));
+    const firstTries = Promise.allSettled(asked);
     await until(() => shop.ledger().length === 3);
-    await MISHAPS[mishap](shop, () => timeout.abort());
+    await MISHAPS[mishap](shop, { timeOut: () => timeout.abort(), openaiTry: asked[0] });
     if (mishap !== 'a failure of the model') lost.abort();
     const tries = await firstTries;
     shop.provider.isDown = false;
@@ -156,7 +166,7 @@ describe.each(['SQLite', 'Postgres'])('on %s', (store) => {
       mishap === 'a failure of the model' ? 'fulfilled' : 'rejected',
     ]);
     // A twin is refused at once, so it may find the payment still running. useChat names its request, and waits for that.
-    const outcome = mishap === 'SIGKILL' ? 'unknown' : 'paid';
+    const outcome = mishap.startsWith('SIGKILL') ? 'unknown' : 'paid';
     const asTwin = expect.stringMatching(`^(?:unknown|${outcome})$`);
     expect(answers).toEqual([asTwin, outcome, asTwin]);
     expect(shop.ledger()).toEqual(['mcp', 'openai', 'useChat']);

@@ -73,6 +73,8 @@ export interface RunFilter {
 /** Which of several equal requests may write. It is JSON, of which a store needs to understand only `runId`. */
 export interface TwinClaim {
   runId: string;
+  /** The process that its client is connected to. */
+  process?: string;
   /** If its client marked the request as a retry: when it came, in epoch milliseconds. */
   retriedAt?: number;
   /** What its client got: nothing, word of a failure or a wait, or an answer that left nothing open. */

@@ -16,8 +16,8 @@ import { RETRY_WINDOW_MS } from '../client-request.js';
 /** A claim, and how its run stands. */
 export interface HeldClaim extends Pick<RunHeader, 'status' | 'endedAt'> {
   claim: TwinClaim;
-  /** The run has gone on without the request that began it. */
-  wasTakenUp: boolean;
+  /** The process with the request that began the run has ended, or has lost the run. */
+  hasLostRequest: boolean;
   /** It may have to read the whole run. */
   writes(): Promise<WritesSoFar>;
 }
@@ -73,8 +73,11 @@ export async function refusalOf(request: Stamped<Started>, held: HeldClaim): Pro
   return new RefusalError('already_ran', message, { runId: claim.runId });
 }
 
-function passes({ twin, userId, at }: Stamped<Started>, { claim, wasTakenUp, endedAt = Infinity }: HeldClaim): boolean {
-  const { delivery = wasTakenUp ? 'hung up' : undefined, retriedAt = 0 } = claim;
+function passes(
+  { twin, userId, at }: Stamped<Started>,
+  { claim, hasLostRequest, endedAt = Infinity }: HeldClaim,
+): boolean {
+  const { delivery = hasLostRequest ? 'hung up' : undefined, retriedAt = 0 } = claim;
   if (twin!.is === 'retry') return false;
   if (twin!.is === 'new' || userId === undefined) return true;
   // A retry that came later may be this very request's, if a proxy has hidden that its client gave up.

@@ -27,7 +27,13 @@ export class LocalClaimLog {
     const { claim, run } = this.entries.get(digest) ?? {};
     if (!claim || !run) return undefined;
     const writes = async (): Promise<WritesSoFar> => ('calls' in run ? writesSoFar(run) : run.writes);
-    return { claim, status: run.status, endedAt: 'calls' in run ? undefined : run.endedAt, wasTakenUp: false, writes };
+    return {
+      claim,
+      status: run.status,
+      endedAt: 'calls' in run ? undefined : run.endedAt,
+      hasLostRequest: false,
+      writes,
+    };
   }
 
   /** A run's last swap notes its delivery, by when it has ended. */

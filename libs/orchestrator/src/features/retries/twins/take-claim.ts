@@ -1,9 +1,11 @@
+import { randomUUID } from 'node:crypto';
 import type { Stage } from '../../../call/call-in-flight.js';
 import { skipped } from '../../../call/outcome.js';
 import type { ActiveRun } from '../../../run/active-run.js';
 import { ownerOfRun, type Stamped, type Started } from '../../../run/state/facts.js';
 import { emptyState, type RunState } from '../../../run/state/state.js';
 import type { StoreAccess } from '../../../store/store-access.js';
+import type { TwinClaim } from '../../../store/store.js';
 import { EFFECTS } from '../../../types/effects.js';
 import type { OrchestratorError, RunErrorCode } from '../../../types/errors.js';
 import { type ClaimLog, claimOf, hasClaimed, refusalOf, type WritesSoFar, writesSoFar } from './claim.js';
@@ -61,8 +63,15 @@ export async function inTurn<T>({ started }: RunState, work: (digest: string) =>
 export const claimLogOf = ({ journal, state, claimLog }: ActiveRun): ClaimLog | undefined =>
   journal.saved ? storedClaimLog(journal.saved.access, state) : claimLog;
 
+const THIS_PROCESS = randomUUID();
+
 export function storedClaimLog(access: StoreAccess, { started }: RunState): ClaimLog {
   const owner = ownerOfRun(started!);
+  const { coordinator } = access;
+  const here = (): string => coordinator.process ?? THIS_PROCESS;
+  // Its run is taken up only some time later. A store that is not shared has one process at a time.
+  const hasDied = async ({ process = here() }: TwinClaim): Promise<boolean> =>
+    process !== here() && (!coordinator.isShared || !!(await coordinator.haveEnded?.([process])));
   return {
     async read(digest) {
       const store = await access.storeFor(owner);
@@ -71,8 +80,10 @@ export function storedClaimLog(access: StoreAccess, { started }: RunState): Clai
       if (!header) return undefined;
       const writes = async (): Promise<WritesSoFar> =>
         writesSoFar((await access.load(header.id, owner))?.state ?? emptyState(header.id));
-      return { claim, status: header.status, endedAt: header.endedAt, wasTakenUp: header.epoch > 1, writes };
+      const hasLostRequest = header.epoch > 1 || (!claim.delivery && (await hasDied(claim)));
+      return { claim, status: header.status, endedAt: header.endedAt, hasLostRequest, writes };
     },
-    swap: async (...args) => (await access.storeFor(owner)).swapTwinClaim(...args),
+    swap: async (digest, claim, holder) =>
+      (await access.storeFor(owner)).swapTwinClaim(digest, { ...claim, process: here() }, holder),
   };
 }
