@@ -1,4 +1,4 @@
-import { fieldNamesOf, namesField } from '../tools/depends-on.js';
+import { fieldNamesOf, fieldTestOf } from '../tools/depends-on.js';
 import type { HandledCall } from '../tools/tool.js';
 import { deepCopy, isObject, isSameJson } from '../util/json.js';
 
@@ -13,7 +13,7 @@ export function watchArguments(call: HandledCall, sources: () => unknown[]): (()
   // It may copy a value that was judged, as from the path into the body.
   const fillsIn: FillsIn = (name, value, isNested) =>
     isNested
-      ? namesField(parameters, name)
+      ? fieldTestOf(parameters)(name)
       : fieldNamesOf(parameters).includes(name) &&
         !isSameJson(value, sent[name]) &&
         value !== `${sent[name] as string}`;

@@ -11,7 +11,7 @@ import { explained } from '../util/check-options.js';
 import { isObject } from '../util/json.js';
 import { logWarning } from '../util/log.js';
 import { inWords, quote } from '../util/text.js';
-import { namesField } from './depends-on.js';
+import { fieldTestOf } from './depends-on.js';
 import { checkDependencies, checkToolOptions, type Dependency, type ToolOptions, WAITING_OPTIONS } from './options.js';
 import type { Handler, Tool, ToolSpec, UnlinkedTool, WorkflowPlan } from './tool.js';
 
@@ -114,8 +114,8 @@ export function createTool(declaration: ToolDeclaration, defaults: ToolDefaults,
 /** Only a warning, since an open object or a prerequisite may have a field that the schema does not name. */
 function warnOfUnknownContent({ parameters, origin }: ToolSpec, content: readonly string[] | undefined): void {
   if (!content || !parameters.properties) return;
-
-  for (const name of content.filter((one) => !namesField(parameters, one)))
+  const isField = fieldTestOf(parameters);
+  for (const name of content.filter((one) => !isField(one)))
     logWarning(
       `${origin}: content has ${quote(name)}, which is none of its parameters. Name a nested field by its own key.`,
     );

@@ -42,9 +42,11 @@ export interface Links {
   stepTools?: Tool[];
 }
 
-/** At any depth. */
-export const namesField = (schema: JsonSchema, name: string): boolean =>
-  JSON.stringify(schema).includes(`${JSON.stringify(name)}:{`);
+/** Gives the test of whether a schema has a field of some name, at any depth. */
+export function fieldTestOf(schema: JsonSchema): (name: string) => boolean {
+  const text = JSON.stringify(schema);
+  return (name) => text.includes(`${JSON.stringify(name)}:{`);
+}
 
 export const fieldNamesOf = (schema: JsonSchema): string[] => Object.keys(schema.properties ?? {});
 

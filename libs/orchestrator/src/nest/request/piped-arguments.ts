@@ -1,8 +1,7 @@
+import { types } from 'node:util';
 import type { PipeTransform } from '@nestjs/common';
 import type { ContextId, ExternalContextCreator } from '@nestjs/core';
-import { types } from 'node:util';
-import { namesField } from '../../tools/depends-on.js';
-import type { HandledCall } from '../../tools/tool.js';
+import { fieldTestOf } from '../../tools/depends-on.js';
 import { CallFailure } from '../../types/errors.js';
 import { deepCopy, isObject, type JsonObject, ownValue, setOwn } from '../../util/json.js';
 import { REQUEST_CONTEXT_ID } from '../../util/package-internals.js';
@@ -21,7 +20,6 @@ export const contextIdOf = ({ context }: Exchange): ContextId | undefined =>
 /** What the method would be given. Only its pipes are run, on copies, for a request that has passed its guards. */
 export async function pipedArguments(exchange: Exchange, creator: ExternalContextCreator): Promise<unknown> {
   const { wrapper, type, methodName, parameters } = exchange.dispatch.target;
-
   const { pipesContextCreator: pipes } = creator as any;
   const scope = [contextIdOf(exchange), wrapper.id];
   const shared = pipes.create(type.prototype, type.prototype[methodName], wrapper.host!.token, ...scope);
@@ -31,7 +29,6 @@ export async function pipedArguments(exchange: Exchange, creator: ExternalContex
     const { index, kind, key, type: metatype, pipes: own, schema } = parameter;
     if (!isSource(kind)) return;
     const all: PipeTransform[] = [...shared, ...pipes.createConcreteContext(own, ...scope)];
-
     const metadata = { type: kind, metatype, data: key, schema: schema as never };
     values[index] = await through(all, deepCopy(beforePipes(exchange, parameter)), metadata);
   };
@@ -55,8 +52,9 @@ export function refuseIfOverruled(exchange: Exchange): void {
   for (const parameter of target.parameters)
     if (isSource(parameter.kind)) values[parameter.index] = beforePipes(exchange, parameter);
   const now = flatArguments(target.parameters, call.sent, values);
+  const isParameter = fieldTestOf(call.parameters);
   const names = Object.keys(call.pinned).filter((name) =>
-    isOverruled(name, now[name], call.sent[name], call.pinned![name], call),
+    isOverruled(name, now[name], call.sent[name], call.pinned![name], isParameter),
   );
   if (names.length > 0)
     throw new CallFailure(
@@ -66,15 +64,21 @@ export function refuseIfOverruled(exchange: Exchange): void {
 }
 
 /** It is neither as it was sent nor as it was approved. A field that is no parameter, such as a request's id, does not count. */
-function isOverruled(name: string, now: any, sent: any, approved: any, call: HandledCall): boolean {
-  if (now === undefined || !namesField(call.parameters, name)) return false;
+function isOverruled(
+  name: string,
+  now: any,
+  sent: any,
+  approved: any,
+  isParameter: (name: string) => boolean,
+): boolean {
+  if (now === undefined || !isParameter(name)) return false;
   if (Array.isArray(now))
     return (
       ![sent, approved].some((list) => list?.length === now.length) ||
-      now.some((item, at) => isOverruled(name, item, sent?.[at], approved?.[at], call))
+      now.some((item, at) => isOverruled(name, item, sent?.[at], approved?.[at], isParameter))
     );
   if (isObject(now) && !types.isDate(now))
-    return Object.keys(now).some((key) => isOverruled(key, now[key], sent?.[key], approved?.[key], call));
+    return Object.keys(now).some((key) => isOverruled(key, now[key], sent?.[key], approved?.[key], isParameter));
   const asText = (value: unknown): string => (types.isDate(value) ? value.toJSON() : String(value));
   return ![sent, approved].map(asText).includes(asText(now));
 }

@@ -1,7 +1,7 @@
-import { Injectable } from '@nestjs/common';
-import { ApplicationConfig, ExternalContextCreator } from '@nestjs/core';
 import { AsyncResource } from 'node:async_hooks';
 import type { IncomingHttpHeaders } from 'node:http';
+import { Injectable } from '@nestjs/common';
+import { ApplicationConfig, ExternalContextCreator } from '@nestjs/core';
 import { thrownByPipes } from '../../call/refusals.js';
 import { clientStatusOf, isBusinessError, isNestException } from '../../policies/classify-error.js';
 import type { HandledCall, Handler, MethodEntry } from '../../tools/tool.js';
