@@ -5,6 +5,9 @@ const LEFT_OUT = '(An attachment is left out here.)';
 
 export const isAttachment = ({ type }: ContentPart): boolean => type !== 'text';
 
+/** `undefined` for text. */
+export const urlOf = ({ image_url: image, file }: ContentPart): string | undefined => image?.url ?? file?.file_data;
+
 export const attachmentsIn = ({ content }: Message): number =>
   Array.isArray(content) ? content.filter(isAttachment).length : 0;
 

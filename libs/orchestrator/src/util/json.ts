@@ -16,6 +16,9 @@ export function parseOrUndefined(text: string): unknown {
   }
 }
 
+/** The object, list or string of which this text is the JSON. */
+export const jsonIn = (text: string): unknown => (/^["[{]/.test(text) ? parseOrUndefined(text) : undefined);
+
 export function ownValue<T>(object: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return object && Object.hasOwn(object, key) ? object[key] : undefined;
 }

@@ -2,6 +2,7 @@ import type { Started } from '../../run/state/facts.js';
 import { readOutline } from '../../store/outline.js';
 import type { StoreAccess } from '../../store/store-access.js';
 import { LAST_POSITION, type RunHeader } from '../../store/store.js';
+import { urlOf } from '../../types/attachments.js';
 import { type Message, textOf } from '../../types/messages.js';
 import type { Owner } from '../../types/owner.js';
 import { isSameJson } from '../../util/json.js';
@@ -16,9 +17,7 @@ export const questionIdOf = (runId: string): string => `${runId}-question`;
 /** The same for a message as it was first sent, and as a chat has it after a reload. */
 function questionIn(input: readonly Message[]): unknown[] {
   const { content } = input.findLast(({ role }) => role === 'user') ?? {};
-  const files = Array.isArray(content)
-    ? content.flatMap((part) => part.image_url?.url ?? part.file?.file_data ?? [])
-    : [];
+  const files = Array.isArray(content) ? content.flatMap((part) => urlOf(part) ?? []) : [];
   return [textOf(content), ...files];
 }
 
@@ -44,10 +43,12 @@ export async function runOfMessage(
     position: LAST_POSITION,
   })) {
     const { id, memory, isRewound } = header;
-    const readStart = async (): Promise<Started | undefined> => (await access.load(id, owner))?.state.started;
-    const { chat } = memory ?? (await readStart()) ?? {};
-    if (isRewound || (chat?.messageId ?? questionIdOf(id)) !== messageId) continue;
-    return { header, isAskedAgain: isSameJson(questionIn((await readStart())?.input ?? []), questionIn(input)) };
+    const hasOtherId = ({ chat }: Pick<Started, 'chat'> = {}): boolean =>
+      (chat?.messageId ?? questionIdOf(id)) !== messageId;
+    if (isRewound || (memory && hasOtherId(memory))) continue;
+    const started = (await access.load(id, owner))?.state.started;
+    if (!memory && hasOtherId(started)) continue;
+    return { header, isAskedAgain: isSameJson(questionIn(started?.input ?? []), questionIn(input)) };
   }
   return undefined;
 }

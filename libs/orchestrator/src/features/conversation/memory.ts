@@ -205,7 +205,6 @@ function rewoundPart({ messages, news, passed }: RunMemory): Message[] {
     return message.role === 'tool' ? [message] : [];
   });
   const question: Message = { role: 'user', content: '(A message that was later changed or removed.)' };
-
   const waits = passed ? ' Those that waited were not cancelled.' : '';
   const end: Message = { role: 'assistant', content: `(What these calls did is still in effect.${waits})` };
   return [...(news?.messages ?? []), ...(calls.length > 0 ? [question, ...calls, end] : [])];

@@ -1,11 +1,10 @@
 import type { AssistantMessage, ContentPart, Message } from '../../types/messages.js';
-import { isObject, type Json, parseOrUndefined } from '../../util/json.js';
+import { isObject, type Json, jsonIn } from '../../util/json.js';
 import type { Masks } from './masks.js';
 
 /** `key` is that of the field that holds the text, if one does. A field's JSON may itself be one private value. */
 function maskText(masks: Masks, text: string, isArguments = false, key?: string): string {
-  const isMaskedInParts =
-    /^["[{]/.test(text) && parseOrUndefined(text) !== undefined && !(key !== undefined && masks.knows(text));
+  const isMaskedInParts = jsonIn(text) !== undefined && !(key !== undefined && masks.knows(text));
   return isMaskedInParts ? maskJson(masks, text, isArguments) : masks.mask(text, key);
 }
 

@@ -1,6 +1,7 @@
 import { questionIdOf } from '../../features/conversation/chats.js';
 import { isForOwner } from '../../features/waiting/waiting-calls.js';
 import type { RunState } from '../../run/state/state.js';
+import { urlOf } from '../../types/attachments.js';
 import { type CallRecord, inWrittenOrder, isWaiting } from '../../types/call-record.js';
 import { type ContentPart, textOf } from '../../types/messages.js';
 import { isParked } from '../../types/run.js';
@@ -24,8 +25,9 @@ export function uiMessagesOf(state: RunState, expose: boolean): UiMessage[] {
   return [...questions, { id, role: 'assistant', metadata: { runId: id, status }, parts: answerParts(state, expose) }];
 }
 
-function questionPart({ text, image_url: image, file }: ContentPart): Part {
-  const url = image?.url ?? file?.file_data;
+function questionPart(part: ContentPart): Part {
+  const { text, file } = part;
+  const url = urlOf(part);
   if (url === undefined) return { type: 'text', text: text ?? '' };
   return { type: 'file', url, mediaType: /^data:([^;,]+)/.exec(url)?.[1] ?? 'image/*', filename: file?.filename };
 }

@@ -1,5 +1,5 @@
 import type { ModelRequest } from '../../model/model.js';
-import { hasToolImage, isAttachment } from '../../types/attachments.js';
+import { hasToolImage, isAttachment, urlOf } from '../../types/attachments.js';
 import { ModelError } from '../../types/errors.js';
 import {
   type AssistantMessage,
@@ -153,7 +153,7 @@ function fileOf(part: ContentPart): {
   data: string | URL;
   filename?: string;
 } {
-  const url = part.image_url?.url ?? part.file?.file_data ?? '';
+  const url = urlOf(part) ?? '';
   const [head, mediaType] = /^data:([^;,]+)[^,]*;base64,/.exec(url) ?? [];
   if (head) return { mediaType: mediaType!, data: url.slice(head.length), filename: part.file?.filename };
   const address = /^https?:/.test(url) ? URL.parse(url) : null;

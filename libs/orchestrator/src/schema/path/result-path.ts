@@ -1,6 +1,6 @@
 import { jsonpath } from 'json-p3';
 import { explained, type Rule, rule } from '../../util/check-options.js';
-import { type Json, parseOrUndefined } from '../../util/json.js';
+import { type Json, jsonIn } from '../../util/json.js';
 import { atOnce } from '../../util/pace.js';
 import { isTooDeep } from '../arguments/parse-arguments.js';
 import { parsePath, type ValuePath } from './parse.js';
@@ -38,7 +38,7 @@ function opened(value: Json, entersLists: boolean): Json[] {
 
 /** `undefined` for other text. A number that would be written in another way, such as `12.50`, stays text. */
 export function partsOfJsonText(text: string): Json | undefined {
-  const value = /^["[{]/.test(text) ? parseOrUndefined(text) : undefined;
+  const value = jsonIn(text);
   if (value === undefined || isTooDeep(value)) return undefined;
   return JSON.parse(text, (_key, part, context?: { source: string }) =>
     typeof part === 'number' && String(part) !== context!.source ? context!.source : part,
