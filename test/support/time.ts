@@ -1,4 +1,4 @@
-import { afterEach, jest } from '@jest/globals';
+import { jest } from '@jest/globals';
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 export const never = () => new Promise(() => undefined);
@@ -38,27 +38,19 @@ export async function until(condition: () => unknown): Promise<any> {
   throw new Error(`This never became true: ${condition.toString()}`);
 }
 
-/** Sets the clock forward for the rest of the test. No timer fires sooner for it. */
-export function skipAhead(ms) {
+/** Moves `Date.now()`, and gives the function that puts it back. No timer fires sooner for it. */
+export function shiftClock(ms) {
   const { now } = Date;
   Date.now = () => now() + ms;
-  restores.push(() => (Date.now = now));
+  return () => void (Date.now = now);
 }
-const restores: (() => unknown)[] = [];
-afterEach(() =>
-  restores
-    .splice(0)
-    .reverse()
-    .forEach((restore) => restore()),
-);
 
 /** Does the work with the clock a minute behind, so that its run is older than those after it. */
 export async function aMinuteAgo(work) {
-  const { now } = Date;
-  Date.now = () => now() - 60_000;
+  const restore = shiftClock(-60_000);
   try {
     return await work();
   } finally {
-    Date.now = now;
+    restore();
   }
 }

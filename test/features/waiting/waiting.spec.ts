@@ -6,9 +6,19 @@ import { sqliteStore } from 'nestjs-tool-orchestrator/sqlite';
 import { callsTool, memoryStore, runsPlan, scriptedModel } from 'nestjs-tool-orchestrator/testing';
 import { lastValueFrom, toArray } from 'rxjs';
 import { z } from 'zod';
-import { answersOf, boot, fields, read, rejectionOf, statusesOf, tempFolder, write } from '../../support/boot.js';
+import {
+  answersOf,
+  boot,
+  fields,
+  onTestEnd,
+  read,
+  rejectionOf,
+  statusesOf,
+  tempFolder,
+  write,
+} from '../../support/boot.js';
 import { HeaderGuard, jsonOf, post } from '../../support/http.js';
-import { never, skipAhead, sleep, until } from '../../support/time.js';
+import { never, shiftClock, sleep, until } from '../../support/time.js';
 
 const user = { id: 'u1' };
 const boss = { id: 'boss' };
@@ -257,7 +267,7 @@ describe('a deferred call', () => {
     const { id } = await plan(PAY_AND_SHIP, { limits: { deadlineMs: 30_000 } });
     expect(tokens).toEqual([]);
     const parked = await orchestrator.resume(id, { user: boss, decisions: [{ callId: 'c1_1', approve: true }] });
-    skipAhead(60_000);
+    onTestEnd(shiftClock(60_000));
     await settle();
     expect([
       parked.status,
